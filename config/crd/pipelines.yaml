@@ -1,0 +1,437 @@
+# Made by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pipelines.penstock.dev
+spec:
+  group: penstock.dev
+  names:
+    categories:
+    - penstock
+    kind: Pipeline
+    plural: pipelines
+    singular: pipeline
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Synced")].status
+      name: Synced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="CaughtUp")].status
+      name: Caught Up
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="SlotHealthy")].reason
+      name: Slot
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Pipeline keeps chosen rows and columns of one database in another.
+        properties:
+          spec:
+            description: What to replicate, from where and to where.
+            properties:
+              copy:
+                description: How hard the copy of existing rows works the databases.
+                nullable: true
+                properties:
+                  chunkRows:
+                    description: |-
+                      The most source rows in one chunk, which is read from one snapshot and committed as a whole.
+                      Chunks shrink when rows are large. Default 100000.
+                    format: int32
+                    nullable: true
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: chunkRows must be at least 1
+                      rule: self >= 1
+                  maxRowsPerSecond:
+                    description: The most source rows that the copy reads in a second, over all tables. By default, no limit.
+                    format: int32
+                    nullable: true
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: maxRowsPerSecond must be at least 1
+                      rule: self >= 1
+                  parallelism:
+                    description: How many key ranges are copied at once. Each takes a connection to both databases. Default 4.
+                    format: int32
+                    nullable: true
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: parallelism must be between 1 and 16
+                      rule: self >= 1 && self <= 16
+                type: object
+              source:
+                description: The database to read.
+                properties:
+                  passwordSecretRef:
+                    description: A Secret key that holds the password. It overrides the URL's.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within that Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The name of a Secret in the Pipeline's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  tls:
+                    description: Certificates for TLS. The URL's sslmode decides whether TLS is used and what is verified.
+                    nullable: true
+                    properties:
+                      caSecretRef:
+                        description: A Secret key that holds the PEM certificates to verify the server against.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within that Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The name of a Secret in the Pipeline's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      clientCertSecretRef:
+                        description: A Secret that holds a client certificate in tls.crt and its private key in tls.key.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The name of a Secret in the Pipeline's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                  url:
+                    description: A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  urlSecretRef:
+                    description: A Secret key that holds the whole URL, which may include the password.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within that Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The name of a Secret in the Pipeline's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  usernameSecretRef:
+                    description: A Secret key that holds the user name. It overrides the URL's.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within that Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The name of a Secret in the Pipeline's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of url and urlSecretRef
+                  rule: has(self.url) != has(self.urlSecretRef)
+                - message: 'url must not hold a password: use passwordSecretRef or urlSecretRef'
+                  rule: '!has(self.url) || !self.url.matches(''://[^/@:]*:[^@]*@|[?&]password='')'
+              tables:
+                description: The tables to replicate. A source table may be listed more than once, for different targets.
+                items:
+                  properties:
+                    excludeColumns:
+                      description: Replicate every column but these. A key column cannot be excluded.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    includeColumns:
+                      description: Replicate only these columns, and the key. Prefer this for tables with sensitive data.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    name:
+                      description: |-
+                        The source table: schema.table, or a bare name in public. Names are case-sensitive, as the
+                        catalog spells them; double quotes protect a dot.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    target:
+                      description: |-
+                        The target table: a name, or schema.table. By default, the source's name. A missing table is
+                        created with the selected columns and the key; an existing one must be empty.
+                      maxLength: 512
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    where:
+                      description: |-
+                        An SQL condition, in the source's dialect, that depends on the row alone. Rows enter and
+                        leave the target as they start and stop matching. It may use columns that are not replicated.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set includeColumns or excludeColumns, not both
+                    rule: '!(has(self.includeColumns) && has(self.excludeColumns))'
+                maxItems: 5000
+                type: array
+                x-kubernetes-validations:
+                - message: list between 1 and 5000 tables
+                  rule: size(self) >= 1 && size(self) <= 5000
+              target:
+                description: The database to write.
+                properties:
+                  passwordSecretRef:
+                    description: A Secret key that holds the password. It overrides the URL's.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within that Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The name of a Secret in the Pipeline's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  schema:
+                    description: The schema that target tables go to. By default, each table keeps its source's schema.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: schema must not be empty
+                      rule: self != ''
+                  tls:
+                    description: Certificates for TLS. The URL's sslmode decides whether TLS is used and what is verified.
+                    nullable: true
+                    properties:
+                      caSecretRef:
+                        description: A Secret key that holds the PEM certificates to verify the server against.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within that Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The name of a Secret in the Pipeline's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      clientCertSecretRef:
+                        description: A Secret that holds a client certificate in tls.crt and its private key in tls.key.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The name of a Secret in the Pipeline's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                  url:
+                    description: A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                  urlSecretRef:
+                    description: A Secret key that holds the whole URL, which may include the password.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within that Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The name of a Secret in the Pipeline's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  usernameSecretRef:
+                    description: A Secret key that holds the user name. It overrides the URL's.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within that Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: The name of a Secret in the Pipeline's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of url and urlSecretRef
+                  rule: has(self.url) != has(self.urlSecretRef)
+                - message: 'url must not hold a password: use passwordSecretRef or urlSecretRef'
+                  rule: '!has(self.url) || !self.url.matches(''://[^/@:]*:[^@]*@|[?&]password='')'
+            required:
+            - source
+            - tables
+            - target
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the pipeline is doing.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled, Synced, CaughtUp and SlotHealthy.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              slot:
+                description: The name of the pipeline's replication slot and publication on the source.
+                nullable: true
+                type: string
+              tables:
+                description: Each table's phase and progress.
+                items:
+                  properties:
+                    name:
+                      description: The source table.
+                      type: string
+                    percent:
+                      description: How much of the source table the copy has read, by the source's estimate of its size.
+                      format: int32
+                      type: integer
+                    phase:
+                      description: Copying, then CatchingUp until the stream has passed the copy's last snapshot, then Synced.
+                      enum:
+                      - Copying
+                      - CatchingUp
+                      - Synced
+                      type: string
+                    rowsCopied:
+                      description: How many rows the copy has written.
+                      format: int64
+                      type: integer
+                    target:
+                      description: The target table.
+                      type: string
+                  required:
+                  - name
+                  - percent
+                  - phase
+                  - rowsCopied
+                  - target
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: Pipeline
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

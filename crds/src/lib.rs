@@ -1,0 +1,17 @@
+//! The `Pipeline` resource, and the documents that the operator and its workers exchange.
+
+mod assignment;
+mod format;
+mod pipeline;
+mod reason;
+pub mod state;
+mod status;
+
+pub use assignment::Assignment;
+pub use format::{Document, FormatError};
+pub use pipeline::{
+    Connection, CopySpec, Pipeline, PipelineSpec, SecretKeyRef, SecretRef, SourceSpec, TableSpec,
+    TargetSpec, TlsSpec,
+};
+pub use reason::{Problem, Reason};
+pub use status::{PipelineStatus, TablePhase, TableStatus};

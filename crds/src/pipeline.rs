@@ -1,0 +1,211 @@
+//! The Pipeline's spec. Field comments are the help text that `kubectl explain` prints.
+
+use kube::{CustomResource, KubeSchema};
+use serde::{Deserialize, Serialize};
+
+use crate::PipelineStatus;
+
+/// What to replicate, from where and to where.
+#[derive(CustomResource, KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[kube(
+    group = "penstock.dev",
+    version = "v1alpha1",
+    kind = "Pipeline",
+    doc = "A Pipeline keeps chosen rows and columns of one database in another.",
+    category = "penstock",
+    namespaced,
+    cel,
+    status = "PipelineStatus",
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Synced", type_ = "string", json_path = ".status.conditions[?(@.type==\"Synced\")].status"),
+    printcolumn(name = "Caught Up", type_ = "string", json_path = ".status.conditions[?(@.type==\"CaughtUp\")].status"),
+    printcolumn(name = "Slot", type_ = "string", json_path = ".status.conditions[?(@.type==\"SlotHealthy\")].reason"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", priority = 1, json_path = ".status.conditions[?(@.type==\"Ready\")].message")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct PipelineSpec {
+    /// The database to read.
+    #[x_kube(validation = one_url(), validation = no_password_in_url())]
+    pub source: SourceSpec,
+
+    /// The database to write.
+    #[x_kube(validation = one_url(), validation = no_password_in_url())]
+    pub target: TargetSpec,
+
+    /// The tables to replicate. A source table may be listed more than once, for different targets.
+    #[schemars(length(max = 5000))]
+    #[x_kube(validation = Rule::new("size(self) >= 1 && size(self) <= 5000").message("list between 1 and 5000 tables"))]
+    pub tables: Vec<TableSpec>,
+
+    /// How hard the copy of existing rows works the databases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<CopySpec>,
+}
+
+fn one_url() -> kube::core::Rule {
+    kube::core::Rule::new("has(self.url) != has(self.urlSecretRef)")
+        .message("set exactly one of url and urlSecretRef")
+}
+
+fn no_password_in_url() -> kube::core::Rule {
+    kube::core::Rule::new("!has(self.url) || !self.url.matches('://[^/@:]*:[^@]*@|[?&]password=')")
+        .message("url must not hold a password: use passwordSecretRef or urlSecretRef")
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceSpec {
+    #[serde(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetSpec {
+    #[serde(flatten)]
+    pub connection: Connection,
+
+    /// The schema that target tables go to. By default, each table keeps its source's schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    #[x_kube(validation = Rule::new("self != ''").message("schema must not be empty"))]
+    pub schema: Option<String>,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Connection {
+    /// A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048))]
+    pub url: Option<String>,
+
+    /// A Secret key that holds the whole URL, which may include the password.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url_secret_ref: Option<SecretKeyRef>,
+
+    /// A Secret key that holds the user name. It overrides the URL's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub username_secret_ref: Option<SecretKeyRef>,
+
+    /// A Secret key that holds the password. It overrides the URL's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password_secret_ref: Option<SecretKeyRef>,
+
+    /// Certificates for TLS. The URL's sslmode decides whether TLS is used and what is verified.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<TlsSpec>,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct TlsSpec {
+    /// A Secret key that holds the PEM certificates to verify the server against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca_secret_ref: Option<SecretKeyRef>,
+
+    /// A Secret that holds a client certificate in tls.crt and its private key in tls.key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client_cert_secret_ref: Option<SecretRef>,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SecretKeyRef {
+    /// The name of a Secret in the Pipeline's namespace.
+    #[schemars(length(max = 253), regex(pattern = SECRET_NAME))]
+    pub name: String,
+
+    /// The key within that Secret.
+    #[schemars(length(max = 253), regex(pattern = r"^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$"))]
+    pub key: String,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct SecretRef {
+    /// The name of a Secret in the Pipeline's namespace.
+    #[schemars(length(max = 253), regex(pattern = SECRET_NAME))]
+    pub name: String,
+}
+
+const SECRET_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("!(has(self.includeColumns) && has(self.excludeColumns))").message("set includeColumns or excludeColumns, not both"))]
+pub struct TableSpec {
+    /// The source table: schema.table, or a bare name in public. Names are case-sensitive, as the
+    /// catalog spells them; double quotes protect a dot.
+    #[schemars(length(min = 1, max = 512))]
+    pub name: String,
+
+    /// An SQL condition, in the source's dialect, that depends on the row alone. Rows enter and
+    /// leave the target as they start and stop matching. It may use columns that are not replicated.
+    #[serde(rename = "where", default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+
+    /// Replicate only these columns, and the key. Prefer this for tables with sensitive data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub include_columns: Option<Vec<String>>,
+
+    /// Replicate every column but these. A key column cannot be excluded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exclude_columns: Option<Vec<String>>,
+
+    /// The target table: a name, or schema.table. By default, the source's name. A missing table is
+    /// created with the selected columns and the key; an existing one must be empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub target: Option<String>,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct CopySpec {
+    /// How many key ranges are copied at once. Each takes a connection to both databases. Default 4.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = Rule::new("self >= 1 && self <= 16").message("parallelism must be between 1 and 16"))]
+    pub parallelism: Option<i32>,
+
+    /// The most source rows in one chunk, which is read from one snapshot and committed as a whole.
+    /// Chunks shrink when rows are large. Default 100000.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = Rule::new("self >= 1").message("chunkRows must be at least 1"))]
+    pub chunk_rows: Option<i32>,
+
+    /// The most source rows that the copy reads in a second, over all tables. By default, no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = Rule::new("self >= 1").message("maxRowsPerSecond must be at least 1"))]
+    pub max_rows_per_second: Option<i32>,
+}
+
+impl PipelineSpec {
+    /// Every Secret key that the pipeline reads.
+    pub fn secret_keys(&self) -> impl Iterator<Item = SecretKeyRef> {
+        [&self.source.connection, &self.target.connection].into_iter().flat_map(|connection| {
+            let tls = connection.tls.as_ref();
+            let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
+            [
+                connection.url_secret_ref.clone(),
+                connection.username_secret_ref.clone(),
+                connection.password_secret_ref.clone(),
+                tls.and_then(|tls| tls.ca_secret_ref.clone()),
+                client.map(SecretRef::certificate),
+                client.map(SecretRef::private_key),
+            ]
+            .into_iter()
+            .flatten()
+        })
+    }
+}
+
+impl SecretRef {
+    pub fn certificate(&self) -> SecretKeyRef {
+        SecretKeyRef { name: self.name.clone(), key: "tls.crt".into() }
+    }
+
+    pub fn private_key(&self) -> SecretKeyRef {
+        SecretKeyRef { name: self.name.clone(), key: "tls.key".into() }
+    }
+}

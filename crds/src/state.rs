@@ -1,0 +1,157 @@
+//! What a worker keeps in its state ConfigMap or folder: the lease, the cursors and its report.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Document, Problem, TablePhase, TableStatus};
+
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub lease: Lease,
+    /// Trails the record in the target. Present for as long as there may be something to clean up.
+    pub cursors: Option<Cursors>,
+    pub report: Option<Report>,
+}
+
+impl State {
+    /// The ConfigMap key, or the file, that holds it.
+    pub const KEY: &str = "state.json";
+}
+
+impl Document for State {
+    const VERSION: u32 = 1;
+}
+
+/// It holds no time: an observer measures, on its own clock, how long it has stood still.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Lease {
+    pub holder: Option<String>,
+    /// Rises each time the lease is taken.
+    pub term: i64,
+    pub renewals: i64,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Cursors {
+    /// Names the slot and the publication. It is recorded before they are made.
+    pub slot: String,
+    pub commits: i64,
+    /// Where the stream resumes, in the source's notation. Absent until the slot exists.
+    pub position: Option<String>,
+    /// By target table.
+    pub tables: BTreeMap<String, TableCursor>,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct TableCursor {
+    pub stamps: Stamps,
+    /// Changes before this position are left to the copy.
+    pub since: String,
+    pub sweep: Sweep,
+    pub rows_read: i64,
+    pub rows_copied: i64,
+}
+
+impl Document for TableCursor {
+    const VERSION: u32 = 1;
+}
+
+/// Digests of what a table's rows were copied under. A difference may mean that they are stale.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Stamps {
+    /// The table's entry in the spec.
+    pub entry: String,
+    /// The source table's identity, partitions, key and the columns in use.
+    pub schema: String,
+    /// The table's membership of the publication.
+    pub capture: String,
+    /// The source table's files.
+    pub storage: String,
+    /// The catalog rows of the source table's columns.
+    pub catalog: String,
+    /// The target table's files.
+    pub target: String,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase", tag = "phase")]
+pub enum Sweep {
+    /// The key ranges that are still to be copied.
+    Filling { ranges: Vec<KeyRange> },
+    /// Copied rows may be ahead of the stream until it passes this position.
+    CatchingUp { until: String },
+    Synced,
+}
+
+impl Sweep {
+    pub fn phase(&self) -> TablePhase {
+        match self {
+            Self::Filling { .. } => TablePhase::Copying,
+            Self::CatchingUp { .. } => TablePhase::CatchingUp,
+            Self::Synced => TablePhase::Synced,
+        }
+    }
+}
+
+/// The keys above `after`, up to and including `until`, in the source's order. `None` is no bound.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyRange {
+    // A bound that went missing must not read as "no bound".
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub after: Option<Vec<KeyPart>>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub until: Option<Vec<KeyPart>>,
+}
+
+/// One column of a key, as the exact text that the source prints for it.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct KeyPart {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The generation of the spec that the worker is acting on.
+    pub generation: i64,
+    pub activity: Activity,
+    pub tables: Vec<TableStatus>,
+    pub caught_up: bool,
+    pub slot: SlotHealth,
+}
+
+impl Report {
+    pub fn is_synced(&self) -> bool {
+        !self.tables.is_empty() && self.tables.iter().all(|table| table.phase == TablePhase::Synced)
+    }
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum Activity {
+    #[default]
+    Starting,
+    Running,
+    /// Retrying if the problem's reason is transient, and otherwise stalled.
+    Blocked(Problem),
+}
+
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SlotHealth {
+    #[default]
+    Unknown,
+    Healthy,
+    /// The source is about to remove log that the slot needs.
+    AtRisk,
+    Lost,
+    Missing,
+}

@@ -1,0 +1,56 @@
+//! The checked-in files that are made from this crate. `make generate` rewrites them.
+
+use std::path::Path;
+
+use kube::CustomResourceExt;
+use penstock_crds::{Pipeline, Reason};
+
+fn assert_current(file: &str, expected: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file);
+    if std::env::var_os("PENSTOCK_GENERATE").is_some() {
+        std::fs::write(&path, expected).unwrap();
+    }
+    let found = std::fs::read_to_string(&path).unwrap();
+    assert!(found == expected, "{file} is out of date: run `make generate`");
+}
+
+#[test]
+fn the_checked_in_crds_are_current() {
+    let yaml = serde_yaml::to_string(&Pipeline::crd()).unwrap();
+    let expected = format!("# Made by `make generate`. Do not edit.\n{yaml}");
+    assert_current("config/crd/pipelines.yaml", &expected);
+    assert_current("charts/penstock/files/pipelines.yaml", &expected);
+}
+
+#[test]
+fn the_reasons_page_is_current() {
+    let table = |transient| {
+        let rows = Reason::ALL.iter().filter(|reason| reason.is_transient() == transient);
+        let rows = rows.map(|r| format!("| `{r}` | {} | {} |\n", r.meaning(), r.remedy()));
+        format!("| Reason | Meaning | Remedy |\n|---|---|---|\n{}", rows.collect::<String>())
+    };
+    let expected = format!(
+        "<!-- Made by `make generate` from crds/src/reason.rs. Do not edit. -->
+# Reasons and remedies
+
+`penstock check`, `penstock run` and the Pipeline's conditions use the same reasons. Each message
+names the object, and gives the exact statement to run where there is one.
+
+## Stalls
+
+Nothing moves until the cause is gone, and the slot retains log meanwhile. `penstock run` exits
+with status 1. In a cluster `Stalled` turns true, and the worker looks again every few seconds and
+goes on by itself.
+
+{}
+## Retries
+
+The worker reconnects with a backoff that grows to 10 seconds. In a cluster `Ready` is false and
+`Reconciling` is true.
+
+{}",
+        table(false),
+        table(true)
+    );
+    assert_current("docs/reasons.md", &expected);
+}
