@@ -16,13 +16,38 @@ use crate::PipelineStatus;
     namespaced,
     cel,
     status = "PipelineStatus",
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Synced", type_ = "string", json_path = ".status.conditions[?(@.type==\"Synced\")].status"),
-    printcolumn(name = "Caught Up", type_ = "string", json_path = ".status.conditions[?(@.type==\"CaughtUp\")].status"),
-    printcolumn(name = "Slot", type_ = "string", json_path = ".status.conditions[?(@.type==\"SlotHealthy\")].reason"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Synced",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Synced\")].status"
+    ),
+    printcolumn(
+        name = "Caught Up",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"CaughtUp\")].status"
+    ),
+    printcolumn(
+        name = "Slot",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"SlotHealthy\")].reason"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
-    printcolumn(name = "Message", type_ = "string", priority = 1, json_path = ".status.conditions[?(@.type==\"Ready\")].message")
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        priority = 1,
+        json_path = ".status.conditions[?(@.type==\"Ready\")].message"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct PipelineSpec {

@@ -83,9 +83,13 @@ pub struct Stamps {
 #[serde(rename_all = "camelCase", tag = "phase")]
 pub enum Sweep {
     /// The key ranges that are still to be copied.
-    Filling { ranges: Vec<KeyRange> },
+    Filling {
+        ranges: Vec<KeyRange>,
+    },
     /// Copied rows may be ahead of the stream until it passes this position.
-    CatchingUp { until: String },
+    CatchingUp {
+        until: String,
+    },
     Synced,
 }
 

@@ -1,0 +1,246 @@
+//! From what was observed to the Pipeline's status. Pure, with the time passed in.
+//!
+//! It follows kstatus: `Reconciling` and `Stalled` are never true together, and no message holds a
+//! number that keeps changing.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use penstock_crds::state::{Activity, Report, SlotHealth, State};
+use penstock_crds::{FormatError, Pipeline, PipelineStatus, Problem, Reason, TablePhase};
+
+pub enum Observation {
+    Worker {
+        state: Box<State>,
+        alive: bool,
+        rolling: bool,
+    },
+    /// The state ConfigMap of this name does not decode.
+    Unreadable(String, FormatError),
+    /// The API server refused a child, with this message.
+    Refused(String),
+    /// This is still to be cleaned up.
+    Deleting(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Ready,
+    Reconciling,
+    Stalled,
+}
+
+/// A condition without its type: `None` is Unknown, then the reason and the message.
+#[derive(Clone)]
+struct Verdict(Option<bool>, String, String);
+
+fn verdict(
+    status: impl Into<Option<bool>>,
+    reason: impl ToString,
+    message: impl Into<String>,
+) -> Verdict {
+    Verdict(status.into(), reason.to_string(), message.into())
+}
+
+pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) -> PipelineStatus {
+    let generation = pipeline.metadata.generation.unwrap_or_default();
+    let report = match observation {
+        Observation::Worker { state, alive: true, .. } => {
+            state.report.as_ref().filter(|report| report.generation == generation)
+        }
+        _ => None,
+    };
+    let (outcome, summary) = summarise(observation, report);
+    let when = |wanted| Verdict(Some(outcome == wanted), summary.1.clone(), summary.2.clone());
+    let unknown = || verdict(None, &summary.1, "");
+    let verdicts = [
+        ("Ready", when(Outcome::Ready)),
+        ("Reconciling", when(Outcome::Reconciling)),
+        ("Stalled", when(Outcome::Stalled)),
+        (
+            "Synced",
+            if outcome == Outcome::Stalled {
+                when(Outcome::Ready)
+            } else {
+                report.and_then(synced).unwrap_or_else(unknown)
+            },
+        ),
+        ("CaughtUp", report.and_then(caught_up).unwrap_or_else(unknown)),
+        ("SlotHealthy", slot_healthy(report.map(|report| report.slot).unwrap_or_default())),
+    ];
+
+    let previous = pipeline.status.as_ref();
+    let condition = |(kind, Verdict(status, reason, message)): (&str, Verdict)| {
+        let status = status.map_or("Unknown", |status| if status { "True" } else { "False" });
+        let unchanged = previous
+            .iter()
+            .flat_map(|old| &old.conditions)
+            .find(|old| old.type_ == kind && old.status == status);
+        Condition {
+            type_: kind.into(),
+            status: status.into(),
+            reason,
+            message,
+            observed_generation: Some(generation),
+            last_transition_time: unchanged
+                .map_or(Time(now), |old| old.last_transition_time.clone()),
+        }
+    };
+    let slot = match observation {
+        Observation::Worker { state, .. } => {
+            state.cursors.as_ref().map(|cursors| cursors.slot.clone())
+        }
+        _ => previous.and_then(|old| old.slot.clone()),
+    };
+    PipelineStatus {
+        observed_generation: generation,
+        conditions: verdicts.map(condition).into(),
+        slot,
+        tables: report.map(|report| report.tables.clone()).unwrap_or_default(),
+    }
+}
+
+fn summarise(observation: &Observation, report: Option<&Report>) -> (Outcome, Verdict) {
+    let waiting = |reason, message: &str| (Outcome::Reconciling, verdict(None, reason, message));
+    let blocked = |problem: &Problem| {
+        let outcome =
+            if problem.reason.is_transient() { Outcome::Reconciling } else { Outcome::Stalled };
+        (outcome, verdict(None, problem.reason, problem.message()))
+    };
+    match (observation, report.map(|report| &report.activity)) {
+        (Observation::Deleting(left), _) => {
+            waiting("Deleting", &format!("The worker is removing {left}."))
+        }
+        (Observation::Refused(message), _) => waiting("ApplyFailed", message),
+        (Observation::Unreadable(name, error), _) => {
+            blocked(&Reason::StateUnreadable.at(format!("ConfigMap {name}"), error))
+        }
+        (Observation::Worker { alive: false, .. }, _) => {
+            waiting("WorkerUnavailable", "No worker is renewing the lease. Look at its Pod.")
+        }
+        // The Pod that is being replaced cannot see a Secret that only the new spec names.
+        (
+            Observation::Worker { rolling: true, .. },
+            Some(Activity::Blocked(Problem { reason: Reason::SecretMissing, .. })),
+        )
+        | (_, None | Some(Activity::Starting)) => {
+            waiting("Starting", "The worker is taking up this generation.")
+        }
+        (_, Some(Activity::Blocked(problem))) => blocked(problem),
+        (_, Some(Activity::Running)) => {
+            (Outcome::Ready, verdict(None, "Running", "The worker is replicating."))
+        }
+    }
+}
+
+fn synced(report: &Report) -> Option<Verdict> {
+    let any = |phase| report.tables.iter().any(|table| table.phase == phase);
+    if report.is_synced() {
+        Some(verdict(true, "Synced", "Every table matches its spec."))
+    } else if any(TablePhase::Copying) {
+        Some(verdict(false, "Copying", "Rows are being copied. See status.tables."))
+    } else {
+        any(TablePhase::CatchingUp).then(|| {
+            verdict(false, "CatchingUp", "The stream has yet to pass the end of the copy.")
+        })
+    }
+}
+
+fn caught_up(report: &Report) -> Option<Verdict> {
+    match &report.activity {
+        Activity::Starting => None,
+        Activity::Blocked(problem) => {
+            Some(verdict(false, problem.reason, "The stream is not running."))
+        }
+        Activity::Running if report.caught_up => {
+            Some(verdict(true, "CaughtUp", "The target is within 5 seconds of the source."))
+        }
+        Activity::Running => {
+            Some(verdict(false, "Lagging", "The stream is working through a backlog."))
+        }
+    }
+}
+
+fn slot_healthy(health: SlotHealth) -> Verdict {
+    match health {
+        SlotHealth::Healthy => {
+            verdict(true, "Healthy", "The source keeps the log that the slot needs.")
+        }
+        SlotHealth::AtRisk => {
+            verdict(false, "AtRisk", "The source is about to remove log that the slot needs.")
+        }
+        SlotHealth::Lost => {
+            verdict(false, "Lost", "The source has removed log that the slot needs.")
+        }
+        SlotHealth::Missing => verdict(false, "Missing", "The slot no longer exists."),
+        SlotHealth::Unknown => verdict(None, "Unknown", "The slot has not been measured."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use penstock_crds::TableStatus;
+
+    use super::*;
+
+    fn pipeline() -> Pipeline {
+        let spec = serde_json::json!({"source": {}, "target": {}, "tables": []});
+        serde_json::from_value(serde_json::json!({"metadata": {"generation": 2}, "spec": spec}))
+            .unwrap()
+    }
+
+    fn worker(generation: i64, activity: Activity, phase: TablePhase, alive: bool) -> Observation {
+        let tables = vec![TableStatus {
+            name: "a".into(),
+            target: "a".into(),
+            phase,
+            rows_copied: 1,
+            percent: 1,
+        }];
+        let report = Some(Report {
+            generation,
+            activity,
+            tables,
+            caught_up: true,
+            slot: SlotHealth::Healthy,
+        });
+        Observation::Worker {
+            state: Box::new(State { report, ..State::default() }),
+            alive,
+            rolling: false,
+        }
+    }
+
+    /// The first letter of Ready, Reconciling, Stalled, Synced, CaughtUp and SlotHealthy.
+    fn letters(observation: Observation) -> String {
+        let status = status(&pipeline(), &observation, Timestamp::UNIX_EPOCH);
+        let letters: String =
+            status.conditions.iter().map(|condition| &condition.status[..1]).collect();
+        format!("{letters} {}", status.conditions[0].reason)
+    }
+
+    #[test]
+    fn each_situation_has_its_conditions() {
+        use {Activity::*, TablePhase::*};
+        let blocked = |reason: Reason| Blocked(reason.at("x", "y"));
+        assert_eq!(letters(worker(2, Running, Synced, true)), "TFFTTT Running");
+        assert_eq!(letters(worker(2, Running, Copying, true)), "TFFFTT Running");
+        assert_eq!(letters(worker(1, Running, Synced, true)), "FTFUUU Starting");
+        assert_eq!(letters(worker(2, Running, Synced, false)), "FTFUUU WorkerUnavailable");
+        assert_eq!(
+            letters(worker(2, blocked(Reason::TargetUnavailable), Synced, true)),
+            "FTFTFT TargetUnavailable"
+        );
+        assert_eq!(
+            letters(worker(2, blocked(Reason::SchemaChanged), Synced, true)),
+            "FFTFFT SchemaChanged"
+        );
+    }
+
+    #[test]
+    fn an_unchanged_observation_gives_an_equal_status() {
+        let (mut pipeline, observation) =
+            (pipeline(), worker(2, Activity::Running, TablePhase::Synced, true));
+        pipeline.status = Some(status(&pipeline, &observation, Timestamp::UNIX_EPOCH));
+        assert_eq!(Some(status(&pipeline, &observation, Timestamp::MAX)), pipeline.status);
+    }
+}

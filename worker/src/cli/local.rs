@@ -1,0 +1,102 @@
+//! The commands for a pipeline that is given as a file, with its state in a folder.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::MultiProgress;
+use penstock_crds::state::Activity;
+use tokio::time::Instant;
+
+use super::manifest::Manifest;
+use super::retry::Retry;
+use super::{databases, output, progress, stop_requested};
+use crate::engine::{Job, Journal};
+use crate::model::Result;
+use crate::state::{self, FolderStore, Store, Unsaved};
+
+/// A slot stays in use for a moment after its reader has gone.
+const CLEANUP_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Local {
+    manifest: Manifest,
+    folder: PathBuf,
+}
+
+impl Local {
+    pub fn load(file: &Path, folder: Option<PathBuf>) -> Result<Self> {
+        let manifest = Manifest::load(file)?;
+        Ok(Self {
+            folder: folder.unwrap_or_else(|| Path::new(".penstock").join(&manifest.name)),
+            manifest,
+        })
+    }
+
+    fn job(&self) -> Job<'_> {
+        let Manifest { id, spec, endpoints, .. } = &self.manifest;
+        Job { id, spec, endpoints }
+    }
+
+    pub async fn run(&self, until_synced: bool, bars: Option<MultiProgress>) -> Result<ExitCode> {
+        let stop = stop_requested();
+        let mut store = FolderStore::acquire(&self.folder)?;
+        let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
+        let replicate = async {
+            let mut retry = Retry::new();
+            loop {
+                let Err(problem) = databases::replicate(self.job(), &claim, &journal).await;
+                if !problem.reason.is_transient() {
+                    journal.write(|page| page.report.activity = Activity::Blocked(problem.clone()));
+                    return problem;
+                }
+                retry.after(problem, &journal).await;
+            }
+        };
+        let mut pages = journal.subscribe();
+        let outcome = tokio::select! {
+            biased;
+            never = progress::show(&journal, bars) => match never {},
+            () = stop => Ok(ExitCode::SUCCESS),
+            _ = pages.wait_for(|page| page.report.is_synced() && page.report.caught_up), if until_synced => Ok(ExitCode::SUCCESS),
+            Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
+            stall = replicate => Err(stall),
+        };
+        match journal.save(async |page| store.save(page).await).await {
+            Err(Unsaved::Never(problem)) => outcome.and(Err(problem)),
+            _ => outcome,
+        }
+    }
+
+    pub async fn check(&self) -> Result<ExitCode> {
+        let remembered = FolderStore::read(&self.folder)?.cursors;
+        Ok(output::outlook(&databases::check(self.job(), remembered.as_ref()).await?))
+    }
+
+    pub async fn cleanup(&self) -> Result<ExitCode> {
+        let mut store = FolderStore::acquire(&self.folder)?;
+        let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
+        let cleanup = async {
+            let (mut retry, deadline) = (Retry::new(), Instant::now() + CLEANUP_PATIENCE);
+            loop {
+                match databases::cleanup(self.job(), &claim, &journal).await {
+                    Err(problem) if problem.reason.is_transient() && Instant::now() < deadline => {
+                        retry.after(problem, &journal).await
+                    }
+                    outcome => return outcome,
+                }
+            }
+        };
+        let slots = tokio::select! {
+            Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
+            slots = cleanup => slots?,
+        };
+        output::say(match slots.as_slice() {
+            [] => format!("Pipeline {} has nothing to clean up.", self.manifest.id),
+            slots => format!(
+                "Dropped the slot and publication {}, and the checkpoint. Target tables stay.",
+                slots.join(" and ")
+            ),
+        });
+        Ok(ExitCode::SUCCESS)
+    }
+}

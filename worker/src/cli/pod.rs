@@ -1,0 +1,173 @@
+//! The worker in a Pod: it follows its spec ConfigMap, and stays up through stalls to report them.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::pin::pin;
+use std::process::ExitCode;
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube_runtime::{WatchStreamExt, watcher};
+use penstock_crds::state::Report;
+use penstock_crds::{Assignment, Document, Problem, Reason};
+
+use super::retry::Retry;
+use super::{databases, output, progress, stop_requested};
+use crate::engine::{Claim, Job, Journal};
+use crate::model::{Endpoints, Result};
+use crate::state::{self, ConfigMapStore, Store, Unsaved};
+
+pub struct Pod {
+    name: String,
+    spec_map: String,
+    state_map: String,
+}
+
+impl Pod {
+    pub fn from_environment() -> Option<Self> {
+        Some(Self {
+            name: std::env::var(Assignment::POD_VARIABLE).ok()?,
+            spec_map: std::env::var(Assignment::SPEC_VARIABLE).ok()?,
+            state_map: std::env::var(Assignment::STATE_VARIABLE).ok()?,
+        })
+    }
+
+    pub async fn run(&self) -> Result<ExitCode> {
+        let mut stop = pin!(stop_requested());
+        let api = config_maps().await?;
+        loop {
+            let mut store = tokio::select! {
+                store = ConfigMapStore::acquire(&api, &self.state_map, &self.name) => store?,
+                () = &mut stop => return Ok(ExitCode::SUCCESS),
+            };
+            let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
+            tracing::info!(term = claim.term, "took the lease");
+            tokio::select! {
+                Err(lost) = state::keep(&mut store, &journal) => tracing::warn!("{lost}"),
+                problem = serve(self.assignments(&api), &claim, &journal) => return Err(problem),
+                never = progress::show(&journal, None) => match never {},
+                () = &mut stop => {
+                    let page = journal.page().clone();
+                    store.release(page).await;
+                    return Ok(ExitCode::SUCCESS);
+                }
+            }
+        }
+    }
+
+    pub async fn check(&self) -> Result<ExitCode> {
+        let api = config_maps().await?;
+        let Assignment { id, spec, .. } =
+            assignment(&api.get(&self.spec_map).await.map_err(unreachable_api)?)?;
+        let store =
+            ConfigMapStore::read(&api, &self.state_map).await.map_err(|error| match error {
+                Unsaved::Later(error) => unreachable_api(error),
+                Unsaved::Never(problem) => problem,
+            })?;
+        let job = Job { id: &id, spec: &spec, endpoints: &mounted_endpoints(&spec)? };
+        Ok(output::outlook(&databases::check(job, store.state().cursors.as_ref()).await?))
+    }
+
+    fn assignments(&self, api: &Api<ConfigMap>) -> impl Stream<Item = Result<Assignment>> {
+        let only_ours =
+            watcher::Config::default().fields(&format!("metadata.name={}", self.spec_map));
+        watcher(api.clone(), only_ours).default_backoff().applied_objects().filter_map(
+            async |event| {
+                let object = event
+                    .inspect_err(|error| tracing::warn!("the spec is not being watched: {error}"))
+                    .ok()?;
+                Some(assignment(&object))
+            },
+        )
+    }
+}
+
+/// Works on the newest assignment, and drops the work when a different one arrives.
+async fn serve(
+    assignments: impl Stream<Item = Result<Assignment>>,
+    claim: &Claim,
+    journal: &Journal,
+) -> Problem {
+    let mut assignments = pin!(assignments.fuse());
+    let mut next_after = async |current: Option<&Assignment>| loop {
+        match assignments.select_next_some().await {
+            Ok(next) if Some(&next) == current => {}
+            next => return next,
+        }
+    };
+    let (mut next, mut held) = (next_after(None).await, None);
+    loop {
+        let current = match next {
+            Ok(assignment) => assignment,
+            Err(problem) => return problem,
+        };
+        tracing::info!(
+            generation = current.generation,
+            deleting = current.deleting,
+            "took up the spec"
+        );
+        journal.write(|page| {
+            page.report = Report { generation: current.generation, ..Report::default() }
+        });
+        next = tokio::select! {
+            next = next_after(Some(&current)) => next,
+            never = work(&current, claim, journal, &mut held) => match never {},
+        };
+    }
+}
+
+/// `held` keeps the last credentials for the clean-up, because Helm deletes a Secret before the
+/// Pipeline that uses it.
+async fn work(
+    assignment: &Assignment,
+    claim: &Claim,
+    journal: &Journal,
+    held: &mut Option<Endpoints>,
+) -> Infallible {
+    let Assignment { id, spec, deleting, .. } = assignment;
+    let mut retry = Retry::new();
+    // Without cursors nothing was ever made, or it has been removed.
+    while !(*deleting && journal.page().cursors.is_none()) {
+        let attempt = async {
+            let endpoints = match (mounted_endpoints(spec), held.clone()) {
+                (Err(_), Some(endpoints)) if *deleting => endpoints,
+                (mounted, _) => held.insert(mounted?).clone(),
+            };
+            let job = Job { id, spec, endpoints: &endpoints };
+            match deleting {
+                true => databases::cleanup(job, claim, journal)
+                    .await
+                    .map(|slots| tracing::info!(?slots, "cleaned up")),
+                false => match databases::replicate(job, claim, journal).await? {},
+            }
+        };
+        if let Err(problem) = attempt.await {
+            retry.after(problem, journal).await;
+        }
+    }
+    std::future::pending().await
+}
+
+fn mounted_endpoints(spec: &penstock_crds::PipelineSpec) -> Result<Endpoints> {
+    let folder = Path::new(Assignment::SECRETS_DIR);
+    Endpoints::resolve(spec, false, |secret| {
+        std::fs::read(folder.join(&secret.name).join(&secret.key)).ok()
+    })
+}
+
+fn assignment(object: &ConfigMap) -> Result<Assignment> {
+    let text = object.data.as_ref().and_then(|data| data.get(Assignment::KEY));
+    Assignment::decode(text.map_or("", String::as_str))
+        .map_err(|error| Reason::StateUnreadable.at("the spec ConfigMap", error))
+}
+
+async fn config_maps() -> Result<Api<ConfigMap>> {
+    kube::Client::try_default().await.map(Api::default_namespaced).map_err(unreachable_api)
+}
+
+fn unreachable_api(error: impl std::fmt::Display) -> Problem {
+    Reason::StateUnreadable
+        .at("the API server", error)
+        .fix("Check the Pod's service account and network.")
+}

@@ -1,0 +1,70 @@
+//! What a run would meet and do, found without changing anything.
+
+use penstock_crds::state::{Cursors, Sweep};
+
+use super::ownership::check_record;
+use super::survey::{Survey, Surveyed};
+use super::{Findings, Job, Source, Target};
+use crate::model::Result;
+
+#[derive(Default)]
+pub struct Outlook {
+    pub findings: Findings,
+    /// What a run would do, in order.
+    pub steps: Vec<String>,
+}
+
+pub async fn check<S: Source, T: Target>(job: Job<'_>, remembered: Option<&Cursors>) -> Outlook {
+    let failed = |problems| Outlook {
+        findings: Findings { problems, warnings: Vec::new() },
+        steps: Vec::new(),
+    };
+    match tokio::join!(S::connect(&job.endpoints.source), T::connect(&job.endpoints.target, job.id))
+    {
+        (Ok(source), Ok(target)) => look(job, &source, &target, remembered)
+            .await
+            .unwrap_or_else(|problem| failed(vec![problem])),
+        (source, target) => failed(source.err().into_iter().chain(target.err()).collect()),
+    }
+}
+
+async fn look(
+    job: Job<'_>,
+    source: &impl Source,
+    target: &impl Target,
+    remembered: Option<&Cursors>,
+) -> Result<Outlook> {
+    let record = target.record().await?;
+    let cursors = record.as_ref().map(|record| &record.cursors);
+    let Survey { tables, mut findings, .. } = Survey::take(job, source, target, cursors).await?;
+    if let Err(problem) = check_record(job.id, source, record.as_ref(), remembered).await {
+        // A running worker moves the slot past the record that was read a moment ago.
+        if target.record().await?.is_none_or(|now| Some(&now.cursors) == cursors) {
+            findings.problems.push(problem);
+        }
+    }
+
+    let mut steps = vec![match cursors.filter(|cursors| cursors.position.is_some()) {
+        Some(cursors) => format!("resume from slot {}", cursors.slot),
+        None => "create a publication and a slot on the source, and a record on the target".into(),
+    }];
+    steps.extend(tables.iter().map(|table| step(table, cursors)));
+    Ok(Outlook { findings, steps })
+}
+
+fn step(Surveyed { plan, target, fresh, .. }: &Surveyed, cursors: Option<&Cursors>) -> String {
+    let (from, to) = (&plan.source.name, &plan.target);
+    let cursor = cursors.and_then(|cursors| cursors.tables.get(&to.to_string())).filter(|_| !fresh);
+    match cursor.map(|cursor| &cursor.sweep) {
+        Some(Sweep::Filling { .. }) => format!("go on copying {from} to {to}"),
+        Some(Sweep::CatchingUp { .. } | Sweep::Synced) => format!("stream {from} to {to}"),
+        None => format!(
+            "copy {from} ({} of {} columns, about {} rows{}) to {} table {to}",
+            plan.width,
+            plan.source.columns.len(),
+            plan.source.estimated_rows,
+            if plan.filter.is_some() { " before the filter" } else { "" },
+            if target.is_some() { "the empty" } else { "a new" },
+        ),
+    }
+}

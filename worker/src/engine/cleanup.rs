@@ -1,0 +1,52 @@
+//! Drops what a pipeline keeps in the databases: its slot, its publication and its record.
+
+use super::ownership::outwait_rival;
+use super::{Claim, Job, Journal, Source, Target};
+use crate::model::Result;
+
+/// Returns the names of the slots that the pipeline had. A live owner's objects are left alone.
+pub async fn cleanup<S: Source, T: Target>(
+    job: Job<'_>,
+    claim: &Claim,
+    journal: &Journal,
+) -> Result<Vec<String>> {
+    let mut slots =
+        Vec::from_iter(journal.page().cursors.as_ref().map(|cursors| cursors.slot.clone()));
+    let source = S::connect(&job.endpoints.source).await?;
+    let target = match T::connect(&job.endpoints.target, job.id).await {
+        Ok(target) => target,
+        Err(problem) => {
+            // The slot is what hurts the source, so it does not wait for a target that may be gone.
+            for slot in &slots {
+                source.release(slot).await?;
+            }
+            return Err(problem);
+        }
+    };
+
+    let record = target.record().await?;
+    let foreign = outwait_rival(job.id, &target, claim, record.as_ref()).await?;
+    let mut fence = None;
+    if let Some(record) = &record {
+        let slot = &record.cursors.slot;
+        if foreign {
+            // A clone of a target has a silent record of a slot that its original still reads.
+            // Releasing fails while a slot is in use, where taking over would end its reader.
+            source.release(slot).await?;
+        }
+        fence = Some(target.fence(claim, Some(record), slot, source.default_schema()).await?);
+        slots.push(slot.clone());
+        slots.dedup();
+    }
+    for slot in &slots {
+        source.take_over(slot).await?;
+        source.release(slot).await?;
+    }
+    // The record goes last, because it may be the only place that names the slot.
+    if let Some(fence) = fence {
+        target.forget(fence).await?;
+    }
+    journal.write(|page| page.cursors = None);
+    journal.flush().await;
+    Ok(slots)
+}

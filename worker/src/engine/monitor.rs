@@ -1,0 +1,102 @@
+//! Measures progress, lag and slot health beside the pump, so that a busy pump still reports.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use penstock_crds::state::{Activity, Cursors, SlotHealth};
+use penstock_crds::{TablePhase, TableStatus};
+
+use super::session::Session;
+use super::{Forever, Journal, Position, Source, Target};
+use crate::model::Mirror;
+
+const MAX_LAG: Duration = Duration::from_secs(5);
+const PUBLISH: Duration = Duration::from_millis(100);
+const PROBE: Duration = Duration::from_secs(1);
+
+/// How far the pump has come. The position may be ahead of the record's, over a stretch of the
+/// stream that had nothing to write.
+pub struct Gauge<P> {
+    position: RefCell<P>,
+    changes: Cell<u64>,
+    /// From commit on the source to commit on the target, for the last batch.
+    delay: Cell<Duration>,
+}
+
+impl<P: Clone> Gauge<P> {
+    pub fn new(position: P) -> Self {
+        Self { position: position.into(), changes: Cell::default(), delay: Cell::default() }
+    }
+
+    pub fn position(&self) -> P {
+        self.position.borrow().clone()
+    }
+
+    pub fn applied(&self, position: P, changes: usize, committed_at: Option<Instant>) {
+        self.position.replace(position);
+        self.changes.set(self.changes.get() + changes as u64);
+        self.delay.set(committed_at.map_or(Duration::ZERO, |at| at.elapsed()));
+    }
+}
+
+/// `start` is where the source was when the session began: nothing before it is caught up.
+pub async fn monitor<S: Source, T: Target>(
+    session: &Session<'_, S, T>,
+    gauge: &Gauge<S::Position>,
+    start: S::Position,
+    journal: &Journal,
+) -> Forever {
+    let Session { source, ledger, mirrors, .. } = session;
+    let slot = ledger.cursors().slot.clone();
+    // A pump that is stuck reports no delay, so lag is also the age of a position not yet reached.
+    let (mut probe, mut probed_at) = (start.clone(), Instant::now());
+    let (mut health, mut next_probe, mut published) = (SlotHealth::Unknown, Instant::now(), None);
+    loop {
+        let position = gauge.position();
+        let reached = position.covers(&probe);
+        let lag =
+            if reached { gauge.delay.get() } else { gauge.delay.get().max(probed_at.elapsed()) };
+        if Instant::now() >= next_probe {
+            health = source.slot_health(&slot).await?;
+            if reached {
+                (probe, probed_at) = (source.head().await?, Instant::now());
+                gauge.delay.take();
+            } else if (PROBE..PROBE * 3).contains(&probed_at.elapsed()) {
+                // The head may be inside a record that an idle source is in no hurry to finish.
+                source.mark().await?;
+            }
+            next_probe = Instant::now() + PROBE;
+        }
+
+        journal.write(|page| {
+            let cursors = ledger.cursors();
+            if published.replace(cursors.commits) != Some(cursors.commits) {
+                page.report.tables =
+                    mirrors.iter().filter_map(|mirror| status(mirror, &cursors)).collect();
+                page.cursors = Some(cursors.clone());
+            }
+            page.report.activity = Activity::Running;
+            page.report.caught_up = position.covers(&start) && lag <= MAX_LAG;
+            (page.report.slot, page.lag, page.changes) = (health, lag, gauge.changes.get());
+        });
+        tokio::time::sleep(PUBLISH).await;
+    }
+}
+
+fn status(mirror: &Mirror, cursors: &Cursors) -> Option<TableStatus> {
+    let cursor = cursors.tables.get(&mirror.cursor_name())?;
+    let phase = cursor.sweep.phase();
+    let percent = match phase {
+        TablePhase::Copying => {
+            (cursor.rows_read * 100 / mirror.plan.source.estimated_rows.max(1)).min(99)
+        }
+        TablePhase::CatchingUp | TablePhase::Synced => 100,
+    };
+    Some(TableStatus {
+        name: mirror.plan.source.name.to_string(),
+        target: mirror.cursor_name(),
+        phase,
+        rows_copied: cursor.rows_copied,
+        percent: percent as i32,
+    })
+}

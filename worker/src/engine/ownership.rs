@@ -1,0 +1,77 @@
+//! Who may write: whether the target's record is ours to take, and whether it can be trusted.
+
+use std::time::Duration;
+
+use penstock_crds::Reason;
+use penstock_crds::state::Cursors;
+use tokio::time::{Instant, sleep};
+
+use super::{Claim, Forever, Record, Source, Target};
+use crate::model::{Result, random_token};
+
+/// A lease or a heartbeat that stands still for this long belongs to a dead worker.
+pub const LEASE_PERIOD: Duration = Duration::from_secs(15);
+const HEARTBEAT: Duration = Duration::from_secs(3);
+
+/// Fails unless the pipeline can go on from the target's record, or is new.
+pub async fn check_record<S: Source>(
+    id: &str,
+    source: &S,
+    record: Option<&Record>,
+    remembered: Option<&Cursors>,
+) -> Result<()> {
+    let recorded = record.map(|record| &record.cursors);
+    if let Some(remembered) = remembered.filter(|cursors| cursors.position.is_some())
+        && !recorded
+            .is_some_and(|cursors| cursors.slot == remembered.slot && cursors.position.is_some())
+    {
+        let detail = format!(
+            "the target has no record of slot {}, so it was wiped or is another database",
+            remembered.slot
+        );
+        return Err(Reason::PositionLost.at(format!("pipeline {id}"), detail));
+    }
+    match recorded {
+        Some(Cursors { slot, position: Some(position), .. }) => {
+            source.check_continuity(slot, &position.parse()?).await
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns at once if the record is this claim's. Otherwise returns `true`, once its holder has
+/// been silent for a lease period.
+pub async fn outwait_rival(
+    id: &str,
+    target: &impl Target,
+    claim: &Claim,
+    record: Option<&Record>,
+) -> Result<bool> {
+    let is_rival = |held: &Claim| held.owner != claim.owner || held.term > claim.term;
+    let Some(seen) = record.filter(|record| is_rival(&record.claim)) else { return Ok(false) };
+    tracing::info!("another owner ran this pipeline last; waiting to see that it has stopped");
+    let deadline = Instant::now() + LEASE_PERIOD;
+    while Instant::now() < deadline {
+        sleep(Duration::from_millis(500)).await;
+        let now = target.record().await?;
+        if now.is_some_and(|now| (now.epoch, now.heartbeat) != (seen.epoch, seen.heartbeat)) {
+            let detail = format!("its owner {} is still writing to the target", seen.claim.owner);
+            return Err(Reason::OwnedElsewhere.at(format!("pipeline {id}"), detail));
+        }
+    }
+    Ok(true)
+}
+
+pub async fn heartbeat<T: Target>(target: &T, fence: &T::Fence) -> Forever {
+    loop {
+        sleep(HEARTBEAT).await;
+        target.heartbeat(fence).await?;
+    }
+}
+
+/// Lower case, within PostgreSQL's 63 bytes, and never the same twice.
+pub fn new_slot_name(id: &str) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+    let stem: String = id.chars().take(44).map(plain).collect();
+    format!("penstock_{stem}_{}", &random_token()[..8])
+}

@@ -1,0 +1,146 @@
+//! What the engine needs from a database that it reads.
+
+use std::fmt::Display;
+use std::rc::Rc;
+use std::str::FromStr;
+
+use futures::stream::LocalBoxStream;
+use penstock_crds::Problem;
+use penstock_crds::state::{KeyPart, KeyRange, SlotHealth};
+use tokio::sync::watch;
+
+use super::ledger::Durable;
+use crate::model::{
+    Encoding, Endpoint, Filter, Mirror, Name, Plan, Result, Row, Segment, SourceTable,
+};
+
+/// A place in the source's log, between two transactions. Its text is what gets stored.
+pub trait Position: Clone + PartialEq + Display + FromStr<Err = Problem> {
+    /// Whether everything before `other` is also before this.
+    fn covers(&self, other: &Self) -> bool;
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+}
+
+pub struct StreamRequest<'a, P> {
+    pub slot: &'a str,
+    pub from: P,
+    pub mirrors: Rc<[Mirror]>,
+    /// For each mirror, the position before which its changes are dropped.
+    pub since: Vec<P>,
+    /// The mirrors were planned from a catalog at least this new.
+    pub planned_at: P,
+    pub encoding: Encoding,
+    /// The only positions that may be acknowledged.
+    pub durable: watch::Receiver<Durable<P>>,
+}
+
+/// `slot` names whatever the pipeline keeps on the source.
+pub trait Source: Sized {
+    type Position: Position;
+    type Stream: Stream<Position = Self::Position>;
+    type Reader: Reader;
+
+    async fn connect(endpoint: &Endpoint) -> Result<Self>;
+
+    /// Equal for two connections only if they reach the same database.
+    fn identity(&self) -> &str;
+
+    /// The schema of a table whose name has none.
+    fn default_schema(&self) -> &str;
+
+    /// Checks the server and the user. Changes nothing.
+    async fn inspect(&self, slot: Option<&str>) -> Result<Findings>;
+
+    /// Describes each table, or says why it cannot be replicated safely. Changes nothing.
+    async fn describe(
+        &self,
+        names: &[&Name],
+        slot: Option<&str>,
+    ) -> Result<Vec<Result<SourceTable>>>;
+
+    /// Accepts a condition only if its verdict depends on the row alone.
+    async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter>;
+
+    async fn slot_health(&self, slot: &str) -> Result<SlotHealth>;
+
+    /// Fails unless the stream can continue from `position` without a gap.
+    async fn check_continuity(&self, slot: &str, position: &Self::Position) -> Result<()>;
+
+    /// Ends the sessions of earlier workers, and marks this one's for the next.
+    async fn take_over(&self, slot: &str) -> Result<()>;
+
+    /// Makes the log carry the changes of exactly these tables.
+    async fn capture(&self, slot: &str, tables: &[&SourceTable]) -> Result<()>;
+
+    /// Starts to retain the log, and returns where it starts.
+    async fn create_slot(&self, slot: &str) -> Result<Self::Position>;
+
+    /// Removes the slot and the capture, where they exist and nobody is using them.
+    async fn release(&self, slot: &str) -> Result<()>;
+
+    /// A position such that each change to these tables is either streamed after it or seen by
+    /// every snapshot from now on.
+    async fn barrier(&self, tables: &[&SourceTable]) -> Result<Self::Position>;
+
+    /// A position past everything that a snapshot has seen, which the stream reaches soon even on
+    /// an idle source.
+    async fn mark(&self) -> Result<Self::Position>;
+
+    /// The end of the log. Unlike [`Source::mark`] it never writes.
+    async fn head(&self) -> Result<Self::Position>;
+
+    /// The filter's verdict on each of `inputs`, which hold the filter's columns in its order.
+    async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>>;
+
+    async fn stream(&self, request: StreamRequest<'_, Self::Position>) -> Result<Self::Stream>;
+
+    /// A new connection to the server being streamed.
+    async fn reader(&self, encoding: Encoding) -> Result<Self::Reader>;
+}
+
+/// Transactions in commit order.
+///
+/// A transaction is delivered only once every new snapshot sees it. That makes a chunk or a re-read
+/// never older than the stream, and it stays true across a restart because it needs no memory.
+pub trait Stream {
+    type Position;
+
+    async fn next(&mut self) -> Result<Segment<Self::Position>>;
+}
+
+pub trait Reader {
+    type Snapshot<'a>: Snapshot
+    where
+        Self: 'a;
+
+    /// The key `rows` rows into `range`, whatever the filter says, if the range is that long.
+    async fn boundary(
+        &mut self,
+        plan: &Plan,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>>;
+
+    /// Fails if the table is no longer as the plan describes it.
+    async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Self::Snapshot<'a>>;
+}
+
+/// Projected rows. It ends without an error only if it is complete.
+pub type Rows<'a> = LocalBoxStream<'a, Result<Row>>;
+
+/// One table at one moment, through its filter.
+pub trait Snapshot {
+    async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>>;
+
+    async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
+
+    /// Which of these keys have a row, in the source's own spelling of them.
+    async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
+
+    async fn close(self) -> Result<()>;
+}

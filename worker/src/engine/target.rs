@@ -1,0 +1,128 @@
+//! What the engine needs from a database that it writes.
+
+use std::rc::Rc;
+
+use penstock_crds::state::{Cursors, TableCursor};
+
+use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, Row, TargetTable};
+
+/// The right to run a pipeline, as its lease gives it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// Identifies the ConfigMap or folder that holds the lease.
+    pub owner: String,
+    pub term: i64,
+}
+
+/// The pipeline's commit record in the target: the only place that it resumes from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub claim: Claim,
+    pub epoch: i64,
+    pub heartbeat: i64,
+    pub cursors: Cursors,
+}
+
+/// What a transaction changes in the record.
+#[derive(Debug, Default)]
+pub struct Checkpoint {
+    pub position: Option<String>,
+    /// `None` removes a table's cursor.
+    pub tables: Vec<(String, Option<TableCursor>)>,
+}
+
+pub trait Target: Sized {
+    /// Proof that this worker was the last to fence the target. Nothing is written without one.
+    type Fence;
+    type Writer: Writer;
+
+    /// `id` names the pipeline's record.
+    async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self>;
+
+    /// Equal for two connections only if they reach the same database.
+    fn identity(&self) -> &str;
+
+    async fn record(&self) -> Result<Option<Record>>;
+
+    /// For each plan, its table (`None` if that can be created), or why it cannot be fed. Changes
+    /// nothing. `home` is the schema that a missing record would go to.
+    async fn describe(
+        &self,
+        plans: &[&Plan],
+        home: &str,
+    ) -> Result<Vec<Result<Option<TargetTable>>>>;
+
+    async fn is_empty(&self, table: &Name) -> Result<bool>;
+
+    /// Shuts out every earlier worker, unless the record has changed hands since it was `seen`. A
+    /// missing record is made in the schema `home`.
+    async fn fence(
+        &self,
+        claim: &Claim,
+        seen: Option<&Record>,
+        slot: &str,
+        home: &str,
+    ) -> Result<Self::Fence>;
+
+    /// Shows other owners that this one is alive.
+    async fn heartbeat(&self, fence: &Self::Fence) -> Result<()>;
+
+    async fn create(&self, fence: &Self::Fence, plan: &Plan) -> Result<()>;
+
+    /// Removes the record.
+    async fn forget(&self, fence: Self::Fence) -> Result<()>;
+
+    /// A new connection.
+    async fn writer(
+        &self,
+        fence: &Self::Fence,
+        mirrors: Rc<[Mirror]>,
+        encoding: Encoding,
+    ) -> Result<Self::Writer>;
+}
+
+pub trait Writer {
+    type Transaction<'a>: Transaction
+    where
+        Self: 'a;
+
+    async fn begin(&mut self) -> Result<Self::Transaction<'_>>;
+}
+
+/// Whether rows are likely to be on the target already. It picks a method, never the result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Expect {
+    New,
+    Existing,
+}
+
+#[derive(Default)]
+pub struct Evicted {
+    /// The keys of the rows that were deleted.
+    pub removed: Vec<Row>,
+    /// The keys of incoming rows that share a unique value with each other.
+    pub rivals: Vec<Row>,
+}
+
+/// `table` indexes the writer's mirrors. No set of rows holds a key twice.
+pub trait Transaction {
+    async fn truncate(&mut self, table: usize) -> Result<()>;
+
+    async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()>;
+
+    /// Deletes the rows that hold one of these rows' unique values under another key.
+    async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted>;
+
+    /// Inserts or overwrites whole rows.
+    async fn upsert(&mut self, table: usize, rows: &[Row], expect: Expect) -> Result<()>;
+
+    /// Overwrites the cells that are not absent. Returns the indexes of the rows it did not find.
+    async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>>;
+
+    /// Keeps a long transaction from timing out, and fails early if it could not commit.
+    async fn check_fence(&mut self) -> Result<()>;
+
+    /// Commits durably, with the checkpoint, if the fence stands and the record has seen exactly
+    /// `commits` commits.
+    async fn commit(self, commits: i64, checkpoint: &Checkpoint) -> Result<()>;
+}

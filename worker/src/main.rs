@@ -1,0 +1,20 @@
+//! `penstock`: the worker that a Pipeline's Pod runs, and the command-line tool.
+
+mod cli;
+mod engine;
+mod model;
+mod postgres;
+mod state;
+
+// One thread is enough to keep both databases busy, and lets the engine share state without locks.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> std::process::ExitCode {
+    cli::main().await
+}
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

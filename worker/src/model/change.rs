@@ -1,0 +1,62 @@
+//! What the stream carries.
+
+use std::time::Instant;
+
+use super::Row;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// The index of the table's plan, which also lays out the rows.
+    pub table: usize,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Insert {
+        new: Row,
+    },
+    /// `old` holds at least the key. It may be missing when the key did not change.
+    Update {
+        old: Option<Row>,
+        new: Row,
+    },
+    Delete {
+        old: Row,
+    },
+    Truncate,
+}
+
+impl Change {
+    /// The memory that it accounts for in a queue.
+    pub fn weight(&self) -> usize {
+        let rows = match &self.action {
+            Action::Insert { new: row } | Action::Delete { old: row } => row.weight(),
+            Action::Update { old, new } => old.as_ref().map_or(0, Row::weight) + new.weight(),
+            Action::Truncate => 0,
+        };
+        size_of::<Self>() + rows
+    }
+}
+
+/// A stretch of the stream: whole transactions, or a part of one that is too large to hold.
+#[derive(Debug)]
+pub struct Segment<P> {
+    pub changes: Vec<Change>,
+    /// The position after it, or `None` if it ends inside a transaction.
+    pub end: Option<P>,
+    /// When its last transaction committed, on this process's clock.
+    pub committed_at: Option<Instant>,
+}
+
+impl<P> Default for Segment<P> {
+    fn default() -> Self {
+        Self { changes: Vec::new(), end: None, committed_at: None }
+    }
+}
+
+impl<P> Segment<P> {
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.changes.iter().map(Change::weight).sum::<usize>()
+    }
+}

@@ -1,0 +1,90 @@
+//! Where a database is and how to sign in, with every Secret reference resolved.
+
+use std::fmt;
+
+use penstock_crds::{Connection, PipelineSpec, Reason, SecretKeyRef};
+
+use super::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Source,
+    Target,
+}
+
+impl Side {
+    pub fn unavailable(self) -> Reason {
+        match self {
+            Self::Source => Reason::SourceUnavailable,
+            Self::Target => Reason::TargetUnavailable,
+        }
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Source => "source",
+            Self::Target => "target",
+        })
+    }
+}
+
+/// Has no `Debug`, because it holds passwords.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub side: Side,
+    pub url: String,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub ca: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
+    /// Whether the URL may name files and sockets. In a Pod it may not.
+    pub local_files: bool,
+}
+
+#[derive(Clone)]
+pub struct Endpoints {
+    pub source: Endpoint,
+    pub target: Endpoint,
+}
+
+impl Endpoints {
+    pub fn resolve(
+        spec: &PipelineSpec,
+        local_files: bool,
+        secret: impl Fn(&SecretKeyRef) -> Option<Vec<u8>>,
+    ) -> Result<Self> {
+        let read = |reference: &SecretKeyRef| {
+            let missing = |detail: &str| {
+                let SecretKeyRef { name, key } = reference;
+                Reason::SecretMissing.at(format!("key {key} of Secret {name}"), detail)
+            };
+            let bytes = secret(reference).ok_or_else(|| missing("it does not exist"))?;
+            let text = String::from_utf8(bytes).map_err(|_| missing("it is not UTF-8 text"))?;
+            // `echo` and editors leave a line ending that is no part of the value.
+            Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+        };
+        let optional = |reference: Option<&SecretKeyRef>| reference.map(read).transpose();
+        let endpoint = |side, connection: &Connection| -> Result<Endpoint> {
+            let url = optional(connection.url_secret_ref.as_ref())?.or(connection.url.clone());
+            let tls = connection.tls.as_ref();
+            let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
+            Ok(Endpoint {
+                side,
+                url: url.unwrap_or_default().trim().to_owned(),
+                username: optional(connection.username_secret_ref.as_ref())?,
+                password: optional(connection.password_secret_ref.as_ref())?,
+                ca: optional(tls.and_then(|tls| tls.ca_secret_ref.as_ref()))?,
+                client_certificate: optional(client.map(|secret| secret.certificate()).as_ref())?,
+                client_key: optional(client.map(|secret| secret.private_key()).as_ref())?,
+                local_files,
+            })
+        };
+        Ok(Self {
+            source: endpoint(Side::Source, &spec.source.connection)?,
+            target: endpoint(Side::Target, &spec.target.connection)?,
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! Cells, changes and table plans: pure data, no I/O.
+
+mod change;
+mod endpoint;
+mod name;
+mod plan;
+mod row;
+mod table;
+
+pub use change::{Action, Change, Segment};
+pub use endpoint::{Endpoint, Endpoints, Side};
+pub use name::Name;
+pub use plan::{Entry, Filter, Mirror, Plan};
+pub use row::{Cell, Encoding, Row, RowBuffer};
+pub use table::{Column, Part, Shape, SourceTable, TargetTable, UniqueKey, ValueType};
+
+pub type Result<T> = std::result::Result<T, penstock_crds::Problem>;
+
+/// A short digest that is the same in every release, so it may be stored.
+pub fn digest(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("digests are taken of plain data");
+    hex::encode(&ring::digest::digest(&ring::digest::SHA256, &json).as_ref()[..6])
+}
+
+/// Sixteen random hex digits.
+pub fn random_token() -> String {
+    let random = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new());
+    hex::encode(random.expect("the system has a source of randomness").expose())
+}

@@ -1,0 +1,140 @@
+//! From an entry of the spec to the one row layout that the copy and the stream both use.
+
+use penstock_crds::state::Stamps;
+use penstock_crds::{Reason, TableSpec};
+
+use super::{Column, Name, Result, SourceTable, TargetTable, digest};
+
+/// An entry of `spec.tables`, with its names resolved.
+#[derive(Clone, Debug)]
+pub struct Entry<'a> {
+    pub source: Name,
+    pub target: Name,
+    pub spec: &'a TableSpec,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(
+        spec: &'a TableSpec,
+        source_schema: &str,
+        target_schema: Option<&str>,
+    ) -> Result<Self> {
+        let source = Name::parse(&spec.name, source_schema)?;
+        let schema = target_schema.unwrap_or(&source.schema);
+        let target = match &spec.target {
+            Some(target) => Name::parse(target, schema)?,
+            None => Name::new(schema, &source.name),
+        };
+        Ok(Self { source, target, spec })
+    }
+}
+
+/// A condition that the source has accepted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Filter {
+    pub text: String,
+    /// The names of the columns that it reads.
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub source: SourceTable,
+    pub target: Name,
+    pub filter: Option<Filter>,
+    /// The cells of a row: the key, the other replicated columns, then those only the filter reads.
+    pub carried: Vec<Column>,
+    pub key_width: usize,
+    /// How many of the carried columns are replicated.
+    pub width: usize,
+}
+
+impl Plan {
+    pub fn new(entry: &Entry, source: SourceTable, filter: Option<Filter>) -> Result<Self> {
+        let TableSpec { include_columns: included, exclude_columns: excluded, .. } = entry.spec;
+        let at = |column: &str| format!("column {column} of {}", source.name);
+        let mut listed = included.iter().chain(excluded).flatten();
+        if let Some(name) = listed.find(|name| source.columns.iter().all(|c| c.name != **name)) {
+            return Err(Reason::ColumnNotFound.at(at(name), "the source has no such column"));
+        }
+
+        let is_excluded =
+            |column: &Column| excluded.iter().flatten().any(|name| *name == column.name);
+        let mut carried: Vec<Column> =
+            source.key.iter().map(|&at| source.columns[at].clone()).collect();
+        if let Some(column) = carried.iter().find(|column| is_excluded(column)) {
+            return Err(Reason::KeyExcluded.at(at(&column.name), "it is part of the key"));
+        }
+        let key_width = carried.len();
+
+        let others = source.columns.iter().enumerate().filter(|(at, _)| !source.key.contains(at));
+        let (replicated, left_out): (Vec<&Column>, Vec<&Column>) =
+            others.map(|(_, column)| column).partition(|column| match included {
+                Some(included) => included.contains(&column.name),
+                None => !is_excluded(column),
+            });
+        carried.extend(replicated.into_iter().cloned());
+        let width = carried.len();
+
+        let is_judged = |column: &&Column| filter.iter().any(|f| f.columns.contains(&column.name));
+        carried.extend(left_out.into_iter().filter(is_judged).cloned());
+        Ok(Self { source, target: entry.target.clone(), filter, carried, key_width, width })
+    }
+
+    pub fn key(&self) -> &[Column] {
+        &self.carried[..self.key_width]
+    }
+
+    pub fn replicated(&self) -> &[Column] {
+        &self.carried[..self.width]
+    }
+
+    /// The positions in a row of the filter's columns, in the filter's order.
+    pub fn judged(&self) -> Vec<usize> {
+        let names = self.filter.iter().flat_map(|filter| &filter.columns);
+        names.filter_map(|name| self.carried.iter().position(|c| c.name == *name)).collect()
+    }
+
+    /// The remedy for whatever leaves the target's rows in doubt.
+    pub fn recopy(&self) -> String {
+        format!("Drop or truncate the target table {} to have it copied again.", self.target)
+    }
+
+    pub fn stamps(&self, entry: &Entry, target: Option<&TargetTable>) -> Stamps {
+        let sorted = |names: &Option<Vec<String>>| {
+            names
+                .as_ref()
+                .map(|names| names.iter().cloned().collect::<std::collections::BTreeSet<_>>())
+        };
+        let lists = (sorted(&entry.spec.include_columns), sorted(&entry.spec.exclude_columns));
+        let filter = self.filter.as_ref().map(|filter| &filter.text);
+        let parts: Vec<u32> = self.source.parts.iter().map(|part| part.id).collect();
+        let columns = self.carried.iter();
+        let definitions: Vec<_> = columns
+            .clone()
+            .map(|c| (c.id, &c.name, c.value_type.id, c.value_type.modifier, &c.collation))
+            .collect();
+        Stamps {
+            entry: digest(&(&self.source.name, filter, lists)),
+            schema: digest(&(self.source.id, parts, self.key_width, definitions)),
+            capture: digest(&self.source.capture),
+            storage: digest(&self.source.storage),
+            catalog: digest(&columns.map(|column| &column.revision).collect::<Vec<_>>()),
+            target: digest(&target.map(|target| &target.storage)),
+        }
+    }
+}
+
+/// A plan, and the target table that it feeds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mirror {
+    pub plan: Plan,
+    pub target: TargetTable,
+}
+
+impl Mirror {
+    /// Names the table's cursor.
+    pub fn cursor_name(&self) -> String {
+        self.plan.target.to_string()
+    }
+}

@@ -1,0 +1,98 @@
+//! Tables and types, as the databases' catalogs describe them.
+
+use super::Name;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceTable {
+    pub name: Name,
+    /// The source's own id. A table made again under the same name has another.
+    pub id: u32,
+    pub columns: Vec<Column>,
+    /// Indexes into `columns`, in key order.
+    pub key: Vec<usize>,
+    pub partitioned: bool,
+    /// The tables whose changes the log carries: this one, or its partitions.
+    pub parts: Vec<Part>,
+    /// Identifies its membership of the pipeline's publication, if it has one.
+    pub capture: Option<String>,
+    /// Identifies its files, which a rewrite replaces.
+    pub storage: String,
+    pub estimated_rows: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub id: u32,
+    /// The columns that the log carries, in its order.
+    pub logged: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: String,
+    /// Survives a rename, and is never used again.
+    pub id: i16,
+    /// Changes when the column is altered in any way.
+    pub revision: String,
+    pub value_type: ValueType,
+    pub collation: Option<Name>,
+    /// Whether the log carries it. A row with a column that it does not is read from the table.
+    pub logged: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ValueType {
+    pub id: u32,
+    pub name: Name,
+    /// The length, precision or scale, in the database's own coding. -1 is none.
+    pub modifier: i32,
+    /// How the database prints it, with the modifier.
+    pub declaration: String,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shape {
+    /// Built in or from an extension. `portable` if its binary form means the same on any server.
+    Base {
+        portable: bool,
+    },
+    Enum(Vec<String>),
+    Domain(Box<ValueType>),
+    Array(Box<ValueType>),
+    Composite(Vec<(String, ValueType)>),
+}
+
+impl ValueType {
+    /// The type beneath any domains.
+    pub fn base(&self) -> &Self {
+        match &self.shape {
+            Shape::Domain(base) => base.base(),
+            _ => self,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TargetTable {
+    pub id: u32,
+    /// Identifies its files, which a TRUNCATE replaces.
+    pub storage: String,
+    pub partitioned: bool,
+    /// The type and collation of each replicated column, in the plan's order.
+    pub columns: Vec<(ValueType, Option<Name>)>,
+    /// Unique keys other than the one that rows are matched by.
+    pub unique_keys: Vec<UniqueKey>,
+    /// Whether it can be fed in [`Encoding::Native`](super::Encoding::Native).
+    pub takes_native: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UniqueKey {
+    /// The replicated columns that it depends on, in the plan's order.
+    pub columns: Vec<usize>,
+    /// In the target's dialect.
+    pub expressions: Vec<String>,
+    pub predicate: Option<String>,
+    pub nulls_collide: bool,
+}

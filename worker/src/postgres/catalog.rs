@@ -1,0 +1,202 @@
+//! Reads tables from the catalog, for either side: a few queries however many tables, and no lock.
+
+use std::collections::HashMap;
+
+use penstock_crds::Reason;
+
+use super::connect::Session;
+use super::types::Types;
+use crate::model::{Name, Result, ValueType};
+
+pub struct Table {
+    pub relation: Relation,
+    /// The partitions that hold rows, at any depth.
+    pub partitions: Vec<Relation>,
+}
+
+impl Table {
+    pub fn is_partitioned(&self) -> bool {
+        self.relation.kind == b'p'
+    }
+
+    /// Where its rows are stored.
+    pub fn leaves(&self) -> &[Relation] {
+        if self.is_partitioned() { &self.partitions } else { std::slice::from_ref(&self.relation) }
+    }
+
+    pub fn storage(&self) -> String {
+        super::sql::join(self.leaves().iter().map(|leaf| leaf.file.to_string()), " ")
+    }
+}
+
+pub struct Relation {
+    pub id: u32,
+    pub name: Name,
+    /// `relkind` and `relreplident`.
+    pub kind: u8,
+    pub identity: u8,
+    pub logged: bool,
+    file: u32,
+    pub estimated_rows: i64,
+    pub owner: String,
+    pub owned: bool,
+    pub reachable: bool,
+    pub readable: bool,
+    pub writable: bool,
+    pub row_security: bool,
+    /// Whether writing it fires a trigger. Foreign keys are triggers too.
+    pub triggers: bool,
+    pub attributes: Vec<Attribute>,
+    pub unique_indexes: Vec<Index>,
+}
+
+impl Relation {
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+}
+
+pub struct Attribute {
+    pub number: i16,
+    pub name: String,
+    pub revision: String,
+    pub value_type: ValueType,
+    /// `None` is the database's default.
+    pub collation: Option<Name>,
+    pub deterministic: bool,
+    /// `attgenerated`: 0, or `s` for stored, or `v` for virtual.
+    pub generated: u8,
+    pub always_identity: bool,
+    /// NOT NULL, with nothing to fill it.
+    pub required: bool,
+}
+
+pub struct Index {
+    pub id: u32,
+    pub primary: bool,
+    pub replica_identity: bool,
+    /// Its columns, if they alone are unique, for every row and at every moment.
+    pub key: Option<Vec<String>>,
+}
+
+const RELATIONS: &str = "
+    WITH RECURSIVE tree (at, id, root) AS (
+        SELECT asked.at, c.oid, true FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS asked (schema, name, at)
+        JOIN pg_namespace n ON n.nspname = asked.schema
+        JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name::name AND c.relname = asked.name
+        UNION ALL
+        SELECT at, c.oid, false FROM tree
+        JOIN pg_inherits ON inhparent = tree.id JOIN pg_class c ON c.oid = inhrelid AND c.relispartition
+    )
+    SELECT at, c.oid, nspname, relname, relkind, relreplident, relpersistence = 'p' AS logged, relfilenode,
+           greatest(reltuples::int8, pg_stat_get_live_tuples(c.oid)) AS rows,
+           pg_get_userbyid(relowner) AS owner, pg_has_role(relowner, 'USAGE') AS owned,
+           has_schema_privilege(n.oid, 'USAGE') AS reachable, has_table_privilege(c.oid, 'SELECT') AS readable,
+           has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE')
+               AND has_table_privilege(c.oid, 'DELETE') AS writable,
+           row_security_active(c.oid) AS row_security,
+           EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled = 'O') AS triggers
+    FROM tree JOIN pg_class c ON c.oid = tree.id JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE root OR relkind <> 'p'
+    ORDER BY at, root DESC, c.oid";
+
+const ATTRIBUTES: &str = "
+    SELECT attrelid, attnum, attname, a.xmin::text AS revision, atttypid, atttypmod, nspname, collname,
+           coalesce(collisdeterministic, true) AS deterministic, attgenerated, attidentity = 'a' AS always_identity,
+           attnotnull AND NOT atthasdef AND attidentity = '' AS required
+    FROM pg_attribute a
+    LEFT JOIN pg_collation c ON c.oid = attcollation AND collprovider <> 'd'
+    LEFT JOIN pg_namespace n ON n.oid = collnamespace
+    WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped
+    ORDER BY attrelid, attnum";
+
+// An index also lists its INCLUDE columns, which are no part of the key.
+const INDEXES: &str = "
+    SELECT indrelid, indexrelid, indisprimary, indisreplident,
+           CASE WHEN indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL THEN ARRAY(
+               SELECT attname::text FROM unnest(indkey) WITH ORDINALITY AS part (number, at)
+               JOIN pg_attribute ON attrelid = indrelid AND attnum = number
+               WHERE at <= indnkeyatts ORDER BY at
+           ) END AS key
+    FROM pg_index WHERE indrelid = ANY ($1) AND indisunique AND indisready AND NOT indisexclusion
+    ORDER BY indexrelid";
+
+/// For each name, its table if there is one.
+pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Table>>> {
+    let (schemas, bare): (Vec<&str>, Vec<&str>) =
+        names.iter().map(|n| (&*n.schema, &*n.name)).unzip();
+    let relations = session.rows(RELATIONS, &[&schemas, &bare]).await?;
+    let ids: Vec<u32> = relations.iter().map(|row| row.get("oid")).collect();
+    let attributes = session.rows(ATTRIBUTES, &[&ids]).await?;
+    let indexes = session.rows(INDEXES, &[&ids]).await?;
+    let types = Types::load(
+        session,
+        attributes.iter().map(|row| (row.get("atttypid"), row.get("atttypmod"))),
+    )
+    .await?;
+    let (attributes, indexes) = (by_relation(&attributes), by_relation(&indexes));
+
+    let mut tables: Vec<Option<Table>> = names.iter().map(|_| None).collect();
+    for row in &relations {
+        let (id, name) =
+            (row.get("oid"), Name { schema: row.get("nspname"), name: row.get("relname") });
+        let attributes =
+            attributes.get(&id).into_iter().flatten().map(|row| attribute(row, &types));
+        let relation = Relation {
+            id,
+            attributes: attributes
+                .collect::<Option<_>>()
+                .ok_or_else(|| Reason::CatalogChanged.at(&name, "a type was dropped"))?,
+            unique_indexes: indexes.get(&id).into_iter().flatten().map(|row| index(row)).collect(),
+            name,
+            kind: row.get::<_, i8>("relkind") as u8,
+            identity: row.get::<_, i8>("relreplident") as u8,
+            logged: row.get("logged"),
+            file: row.get("relfilenode"),
+            estimated_rows: row.get("rows"),
+            owner: row.get("owner"),
+            owned: row.get("owned"),
+            reachable: row.get("reachable"),
+            readable: row.get("readable"),
+            writable: row.get("writable"),
+            row_security: row.get("row_security"),
+            triggers: row.get("triggers"),
+        };
+        match &mut tables[row.get::<_, i64>("at") as usize - 1] {
+            Some(table) => table.partitions.push(relation),
+            missing => *missing = Some(Table { relation, partitions: Vec::new() }),
+        }
+    }
+    Ok(tables)
+}
+
+fn by_relation(rows: &[tokio_postgres::Row]) -> HashMap<u32, Vec<&tokio_postgres::Row>> {
+    let mut groups: HashMap<u32, Vec<_>> = HashMap::new();
+    rows.iter().for_each(|row| groups.entry(row.get(0)).or_default().push(row));
+    groups
+}
+
+fn attribute(row: &tokio_postgres::Row, types: &Types) -> Option<Attribute> {
+    Some(Attribute {
+        number: row.get("attnum"),
+        name: row.get("attname"),
+        revision: row.get("revision"),
+        value_type: types.get((row.get("atttypid"), row.get("atttypmod")))?,
+        collation: row
+            .get::<_, Option<String>>("collname")
+            .map(|name| Name { schema: row.get("nspname"), name }),
+        deterministic: row.get("deterministic"),
+        generated: row.get::<_, i8>("attgenerated") as u8,
+        always_identity: row.get("always_identity"),
+        required: row.get("required"),
+    })
+}
+
+fn index(row: &tokio_postgres::Row) -> Index {
+    Index {
+        id: row.get("indexrelid"),
+        primary: row.get("indisprimary"),
+        replica_identity: row.get("indisreplident"),
+        key: row.get("key"),
+    }
+}

@@ -1,0 +1,25 @@
+//! From a URL to a signed-in connection, for SQL or for replication.
+
+mod replication;
+mod session;
+mod socket;
+mod tls;
+mod url;
+
+pub use replication::{Frame, Frames, Replication};
+pub use session::{Params, Server, Session, Settings};
+
+/// Ends a background task with its owner, so that a dropped session leaves nothing running.
+pub struct Task(tokio::task::JoinHandle<()>);
+
+impl Task {
+    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,260 @@
+//! Connection URLs, as libpq reads them. No error quotes a value: it could be part of a password.
+
+use std::time::Duration;
+
+use penstock_crds::{Problem, Reason};
+use percent_encoding::percent_decode_str;
+use tokio_postgres::config::ChannelBinding;
+
+use crate::model::{Endpoint, Result, Side};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SslMode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Host {
+    /// A name, an address, or the folder of a Unix socket.
+    pub name: String,
+    pub port: u16,
+}
+
+impl Host {
+    pub fn is_socket(&self) -> bool {
+        self.name.starts_with('/')
+    }
+}
+
+#[derive(Clone)]
+pub struct Url {
+    pub side: Side,
+    pub hosts: Vec<Host>,
+    pub user: String,
+    pub password: Option<String>,
+    pub database: String,
+    pub options: Option<String>,
+    pub connect_timeout: Duration,
+    pub ssl_mode: SslMode,
+    pub channel_binding: ChannelBinding,
+    /// PEM text. Without it, `verify-full` trusts the system's authorities.
+    pub ca: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
+}
+
+impl Url {
+    pub fn parse(endpoint: &Endpoint) -> Result<Self> {
+        let side = endpoint.side;
+        let mut url = Self {
+            side,
+            hosts: Vec::new(),
+            user: String::new(),
+            password: None,
+            database: String::new(),
+            options: None,
+            connect_timeout: Duration::from_secs(10),
+            ssl_mode: SslMode::Prefer,
+            channel_binding: ChannelBinding::Prefer,
+            ca: None,
+            client_certificate: None,
+            client_key: None,
+        };
+        let (mut names, mut ports) = (String::new(), String::new());
+        for (key, value) in keywords(&endpoint.url).map_err(|detail| invalid(side, detail))? {
+            match key.as_str() {
+                "host" => names = value,
+                "port" => ports = value,
+                _ => url.set(&key, value, endpoint.local_files)?,
+            }
+        }
+        url.hosts = hosts(&names, &ports).map_err(|detail| invalid(side, detail))?;
+        if !endpoint.local_files && url.hosts.iter().any(Host::is_socket) {
+            return Err(invalid(side, "a Pipeline may not connect to a Unix socket"));
+        }
+
+        url.user = endpoint.username.clone().unwrap_or(url.user);
+        url.password = endpoint.password.clone().or(url.password);
+        url.ca = endpoint.ca.clone().or(url.ca);
+        url.client_certificate = endpoint.client_certificate.clone().or(url.client_certificate);
+        url.client_key = endpoint.client_key.clone().or(url.client_key);
+        if url.user.is_empty() {
+            return Err(invalid(side, "it names no user, and there is no usernameSecretRef"));
+        }
+        if url.database.is_empty() {
+            url.database = url.user.clone();
+        }
+        Ok(url)
+    }
+
+    fn set(&mut self, key: &str, value: String, local_files: bool) -> Result<()> {
+        let side = self.side;
+        let unusable = || invalid(side, format!("option {key} has a value that cannot be used"));
+        let file = || match local_files {
+            true => std::fs::read_to_string(&value)
+                .map_err(|error| Reason::TlsFailed.at(format!("{side} {key} {value}"), error)),
+            false => Err(invalid(side, format!("option {key} names a file"))
+                .fix("Use tls.caSecretRef or tls.clientCertSecretRef.")),
+        };
+        match (key, value.as_str()) {
+            ("user", _) => self.user = value,
+            ("password", _) => self.password = Some(value),
+            ("dbname", _) => self.database = value,
+            ("options", _) => self.options = Some(value),
+            ("connect_timeout", seconds) => {
+                let seconds: u16 = seconds.parse().map_err(|_| unusable())?;
+                self.connect_timeout =
+                    Duration::from_secs(if seconds == 0 { 120 } else { seconds.into() });
+            }
+            ("sslmode", "disable") => self.ssl_mode = SslMode::Disable,
+            ("sslmode", "allow") => self.ssl_mode = SslMode::Allow,
+            ("sslmode", "prefer") => self.ssl_mode = SslMode::Prefer,
+            ("sslmode", "require") | ("ssl", "true") => self.ssl_mode = SslMode::Require,
+            ("sslmode", "verify-ca") => self.ssl_mode = SslMode::VerifyCa,
+            ("sslmode", "verify-full") | ("sslrootcert", "system") => {
+                self.ssl_mode = SslMode::VerifyFull
+            }
+            ("sslrootcert", _) => self.ca = Some(file()?),
+            ("sslcert", _) => self.client_certificate = Some(file()?),
+            ("sslkey", _) => self.client_key = Some(file()?),
+            ("channel_binding", "disable") => self.channel_binding = ChannelBinding::Disable,
+            ("channel_binding", "prefer") => self.channel_binding = ChannelBinding::Prefer,
+            ("channel_binding", "require") => self.channel_binding = ChannelBinding::Require,
+            // These ask for what happens anyway, or for what the worker has to decide for itself.
+            ("target_session_attrs", "any" | "primary" | "read-write")
+            | ("gssencmode", "disable" | "prefer")
+            | ("application_name" | "fallback_application_name" | "tcp_user_timeout", _)
+            | ("keepalives" | "keepalives_idle" | "keepalives_interval" | "keepalives_count", _) => {
+            }
+            ("sslmode" | "ssl" | "channel_binding" | "target_session_attrs" | "gssencmode", _) => {
+                return Err(unusable());
+            }
+            _ => {
+                return Err(invalid(side, format!("option {key} is not supported"))
+                    .fix("Remove the option."));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn invalid(side: Side, detail: impl std::fmt::Display) -> Problem {
+    Reason::InvalidUrl.at(format!("{side} URL"), detail)
+}
+
+type Syntax<T> = std::result::Result<T, &'static str>;
+
+/// Every part of the URL as a libpq keyword. A later one overrides an earlier one.
+fn keywords(url: &str) -> Syntax<Vec<(String, String)>> {
+    let (_, rest) = url.split_once("://").ok_or("it has no scheme")?;
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
+    let (credentials, addresses) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+    if credentials.is_empty() && (database.contains('@') || query.contains('@')) {
+        return Err(
+            "it has an @ that is not percent-encoded, or a password with a / or ? that is not",
+        );
+    }
+    let (names, ports): (Vec<&str>, Vec<&str>) = addresses
+        .split(',')
+        .map(|address| {
+            address.rsplit_once(':').filter(|_| !address.ends_with(']')).unwrap_or((address, ""))
+        })
+        .map(|(name, port)| (name.trim_matches(['[', ']']), port))
+        .unzip();
+
+    let (names, ports) = (names.join(","), ports.join(","));
+    let mut pairs = vec![
+        ("user", user),
+        ("password", password),
+        ("dbname", database),
+        ("host", &names),
+        ("port", &ports),
+    ];
+    for option in query.split('&').filter(|option| !option.is_empty()) {
+        pairs.push(option.split_once('=').ok_or("an option has no value")?);
+    }
+    let decode = |text| match percent_decode_str(text).decode_utf8() {
+        Ok(text) if !text.contains('\0') => Ok(text.into_owned()),
+        _ => Err("a percent-encoded part is not text"),
+    };
+    let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+    given.map(|(key, value)| Ok((decode(key)?, decode(value)?))).collect()
+}
+
+fn hosts(names: &str, ports: &str) -> Syntax<Vec<Host>> {
+    let ports: Vec<&str> = ports.split(',').collect();
+    let host = |(at, name): (usize, &str)| {
+        let port = match *ports.get(at).unwrap_or(&ports[0]) {
+            "" => 5432,
+            port => port.parse().map_err(|_| "a port is not a number")?,
+        };
+        if name.is_empty() { Err("it names no host") } else { Ok(Host { name: name.into(), port }) }
+    };
+    names.split(',').enumerate().map(host).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(url: &str) -> Result<Url> {
+        Url::parse(&Endpoint {
+            side: Side::Source,
+            url: url.into(),
+            username: None,
+            password: None,
+            ca: None,
+            client_certificate: None,
+            client_key: None,
+            local_files: false,
+        })
+    }
+
+    #[test]
+    fn reads_what_libpq_reads() {
+        let url = parse("postgresql://a%40b:p%2Fw@d@db1,[::1]:6432/shop?sslmode=verify-full&target_session_attrs=primary").unwrap();
+        assert_eq!(
+            (&*url.user, url.password.as_deref(), &*url.database),
+            ("a@b", Some("p/w@d"), "shop")
+        );
+        let hosts: Vec<_> = url.hosts.iter().map(|host| (&*host.name, host.port)).collect();
+        assert_eq!(
+            (hosts, url.ssl_mode),
+            (vec![("db1", 5432), ("::1", 6432)], SslMode::VerifyFull)
+        );
+
+        let url = parse("postgres://?host=db&port=1&user=app").unwrap();
+        assert_eq!((&*url.database, &url.hosts[0]), ("app", &Host { name: "db".into(), port: 1 }));
+    }
+
+    #[test]
+    fn a_pod_may_not_name_files_or_sockets() {
+        for url in [
+            "postgres://a@db/x?sslrootcert=/etc/passwd",
+            "postgres://a@%2Frun/x",
+            "postgres://a@db?passfile=x",
+        ] {
+            assert_eq!(parse(url).err().unwrap().reason, Reason::InvalidUrl, "{url}");
+        }
+    }
+
+    #[test]
+    fn errors_quote_no_part_of_a_password() {
+        for url in [
+            "postgres://a:hunter2/x@db/x",
+            "postgres://a:1?hunter2=x@db/x",
+            "postgres://a:hunter2@db:x/",
+            "hunter2",
+        ] {
+            let message = parse(url).err().unwrap().to_string();
+            assert!(!message.contains("hunter2"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! PostgreSQL as a source: a publication, a slot, and pgoutput.
+
+mod decoder;
+mod filter;
+mod pgoutput;
+mod position;
+mod publication;
+mod reader;
+mod settings;
+mod slot;
+mod stream;
+mod tables;
+mod tokens;
+mod visibility;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use penstock_crds::state::SlotHealth;
+
+use super::connect::{Server, Session, Settings};
+use crate::engine::{self, Findings, StreamRequest};
+use crate::model::{Encoding, Endpoint, Filter, Name, Plan, Result, Row, SourceTable};
+use position::{History, Position};
+
+/// No session writes unless it says so, waits long for a lock, or keeps a snapshot for long.
+const SETTINGS: Settings = &[
+    ("default_transaction_read_only", "on"),
+    ("lock_timeout", "5s"),
+    ("statement_timeout", "60s"),
+    ("idle_in_transaction_session_timeout", "60s"),
+];
+
+/// The first version that publishes stored generated columns.
+const PUBLISHES_GENERATED: i32 = 18_00_00;
+
+pub struct Source {
+    server: Server,
+    session: Rc<Session>,
+    history: History,
+    /// The `application_name` of new connections.
+    tag: RefCell<String>,
+    filters: filter::Vetted,
+}
+
+impl engine::Source for Source {
+    type Position = Position;
+    type Stream = stream::Stream;
+    type Reader = reader::Reader;
+
+    async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let (server, session) = Server::find(endpoint, SETTINGS).await?;
+        let history = History::current(&session).await?;
+        let tag = RefCell::new("penstock".into());
+        Ok(Self {
+            server,
+            session: Rc::new(session),
+            history,
+            tag,
+            filters: filter::Vetted::default(),
+        })
+    }
+
+    fn identity(&self) -> &str {
+        &self.server.identity
+    }
+
+    fn default_schema(&self) -> &str {
+        "public"
+    }
+
+    async fn inspect(&self, slot: Option<&str>) -> Result<Findings> {
+        settings::inspect(&self.server, &self.session, slot).await
+    }
+
+    async fn describe(
+        &self,
+        names: &[&Name],
+        slot: Option<&str>,
+    ) -> Result<Vec<Result<SourceTable>>> {
+        tables::describe(&self.server, &self.session, names, slot).await
+    }
+
+    async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
+        self.filters.vet(&self.session, table, text).await
+    }
+
+    async fn slot_health(&self, slot: &str) -> Result<SlotHealth> {
+        slot::health(&self.session, slot).await
+    }
+
+    async fn check_continuity(&self, slot: &str, position: &Position) -> Result<()> {
+        slot::check_continuity(self, slot, position).await
+    }
+
+    async fn take_over(&self, slot: &str) -> Result<()> {
+        self.tag.replace(slot.into());
+        self.session.succeed(slot).await
+    }
+
+    async fn capture(&self, slot: &str, tables: &[&SourceTable]) -> Result<()> {
+        publication::set_tables(&self.server, &self.session, slot, tables).await
+    }
+
+    async fn create_slot(&self, slot: &str) -> Result<Position> {
+        slot::create(self, slot).await.map(|lsn| self.history.at(lsn))
+    }
+
+    async fn release(&self, slot: &str) -> Result<()> {
+        slot::remove(&self.session, slot).await?;
+        publication::remove(&self.session, slot).await
+    }
+
+    async fn barrier(&self, tables: &[&SourceTable]) -> Result<Position> {
+        let position = self.mark().await?;
+        visibility::outwait_writers(&self.session, tables).await.map(|()| position)
+    }
+
+    // Taking a transaction id makes this commit write a record, which the server then flushes.
+    async fn mark(&self) -> Result<Position> {
+        let row = self
+            .session
+            .row("SELECT pg_current_wal_insert_lsn(), pg_current_xact_id()::text", &[])
+            .await?;
+        Ok(self.history.at(row.get(0)))
+    }
+
+    async fn head(&self) -> Result<Position> {
+        Ok(self.history.at(self
+            .session
+            .row("SELECT pg_current_wal_flush_lsn()", &[])
+            .await?
+            .get(0)))
+    }
+
+    async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
+        filter::judge(&self.session, plan, encoding, inputs).await
+    }
+
+    async fn stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
+        stream::Stream::start(self, request).await
+    }
+
+    async fn reader(&self, encoding: Encoding) -> Result<Self::Reader> {
+        let tag = self.tag.borrow().clone();
+        reader::Reader::open(&self.server, &tag, encoding).await
+    }
+}

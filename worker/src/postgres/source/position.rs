@@ -1,0 +1,84 @@
+//! Log positions. An LSN means nothing without the history that it belongs to.
+
+use std::fmt;
+use std::str::FromStr;
+
+use penstock_crds::{Problem, Reason};
+pub use tokio_postgres::types::PgLsn as Lsn;
+
+use crate::engine;
+use crate::model::Result;
+use crate::postgres::connect::Session;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct History {
+    pub system: i64,
+    pub timeline: u32,
+}
+
+impl History {
+    pub async fn current(session: &Session) -> Result<Self> {
+        let sql = "SELECT system_identifier, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int4
+                   FROM pg_control_system()";
+        let row = session.row(sql, &[]).await?;
+        Ok(Self { system: row.get(0), timeline: row.get::<_, i32>(1) as u32 })
+    }
+
+    pub fn at(self, lsn: Lsn) -> Position {
+        Position { history: self, lsn }
+    }
+}
+
+/// Written as `system:timeline:lsn`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Position {
+    pub history: History,
+    pub lsn: Lsn,
+}
+
+impl engine::Position for Position {
+    fn covers(&self, other: &Self) -> bool {
+        self.lsn >= other.lsn
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.history.system, self.history.timeline, self.lsn)
+    }
+}
+
+impl FromStr for Position {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = || {
+            let (system, rest) = text.split_once(':')?;
+            let (timeline, lsn) = rest.split_once(':')?;
+            Some(
+                History { system: system.parse().ok()?, timeline: timeline.parse().ok()? }
+                    .at(lsn.parse().ok()?),
+            )
+        };
+        parse().ok_or_else(|| {
+            Reason::StateUnreadable
+                .at(format!("position {text:?}"), "it is not one of PostgreSQL's")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn positions_read_back(system: i64, timeline: u32, lsn: u64) {
+            let position = History { system, timeline }.at(lsn.into());
+            prop_assert_eq!(position.to_string().parse(), Ok(position));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Reads the slot, and acknowledges what the target has made durable.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use penstock_crds::Reason;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::decoder::Decoder;
+use super::position::Position;
+use super::visibility::Visibility;
+use super::{Source, pgoutput, slot};
+use crate::engine::{self, Durable, StreamRequest};
+use crate::model::{Encoding, Result, Segment};
+use crate::postgres::connect::{Frame, Frames, Replication, Settings, Task};
+use crate::postgres::sql::{identifier, literal};
+
+const SETTINGS: Settings = &[
+    ("wal_sender_timeout", "60s"),
+    ("statement_timeout", "0"),
+    ("idle_in_transaction_session_timeout", "0"),
+];
+
+/// A busy sender answers within half its timeout, so this much silence means that it is gone.
+const SILENCE: Duration = Duration::from_secs(90);
+const ACKNOWLEDGE: Duration = Duration::from_millis(500);
+
+/// A read of this much shows that the sender is busy, and is followed by a pause.
+const BUSY: usize = 2 << 10;
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// `object_not_in_prerequisite_state`: PostgreSQL 18 only warns that it skips changes.
+const PUBLICATION_SKIPPED: &str = "55000";
+
+pub struct Stream {
+    frames: Frames,
+    decoder: Decoder,
+    visibility: Visibility,
+    ready: VecDeque<Segment<Position>>,
+    last_read: usize,
+    _acknowledger: Task,
+}
+
+impl Stream {
+    pub async fn start(source: &Source, request: StreamRequest<'_, Position>) -> Result<Self> {
+        let (name, binary) = (identifier(request.slot), request.encoding == Encoding::Native);
+        let command = format!(
+            "START_REPLICATION SLOT {name} LOGICAL {} (proto_version '1', publication_names {}, binary '{binary}')",
+            request.from.lsn,
+            literal(&name),
+        );
+        let connection = Replication::open(&source.server, request.slot, SETTINGS).await?;
+        let started = timeout(SILENCE, connection.start(&command)).await;
+        let (frames, writer) =
+            started.map_err(|_| source.server.unavailable("it did not start to stream"))??;
+        // Now that the slot is held, nobody can move it between this check and the first change.
+        slot::check_continuity(source, request.slot, &request.from).await?;
+        Ok(Self {
+            frames,
+            decoder: Decoder::new(source.history, &request),
+            visibility: Visibility::new(source.session.clone()),
+            ready: VecDeque::new(),
+            last_read: 0,
+            _acknowledger: Task::spawn(acknowledge(writer, request.durable)),
+        })
+    }
+
+    async fn read(&mut self) -> Result<()> {
+        if (BUSY..Frames::GULP).contains(&self.last_read) {
+            sleep(PAUSE).await;
+        }
+        let read = timeout(SILENCE, self.frames.read()).await;
+        self.last_read =
+            read.map_err(|_| self.frames.broken("the replication connection has gone silent"))??;
+        Ok(())
+    }
+
+    fn decode(&mut self) -> Result<()> {
+        while let Some(frame) = self.frames.buffered()? {
+            match frame {
+                Frame::CopyData(bytes) => {
+                    let message = pgoutput::parse(&bytes).map_err(|error| {
+                        Reason::UnexpectedError.at("the replication stream", error)
+                    })?;
+                    self.decoder.push(message)?;
+                }
+                Frame::Warning(warning) if warning.code == PUBLICATION_SKIPPED => {
+                    return Err(Reason::PositionLost.at("the publication", warning.message));
+                }
+                // The server ends a stream by closing the connection, which the next read sees.
+                Frame::Warning(_) | Frame::CopyBoth | Frame::Other(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl engine::Stream for Stream {
+    type Position = Position;
+
+    async fn next(&mut self) -> Result<Segment<Position>> {
+        loop {
+            if let Some(segment) = self.ready.pop_front() {
+                return Ok(segment);
+            }
+            self.read().await?;
+            self.decode()?;
+            let transactions = self.decoder.drain_into(&mut self.ready);
+            self.visibility.wait_for(transactions).await?;
+        }
+    }
+}
+
+/// Runs on its own timer: if it waited for a blocked target, the server would hang up, and the
+/// same transaction would be sent and time out again for ever.
+async fn acknowledge(
+    mut writer: impl AsyncWrite + Unpin,
+    durable: watch::Receiver<Durable<Position>>,
+) {
+    for tick in 0u64.. {
+        let frame = pgoutput::status_update(durable.borrow().position().lsn, tick % 10 == 0);
+        // The reading half meets the same failure, and reports it.
+        if writer.write_all(&frame).await.is_err() || writer.flush().await.is_err() {
+            return;
+        }
+        sleep(ACKNOWLEDGE).await;
+    }
+}

@@ -1,0 +1,164 @@
+//! Decides whether a table can be published. Publishing one without a usable replica identity
+//! would make the application's updates and deletes fail, so every partition is checked first.
+
+use penstock_crds::{Problem, Reason};
+
+use super::{PUBLISHES_GENERATED, publication};
+use crate::model::{Column, Name, Part, Result, SourceTable};
+use crate::postgres::catalog::{self, Attribute, Relation, Table};
+use crate::postgres::connect::{Server, Session};
+use crate::postgres::sql::{identifier, qualified};
+
+pub async fn describe(
+    server: &Server,
+    session: &Session,
+    names: &[&Name],
+    slot: Option<&str>,
+) -> Result<Vec<Result<SourceTable>>> {
+    let members = publication::members(session, slot).await?;
+    let describe = |(name, table): (&&Name, Option<Table>)| {
+        let table =
+            table.ok_or_else(|| Reason::TableNotFound.at(name, "the source has no such table"))?;
+        let capture = members.iter().find(|member| member.table == table.relation.id);
+        source_table(server, table, capture.map(|member| member.stamp.clone()))
+    };
+    Ok(names.iter().zip(catalog::tables(session, names).await?).map(describe).collect())
+}
+
+fn source_table(server: &Server, table: Table, capture: Option<String>) -> Result<SourceTable> {
+    let root = &table.relation;
+    if let Some(leaf) = table.leaves().iter().find(|leaf| leaf.kind != b'r' || !leaf.logged) {
+        let detail = "it is a view, or a foreign, temporary or unlogged table, so its changes are not logged";
+        return Err(Reason::Unsupported
+            .at(&leaf.name, detail)
+            .fix("Replicate an ordinary, logged table."));
+    }
+    if root.name.name.starts_with("_penstock_") {
+        return Err(Reason::Unsupported
+            .at(&root.name, "it is one of Penstock's own tables")
+            .fix("Remove the entry."));
+    }
+    let is_logged = |attribute: &Attribute| match attribute.generated {
+        0 => true,
+        generated => generated == b's' && server.version >= PUBLISHES_GENERATED,
+    };
+    let key = key(root)?;
+    for leaf in table.leaves() {
+        check_identity(leaf, key, server.version, is_logged)?;
+    }
+    check_privileges(root, server.user(), capture.is_some())?;
+
+    let column = |attribute: &Attribute| Column {
+        name: attribute.name.clone(),
+        id: attribute.number,
+        revision: attribute.revision.clone(),
+        value_type: attribute.value_type.clone(),
+        collation: attribute.collation.clone(),
+        logged: table
+            .leaves()
+            .iter()
+            .filter_map(|leaf| leaf.attribute(&attribute.name))
+            .all(is_logged),
+    };
+    let part = |leaf: &Relation| Part {
+        id: leaf.id,
+        logged: leaf.attributes.iter().filter(|a| is_logged(a)).map(|a| a.name.clone()).collect(),
+    };
+    Ok(SourceTable {
+        name: root.name.clone(),
+        id: root.id,
+        columns: root.attributes.iter().map(column).collect(),
+        key: key
+            .iter()
+            .filter_map(|name| root.attributes.iter().position(|a| a.name == *name))
+            .collect(),
+        partitioned: table.is_partitioned(),
+        parts: table.leaves().iter().map(part).collect(),
+        capture,
+        storage: table.storage(),
+        estimated_rows: table.leaves().iter().map(|leaf| leaf.estimated_rows).sum(),
+    })
+}
+
+/// The columns of its replica identity index, or else of its primary key.
+fn key(relation: &Relation) -> Result<&[String]> {
+    let by_index = relation.identity == b'i';
+    let index = relation
+        .unique_indexes
+        .iter()
+        .find(|index| if by_index { index.replica_identity } else { index.primary });
+    let table = qualified(&relation.name);
+    let refuse =
+        |detail: &str, fix: String| Reason::NoUsableKey.at(&relation.name, detail).fix(fix);
+    match index {
+        Some(index) => index.key.as_deref().ok_or_else(|| {
+            refuse(
+                "its primary key is deferrable",
+                format!("Make the primary key of {table} NOT DEFERRABLE."),
+            )
+        }),
+        None if by_index => {
+            Err(reset_identity(relation, "the index of its replica identity is gone"))
+        }
+        None => Err(refuse(
+            "it has no primary key",
+            format!("ALTER TABLE {table} ADD PRIMARY KEY (...);"),
+        )),
+    }
+}
+
+fn check_identity(
+    leaf: &Relation,
+    wanted: &[String],
+    version: i32,
+    is_logged: impl Fn(&Attribute) -> bool,
+) -> Result<()> {
+    let unlogged =
+        |name: &String| leaf.attribute(name).is_some_and(|attribute| !is_logged(attribute));
+    if let Some(name) = wanted.iter().find(|name| unlogged(name)) {
+        let detail = format!("key column {name} is generated, and this server does not log it");
+        return Err(Reason::NoUsableKey
+            .at(&leaf.name, detail)
+            .fix("Key the table on ordinary columns."));
+    }
+    match leaf.identity {
+        b'n' => Err(reset_identity(leaf, "its replica identity is NOTHING")),
+        b'f' if version >= PUBLISHES_GENERATED && !leaf.attributes.iter().all(is_logged) => {
+            Err(reset_identity(leaf, "its replica identity is FULL, which covers a virtual column"))
+        }
+        b'f' => Ok(()),
+        _ if wanted.iter().all(|name| key(leaf).is_ok_and(|identity| identity.contains(name))) => {
+            Ok(())
+        }
+        _ => Err(reset_identity(leaf, "its replica identity lacks a part of the key")),
+    }
+}
+
+fn reset_identity(relation: &Relation, detail: &str) -> Problem {
+    let fix = format!("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", qualified(&relation.name));
+    Reason::NoUsableKey.at(&relation.name, detail).fix(fix)
+}
+
+fn check_privileges(table: &Relation, user: &str, published: bool) -> Result<()> {
+    let (user, name) = (identifier(user), qualified(&table.name));
+    let (detail, fix) = if !table.reachable {
+        (
+            "may not use its schema",
+            format!("GRANT USAGE ON SCHEMA {} TO {user};", identifier(&table.name.schema)),
+        )
+    } else if !table.owned && !published {
+        ("must own it to publish it", format!("GRANT {} TO {user};", identifier(&table.owner)))
+    } else if !table.readable {
+        ("may not read it", format!("GRANT SELECT ON {name} TO {user};"))
+    } else if table.row_security {
+        (
+            "is subject to its row-level security, which the log ignores",
+            format!("ALTER ROLE {user} BYPASSRLS;"),
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Reason::MissingPrivilege
+        .at(format!("source table {}", table.name), format!("user {user} {detail}"))
+        .fix(fix))
+}

@@ -1,0 +1,189 @@
+//! What can be told about a filter from its text. It is only ever tokenized: a parser would group
+//! operators unlike the server, so the server gets the text as it was written.
+
+use std::collections::BTreeSet;
+
+use penstock_crds::{Problem, Reason};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
+
+use crate::model::{Name, Result};
+
+const MAX_BYTES: usize = 64 << 10;
+const MAX_DEPTH: usize = 64;
+
+const SUBQUERY_WORDS: &[&str] = &["select", "table"];
+const SESSION_WORDS: &[&str] = &[
+    "current_catalog",
+    "current_date",
+    "current_role",
+    "current_schema",
+    "current_time",
+    "current_timestamp",
+    "current_user",
+    "localtime",
+    "localtimestamp",
+    "session_user",
+    "system_user",
+    "user",
+];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Mentions {
+    /// Every word that could be a column. One too many costs only a cell.
+    pub columns: BTreeSet<String>,
+    pub functions: Vec<String>,
+    pub operators: Vec<String>,
+    pub strings: Vec<String>,
+}
+
+pub fn refuse(reason: Reason, table: &Name, detail: impl std::fmt::Display) -> Problem {
+    reason.at(format!("filter of {table}"), detail)
+}
+
+pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Result<Mentions> {
+    let invalid = |detail: &str| refuse(Reason::InvalidFilter, table, detail);
+    let tokens = tokenize(text).map_err(|detail| invalid(&detail))?;
+    let mut mentions = Mentions::default();
+    for (at, token) in tokens.iter().enumerate() {
+        let Some((word, quoted)) = word(token) else {
+            match token {
+                Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => {
+                    mentions.strings.push(text.clone())
+                }
+                Token::DollarQuotedString(text) => mentions.strings.push(text.value.clone()),
+                other => mentions.operators.push(other.to_string()),
+            }
+            continue;
+        };
+        let next = tokens.get(at + 1);
+        let is_field = at > 0 && tokens[at - 1] == Token::Period;
+        let is_keyword = |words: &[&str]| !quoted && !is_field && words.contains(&word.as_str());
+        if is_keyword(SUBQUERY_WORDS) {
+            return Err(refuse(Reason::UnstableFilter, table, "it has a subquery"));
+        } else if is_keyword(SESSION_WORDS) {
+            return Err(refuse(
+                Reason::UnstableFilter,
+                table,
+                format!("{word} depends on time or the session"),
+            ));
+        } else if next == Some(&Token::LParen) {
+            mentions.functions.push(word);
+        } else if word == table.name
+            && !is_field
+            && (next == Some(&Token::Period) || !is_column(&word))
+        {
+            let field =
+                tokens.get(at + 2).and_then(self::word).filter(|_| next == Some(&Token::Period));
+            if !field.is_some_and(|(field, _)| is_column(&field)) {
+                return Err(
+                    invalid("it refers to the whole row").fix("Name the columns that it needs.")
+                );
+            }
+        } else if is_column(&word) {
+            mentions.columns.insert(word);
+        }
+    }
+    Ok(mentions)
+}
+
+/// The tokens of exactly one expression, without the white space.
+fn tokenize(text: &str) -> std::result::Result<Vec<Token>, String> {
+    if text.len() > MAX_BYTES || text.contains('\0') {
+        return Err(format!("it is longer than {MAX_BYTES} bytes, or holds a NUL character"));
+    }
+    let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text)
+        .tokenize()
+        .map_err(|error| error.to_string())?;
+    let mut depth = 0;
+    for token in &tokens {
+        match token {
+            Token::Whitespace(
+                Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_),
+            ) => return Err("it has a comment".into()),
+            Token::SemiColon => return Err("it has a semicolon".into()),
+            Token::Placeholder(name) if name.starts_with('$') => {
+                return Err("it has a parameter".into());
+            }
+            Token::LParen | Token::LBracket if depth == MAX_DEPTH => {
+                return Err(format!("it nests deeper than {MAX_DEPTH} levels"));
+            }
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::RParen | Token::RBracket => {
+                depth = depth.checked_sub(1).ok_or("it closes a bracket that is not open")?
+            }
+            _ => {}
+        }
+    }
+    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+    match (depth, tokens.is_empty()) {
+        (0, false) => Ok(tokens),
+        (0, true) => Err("it is empty".into()),
+        _ => Err("it leaves a bracket open".into()),
+    }
+}
+
+/// A name as the server reads it, and whether it was quoted.
+fn word(token: &Token) -> Option<(String, bool)> {
+    match token {
+        Token::Word(word) if word.quote_style.is_some() => Some((word.value.clone(), true)),
+        Token::Word(word) => Some((word.value.to_ascii_lowercase(), false)),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scan(text: &str) -> Result<Mentions> {
+        super::scan(text, &Name::new("public", "orders"), |name| {
+            ["region", "Total", "user"].contains(&name)
+        })
+    }
+
+    #[test]
+    fn finds_columns_and_functions_as_the_server_reads_names() {
+        let mentions =
+            scan(r#"LOWER(orders.Region) = 'a; -- (select' AND "Total" > 0 AND "user" <> E'\')'"#)
+                .unwrap();
+        assert_eq!(Vec::from_iter(mentions.columns), ["Total", "region", "user"]);
+        assert_eq!(mentions.functions, ["lower"]);
+    }
+
+    #[test]
+    fn refuses_anything_but_one_expression() {
+        let deep = format!("{}1{}", "(".repeat(65), ")".repeat(65));
+        let long = "1 + ".repeat(20_000);
+        for text in [
+            "",
+            "true; true",
+            "true -- x",
+            "/**/true",
+            "true) OR (true",
+            "(true",
+            "region = $1",
+            "'",
+            "orders IS NULL",
+            "f(orders.*)",
+            "orders.to_json",
+            &deep,
+            &long,
+        ] {
+            assert_eq!(scan(text).unwrap_err().reason, Reason::InvalidFilter, "{text:.40}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_depends_on_more_than_the_row() {
+        for text in [
+            "region IN (SELECT 1)",
+            "EXISTS (TABLE x)",
+            "d > CURRENT_DATE",
+            "region = user",
+            "localtime(0) > t",
+        ] {
+            assert_eq!(scan(text).unwrap_err().reason, Reason::UnstableFilter, "{text}");
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Log order is not visibility order.
+//!
+//! A commit reaches the log, and so the stream, before other sessions can see it; with a
+//! synchronous standby, long before. A chunk read in between would undo the streamed change.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use penstock_crds::Reason;
+use tokio::time::{Instant, sleep};
+
+use crate::model::{Result, SourceTable};
+use crate::postgres::connect::Session;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// An older snapshot is not used, so that the 32-bit ids it is compared with cannot have wrapped.
+const SNAPSHOT_LIFE: Duration = Duration::from_secs(5);
+
+pub struct Visibility {
+    session: Rc<Session>,
+    latest: Option<(Snapshot, Instant)>,
+}
+
+struct Snapshot {
+    /// The first id that had not finished, nor had any after it.
+    horizon: u32,
+    running: HashSet<u32>,
+}
+
+impl Snapshot {
+    fn sees(&self, transaction: u32) -> bool {
+        (transaction.wrapping_sub(self.horizon) as i32) < 0 && !self.running.contains(&transaction)
+    }
+}
+
+impl Visibility {
+    pub fn new(session: Rc<Session>) -> Self {
+        Self { session, latest: None }
+    }
+
+    /// Returns once new snapshots see these committed transactions. A backlog costs no query.
+    pub async fn wait_for(&mut self, mut transactions: Vec<u32>) -> Result<()> {
+        let started = Instant::now();
+        for attempt in 0u32.. {
+            if let Some((snapshot, _)) =
+                self.latest.as_ref().filter(|(_, at)| at.elapsed() < SNAPSHOT_LIFE)
+            {
+                transactions.retain(|&transaction| !snapshot.sees(transaction));
+            }
+            let Some(unseen) = transactions.first() else { break };
+            if started.elapsed() > PATIENCE {
+                let detail = "it is committed but not yet visible, as when it waits for a synchronous standby";
+                return Err(Reason::Blocked.at(format!("source transaction {unseen}"), detail));
+            }
+            if attempt > 1 {
+                sleep(Duration::from_millis(attempt.min(100).into())).await;
+            }
+            self.latest = Some((self.snapshot().await?, Instant::now()));
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&self) -> Result<Snapshot> {
+        let sql = "SELECT pg_snapshot_xmax(now)::text::int8, ARRAY(SELECT pg_snapshot_xip(now)::text::int8)
+                   FROM pg_current_snapshot() AS now";
+        let row = self.session.row(sql, &[]).await?;
+        let running = row.get::<_, Vec<i64>>(1).into_iter().map(|id| id as u32).collect();
+        Ok(Snapshot { horizon: row.get::<_, i64>(0) as u32, running })
+    }
+}
+
+/// Waits for the transactions that are writing these tables now. What they wrote before a table was
+/// published is never streamed, so the copy has to see it.
+pub async fn outwait_writers(session: &Session, tables: &[&SourceTable]) -> Result<()> {
+    // A transaction that is prepared meanwhile loses its session, and may change its name with it.
+    let sql = "SELECT virtualtransaction, pid, relation::regclass::text FROM pg_locks
+               WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database())
+                 AND relation = ANY ($1) AND granted AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+                 AND ($2::text[] IS NULL OR virtualtransaction = ANY ($2) OR pid IS NULL)";
+    let parts: Vec<u32> =
+        tables.iter().flat_map(|table| &table.parts).map(|part| part.id).collect();
+    let (started, mut writers) = (Instant::now(), None::<Vec<String>>);
+    loop {
+        let rows = session.rows(sql, &[&parts, &writers]).await?;
+        let Some(first) = rows.first() else { return Ok(()) };
+        if started.elapsed() > PATIENCE {
+            let holder =
+                first.get::<_, Option<i32>>(1).map_or("a prepared transaction".into(), |pid| {
+                    format!("the transaction of pid {pid}")
+                });
+            return Err(
+                Reason::Blocked.at(first.get::<_, &str>(2), format!("its copy waits for {holder}"))
+            );
+        }
+        writers = Some(rows.iter().map(|row| row.get(0)).collect());
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_compared_across_the_wraparound() {
+        let snapshot = Snapshot { horizon: 10, running: [7].into() };
+        assert_eq!(
+            [u32::MAX - 5, 6, 7, 10, 11].map(|id| snapshot.sees(id)),
+            [true, true, false, false, false]
+        );
+    }
+}

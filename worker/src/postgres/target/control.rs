@@ -1,0 +1,226 @@
+//! The control tables: each pipeline's commit record, which is also its fence.
+//!
+//! A lease cannot stop a frozen worker from writing when it wakes. So every transaction ends by
+//! updating the record where it still holds this worker's token. That takes the row's lock, which a
+//! successor needs too: either the commit lands first and the successor reads it, or it finds
+//! another token and nothing commits.
+
+use std::collections::{BTreeMap, HashMap};
+
+use penstock_crds::state::{Cursors, TableCursor};
+use penstock_crds::{Document, FormatError, Reason};
+
+use super::create;
+use crate::engine::{Checkpoint, Claim, Record};
+use crate::model::{Name, Result, random_token};
+use crate::postgres::connect::{Params, Session};
+use crate::postgres::sql::{identifier, qualified};
+
+const VERSION: i32 = 1;
+pub const PIPELINES: &str = "_penstock_pipelines";
+pub const TABLES: &str = "_penstock_tables";
+
+fn table(schema: &str, name: &str) -> String {
+    qualified(&Name::new(schema, name))
+}
+
+fn definitions(schema: &str) -> Vec<String> {
+    vec![
+        format!(
+            r#"CREATE TABLE IF NOT EXISTS {} (
+                id text COLLATE "C" PRIMARY KEY, version integer NOT NULL, owner text NOT NULL, term bigint NOT NULL,
+                epoch bigint NOT NULL DEFAULT 1, token text NOT NULL, heartbeat bigint NOT NULL DEFAULT 0,
+                slot text NOT NULL, commits bigint NOT NULL DEFAULT 0, position text)"#,
+            table(schema, PIPELINES)
+        ),
+        format!(
+            r#"CREATE TABLE IF NOT EXISTS {} (
+                target text COLLATE "C" PRIMARY KEY, pipeline text COLLATE "C" NOT NULL, cursor text NOT NULL)"#,
+            table(schema, TABLES)
+        ),
+    ]
+}
+
+/// The schemas with control tables that this user can read. A record stays where it was made, even
+/// if the spec comes to name another schema.
+async fn homes(session: &Session) -> Result<Vec<String>> {
+    let sql = "SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+               WHERE relname IN ($1, $2) AND relkind = 'r'
+                 AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+               GROUP BY 1 HAVING count(*) = 2 ORDER BY 1";
+    Ok(session.rows(sql, &[&PIPELINES, &TABLES]).await?.iter().map(|row| row.get(0)).collect())
+}
+
+/// The schema that holds the pipeline's record, if it has one of a version that can be read.
+pub async fn locate(session: &Session, id: &str) -> Result<Option<String>> {
+    for home in homes(session).await? {
+        let sql = format!("SELECT version FROM {} WHERE id = $1", table(&home, PIPELINES));
+        match session.rows(&sql, &[&id]).await?.first().map(|row| row.get(0)) {
+            None => {}
+            Some(VERSION) => return Ok(Some(home)),
+            Some(found) => {
+                let error = FormatError::Version { found: found as u32, supported: VERSION as u32 };
+                return Err(Reason::StateUnreadable
+                    .at(format!("record of {id} in {}", Name::new(home, PIPELINES)), error));
+            }
+        }
+    }
+    Ok(None)
+}
+
+pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
+    let Some(home) = locate(session, id).await? else { return Ok(None) };
+    let sql = format!(
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, target, cursor
+         FROM {} LEFT JOIN {} ON pipeline = id WHERE id = $1",
+        table(&home, PIPELINES),
+        table(&home, TABLES),
+    );
+    let rows = session.rows(&sql, &[&id]).await?;
+    let mut tables = BTreeMap::new();
+    for row in &rows {
+        let Some(target) = row.get::<_, Option<String>>("target") else { continue };
+        let cursor = TableCursor::decode(row.get("cursor"));
+        let cursor = cursor
+            .map_err(|error| Reason::StateUnreadable.at(format!("cursor of {target}"), error))?;
+        tables.insert(target, cursor);
+    }
+    Ok(rows.first().map(|row| Record {
+        claim: Claim { owner: row.get("owner"), term: row.get("term") },
+        epoch: row.get("epoch"),
+        heartbeat: row.get("heartbeat"),
+        cursors: Cursors {
+            slot: row.get("slot"),
+            commits: row.get("commits"),
+            position: row.get("position"),
+            tables,
+        },
+    }))
+}
+
+/// The target tables that other pipelines feed, each with that pipeline's id.
+pub async fn fed_by_others(session: &Session, id: &str) -> Result<HashMap<String, String>> {
+    let mut fed = HashMap::new();
+    for home in homes(session).await? {
+        let sql =
+            format!("SELECT target, pipeline FROM {} WHERE pipeline <> $1", table(&home, TABLES));
+        fed.extend(session.rows(&sql, &[&id]).await?.iter().map(|row| (row.get(0), row.get(1))));
+    }
+    Ok(fed)
+}
+
+#[derive(Clone)]
+pub struct Fence {
+    id: String,
+    token: String,
+    pipelines: String,
+    tables: String,
+}
+
+impl Fence {
+    pub async fn raise(
+        session: &Session,
+        id: &str,
+        claim: &Claim,
+        seen: Option<&Record>,
+        slot: &str,
+        home: &str,
+    ) -> Result<Self> {
+        let home = locate(session, id).await?.unwrap_or(home.into());
+        if !homes(session).await?.contains(&home) {
+            let missing = session
+                .rows("SELECT FROM pg_namespace WHERE nspname = $1", &[&home])
+                .await?
+                .is_empty();
+            let schema =
+                missing.then(|| format!("CREATE SCHEMA IF NOT EXISTS {}", identifier(&home)));
+            create::run(session, schema.into_iter().chain(definitions(&home)).collect()).await?;
+        }
+        let fence = Self {
+            id: id.into(),
+            token: random_token(),
+            pipelines: table(&home, PIPELINES),
+            tables: table(&home, TABLES),
+        };
+        let sql = format!(
+            "INSERT INTO {} AS record (id, token, version, owner, term, slot) VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (id) DO UPDATE SET token = $2, owner = $4, term = $5, epoch = record.epoch + 1
+             WHERE record.epoch = $7 RETURNING true",
+            fence.pipelines
+        );
+        let epoch = seen.map(|record| record.epoch);
+        fence.hit(session, &sql, &[&VERSION, &claim.owner, &claim.term, &slot, &epoch]).await?;
+        Ok(fence)
+    }
+
+    pub async fn check(&self, session: &Session) -> Result<()> {
+        self.hit(
+            session,
+            &format!("SELECT FROM {} WHERE id = $1 AND token = $2", self.pipelines),
+            &[],
+        )
+        .await
+    }
+
+    pub async fn heartbeat(&self, session: &Session) -> Result<()> {
+        let sql = format!(
+            "UPDATE {} SET heartbeat = heartbeat + 1 WHERE id = $1 AND token = $2 RETURNING true",
+            self.pipelines
+        );
+        self.hit(session, &sql, &[]).await
+    }
+
+    /// Writes the checkpoint in the open transaction.
+    pub async fn checkpoint(
+        &self,
+        session: &Session,
+        commits: i64,
+        checkpoint: &Checkpoint,
+    ) -> Result<()> {
+        let Self { pipelines, tables, .. } = self;
+        let sql = format!(
+            "UPDATE {pipelines} SET commits = commits + 1, position = coalesce($4, position)
+             WHERE id = $1 AND token = $2 AND commits = $3 RETURNING true"
+        );
+        self.hit(session, &sql, &[&commits, &checkpoint.position]).await?;
+        for (target, cursor) in &checkpoint.tables {
+            let Some(cursor) = cursor else {
+                session
+                    .rows(
+                        &format!("DELETE FROM {tables} WHERE target = $1 AND pipeline = $2"),
+                        &[target, &self.id],
+                    )
+                    .await?;
+                continue;
+            };
+            let sql = format!(
+                "INSERT INTO {tables} AS fed (target, pipeline, cursor) VALUES ($1, $2, $3)
+                 ON CONFLICT (target) DO UPDATE SET cursor = $3 WHERE fed.pipeline = $2 RETURNING true"
+            );
+            if session.rows(&sql, &[target, &self.id, &cursor.encode()]).await?.is_empty() {
+                return Err(Reason::TargetConflict.at(target, "another pipeline has taken it"));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn forget(self, session: &Session) -> Result<()> {
+        let sql = format!(
+            "WITH record AS (DELETE FROM {} WHERE id = $1 AND token = $2 RETURNING id),
+                  cursors AS (DELETE FROM {} WHERE pipeline IN (TABLE record))
+             TABLE record",
+            self.pipelines, self.tables
+        );
+        self.hit(session, &sql, &[]).await
+    }
+
+    /// Runs a statement that takes the id and the token, and returns a row only if they hold.
+    async fn hit(&self, session: &Session, sql: &str, more: Params<'_>) -> Result<()> {
+        let own: Params = &[&self.id, &self.token];
+        match session.rows(sql, &[own, more].concat()).await?.is_empty() {
+            false => Ok(()),
+            true => Err(Reason::Fenced
+                .at(format!("pipeline {}", self.id), "its record in the target has changed hands")),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! PostgreSQL as a target.
+
+mod control;
+mod copy;
+mod create;
+mod fit;
+mod statements;
+mod tables;
+mod writer;
+
+use std::rc::Rc;
+
+use penstock_crds::Reason;
+
+use super::connect::{Server, Session, Settings};
+use super::sql::qualified;
+use crate::engine::{self, Claim, Record};
+use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest};
+use control::Fence;
+
+const SETTINGS: Settings = &[
+    ("default_transaction_read_only", "off"),
+    ("lock_timeout", "30s"),
+    ("statement_timeout", "0"),
+    // Frees a frozen worker's locks, should no successor come to end its sessions.
+    ("idle_in_transaction_session_timeout", "180s"),
+    // A plan made while a table was small would scan it once it is large.
+    ("plan_cache_mode", "force_custom_plan"),
+    ("random_page_cost", "1.1"),
+];
+
+pub struct Target {
+    server: Server,
+    session: Session,
+    id: String,
+    /// Whether sessions run with foreign keys and triggers off.
+    replica: bool,
+}
+
+impl Target {
+    /// The `application_name` by which a successor finds this pipeline's sessions.
+    fn tag(&self) -> String {
+        format!("penstock {}", digest(&self.id))
+    }
+}
+
+/// A commit must be on disk before the source is told, whatever the server's default. Foreign keys
+/// and triggers would act on rows that arrive out of order, so they go off if the user may turn
+/// them off. Returns whether they are.
+async fn prepare_session(session: &Session) -> Result<bool> {
+    let durable = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+    session.batch(durable).await?;
+    match session.batch("SET session_replication_role = replica").await {
+        Err(problem) if problem.reason != Reason::MissingPrivilege => Err(problem),
+        _ => Ok(session
+            .row("SELECT current_setting('session_replication_role') = 'replica'", &[])
+            .await?
+            .get(0)),
+    }
+}
+
+impl engine::Target for Target {
+    type Fence = Fence;
+    type Writer = writer::Writer;
+
+    async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self> {
+        let (server, session) = Server::find(endpoint, SETTINGS).await?;
+        let replica = prepare_session(&session).await?;
+        Ok(Self { server, session, id: id.into(), replica })
+    }
+
+    fn identity(&self) -> &str {
+        &self.server.identity
+    }
+
+    async fn record(&self) -> Result<Option<Record>> {
+        control::read(&self.session, &self.id).await
+    }
+
+    async fn describe(
+        &self,
+        plans: &[&Plan],
+        home: &str,
+    ) -> Result<Vec<Result<Option<TargetTable>>>> {
+        tables::describe(self, plans, home).await
+    }
+
+    async fn is_empty(&self, table: &Name) -> Result<bool> {
+        let sql = format!("SELECT NOT EXISTS (SELECT FROM {})", qualified(table));
+        Ok(self.session.row(&sql, &[]).await?.get(0))
+    }
+
+    async fn fence(
+        &self,
+        claim: &Claim,
+        seen: Option<&Record>,
+        slot: &str,
+        home: &str,
+    ) -> Result<Fence> {
+        // A frozen predecessor may hold the record's lock, or those of rows.
+        self.session.succeed(&self.tag()).await?;
+        Fence::raise(&self.session, &self.id, claim, seen, slot, home).await
+    }
+
+    async fn heartbeat(&self, fence: &Fence) -> Result<()> {
+        fence.heartbeat(&self.session).await
+    }
+
+    async fn create(&self, fence: &Fence, plan: &Plan) -> Result<()> {
+        fence.check(&self.session).await?;
+        let inventory = create::Inventory::load(self, &[plan]).await?;
+        create::run(&self.session, inventory.statements(plan)?).await
+    }
+
+    async fn forget(&self, fence: Fence) -> Result<()> {
+        fence.forget(&self.session).await
+    }
+
+    async fn writer(
+        &self,
+        fence: &Fence,
+        mirrors: Rc<[Mirror]>,
+        encoding: Encoding,
+    ) -> Result<Self::Writer> {
+        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        if prepare_session(&session).await? != self.replica {
+            return Err(
+                Reason::CatalogChanged.at(self.server.label(), "the user's privileges changed")
+            );
+        }
+        Ok(writer::Writer::new(session, fence.clone(), mirrors, encoding))
+    }
+}

@@ -1,0 +1,139 @@
+//! The set-based statements that write one table. Rows arrive as one array for each column.
+
+use crate::model::{Column, Encoding, Mirror, UniqueKey};
+use crate::postgres::arrays::unnest;
+use crate::postgres::sql::{cell, identifier, join, names, own_rows, qualified};
+
+pub struct Statements<'a> {
+    pub mirror: &'a Mirror,
+    pub encoding: Encoding,
+}
+
+impl Statements<'_> {
+    /// TRUNCATE would lock readers out, and show an empty table to older snapshots.
+    pub fn truncate(&self) -> String {
+        format!("DELETE FROM {}", self.table())
+    }
+
+    pub fn delete(&self) -> String {
+        let keys = self.incoming(self.mirror.plan.key_width);
+        format!(
+            "DELETE FROM {} AS t USING (SELECT {keys}) AS n WHERE {}",
+            self.table(),
+            self.same_key()
+        )
+    }
+
+    pub fn copy(&self) -> String {
+        let plan = &self.mirror.plan;
+        let format = if self.encoding == Encoding::Native { "binary" } else { "text" };
+        format!(
+            "COPY {} ({}) FROM STDIN (FORMAT {format})",
+            qualified(&plan.target),
+            names(plan.replicated())
+        )
+    }
+
+    pub fn upsert(&self) -> String {
+        let plan = &self.mirror.plan;
+        let action = match self.assignments(|_, name| format!("excluded.{name}")) {
+            none if none.is_empty() => "NOTHING".into(),
+            assignments => format!("UPDATE SET {assignments}"),
+        };
+        format!(
+            "INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE SELECT {} ON CONFLICT ({}) DO {action}",
+            qualified(&plan.target),
+            names(plan.replicated()),
+            self.incoming(plan.width),
+            names(plan.key()),
+        )
+    }
+
+    /// Takes one more array, with a byte for each cell of each row that is 1 where it is absent.
+    /// Returns the numbers of the rows that it found.
+    pub fn patch(&self) -> String {
+        let width = self.mirror.plan.width;
+        let keep_absent = |at, name: &str| {
+            format!(
+                r#"CASE get_byte(n."penstock absent", {at}) WHEN 1 THEN t.{name} ELSE n.{name} END"#
+            )
+        };
+        format!(
+            r#"UPDATE {} AS t SET {}
+               FROM (SELECT {}, unnest(${masks}::bytea[]) AS "penstock absent", generate_subscripts(${masks}, 1) AS "penstock row") AS n
+               WHERE {} RETURNING n."penstock row""#,
+            self.table(),
+            self.assignments(keep_absent),
+            self.incoming(width),
+            self.same_key(),
+            masks = width + 1,
+        )
+    }
+
+    /// Returns keys, each followed by whether it is an incoming rival rather than a deleted row.
+    pub fn evict(&self, unique: &UniqueKey) -> String {
+        let plan = &self.mirror.plan;
+        // The incoming columns are renamed, so that the index's own expressions mean the table's.
+        let key: Vec<String> = plan.key().iter().map(|column| identifier(&column.name)).collect();
+        let aliases = |stem, count| {
+            (0..count).map(|at| format!(r#""penstock {stem}{at}""#)).collect::<Vec<_>>()
+        };
+        let (new_key, values) = (aliases("k", key.len()), aliases("v", unique.expressions.len()));
+        let equal = if unique.nulls_collide { "IS NOT DISTINCT FROM" } else { "=" };
+        let collides = unique
+            .expressions
+            .iter()
+            .zip(&values)
+            .map(|(expression, value)| format!("{expression} {equal} {value}"));
+        let cells =
+            |names: &[String]| join(names.iter().map(|name| cell(name, self.encoding)), ", ");
+        format!(
+            "WITH incoming ({new_key}, {values}) AS (SELECT {key}, {expressions} FROM (SELECT {incoming}) AS n WHERE {predicate}),
+             removed AS (
+                 DELETE FROM {table} AS t USING incoming WHERE {collides} AND ({predicate}) AND ({key}) <> ({new_key})
+                 RETURNING {removed}
+             )
+             SELECT *, false FROM removed UNION ALL
+             SELECT {rival}, true FROM (
+                 SELECT *, count(*) OVER (PARTITION BY {values}) AS holders FROM incoming WHERE {nulls} OR num_nulls({values}) = 0
+             ) AS counted WHERE holders > 1",
+            table = self.table(),
+            incoming = self.incoming(plan.width),
+            predicate = unique.predicate.as_deref().unwrap_or("true"),
+            expressions = unique.expressions.join(", "),
+            collides = join(collides, " AND "),
+            nulls = unique.nulls_collide,
+            removed = cells(&key),
+            rival = cells(&new_key),
+            key = key.join(", "),
+            new_key = new_key.join(", "),
+            values = values.join(", "),
+        )
+    }
+
+    fn table(&self) -> String {
+        own_rows(&self.mirror.plan.target, self.mirror.target.partitioned)
+    }
+
+    fn incoming(&self, width: usize) -> String {
+        let columns = self.mirror.plan.carried.iter().zip(&self.mirror.target.columns).take(width);
+        let typed = columns.map(|(column, (value_type, collation))| {
+            (&*column.name, value_type, collation.as_ref())
+        });
+        join(unnest(typed, self.encoding), ", ")
+    }
+
+    fn same_key(&self) -> String {
+        let equal = |column: &Column| format!("t.{0} = n.{0}", identifier(&column.name));
+        join(self.mirror.plan.key().iter().map(equal), " AND ")
+    }
+
+    fn assignments(&self, value: impl Fn(usize, &str) -> String) -> String {
+        let plan = &self.mirror.plan;
+        let assign = |(at, column): (usize, &Column)| {
+            let name = identifier(&column.name);
+            format!("{name} = {}", value(at, &name))
+        };
+        join(plan.replicated().iter().enumerate().skip(plan.key_width).map(assign), ", ")
+    }
+}

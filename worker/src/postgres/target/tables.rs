@@ -1,0 +1,231 @@
+//! Decides whether each target table can be fed, or created.
+
+use std::collections::{BTreeSet, HashMap};
+
+use penstock_crds::{Problem, Reason};
+
+use super::create::Inventory;
+use super::fit::{Fit, fit, has_binary_form, is_scalar, missing_label};
+use super::{Target, control};
+use crate::model::{Column, Name, Plan, Result, TargetTable, UniqueKey};
+use crate::postgres::catalog::{self, Attribute, Relation, Table};
+use crate::postgres::sql::{identifier, literal, names, qualified};
+
+/// An index's expressions with their collations, its predicate, and every column that it reads.
+const UNIQUE_KEYS: &str = "
+    SELECT indexrelid, pg_get_expr(indpred, indrelid) AS predicate,
+           coalesce((to_jsonb(i) ->> 'indnullsnotdistinct')::bool, false) AS nulls_collide,
+           ARRAY(SELECT concat('(', pg_get_indexdef(indexrelid, at, false), ')',
+                               ' COLLATE ' || nullif(indcollation[at - 1], 0)::regcollation::text)
+                 FROM generate_series(1, indnkeyatts) AS at) AS expressions,
+           ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND (
+                     attnum = ANY (indkey[0:indnkeyatts - 1]) OR attnum IN (
+                         SELECT refobjsubid FROM pg_depend
+                         WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid))) AS columns
+    FROM pg_index i WHERE indexrelid = ANY ($1)";
+
+pub async fn describe(
+    target: &Target,
+    plans: &[&Plan],
+    home: &str,
+) -> Result<Vec<Result<Option<TargetTable>>>> {
+    let session = &target.session;
+    let home = control::locate(session, &target.id).await?.unwrap_or(home.into());
+    let control_names = [control::PIPELINES, control::TABLES].map(|name| Name::new(&home, name));
+    let names: Vec<&Name> = plans.iter().map(|plan| &plan.target).chain(&control_names).collect();
+    let mut tables = catalog::tables(session, &names).await?;
+    let control_tables = tables.split_off(plans.len());
+
+    let inventory = Inventory::load(target, plans).await?;
+    let control_access = control_tables.iter().try_for_each(|table| match table {
+        Some(table) => check_privileges(&table.relation, target),
+        None => inventory.creating_in(&home).map(drop),
+    });
+    let fed = control::fed_by_others(session, &target.id).await?;
+    let indexes = tables.iter().flatten().map(|table| &table.relation.unique_indexes);
+    let indexes: Vec<u32> =
+        indexes.filter(|all| all.len() > 1).flatten().map(|index| index.id).collect();
+    let definitions = session.rows(UNIQUE_KEYS, &[&indexes]).await?;
+    let definitions = definitions.iter().map(|row| (row.get(0), row)).collect();
+
+    let describe = |(plan, table): (&&Plan, Option<Table>)| {
+        control_access.clone()?;
+        if let Some(other) = fed.get(&plan.target.to_string()) {
+            let problem =
+                Reason::TargetConflict.at(&plan.target, format!("pipeline {other} feeds it"));
+            return Err(problem.fix("Choose another target table, or clean up the other pipeline."));
+        }
+        if plan.target.name.starts_with("_penstock_") {
+            return Err(Reason::TargetConflict
+                .at(&plan.target, "names that start with _penstock_ are reserved"));
+        }
+        match table {
+            Some(table) => existing(target, plan, &table, &definitions).map(Some),
+            None => inventory.statements(plan).map(|_| None),
+        }
+    };
+    Ok(plans.iter().zip(tables).map(describe).collect())
+}
+
+fn existing(
+    target: &Target,
+    plan: &Plan,
+    table: &Table,
+    definitions: &HashMap<u32, &tokio_postgres::Row>,
+) -> Result<TargetTable> {
+    let relation = &table.relation;
+    let name = qualified(&relation.name);
+    if table.leaves().iter().any(|leaf| leaf.kind != b'r' || !leaf.logged) {
+        let detail =
+            "it is a view, or a foreign or unlogged table, so it cannot commit with the checkpoint";
+        return Err(Reason::TargetIncompatible
+            .at(&plan.target, detail)
+            .fix("Replace it with an ordinary, logged table."));
+    }
+    check_privileges(relation, target)?;
+    if !target.replica && table.leaves().iter().any(|leaf| leaf.triggers) {
+        let user = identifier(target.server.user());
+        let fix = match target.server.version {
+            15_00_00.. => format!("GRANT SET ON PARAMETER session_replication_role TO {user};"),
+            _ => format!("ALTER ROLE {user} SET session_replication_role = replica;"),
+        };
+        let detail = format!("it has foreign keys or triggers, which user {user} may not turn off");
+        return Err(Reason::MissingPrivilege
+            .at(format!("target table {}", plan.target), detail)
+            .fix(fix));
+    }
+
+    let (mut columns, mut worst) = (Vec::new(), Fit::Same);
+    for (at, column) in plan.replicated().iter().enumerate() {
+        let attribute = relation.attribute(&column.name).ok_or_else(|| {
+            let fix = format!(
+                "ALTER TABLE {name} ADD COLUMN {} {};",
+                identifier(&column.name),
+                column.value_type.declaration
+            );
+            incompatible(plan, &column.name, "the target lacks it", fix)
+        })?;
+        worst = worst.max(check_column(plan, column, attribute, at < plan.key_width)?);
+        columns.push((attribute.value_type.clone(), attribute.collation.clone()));
+    }
+    let position = |name: &str| plan.replicated().iter().position(|column| column.name == name);
+    if let Some(extra) =
+        relation.attributes.iter().find(|a| a.required && position(&a.name).is_none())
+    {
+        let fix =
+            format!("ALTER TABLE {name} ALTER COLUMN {} DROP NOT NULL;", identifier(&extra.name));
+        return Err(incompatible(
+            plan,
+            &extra.name,
+            "it is not replicated, but is NOT NULL and has no default",
+            fix,
+        ));
+    }
+
+    let key: BTreeSet<&String> = plan.key().iter().map(|column| &column.name).collect();
+    let (matching, others): (Vec<_>, Vec<_>) =
+        (relation.unique_indexes.iter()).partition(|index| {
+            index.key.as_ref().is_some_and(|columns| key == columns.iter().collect())
+        });
+    if matching.is_empty() {
+        let problem = Reason::TargetIncompatible
+            .at(&plan.target, "it has no immediate unique key on the source's key columns");
+        return Err(problem.fix(format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key()))));
+    }
+    // A key with a column of the target's own cannot be foreseen. If it is violated, that stalls.
+    let unique_key = |row: &tokio_postgres::Row| {
+        Some(UniqueKey {
+            columns: row
+                .get::<_, Vec<&str>>("columns")
+                .into_iter()
+                .map(position)
+                .collect::<Option<_>>()?,
+            expressions: row.get("expressions"),
+            predicate: row.get("predicate"),
+            nulls_collide: row.get("nulls_collide"),
+        })
+    };
+    Ok(TargetTable {
+        id: relation.id,
+        storage: table.storage(),
+        partitioned: table.is_partitioned(),
+        columns,
+        unique_keys: others
+            .iter()
+            .filter_map(|index| unique_key(definitions.get(&index.id)?))
+            .collect(),
+        takes_native: worst == Fit::Same
+            && plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
+            && plan.carried.iter().all(|column| is_scalar(&column.value_type)),
+    })
+}
+
+fn check_column(plan: &Plan, column: &Column, attribute: &Attribute, in_key: bool) -> Result<Fit> {
+    let (from, to) = (&column.value_type, &attribute.value_type);
+    let alter = format!(
+        "ALTER TABLE {} ALTER COLUMN {}",
+        qualified(&plan.target),
+        identifier(&column.name)
+    );
+    let fit = fit(from, to);
+    let (detail, fix) = if let Some((label, owner)) = missing_label(from, to) {
+        (
+            format!("its enum lacks the label {label:?}"),
+            format!("ALTER TYPE {} ADD VALUE {};", qualified(&owner.name), literal(label)),
+        )
+    } else if fit == Fit::Lossy || in_key && fit == Fit::Reformatted {
+        (
+            format!("{} does not hold every {} exactly", to.declaration, from.declaration),
+            format!("{alter} TYPE {};", from.declaration),
+        )
+    } else if attribute.generated != 0 {
+        (
+            "the target generates it".into(),
+            "Leave it out with excludeColumns, or make it an ordinary column.".into(),
+        )
+    } else if attribute.always_identity && !in_key {
+        (
+            "it is always generated as an identity".into(),
+            format!("{alter} SET GENERATED BY DEFAULT;"),
+        )
+    } else if in_key && !attribute.deterministic && attribute.collation != column.collation {
+        (
+            "its collation makes distinct keys equal".into(),
+            format!(r#"{alter} TYPE {} COLLATE "default";"#, to.declaration),
+        )
+    } else {
+        return Ok(fit);
+    };
+    Err(incompatible(plan, &column.name, &detail, fix))
+}
+
+fn incompatible(plan: &Plan, column: &str, detail: &str, fix: String) -> Problem {
+    Reason::TargetIncompatible
+        .at(format!("column {column} of target table {}", plan.target), detail)
+        .fix(fix)
+}
+
+fn check_privileges(table: &Relation, target: &Target) -> Result<()> {
+    let user = identifier(target.server.user());
+    let (detail, fix) = if !table.reachable {
+        (
+            "may not use its schema",
+            format!("GRANT USAGE ON SCHEMA {} TO {user};", identifier(&table.name.schema)),
+        )
+    } else if !(table.readable && table.writable) {
+        (
+            "may not read and write it",
+            format!(
+                "GRANT SELECT, INSERT, UPDATE, DELETE ON {} TO {user};",
+                qualified(&table.name)
+            ),
+        )
+    } else if table.row_security {
+        ("is subject to its row-level security", format!("ALTER ROLE {user} BYPASSRLS;"))
+    } else {
+        return Ok(());
+    };
+    Err(Reason::MissingPrivilege
+        .at(format!("target table {}", table.name), format!("user {user} {detail}"))
+        .fix(fix))
+}

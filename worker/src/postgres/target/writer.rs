@@ -1,0 +1,168 @@
+//! Target transactions. Every statement's result is checked, because the COMMIT of a transaction
+//! that has failed reports success.
+
+use std::pin::pin;
+use std::rc::Rc;
+
+use futures::SinkExt;
+use penstock_crds::Problem;
+use tokio_postgres::error::SqlState;
+
+use super::control::Fence;
+use super::copy;
+use super::statements::Statements;
+use crate::engine::{self, Checkpoint, Evicted, Expect};
+use crate::model::{Cell, Encoding, Mirror, Result, Row, RowBuffer, Side};
+use crate::postgres::arrays::{self, Array};
+use crate::postgres::connect::Session;
+use crate::postgres::error::explain;
+
+/// With fewer rows, COPY does not earn its extra round trips.
+const COPY_ROWS: usize = 200;
+
+/// After COPY meets an existing key, this many sets go straight to an upsert.
+const COPY_REST: u8 = 16;
+
+pub struct Writer {
+    session: Session,
+    fence: Fence,
+    mirrors: Rc<[Mirror]>,
+    encoding: Encoding,
+    /// By mirror.
+    copy_rests: Vec<u8>,
+}
+
+impl Writer {
+    pub fn new(session: Session, fence: Fence, mirrors: Rc<[Mirror]>, encoding: Encoding) -> Self {
+        Self { session, fence, copy_rests: vec![0; mirrors.len()], mirrors, encoding }
+    }
+
+    fn statements(&self, table: usize) -> Statements<'_> {
+        Statements { mirror: &self.mirrors[table], encoding: self.encoding }
+    }
+
+    async fn run(
+        &self,
+        table: usize,
+        sql: &str,
+        columns: &[Array],
+    ) -> Result<Vec<tokio_postgres::Row>> {
+        self.session
+            .query(sql, &arrays::params(columns))
+            .await
+            .map_err(|error| self.failure(table, &error))
+    }
+
+    /// Returns `false`, having written nothing, if a key exists already.
+    async fn try_copy(&self, table: usize, rows: &[Row]) -> Result<bool> {
+        self.session.batch("SAVEPOINT copy").await?;
+        let copied = async {
+            let statement = self.session.prepared(&self.statements(table).copy()).await?;
+            let mut sink = pin!(self.session.client.copy_in(&statement).await?);
+            for message in copy::messages(rows, self.mirrors[table].plan.width, self.encoding) {
+                sink.feed(message).await?;
+            }
+            sink.finish().await
+        };
+        match copied.await {
+            Ok(_) => self.session.batch("RELEASE copy").await.map(|()| true),
+            Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
+                self.session.batch("ROLLBACK TO copy; RELEASE copy").await.map(|()| false)
+            }
+            Err(error) => Err(self.failure(table, &error)),
+        }
+    }
+
+    fn failure(&self, table: usize, error: &tokio_postgres::Error) -> Problem {
+        explain(Side::Target, format!("target table {}", self.mirrors[table].plan.target), error)
+    }
+}
+
+impl engine::Writer for Writer {
+    type Transaction<'a> = Transaction<'a>;
+
+    async fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.session.batch("BEGIN").await?;
+        Ok(Transaction(self))
+    }
+}
+
+/// It is abandoned only with its whole session, and closing the connection rolls it back.
+pub struct Transaction<'a>(&'a mut Writer);
+
+impl engine::Transaction for Transaction<'_> {
+    async fn truncate(&mut self, table: usize) -> Result<()> {
+        self.0.run(table, &self.0.statements(table).truncate(), &[]).await.map(drop)
+    }
+
+    async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let columns = Array::columns(keys, self.0.mirrors[table].plan.key_width);
+        self.0.run(table, &self.0.statements(table).delete(), &columns).await.map(drop)
+    }
+
+    async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
+        let Mirror { plan, target } = &self.0.mirrors[table];
+        let (mut evicted, mut buffer) = (Evicted::default(), RowBuffer::default());
+        let columns = Array::columns(rows, plan.width);
+        for unique in target.unique_keys.iter().filter(|_| !rows.is_empty()) {
+            for result in
+                self.0.run(table, &self.0.statements(table).evict(unique), &columns).await?
+            {
+                let keys = if result.get(plan.key_width) {
+                    &mut evicted.rivals
+                } else {
+                    &mut evicted.removed
+                };
+                keys.push(arrays::result_row(&result, plan.key_width, &mut buffer));
+            }
+        }
+        Ok(evicted)
+    }
+
+    async fn upsert(&mut self, table: usize, rows: &[Row], expect: Expect) -> Result<()> {
+        let writer = &mut *self.0;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        if expect == Expect::New && rows.len() >= COPY_ROWS {
+            writer.copy_rests[table] = match writer.copy_rests[table] {
+                0 if writer.try_copy(table, rows).await? => return Ok(()),
+                0 => COPY_REST,
+                rest => rest - 1,
+            };
+        }
+        let columns = Array::columns(rows, writer.mirrors[table].plan.width);
+        writer.run(table, &writer.statements(table).upsert(), &columns).await.map(drop)
+    }
+
+    async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut columns, mut masks) =
+            (Array::columns(rows, self.0.mirrors[table].plan.width), Array::default());
+        for row in rows {
+            masks.push(Cell::Value(&Vec::from_iter(
+                row.cells().map(|cell| u8::from(cell == Cell::Absent)),
+            )));
+        }
+        columns.push(masks);
+        let mut found = vec![false; rows.len()];
+        for result in self.0.run(table, &self.0.statements(table).patch(), &columns).await? {
+            found[result.get::<_, i32>(0) as usize - 1] = true;
+        }
+        Ok((0..rows.len()).filter(|&at| !found[at]).collect())
+    }
+
+    async fn check_fence(&mut self) -> Result<()> {
+        self.0.fence.check(&self.0.session).await
+    }
+
+    async fn commit(self, commits: i64, checkpoint: &Checkpoint) -> Result<()> {
+        self.0.fence.checkpoint(&self.0.session, commits, checkpoint).await?;
+        self.0.session.batch("COMMIT").await
+    }
+}

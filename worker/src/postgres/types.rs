@@ -1,0 +1,74 @@
+//! Reads types from the catalog, with everything that they are made of.
+
+use std::collections::{HashMap, HashSet};
+
+use super::connect::Session;
+use crate::model::{Name, Result, Shape, ValueType};
+
+/// A type's id and its modifier.
+pub type TypeKey = (u32, i32);
+
+// The reg* types hold ids that mean something else on another server. A range is only as portable
+// as its bounds, which is known for the built-in ones.
+const TYPES: &str = "
+    SELECT t.oid, asked.modifier, n.nspname, t.typname, format_type(t.oid, nullif(asked.modifier, -1)),
+           CASE WHEN element.oid IS NOT NULL THEN 'a' ELSE t.typtype::text END AS kind,
+           t.typsend::oid <> 0 AND t.typreceive::oid <> 0 AND t.typarray <> 0 AND CASE
+               WHEN n.nspname = 'pg_catalog' THEN t.typname NOT LIKE 'reg%' ELSE t.typtype = 'b' END AS portable,
+           ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
+           part.names, part.ids, part.modifiers
+    FROM unnest($1::oid[], $2::int4[]) AS asked (id, modifier)
+    JOIN pg_type t ON t.oid = asked.id
+    JOIN pg_namespace n ON n.oid = t.typnamespace
+    LEFT JOIN pg_type element ON element.oid = t.typelem AND element.typarray = t.oid,
+    LATERAL (
+        SELECT coalesce(array_agg(name), '{}') AS names, coalesce(array_agg(id), '{}') AS ids,
+               coalesce(array_agg(modifier), '{}') AS modifiers
+        FROM (
+            SELECT '', t.typbasetype, t.typtypmod, 0 WHERE t.typtype = 'd'
+            UNION ALL SELECT '', element.oid, asked.modifier, 0 WHERE element.oid IS NOT NULL
+            UNION ALL SELECT attname::text, atttypid, atttypmod, attnum FROM pg_attribute
+                      WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped
+            ORDER BY 4
+        ) AS parts (name, id, modifier, at)
+    ) AS part";
+
+pub struct Types(HashMap<TypeKey, tokio_postgres::Row>);
+
+impl Types {
+    pub async fn load(session: &Session, keys: impl Iterator<Item = TypeKey>) -> Result<Self> {
+        let mut rows = HashMap::new();
+        let mut wanted: HashSet<TypeKey> = keys.collect();
+        while !wanted.is_empty() {
+            let (ids, modifiers): (Vec<u32>, Vec<i32>) = wanted.drain().unzip();
+            for row in session.rows(TYPES, &[&ids, &modifiers]).await? {
+                wanted.extend(parts(&row));
+                rows.insert((row.get(0), row.get(1)), row);
+            }
+            wanted.retain(|key| !rows.contains_key(key));
+        }
+        Ok(Self(rows))
+    }
+
+    /// `None` if the type, or a part of it, was dropped while it was being read.
+    pub fn get(&self, key: TypeKey) -> Option<ValueType> {
+        let row = self.0.get(&key)?;
+        let mut inner: Vec<ValueType> =
+            parts(row).map(|key| self.get(key)).collect::<Option<_>>()?;
+        let shape = match row.get("kind") {
+            "e" => Shape::Enum(row.get("labels")),
+            "d" => Shape::Domain(Box::new(inner.pop()?)),
+            "a" => Shape::Array(Box::new(inner.pop()?)),
+            "c" => Shape::Composite(
+                row.get::<_, Vec<String>>("names").into_iter().zip(inner).collect(),
+            ),
+            _ => Shape::Base { portable: row.get("portable") },
+        };
+        let name = Name { schema: row.get(2), name: row.get(3) };
+        Some(ValueType { id: key.0, name, modifier: key.1, declaration: row.get(4), shape })
+    }
+}
+
+fn parts(row: &tokio_postgres::Row) -> impl Iterator<Item = TypeKey> + use<> {
+    row.get::<_, Vec<u32>>("ids").into_iter().zip(row.get::<_, Vec<i32>>("modifiers"))
+}
