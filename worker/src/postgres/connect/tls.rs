@@ -19,8 +19,8 @@ use x509_cert::der::oid::db::{rfc4519, rfc5280, rfc5912};
 use super::url::{SslMode, Url};
 
 pub fn config(url: &Url) -> Result<ClientConfig, String> {
-    let builder = ClientConfig::builder();
-    let provider = builder.crypto_provider().clone();
+    #[expect(deprecated, reason = "kube uses ring too, and two providers in one program conflict")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let trusted = match (&url.ca, url.ssl_mode) {
         (Some(pem), _) => Some(certificates(pem, "the CA")?),
         (None, SslMode::VerifyFull) => Some(rustls_native_certs::load_native_certs().certs),
@@ -32,7 +32,11 @@ pub fn config(url: &Url) -> Result<ClientConfig, String> {
         check_name: url.ssl_mode == SslMode::VerifyFull,
         algorithms: provider.signature_verification_algorithms,
     };
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
     let (Some(chain), Some(key)) = (&url.client_certificate, &url.client_key) else {
         return Ok(builder.with_no_client_auth());
     };

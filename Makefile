@@ -1,0 +1,27 @@
+CONDA_BIN = $(or $(PENSTOCK_TOOLS),/var/tmp/penstock-tools-$(shell id -u))/conda/bin
+
+.PHONY: demo test bench lint generate tools
+
+demo: tools
+	@cargo build --locked --workspace --all-targets
+	@"$${CARGO_TARGET_DIR:-target}/debug/demo"
+
+# The tests mostly wait for servers, so more of them run at once than there are cores.
+test: tools
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
+
+# `make bench ONLY=copy` runs the workloads whose names hold that text.
+bench: tools
+	cargo run --locked --release --bin bench -- $(ONLY)
+
+lint: tools
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo check --locked --workspace
+	$(CONDA_BIN)/shellcheck --external-sources .ci/run config/image/*.sh e2e/scripts/*.sh
+
+generate:
+	PENSTOCK_GENERATE=1 cargo test --locked --workspace --test generated
+
+tools:
+	@e2e/scripts/tools.sh

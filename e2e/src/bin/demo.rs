@@ -1,0 +1,102 @@
+//! Runs the sample Pipeline on a small shop, and shows rows moving in and out of its filter.
+
+use std::fs;
+
+use penstock_e2e::{Cluster, Pair, Server, Worker, checkout};
+
+const SHOP: &str = "
+    CREATE TABLE customers (id int PRIMARY KEY, name text, country text, email text);
+    CREATE TABLE orders (id int PRIMARY KEY, customer_id int REFERENCES customers, region text, total numeric(8, 2), card_number text);
+    INSERT INTO customers VALUES (1, 'Alpine Bikes', 'AT', 'alpine@example.com'), (2, 'Bay Boats', 'US', 'bay@example.com');
+    INSERT INTO orders VALUES (1, 1, 'EU', 120, '4111 1111'), (2, 2, 'US', 80, '4222 2222'), (3, 1, 'EU', 0, '4111 1111')";
+
+const SELECTED: &str =
+    "SELECT id, customer_id, region, total FROM orders WHERE region = 'EU' AND total > 0";
+
+const STEPS: [(&str, &str); 4] = [
+    ("A new European order arrives", "INSERT INTO orders VALUES (4, 1, 'EU', 45.50, '4111 1111')"),
+    ("An order moves into the filter", "UPDATE orders SET region = 'EU' WHERE id = 2"),
+    ("An order moves out of the filter", "UPDATE orders SET total = 0 WHERE id = 1"),
+    ("An order is deleted", "DELETE FROM orders WHERE id = 4"),
+];
+
+fn main() {
+    let cluster = match Cluster::obstacle_to_pods() {
+        Some(obstacle) => {
+            println!("Pods cannot run here ({obstacle}), so the Pipeline goes to `penstock run`.");
+            None
+        }
+        None => {
+            println!("Starting a one-node Kubernetes, and installing the chart with Helm.");
+            Some(Cluster::with_node(&[]))
+        }
+    };
+    println!("Starting two PostgreSQL servers.");
+    let servers =
+        [(); 2].map(|()| cluster.as_ref().map_or_else(|| Server::start(""), Server::beside));
+    let pair = Pair::on(&servers[0], &servers[1], SHOP, "");
+
+    let pipeline = fs::read_to_string(checkout().join("config/samples/shop.yaml")).unwrap();
+    println!("\n{pipeline}");
+    let (source, target) = (pair.source.url_with_password(), pair.target.url_with_password());
+    let secret = format!(
+        "apiVersion: v1\nkind: Secret\nmetadata: {{name: shop-databases}}\nstringData: {{source: '{source}', target: '{target}'}}"
+    );
+    let manifest = format!("{secret}\n---\n{pipeline}");
+    fs::write(pair.path("pipeline.yaml"), &manifest).unwrap();
+
+    let kubectl = |cluster: &Cluster, arguments| {
+        println!("$ kubectl {arguments}\n{}\n", cluster.kubectl(arguments))
+    };
+    match &cluster {
+        Some(cluster) => {
+            cluster.apply("default", &manifest).unwrap();
+            kubectl(cluster, "wait --for=condition=Synced pipeline/eu-orders --timeout=2m");
+            kubectl(cluster, "get pipelines,pods");
+            show_changes(&pair);
+            kubectl(cluster, "delete pipeline/eu-orders");
+        }
+        None => {
+            let penstock = |worker: Worker, arguments| {
+                println!(
+                    "$ penstock {arguments} -f pipeline.yaml\n{}",
+                    worker.finish().expect(0, &[]).printed
+                )
+            };
+            penstock(pair.penstock("check"), "check");
+            let worker = pair.streaming();
+            show_changes(&pair);
+            worker.terminate().expect(0, &[]);
+            penstock(pair.penstock("cleanup"), "cleanup");
+        }
+    }
+    assert_eq!(pair.source.replication_objects(), "");
+    println!("The slot and the publication are gone. Tearing down.");
+}
+
+fn show_changes(pair: &Pair) {
+    println!("The copy is done:");
+    show_orders(pair);
+    for (what, sql) in STEPS {
+        println!("{what}: {sql}");
+        pair.source.run(sql);
+        show_orders(pair);
+    }
+    pair.assert_equal("SELECT id, name, country FROM customers", "TABLE crm_customers");
+    println!("The target equals the source's filtered rows, and has no card number or email.\n");
+}
+
+fn show_orders(pair: &Pair) {
+    pair.await_equal(SELECTED, "TABLE orders");
+    let [source, target] = [&pair.source, &pair.target]
+        .map(|side| side.try_column("SELECT orders::text FROM orders ORDER BY id").unwrap());
+    println!("    {:36}target", "source");
+    for row in &source {
+        let id = row.split_inclusive(',').next().unwrap();
+        println!(
+            "    {row:36}{}",
+            target.iter().find(|copy| copy.starts_with(id)).map_or("-", String::as_str)
+        );
+    }
+    println!();
+}

@@ -1,0 +1,154 @@
+//! A real Kubernetes, started by `scripts/cluster.sh`, with Penstock's chart installed.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::host::{Teardown, checkout, free_port, output, program, tool};
+use crate::{Worker, await_value};
+
+const IMAGE: &str = "localhost/penstock";
+
+pub struct Cluster {
+    folder: PathBuf,
+    runs_pods: bool,
+    _teardown: Teardown,
+}
+
+fn script() -> PathBuf {
+    checkout().join("e2e/scripts/cluster.sh")
+}
+
+impl Cluster {
+    /// Why this machine cannot run Pods, if it cannot.
+    pub fn obstacle_to_pods() -> Option<String> {
+        let asked = Command::new(script()).arg("host-runs-pods").output().unwrap();
+        (!asked.status.success()).then(|| String::from_utf8_lossy(&asked.stdout).trim().into())
+    }
+
+    /// One node, on which the chart's operator runs from an image laid out as the Dockerfile does.
+    pub fn with_node(values: &[&str]) -> Self {
+        let cluster = Self::start("node", &[], true);
+        let (root, programs) = (cluster.folder.join("image"), program(""));
+        output(Command::new(checkout().join("config/image/root.sh")).arg(programs).arg(&root));
+        output(
+            Command::new(script())
+                .arg("image")
+                .arg(&cluster.folder)
+                .arg(format!("{IMAGE}:test"))
+                .arg(&root),
+        );
+        cluster.install(values, &["--wait"]);
+        cluster
+    }
+
+    /// No node. The chart is installed, but programs have to be started with [`Cluster::run_as`].
+    pub fn control_plane() -> Self {
+        let cluster = Self::start("control-plane", &[free_port(), free_port(), free_port()], false);
+        cluster.install(&[], &[]);
+        cluster
+    }
+
+    fn start(kind: &str, ports: &[u16], runs_pods: bool) -> Self {
+        tool("kube-apiserver");
+        let folder = tempfile::Builder::new().prefix("penstock-k8s-").tempdir().unwrap().keep();
+        let teardown = Teardown::new(r#""$1" down "$2""#, &[&script(), &folder]);
+        output(
+            Command::new(script()).arg(kind).arg(&folder).args(ports.iter().map(u16::to_string)),
+        );
+        Self { folder, runs_pods, _teardown: teardown }
+    }
+
+    fn install(&self, values: &[&str], options: &[&str]) {
+        let image = format!("image.repository={IMAGE},image.tag=test,image.pullPolicy=Never");
+        let mut helm = self.command("helm");
+        helm.args(["install", "penstock"])
+            .arg(checkout().join("charts/penstock"))
+            .args(["--namespace=penstock", "--create-namespace"]);
+        output(
+            helm.args(values.iter().chain([&&*image]).map(|value| format!("--set={value}")))
+                .args(options),
+        );
+        self.kubectl("wait --for=condition=Established crd/pipelines.penstock.dev");
+    }
+
+    /// The address at which workers reach this machine.
+    pub fn host(&self) -> &'static str {
+        if self.runs_pods { "10.244.0.1" } else { "127.0.0.1" }
+    }
+
+    /// The words that make a command run in the cluster's network.
+    pub fn launcher(&self) -> Vec<String> {
+        vec![script().display().to_string(), "run".into(), self.folder.display().to_string()]
+    }
+
+    pub fn command(&self, name: &str) -> Command {
+        let mut command = Command::new(script());
+        command.args(&self.launcher()[1..]).arg(name);
+        command
+    }
+
+    /// `arguments` are split at spaces.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        output(self.command("kubectl").args(arguments.split(' ')))
+    }
+
+    /// Returns what `kubectl apply` printed if it fails.
+    pub fn apply(&self, namespace: &str, manifest: &str) -> Result<(), String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, manifest).unwrap();
+        let applied = self
+            .command("kubectl")
+            .args(["apply", "--namespace", namespace, "-f"])
+            .arg(file.path())
+            .output()
+            .unwrap();
+        if applied.status.success() {
+            Ok(())
+        } else {
+            Err(String::from_utf8_lossy(&applied.stderr).into())
+        }
+    }
+
+    /// `Null` if there is no such object.
+    pub fn get(&self, namespace: &str, object: &str) -> Value {
+        serde_json::from_str(
+            &self.kubectl(&format!("get -n {namespace} {object} --ignore-not-found -o json")),
+        )
+        .unwrap_or_default()
+    }
+
+    /// Waits until a Pipeline's condition reads `status/reason` for its current generation, and
+    /// returns the message.
+    #[track_caller]
+    pub fn await_condition(&self, namespace: &str, name: &str, kind: &str, wanted: &str) -> String {
+        await_value(&format!("{kind} to be {wanted}"), || {
+            let pipeline = self.get(namespace, &format!("pipeline/{name}"));
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            let mut conditions = pipeline["status"]["conditions"].as_array().into_iter().flatten();
+            let found = conditions.find(|condition| {
+                condition["type"] == kind
+                    && condition["observedGeneration"] == pipeline["metadata"]["generation"]
+                    && format!("{}/{}", text(&condition["status"]), text(&condition["reason"]))
+                        == wanted
+            });
+            found
+                .map(|condition| text(&condition["message"]))
+                .ok_or_else(|| pipeline["status"].clone())
+        })
+    }
+
+    /// Starts a program outside any Pod, with no more rights than a service account has.
+    pub fn run_as(&self, namespace: &str, account: &str, command: &mut Command) -> Worker {
+        let mut config: Value =
+            serde_json::from_str(&self.kubectl("config view --raw -o json")).unwrap();
+        config["users"][0]["user"] = serde_json::json!({"token": self.kubectl(&format!("create token -n {namespace} {account}"))});
+        config["contexts"][0]["context"]["namespace"] = namespace.into();
+        let path = self.folder.join(format!("{namespace}-{account}-{}", fastrand::u32(..)));
+        fs::write(&path, config.to_string()).unwrap();
+        Worker::start(command.env("KUBECONFIG", path))
+    }
+}

@@ -1,0 +1,136 @@
+//! A database of its own on a server, and the oracle: what the database itself says it holds.
+
+use std::cell::RefCell;
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use postgres::{Client, SimpleQueryMessage};
+
+use crate::{Server, tool};
+
+pub struct Database<'a> {
+    pub server: &'a Server,
+    pub name: String,
+    /// Who Penstock signs in as. Never a superuser.
+    pub user: String,
+    client: RefCell<Client>,
+}
+
+impl<'a> Database<'a> {
+    /// It has every character that a URL reserves.
+    pub const PASSWORD: &'static str = "s3cret:/?#@%& é";
+
+    /// With the privileges that the manual gives a source user. The tables belong to another role.
+    pub fn source(server: &'a Server) -> Self {
+        let database = Self::create(server);
+        let Self { name, user, .. } = &database;
+        database.run(&format!(
+            "CREATE ROLE {name}_app; GRANT CREATE ON DATABASE {name} TO {name}_app; GRANT ALL ON SCHEMA public TO {name}_app;
+             ALTER ROLE {user} REPLICATION; GRANT {name}_app TO {user}; SET ROLE {name}_app"
+        ));
+        database
+    }
+
+    /// With the privileges that the manual gives a target user.
+    pub fn target(server: &'a Server) -> Self {
+        let database = Self::create(server);
+        let user = &database.user;
+        database.run(&format!("GRANT USAGE, CREATE ON SCHEMA public TO {user}; SET ROLE {user}"));
+        database
+    }
+
+    fn create(server: &'a Server) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(1);
+        let name = format!("db{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let (user, mut admin) = (format!("{name}_penstock"), server.connect("postgres"));
+        admin.batch_execute(&format!("CREATE DATABASE {name}")).unwrap();
+        let grant = format!(
+            "CREATE ROLE {user} LOGIN PASSWORD '{}'; GRANT CREATE ON DATABASE {name} TO {user}",
+            Self::PASSWORD
+        );
+        admin.batch_execute(&grant).unwrap();
+        Self { server, client: server.connect(&name).into(), name, user }
+    }
+
+    /// A new superuser's connection to this database on `server`.
+    pub fn on<'b>(&self, server: &'b Server) -> Database<'b> {
+        Database {
+            server,
+            name: self.name.clone(),
+            user: self.user.clone(),
+            client: server.connect(&self.name).into(),
+        }
+    }
+
+    /// A new superuser's connection.
+    pub fn admin(&self) -> Self {
+        self.on(self.server)
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://{}@{}:{}/{}", self.user, self.server.host, self.server.port, self.name)
+    }
+
+    pub fn url_with_password(&self) -> String {
+        let encoded: String = Self::PASSWORD.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        self.url().replace('@', &format!(":{encoded}@"))
+    }
+
+    /// Runs as the owner of the tables.
+    pub fn pgbench(&self, arguments: &str) -> Command {
+        let mut command = Command::new(tool("pgbench"));
+        command
+            .arg("--host")
+            .arg(&self.server.folder)
+            .arg(format!("--port={}", self.server.port))
+            .arg("--username=postgres");
+        command
+            .args(arguments.split(' '))
+            .arg(&self.name)
+            .env("PGOPTIONS", format!("-c role={}_app -c synchronous_commit=off", self.name));
+        command
+    }
+
+    /// The first column of each row, as text.
+    pub fn try_column(&self, sql: &str) -> Result<Vec<String>, postgres::Error> {
+        let first = |message| match message {
+            SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or("NULL").to_owned()),
+            _ => None,
+        };
+        Ok(self.client.borrow_mut().simple_query(sql)?.into_iter().filter_map(first).collect())
+    }
+
+    #[track_caller]
+    pub fn run(&self, sql: &str) {
+        self.value(sql);
+    }
+
+    /// The first column, with a space between rows.
+    #[track_caller]
+    pub fn value(&self, sql: &str) -> String {
+        match self.try_column(sql) {
+            Ok(values) => values.join(" "),
+            Err(error) => panic!("{sql}\n{error:?}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn number(&self, sql: &str) -> i64 {
+        self.value(sql).parse().unwrap()
+    }
+
+    /// False too while the query fails, as it does on a table that is still to be made.
+    pub fn holds(&self, condition: &str) -> bool {
+        self.try_column(&format!("SELECT {condition}")).is_ok_and(|values| values == ["t"])
+    }
+
+    /// The count and a checksum of a query's rows, in any order.
+    pub fn checksum(&self, query: &str) -> Result<Vec<String>, postgres::Error> {
+        self.try_column(&format!("SELECT concat(count(*), ' rows, ', sum(hashtextextended(whole::text, 0))) FROM ({query}) AS whole"))
+    }
+
+    /// The names of the slots and then of the publications.
+    pub fn replication_objects(&self) -> String {
+        self.value("SELECT slot_name FROM pg_replication_slots WHERE database = current_database() UNION ALL SELECT pubname FROM pg_publication")
+    }
+}

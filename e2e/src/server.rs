@@ -1,0 +1,157 @@
+//! A PostgreSQL server in a temporary folder.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::Cluster;
+use crate::host::{Teardown, free_port, is_root, output, tool};
+
+/// For tests, which crash servers but never the machine.
+const QUICK: &str =
+    "fsync = off\nshared_buffers = 64MB\nscram_iterations = 16\nwal_writer_delay = 20ms";
+
+pub struct Server {
+    /// Where the worker reaches it, with a password. The tests use its socket.
+    pub host: &'static str,
+    pub port: u16,
+    pub folder: PathBuf,
+    /// Prefixes the command that starts it.
+    launcher: Vec<String>,
+    _teardown: Teardown,
+}
+
+impl Server {
+    /// `settings` are lines of `postgresql.conf`.
+    pub fn start(settings: &str) -> Self {
+        Self::durable(&format!("{QUICK}\n{settings}"))
+    }
+
+    pub fn durable(settings: &str) -> Self {
+        Self::empty("127.0.0.1", Vec::new()).initialise(settings)
+    }
+
+    /// A server that the cluster's workers can reach.
+    pub fn beside(cluster: &Cluster) -> Self {
+        Self::empty(cluster.host(), cluster.launcher()).initialise(QUICK)
+    }
+
+    fn empty(host: &'static str, launcher: Vec<String>) -> Self {
+        let folder = tempfile::Builder::new().prefix("penstock-pg-").tempdir().unwrap().keep();
+        let stop = r#"pid=$(head -n 1 "$1/data/postmaster.pid") && kill -QUIT "$pid" &&
+                      while [ -e "$1/data/postmaster.pid" ] && kill -0 "$pid"; do sleep 0.05; done; rm -rf "$1""#;
+        let server = Self {
+            host,
+            port: free_port(),
+            launcher,
+            _teardown: Teardown::new(stop, &[&folder]),
+            folder,
+        };
+        server.give(&server.folder);
+        server
+    }
+
+    fn initialise(self, settings: &str) -> Self {
+        let options = [
+            "--no-sync",
+            "--username=postgres",
+            "--encoding=UTF8",
+            "--locale=C.UTF-8",
+            "--auth-local=trust",
+            "--auth-host=scram-sha-256",
+        ];
+        output(self.command("initdb").args(options));
+        self.append("pg_hba.conf", "host all all samenet scram-sha-256");
+        let common = "wal_level = logical\nmax_replication_slots = 64\nmax_wal_senders = 64\nmax_connections = 200";
+        self.append("postgresql.conf", &format!("{common}\n{settings}"));
+        self.launch()
+    }
+
+    /// A standby of this server.
+    pub fn standby(&self) -> Self {
+        let standby = Self::empty(self.host, self.launcher.clone());
+        let options = [
+            "--write-recovery-conf",
+            "--checkpoint=fast",
+            "--no-sync",
+            "--username=postgres",
+            "--pgdata=data",
+        ];
+        output(
+            standby
+                .command("pg_basebackup")
+                .args(options)
+                .arg("--host")
+                .arg(&self.folder)
+                .arg(format!("--port={}", self.port)),
+        );
+        standby.launch()
+    }
+
+    fn launch(self) -> Self {
+        let place = format!(
+            "listen_addresses = '{}'\nport = {}\nunix_socket_directories = '{}'",
+            self.host,
+            self.port,
+            self.folder.display()
+        );
+        self.append("postgresql.conf", &place);
+        self.control(&["start"]);
+        self
+    }
+
+    /// Runs `pg_ctl`.
+    pub fn control(&self, arguments: &[&str]) {
+        output(self.command("pg_ctl").args(["--wait", "--log=log"]).args(arguments));
+    }
+
+    /// Writes a file in the data folder that only the server may read.
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.folder.join("data").join(name);
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        self.give(&path);
+    }
+
+    pub fn append(&self, name: &str, lines: &str) {
+        self.write(
+            name,
+            &format!(
+                "{}{lines}\n",
+                fs::read_to_string(self.folder.join("data").join(name)).unwrap()
+            ),
+        );
+    }
+
+    /// A superuser's connection.
+    pub fn connect(&self, database: &str) -> postgres::Client {
+        let mut config = postgres::Config::new();
+        config
+            .host_path(&self.folder)
+            .port(self.port)
+            .user("postgres")
+            .dbname(database)
+            .connect(postgres::NoTls)
+            .unwrap()
+    }
+
+    /// PostgreSQL does not run as root.
+    fn command(&self, name: &str) -> Command {
+        let mut words = self.launcher.clone();
+        if is_root() {
+            let nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups";
+            words.extend(nobody.split(' ').map(String::from));
+        }
+        words.push(tool(name).display().to_string());
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(&self.folder).env("PGDATA", self.folder.join("data"));
+        command
+    }
+
+    fn give(&self, path: &Path) {
+        if is_root() {
+            std::os::unix::fs::chown(path, Some(65534), Some(65534)).unwrap();
+        }
+    }
+}

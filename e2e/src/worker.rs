@@ -1,0 +1,99 @@
+//! A running `penstock` or operator, and what it has printed.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use rustix::process::Signal;
+use tempfile::NamedTempFile;
+
+use crate::{Database, Process, await_value, program};
+
+pub struct Worker {
+    process: Process,
+    log: NamedTempFile,
+}
+
+pub struct Finished {
+    pub status: Option<i32>,
+    pub printed: String,
+}
+
+impl Worker {
+    pub fn command() -> Command {
+        Command::new(program("penstock"))
+    }
+
+    pub fn start(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let sink = || Stdio::from(log.as_file().try_clone().unwrap());
+        Self {
+            process: Process::spawn(command.stdin(Stdio::null()).stdout(sink()).stderr(sink())),
+            log,
+        }
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into()
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, text: &str) {
+        await_value(text, || self.log().contains(text).then_some(()).ok_or("it was not logged"));
+    }
+
+    /// Waits for it to exit by itself.
+    #[track_caller]
+    pub fn finish(mut self) -> Finished {
+        let status = await_value("penstock to exit", || {
+            self.process.0.try_wait().unwrap().ok_or("it is running")
+        });
+        Finished { status: status.code(), printed: self.log() }
+    }
+
+    #[track_caller]
+    pub fn terminate(self) -> Finished {
+        self.process.signal(Signal::TERM);
+        self.finish()
+    }
+
+    /// Sends SIGKILL to a worker that must still be running.
+    #[track_caller]
+    pub fn kill(mut self) {
+        assert_eq!(self.process.0.try_wait().unwrap(), None, "it had exited already");
+    }
+
+    pub fn freeze(&self) {
+        self.process.signal(Signal::STOP);
+    }
+
+    pub fn wake(&self) {
+        self.process.signal(Signal::CONT);
+    }
+
+    pub fn peak_mebibytes(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- a process printed:\n{}", self.log());
+        }
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn expect(self, status: i32, said: &[&str]) -> Self {
+        let Self { printed, .. } = &self;
+        assert_eq!(self.status, Some(status), "{printed}");
+        for text in said {
+            assert!(printed.contains(text), "{text:?} is not in:\n{printed}");
+        }
+        assert!(!printed.contains(&Database::PASSWORD[..6]), "a password is in:\n{printed}");
+        self
+    }
+}
