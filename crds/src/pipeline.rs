@@ -1,5 +1,7 @@
 //! The Pipeline's spec. Field comments are the help text that `kubectl explain` prints.
 
+#![expect(clippy::duplicated_attributes, reason = "several printer columns have the same type")]
+
 use kube::{CustomResource, KubeSchema};
 use serde::{Deserialize, Serialize};
 

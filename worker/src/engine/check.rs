@@ -2,7 +2,6 @@
 
 use penstock_crds::state::{Cursors, Sweep};
 
-use super::ownership::check_record;
 use super::survey::{Survey, Surveyed};
 use super::{Findings, Job, Source, Target};
 use crate::model::Result;
@@ -36,13 +35,8 @@ async fn look(
 ) -> Result<Outlook> {
     let record = target.record().await?;
     let cursors = record.as_ref().map(|record| &record.cursors);
-    let Survey { tables, mut findings, .. } = Survey::take(job, source, target, cursors).await?;
-    if let Err(problem) = check_record(job.id, source, record.as_ref(), remembered).await {
-        // A running worker moves the slot past the record that was read a moment ago.
-        if target.record().await?.is_none_or(|now| Some(&now.cursors) == cursors) {
-            findings.problems.push(problem);
-        }
-    }
+    let survey = Survey::take(job, source, target, cursors).await?;
+    let Survey { tables, findings, .. } = survey.remembering(remembered, cursors);
 
     let mut steps = vec![match cursors.filter(|cursors| cursors.position.is_some()) {
         Some(cursors) => format!("resume from slot {}", cursors.slot),

@@ -1,43 +1,16 @@
-//! Who may write: whether the target's record is ours to take, and whether it can be trusted.
+//! Who may write: whether the target's record is ours to take, and how others see that it is.
 
 use std::time::Duration;
 
 use penstock_crds::Reason;
-use penstock_crds::state::Cursors;
 use tokio::time::{Instant, sleep};
 
-use super::{Claim, Forever, Record, Source, Target};
+use super::{Claim, Forever, Record, Target};
 use crate::model::{Result, random_token};
 
 /// A lease or a heartbeat that stands still for this long belongs to a dead worker.
 pub const LEASE_PERIOD: Duration = Duration::from_secs(15);
 const HEARTBEAT: Duration = Duration::from_secs(3);
-
-/// Fails unless the pipeline can go on from the target's record, or is new.
-pub async fn check_record<S: Source>(
-    id: &str,
-    source: &S,
-    record: Option<&Record>,
-    remembered: Option<&Cursors>,
-) -> Result<()> {
-    let recorded = record.map(|record| &record.cursors);
-    if let Some(remembered) = remembered.filter(|cursors| cursors.position.is_some())
-        && !recorded
-            .is_some_and(|cursors| cursors.slot == remembered.slot && cursors.position.is_some())
-    {
-        let detail = format!(
-            "the target has no record of slot {}, so it was wiped or is another database",
-            remembered.slot
-        );
-        return Err(Reason::PositionLost.at(format!("pipeline {id}"), detail));
-    }
-    match recorded {
-        Some(Cursors { slot, position: Some(position), .. }) => {
-            source.check_continuity(slot, &position.parse()?).await
-        }
-        _ => Ok(()),
-    }
-}
 
 /// Returns at once if the record is this claim's. Otherwise returns `true`, once its holder has
 /// been silent for a lease period.

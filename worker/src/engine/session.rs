@@ -8,7 +8,7 @@ use penstock_crds::state::{Cursors, KeyRange, SlotHealth, Sweep, TableCursor};
 use super::inbox::Inbox;
 use super::ledger::Ledger;
 use super::monitor::{Gauge, monitor};
-use super::ownership::{check_record, heartbeat, new_slot_name, outwait_rival};
+use super::ownership::{heartbeat, new_slot_name, outwait_rival};
 use super::pump::Pump;
 use super::survey::{Survey, Surveyed};
 use super::{Claim, Forever, Job, Journal, Source, StreamRequest, Target, Writer};
@@ -39,12 +39,8 @@ pub async fn replicate<S: Source, T: Target>(
     let record = target.record().await?;
     outwait_rival(job.id, &target, claim, record.as_ref()).await?;
     let recorded = record.as_ref().map(|record| &record.cursors);
-    let survey = Survey::take(job, &source, &target, recorded).await?.passed()?;
-    let unfenced = check_record(job.id, &source, record.as_ref(), remembered.as_ref()).await;
-    if unfenced.is_err() && target.record().await? != record {
-        return Err(Reason::Fenced.at(job.id, "an earlier worker is still committing"));
-    }
-    unfenced?;
+    let survey = Survey::take(job, &source, &target, recorded).await?;
+    let survey = survey.remembering(remembered.as_ref(), recorded).passed()?;
     survey.findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     // Both places learn the name before the slot exists, so it can always be found and dropped.

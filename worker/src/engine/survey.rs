@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use penstock_crds::state::{Cursors, Stamps, TableCursor};
 use penstock_crds::{Problem, Reason};
 
-use super::{Findings, Job, Source, Target};
+use super::{Findings, Job, Record, Source, Target};
 use crate::model::{Entry, Name, Plan, Result, TargetTable};
 
 pub struct Survey {
@@ -37,6 +37,7 @@ impl Survey {
         let slot = cursors.map(|cursors| cursors.slot.as_str());
         let mut findings = source.inspect(slot).await?;
         let problems = &mut findings.problems;
+        keep(check_continuity(source, target, cursors).await, problems)?;
 
         let schema = job.spec.target.schema.as_deref();
         let entries =
@@ -79,6 +80,19 @@ impl Survey {
         Ok(Self { tables, findings, home })
     }
 
+    /// Adds the finding that the target lacks a record which the state says it had. It comes last,
+    /// because a missing privilege can hide a record too.
+    pub fn remembering(mut self, remembered: Option<&Cursors>, recorded: Option<&Cursors>) -> Self {
+        let started = |cursors: &&Cursors| cursors.position.is_some();
+        if let Some(Cursors { slot, .. }) = remembered.filter(started)
+            && recorded.filter(started).is_none_or(|recorded| recorded.slot != *slot)
+        {
+            let detail = "the target has no record of it, so it was wiped or is another database";
+            self.findings.problems.push(Reason::PositionLost.at(format!("slot {slot}"), detail));
+        }
+        self
+    }
+
     /// Fails with the first problem, having logged the others.
     pub fn passed(self) -> Result<Self> {
         match self.findings.problems.split_first() {
@@ -89,6 +103,20 @@ impl Survey {
             }
         }
     }
+}
+
+async fn check_continuity(
+    source: &impl Source,
+    target: &impl Target,
+    cursors: Option<&Cursors>,
+) -> Result<()> {
+    let Some(Cursors { slot, position: Some(position), .. }) = cursors else { return Ok(()) };
+    let Err(problem) = source.check_continuity(slot, &position.parse()?).await else {
+        return Ok(());
+    };
+    // A running worker moves the slot past a record that was read a moment ago, and that is no gap.
+    let moved = |record: Record| record.cursors.position.as_ref() != Some(position);
+    if target.record().await?.is_some_and(moved) { Ok(()) } else { Err(problem) }
 }
 
 /// Notes a stall and goes on, so that one survey finds every problem. A transient fault ends it.

@@ -51,7 +51,10 @@ const RELATIVE_TIMES: &[&str] = &["now", "today", "tomorrow", "yesterday"];
 
 /// The filters that have passed, so that a catalog poll does not ask again.
 #[derive(Default)]
-pub struct Vetted(RefCell<HashMap<(u32, String), (Vec<Column>, Filter)>>);
+pub struct Vetted(RefCell<HashMap<(u32, String), Passed>>);
+
+/// A filter, and the columns that its table had when it passed.
+type Passed = (Vec<Column>, Filter);
 
 impl Vetted {
     pub async fn vet(&self, session: &Session, table: &SourceTable, text: &str) -> Result<Filter> {

@@ -1,0 +1,101 @@
+//! The whole product on a real node: Helm, the operator's Pod, a worker's Pod, two servers.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use penstock_e2e::{Cluster, Pair, Process, Server, await_that, output};
+
+const SPEC: &str = "
+  tables: [{name: pgbench_accounts, where: 'abalance >= 0', excludeColumns: [filler]},
+           {name: pgbench_tellers}, {name: pgbench_branches}, {name: pgbench_history}],
+  copy: {chunkRows: 2000, maxRowsPerSecond: 6000}";
+
+#[test]
+fn a_pipeline_survives_killed_pods_under_load_and_cleans_up_after_itself() {
+    if let Some(obstacle) = Cluster::obstacle_to_pods() {
+        // Written past the test harness, which would hide it.
+        return writeln!(
+            std::io::stderr(),
+            "\nNOT TESTED: Pods cannot run here, because {obstacle}.\n"
+        )
+        .unwrap();
+    }
+    let cluster = Cluster::with_node(&[]);
+    let servers = [Server::beside(&cluster), Server::beside(&cluster)];
+    let pair = Pair::on(&servers[0], &servers[1], "", SPEC);
+    output(&mut pair.source.pgbench("--initialize --quiet --scale=1"));
+    pair.source.run("ALTER TABLE pgbench_history ADD id bigserial PRIMARY KEY");
+    let load = Process::spawn(
+        pair.source.pgbench("--no-vacuum --client=2 --rate=150 --time=900").stdout(Stdio::null()),
+    );
+
+    cluster.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted");
+    let manifest = pair.manifest();
+    let (secret, pipeline) = manifest.split_once("---").unwrap();
+    cluster.apply("default", pipeline).unwrap();
+    let message = cluster.await_condition("default", "test", "Stalled", "True/SecretMissing");
+    assert!(message.contains("key password of Secret db"), "{message}");
+    cluster.apply("default", secret).unwrap();
+
+    let copying = "(cursor::jsonb ->> 'rowsCopied')::int BETWEEN 5000 AND 80000 FROM _penstock_tables WHERE target = 'public.pgbench_accounts'";
+    await_that("the copy to be under way", || pair.target.holds(copying));
+    kill_worker(&cluster);
+    assert!(pair.target.holds(copying), "the copy ended before it was interrupted");
+    cluster.await_condition("default", "test", "Synced", "False/Copying");
+    cluster.kubectl("wait --for=condition=Synced pipeline/test --timeout=3m");
+
+    let balanced = "(SELECT sum(delta) FROM pgbench_history) = ALL (SELECT sum(tbalance) FROM pgbench_tellers UNION SELECT sum(bbalance) FROM pgbench_branches)";
+    let await_progress = || {
+        let newest = pair.source.number("SELECT max(id) FROM pgbench_history");
+        await_that("the stream", || {
+            assert!(pair.target.holds(balanced), "half a transaction is visible");
+            pair.target.holds(&format!("max(id) > {newest} + 100 FROM pgbench_history"))
+        });
+    };
+    await_progress();
+    kill_worker(&cluster);
+    await_progress();
+    cluster
+        .kubectl("delete pod -l app.kubernetes.io/name=penstock-worker --force --grace-period=0");
+    await_progress();
+    drop(load);
+
+    pair.await_mirrored("pgbench_history");
+    pair.await_equal(
+        "SELECT aid, bid, abalance FROM pgbench_accounts WHERE abalance >= 0",
+        "TABLE pgbench_accounts",
+    );
+    ["pgbench_tellers", "pgbench_branches"]
+        .into_iter()
+        .for_each(|table| pair.await_mirrored(table));
+    assert!(pair.target.holds("count(*) < 100000 FROM pgbench_accounts"));
+    assert!(
+        cluster
+            .kubectl("exec deployment/test-penstock -- penstock check")
+            .contains("resume from slot")
+    );
+
+    // As Helm and Argo CD do it: the Secret first, and the dependents before their owner.
+    cluster.kubectl("delete secret/db");
+    let mut check = cluster.command("kubectl");
+    check.args("exec deployment/test-penstock -- penstock check".split(' '));
+    await_that("the Secret to be unmounted", || {
+        String::from_utf8_lossy(&check.output().unwrap().stderr).contains("SecretMissing")
+    });
+    cluster.kubectl("delete pipeline/test --cascade=foreground --timeout=100s");
+    assert_eq!(pair.source.replication_objects(), "");
+    await_that("the Pod to go", || cluster.kubectl("get pods -o name").is_empty());
+}
+
+/// Sends SIGKILL through the container runtime, so the worker has no say in it.
+fn kill_worker(cluster: &Cluster) {
+    let container =
+        cluster.kubectl("get pods -o jsonpath={.items[0].status.containerStatuses[0].containerID}");
+    let mut ctr: Command = cluster.command("ctr");
+    output(ctr.args([
+        "tasks",
+        "kill",
+        "--signal=SIGKILL",
+        container.trim_start_matches("containerd://"),
+    ]));
+}

@@ -1,0 +1,175 @@
+//! The checks on every connect: a gap is a stall, and anything else resumes.
+
+use std::fs;
+
+use penstock_e2e::{Pair, Server, await_that};
+
+const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
+const T: &str = "tables: [{name: t}]";
+
+#[test]
+fn a_slot_or_publication_that_was_dropped_advanced_or_made_again_is_a_gap() {
+    for (harm, said) in [
+        ("SELECT pg_drop_replication_slot('NAME')", "no longer exists"),
+        (
+            "SELECT pg_replication_slot_advance('NAME', pg_current_wal_lsn())",
+            "past the target's record",
+        ),
+        (
+            "SELECT pg_drop_replication_slot('NAME'), pg_create_logical_replication_slot('NAME', 'pgoutput')",
+            "past the target's record",
+        ),
+        ("DROP PUBLICATION NAME", "publication was dropped"),
+    ] {
+        let pair = Pair::new(SCHEMA, T);
+        pair.sync();
+        await_that("the slot to be free", || {
+            pair.source
+                .holds("NOT active FROM pg_replication_slots WHERE database = current_database()")
+        });
+        pair.source.run("INSERT INTO t VALUES (2)");
+        pair.source.admin().run(&harm.replace("NAME", &pair.slot()));
+        pair.assert_stalls(&["error: PositionLost", &pair.slot(), said]);
+        assert_eq!(pair.target.value("TABLE t"), "1");
+
+        pair.penstock("cleanup").finish().expect(0, &[]);
+        pair.target.run("TRUNCATE t");
+        pair.sync();
+        pair.assert_mirrored("t");
+    }
+}
+
+#[test]
+fn a_slot_whose_log_was_removed_is_a_gap() {
+    let server = Server::start("max_slot_wal_keep_size = 0");
+    let pair = Pair::on(&server, &server, SCHEMA, T);
+    pair.sync();
+    let admin = pair.source.admin();
+    await_that("the slot to be lost", || {
+        admin.run("INSERT INTO t SELECT max(id) + 1 FROM t; SELECT pg_switch_wal(); CHECKPOINT");
+        admin.holds("wal_status = 'lost' FROM pg_replication_slots")
+    });
+    pair.assert_stalls(&["PositionLost", "removed log"]);
+}
+
+#[test]
+fn a_wiped_target_is_a_gap() {
+    let pair = Pair::new(SCHEMA, T);
+    pair.sync();
+    pair.target.run("DROP TABLE t, _penstock_pipelines, _penstock_tables");
+    pair.assert_stalls(&["PositionLost", "wiped"]);
+    pair.penstock("cleanup").finish().expect(0, &[]);
+    assert_eq!(pair.source.replication_objects(), "");
+}
+
+#[test]
+fn another_source_behind_the_same_name_is_a_gap() {
+    let (pair, other) = (Pair::new(SCHEMA, T), Server::start(""));
+    pair.sync();
+    let impostor = Pair::on(&other, &other, SCHEMA, T);
+    pair.edit(&pair.source.url(), &impostor.source.url());
+    pair.assert_stalls(&["error: PositionLost", "another cluster"]);
+}
+
+#[test]
+fn a_promoted_standby_is_followed_only_if_it_has_all_that_the_target_has() {
+    let (primary, target) = (Server::start(""), Server::start(""));
+    let pair = Pair::on(&primary, &target, SCHEMA, T);
+    pair.sync();
+    let (early, late, slot) = (primary.standby(), primary.standby(), pair.slot());
+    for standby in [&early, &late] {
+        std::thread::scope(|scope| {
+            let mut client = standby.connect(&pair.source.name);
+            let create = format!("SELECT pg_create_logical_replication_slot('{slot}', 'pgoutput')");
+            let creating = scope.spawn(move || client.batch_execute(&create).unwrap());
+            await_that("the standby's slot", || {
+                pair.source.admin().holds("pg_log_standby_snapshot() IS NOT NULL")
+                    && creating.is_finished()
+            });
+        });
+    }
+    early.control(&["promote"]);
+    pair.source.run("INSERT INTO t VALUES (2)");
+    pair.sync();
+    let head = pair.source.value("SELECT pg_current_wal_lsn()");
+    await_that("the standby", || {
+        pair.source.on(&late).holds(&format!("pg_last_wal_replay_lsn() >= '{head}'"))
+    });
+    late.control(&["promote"]);
+
+    // Its log has grown past the record, so only its history tells.
+    pair.source.on(&early).run("INSERT INTO t VALUES (3); SELECT pg_switch_wal()");
+    pair.edit(&format!(":{}/", primary.port), &format!(":{}/", early.port));
+    pair.assert_stalls(&["PositionLost", "promoted"]);
+
+    pair.source.on(&late).run("INSERT INTO t VALUES (4)");
+    pair.edit(&format!(":{}/", early.port), &format!(":{}/", late.port));
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT id FROM t ORDER BY id"), "1 2 4");
+}
+
+#[test]
+fn either_server_may_be_down_or_crash_and_nothing_is_lost() {
+    // The target's default would let it forget commits that it has reported.
+    let (source, target) =
+        (Server::start(""), Server::start("synchronous_commit = off\nwal_writer_delay = 10s"));
+    let mut pair = Pair::on(&source, &target, SCHEMA, T);
+    target.control(&["stop"]);
+    pair.penstock("check").finish().expect(1, &["TargetUnavailable"]);
+    let worker = pair.start();
+    worker.await_log("Trying again in 400ms");
+    target.control(&["start"]);
+    pair.target = pair.target.admin();
+
+    for (round, (server, mode)) in
+        [(&target, "immediate"), (&source, "immediate"), (&source, "fast")].into_iter().enumerate()
+    {
+        let written = pair.source.value(&format!(
+            "INSERT INTO t VALUES ({round} + 10) RETURNING pg_current_wal_insert_lsn()"
+        ));
+        await_that("the acknowledgement", || {
+            pair.source
+                .holds(&format!("confirmed_flush_lsn > '{written}' FROM pg_replication_slots"))
+        });
+        server.control(&["restart", "--mode", mode]);
+        (pair.source, pair.target) = (pair.source.admin(), pair.target.admin());
+        pair.source.run(&format!("INSERT INTO t VALUES ({round} + 20)"));
+        pair.await_mirrored("t");
+    }
+    worker.terminate().expect(0, &["SourceUnavailable", "TargetUnavailable"]);
+}
+
+#[test]
+fn state_that_is_damaged_or_newer_is_refused_by_name_and_left_as_it_is() {
+    let pair = Pair::new(SCHEMA, T);
+    pair.sync();
+    let path = pair.path(".penstock/test/state.json");
+    let good = fs::read_to_string(&path).unwrap();
+    for (bad, said) in [
+        (good.replacen("\"version\":1", "\"version\":2", 1), "version 2"),
+        (good[..40].into(), "does not decode"),
+    ] {
+        fs::write(&path, &bad).unwrap();
+        pair.assert_stalls(&["StateUnreadable", "state.json", said]);
+        assert_eq!(fs::read_to_string(&path).unwrap(), bad);
+    }
+    fs::write(&path, good).unwrap();
+
+    pair.target.run("UPDATE _penstock_pipelines SET version = 2");
+    pair.assert_stalls(&["StateUnreadable", "_penstock_pipelines", "version 2"]);
+    pair.target.run("UPDATE _penstock_pipelines SET version = 1");
+    let set_range = |range: &str| {
+        let sweep = format!(r#"{{"phase": "filling", "ranges": [{range}]}}"#);
+        pair.target.run(&format!(
+            "UPDATE _penstock_tables SET cursor = jsonb_set(cursor::jsonb, '{{sweep}}', '{sweep}')"
+        ));
+    };
+    for range in [
+        r#"{"after": [{"type": "pg_catalog.int4", "text": 5}], "until": null}"#,
+        r#"{"after": null}"#,
+        r#"{"after": [{"type": "pg_catalog.text", "text": "5"}], "until": null}"#,
+    ] {
+        set_range(range);
+        pair.penstock("run").finish().expect(1, &["StateUnreadable", "cursor of public.t"]);
+    }
+}
