@@ -12,7 +12,8 @@ test: tools
 
 # `make bench ONLY=copy` runs the workloads whose names hold that text.
 bench: tools
-	cargo run --locked --release --bin bench -- $(ONLY)
+	cargo build --locked --release --workspace
+	"$${CARGO_TARGET_DIR:-target}/release/bench" $(ONLY)
 
 lint: tools
 	cargo fmt --all --check

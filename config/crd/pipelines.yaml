@@ -67,7 +67,7 @@ spec:
                     - message: maxRowsPerSecond must be at least 1
                       rule: self >= 1
                   parallelism:
-                    description: How many key ranges are copied at once. Each takes a connection to both databases. Default 4.
+                    description: How many key ranges are copied at once. Each takes a connection to both databases. Default 2.
                     format: int32
                     nullable: true
                     type: integer
@@ -221,11 +221,11 @@ spec:
                   x-kubernetes-validations:
                   - message: set includeColumns or excludeColumns, not both
                     rule: '!(has(self.includeColumns) && has(self.excludeColumns))'
-                maxItems: 5000
+                maxItems: 2500
                 type: array
                 x-kubernetes-validations:
-                - message: list between 1 and 5000 tables
-                  rule: size(self) >= 1 && size(self) <= 5000
+                - message: list between 1 and 2500 tables
+                  rule: size(self) >= 1 && size(self) <= 2500
               target:
                 description: The database to write.
                 properties:

@@ -62,8 +62,8 @@ pub struct PipelineSpec {
     pub target: TargetSpec,
 
     /// The tables to replicate. A source table may be listed more than once, for different targets.
-    #[schemars(length(max = 5000))]
-    #[x_kube(validation = Rule::new("size(self) >= 1 && size(self) <= 5000").message("list between 1 and 5000 tables"))]
+    #[schemars(length(max = 2500))]
+    #[x_kube(validation = Rule::new("size(self) >= 1 && size(self) <= 2500").message("list between 1 and 2500 tables"))]
     pub tables: Vec<TableSpec>,
 
     /// How hard the copy of existing rows works the databases.
@@ -190,7 +190,7 @@ pub struct TableSpec {
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct CopySpec {
-    /// How many key ranges are copied at once. Each takes a connection to both databases. Default 4.
+    /// How many key ranges are copied at once. Each takes a connection to both databases. Default 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("self >= 1 && self <= 16").message("parallelism must be between 1 and 16"))]
     pub parallelism: Option<i32>,

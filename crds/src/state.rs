@@ -42,7 +42,9 @@ pub struct Cursors {
     pub commits: i64,
     /// Where the stream resumes, in the source's notation. Absent until the slot exists.
     pub position: Option<String>,
-    /// By target table.
+    /// Rows that were read from snapshots may be as new as this position.
+    pub horizon: Option<String>,
+    /// By target table. The record has them all, and the state those of the copies under way.
     pub tables: BTreeMap<String, TableCursor>,
 }
 
@@ -75,8 +77,13 @@ pub struct Stamps {
     pub storage: String,
     /// The catalog rows of the source table's columns.
     pub catalog: String,
-    /// The target table's files.
-    pub target: String,
+    /// The labels of the enums in use, in order. Renaming one changes rows and logs nothing.
+    pub labels: Vec<String>,
+    /// The target table's identity, and its files.
+    pub target_table: String,
+    pub target_storage: String,
+    /// The control table's identity, which a restore from a dump changes along with every other.
+    pub target_record: String,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]

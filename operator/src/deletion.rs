@@ -34,6 +34,15 @@ pub async fn advance(context: &Context, pipeline: &Pipeline) -> kube::Result<Opt
             warn(context, pipeline, &left).await;
         }
         remove(&maps, &object).await?;
+    } else if let Some(slot) = pipeline
+        .status
+        .as_ref()
+        .and_then(|status| status.slot.as_ref())
+        .filter(|_| context.liveness.knows(pipeline))
+    {
+        // The state and the worker went first, as they do with their namespace.
+        warn(context, pipeline, &format!("the slot and publication {slot}, and the checkpoint"))
+            .await;
     }
     context.liveness.forget(&pipeline.namespace().unwrap_or_default(), &pipeline.name_any());
     Ok(None)
@@ -81,7 +90,7 @@ async fn remove(maps: &Api<ConfigMap>, object: &ConfigMap) -> kube::Result<()> {
 
 async fn warn(context: &Context, pipeline: &Pipeline, left: &str) {
     let mut note = format!(
-        "Clean-up ran out of time. A slot retains log until it is dropped: run `penstock cleanup` for {left}."
+        "Clean-up did not finish. A slot retains log until it is dropped: run `penstock cleanup` for {left}."
     );
     tracing::warn!(namespace = pipeline.namespace(), name = pipeline.name_any(), "{note}");
     note.truncate(note.floor_char_boundary(1024));

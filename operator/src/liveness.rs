@@ -13,18 +13,25 @@ pub const SILENCE: Duration = Duration::from_secs(15);
 
 type Leases = HashMap<(String, String), (Lease, Instant)>;
 
+fn key(pipeline: &Pipeline) -> (String, String) {
+    (pipeline.namespace().unwrap_or_default(), pipeline.name_any())
+}
+
 #[derive(Default)]
 pub struct Liveness(Mutex<Leases>);
 
 impl Liveness {
     pub fn observe(&self, pipeline: &Pipeline, lease: &Lease, now: Instant) -> bool {
         let mut leases = self.leases();
-        let key = (pipeline.namespace().unwrap_or_default(), pipeline.name_any());
-        let seen = leases.entry(key).or_insert_with(|| (lease.clone(), now));
+        let seen = leases.entry(key(pipeline)).or_insert_with(|| (lease.clone(), now));
         if seen.0 != *lease {
             *seen = (lease.clone(), now);
         }
         now - seen.1 < SILENCE
+    }
+
+    pub fn knows(&self, pipeline: &Pipeline) -> bool {
+        self.leases().contains_key(&key(pipeline))
     }
 
     pub fn forget(&self, namespace: &str, name: &str) {

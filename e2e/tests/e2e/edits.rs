@@ -3,6 +3,7 @@
 use penstock_e2e::Pair;
 
 const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY, n int, name text, secret text); INSERT INTO t VALUES (1, 1, 'a', 'hidden'), (2, 2, 'b', 'hidden')";
+const SWAP: &str = "ALTER TABLE t RENAME name TO x; ALTER TABLE t RENAME secret TO name; ALTER TABLE t RENAME x TO secret";
 const T: &str = "tables: [{name: t}]";
 
 /// Follows the remedy that these stalls give.
@@ -89,6 +90,8 @@ fn changes_that_leave_the_selection_alone_are_followed() {
     for change in [
         "ALTER TABLE t ADD extra int DEFAULT 5",
         "ALTER TABLE t DROP n",
+        "ALTER TABLE t RENAME secret TO private",
+        "ALTER TABLE t DROP extra, ADD other text",
         "CREATE INDEX ON t (name)",
         "VACUUM FULL t",
     ] {
@@ -101,10 +104,8 @@ fn changes_that_leave_the_selection_alone_are_followed() {
 
 #[test]
 fn an_excluded_column_does_not_leak_under_another_name() {
-    let swap = "ALTER TABLE t RENAME name TO x; ALTER TABLE t RENAME secret TO name; ALTER TABLE t RENAME x TO secret";
     for change in [
-        format!("{swap}; UPDATE t SET n = 0"),
-        format!("{swap}; UPDATE t SET n = 0; {swap}"),
+        format!("{SWAP}; UPDATE t SET n = 0"),
         "ALTER TABLE t DROP name; ALTER TABLE t RENAME secret TO name; UPDATE t SET n = 0".into(),
     ] {
         let pair = Pair::new(SCHEMA, "tables: [{name: t, includeColumns: [n, name]}]");
@@ -116,6 +117,36 @@ fn an_excluded_column_does_not_leak_under_another_name() {
 }
 
 #[test]
+fn rows_that_were_logged_while_columns_had_other_names_are_read_from_the_table() {
+    let pair = Pair::new(SCHEMA, "tables: [{name: t, includeColumns: [n, name]}]");
+    pair.sync();
+    pair.source.run(&format!("{SWAP}; UPDATE t SET n = 0, id = id + 1 WHERE id = 2; INSERT INTO t VALUES (4, 4, 'd', 'hidden'); {SWAP}"));
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT t::text FROM t ORDER BY id"), "(1,1,a) (3,0,b) (4,4,d)");
+}
+
+#[test]
+fn a_renamed_enum_label_stalls() {
+    let pair = Pair::new(
+        "CREATE TYPE e AS ENUM ('a'); CREATE TABLE t (id int PRIMARY KEY, v e); INSERT INTO t VALUES (1, 'a')",
+        T,
+    );
+    pair.target.run("CREATE TABLE t (id int PRIMARY KEY, v text)");
+    pair.sync();
+    pair.source.run("ALTER TYPE e RENAME VALUE 'a' TO 'b'");
+    pair.assert_stalls(&["SchemaChanged", "renamed"]);
+    assert_copies_again(&pair, "TABLE t");
+}
+
+#[test]
+fn a_target_table_that_was_swapped_for_another_is_not_adopted() {
+    let pair = Pair::new(SCHEMA, T);
+    pair.sync();
+    pair.target.run("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL); INSERT INTO t VALUES (7)");
+    pair.assert_stalls(&["TargetNotEmpty", "another table"]);
+}
+
+#[test]
 fn a_change_of_partitions_stalls() {
     let schema = "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
                   CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2); INSERT INTO t VALUES (1), (2)";
@@ -124,6 +155,7 @@ fn a_change_of_partitions_stalls() {
     for change in [
         "TRUNCATE t1",
         "CREATE TABLE t3 (id int PRIMARY KEY); INSERT INTO t3 VALUES (3); ALTER TABLE t ATTACH PARTITION t3 FOR VALUES IN (3)",
+        "ALTER TABLE t DETACH PARTITION t1; INSERT INTO t1 VALUES (1); ALTER TABLE t ATTACH PARTITION t1 FOR VALUES IN (1)",
         "ALTER TABLE t DETACH PARTITION t2",
     ] {
         pair.source.run(change);

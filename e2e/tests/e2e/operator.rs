@@ -102,7 +102,7 @@ fn the_api_server_rejects_what_the_schema_and_rules_can() {
     for (from, to, said) in [
         ("name: t", "name: t, exclude: [v]", "unknown field \"spec.tables[0].exclude\""),
         ("name: t", "name: t, includeColumns: [v], excludeColumns: [w]", "not both"),
-        ("[{name: t}]", "[]", "between 1 and 5000"),
+        ("[{name: t}]", "[]", "between 1 and 2500"),
         ("tables:", "copy: {parallelism: 17}, tables:", "between 1 and 16"),
         ("@", ":pw@", "must not hold a password"),
         ("source: {", "source: {urlSecretRef: {name: a, key: b}, ", "exactly one of"),
@@ -244,6 +244,20 @@ fn deletion_goes_ahead_without_a_worker_and_names_what_was_left() {
     scene.await_no_children();
     let events = scene.kubectl("get events --field-selector=reason=CleanupIncomplete");
     assert!(events.contains(&scene.pair.slot()), "{events}");
+}
+
+#[test]
+fn a_pipeline_whose_state_went_first_names_its_slot() {
+    let (scene, worker) = Scene::running("stateless");
+    worker.kill();
+    scene.kubectl("delete pipeline/p --wait=false");
+    scene.kubectl("delete configmap/p-penstock-state");
+    scene.kubectl("wait --for=delete pipeline/p");
+    assert!(
+        scene
+            .kubectl("get events --field-selector=reason=CleanupIncomplete")
+            .contains(&scene.pair.slot())
+    );
 }
 
 #[test]

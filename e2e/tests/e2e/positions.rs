@@ -104,8 +104,36 @@ fn a_promoted_standby_is_followed_only_if_it_has_all_that_the_target_has() {
 
     pair.source.on(&late).run("INSERT INTO t VALUES (4)");
     pair.edit(&format!(":{}/", early.port), &format!(":{}/", late.port));
+    // As if a chunk had been read from the old primary after the fork.
+    let horizon = pair.target.value("SELECT horizon FROM _penstock_pipelines");
+    let later = pair
+        .source
+        .value("INSERT INTO t VALUES (5) RETURNING pg_current_wal_insert_lsn() + 100000");
+    pair.source.on(&late).run("SELECT pg_switch_wal()");
+    pair.target.run(&format!(
+        "UPDATE _penstock_pipelines SET horizon = regexp_replace(horizon, '[^:]*$', '{later}')"
+    ));
+    pair.assert_stalls(&["PositionLost", "promoted"]);
+
+    pair.target.run(&format!("UPDATE _penstock_pipelines SET horizon = '{horizon}'"));
     pair.sync();
     assert_eq!(pair.target.value("SELECT id FROM t ORDER BY id"), "1 2 4");
+}
+
+#[test]
+fn a_copied_row_is_never_from_a_commit_that_the_source_can_still_lose() {
+    let (source, target) = (Server::start("wal_writer_delay = 2s"), Server::start(""));
+    let pair =
+        Pair::on(&source, &target, SCHEMA, "tables: [{name: t}], copy: {maxRowsPerSecond: 4}");
+    pair.source.run("INSERT INTO t VALUES (2), (3), (4)");
+    let _worker = pair.start();
+    await_that("the copy to start", || pair.target.holds("EXISTS (TABLE t)"));
+    let written = pair.source.value("SET synchronous_commit = off; INSERT INTO t VALUES (5) RETURNING pg_current_wal_insert_lsn()");
+    await_that("the row", || pair.target.holds("EXISTS (SELECT FROM t WHERE id = 5)"));
+    assert!(pair.source.holds(&format!("pg_current_wal_flush_lsn() > '{written}'")));
+    let reached =
+        "greatest(split_part(horizon, ':', 3)::pg_lsn, split_part(position, ':', 3)::pg_lsn)";
+    assert!(pair.target.holds(&format!("{reached} > '{written}' FROM _penstock_pipelines")));
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn a_bad_manifest_is_a_usage_error() {
     for (spec, said) in [
         ("tables: [{name: t, exclude: [v]}]", "unknown field spec.tables[0].exclude"),
         ("tables: [{name: t, includeColumns: [v], excludeColumns: [at]}]", "not both"),
-        ("tables: []", "between 1 and 5000"),
+        ("tables: []", "between 1 and 2500"),
     ] {
         pair.set_spec(spec);
         for command in ["check", "run", "cleanup"] {
@@ -69,6 +69,7 @@ fn a_bad_filter_is_named() {
         ("at > now() - interval '1 day'", "UnstableFilter", "now()"),
         ("at > CURRENT_DATE", "UnstableFilter", "current_date"),
         ("at > 'Yesterday'", "UnstableFilter", "'Yesterday' depends on time"),
+        ("at > 'now'::text::date", "UnstableFilter", "'now' depends on time"),
         ("age(at) < '1 day'", "UnstableFilter", "age()"),
         ("random() < 0.5", "UnstableFilter", "random()"),
         ("v = current_setting('app.tenant')", "UnstableFilter", "current_setting()"),

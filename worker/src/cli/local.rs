@@ -93,7 +93,7 @@ impl Local {
         output::say(match slots.as_slice() {
             [] => format!("Pipeline {} has nothing to clean up.", self.manifest.id),
             slots => format!(
-                "Dropped the slot and publication {}, and the checkpoint. Target tables stay.",
+                "The source has no slot or publication {} now, and the target no checkpoint. Target tables stay.",
                 slots.join(" and ")
             ),
         });

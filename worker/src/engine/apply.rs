@@ -16,6 +16,9 @@ use crate::model::{Mirror, Result, Row};
 /// Rows from a snapshot pass through in pieces of this size, however many there are.
 const PIECE: usize = 2 << 20;
 
+/// The rows that are re-read tend to be large, and no snapshot may stay open for long.
+const REREAD_KEYS: usize = 500;
+
 pub struct Apply<'a, T> {
     pub transaction: &'a mut T,
     pub table: usize,
@@ -47,10 +50,11 @@ impl<T: Transaction> Apply<'_, T> {
         self.transaction.upsert(self.table, &writes.updates, Expect::Existing).await?;
         self.transaction.upsert(self.table, &writes.inserts, Expect::New).await?;
 
-        if !unsure.is_empty() {
+        for keys in Vec::from_iter(unsure).chunks(REREAD_KEYS) {
             let mut snapshot = reader.snapshot(&self.mirror.plan).await?;
-            self.reread(&mut snapshot, &mut Refresh { evicted: unsure, ..Refresh::default() })
-                .await?;
+            let mut refresh =
+                Refresh { evicted: keys.iter().cloned().collect(), ..Refresh::default() };
+            self.reread(&mut snapshot, &mut refresh).await?;
             snapshot.close().await?;
         }
         Ok(())

@@ -79,6 +79,7 @@ impl<'a> Merger<'a> {
             }
             // Even after an insert: a chunk or a re-read may have put the row on the target.
             Action::Delete { old } => self.set(old.prefix(key_width), Outcome::Delete),
+            Action::Reread { key } => self.set(key, Outcome::Reread),
             Action::Insert { .. } if verdict == Verdict::Out => {}
             Action::Insert { new } => self.put(new.prefix(key_width), &new, verdict, true),
             Action::Update { old, new } => {

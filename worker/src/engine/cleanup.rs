@@ -26,13 +26,13 @@ pub async fn cleanup<S: Source, T: Target>(
 
     let record = target.record().await?;
     let foreign = outwait_rival(job.id, &target, claim, record.as_ref()).await?;
-    let mut fence = None;
+    let (mut fence, mut dropped) = (None, false);
     if let Some(record) = &record {
         let slot = &record.cursors.slot;
         if foreign {
             // A clone of a target has a silent record of a slot that its original still reads.
             // Releasing fails while a slot is in use, where taking over would end its reader.
-            source.release(slot).await?;
+            dropped = source.release(slot).await?;
         }
         fence = Some(target.fence(claim, Some(record), slot, source.default_schema()).await?);
         slots.push(slot.clone());
@@ -40,7 +40,12 @@ pub async fn cleanup<S: Source, T: Target>(
     }
     for slot in &slots {
         source.take_over(slot).await?;
-        source.release(slot).await?;
+        if !source.release(slot).await? && !dropped {
+            tracing::warn!(
+                slot,
+                "the source has no such slot; if the pipeline read another server before, drop it there"
+            );
+        }
     }
     // The record goes last, because it may be the only place that names the slot.
     if let Some(fence) = fence {

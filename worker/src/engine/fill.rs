@@ -4,7 +4,6 @@
 //! newer than its snapshot, and bring an old row back.
 
 use std::cell::RefCell;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use penstock_crds::state::{Cursors, KeyRange, Sweep};
@@ -17,9 +16,6 @@ use super::pace::Pace;
 use super::ranges::Ranges;
 use super::{Position, Reader, Writer};
 use crate::model::{Mirror, Result};
-
-/// No chunk starts later than this into a turn.
-const TURN: Duration = Duration::from_millis(600);
 
 pub struct Lane<R, W> {
     pub reader: R,
@@ -71,10 +67,14 @@ impl<'a, P: Position> Fill<'a, P> {
         self.next_range().map(|_| self.pace.borrow().due())
     }
 
-    pub async fn take_turn(&self, lanes: &mut [Lane<impl Reader, impl Writer>]) -> Result<()> {
-        let end = Instant::now() + TURN;
+    /// Starts chunks until the turn `is_over`, and returns when they have all committed.
+    pub async fn take_turn(
+        &self,
+        lanes: &mut [Lane<impl Reader<Position = P>, impl Writer>],
+        is_over: impl Fn() -> bool,
+    ) -> Result<()> {
         let work = lanes.iter_mut().map(async |lane| {
-            while let Some(chunk) = self.claim(&mut lane.reader, end).await? {
+            while let Some(chunk) = self.claim(&mut lane.reader, &is_over).await? {
                 self.copy(lane, chunk).await?;
             }
             Ok(())
@@ -91,10 +91,14 @@ impl<'a, P: Position> Fill<'a, P> {
         })
     }
 
-    async fn claim(&self, reader: &mut impl Reader, end: Instant) -> Result<Option<Chunk>> {
+    async fn claim(
+        &self,
+        reader: &mut impl Reader,
+        is_over: impl Fn() -> bool,
+    ) -> Result<Option<Chunk>> {
         let _claiming = self.claiming.lock().await;
         let now = Instant::now();
-        let may_start = now < end && self.pace.borrow().due() <= now;
+        let may_start = !is_over() && self.pace.borrow().due() <= now;
         let Some((table, range, limit)) = self.next_range().filter(|_| may_start) else {
             return Ok(None);
         };
@@ -105,7 +109,11 @@ impl<'a, P: Position> Fill<'a, P> {
         Ok(Some(Chunk { table, range, limit, full }))
     }
 
-    async fn copy(&self, lane: &mut Lane<impl Reader, impl Writer>, chunk: Chunk) -> Result<()> {
+    async fn copy(
+        &self,
+        lane: &mut Lane<impl Reader<Position = P>, impl Writer>,
+        chunk: Chunk,
+    ) -> Result<()> {
         let (started, table, mirror) = (Instant::now(), chunk.table, &self.mirrors[chunk.table]);
         let mut transaction = lane.writer.begin().await?;
         let mut apply = Apply { transaction: &mut transaction, table, mirror };
@@ -127,6 +135,7 @@ impl<'a, P: Position> Fill<'a, P> {
             cursor.rows_copied += copied as i64;
             vec![(mirror.cursor_name(), Some(cursor))]
         };
+        self.ledger.reach(lane.reader.horizon());
         self.ledger.commit(transaction, None, advance).await
     }
 }

@@ -48,6 +48,11 @@ impl<P> Inbox<P> {
         self.segments.borrow().is_empty()
     }
 
+    /// Whether it holds more than news of an idle stream.
+    pub fn has_changes(&self) -> bool {
+        self.segments.borrow().iter().any(|(segment, _)| !segment.changes.is_empty())
+    }
+
     pub fn is_full(&self) -> bool {
         self.weight.get() >= CAPACITY
     }

@@ -23,6 +23,7 @@ pub struct Ledger<P> {
     committed: RefCell<Cursors>,
     /// Counts a commit before it is tried, so that none can follow one that failed.
     attempted: Cell<i64>,
+    horizon: RefCell<Option<P>>,
     turn: Mutex<()>,
     durable: watch::Sender<Durable<P>>,
 }
@@ -39,7 +40,7 @@ impl<P: Position> Ledger<P> {
             None => {
                 let position = start().await?;
                 let checkpoint =
-                    Checkpoint { position: Some(position.to_string()), tables: Vec::new() };
+                    Checkpoint { position: Some(position.to_string()), ..Checkpoint::default() };
                 writer.begin().await?.commit(cursors.commits, &checkpoint).await?;
                 record(&mut cursors, checkpoint);
                 position
@@ -47,6 +48,7 @@ impl<P: Position> Ledger<P> {
         };
         Ok(Self {
             attempted: cursors.commits.into(),
+            horizon: cursors.horizon.as_deref().map(str::parse).transpose()?.into(),
             committed: cursors.into(),
             turn: Mutex::new(()),
             durable: watch::Sender::new(Durable(position)),
@@ -65,6 +67,14 @@ impl<P: Position> Ledger<P> {
         self.durable.subscribe()
     }
 
+    /// Notes that the next commit may hold rows from as late as `position`.
+    pub fn reach(&self, position: Option<P>) {
+        let mut horizon = self.horizon.borrow_mut();
+        if position.as_ref().is_some_and(|new| horizon.as_ref().is_none_or(|old| new.covers(old))) {
+            *horizon = position;
+        }
+    }
+
     /// `tables` runs when it is this transaction's turn, and sees every commit before it.
     pub async fn commit(
         &self,
@@ -74,7 +84,8 @@ impl<P: Position> Ledger<P> {
     ) -> Result<()> {
         let _turn = self.turn.lock().await;
         let tables = tables(&self.cursors());
-        let checkpoint = Checkpoint { position: position.map(P::to_string), tables };
+        let horizon = self.horizon.borrow().as_ref().map(P::to_string);
+        let checkpoint = Checkpoint { position: position.map(P::to_string), horizon, tables };
         let commits = self.attempted.replace(self.attempted.get() + 1);
         transaction.commit(commits, &checkpoint).await?;
         record(&mut self.committed.borrow_mut(), checkpoint);
@@ -88,6 +99,7 @@ impl<P: Position> Ledger<P> {
 fn record(cursors: &mut Cursors, checkpoint: Checkpoint) {
     cursors.commits += 1;
     cursors.position = checkpoint.position.or(cursors.position.take());
+    cursors.horizon = checkpoint.horizon;
     for (name, cursor) in checkpoint.tables {
         match cursor {
             Some(cursor) => cursors.tables.insert(name, cursor),

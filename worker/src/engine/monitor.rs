@@ -68,13 +68,13 @@ pub async fn monitor<S: Source, T: Target>(
             next_probe = Instant::now() + PROBE;
         }
 
-        journal.write(|page| {
+        if published.replace(ledger.cursors().commits) != Some(ledger.cursors().commits) {
             let cursors = ledger.cursors();
-            if published.replace(cursors.commits) != Some(cursors.commits) {
-                page.report.tables =
-                    mirrors.iter().filter_map(|mirror| status(mirror, &cursors)).collect();
-                page.cursors = Some(cursors.clone());
-            }
+            let tables = mirrors.iter().filter_map(|mirror| status(mirror, &cursors)).collect();
+            journal.write_cursors(&cursors);
+            journal.write(|page| page.report.tables = tables);
+        }
+        journal.write(|page| {
             page.report.activity = Activity::Running;
             page.report.caught_up = position.covers(&start) && lag <= MAX_LAG;
             (page.report.slot, page.lag, page.changes) = (health, lag, gauge.changes.get());

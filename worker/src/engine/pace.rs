@@ -6,9 +6,11 @@ use penstock_crds::CopySpec;
 use tokio::time::Instant;
 
 /// Chunks aim at this duration, which keeps snapshots short and the stream's wait with them.
-const CHUNK_TIME: Duration = Duration::from_millis(400);
+const CHUNK_TIME: Duration = Duration::from_millis(750);
+/// Round trips alone can outlast that aim, so only a chunk this slow shrinks below the first size.
+const SLOW_CHUNK: Duration = Duration::from_secs(5);
 const DEFAULT_CHUNK_ROWS: usize = 100_000;
-const DEFAULT_PARALLELISM: usize = 4;
+const DEFAULT_PARALLELISM: usize = 2;
 
 /// A table starts small, because nothing is known yet of how wide its rows are.
 const FIRST_CHUNK_ROWS: usize = 256;
@@ -45,7 +47,8 @@ impl Pace {
     /// The size to follow a chunk of `rows` that took `elapsed`.
     pub fn next_size(&self, rows: usize, elapsed: Duration) -> usize {
         let scale = CHUNK_TIME.div_duration_f64(elapsed).min(8.0);
-        ((rows as f64 * scale) as usize).clamp(1, self.max_rows)
+        let floor = if elapsed < SLOW_CHUNK { self.first_size().min(rows * 2) } else { 1 };
+        ((rows as f64 * scale) as usize).clamp(floor, self.max_rows)
     }
 
     pub fn spend(&mut self, rows: usize, now: Instant) {
@@ -85,7 +88,8 @@ mod tests {
             Pace::new(&CopySpec { chunk_rows: Some(5000), ..Default::default() }, Instant::now());
         assert_eq!(pace.next_size(256, Duration::ZERO), 2048);
         assert_eq!(pace.next_size(2048, Duration::from_millis(1)), 5000);
-        assert_eq!(pace.next_size(1000, CHUNK_TIME * 4), 250);
+        assert_eq!(pace.next_size(4000, CHUNK_TIME * 4), 1000);
+        assert_eq!(pace.next_size(256, CHUNK_TIME * 2), 256, "a slow link is no reason to shrink");
         assert_eq!(pace.next_size(1, Duration::from_secs(60)), 1);
     }
 }

@@ -1,6 +1,7 @@
 //! The run loop: the stream and the copy take turns, and the catalogs are watched in between.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use penstock_crds::Reason;
 use penstock_crds::state::{Sweep, TableCursor};
@@ -15,8 +16,11 @@ use super::monitor::Gauge;
 use super::pace::Pace;
 use super::session::Session;
 use super::survey::Survey;
-use super::{Forever, POLL, Position, Source, Target, Transaction, Writer};
-use crate::model::{Change, Result};
+use super::{Forever, POLL, Position, Reader, Source, Target, Transaction, Writer};
+use crate::model::{Change, Result, TargetTable};
+
+/// Changes wait this long for the copy, and then for the chunks that it has in hand.
+const FILL_TURN: Duration = Duration::from_millis(600);
 
 pub struct Pump<'a, S: Source, T: Target> {
     session: &'a Session<'a, S, T>,
@@ -110,6 +114,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             count += segment.changes.len();
             writes = self.sorter.sort(*source, segment.changes).await?;
         };
+        ledger.reach(self.stream.reader.horizon());
         ledger.commit(transaction, Some(&end), |_| Vec::new()).await?;
         self.gauge.applied(end, count, segment.committed_at);
         Ok(())
@@ -126,7 +131,12 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             let (reader, writer) = tokio::try_join!(source.reader(*encoding), writer)?;
             self.lanes.push(Lane { reader, writer });
         }
-        self.fill.take_turn(&mut self.lanes).await
+        let (yield_at, poll_at) = (Instant::now() + FILL_TURN, self.next_poll);
+        let is_over = || {
+            Instant::now()
+                >= if self.inbox.has_changes() { yield_at } else { poll_at.max(yield_at) }
+        };
+        self.fill.take_turn(&mut self.lanes, is_over).await
     }
 
     /// A table that is filled waits for the stream to pass its last snapshot, and is then synced.
@@ -170,15 +180,13 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         let mut restamped = Vec::new();
         for (now, mirror) in survey.tables.into_iter().zip(mirrors.iter()) {
             let (name, then) = (mirror.cursor_name(), &mirror.target);
-            let Some(table) = now.target.filter(|table| table.id == then.id && !now.fresh) else {
-                // Whatever has taken the table's place, the cursor does not describe it.
-                self.checkpoint(vec![(name, None)]).await?;
-                return Err(
-                    Reason::CatalogChanged.at(&mirror.plan.target, "it has to be copied again")
-                );
+            let is_same = |table: TargetTable| {
+                (&table.columns, &table.unique_keys) == (&then.columns, &then.unique_keys)
             };
-            if (&table.columns, &table.unique_keys) != (&then.columns, &then.unique_keys) {
-                return Err(Reason::CatalogChanged.at(&mirror.plan.target, "it was altered"));
+            if now.fresh || !now.target.is_some_and(is_same) {
+                return Err(
+                    Reason::CatalogChanged.at(&mirror.plan.target, "it was altered or emptied")
+                );
             }
             let cursor = &cursors.tables[&name];
             if cursor.stamps != now.stamps {

@@ -39,6 +39,10 @@ pub async fn replicate<S: Source, T: Target>(
     let record = target.record().await?;
     outwait_rival(job.id, &target, claim, record.as_ref()).await?;
     let recorded = record.as_ref().map(|record| &record.cursors);
+    if let (None, Some(recorded)) = (&remembered, recorded) {
+        // Even if the survey fails, there is now something to clean up.
+        journal.write_cursors(recorded);
+    }
     let survey = Survey::take(job, &source, &target, recorded).await?;
     let survey = survey.remembering(remembered.as_ref(), recorded).passed()?;
     survey.findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -46,7 +50,7 @@ pub async fn replicate<S: Source, T: Target>(
     // Both places learn the name before the slot exists, so it can always be found and dropped.
     let new = || Cursors { slot: new_slot_name(job.id), ..Cursors::default() };
     let cursors = recorded.cloned().or(remembered).unwrap_or_else(new);
-    journal.write(|page| page.cursors = Some(cursors.clone()));
+    journal.write_cursors(&cursors);
     journal.flush().await;
 
     let fence = target.fence(claim, record.as_ref(), &cursors.slot, &survey.home).await?;
@@ -138,7 +142,11 @@ async fn open_cursors<S: Source>(
     tables: &[Surveyed],
 ) -> Result<()> {
     let fresh = tables.iter().filter(|table| table.fresh);
-    let since = source.barrier(&sources(fresh.clone())).await?;
+    let since = match fresh.clone().next() {
+        Some(_) => source.barrier(&sources(fresh.clone())).await?,
+        None => ledger.position(),
+    };
+    ledger.reach(Some(since.clone()));
     let start = |table: &Surveyed| TableCursor {
         stamps: table.stamps.clone(),
         since: since.to_string(),

@@ -43,7 +43,7 @@ pub struct StreamRequest<'a, P> {
 pub trait Source: Sized {
     type Position: Position;
     type Stream: Stream<Position = Self::Position>;
-    type Reader: Reader;
+    type Reader: Reader<Position = Self::Position>;
 
     async fn connect(endpoint: &Endpoint) -> Result<Self>;
 
@@ -68,8 +68,14 @@ pub trait Source: Sized {
 
     async fn slot_health(&self, slot: &str) -> Result<SlotHealth>;
 
-    /// Fails unless the stream can continue from `position` without a gap.
-    async fn check_continuity(&self, slot: &str, position: &Self::Position) -> Result<()>;
+    /// Fails unless the stream can continue from `position` without a gap, in a history that holds
+    /// everything up to `horizon`.
+    async fn check_continuity(
+        &self,
+        slot: &str,
+        position: &Self::Position,
+        horizon: &Self::Position,
+    ) -> Result<()>;
 
     /// Ends the sessions of earlier workers, and marks this one's for the next.
     async fn take_over(&self, slot: &str) -> Result<()>;
@@ -80,8 +86,9 @@ pub trait Source: Sized {
     /// Starts to retain the log, and returns where it starts.
     async fn create_slot(&self, slot: &str) -> Result<Self::Position>;
 
-    /// Removes the slot and the capture, where they exist and nobody is using them.
-    async fn release(&self, slot: &str) -> Result<()>;
+    /// Removes the slot and the capture, where they exist and nobody is using them. Returns whether
+    /// the slot existed.
+    async fn release(&self, slot: &str) -> Result<bool>;
 
     /// A position such that each change to these tables is either streamed after it or seen by
     /// every snapshot from now on.
@@ -114,6 +121,7 @@ pub trait Stream {
 }
 
 pub trait Reader {
+    type Position;
     type Snapshot<'a>: Snapshot
     where
         Self: 'a;
@@ -128,6 +136,9 @@ pub trait Reader {
 
     /// Fails if the table is no longer as the plan describes it.
     async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Self::Snapshot<'a>>;
+
+    /// A position past all that its closed snapshots saw, and that the source will not forget.
+    fn horizon(&self) -> Option<Self::Position>;
 }
 
 /// Projected rows. It ends without an error only if it is complete.

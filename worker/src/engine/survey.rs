@@ -9,7 +9,7 @@ use penstock_crds::state::{Cursors, Stamps, TableCursor};
 use penstock_crds::{Problem, Reason};
 
 use super::{Findings, Job, Record, Source, Target};
-use crate::model::{Entry, Name, Plan, Result, TargetTable};
+use crate::model::{Entry, Name, Plan, Result, TargetTable, is_subsequence};
 
 pub struct Survey {
     pub tables: Vec<Surveyed>,
@@ -110,8 +110,11 @@ async fn check_continuity(
     target: &impl Target,
     cursors: Option<&Cursors>,
 ) -> Result<()> {
-    let Some(Cursors { slot, position: Some(position), .. }) = cursors else { return Ok(()) };
-    let Err(problem) = source.check_continuity(slot, &position.parse()?).await else {
+    let Some(Cursors { slot, position: Some(position), horizon, .. }) = cursors else {
+        return Ok(());
+    };
+    let (from, horizon) = (position.parse()?, horizon.as_ref().unwrap_or(position).parse()?);
+    let Err(problem) = source.check_continuity(slot, &from, &horizon).await else {
         return Ok(());
     };
     // A running worker moves the slot past a record that was read a moment ago, and that is no gap.
@@ -157,7 +160,7 @@ async fn starts_afresh(
         None => Some(Reason::TargetNotEmpty.at(&plan.target, "it already holds rows")),
         Some(cursor) => staleness(plan, &cursor.stamps, now),
     };
-    let replaced = cursor.is_some_and(|cursor| cursor.stamps.target != now.target);
+    let replaced = cursor.is_some_and(|cursor| cursor.stamps.target_storage != now.target_storage);
     if (objection.is_some() || replaced) && target.is_empty(&plan.target).await? {
         return Ok(true);
     }
@@ -165,13 +168,22 @@ async fn starts_afresh(
 }
 
 fn staleness(plan: &Plan, then: &Stamps, now: &Stamps) -> Option<Problem> {
-    let (reason, detail) = if then.entry != now.entry {
+    let (reason, detail) = if then.target_table != now.target_table
+        && then.target_record == now.target_record
+    {
+        return Some(
+            Reason::TargetNotEmpty
+                .at(&plan.target, "it is another table than the one that was filled"),
+        );
+    } else if then.entry != now.entry {
         let detail = format!("its rows were copied under another entry for {}", plan.source.name);
         return Some(Reason::TableSpecChanged.at(&plan.target, detail));
     } else if then.schema != now.schema {
         (Reason::SchemaChanged, "its columns, key or partitions changed, or it was made again")
     } else if then.storage != now.storage && then.catalog != now.catalog {
         (Reason::SchemaChanged, "a column was altered and the rows were rewritten")
+    } else if !is_subsequence(&then.labels, &now.labels) {
+        (Reason::SchemaChanged, "a label of an enum was renamed")
     } else if then.capture != now.capture {
         (Reason::PublicationChanged, "it left the publication, or the publication was altered")
     } else {

@@ -27,6 +27,7 @@ pub struct Record {
 #[derive(Debug, Default)]
 pub struct Checkpoint {
     pub position: Option<String>,
+    pub horizon: Option<String>,
     /// `None` removes a table's cursor.
     pub tables: Vec<(String, Option<TableCursor>)>,
 }

@@ -24,6 +24,10 @@ pub enum Action {
     Delete {
         old: Row,
     },
+    /// The row under this key changed, and the log does not say how in a way that can be trusted.
+    Reread {
+        key: Row,
+    },
     Truncate,
 }
 
@@ -31,7 +35,9 @@ impl Change {
     /// The memory that it accounts for in a queue.
     pub fn weight(&self) -> usize {
         let rows = match &self.action {
-            Action::Insert { new: row } | Action::Delete { old: row } => row.weight(),
+            Action::Insert { new: row }
+            | Action::Delete { old: row }
+            | Action::Reread { key: row } => row.weight(),
             Action::Update { old, new } => old.as_ref().map_or(0, Row::weight) + new.weight(),
             Action::Truncate => 0,
         };

@@ -22,6 +22,12 @@ pub fn digest(value: &impl serde::Serialize) -> String {
     hex::encode(&ring::digest::digest(&ring::digest::SHA256, &json).as_ref()[..6])
 }
 
+/// Whether `many` is `few` with items added, and none moved.
+pub fn is_subsequence<T: PartialEq>(few: &[T], many: &[T]) -> bool {
+    let mut many = many.iter();
+    few.iter().all(|item| many.any(|other| other == item))
+}
+
 /// Sixteen random hex digits.
 pub fn random_token() -> String {
     let random = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new());

@@ -108,7 +108,7 @@ impl Plan {
         };
         let lists = (sorted(&entry.spec.include_columns), sorted(&entry.spec.exclude_columns));
         let filter = self.filter.as_ref().map(|filter| &filter.text);
-        let parts: Vec<u32> = self.source.parts.iter().map(|part| part.id).collect();
+        let parts: Vec<_> = self.source.parts.iter().map(|part| (part.id, &part.link)).collect();
         let columns = self.carried.iter();
         let definitions: Vec<_> = columns
             .clone()
@@ -120,7 +120,10 @@ impl Plan {
             capture: digest(&self.source.capture),
             storage: digest(&self.source.storage),
             catalog: digest(&columns.map(|column| &column.revision).collect::<Vec<_>>()),
-            target: digest(&target.map(|target| &target.storage)),
+            labels: self.carried.iter().flat_map(|column| column.value_type.labels()).collect(),
+            target_table: digest(&target.map(|target| target.id)),
+            target_storage: digest(&target.map(|target| &target.storage)),
+            target_record: digest(&target.map(|target| target.record_id)),
         }
     }
 }

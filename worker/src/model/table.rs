@@ -23,6 +23,8 @@ pub struct SourceTable {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     pub id: u32,
+    /// Identifies its attachment to the table. While it was detached, its changes were not logged.
+    pub link: String,
     /// The columns that the log carries, in its order.
     pub logged: Vec<String>,
 }
@@ -71,11 +73,25 @@ impl ValueType {
             _ => self,
         }
     }
+
+    /// The labels of every enum that it is made of.
+    pub fn labels(&self) -> Vec<String> {
+        match &self.shape {
+            Shape::Base { .. } => Vec::new(),
+            Shape::Enum(labels) => labels.clone(),
+            Shape::Domain(inner) | Shape::Array(inner) => inner.labels(),
+            Shape::Composite(fields) => {
+                fields.iter().flat_map(|(_, field)| field.labels()).collect()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TargetTable {
     pub id: u32,
+    /// The id of the table that holds the pipeline's record, if there is one.
+    pub record_id: Option<u32>,
     /// Identifies its files, which a TRUNCATE replaces.
     pub storage: String,
     pub partitioned: bool,

@@ -25,7 +25,10 @@ impl Table {
     }
 
     pub fn storage(&self) -> String {
-        super::sql::join(self.leaves().iter().map(|leaf| leaf.file.to_string()), " ")
+        super::sql::join(
+            self.leaves().iter().map(|leaf| leaf.file.unwrap_or_default().to_string()),
+            " ",
+        )
     }
 }
 
@@ -36,7 +39,9 @@ pub struct Relation {
     pub kind: u8,
     pub identity: u8,
     pub logged: bool,
-    file: u32,
+    file: Option<u32>,
+    /// Differs after a partition, or one above it, is detached and attached again.
+    pub link: String,
     pub estimated_rows: i64,
     pub owner: String,
     pub owned: bool,
@@ -80,15 +85,15 @@ pub struct Index {
 }
 
 const RELATIONS: &str = "
-    WITH RECURSIVE tree (at, id, root) AS (
-        SELECT asked.at, c.oid, true FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS asked (schema, name, at)
+    WITH RECURSIVE tree (at, id, root, link) AS (
+        SELECT asked.at, c.oid, true, '' FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS asked (schema, name, at)
         JOIN pg_namespace n ON n.nspname = asked.schema
         JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name::name AND c.relname = asked.name
         UNION ALL
-        SELECT at, c.oid, false FROM tree
+        SELECT at, c.oid, false, concat(link, ' ', pg_inherits.xmin) FROM tree
         JOIN pg_inherits ON inhparent = tree.id JOIN pg_class c ON c.oid = inhrelid AND c.relispartition
     )
-    SELECT at, c.oid, nspname, relname, relkind, relreplident, relpersistence = 'p' AS logged, relfilenode,
+    SELECT at, c.oid, nspname, relname, relkind, relreplident, relpersistence = 'p' AS logged, link,
            greatest(reltuples::int8, pg_stat_get_live_tuples(c.oid)) AS rows,
            pg_get_userbyid(relowner) AS owner, pg_has_role(relowner, 'USAGE') AS owned,
            has_schema_privilege(n.oid, 'USAGE') AS reachable, has_table_privilege(c.oid, 'SELECT') AS readable,
@@ -100,10 +105,12 @@ const RELATIONS: &str = "
     WHERE root OR relkind <> 'p'
     ORDER BY at, root DESC, c.oid";
 
+// The file is read with the columns, so that a rewrite shows in both or in neither.
 const ATTRIBUTES: &str = "
     SELECT attrelid, attnum, attname, a.xmin::text AS revision, atttypid, atttypmod, nspname, collname,
            coalesce(collisdeterministic, true) AS deterministic, attgenerated, attidentity = 'a' AS always_identity,
-           attnotnull AND NOT atthasdef AND attidentity = '' AS required
+           attnotnull AND NOT atthasdef AND attidentity = '' AS required,
+           (SELECT relfilenode FROM pg_class WHERE oid = attrelid) AS file
     FROM pg_attribute a
     LEFT JOIN pg_collation c ON c.oid = attcollation AND collprovider <> 'd'
     LEFT JOIN pg_namespace n ON n.oid = collnamespace
@@ -140,6 +147,7 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
     for row in &relations {
         let (id, name) =
             (row.get("oid"), Name { schema: row.get("nspname"), name: row.get("relname") });
+        let file = attributes.get(&id).map(|rows| rows[0].get("file"));
         let attributes =
             attributes.get(&id).into_iter().flatten().map(|row| attribute(row, &types));
         let relation = Relation {
@@ -152,7 +160,8 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
             kind: row.get::<_, i8>("relkind") as u8,
             identity: row.get::<_, i8>("relreplident") as u8,
             logged: row.get("logged"),
-            file: row.get("relfilenode"),
+            file,
+            link: row.get("link"),
             estimated_rows: row.get("rows"),
             owner: row.get("owner"),
             owned: row.get("owned"),

@@ -9,6 +9,8 @@ fn main() {
         eprintln!("Run this as `make bench`, which builds for speed.");
         std::process::exit(2);
     }
+    // Builds it now, outside any timed run.
+    penstock_e2e::program("penstock");
     let only = std::env::args().nth(1).unwrap_or_default();
     let rounds =
         std::env::var("ROUNDS").map_or(3, |rounds| rounds.parse().expect("ROUNDS is a number"));

@@ -13,7 +13,9 @@ use penstock_crds::{Problem, Reason};
 use super::pgoutput::{LoggedColumn, Message, OldRow, RowKind};
 use super::position::{History, Lsn, Position};
 use crate::engine::StreamRequest;
-use crate::model::{Action, Cell, Change, Mirror, Plan, Result, RowBuffer, Segment};
+use crate::model::{
+    Action, Cell, Change, Column, Mirror, Plan, Result, RowBuffer, Segment, is_subsequence,
+};
 
 /// A transaction is passed on in parts once it has grown to this.
 const PART: usize = 1 << 20;
@@ -44,11 +46,26 @@ struct Transaction {
     parted: bool,
 }
 
+impl Transaction {
+    fn push(&mut self, change: Change) {
+        self.weight += change.weight();
+        self.changes.push(change);
+    }
+}
+
 struct Relation {
     columns: Vec<LoggedColumn>,
     /// For each mirror, where each of its cells is in a logged row. Worked out on first use, so that
     /// a shape from before a table's copy began is never objected to.
-    bindings: Vec<Option<Vec<Option<usize>>>>,
+    bindings: Vec<Option<Binding>>,
+}
+
+#[derive(Clone)]
+struct Binding {
+    /// `None` where the log does not carry the column.
+    positions: Vec<Option<usize>>,
+    /// If not, only the key is used, and the row is read from the table.
+    trusted: bool,
 }
 
 impl Decoder {
@@ -144,15 +161,15 @@ impl Decoder {
                 continue;
             }
             let plan = &self.mirrors[table].plan;
-            let binding = match binding {
+            let Binding { positions, trusted } = match binding {
                 Some(binding) => binding,
                 unbound => unbound.insert(bind(plan, id, &relation.columns, backlog)?),
             };
             let old_cell = |at: usize| match &old {
-                Some(old) if old.whole || at < plan.key_width => cell(&old.cells, binding[at]),
+                Some(old) if old.whole || at < plan.key_width => cell(&old.cells, positions[at]),
                 _ => Cell::Absent,
             };
-            let new_cell = |at: usize| match cell(new, binding[at]) {
+            let new_cell = |at: usize| match cell(new, positions[at]) {
                 Cell::Absent => old_cell(at),
                 cell => cell,
             };
@@ -166,20 +183,22 @@ impl Decoder {
                 return Err(schema_changed(plan, "a change was logged without its key"));
             }
 
-            let (width, buffer) = (plan.carried.len(), &mut self.buffer);
-            let action = match kind {
-                RowKind::Insert => Action::Insert { new: buffer.row((0..width).map(new_cell)) },
-                RowKind::Update => Action::Update {
-                    old: old.is_some().then(|| buffer.row((0..plan.key_width).map(old_cell))),
-                    new: buffer.row((0..width).map(new_cell)),
-                },
-                RowKind::Delete => {
-                    Action::Delete { old: buffer.row((0..plan.key_width).map(old_cell)) }
+            let (key, row, buffer) = (0..plan.key_width, 0..plan.carried.len(), &mut self.buffer);
+            let old_key = old.is_some().then(|| buffer.row(key.clone().map(old_cell)));
+            let mut push = |action| open.push(Change { table, action });
+            match (kind, old_key) {
+                (RowKind::Insert, _) if *trusted => {
+                    push(Action::Insert { new: buffer.row(row.map(new_cell)) })
                 }
-            };
-            let change = Change { table, action };
-            open.weight += change.weight();
-            open.changes.push(change);
+                (RowKind::Update, old) if *trusted => {
+                    push(Action::Update { old, new: buffer.row(row.map(new_cell)) })
+                }
+                (RowKind::Delete, Some(old)) => push(Action::Delete { old }),
+                (_, old) => {
+                    let keys = old.into_iter().chain([buffer.row(key.map(new_cell))]);
+                    keys.for_each(|key| push(Action::Reread { key }));
+                }
+            }
         }
         Ok(())
     }
@@ -188,13 +207,14 @@ impl Decoder {
         let open = self.open.as_mut().ok_or_else(out_of_order)?;
         let mut tables: Vec<usize> =
             relations.iter().filter_map(|id| self.feeds.get(id)).flatten().copied().collect();
+        tables.retain(|&table| open.commit >= self.since[table]);
         tables.sort_unstable();
-        for same in tables.chunk_by(usize::eq).filter(|same| open.commit >= self.since[same[0]]) {
+        for same in tables.chunk_by(usize::eq) {
             let plan = &self.mirrors[same[0]].plan;
             if same.len() < plan.source.parts.len() {
                 return Err(schema_changed(plan, "some of its partitions were truncated"));
             }
-            open.changes.push(Change { table: same[0], action: Action::Truncate });
+            open.push(Change { table: same[0], action: Action::Truncate });
         }
         Ok(())
     }
@@ -206,39 +226,26 @@ fn cell<'a>(cells: &[Cell<'a>], at: Option<usize>) -> Cell<'a> {
 
 /// Finds the plan's columns in a logged row.
 ///
-/// A name alone proves nothing, since an excluded column may have been renamed to it. So the row
-/// must be as the catalog had it. Only the backlog may differ, by columns added or dropped since.
-fn bind(
-    plan: &Plan,
-    id: u32,
-    logged: &[LoggedColumn],
-    backlog: bool,
-) -> Result<Vec<Option<usize>>> {
-    let planned =
-        plan.source.parts.iter().filter(|part| part.id == id).flat_map(|part| &part.logged);
-    let (planned, sent): (Vec<&String>, Vec<&String>) =
-        (planned.collect(), logged.iter().map(|c| &c.name).collect());
-    let within = |few: &[&String], many: &[&String]| {
-        let mut many = many.iter();
-        few.iter().all(|name| many.any(|other| other == name))
-    };
-    let same_order =
-        planned == sent || backlog && (within(&planned, &sent) || within(&sent, &planned));
-    let find = |column: &crate::model::Column| {
+/// A name alone proves nothing, since an excluded column may have been renamed to it. So a row is
+/// trusted only if it is as the catalog had it, give or take columns added or dropped since. A shape
+/// that is newer than the plan needs a new survey first.
+fn bind(plan: &Plan, id: u32, logged: &[LoggedColumn], backlog: bool) -> Result<Binding> {
+    let part = plan.source.parts.iter().find(|part| part.id == id);
+    let planned = part.map_or(&[][..], |part| &part.logged);
+    let sent: Vec<String> = logged.iter().map(|column| column.name.clone()).collect();
+    let find = |column: &Column| {
         let wanted = (&column.name, column.value_type.id, column.value_type.modifier);
-        match column.logged {
-            true => {
-                logged.iter().position(|c| (&c.name, c.type_id, c.modifier) == wanted).map(Some)
-            }
-            false => Some(None),
-        }
+        logged.iter().position(|sent| (&sent.name, sent.type_id, sent.modifier) == wanted)
     };
-    match plan.carried.iter().map(find).collect::<Option<_>>().filter(|_| same_order) {
-        Some(binding) => Ok(binding),
-        None if backlog => {
-            Err(schema_changed(plan, "changes were logged while its columns were different"))
-        }
-        None => Err(Reason::CatalogChanged.at(&plan.source.name, "its columns changed")),
+    let positions: Vec<_> =
+        plan.carried.iter().map(|column| find(column).filter(|_| column.logged)).collect();
+    let complete =
+        plan.carried.iter().zip(&positions).all(|(column, at)| at.is_some() || !column.logged);
+    let in_order = is_subsequence(planned, &sent) || is_subsequence(&sent, planned);
+    if backlog || complete && planned == sent {
+        Ok(Binding { positions, trusted: complete && in_order })
+    } else {
+        Err(Reason::CatalogChanged.at(&plan.source.name, "its columns changed"))
     }
 }
 

@@ -119,7 +119,7 @@ async fn vet(session: &Session, table: &SourceTable, text: &str) -> Result<Filte
                 )
             };
             let probe = on_table(&['\'', '$'].into_iter().fold(text.into(), swap));
-            match session.client.prepare(&probe).await {
+            match session.client.query_typed(&probe, &[]).await {
                 Err(error) if error.code() == Some(&SqlState::INVALID_DATETIME_FORMAT) => {
                     return Err(refuse(
                         Reason::UnstableFilter,

@@ -89,8 +89,13 @@ impl engine::Source for Source {
         slot::health(&self.session, slot).await
     }
 
-    async fn check_continuity(&self, slot: &str, position: &Position) -> Result<()> {
-        slot::check_continuity(self, slot, position).await
+    async fn check_continuity(
+        &self,
+        slot: &str,
+        position: &Position,
+        horizon: &Position,
+    ) -> Result<()> {
+        slot::check_continuity(self, slot, position, horizon).await
     }
 
     async fn take_over(&self, slot: &str) -> Result<()> {
@@ -106,23 +111,19 @@ impl engine::Source for Source {
         slot::create(self, slot).await.map(|lsn| self.history.at(lsn))
     }
 
-    async fn release(&self, slot: &str) -> Result<()> {
-        slot::remove(&self.session, slot).await?;
-        publication::remove(&self.session, slot).await
+    async fn release(&self, slot: &str) -> Result<bool> {
+        let existed = slot::remove(&self.session, slot).await?;
+        publication::remove(&self.session, slot).await.map(|()| existed)
     }
 
     async fn barrier(&self, tables: &[&SourceTable]) -> Result<Position> {
         let position = self.mark().await?;
+        visibility::await_flush(&self.session, position.lsn).await?;
         visibility::outwait_writers(&self.session, tables).await.map(|()| position)
     }
 
-    // Taking a transaction id makes this commit write a record, which the server then flushes.
     async fn mark(&self) -> Result<Position> {
-        let row = self
-            .session
-            .row("SELECT pg_current_wal_insert_lsn(), pg_current_xact_id()::text", &[])
-            .await?;
-        Ok(self.history.at(row.get(0)))
+        visibility::nudge(&self.session).await.map(|lsn| self.history.at(lsn))
     }
 
     async fn head(&self) -> Result<Position> {
@@ -143,6 +144,6 @@ impl engine::Source for Source {
 
     async fn reader(&self, encoding: Encoding) -> Result<Self::Reader> {
         let tag = self.tag.borrow().clone();
-        reader::Reader::open(&self.server, &tag, encoding).await
+        reader::Reader::open(&self.server, &tag, self.history, encoding).await
     }
 }

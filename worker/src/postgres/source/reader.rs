@@ -5,7 +5,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use penstock_crds::state::{KeyPart, KeyRange};
 use penstock_crds::{Problem, Reason};
 
-use super::{SETTINGS, filter};
+use super::position::{History, Lsn, Position};
+use super::{SETTINGS, filter, visibility};
 use crate::engine::{self, Rows};
 use crate::model::{Column, Encoding, Plan, Result, Row, RowBuffer, Side};
 use crate::postgres::arrays::{self, Array};
@@ -21,21 +22,33 @@ const BY_KEY: Settings = &[
     ("random_page_cost", "1.1"),
 ];
 
+/// No statement timeout ends a backend that is blocked on sending to a frozen worker.
+const UNSTUCK: Settings = &[("tcp_user_timeout", "60s"), ("transaction_timeout", "120s")];
+
 /// The signature, flags and extension length that open a binary COPY.
 const COPY_HEADER: usize = 19;
 
 pub struct Reader {
     session: Session,
+    history: History,
     encoding: Encoding,
+    horizon: Option<Lsn>,
 }
 
 impl Reader {
-    pub async fn open(server: &Server, tag: &str, encoding: Encoding) -> Result<Self> {
-        Ok(Self { session: server.session(tag, &[SETTINGS, BY_KEY].concat()).await?, encoding })
+    pub async fn open(
+        server: &Server,
+        tag: &str,
+        history: History,
+        encoding: Encoding,
+    ) -> Result<Self> {
+        let session = server.session(tag, &[SETTINGS, BY_KEY, UNSTUCK].concat()).await?;
+        Ok(Self { session, history, encoding, horizon: None })
     }
 }
 
 impl engine::Reader for Reader {
+    type Position = Position;
     type Snapshot<'a> = Snapshot<'a>;
 
     async fn boundary(
@@ -80,7 +93,7 @@ impl engine::Reader for Reader {
             .await
             .map_err(|error| unreadable(plan, &error))?;
 
-        let sql = "SELECT attnum, attname, atttypid, atttypmod FROM pg_attribute
+        let sql = "SELECT attnum, attname, atttypid, atttypmod, pg_current_wal_insert_lsn() FROM pg_attribute
                    WHERE attrelid = $1 AND attrelid = $2::text::regclass AND attnum > 0";
         let now = self.session.rows(sql, &[&table.id, &qualified(&table.name)]).await?;
         let unchanged = |column: &Column| {
@@ -88,10 +101,21 @@ impl engine::Reader for Reader {
                 (column.id, column.name.as_str(), column.value_type.id, column.value_type.modifier);
             now.iter().any(|row| (row.get(0), row.get(1), row.get(2), row.get(3)) == planned)
         };
-        match plan.carried.iter().all(unchanged) {
-            true => Ok(Snapshot { session: &self.session, encoding: self.encoding, plan }),
-            false => Err(Reason::CatalogChanged.at(&table.name, "its columns changed")),
+        if !plan.carried.iter().all(unchanged) {
+            return Err(Reason::CatalogChanged.at(&table.name, "its columns changed"));
         }
+        let (session, horizon) = (&self.session, &mut self.horizon);
+        Ok(Snapshot {
+            session,
+            encoding: self.encoding,
+            plan,
+            taken_before: now[0].get(4),
+            horizon,
+        })
+    }
+
+    fn horizon(&self) -> Option<Position> {
+        self.horizon.map(|lsn| self.history.at(lsn))
     }
 }
 
@@ -99,6 +123,8 @@ pub struct Snapshot<'a> {
     session: &'a Session,
     encoding: Encoding,
     plan: &'a Plan,
+    taken_before: Lsn,
+    horizon: &'a mut Option<Lsn>,
 }
 
 impl Snapshot<'_> {
@@ -163,7 +189,10 @@ impl engine::Snapshot for Snapshot<'_> {
     }
 
     async fn close(self) -> Result<()> {
-        self.session.batch("COMMIT").await
+        self.session.batch("COMMIT").await?;
+        visibility::await_flush(self.session, self.taken_before).await?;
+        *self.horizon = Some(self.taken_before);
+        Ok(())
     }
 }
 

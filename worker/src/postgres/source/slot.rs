@@ -34,7 +34,12 @@ pub async fn health(session: &Session, slot: &str) -> Result<SlotHealth> {
     Ok(look_up(session, slot).await?.0)
 }
 
-pub async fn check_continuity(source: &Source, slot: &str, recorded: &Position) -> Result<()> {
+pub async fn check_continuity(
+    source: &Source,
+    slot: &str,
+    recorded: &Position,
+    horizon: &Position,
+) -> Result<()> {
     let (then, now) = (recorded.history, source.history);
     let head: Lsn = source.session.row("SELECT pg_current_wal_insert_lsn()", &[]).await?.get(0);
     let (health, confirmed) = look_up(&source.session, slot).await?;
@@ -46,7 +51,10 @@ pub async fn check_continuity(source: &Source, slot: &str, recorded: &Position) 
         "the source has removed log that it needs"
     } else if confirmed.is_none_or(|confirmed| confirmed > recorded.lsn) {
         "it is past the target's record, so it was advanced or made again, or the target was restored"
-    } else if head < recorded.lsn || !shares_history(source, recorded).await? {
+    } else if head < recorded.lsn.max(horizon.lsn)
+        || !shares_history(source, recorded).await?
+        || !shares_history(source, horizon).await?
+    {
         "the source was restored or promoted from before the target's record"
     } else if !publication::exists(&source.session, slot).await? {
         "its publication was dropped"
@@ -102,8 +110,8 @@ pub async fn create(source: &Source, slot: &str) -> Result<Lsn> {
     }
 }
 
-pub async fn remove(session: &Session, slot: &str) -> Result<()> {
+pub async fn remove(session: &Session, slot: &str) -> Result<bool> {
     let sql = "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots
                WHERE slot_name = $1 AND database = current_database()";
-    session.rows(sql, &[&slot]).await.map(drop)
+    Ok(!session.rows(sql, &[&slot]).await?.is_empty())
 }

@@ -56,7 +56,7 @@ impl Stream {
         let (frames, writer) =
             started.map_err(|_| source.server.unavailable("it did not start to stream"))??;
         // Now that the slot is held, nobody can move it between this check and the first change.
-        slot::check_continuity(source, request.slot, &request.from).await?;
+        slot::check_continuity(source, request.slot, &request.from, &request.from).await?;
         Ok(Self {
             frames,
             decoder: Decoder::new(source.history, &request),

@@ -62,6 +62,7 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
     };
     let part = |leaf: &Relation| Part {
         id: leaf.id,
+        link: leaf.link.clone(),
         logged: leaf.attributes.iter().filter(|a| is_logged(a)).map(|a| a.name.clone()).collect(),
     };
     Ok(SourceTable {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use penstock_crds::Reason;
 use tokio::time::{Instant, sleep};
 
+use super::position::Lsn;
 use crate::model::{Result, SourceTable};
 use crate::postgres::connect::Session;
 
@@ -69,6 +70,30 @@ impl Visibility {
         let running = row.get::<_, Vec<i64>>(1).into_iter().map(|id| id as u32).collect();
         Ok(Snapshot { horizon: row.get::<_, i64>(0) as u32, running })
     }
+}
+
+/// Returns the end of the log, and has the server flush past it soon: taking a transaction id makes
+/// the statement write a commit record.
+pub async fn nudge(session: &Session) -> Result<Lsn> {
+    Ok(session
+        .row("SELECT pg_current_wal_insert_lsn(), pg_current_xact_id()::text", &[])
+        .await?
+        .get(0))
+}
+
+/// The other way round, an asynchronous commit is visible before it is on disk. A row from one must
+/// not reach the target while a crash could still undo it.
+pub async fn await_flush(session: &Session, lsn: Lsn) -> Result<()> {
+    for attempt in 0..PATIENCE.as_millis() / 5 {
+        if session.row("SELECT pg_current_wal_flush_lsn() >= $1", &[&lsn]).await?.get(0) {
+            return Ok(());
+        }
+        if attempt == 0 {
+            nudge(session).await?;
+        }
+        sleep(Duration::from_millis(5)).await;
+    }
+    Err(Reason::SourceUnavailable.at("the source", "it is not flushing its log"))
 }
 
 /// Waits for the transactions that are writing these tables now. What they wrote before a table was

@@ -30,7 +30,7 @@ fn definitions(schema: &str) -> Vec<String> {
             r#"CREATE TABLE IF NOT EXISTS {} (
                 id text COLLATE "C" PRIMARY KEY, version integer NOT NULL, owner text NOT NULL, term bigint NOT NULL,
                 epoch bigint NOT NULL DEFAULT 1, token text NOT NULL, heartbeat bigint NOT NULL DEFAULT 0,
-                slot text NOT NULL, commits bigint NOT NULL DEFAULT 0, position text)"#,
+                slot text NOT NULL, commits bigint NOT NULL DEFAULT 0, position text, horizon text)"#,
             table(schema, PIPELINES)
         ),
         format!(
@@ -71,7 +71,7 @@ pub async fn locate(session: &Session, id: &str) -> Result<Option<String>> {
 pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
     let Some(home) = locate(session, id).await? else { return Ok(None) };
     let sql = format!(
-        "SELECT owner, term, epoch, heartbeat, slot, commits, position, target, cursor
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, target, cursor
          FROM {} LEFT JOIN {} ON pipeline = id WHERE id = $1",
         table(&home, PIPELINES),
         table(&home, TABLES),
@@ -93,6 +93,7 @@ pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
             slot: row.get("slot"),
             commits: row.get("commits"),
             position: row.get("position"),
+            horizon: row.get("horizon"),
             tables,
         },
     }))
@@ -179,10 +180,10 @@ impl Fence {
     ) -> Result<()> {
         let Self { pipelines, tables, .. } = self;
         let sql = format!(
-            "UPDATE {pipelines} SET commits = commits + 1, position = coalesce($4, position)
+            "UPDATE {pipelines} SET commits = commits + 1, position = coalesce($4, position), horizon = $5
              WHERE id = $1 AND token = $2 AND commits = $3 RETURNING true"
         );
-        self.hit(session, &sql, &[&commits, &checkpoint.position]).await?;
+        self.hit(session, &sql, &[&commits, &checkpoint.position, &checkpoint.horizon]).await?;
         for (target, cursor) in &checkpoint.tables {
             let Some(cursor) = cursor else {
                 session

@@ -79,12 +79,12 @@ impl Statements<'_> {
             (0..count).map(|at| format!(r#""penstock {stem}{at}""#)).collect::<Vec<_>>()
         };
         let (new_key, values) = (aliases("k", key.len()), aliases("v", unique.expressions.len()));
-        let equal = if unique.nulls_collide { "IS NOT DISTINCT FROM" } else { "=" };
-        let collides = unique
-            .expressions
-            .iter()
-            .zip(&values)
-            .map(|(expression, value)| format!("{expression} {equal} {value}"));
+        // IS NOT DISTINCT FROM could use no index.
+        let collides =
+            unique.expressions.iter().zip(&values).map(|(held, new)| match unique.nulls_collide {
+                true => format!("({held} = {new} OR {held} IS NULL AND {new} IS NULL)"),
+                false => format!("{held} = {new}"),
+            });
         let cells =
             |names: &[String]| join(names.iter().map(|name| cell(name, self.encoding)), ", ");
         format!(

@@ -36,6 +36,8 @@ pub async fn describe(
     let mut tables = catalog::tables(session, &names).await?;
     let control_tables = tables.split_off(plans.len());
 
+    let record_id = control_tables[0].as_ref().map(|table| table.relation.id);
+
     let inventory = Inventory::load(target, plans).await?;
     let control_access = control_tables.iter().try_for_each(|table| match table {
         Some(table) => check_privileges(&table.relation, target),
@@ -60,7 +62,7 @@ pub async fn describe(
                 .at(&plan.target, "names that start with _penstock_ are reserved"));
         }
         match table {
-            Some(table) => existing(target, plan, &table, &definitions).map(Some),
+            Some(table) => existing(target, plan, &table, record_id, &definitions).map(Some),
             None => inventory.statements(plan).map(|_| None),
         }
     };
@@ -71,6 +73,7 @@ fn existing(
     target: &Target,
     plan: &Plan,
     table: &Table,
+    record_id: Option<u32>,
     definitions: &HashMap<u32, &tokio_postgres::Row>,
 ) -> Result<TargetTable> {
     let relation = &table.relation;
@@ -147,6 +150,7 @@ fn existing(
     };
     Ok(TargetTable {
         id: relation.id,
+        record_id,
         storage: table.storage(),
         partitioned: table.is_partitioned(),
         columns,
