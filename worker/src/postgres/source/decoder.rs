@@ -29,6 +29,8 @@ pub struct Decoder {
     feeds: HashMap<u32, Vec<usize>>,
     relations: HashMap<u32, Relation>,
     buffer: RowBuffer,
+    /// When the newest transaction committed, on this process's clock.
+    committed_at: Option<Instant>,
     open: Option<Transaction>,
     /// Whole transactions, up to `position`.
     closed: Segment<Position>,
@@ -87,6 +89,7 @@ impl Decoder {
             feeds,
             relations: HashMap::default(),
             buffer: RowBuffer::default(),
+            committed_at: None,
             open: None,
             closed: Segment::default(),
             position: request.from.lsn,
@@ -98,17 +101,18 @@ impl Decoder {
         match message {
             Message::Keepalive { sent } if self.open.is_none() => self.advance(sent),
             Message::Keepalive { .. } | Message::Note => {}
-            Message::Begin { commit, transaction: id } => {
+            Message::Begin { commit, age, transaction: id } => {
+                self.committed_at =
+                    Instant::now().checked_sub(Duration::from_micros(age.max(0) as u64));
                 self.open =
                     Some(Transaction { id, commit, changes: Vec::new(), weight: 0, parted: false });
             }
-            Message::Commit { end, age } => {
+            Message::Commit { end } => {
                 let mut transaction = self.open.take().ok_or_else(out_of_order)?;
                 self.transactions
                     .extend((!transaction.changes.is_empty()).then_some(transaction.id));
                 self.closed.changes.append(&mut transaction.changes);
-                self.closed.committed_at =
-                    Instant::now().checked_sub(Duration::from_micros(age.max(0) as u64));
+                self.closed.committed_at = self.committed_at;
                 self.advance(end);
             }
             Message::Relation { id, columns } => {
@@ -119,6 +123,11 @@ impl Decoder {
             Message::Truncate { relations } => self.truncate(&relations)?,
         }
         Ok(())
+    }
+
+    /// How old the newest transaction is.
+    pub fn lag(&self) -> Duration {
+        self.committed_at.map_or(Duration::ZERO, |at| at.elapsed())
     }
 
     /// Hands over what is ready, and returns the transactions that it is from.

@@ -29,15 +29,15 @@ pub enum Message<'a> {
     Keepalive {
         sent: Lsn,
     },
-    /// `commit` is where its commit record starts.
+    /// `commit` is where its commit record starts. `age` is in microseconds, from the commit to
+    /// the sending, both on the server's clock.
     Begin {
         commit: Lsn,
+        age: i64,
         transaction: u32,
     },
-    /// `age` is in microseconds, from the commit to the sending, both on the server's clock.
     Commit {
         end: Lsn,
-        age: i64,
     },
     Relation {
         id: u32,
@@ -89,15 +89,12 @@ pub fn parse(mut bytes: &[u8]) -> Result<Message<'_>> {
     Ok(match input.try_get_u8()? {
         b'B' => {
             let commit = input.try_get_u64()?.into();
-            take(input, 8)?;
-            Message::Begin { commit, transaction: input.try_get_u32()? }
+            let age = sent_at.saturating_sub(input.try_get_i64()?);
+            Message::Begin { commit, age, transaction: input.try_get_u32()? }
         }
         b'C' => {
             take(input, 9)?;
-            Message::Commit {
-                end: input.try_get_u64()?.into(),
-                age: sent_at.saturating_sub(input.try_get_i64()?),
-            }
+            Message::Commit { end: input.try_get_u64()?.into() }
         }
         b'R' => relation(input)?,
         b'I' => row(input, RowKind::Insert)?,

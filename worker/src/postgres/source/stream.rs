@@ -27,9 +27,12 @@ const SETTINGS: Settings = &[
 const SILENCE: Duration = Duration::from_secs(90);
 const ACKNOWLEDGE: Duration = Duration::from_millis(500);
 
-/// A read of this much shows that the sender is busy, and is followed by a pause.
+/// The sender writes each message by itself. While its reader keeps pace each one is a packet, and
+/// that halves its speed. So a busy read is followed by a pause: a small share of the lag that there
+/// is already, which leaves a live stream as quick as it was.
 const BUSY: usize = 2 << 10;
-const PAUSE: Duration = Duration::from_millis(5);
+const PAUSE_SHARE: u32 = 10;
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// `object_not_in_prerequisite_state`: PostgreSQL 18 only warns that it skips changes.
 const PUBLICATION_SKIPPED: &str = "55000";
@@ -69,7 +72,7 @@ impl Stream {
 
     async fn read(&mut self) -> Result<()> {
         if (BUSY..Frames::GULP).contains(&self.last_read) {
-            sleep(PAUSE).await;
+            sleep(LONGEST_PAUSE.min(self.decoder.lag() / PAUSE_SHARE)).await;
         }
         let read = timeout(SILENCE, self.frames.read()).await;
         self.last_read =
