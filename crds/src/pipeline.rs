@@ -94,7 +94,8 @@ pub struct TargetSpec {
     #[serde(flatten)]
     pub connection: Connection,
 
-    /// The schema that target tables go to. By default, each table keeps its source's schema.
+    /// The schema that target tables go to. By default, each table keeps its source's schema,
+    /// or on MySQL and MariaDB goes to the URL's database.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     #[x_kube(validation = Rule::new("self != ''").message("schema must not be empty"))]

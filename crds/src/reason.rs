@@ -63,7 +63,7 @@ reasons! {
         "Write it as postgres://user@host:port/database, with reserved characters percent-encoded.";
     AuthenticationFailed, STALL,
         "The server refused the user, its password or its certificate.",
-        "Correct the credentials, or let the user in through pg_hba.conf.";
+        "Correct the credentials, or let the user connect from the worker's address.";
     TlsFailed, STALL,
         "TLS is not offered, or a certificate is unreadable or does not verify.",
         "Check the URL's sslmode, the host name and the certificates.";

@@ -5,40 +5,41 @@
 set -euo pipefail
 tools=${PENSTOCK_TOOLS:-/var/tmp/penstock-tools-$(id -u)}
 
-conda_packages=(postgresql=18 etcd kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34
+server_packages=(postgresql=18 etcd kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34
   kubernetes-helm=4 openssl shellcheck)
-debian_packages=(containerd runc containernetworking-plugins iptables libip4tc2 libip6tc2 libxtables12
+node_packages=(containerd runc containernetworking-plugins iptables libip4tc2 libip6tc2 libxtables12
   libnftnl11 libnfnetlink0 libnetfilter-conntrack3)
+mariadb_packages=(mariadb-server mariadb-server-core mariadb-client mariadb-client-core liburing2 libnuma1)
 
 fail() {
   echo "$1" >&2
   exit 1
 }
 
-# Whether a folder was installed, whole, from this very list.
-is_current() { [ "$(cat "$1/.packages" 2>/dev/null)" = "$2" ]; }
+# provide FOLDER METHOD PACKAGE...: unless the folder was installed, whole, from this very list.
+provide() {
+  local folder=$tools/$1
+  [ "$(cat "$folder/.packages" 2>/dev/null)" != "${*:3}" ] || return 0
+  echo "Installing into $folder: ${*:3}"
+  rm -rf "$folder"
+  "$2" "$folder" "${@:3}"
+  echo "${*:3}" >"$folder/.packages"
+}
 
-install_conda_packages() {
+from_conda() {
   local conda
   conda=$(type -P micromamba mamba conda | head -n 1) || true
   [ -n "$conda" ] || fail "Install micromamba (https://mamba.readthedocs.io) or conda: the test servers come from conda-forge."
-  echo "Installing PostgreSQL and Kubernetes into $tools/conda"
-  rm -rf "$tools/conda"
-  "$conda" create --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge "${conda_packages[@]}" >/dev/null
-  echo "${conda_packages[*]}" >"$tools/conda/.packages"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >/dev/null
 }
 
-unpack_debian_packages() {
-  echo "Unpacking containerd into $tools/debian"
-  rm -rf "$tools/debian"
-  mkdir -p "$tools/debian/archives"
-  apt-get update -qq
-  (cd "$tools/debian/archives" && apt-get download -qq -o APT::Sandbox::User=root "${debian_packages[@]}")
-  for archive in "$tools"/debian/archives/*.deb; do dpkg --extract "$archive" "$tools/debian"; done
-  for name in iptables{,-save,-restore} ip6tables{,-save,-restore}; do
-    ln -sf xtables-legacy-multi "$tools/debian/usr/sbin/$name"
-  done
-  echo "${debian_packages[*]}" >"$tools/debian/.packages"
+# With package lists of its own, so that it needs no root and leaves the system's alone.
+from_debian() {
+  local apt=(apt-get -qq -o "Dir::State::Lists=$tools/apt/lists" -o "Dir::Cache=$tools/apt" -o APT::Sandbox::User=root)
+  mkdir -p "$tools/apt/lists/partial" "$1/archives"
+  "${apt[@]}" update
+  (cd "$1/archives" && "${apt[@]}" download "${@:2}")
+  for archive in "$1"/archives/*.deb; do dpkg --extract "$archive" "$1"; done
 }
 
 command -v cargo >/dev/null || fail "Install Rust 1.95 or later (https://rustup.rs)."
@@ -46,7 +47,16 @@ command -v cc >/dev/null || fail "Install a C compiler, such as Debian's build-e
 umask 022
 mkdir -p "$tools"
 [ -O "$tools" ] || fail "$tools belongs to another user. Set PENSTOCK_TOOLS to a folder of your own."
-is_current "$tools/conda" "${conda_packages[*]}" || install_conda_packages
+provide conda from_conda "${server_packages[@]}"
+provide mysql from_conda mysql-server=8.4
+if command -v apt-get >/dev/null; then
+  provide mariadb from_debian "${mariadb_packages[@]}"
+else
+  echo "MariaDB comes from Debian's packages and there is no apt-get, so the tests that need it will fail." >&2
+fi
 if "$(dirname "$0")/cluster.sh" host-runs-pods >/dev/null; then
-  is_current "$tools/debian" "${debian_packages[*]}" || unpack_debian_packages
+  provide debian from_debian "${node_packages[@]}"
+  for name in iptables{,-save,-restore} ip6tables{,-save,-restore}; do
+    ln -sf xtables-legacy-multi "$tools/debian/usr/sbin/$name"
+  done
 fi

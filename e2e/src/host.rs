@@ -12,14 +12,16 @@ pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// A program that `make tools` installs.
+/// One of PostgreSQL's or Kubernetes' programs.
 pub fn tool(name: &str) -> PathBuf {
+    installed(&format!("conda/bin/{name}"))
+}
+
+/// Something that `make tools` installs.
+pub fn installed(name: &str) -> PathBuf {
     let default =
         || format!("/var/tmp/penstock-tools-{}", rustix::process::geteuid().as_raw()).into();
-    let path = std::env::var_os("PENSTOCK_TOOLS")
-        .map_or_else(default, PathBuf::from)
-        .join("conda/bin")
-        .join(name);
+    let path = std::env::var_os("PENSTOCK_TOOLS").map_or_else(default, PathBuf::from).join(name);
     assert!(path.exists(), "{name} is not installed: run `make tools` first, or use `make test`");
     path
 }

@@ -9,28 +9,34 @@ use tempfile::TempDir;
 
 use crate::{Database, Finished, Server, Worker, await_value};
 
-pub struct Pair<'a> {
-    pub source: Database<'a>,
-    pub target: Database<'a>,
-    folder: TempDir,
+/// A database that a manifest can name.
+pub trait Url {
+    fn url(&self) -> String;
 }
 
-impl Pair<'static> {
-    /// On two servers that all tests share. `schema` runs on the source.
-    pub fn new(schema: &str, spec: &str) -> Self {
-        static SERVERS: LazyLock<[Server; 2]> =
-            LazyLock::new(|| [Server::start(""), Server::start("")]);
-        Pair::on(&SERVERS[0], &SERVERS[1], schema, spec)
+impl Url for Database<'_> {
+    fn url(&self) -> String {
+        self.url()
     }
 }
 
-impl<'a> Pair<'a> {
-    pub fn on(source: &'a Server, target: &'a Server, schema: &str, spec: &str) -> Self {
-        let pair = Self {
-            source: Database::source(source),
-            target: Database::target(target),
-            folder: TempDir::new().unwrap(),
-        };
+pub struct Pair<'a, T: Url = Database<'a>> {
+    pub source: Database<'a>,
+    pub target: T,
+    folder: TempDir,
+}
+
+static SOURCE: LazyLock<Server> = LazyLock::new(|| Server::start(""));
+static TARGET: LazyLock<Server> = LazyLock::new(|| Server::start(""));
+
+impl<'a, T: Url> Pair<'a, T> {
+    /// From the source server that all tests share. `schema` runs on the source.
+    pub fn to(target: T, schema: &str, spec: &str) -> Self {
+        Self::join(Database::source(&SOURCE), target, schema, spec)
+    }
+
+    fn join(source: Database<'a>, target: T, schema: &str, spec: &str) -> Self {
+        let pair = Self { source, target, folder: TempDir::new().unwrap() };
         pair.source.run(schema);
         pair.set_spec(spec);
         pair
@@ -38,7 +44,7 @@ impl<'a> Pair<'a> {
 
     /// Writes the manifest. `spec` has the entries of a flow mapping, such as `tables: [{name: t}]`.
     pub fn set_spec(&self, spec: &str) {
-        let connection = |database: &Database| {
+        let connection = |database: &dyn Url| {
             format!("{{url: '{}', passwordSecretRef: {{name: db, key: password}}}}", database.url())
         };
         let manifest = format!(
@@ -99,6 +105,17 @@ impl<'a> Pair<'a> {
         self.penstock("check").finish().expect(1, said);
         self.penstock("run --until-synced").finish().expect(1, said)
     }
+}
+
+impl<'a> Pair<'a> {
+    /// On the two servers that all tests share.
+    pub fn new(schema: &str, spec: &str) -> Self {
+        Self::to(Database::target(&TARGET), schema, spec)
+    }
+
+    pub fn on(source: &'a Server, target: &'a Server, schema: &str, spec: &str) -> Self {
+        Self::join(Database::source(source), Database::target(target), schema, spec)
+    }
 
     /// What differs between a query on the source and one on the target.
     fn compare(&self, source: &str, target: &str) -> Result<(), String> {
@@ -152,7 +169,7 @@ impl<'a> Pair<'a> {
 }
 
 /// A slot that stayed would keep the shared server's log for the rest of the run.
-impl Drop for Pair<'_> {
+impl<T: Url> Drop for Pair<'_, T> {
     fn drop(&mut self) {
         let _ = self.source.try_column(
             "RESET ROLE; SELECT pg_terminate_backend(active_pid, 2000), pg_drop_replication_slot(slot_name)

@@ -3,6 +3,7 @@
 mod cli;
 mod engine;
 mod model;
+mod mysql;
 mod postgres;
 mod state;
 

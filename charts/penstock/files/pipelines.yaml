@@ -248,7 +248,9 @@ spec:
                     - name
                     type: object
                   schema:
-                    description: The schema that target tables go to. By default, each table keeps its source's schema.
+                    description: |-
+                      The schema that target tables go to. By default, each table keeps its source's schema,
+                      or on MySQL and MariaDB goes to the URL's database.
                     maxLength: 256
                     nullable: true
                     type: string

@@ -1,29 +1,11 @@
 //! TLS and signing in. A full run uses both the SQL and the replication connection.
 
 use std::fs;
-use std::process::Command;
 
-use penstock_e2e::{Pair, Server, output, tool};
+use penstock_e2e::{Pair, SIGNED, Server, certificate};
 
 const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 const T: &str = "tables: [{name: t}]";
-
-fn openssl(pair: &Pair, arguments: &str) {
-    output(
-        Command::new(tool("openssl")).args(arguments.split_whitespace()).current_dir(pair.path("")),
-    );
-}
-
-fn certificate(pair: &Pair, name: &str, options: &str) {
-    openssl(
-        pair,
-        &format!(
-            "req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key -out {name}.crt {options}"
-        ),
-    );
-}
-
-const SIGNED: &str = "-x509 -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE";
 
 /// Restarts the source with a certificate, and with `rule` for every connection from the network.
 fn serve(pair: &Pair, name: &str, rule: &str) {
@@ -64,10 +46,10 @@ fn assert_connects(pair: &Pair, host: &str, options: &str, failure: Option<&str>
 fn each_sslmode_means_what_it_means_to_libpq() {
     let server = Server::start("");
     let pair = Pair::on(&server, &server, SCHEMA, T);
-    certificate(&pair, "ca", "-x509 -subj /CN=authority");
-    certificate(&pair, "other", "-x509 -subj /CN=other");
+    certificate(&pair.path(""), "ca", "-x509 -subj /CN=authority");
+    certificate(&pair.path(""), "other", "-x509 -subj /CN=other");
     certificate(
-        &pair,
+        &pair.path(""),
         "db",
         &format!("{SIGNED} -subj /CN=db -addext subjectAltName=DNS:localhost"),
     );
@@ -98,7 +80,7 @@ fn each_sslmode_means_what_it_means_to_libpq() {
 fn the_certificates_that_postgresqls_manual_makes_are_accepted() {
     let server = Server::start("ssl_max_protocol_version = 'TLSv1.2'");
     let pair = Pair::on(&server, &server, SCHEMA, T);
-    certificate(&pair, "ca", "-x509 -subj /CN=localhost");
+    certificate(&pair.path(""), "ca", "-x509 -subj /CN=localhost");
     serve(&pair, "ca", "hostssl all all all scram-sha-256");
     assert_connects(&pair, "localhost", "sslmode=verify-full&sslrootcert=ca.crt", None);
     assert_connects(
@@ -108,7 +90,7 @@ fn the_certificates_that_postgresqls_manual_makes_are_accepted() {
         Some("TlsFailed"),
     );
 
-    certificate(&pair, "v1", "-x509v1 -config /dev/null -subj /CN=db");
+    certificate(&pair.path(""), "v1", "-x509v1 -config /dev/null -subj /CN=db");
     serve(&pair, "v1", "hostssl all all all scram-sha-256");
     assert_connects(&pair, "127.0.0.1", "sslmode=require", None);
 }
@@ -118,9 +100,13 @@ fn a_client_certificate_and_a_user_name_come_from_secrets() {
     let server = Server::start("");
     let pair = Pair::on(&server, &server, SCHEMA, T);
     let user = &pair.source.user;
-    certificate(&pair, "ca", "-x509 -subj /CN=authority");
-    certificate(&pair, "db", &format!("{SIGNED} -subj /CN=db -addext subjectAltName=IP:127.0.0.1"));
-    certificate(&pair, "client", &format!("{SIGNED} -subj /CN={user}"));
+    certificate(&pair.path(""), "ca", "-x509 -subj /CN=authority");
+    certificate(
+        &pair.path(""),
+        "db",
+        &format!("{SIGNED} -subj /CN=db -addext subjectAltName=IP:127.0.0.1"),
+    );
+    certificate(&pair.path(""), "client", &format!("{SIGNED} -subj /CN={user}"));
     serve(&pair, "db", "hostssl all all all cert");
     assert_connects(&pair, "127.0.0.1", "sslmode=require", Some("AuthenticationFailed"));
 

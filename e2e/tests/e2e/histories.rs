@@ -1,6 +1,6 @@
 //! Seeded random writes and kills, while the copy runs and after it.
 
-use penstock_e2e::{Pair, await_that};
+use penstock_e2e::{Pair, Url, await_that};
 
 use crate::LARGE;
 
@@ -26,31 +26,37 @@ fn random_write(random: &mut fastrand::Rng) -> String {
     }
 }
 
-fn assert_converges(seed: u64, unique_target: bool) {
-    let schema = format!(
+pub const SPEC: &str = "tables: [{name: t, where: 'zone % 3 > 0', excludeColumns: [zone]}], copy: {chunkRows: 4, maxRowsPerSecond: 120}";
+
+pub fn schema() -> String {
+    format!(
         "CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, zone int, body text);
          INSERT INTO t SELECT n, n, n, {LARGE} FROM generate_series(0, {KEYS}) AS n WHERE n % 4 > 0"
-    );
-    let pair = Pair::new(
-        &schema,
-        "tables: [{name: t, where: 'zone % 3 > 0', excludeColumns: [zone]}], copy: {chunkRows: 4, maxRowsPerSecond: 120}",
-    );
-    if unique_target {
-        pair.target.run("CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, body text)");
-    }
+    )
+}
+
+/// Ends with a synced target. `commits` reads the record's count.
+pub fn write_and_kill(pair: &Pair<impl Url>, seed: u64, commits: impl Fn() -> i64) {
     let mut random = fastrand::Rng::with_seed(seed);
     for _ in 0..8 {
         let worker = pair.start();
         worker.await_log("streaming");
-        let commits =
-            pair.target.number("SELECT commits FROM _penstock_pipelines") + random.i64(10..60);
+        let enough = commits() + random.i64(10..60);
         await_that("some commits", || {
             (0..random.u32(1..12)).for_each(|_| pair.source.run(&random_write(&mut random)));
-            pair.target.holds(&format!("commits > {commits} FROM _penstock_pipelines"))
+            commits() > enough
         });
         worker.kill();
     }
     pair.sync();
+}
+
+fn assert_converges(seed: u64, unique_target: bool) {
+    let pair = Pair::new(&schema(), SPEC);
+    if unique_target {
+        pair.target.run("CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, body text)");
+    }
+    write_and_kill(&pair, seed, || pair.target.number("SELECT commits FROM _penstock_pipelines"));
     pair.assert_equal("SELECT id, code, body FROM t WHERE zone % 3 > 0", "TABLE t");
 }
 

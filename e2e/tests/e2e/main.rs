@@ -5,6 +5,7 @@ mod copy;
 mod edits;
 mod filters;
 mod histories;
+mod mysql_target;
 mod operator;
 mod ownership;
 mod pods;

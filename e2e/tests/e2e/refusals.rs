@@ -149,7 +149,7 @@ fn a_bad_connection_is_named() {
         (&database, "/absent'", ["InvalidUrl", "\"absent\" does not exist"]),
         (&database, "/x?sslmode=on'", ["InvalidUrl", "sslmode"]),
         (&database, "/x?sslmode=require'", ["TlsFailed", "does not offer TLS"]),
-        ("postgres://", "mysql://", ["Unsupported", "mysql"]),
+        ("postgres://", "mysql://", ["Unsupported", "can only be a target"]),
         ("postgres://", "jdbc:postgresql://", ["InvalidUrl", "source URL"]),
     ] {
         pair.set_spec("tables: [{name: t}]");

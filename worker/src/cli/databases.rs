@@ -4,34 +4,48 @@ use penstock_crds::Reason;
 use penstock_crds::state::Cursors;
 
 use crate::engine::{self, Claim, Forever, Job, Journal, Outlook};
-use crate::model::Result;
-use crate::postgres::{Source, Target};
+use crate::model::{Endpoint, Result};
+use crate::{mysql, postgres};
+
+enum Database {
+    Postgres,
+    Mysql,
+}
+
+fn database(endpoint: &Endpoint) -> Result<Database> {
+    match endpoint.url.split_once("://").map(|(scheme, _)| scheme) {
+        Some("postgres" | "postgresql") => Ok(Database::Postgres),
+        Some("mysql" | "mariadb") => Ok(Database::Mysql),
+        _ => Err(endpoint.invalid("its scheme is not postgres, postgresql, mysql or mariadb")),
+    }
+}
+
+/// Awaits one of the engine's entry points, with the job's source and target as its type arguments.
+macro_rules! for_pairing {
+    ($function:ident($job:ident $(, $argument:ident)*)) => {
+        match (database(&$job.endpoints.source)?, database(&$job.endpoints.target)?) {
+            (Database::Postgres, Database::Postgres) => {
+                Box::pin(engine::$function::<postgres::Source, postgres::Target>($job $(, $argument)*)).await
+            }
+            (Database::Postgres, Database::Mysql) => {
+                Box::pin(engine::$function::<postgres::Source, mysql::Target>($job $(, $argument)*)).await
+            }
+            (Database::Mysql, _) => {
+                let problem = Reason::Unsupported.at("source URL", "MySQL or MariaDB can only be a target");
+                return Err(problem.fix("Use PostgreSQL as the source."));
+            }
+        }
+    };
+}
 
 pub async fn replicate(job: Job<'_>, claim: &Claim, journal: &Journal) -> Forever {
-    supported(job)?;
-    engine::replicate::<Source, Target>(job, claim, journal).await
+    for_pairing!(replicate(job, claim, journal))
 }
 
 pub async fn check(job: Job<'_>, remembered: Option<&Cursors>) -> Result<Outlook> {
-    supported(job)?;
-    Ok(engine::check::<Source, Target>(job, remembered).await)
+    Ok(for_pairing!(check(job, remembered)))
 }
 
 pub async fn cleanup(job: Job<'_>, claim: &Claim, journal: &Journal) -> Result<Vec<String>> {
-    supported(job)?;
-    engine::cleanup::<Source, Target>(job, claim, journal).await
-}
-
-fn supported(job: Job) -> Result<()> {
-    [&job.endpoints.source, &job.endpoints.target].into_iter().try_for_each(|endpoint| {
-        let object = format!("{} URL", endpoint.side);
-        match endpoint.url.split_once("://").map(|(scheme, _)| scheme) {
-            Some("postgres" | "postgresql") => Ok(()),
-            Some(scheme @ ("mysql" | "mariadb")) => Err(Reason::Unsupported
-                .at(object, format!("{scheme} is not supported"))
-                .fix("Use PostgreSQL.")),
-            _ => Err(Reason::InvalidUrl
-                .at(object, "it does not start with postgres:// or postgresql://")),
-        }
-    })
+    for_pairing!(cleanup(job, claim, journal))
 }

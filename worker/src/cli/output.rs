@@ -14,8 +14,10 @@ pub fn start_logging() -> Option<MultiProgress> {
     let bars = Some(MultiProgress::new()).filter(|bars| !bars.is_hidden());
     let level = if bars.is_some() { "warn" } else { "warn,penstock=info" };
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
-    // At debug level the driver logs its statements, and those of the copy have keys in them.
-    let filter = filter.add_directive("tokio_postgres=warn".parse().expect("a valid directive"));
+    // At debug level the drivers log their statements, and those of the copy have keys in them.
+    let quiet = ["tokio_postgres=warn", "mysql_async=warn"]
+        .map(|directive| directive.parse().expect("a valid directive"));
+    let filter = quiet.into_iter().fold(filter, EnvFilter::add_directive);
     let writer = AboveBars(bars.clone());
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     logger.with_ansi(io::stderr().is_terminal()).with_writer(move || writer.clone()).init();

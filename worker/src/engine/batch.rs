@@ -15,8 +15,8 @@ use crate::model::{Action, Cell, Mirror, Row, RowBuffer};
 pub struct Layout {
     key_width: usize,
     width: usize,
-    /// A row without these cells cannot be checked against the target's unique keys.
-    unique: Vec<usize>,
+    /// A row without these cells cannot be updated in place.
+    needed: Vec<usize>,
     /// Some replicated cell is never logged, so an absent cell may well have changed.
     unlogged: bool,
 }
@@ -26,7 +26,7 @@ impl Layout {
         Self {
             key_width: plan.key_width,
             width: plan.width,
-            unique: target.unique_keys.iter().flat_map(|key| key.columns.clone()).collect(),
+            needed: target.needed.clone(),
             unlogged: plan.replicated().iter().any(|column| !column.logged),
         }
     }
@@ -134,7 +134,7 @@ impl<'a> Merger<'a> {
                 Outcome::Delete => writes.deletes.push(key),
                 Outcome::Insert(row) => writes.inserts.push(row),
                 Outcome::Update(row) if row.is_whole() => writes.updates.push(row),
-                Outcome::Update(row) if !row.lacks(&self.layout.unique) => writes.patches.push(row),
+                Outcome::Update(row) if !row.lacks(&self.layout.needed) => writes.patches.push(row),
                 Outcome::Update(_) | Outcome::Reread => writes.rereads.push(key),
             }
         }
@@ -242,7 +242,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
         #[test]
         fn a_merged_batch_leaves_what_the_source_selects(batches in prop::collection::vec(prop::collection::vec(op(), 0..12), 1..5)) {
-            let layout = Layout { key_width: 1, width: 2, unique: vec![], unlogged: false };
+            let layout = Layout { key_width: 1, width: 2, needed: vec![], unlogged: false };
             let (mut source, mut target) = (Table::new(), BTreeMap::new());
             for batch in batches {
                 let mut merger = Merger::new(&layout);

@@ -181,7 +181,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         for (now, mirror) in survey.tables.into_iter().zip(mirrors.iter()) {
             let (name, then) = (mirror.cursor_name(), &mirror.target);
             let is_same = |table: TargetTable| {
-                (&table.columns, &table.unique_keys) == (&then.columns, &then.unique_keys)
+                TargetTable { storage: then.storage.clone(), ..table } == *then
             };
             if now.fresh || !now.target.is_some_and(is_same) {
                 return Err(

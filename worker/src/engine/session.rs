@@ -88,6 +88,11 @@ async fn run_fenced<S: Source, T: Target>(
     survey: Survey,
     journal: &Journal,
 ) -> Forever {
+    for table in survey.tables.iter().filter(|table| table.target.is_none()) {
+        target.create(fence, &table.plan).await?;
+        tracing::info!(table = %table.plan.target, "created the target table");
+    }
+
     // The record could move until it was fenced, so only what it says now counts.
     let record = target.record().await?;
     let cursors =
@@ -95,10 +100,6 @@ async fn run_fenced<S: Source, T: Target>(
     let slot = cursors.slot.clone();
     source.take_over(&slot).await?;
 
-    for table in survey.tables.iter().filter(|table| table.target.is_none()) {
-        target.create(fence, &table.plan).await?;
-        tracing::info!(table = %table.plan.target, "created the target table");
-    }
     source.capture(&slot, &sources(survey.tables.iter())).await?;
     let planned_at = source.mark().await?;
     let tables = Survey::take(job, source, target, Some(&cursors)).await?.passed()?.tables;

@@ -39,7 +39,7 @@ impl Survey {
         let problems = &mut findings.problems;
         keep(check_continuity(source, target, cursors).await, problems)?;
 
-        let schema = job.spec.target.schema.as_deref();
+        let schema = job.spec.target.schema.as_deref().or(target.default_schema());
         let entries =
             job.spec.tables.iter().map(|spec| Entry::new(spec, source.default_schema(), schema));
         let entries: Vec<Entry> =

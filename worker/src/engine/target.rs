@@ -43,6 +43,9 @@ pub trait Target: Sized {
     /// Equal for two connections only if they reach the same database.
     fn identity(&self) -> &str;
 
+    /// The schema for target tables, if they cannot keep the source's.
+    fn default_schema(&self) -> Option<&str>;
+
     async fn record(&self) -> Result<Option<Record>>;
 
     /// For each plan, its table (`None` if that can be created), or why it cannot be fed. Changes

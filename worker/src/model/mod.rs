@@ -2,16 +2,19 @@
 
 mod change;
 mod endpoint;
+mod kind;
 mod name;
 mod plan;
 mod row;
 mod table;
+mod url;
 
 pub use change::{Action, Change, Segment};
 pub use endpoint::{Endpoint, Endpoints, Side};
+pub use kind::Kind;
 pub use name::Name;
 pub use plan::{Entry, Filter, Mirror, Plan};
-pub use row::{Cell, Encoding, Row, RowBuffer};
+pub use row::{Cell, Encoding, Row, RowBuffer, put_line};
 pub use table::{Column, Part, Shape, SourceTable, TargetTable, UniqueKey, ValueType};
 
 pub type Result<T> = std::result::Result<T, penstock_crds::Problem>;

@@ -18,7 +18,7 @@ pub enum Encoding {
     Text,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cell<'a> {
     Value(&'a [u8]),
     Null,
@@ -118,6 +118,29 @@ impl RowBuffer {
         }
         Row(self.0.split().freeze())
     }
+}
+
+/// Writes cells as the tab-separated line that both COPY and LOAD DATA read.
+pub fn put_line<'a>(cells: impl Iterator<Item = Cell<'a>>, out: &mut Vec<u8>) {
+    for (at, cell) in cells.enumerate() {
+        if at > 0 {
+            out.push(b'\t');
+        }
+        let Cell::Value(value) = cell else {
+            out.put_slice(b"\\N");
+            continue;
+        };
+        for &byte in value {
+            match byte {
+                b'\\' => out.put_slice(b"\\\\"),
+                b'\t' => out.put_slice(b"\\t"),
+                b'\n' => out.put_slice(b"\\n"),
+                b'\r' => out.put_slice(b"\\r"),
+                byte => out.push(byte),
+            }
+        }
+    }
+    out.push(b'\n');
 }
 
 #[cfg(test)]

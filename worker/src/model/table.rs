@@ -1,6 +1,6 @@
 //! Tables and types, as the databases' catalogs describe them.
 
-use super::Name;
+use super::{Kind, Name};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceTable {
@@ -37,6 +37,7 @@ pub struct Column {
     /// Changes when the column is altered in any way.
     pub revision: String,
     pub value_type: ValueType,
+    pub kind: Kind,
     pub collation: Option<Name>,
     /// Whether the log carries it. A row with a column that it does not is read from the table.
     pub logged: bool,
@@ -87,7 +88,7 @@ impl ValueType {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TargetTable {
     pub id: u32,
     /// The id of the table that holds the pipeline's record, if there is one.
@@ -99,11 +100,13 @@ pub struct TargetTable {
     pub columns: Vec<(ValueType, Option<Name>)>,
     /// Unique keys other than the one that rows are matched by.
     pub unique_keys: Vec<UniqueKey>,
+    /// The cells without which a row cannot be updated in place, such as those of unique keys.
+    pub needed: Vec<usize>,
     /// Whether it can be fed in [`Encoding::Native`](super::Encoding::Native).
     pub takes_native: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct UniqueKey {
     /// The replicated columns that it depends on, in the plan's order.
     pub columns: Vec<usize>,

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use penstock_crds::{Problem, Reason};
-use percent_encoding::percent_decode_str;
 use tokio_postgres::config::ChannelBinding;
 
 use crate::model::{Endpoint, Result, Side};
@@ -66,16 +64,16 @@ impl Url {
             client_key: None,
         };
         let (mut names, mut ports) = (String::new(), String::new());
-        for (key, value) in keywords(&endpoint.url).map_err(|detail| invalid(side, detail))? {
+        for (key, value) in endpoint.keywords()? {
             match key.as_str() {
                 "host" => names = value,
                 "port" => ports = value,
-                _ => url.set(&key, value, endpoint.local_files)?,
+                _ => url.set(&key, value, endpoint)?,
             }
         }
-        url.hosts = hosts(&names, &ports).map_err(|detail| invalid(side, detail))?;
+        url.hosts = hosts(&names, &ports).map_err(|detail| endpoint.invalid(detail))?;
         if !endpoint.local_files && url.hosts.iter().any(Host::is_socket) {
-            return Err(invalid(side, "a Pipeline may not connect to a Unix socket"));
+            return Err(endpoint.invalid("a Pipeline may not connect to a Unix socket"));
         }
 
         url.user = endpoint.username.clone().unwrap_or(url.user);
@@ -84,7 +82,7 @@ impl Url {
         url.client_certificate = endpoint.client_certificate.clone().or(url.client_certificate);
         url.client_key = endpoint.client_key.clone().or(url.client_key);
         if url.user.is_empty() {
-            return Err(invalid(side, "it names no user, and there is no usernameSecretRef"));
+            return Err(endpoint.invalid("it names no user, and there is no usernameSecretRef"));
         }
         if url.database.is_empty() {
             url.database = url.user.clone();
@@ -92,15 +90,9 @@ impl Url {
         Ok(url)
     }
 
-    fn set(&mut self, key: &str, value: String, local_files: bool) -> Result<()> {
-        let side = self.side;
-        let unusable = || invalid(side, format!("option {key} has a value that cannot be used"));
-        let file = || match local_files {
-            true => std::fs::read_to_string(&value)
-                .map_err(|error| Reason::TlsFailed.at(format!("{side} {key} {value}"), error)),
-            false => Err(invalid(side, format!("option {key} names a file"))
-                .fix("Use tls.caSecretRef or tls.clientCertSecretRef.")),
-        };
+    fn set(&mut self, key: &str, value: String, endpoint: &Endpoint) -> Result<()> {
+        let unusable = || endpoint.invalid(format!("option {key} has a value that cannot be used"));
+        let file = || endpoint.read_file(key, &value);
         match (key, value.as_str()) {
             ("user", _) => self.user = value,
             ("password", _) => self.password = Some(value),
@@ -135,7 +127,8 @@ impl Url {
                 return Err(unusable());
             }
             _ => {
-                return Err(invalid(side, format!("option {key} is not supported"))
+                return Err(endpoint
+                    .invalid(format!("option {key} is not supported"))
                     .fix("Remove the option."));
             }
         }
@@ -143,52 +136,7 @@ impl Url {
     }
 }
 
-fn invalid(side: Side, detail: impl std::fmt::Display) -> Problem {
-    Reason::InvalidUrl.at(format!("{side} URL"), detail)
-}
-
-type Syntax<T> = std::result::Result<T, &'static str>;
-
-/// Every part of the URL as a libpq keyword. A later one overrides an earlier one.
-fn keywords(url: &str) -> Syntax<Vec<(String, String)>> {
-    let (_, rest) = url.split_once("://").ok_or("it has no scheme")?;
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
-    let (credentials, addresses) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-    if credentials.is_empty() && (database.contains('@') || query.contains('@')) {
-        return Err(
-            "it has an @ that is not percent-encoded, or a password with a / or ? that is not",
-        );
-    }
-    let (names, ports): (Vec<&str>, Vec<&str>) = addresses
-        .split(',')
-        .map(|address| {
-            address.rsplit_once(':').filter(|_| !address.ends_with(']')).unwrap_or((address, ""))
-        })
-        .map(|(name, port)| (name.trim_matches(['[', ']']), port))
-        .unzip();
-
-    let (names, ports) = (names.join(","), ports.join(","));
-    let mut pairs = vec![
-        ("user", user),
-        ("password", password),
-        ("dbname", database),
-        ("host", &names),
-        ("port", &ports),
-    ];
-    for option in query.split('&').filter(|option| !option.is_empty()) {
-        pairs.push(option.split_once('=').ok_or("an option has no value")?);
-    }
-    let decode = |text| match percent_decode_str(text).decode_utf8() {
-        Ok(text) if !text.contains('\0') => Ok(text.into_owned()),
-        _ => Err("a percent-encoded part is not text"),
-    };
-    let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
-    given.map(|(key, value)| Ok((decode(key)?, decode(value)?))).collect()
-}
-
-fn hosts(names: &str, ports: &str) -> Syntax<Vec<Host>> {
+fn hosts(names: &str, ports: &str) -> std::result::Result<Vec<Host>, &'static str> {
     let ports: Vec<&str> = ports.split(',').collect();
     let host = |(at, name): (usize, &str)| {
         let port = match *ports.get(at).unwrap_or(&ports[0]) {
@@ -202,6 +150,8 @@ fn hosts(names: &str, ports: &str) -> Syntax<Vec<Host>> {
 
 #[cfg(test)]
 mod tests {
+    use penstock_crds::Reason;
+
     use super::*;
 
     fn parse(url: &str) -> Result<Url> {

@@ -7,6 +7,7 @@ use super::{PUBLISHES_GENERATED, publication};
 use crate::model::{Column, Name, Part, Result, SourceTable};
 use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::{Server, Session};
+use crate::postgres::kinds;
 use crate::postgres::sql::{identifier, qualified};
 
 pub async fn describe(
@@ -53,6 +54,7 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
         id: attribute.number,
         revision: attribute.revision.clone(),
         value_type: attribute.value_type.clone(),
+        kind: kinds::kind(&attribute.value_type),
         collation: attribute.collation.clone(),
         logged: table
             .leaves()

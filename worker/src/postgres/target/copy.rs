@@ -2,7 +2,7 @@
 
 use bytes::{BufMut, Bytes};
 
-use crate::model::{Cell, Encoding, Row};
+use crate::model::{Encoding, Row, put_line};
 
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const TRAILER: &[u8] = b"\xff\xff";
@@ -21,33 +21,11 @@ pub fn messages(rows: &[Row], width: usize, encoding: Encoding) -> impl Iterator
                     message.put_i16(width as i16);
                     message.put_slice(row.packed());
                 }
-                Encoding::Text => put_line(row, &mut message),
+                Encoding::Text => put_line(row.cells(), &mut message),
             }
         }
         Some(message.into())
     });
     let framing = move |bytes| (encoding == Encoding::Native).then(|| Bytes::from_static(bytes));
     framing(HEADER).into_iter().chain(body).chain(framing(TRAILER))
-}
-
-fn put_line(row: &Row, out: &mut Vec<u8>) {
-    for (at, cell) in row.cells().enumerate() {
-        if at > 0 {
-            out.push(b'\t');
-        }
-        let Cell::Value(value) = cell else {
-            out.put_slice(b"\\N");
-            continue;
-        };
-        for &byte in value {
-            match byte {
-                b'\\' => out.put_slice(b"\\\\"),
-                b'\t' => out.put_slice(b"\\t"),
-                b'\n' => out.put_slice(b"\\n"),
-                b'\r' => out.put_slice(b"\\r"),
-                byte => out.push(byte),
-            }
-        }
-    }
-    out.push(b'\n');
 }

@@ -2,6 +2,7 @@
 //! assignment without a word, so this cannot be left to the server.
 
 use crate::model::{Shape, ValueType};
+use crate::postgres::kinds::numeric_digits as digits;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,9 +15,6 @@ pub enum Fit {
     Reformatted,
     Lossy,
 }
-
-/// The header that the catalog adds to a length or a precision.
-const HEADER: i32 = 4;
 
 pub fn fit(source: &ValueType, target: &ValueType) -> Fit {
     let (source, target) = (source.base(), target.base());
@@ -81,13 +79,6 @@ fn base_fit(source: &ValueType, target: &ValueType) -> Fit {
         _ if is_unbounded_text(target) => Fit::Wider,
         _ => Fit::Lossy,
     }
-}
-
-/// A numeric's digits before and after the point. The scale is 11 bits, signed.
-fn digits(modifier: i32) -> (i32, i32) {
-    let (precision, scale) =
-        ((modifier - HEADER) >> 16, (((modifier - HEADER) & 0x7ff) ^ 1024) - 1024);
-    (precision - scale, scale)
 }
 
 fn is_unbounded_text(value_type: &ValueType) -> bool {

@@ -73,6 +73,10 @@ impl engine::Target for Target {
         &self.server.identity
     }
 
+    fn default_schema(&self) -> Option<&str> {
+        None
+    }
+
     async fn record(&self) -> Result<Option<Record>> {
         control::read(&self.session, &self.id).await
     }

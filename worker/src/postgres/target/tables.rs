@@ -148,16 +148,16 @@ fn existing(
             nulls_collide: row.get("nulls_collide"),
         })
     };
+    let unique_keys: Vec<UniqueKey> =
+        others.iter().filter_map(|index| unique_key(definitions.get(&index.id)?)).collect();
     Ok(TargetTable {
         id: relation.id,
         record_id,
         storage: table.storage(),
         partitioned: table.is_partitioned(),
         columns,
-        unique_keys: others
-            .iter()
-            .filter_map(|index| unique_key(definitions.get(&index.id)?))
-            .collect(),
+        needed: unique_keys.iter().flat_map(|key| key.columns.clone()).collect(),
+        unique_keys,
         takes_native: worst == Fit::Same
             && plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
             && plan.carried.iter().all(|column| is_scalar(&column.value_type)),

@@ -1,0 +1,45 @@
+//! What a column's values mean, in terms that every database shares.
+
+/// Each kind has one spelling in [`Encoding::Text`](super::Encoding::Text), shown here. Besides
+/// those, a number may be `NaN`, `Infinity` or `-Infinity`, and a date or timestamp may be
+/// `infinity` or `-infinity`, or end in ` BC`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// `t` or `f`.
+    Boolean,
+    Integer {
+        bits: u32,
+    },
+    /// The shortest text that reads back exactly.
+    Float {
+        bits: u32,
+    },
+    /// With exactly `scale` digits after the point.
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
+    /// `\x` and lower-case hex.
+    Bytes,
+    /// `0101`.
+    Bits {
+        length: u32,
+    },
+    /// `2025-01-31`.
+    Date,
+    /// `23:59:59.5`, with no trailing zeros.
+    Time {
+        digits: u32,
+    },
+    /// A date, a space and a time. If `zoned` it is in UTC and ends in `+00`.
+    Timestamp {
+        digits: u32,
+        zoned: bool,
+    },
+    /// Lower-case, with hyphens.
+    Uuid,
+    /// Text, and whatever has no other kind, as its own database prints it.
+    Text {
+        max_chars: Option<u32>,
+    },
+}

@@ -1,0 +1,73 @@
+//! Turns a server's error into a problem, by its number and never by its text.
+
+use std::fmt::Display;
+use std::io::ErrorKind;
+
+use mysql_async::{DriverError, Error, IoError};
+use penstock_crds::{Problem, Reason};
+
+use crate::model::Side;
+
+pub const DUPLICATE_KEY: u16 = 1062;
+pub const NO_SUCH_SESSION: u16 = 1094;
+
+pub fn explain(side: Side, object: impl Display, error: &Error) -> Problem {
+    match error {
+        Error::Server(error) => classify(side, object, error.code, &error.message),
+        Error::Io(IoError::Io(io)) if io.kind() != ErrorKind::InvalidData => {
+            side.unavailable().at(object, io)
+        }
+        Error::Io(error) => Reason::TlsFailed.at(object, error),
+        Error::Driver(DriverError::NoClientSslFlagFromServer) => {
+            Reason::TlsFailed.at(object, "the server does not offer TLS")
+        }
+        Error::Driver(DriverError::ConnectionClosed) => {
+            side.unavailable().at(object, "the connection was closed")
+        }
+        Error::Driver(error @ DriverError::UnknownAuthPlugin { .. }) => {
+            Reason::AuthenticationFailed.at(object, error)
+        }
+        // The driver's other messages can quote a packet or a row.
+        _ => Reason::UnexpectedError.at(object, "the driver did not understand the server"),
+    }
+}
+
+/// Warnings have numbers too, and count as errors.
+pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> Problem {
+    // `true` where the message cannot hold a value.
+    let (reason, safe) = match code {
+        1045 | 1130 | 1251 | 1698 | 1820 | 1862 | 3118 | 3159 => {
+            (Reason::AuthenticationFailed, true)
+        }
+        1044 | 1095 | 1142 | 1143 | 1227 => (Reason::MissingPrivilege, true),
+        1049 => (Reason::InvalidUrl, true),
+        1205 | 1213 => (Reason::Blocked, true),
+        // Shutting down, killed, read-only, or out of connections or space.
+        1021
+        | 1040
+        | 1053
+        | 1114
+        | 1152
+        | 1158..=1161
+        | 1203
+        | 1226
+        | 1290
+        | 1317
+        | 1461
+        | 1836
+        | 1927
+        | 4031 => (side.unavailable(), true),
+        1050 | 1054 | 1146 | 1412 | 1615 => (Reason::CatalogChanged, true),
+        // A table that cannot be created: its names, its key or its width.
+        1059 | 1060 | 1070 | 1071 | 1103 | 1117 | 1118 | 1166 => (Reason::TargetIncompatible, true),
+        1048 | 1105 | 1153 | 1264 | 1265 | 1301 | 1364 | 1406 | 3819 | 4025 => {
+            (Reason::TargetRejectedRow, code != 1105)
+        }
+        DUPLICATE_KEY | 1292 | 1366 | 1526 => (Reason::TargetRejectedRow, false),
+        _ => (Reason::UnexpectedError, false),
+    };
+    match safe {
+        true => reason.at(object, format!("{message} (error {code})")),
+        false => reason.at(object, format!("error {code}, whose message may quote a value")),
+    }
+}

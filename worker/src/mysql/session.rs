@@ -1,0 +1,167 @@
+//! A connection with pinned settings, on which a warning is an error.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use mysql_async::prelude::{FromRow, Queryable};
+use mysql_async::{Conn, DriverError, Error, Params, Value};
+use penstock_crds::{Problem, Reason};
+use tokio::time::{sleep, timeout};
+
+use super::error::{NO_SUCH_SESSION, classify, explain};
+use super::url::Url;
+use crate::model::{Result, Side};
+
+/// Foreign keys would act on rows that arrive out of order, so they are off.
+const SETTINGS: [&str; 2] = [
+    "SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',
+         autocommit = 1, completion_type = 0, foreign_key_checks = 0, unique_checks = 1, sql_safe_updates = 0, sql_notes = 1,
+         sql_select_limit = 18446744073709551615, innodb_lock_wait_timeout = 30, lock_wait_timeout = 30, wait_timeout = 86400",
+    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+];
+
+/// The longest wait for the answer to a small query.
+const DEADLINE: Duration = Duration::from_secs(90);
+
+/// Each session of a worker holds one of this many named locks, which is how a successor finds it.
+const SEATS: u32 = 20;
+
+pub struct Session {
+    pub connection: Conn,
+    pub server: Server,
+    side: Side,
+    label: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Server {
+    pub identity: String,
+    pub is_mariadb: bool,
+    pub max_packet: usize,
+    pub loads_data: bool,
+    pub folds_table_names: bool,
+}
+
+impl Session {
+    pub async fn open(url: &Url) -> Result<Self> {
+        let options =
+            url.options.clone().prefer_socket(false).client_found_rows(true).stmt_cache_size(128);
+        let options = options.tcp_keepalive(Some(Duration::from_secs(15))).init(SETTINGS.into());
+        let open = async {
+            let mut connection = match Conn::new(options.clone()).await {
+                Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if url.tls_optional => {
+                    Conn::new(options.ssl_opts(None)).await
+                }
+                opened => opened,
+            }?;
+            let sql = "SELECT CONCAT_WS(' ', @@hostname, @@port, @@server_id), VERSION() LIKE '%MariaDB%', @@max_allowed_packet,
+                              @@local_infile + 0, @@lower_case_table_names > 0";
+            let (identity, is_mariadb, max_packet, loads_data, folds_table_names) =
+                connection.query_first(sql).await?.unwrap_or_default();
+            Ok((
+                connection,
+                Server { identity, is_mariadb, max_packet, loads_data, folds_table_names },
+            ))
+        };
+        let opened = timeout(url.connect_timeout, open)
+            .await
+            .map_err(|_| url.side.unavailable().at(&url.label, "it did not answer in time"))?;
+        let (connection, server) = opened.map_err(|error| explain(url.side, &url.label, &error))?;
+        Ok(Self { connection, server, side: url.side, label: url.label.clone() })
+    }
+
+    pub async fn rows<T: FromRow + Send + 'static>(
+        &mut self,
+        sql: &str,
+        params: impl Into<Params> + Send,
+    ) -> Result<Vec<T>> {
+        let reply = timeout(DEADLINE, self.connection.exec(sql, params)).await;
+        self.promptly(reply)
+    }
+
+    /// For statements that take no value and return nothing.
+    pub async fn command(&mut self, sql: &str) -> Result<()> {
+        let reply = timeout(DEADLINE, self.connection.query_drop(sql)).await;
+        self.promptly(reply)
+    }
+
+    /// Returns how many rows the statement found.
+    pub async fn count(&mut self, sql: &str, params: impl Into<Params> + Send) -> Result<u64> {
+        self.rows::<mysql_async::Row>(sql, params).await?;
+        Ok(self.connection.affected_rows())
+    }
+
+    /// Runs a statement about `object` for as long as it takes. Even in strict mode a server may
+    /// cut or round a value and only warn.
+    pub async fn strictly(
+        &mut self,
+        object: impl Display,
+        sql: &str,
+        values: Vec<Value>,
+    ) -> Result<Vec<mysql_async::Row>> {
+        let rows = self
+            .connection
+            .exec(sql, values)
+            .await
+            .map_err(|error| explain(self.side, &object, &error))?;
+        if self.connection.get_warnings() == 0 {
+            return Ok(rows);
+        }
+        let warning =
+            self.connection.query_first::<(String, u16, Vec<u8>), _>("SHOW WARNINGS LIMIT 1").await;
+        let (_, code, message) =
+            warning.map_err(|error| explain(self.side, &object, &error))?.unwrap_or_default();
+        Err(classify(self.side, object, code, &String::from_utf8_lossy(&message)))
+    }
+
+    /// Takes one of the seats named after `tag`.
+    pub async fn sit(&mut self, tag: &str) -> Result<()> {
+        for seat in 0..SEATS {
+            if self.rows::<Option<u8>>("SELECT GET_LOCK(?, 0)", (format!("{tag} {seat}"),)).await?
+                == [Some(1)]
+            {
+                return Ok(());
+            }
+        }
+        Err(Reason::Blocked
+            .at(&self.label, format!("earlier sessions still hold the locks named {tag:?}")))
+    }
+
+    /// Ends the sessions that sit under `tag`, and takes a seat.
+    pub async fn succeed(&mut self, tag: &str) -> Result<()> {
+        for seat in (0..SEATS).map(|seat| format!("{tag} {seat}")) {
+            for attempt in 0.. {
+                let [Some(holder)] =
+                    self.rows::<Option<u64>>("SELECT IS_USED_LOCK(?)", (&seat,)).await?[..]
+                else {
+                    break;
+                };
+                if attempt == 100 {
+                    return Err(Reason::Blocked.at(
+                        &self.label,
+                        format!("an earlier worker's session, {holder}, has not ended"),
+                    ));
+                }
+                match self.connection.query_drop(format!("KILL {holder}")).await {
+                    Err(Error::Server(error)) if error.code == NO_SUCH_SESSION => {}
+                    killed => killed.map_err(|error| explain(self.side, &self.label, &error))?,
+                }
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+        self.sit(tag).await
+    }
+
+    pub fn unavailable(&self, detail: &str) -> Problem {
+        self.side.unavailable().at(&self.label, detail)
+    }
+
+    fn promptly<T, Late>(
+        &self,
+        reply: std::result::Result<mysql_async::Result<T>, Late>,
+    ) -> Result<T> {
+        reply
+            .map_err(|_| self.unavailable("it did not answer in time"))?
+            .map_err(|error| explain(self.side, &self.label, &error))
+    }
+}

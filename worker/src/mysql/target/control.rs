@@ -1,0 +1,190 @@
+//! The control tables: each pipeline's commit record, which is also its fence. A transaction ends
+//! by updating the record where it still holds this worker's token, or it does not commit.
+
+use std::collections::{BTreeMap, HashMap};
+
+use mysql_async::Value;
+use penstock_crds::state::{Cursors, TableCursor};
+use penstock_crds::{Document, FormatError, Reason};
+
+use crate::engine::{Checkpoint, Claim, Record};
+use crate::model::{Result, random_token};
+use crate::mysql::session::Session;
+
+const VERSION: u32 = 1;
+
+/// Names are binary, or `Foo` and `foo` would share a row.
+const DEFINITIONS: [&str; 2] = [
+    "CREATE TABLE IF NOT EXISTS _penstock_pipelines (
+         id VARBINARY(1024) PRIMARY KEY, version INT NOT NULL, owner TEXT NOT NULL, term BIGINT NOT NULL,
+         epoch BIGINT NOT NULL DEFAULT 1, token VARBINARY(64) NOT NULL, heartbeat BIGINT NOT NULL DEFAULT 0,
+         slot TEXT NOT NULL, commits BIGINT NOT NULL DEFAULT 0, position LONGTEXT, horizon LONGTEXT
+     ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4",
+    "CREATE TABLE IF NOT EXISTS _penstock_tables (
+         target VARBINARY(1024) PRIMARY KEY, pipeline VARBINARY(1024) NOT NULL, `cursor` LONGTEXT NOT NULL
+     ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4",
+];
+
+async fn exist(session: &mut Session) -> Result<bool> {
+    let sql = "SELECT 1 FROM information_schema.tables
+               WHERE table_schema = DATABASE() AND table_name IN ('_penstock_pipelines', '_penstock_tables')";
+    Ok(session.rows::<u8>(sql, ()).await?.len() == DEFINITIONS.len())
+}
+
+pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
+    if !exist(session).await? {
+        return Ok(None);
+    }
+    if let [found] =
+        session.rows("SELECT version FROM _penstock_pipelines WHERE id = ?", (id,)).await?[..]
+        && found != VERSION
+    {
+        let error = FormatError::Version { found, supported: VERSION };
+        return Err(
+            Reason::StateUnreadable.at(format!("record of {id} in _penstock_pipelines"), error)
+        );
+    }
+    let sql =
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, target, `cursor`
+               FROM _penstock_pipelines LEFT JOIN _penstock_tables ON pipeline = id WHERE id = ?";
+    let mut record = None;
+    for (owner, term, epoch, heartbeat, slot, commits, position, horizon, target, cursor) in
+        session.rows(sql, (id,)).await?
+    {
+        let cursors = Cursors { slot, commits, position, horizon, tables: BTreeMap::new() };
+        let record = record.get_or_insert(Record {
+            claim: Claim { owner, term },
+            epoch,
+            heartbeat,
+            cursors,
+        });
+        if let Some((target, cursor)) = Option::<String>::zip::<String>(target, cursor) {
+            let cursor = TableCursor::decode(&cursor).map_err(|error| {
+                Reason::StateUnreadable.at(format!("cursor of {target}"), error)
+            })?;
+            record.cursors.tables.insert(target, cursor);
+        }
+    }
+    Ok(record)
+}
+
+/// The target tables that other pipelines feed, each with that pipeline's id.
+pub async fn fed_by_others(session: &mut Session, id: &str) -> Result<HashMap<String, String>> {
+    if !exist(session).await? {
+        return Ok(HashMap::new());
+    }
+    Ok(session
+        .rows("SELECT target, pipeline FROM _penstock_tables WHERE pipeline <> ?", (id,))
+        .await?
+        .into_iter()
+        .collect())
+}
+
+#[derive(Clone)]
+pub struct Fence {
+    id: String,
+    token: String,
+}
+
+impl Fence {
+    pub async fn raise(
+        session: &mut Session,
+        id: &str,
+        claim: &Claim,
+        seen: Option<&Record>,
+        slot: &str,
+    ) -> Result<Self> {
+        if !exist(session).await? {
+            for definition in DEFINITIONS {
+                session.command(definition).await?;
+            }
+        }
+        let (fence, Claim { owner, term }) = (Self { id: id.into(), token: random_token() }, claim);
+        match seen {
+            None => {
+                let sql = "INSERT IGNORE INTO _penstock_pipelines (id, token, version, owner, term, slot) VALUES (?, ?, ?, ?, ?, ?)";
+                session.count(sql, (id, &fence.token, VERSION, owner, term, slot)).await?
+            }
+            Some(record) => {
+                let sql = "UPDATE _penstock_pipelines SET token = ?, owner = ?, term = ?, epoch = epoch + 1 WHERE id = ? AND epoch = ?";
+                session.count(sql, (&fence.token, owner, term, id, record.epoch)).await?
+            }
+        };
+        fence.check(session).await.map(|()| fence)
+    }
+
+    pub async fn check(&self, session: &mut Session) -> Result<()> {
+        let sql = "SELECT 1 FROM _penstock_pipelines WHERE id = ? AND token = ?";
+        self.holds(!session.rows::<u8>(sql, (&self.id, &self.token)).await?.is_empty())
+    }
+
+    pub async fn heartbeat(&self, session: &mut Session) -> Result<()> {
+        self.hit(
+            session,
+            "UPDATE _penstock_pipelines SET heartbeat = heartbeat + 1 WHERE",
+            Vec::new(),
+        )
+        .await
+    }
+
+    /// Writes the checkpoint in the open transaction.
+    pub async fn checkpoint(
+        &self,
+        session: &mut Session,
+        commits: i64,
+        checkpoint: &Checkpoint,
+    ) -> Result<()> {
+        let sql = "UPDATE _penstock_pipelines SET commits = commits + 1, position = COALESCE(?, position), horizon = ? WHERE commits = ? AND";
+        self.hit(
+            session,
+            sql,
+            vec![
+                checkpoint.position.clone().into(),
+                checkpoint.horizon.clone().into(),
+                commits.into(),
+            ],
+        )
+        .await?;
+        for (target, cursor) in &checkpoint.tables {
+            self.drop_cursor(session, target).await?;
+            let Some(cursor) = cursor else { continue };
+            let sql =
+                "INSERT IGNORE INTO _penstock_tables (target, pipeline, `cursor`) VALUES (?, ?, ?)";
+            if session.count(sql, (target, &self.id, cursor.encode())).await? == 0 {
+                return Err(Reason::TargetConflict.at(target, "another pipeline has taken it"));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn drop_cursor(&self, session: &mut Session, target: &str) -> Result<()> {
+        session
+            .count(
+                "DELETE FROM _penstock_tables WHERE target = ? AND pipeline = ?",
+                (target, &self.id),
+            )
+            .await
+            .map(drop)
+    }
+
+    pub async fn forget(self, session: &mut Session) -> Result<()> {
+        session.command("BEGIN").await?;
+        self.hit(session, "DELETE FROM _penstock_pipelines WHERE", Vec::new()).await?;
+        session.count("DELETE FROM _penstock_tables WHERE pipeline = ?", (&self.id,)).await?;
+        session.command("COMMIT").await
+    }
+
+    /// Completes a statement that ends in an open condition, so that it needs the token.
+    async fn hit(&self, session: &mut Session, start: &str, mut values: Vec<Value>) -> Result<()> {
+        values.extend([&self.id, &self.token].map(Value::from));
+        self.holds(session.count(&format!("{start} id = ? AND token = ?"), values).await? > 0)
+    }
+
+    fn holds(&self, found: bool) -> Result<()> {
+        let lost = || {
+            Reason::Fenced
+                .at(format!("pipeline {}", self.id), "its record in the target has changed hands")
+        };
+        found.then_some(()).ok_or_else(lost)
+    }
+}

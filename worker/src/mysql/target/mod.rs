@@ -1,0 +1,122 @@
+//! MySQL and MariaDB as a target.
+
+mod control;
+mod mapping;
+mod statements;
+mod tables;
+mod values;
+mod writer;
+
+use std::rc::Rc;
+
+use tokio::sync::Mutex;
+
+use super::session::{Server, Session};
+use super::sql::qualified;
+use super::url::Url;
+use crate::engine::{self, Claim, Record};
+use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest};
+use control::Fence;
+
+pub struct Target {
+    url: Url,
+    server: Server,
+    /// The heartbeat and the catalog poll share it.
+    session: Mutex<Session>,
+    id: String,
+}
+
+impl Target {
+    /// Lock names are the whole server's, and short.
+    fn tag(&self) -> String {
+        format!("penstock {}", digest(&(&self.url.database, &self.id)))
+    }
+}
+
+/// The control tables are always in the URL's database, so `home` is not used.
+impl engine::Target for Target {
+    type Fence = Fence;
+    type Writer = writer::Writer;
+
+    async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self> {
+        let url = Url::parse(endpoint)?;
+        let session = Session::open(&url).await?;
+        Ok(Self { url, server: session.server.clone(), session: session.into(), id: id.into() })
+    }
+
+    fn identity(&self) -> &str {
+        &self.server.identity
+    }
+
+    fn default_schema(&self) -> Option<&str> {
+        Some(&self.url.database)
+    }
+
+    async fn record(&self) -> Result<Option<Record>> {
+        control::read(&mut *self.session.lock().await, &self.id).await
+    }
+
+    async fn describe(
+        &self,
+        plans: &[&Plan],
+        _home: &str,
+    ) -> Result<Vec<Result<Option<TargetTable>>>> {
+        tables::describe(&mut *self.session.lock().await, &self.url, &self.id, plans).await
+    }
+
+    async fn is_empty(&self, table: &Name) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM {} LIMIT 1", qualified(table));
+        Ok(self.session.lock().await.rows::<u8>(&sql, ()).await?.is_empty())
+    }
+
+    async fn fence(
+        &self,
+        claim: &Claim,
+        seen: Option<&Record>,
+        slot: &str,
+        _home: &str,
+    ) -> Result<Fence> {
+        let session = &mut *self.session.lock().await;
+        // A frozen predecessor may hold the record's lock, or those of rows.
+        session.succeed(&self.tag()).await?;
+        Fence::raise(session, &self.id, claim, seen, slot).await
+    }
+
+    async fn heartbeat(&self, fence: &Fence) -> Result<()> {
+        fence.heartbeat(&mut *self.session.lock().await).await
+    }
+
+    async fn create(&self, fence: &Fence, plan: &Plan) -> Result<()> {
+        let session = &mut *self.session.lock().await;
+        fence.check(session).await?;
+        // Nothing reliably tells a new table from the one that was dropped, so its cursor goes first.
+        fence.drop_cursor(session, &plan.target.to_string()).await?;
+        session
+            .strictly(
+                format!("target table {}", plan.target),
+                &mapping::create(plan, &self.server),
+                Vec::new(),
+            )
+            .await
+            .map(drop)
+    }
+
+    async fn forget(&self, fence: Fence) -> Result<()> {
+        fence.forget(&mut *self.session.lock().await).await
+    }
+
+    /// No table here takes another encoding than text.
+    async fn writer(
+        &self,
+        fence: &Fence,
+        mirrors: Rc<[Mirror]>,
+        _: Encoding,
+    ) -> Result<Self::Writer> {
+        let mut session = Session::open(&self.url).await?;
+        if session.server.identity != self.server.identity {
+            return Err(session.unavailable("its address leads to another server"));
+        }
+        session.sit(&self.tag()).await?;
+        Ok(writer::Writer::new(session, fence.clone(), mirrors))
+    }
+}

@@ -1,0 +1,215 @@
+//! Target transactions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use futures::StreamExt;
+use mysql_async::Value;
+use mysql_async::prelude::Queryable;
+
+use super::control::Fence;
+use super::statements::{Statements, slices};
+use crate::engine::{self, Checkpoint, Evicted, Expect};
+use crate::model::{Cell, Mirror, Result, Row, RowBuffer, Side};
+use crate::mysql::error::explain;
+use crate::mysql::session::Session;
+
+/// With fewer rows, LOAD DATA does not earn its extra round trips.
+const LOAD_ROWS: usize = 200;
+
+pub struct Writer {
+    session: Session,
+    fence: Fence,
+    mirrors: Rc<[Mirror]>,
+}
+
+impl Writer {
+    pub fn new(session: Session, fence: Fence, mirrors: Rc<[Mirror]>) -> Self {
+        Self { session, fence, mirrors }
+    }
+}
+
+impl engine::Writer for Writer {
+    type Transaction<'a> = Transaction<'a>;
+
+    async fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.session.command("BEGIN").await?;
+        Ok(Transaction { session: &mut self.session, fence: &self.fence, mirrors: &self.mirrors })
+    }
+}
+
+/// It is abandoned only with its whole session, and closing the connection rolls it back.
+pub struct Transaction<'a> {
+    session: &'a mut Session,
+    fence: &'a Fence,
+    mirrors: &'a [Mirror],
+}
+
+impl<'a> Transaction<'a> {
+    fn statements(&self, table: usize) -> Statements<'a> {
+        Statements::new(&self.mirrors[table], self.session.server.is_mariadb)
+    }
+
+    /// Runs a statement for each slice of `rows`, binding each list of cells in turn. Returns the
+    /// keys that it selects.
+    async fn run(
+        &mut self,
+        table: usize,
+        rows: &[Row],
+        bound: &[&[usize]],
+        sql: impl Fn(usize) -> String,
+    ) -> Result<Vec<Row>> {
+        let (statements, plan) = (self.statements(table), &self.mirrors[table].plan);
+        let (mut keys, mut buffer) = (Vec::new(), RowBuffer::default());
+        for slice in slices(rows, plan.width, self.session.server.max_packet / 4) {
+            let values = bound
+                .iter()
+                .map(|columns| statements.values(columns, slice))
+                .collect::<Result<Vec<_>>>()?;
+            let object = format!("target table {}", plan.target);
+            for result in self
+                .session
+                .strictly(object, &sql(slice.len()), values.into_iter().flatten().collect())
+                .await?
+            {
+                let cell = |at| {
+                    if let Some(Value::Bytes(text)) = result.as_ref(at) {
+                        Cell::Value(text)
+                    } else {
+                        Cell::Null
+                    }
+                };
+                keys.push(buffer.row((0..plan.key_width).map(cell)));
+            }
+        }
+        Ok(keys)
+    }
+
+    /// LOAD DATA LOCAL skips and cuts rows with no more than a warning. So this returns `false`,
+    /// having written nothing, unless every row went in untouched.
+    async fn try_load(&mut self, table: usize, rows: &[Row]) -> Result<bool> {
+        let statements = self.statements(table);
+        let lines = bytes::Bytes::from(statements.lines(rows)?);
+        let packet = self.session.server.max_packet.min(1 << 20) / 2;
+        let packets = (0..lines.len())
+            .step_by(packet)
+            .map(move |at| Ok(lines.slice(at..lines.len().min(at + packet))));
+        self.session.command("SAVEPOINT loading").await?;
+
+        let connection = &mut self.session.connection;
+        connection.set_infile_handler(async { Ok(futures::stream::iter(packets).boxed()) });
+        let loaded = connection.query_drop(statements.load()).await;
+        loaded.map_err(|error| {
+            explain(
+                Side::Target,
+                format!("target table {}", self.mirrors[table].plan.target),
+                &error,
+            )
+        })?;
+        let whole =
+            connection.get_warnings() == 0 && connection.affected_rows() == rows.len() as u64;
+        if !whole {
+            self.session.command("ROLLBACK TO loading").await?;
+        }
+        Ok(whole)
+    }
+}
+
+impl engine::Transaction for Transaction<'_> {
+    async fn truncate(&mut self, table: usize) -> Result<()> {
+        self.session
+            .strictly(
+                &self.mirrors[table].plan.target,
+                &self.statements(table).truncate(),
+                Vec::new(),
+            )
+            .await
+            .map(drop)
+    }
+
+    async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
+        let statements = self.statements(table);
+        let keys: Vec<Row> = keys.iter().filter(|key| statements.can_hold(key)).cloned().collect();
+        self.run(table, &keys, &[&statements.key()], |rows| statements.delete(rows)).await.map(drop)
+    }
+
+    async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
+        let (statements, Mirror { plan, target }) = (self.statements(table), &self.mirrors[table]);
+        let mut evicted = Evicted::default();
+        for columns in target.unique_keys.iter().map(|unique| &unique.columns) {
+            // Unique columns compare by their bytes, so rivals can be told here.
+            let mut holders: HashMap<Vec<Cell>, Vec<&Row>> = HashMap::default();
+            for row in rows {
+                let value: Vec<Cell> = row
+                    .cells()
+                    .enumerate()
+                    .filter(|(at, _)| columns.contains(at))
+                    .map(|(_, cell)| cell)
+                    .collect();
+                if !value.contains(&Cell::Null) {
+                    holders.entry(value).or_default().push(row);
+                }
+            }
+            let (alone, rivals): (Vec<_>, Vec<_>) =
+                holders.into_values().partition(|rows| rows.len() == 1);
+            evicted
+                .rivals
+                .extend(rivals.concat().into_iter().map(|row| row.prefix(plan.key_width)));
+
+            let alone: Vec<Row> = alone.concat().into_iter().cloned().collect();
+            let with_key = Vec::from_iter(BTreeSet::from_iter(
+                statements.key().into_iter().chain(columns.clone()),
+            ));
+            let others = self
+                .run(table, &alone, &[columns, &with_key], |rows| {
+                    statements.find_others(columns, &with_key, rows)
+                })
+                .await?;
+            self.delete(table, &others).await?;
+            evicted.removed.extend(others);
+        }
+        Ok(evicted)
+    }
+
+    async fn upsert(&mut self, table: usize, rows: &[Row], expect: Expect) -> Result<()> {
+        let loadable =
+            expect == Expect::New && rows.len() >= LOAD_ROWS && self.session.server.loads_data;
+        if rows.is_empty() || loadable && self.try_load(table, rows).await? {
+            return Ok(());
+        }
+        let (statements, all) =
+            (self.statements(table), Vec::from_iter(0..self.mirrors[table].plan.width));
+        self.run(table, rows, &[&all], |rows| statements.upsert(&all, rows)).await.map(drop)
+    }
+
+    async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>> {
+        let statements = self.statements(table);
+        let key = statements.key();
+        let found = HashSet::from_iter(
+            self.run(table, rows, &[&key], |rows| statements.find(&key, rows)).await?,
+        );
+        let (mut missing, mut shapes) = (Vec::new(), BTreeMap::<Vec<usize>, Vec<Row>>::new());
+        for (at, row) in rows.iter().enumerate() {
+            if found.contains(&row.prefix(key.len())) {
+                let present = row.cells().enumerate().filter(|(_, cell)| *cell != Cell::Absent);
+                shapes.entry(present.map(|(at, _)| at).collect()).or_default().push(row.clone());
+            } else {
+                missing.push(at);
+            }
+        }
+        for (columns, rows) in shapes {
+            self.run(table, &rows, &[&columns], |rows| statements.upsert(&columns, rows)).await?;
+        }
+        Ok(missing)
+    }
+
+    async fn check_fence(&mut self) -> Result<()> {
+        self.fence.check(self.session).await
+    }
+
+    async fn commit(self, commits: i64, checkpoint: &Checkpoint) -> Result<()> {
+        self.fence.checkpoint(self.session, commits, checkpoint).await?;
+        self.session.command("COMMIT").await
+    }
+}
