@@ -60,7 +60,7 @@ reasons! {
         "Create the Secret, with that key, in the Pipeline's namespace.";
     InvalidUrl, STALL,
         "A URL does not parse, has an option that cannot be honoured, or names no existing database.",
-        "Write it as postgres://user@host:port/database, with reserved characters percent-encoded.";
+        "Name an existing database, as in postgres://user@host:port/database, with reserved characters percent-encoded.";
     AuthenticationFailed, STALL,
         "The server refused the user, its password or its certificate.",
         "Correct the credentials, or let the user connect from the worker's address.";

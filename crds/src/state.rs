@@ -67,8 +67,9 @@ impl Document for TableCursor {
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Stamps {
-    /// The table's entry in the spec.
+    /// The name and filter of the table's entry in the spec, and its column lists.
     pub entry: String,
+    pub lists: String,
     /// The source table's identity, partitions, key and the columns in use.
     pub schema: String,
     /// The table's membership of the publication.

@@ -68,17 +68,14 @@ fn a_change_that_sends_no_rows_stalls_a_running_worker() {
 fn a_change_of_columns_or_identity_stalls() {
     let pair = Pair::new(SCHEMA, T);
     pair.sync();
-    for (change, reason) in [
-        ("ALTER TABLE t ADD extra int DEFAULT 5", "TargetIncompatible"),
-        ("ALTER TABLE t DROP extra, ADD extra int", "SchemaChanged"),
-        ("ALTER TABLE t ALTER id TYPE bigint", "TargetIncompatible"),
-        (
-            "ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL); INSERT INTO t VALUES (9)",
-            "SchemaChanged",
-        ),
+    for change in [
+        "ALTER TABLE t ADD extra int DEFAULT 5",
+        "ALTER TABLE t DROP extra, ADD extra int",
+        "ALTER TABLE t ALTER id TYPE bigint",
+        "ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL); INSERT INTO t VALUES (9)",
     ] {
         pair.source.run(&format!("UPDATE t SET n = n + 1; {change}; UPDATE t SET n = n + 1"));
-        pair.assert_stalls(&[reason, "public.t"]);
+        pair.assert_stalls(&["SchemaChanged", "public.t"]);
         assert_copies_again(&pair, "TABLE t");
     }
 }
@@ -123,6 +120,17 @@ fn rows_that_were_logged_while_columns_had_other_names_are_read_from_the_table()
     pair.source.run(&format!("{SWAP}; UPDATE t SET n = 0, id = id + 1 WHERE id = 2; INSERT INTO t VALUES (4, 4, 'd', 'hidden'); {SWAP}"));
     pair.sync();
     assert_eq!(pair.target.value("SELECT t::text FROM t ORDER BY id"), "(1,1,a) (3,0,b) (4,4,d)");
+}
+
+#[test]
+fn a_renamed_excluded_column_needs_only_its_new_name_in_the_spec() {
+    let pair = Pair::new(SCHEMA, "tables: [{name: t, excludeColumns: [secret]}]");
+    pair.sync();
+    pair.source.run("ALTER TABLE t RENAME secret TO private; UPDATE t SET n = 0");
+    pair.assert_stalls(&["ColumnNotFound", "column secret"]);
+    pair.edit("[secret]", "[private]");
+    pair.sync();
+    pair.assert_equal("SELECT id, n, name FROM t", "TABLE t");
 }
 
 #[test]
@@ -189,10 +197,10 @@ fn a_publication_that_was_tampered_with_stalls_even_if_it_was_put_right() {
 fn a_new_enum_label_stalls_until_the_target_has_it() {
     let pair =
         Pair::new("CREATE TYPE e AS ENUM ('a'); CREATE TABLE t (id int PRIMARY KEY, v e)", T);
-    pair.sync();
+    let worker = pair.streaming();
     pair.source.run("ALTER TYPE e ADD VALUE 'b'");
     pair.source.run("INSERT INTO t VALUES (1, 'b')");
-    let stalled = pair.assert_stalls(&["TargetIncompatible", "column v"]);
+    let stalled = worker.finish().expect(1, &["TargetIncompatible", "column v"]);
     pair.target.run(stalled.printed.rsplit_once("fix: ").unwrap().1);
     pair.sync();
     pair.assert_mirrored("t");

@@ -41,7 +41,10 @@ impl Manifest {
         let Pipeline { metadata, spec, .. } = match of_kind("Pipeline").collect::<Vec<_>>()[..] {
             [object] => pipeline(object).map_err(invalid)?,
             ref all => {
-                return Err(invalid(format!("it must hold one Pipeline, and holds {}", all.len())));
+                return Err(invalid(format!(
+                    "it must hold one object of kind Pipeline, and holds {}",
+                    all.len()
+                )));
             }
         };
         let is_name = |name: &String| {
@@ -107,6 +110,16 @@ fn pipeline(object: &Value) -> Parsed<Pipeline> {
     }
     let pipeline: Pipeline =
         serde_path_to_error::deserialize(object).map_err(|error| error.to_string())?;
+    // As when a list's items are commented out. Read as absent, it would select everything.
+    for (at, entry) in object["spec"]["tables"].as_array().into_iter().flatten().enumerate() {
+        if let Some((field, _)) =
+            entry.as_object().into_iter().flatten().find(|(_, value)| value.is_null())
+        {
+            return Err(format!(
+                "spec.tables[{at}].{field} is blank: give it a value, or remove it"
+            ));
+        }
+    }
     let understood = serde_json::to_value(&pipeline).map_err(|error| error.to_string())?;
     match unknown_field(object, &understood) {
         Some(path) => Err(format!("unknown field {}", path.trim_start_matches('.'))),
@@ -193,6 +206,7 @@ spec:
             ("passwordSecretRef", "passwordRef", "unknown field spec.source.passwordRef"),
             ("[card]", "[card]\n      includeColumns: [id]", "not both"),
             ("[card]", "[card]\n      excludeColumns: []", "duplicate"),
+            ("[card]", "# [card]", "spec.tables[0].excludeColumns is blank"),
             ("[card]", "card", "spec.tables[0].excludeColumns"),
             ("a@one", "a:hunter2@one", "must not hold a password"),
             ("    url: postgres://a@two/shop", "    schema: x", "exactly one of url"),

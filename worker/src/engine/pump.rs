@@ -133,8 +133,8 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         }
         let (yield_at, poll_at) = (Instant::now() + FILL_TURN, self.next_poll);
         let is_over = || {
-            Instant::now()
-                >= if self.inbox.has_changes() { yield_at } else { poll_at.max(yield_at) }
+            let now = Instant::now();
+            now >= yield_at && (now >= poll_at || self.inbox.has_changes())
         };
         self.fill.take_turn(&mut self.lanes, is_over).await
     }

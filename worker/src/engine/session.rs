@@ -128,11 +128,17 @@ async fn run_fenced<S: Source, T: Target>(
     let (inbox, gauge) = (Inbox::new(), Gauge::new(ledger.position()));
     let session = Session { job, source, target, fence, mirrors, encoding, ledger };
     let pump = Pump::new(&session, &inbox, &gauge, writer).await?;
-    tokio::select! {
+    let Err(problem) = tokio::select! {
         failed = inbox.fill_from(stream) => failed,
         failed = pump.run() => failed,
         failed = monitor(&session, &gauge, planned_at, journal) => failed,
+    };
+    if problem.reason == Reason::TargetRejectedRow {
+        // A row can outrun the poll, as one with a new enum label does. The survey knows the cause.
+        let cursors = session.ledger.cursors().clone();
+        Survey::take(job, source, target, Some(&cursors)).await?.passed()?;
     }
+    Err(problem)
 }
 
 /// Leaves the record with one cursor for each table: a new one wherever a copy starts.

@@ -67,10 +67,18 @@ impl Survey {
         let mut tables = Vec::new();
         for ((entry, plan), table) in planned.into_iter().zip(described) {
             let surveyed = async {
-                let table = table?;
-                let stamps = plan.stamps(entry, table.as_ref());
                 let cursor =
                     cursors.and_then(|cursors| cursors.tables.get(&plan.target.to_string()));
+                // Mending the target's shape is no use if its rows have to be copied again anyway.
+                let table = table.map_err(|problem| {
+                    let stale = cursor.and_then(|cursor| {
+                        staleness(&plan, &cursor.stamps, &plan.stamps(entry, None))
+                    });
+                    stale
+                        .filter(|_| problem.reason == Reason::TargetIncompatible)
+                        .unwrap_or(problem)
+                })?;
+                let stamps = plan.stamps(entry, table.as_ref());
                 let fresh =
                     table.is_none() || starts_afresh(target, &plan, &stamps, cursor).await?;
                 Ok(Surveyed { plan, target: table, stamps, fresh })
@@ -176,12 +184,18 @@ fn staleness(plan: &Plan, then: &Stamps, now: &Stamps) -> Option<Problem> {
                 .at(&plan.target, "it is another table than the one that was filled"),
         );
     } else if then.entry != now.entry {
-        let detail = format!("its rows were copied under another entry for {}", plan.source.name);
-        return Some(Reason::TableSpecChanged.at(&plan.target, detail));
+        return Some(
+            Reason::TableSpecChanged.at(&plan.target, "its entry's name or filter was edited"),
+        );
+    } else if then.schema != now.schema && then.lists != now.lists {
+        return Some(Reason::TableSpecChanged.at(&plan.target, "its entry's columns were edited"));
     } else if then.schema != now.schema {
         (Reason::SchemaChanged, "its columns, key or partitions changed, or it was made again")
     } else if then.storage != now.storage && then.catalog != now.catalog {
-        (Reason::SchemaChanged, "a column was altered and the rows were rewritten")
+        (
+            Reason::SchemaChanged,
+            "it was rewritten, and its columns' catalog rows changed too, so its values may have",
+        )
     } else if !is_subsequence(&then.labels, &now.labels) {
         (Reason::SchemaChanged, "a label of an enum was renamed")
     } else if then.capture != now.capture {

@@ -97,7 +97,10 @@ impl Plan {
 
     /// The remedy for whatever leaves the target's rows in doubt.
     pub fn recopy(&self) -> String {
-        format!("Drop or truncate the target table {} to have it copied again.", self.target)
+        format!(
+            "Drop the target table {} to have it copied again, or make it match and empty it.",
+            self.target
+        )
     }
 
     pub fn stamps(&self, entry: &Entry, target: Option<&TargetTable>) -> Stamps {
@@ -115,8 +118,9 @@ impl Plan {
             .map(|c| (c.id, &c.name, c.value_type.id, c.value_type.modifier, &c.collation))
             .collect();
         Stamps {
-            entry: digest(&(&self.source.name, filter, lists)),
-            schema: digest(&(self.source.id, parts, self.key_width, definitions)),
+            entry: digest(&(&self.source.name, filter)),
+            lists: digest(&lists),
+            schema: digest(&(self.source.id, parts, self.key_width, self.width, definitions)),
             capture: digest(&self.source.capture),
             storage: digest(&self.source.storage),
             catalog: digest(&columns.map(|column| &column.revision).collect::<Vec<_>>()),

@@ -34,7 +34,7 @@ fn keywords(url: &str) -> std::result::Result<Vec<(String, String)>, &'static st
     let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
     let (credentials, addresses) = authority.rsplit_once('@').unwrap_or(("", authority));
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-    if credentials.is_empty() && (database.contains('@') || query.contains('@')) {
+    if database.contains('@') || query.contains('@') {
         return Err(
             "it has an @ that is not percent-encoded, or a password with a / or ? that is not",
         );

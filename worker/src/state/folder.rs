@@ -23,9 +23,9 @@ impl FolderStore {
         let opened = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
         let lock = opened.map_err(|error| unusable(folder, error))?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                Reason::OwnedElsewhere.at(folder.display(), "another process is using this folder")
-            }
+            TryLockError::WouldBlock => Reason::OwnedElsewhere
+                .at(folder.display(), "another process is using this folder")
+                .fix("Stop that process first."),
             TryLockError::Error(error) => unusable(folder, error),
         })?;
         let mut state = Self::read(folder)?;

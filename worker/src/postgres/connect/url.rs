@@ -199,6 +199,7 @@ mod tests {
     fn errors_quote_no_part_of_a_password() {
         for url in [
             "postgres://a:hunter2/x@db/x",
+            "postgres://a:p@hunter2/x@db/x",
             "postgres://a:1?hunter2=x@db/x",
             "postgres://a:hunter2@db:x/",
             "hunter2",

@@ -77,7 +77,7 @@ pub async fn inspect(server: &Server, session: &Session, slot: Option<&str>) -> 
         findings.warnings.push("synchronous_standby_names has a *, so the pipeline counts towards the quorum. List the standbys by name.".into());
     }
     if row.get("unlimited") {
-        findings.warnings.push("max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk. Set a limit.".into());
+        findings.warnings.push("max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk. Set a limit: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB';".into());
     }
     Ok(findings)
 }

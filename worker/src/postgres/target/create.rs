@@ -187,7 +187,7 @@ impl Inventory {
             }
             None => Err(Reason::TargetIncompatible
                 .at(format!("type {}", wanted.name), "the target lacks it")
-                .fix("Create its extension, or the type, on the target, or exclude the column.")),
+                .fix("Run CREATE EXTENSION, or CREATE TYPE, for it on the target, or exclude its columns.")),
         }
     }
 }
