@@ -132,7 +132,9 @@ spec:
                         type: object
                     type: object
                   url:
-                    description: A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+                    description: |-
+                      A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+                      The scheme is postgres, postgresql, mysql or mariadb.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -182,6 +184,36 @@ spec:
                 description: The tables to replicate. A source table may be listed more than once, for different targets.
                 items:
                   properties:
+                    columns:
+                      description: How single columns are stored on the target.
+                      items:
+                        properties:
+                          name:
+                            description: A replicated column of the source table.
+                            type: string
+                          onInvalid:
+                            description: |-
+                              What to do with a value that the target's column cannot hold: Stall (the default), or
+                              SetNull, which counts it in status. A key column cannot be set to NULL.
+                            enum:
+                            - Stall
+                            - SetNull
+                            - null
+                            nullable: true
+                            type: string
+                          type:
+                            description: |-
+                              The column's type on the target, in the target's dialect. It may be narrower than the
+                              source's: each value is then checked, and never rounded or cut.
+                            maxLength: 256
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      nullable: true
+                      type: array
                     excludeColumns:
                       description: Replicate every column but these. A key column cannot be excluded.
                       items:
@@ -196,8 +228,8 @@ spec:
                       type: array
                     name:
                       description: |-
-                        The source table: schema.table, or a bare name in public. Names are case-sensitive, as the
-                        catalog spells them; double quotes protect a dot.
+                        The source table: schema.table, or a bare name in public or in a MySQL URL's database.
+                        Names are case-sensitive, as the catalog spells them; double quotes protect a dot.
                       maxLength: 512
                       minLength: 1
                       type: string
@@ -249,8 +281,8 @@ spec:
                     type: object
                   schema:
                     description: |-
-                      The schema that target tables go to. By default, each table keeps its source's schema,
-                      or on MySQL and MariaDB goes to the URL's database.
+                      The schema that target tables go to. From PostgreSQL to PostgreSQL each table keeps its
+                      source's by default. Otherwise the default is public, or a MySQL URL's database.
                     maxLength: 256
                     nullable: true
                     type: string
@@ -293,7 +325,9 @@ spec:
                         type: object
                     type: object
                   url:
-                    description: A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+                    description: |-
+                      A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+                      The scheme is postgres, postgresql, mysql or mariadb.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -420,12 +454,17 @@ spec:
                     target:
                       description: The target table.
                       type: string
+                    valuesNulled:
+                      description: 'How many values were written as NULL under onInvalid: SetNull.'
+                      format: int64
+                      type: integer
                   required:
                   - name
                   - percent
                   - phase
                   - rowsCopied
                   - target
+                  - valuesNulled
                   type: object
                 type: array
             type: object

@@ -10,8 +10,8 @@ mod status;
 pub use assignment::Assignment;
 pub use format::{Document, FormatError};
 pub use pipeline::{
-    Connection, CopySpec, Pipeline, PipelineSpec, SecretKeyRef, SecretRef, SourceSpec, TableSpec,
-    TargetSpec, TlsSpec,
+    ColumnSpec, Connection, CopySpec, OnInvalid, Pipeline, PipelineSpec, SecretKeyRef, SecretRef,
+    SourceSpec, TableSpec, TargetSpec, TlsSpec,
 };
 pub use reason::{Problem, Reason};
 pub use status::{PipelineStatus, TablePhase, TableStatus};

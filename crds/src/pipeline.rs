@@ -3,6 +3,7 @@
 #![expect(clippy::duplicated_attributes, reason = "several printer columns have the same type")]
 
 use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::PipelineStatus;
@@ -94,8 +95,8 @@ pub struct TargetSpec {
     #[serde(flatten)]
     pub connection: Connection,
 
-    /// The schema that target tables go to. By default, each table keeps its source's schema,
-    /// or on MySQL and MariaDB goes to the URL's database.
+    /// The schema that target tables go to. From PostgreSQL to PostgreSQL each table keeps its
+    /// source's by default. Otherwise the default is public, or a MySQL URL's database.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     #[x_kube(validation = Rule::new("self != ''").message("schema must not be empty"))]
@@ -106,6 +107,7 @@ pub struct TargetSpec {
 #[serde(rename_all = "camelCase")]
 pub struct Connection {
     /// A connection URL without a password, such as postgres://user@host/database?sslmode=require.
+    /// The scheme is postgres, postgresql, mysql or mariadb.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2048))]
     pub url: Option<String>,
@@ -163,8 +165,8 @@ const SECRET_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("!(has(self.includeColumns) && has(self.excludeColumns))").message("set includeColumns or excludeColumns, not both"))]
 pub struct TableSpec {
-    /// The source table: schema.table, or a bare name in public. Names are case-sensitive, as the
-    /// catalog spells them; double quotes protect a dot.
+    /// The source table: schema.table, or a bare name in public or in a MySQL URL's database.
+    /// Names are case-sensitive, as the catalog spells them; double quotes protect a dot.
     #[schemars(length(min = 1, max = 512))]
     pub name: String,
 
@@ -181,11 +183,39 @@ pub struct TableSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exclude_columns: Option<Vec<String>>,
 
+    /// How single columns are stored on the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<ColumnSpec>>,
+
     /// The target table: a name, or schema.table. By default, the source's name. A missing table is
     /// created with the selected columns and the key; an existing one must be empty.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub target: Option<String>,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct ColumnSpec {
+    /// A replicated column of the source table.
+    pub name: String,
+
+    /// The column's type on the target, in the target's dialect. It may be narrower than the
+    /// source's: each value is then checked, and never rounded or cut.
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub target_type: Option<String>,
+
+    /// What to do with a value that the target's column cannot hold: Stall (the default), or
+    /// SetNull, which counts it in status. A key column cannot be set to NULL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_invalid: Option<OnInvalid>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnInvalid {
+    Stall,
+    SetNull,
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]

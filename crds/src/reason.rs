@@ -103,6 +103,12 @@ reasons! {
     TargetRejectedRow, STALL,
         "A constraint or type of the target refuses a row of the source.",
         "Relax the target's constraint or type.";
+    ValueDoesNotFit, STALL,
+        "A value of the source is one that its target column cannot hold exactly.",
+        "Correct the row on the source, or in tables[].columns give the column a wider type or onInvalid: SetNull.";
+    ChangeNotLogged, STALL,
+        "A source table was written in a way that logs no rows, such as in statement format.",
+        "Have every session log rows, and drop the target table to have it copied again.";
     TableSpecChanged, STALL,
         "A table's name, filter or columns were edited after its copy began.",
         "Undo the edit, or drop the target table to have it copied again.";

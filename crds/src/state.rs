@@ -57,6 +57,7 @@ pub struct TableCursor {
     pub sweep: Sweep,
     pub rows_read: i64,
     pub rows_copied: i64,
+    pub values_nulled: i64,
 }
 
 impl Document for TableCursor {

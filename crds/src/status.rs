@@ -47,6 +47,9 @@ pub struct TableStatus {
     /// How many rows the copy has written.
     pub rows_copied: i64,
 
+    /// How many values were written as NULL under onInvalid: SetNull.
+    pub values_nulled: i64,
+
     /// How much of the source table the copy has read, by the source's estimate of its size.
     pub percent: i32,
 }

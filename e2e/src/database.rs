@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use postgres::{Client, SimpleQueryMessage};
 
-use crate::{Server, tool};
+use crate::{Engine, Server, Store, tool};
 
 pub struct Database<'a> {
     pub server: &'a Server,
@@ -67,10 +67,6 @@ impl<'a> Database<'a> {
         self.on(self.server)
     }
 
-    pub fn url(&self) -> String {
-        format!("postgres://{}@{}:{}/{}", self.user, self.server.host, self.server.port, self.name)
-    }
-
     pub fn url_with_password(&self) -> String {
         let encoded: String = Self::PASSWORD.bytes().map(|byte| format!("%{byte:02X}")).collect();
         self.url().replace('@', &format!(":{encoded}@"))
@@ -91,46 +87,42 @@ impl<'a> Database<'a> {
         command
     }
 
-    /// The first column of each row, as text.
-    pub fn try_column(&self, sql: &str) -> Result<Vec<String>, postgres::Error> {
-        let first = |message| match message {
-            SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or("NULL").to_owned()),
-            _ => None,
-        };
-        Ok(self.client.borrow_mut().simple_query(sql)?.into_iter().filter_map(first).collect())
-    }
-
-    #[track_caller]
-    pub fn run(&self, sql: &str) {
-        self.value(sql);
-    }
-
-    /// The first column, with a space between rows.
-    #[track_caller]
-    pub fn value(&self, sql: &str) -> String {
-        match self.try_column(sql) {
-            Ok(values) => values.join(" "),
-            Err(error) => panic!("{sql}\n{error:?}"),
-        }
-    }
-
-    #[track_caller]
-    pub fn number(&self, sql: &str) -> i64 {
-        self.value(sql).parse().unwrap()
-    }
-
-    /// False too while the query fails, as it does on a table that is still to be made.
-    pub fn holds(&self, condition: &str) -> bool {
-        self.try_column(&format!("SELECT {condition}")).is_ok_and(|values| values == ["t"])
-    }
-
     /// The count and a checksum of a query's rows, in any order.
-    pub fn checksum(&self, query: &str) -> Result<Vec<String>, postgres::Error> {
-        self.try_column(&format!("SELECT concat(count(*), ' rows, ', sum(hashtextextended(whole::text, 0))) FROM ({query}) AS whole"))
+    pub fn checksum(&self, query: &str) -> Result<Vec<String>, String> {
+        self.try_rows(&format!("SELECT concat(count(*), ' rows, ', sum(hashtextextended(whole::text, 0))) FROM ({query}) AS whole"))
     }
 
     /// The names of the slots and then of the publications.
     pub fn replication_objects(&self) -> String {
         self.value("SELECT slot_name FROM pg_replication_slots WHERE database = current_database() UNION ALL SELECT pubname FROM pg_publication")
+    }
+}
+
+impl Store for Database<'_> {
+    fn engine(&self) -> Engine {
+        Engine::Postgres
+    }
+
+    fn url(&self) -> String {
+        format!("postgres://{}@{}:{}/{}", self.user, self.server.host, self.server.port, self.name)
+    }
+
+    fn try_rows(&self, sql: &str) -> Result<Vec<String>, String> {
+        let text = |message| match message {
+            SimpleQueryMessage::Row(row) => Some(
+                Vec::from_iter((0..row.len()).map(|at| row.get(at).unwrap_or("NULL"))).join("|"),
+            ),
+            _ => None,
+        };
+        let messages = self.client.borrow_mut().simple_query(sql);
+        Ok(messages.map_err(|error| format!("{error:?}"))?.into_iter().filter_map(text).collect())
+    }
+
+    /// A slot that stayed would keep a shared server's log for the rest of the run.
+    fn release(&self) {
+        let _ = self.try_rows(
+            "RESET ROLE; SELECT pg_terminate_backend(active_pid, 2000), pg_drop_replication_slot(slot_name)
+             FROM pg_replication_slots WHERE database = current_database()",
+        );
     }
 }

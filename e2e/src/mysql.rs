@@ -4,97 +4,144 @@ use std::cell::RefCell;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder};
+use rustix::process::Signal;
 use tokio::runtime::Runtime;
 
-use crate::host::{Teardown, free_port, installed, output};
-use crate::{Database, Process, Url, await_value};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flavour {
-    Mysql,
-    Mariadb,
-}
+use crate::host::{Teardown, free_port, installed, is_root, output};
+use crate::{Cluster, Database, Engine, Process, Store, await_value};
 
 pub struct MysqlServer {
-    pub flavour: Flavour,
+    pub engine: Engine,
+    /// Where the worker reaches it, with a password. The tests use its socket.
+    pub host: &'static str,
     pub port: u16,
     folder: PathBuf,
-    _process: Process,
+    process: Process,
     _teardown: Teardown,
 }
 
 impl MysqlServer {
-    /// `options` are those of `mysqld`.
-    pub fn start(flavour: Flavour, options: &[&str]) -> Self {
+    /// Neither is strict, nor in UTC, so a session that does not set its own ways shows.
+    pub fn shared_source(engine: Engine) -> &'static Self {
+        static SERVERS: [OnceLock<MysqlServer>; 3] = [const { OnceLock::new() }; 3];
+        SERVERS[engine as usize]
+            .get_or_init(|| Self::start(engine, &["--sql-mode=", "--default-time-zone=-03:00"]))
+    }
+
+    /// MariaDB allows LOAD DATA LOCAL by default, and MySQL does not.
+    pub fn shared_target(engine: Engine) -> &'static Self {
+        static SERVERS: [OnceLock<MysqlServer>; 3] = [const { OnceLock::new() }; 3];
+        SERVERS[engine as usize]
+            .get_or_init(|| Self::start(engine, &["--sql-mode=", "--default-time-zone=+05:30"]))
+    }
+
+    /// Set up as the manual says for a source. `options` are those of `mysqld`, and override that.
+    pub fn start(engine: Engine, options: &[&str]) -> Self {
+        Self::launch(engine, "127.0.0.1", &[], options)
+    }
+
+    /// A server that the cluster's workers can reach.
+    pub fn beside(cluster: &Cluster, engine: Engine) -> Self {
+        Self::launch(engine, cluster.host(), &cluster.launcher(), &[])
+    }
+
+    fn launch(engine: Engine, host: &'static str, launcher: &[String], options: &[&str]) -> Self {
         let folder = tempfile::Builder::new().prefix("penstock-mysql-").tempdir().unwrap().keep();
-        let teardown = Teardown::new(
-            r#"pid=$(cat "$1/pid") && kill -KILL "$pid" && sleep 0.2; rm -rf "$1""#,
-            &[&folder],
-        );
+        let stop = r#"pid=$(cat "$1/pid") && kill -KILL "$pid" && sleep 0.2; rm -rf "$1""#;
+        let teardown = Teardown::new(stop, &[&folder]);
         let command = |program: &str| {
-            let mut command = Command::new(installed(program));
-            command.args([
+            let mut command = Command::new("env");
+            command.args(launcher).arg(installed(program)).args([
                 "--no-defaults",
                 "--innodb-buffer-pool-size=64M",
                 "--innodb-flush-log-at-trx-commit=2",
                 "--performance-schema=OFF",
             ]);
-            command
-                .arg(format!("--datadir={}/data", folder.display()))
-                .args(crate::host::is_root().then_some("--user=root"));
+            command.arg(format!("--datadir={}/data", folder.display()));
+            command.args(is_root().then_some("--user=root"));
+            command.args(options.iter().filter(|option| option.starts_with("--lower-case")));
             // A server that starts removes the temporary tables that it finds.
             command.env("TMPDIR", &folder);
-            if flavour == Flavour::Mariadb {
+            if engine == Engine::Mariadb {
                 command.arg(format!("--basedir={}", installed("mariadb/usr").display()));
                 command.env("LD_LIBRARY_PATH", installed("mariadb/usr/lib/x86_64-linux-gnu"));
             }
             command
         };
-        let mut server = match flavour {
-            Flavour::Mysql => {
-                output(command("mysql/bin/mysqld").arg("--initialize-insecure"));
-                let mut server = command("mysql/bin/mysqld");
-                server.args([
-                    "--mysqlx=OFF",
-                    "--sync-binlog=0",
-                    "--character-set-server=utf8mb4",
-                    "--collation-server=utf8mb4_0900_ai_ci",
-                ]);
-                server
-            }
-            Flavour::Mariadb => {
-                output(
-                    command("mariadb/usr/bin/mariadb-install-db")
-                        .args(["--auth-root-authentication-method=normal", "--skip-test-db"]),
-                );
-                let mut server = command("mariadb/usr/sbin/mariadbd");
-                server.arg("--character-set-server=utf8mb4");
-                server
-            }
+        let (mut server, own) = if engine == Engine::Mysql {
+            output(
+                command("mysql/bin/mysqld")
+                    .args(["--initialize-insecure", "--innodb-flush-method=nosync"]),
+            );
+            let own = "--mysqlx=OFF --collation-server=utf8mb4_0900_ai_ci --gtid-mode=ON --enforce-gtid-consistency";
+            (command("mysql/bin/mysqld"), own)
+        } else {
+            let install = ["--auth-root-authentication-method=normal", "--skip-test-db"];
+            output(command("mariadb/usr/bin/mariadb-install-db").args(install));
+            (command("mariadb/usr/sbin/mariadbd"), "--binlog-format=ROW --log-slave-updates")
         };
         let port = free_port();
-        server.args(["--bind-address=127.0.0.1", &format!("--port={port}")]).args(options);
-        server.args(
-            [("socket", "socket"), ("pid-file", "pid"), ("log-error", "log.err")]
+        server.args([
+            "--character-set-server=utf8mb4",
+            "--log-bin=log",
+            "--sync-binlog=0",
+            "--binlog-row-metadata=FULL",
+        ]);
+        server.args([
+            format!("--bind-address={host}"),
+            format!("--port={port}"),
+            format!("--server-id={port}"),
+        ]);
+        server.arg("--skip-name-resolve").args(own.split(' ')).args(options).args(
+            [("socket", "socket"), ("pid-file", "pid"), ("log-error", "errors.err")]
                 .map(|(option, file)| format!("--{option}={}/{file}", folder.display())),
         );
         let process = Process::spawn(server.stdout(Stdio::null()).stderr(Stdio::null()));
-        Self { flavour, port, folder, _process: process, _teardown: teardown }
+        Self { engine, host, port, folder, process, _teardown: teardown }
     }
 
-    fn connect(&self, runtime: &Runtime) -> Conn {
+    /// Makes this server a replica of `primary`, from the start of its log.
+    pub fn follow(&self, primary: &Self) {
+        let Self { host, port, .. } = primary;
+        primary
+            .admin()
+            .run("CREATE USER IF NOT EXISTS replica; GRANT REPLICATION SLAVE ON *.* TO replica");
+        self.admin().run(&match self.engine {
+            Engine::Mariadb => format!(
+                "CHANGE MASTER TO master_host = '{host}', master_port = {port}, master_user = 'replica', master_use_gtid = slave_pos; START REPLICA"
+            ),
+            _ => format!(
+                "CHANGE REPLICATION SOURCE TO source_host = '{host}', source_port = {port}, source_user = 'replica', source_auto_position = 1; START REPLICA"
+            ),
+        });
+    }
+
+    /// Stops it dead, with its connections open.
+    pub fn freeze(&self) {
+        self.process.signal(Signal::STOP);
+    }
+
+    pub fn wake(&self) {
+        self.process.signal(Signal::CONT);
+    }
+
+    /// A new superuser's connection, with no database.
+    pub fn admin(&self) -> MysqlDatabase<'_> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let options = OptsBuilder::default()
             .socket(self.folder.join("socket").to_str())
             .user(Some("root"))
-            .init(vec!["SET NAMES utf8mb4"]);
-        let log = || fs::read_to_string(self.folder.join("log.err"));
-        await_value("the server", || {
+            .init(vec!["SET NAMES utf8mb4, time_zone = '+00:00'"]);
+        let log = || fs::read_to_string(self.folder.join("errors.err"));
+        let connection = await_value("the server", || {
             runtime.block_on(Conn::new(options.clone())).map_err(|error| (error, log()))
-        })
+        });
+        MysqlDatabase { server: self, name: String::new(), connection: connection.into(), runtime }
     }
 }
 
@@ -114,64 +161,71 @@ pub struct MysqlDatabase<'a> {
 }
 
 impl<'a> MysqlDatabase<'a> {
+    /// With the privileges that the manual gives a source user.
+    pub fn source(server: &'a MysqlServer) -> Self {
+        let database = Self::create(server, "SELECT, CREATE TEMPORARY TABLES");
+        let xa = if server.engine == Engine::Mysql { ", XA_RECOVER_ADMIN" } else { "" };
+        database.run(&format!(
+            "GRANT REPLICATION SLAVE, REPLICATION CLIENT{xa} ON *.* TO {}",
+            database.name
+        ));
+        database
+    }
+
     /// With the privileges that the manual gives a target user.
     pub fn target(server: &'a MysqlServer) -> Self {
+        Self::create(server, "SELECT, INSERT, UPDATE, DELETE, CREATE, TRIGGER")
+    }
+
+    fn create(server: &'a MysqlServer, privileges: &str) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(1);
         let name = format!("db{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let database = Self {
-            server,
-            connection: server.connect(&runtime).into(),
-            runtime,
-            name: name.clone(),
-        };
+        let database = MysqlDatabase { name: name.clone(), ..server.admin() };
         database.run(&format!(
-            "CREATE DATABASE {name}; CREATE USER {name} IDENTIFIED BY '{}';
-             GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, TRIGGER ON {name}.* TO {name}; USE {name}",
+            "CREATE DATABASE {name}; CREATE USER {name} IDENTIFIED BY '{}'; GRANT {privileges} ON {name}.* TO {name}; USE {name}",
             Database::PASSWORD
         ));
         database
     }
 
-    /// Each row of the last statement, with `|` between its values.
-    pub fn try_rows(&self, sql: &str) -> mysql_async::Result<Vec<String>> {
+    /// A new superuser's connection to this database on `server`, once it is there.
+    pub fn on<'b>(&self, server: &'b MysqlServer) -> MysqlDatabase<'b> {
+        let database = MysqlDatabase { name: self.name.clone(), ..server.admin() };
+        await_value("the database", || database.try_rows(&format!("USE {}", self.name)));
+        database
+    }
+
+    pub fn admin(&self) -> Self {
+        self.on(self.server)
+    }
+}
+
+impl Store for MysqlDatabase<'_> {
+    fn engine(&self) -> Engine {
+        self.server.engine
+    }
+
+    fn url(&self) -> String {
+        let MysqlServer { engine, host, port, .. } = self.server;
+        format!("{}://{1}@{host}:{port}/{1}", format!("{engine:?}").to_lowercase(), self.name)
+    }
+
+    fn try_rows(&self, sql: &str) -> Result<Vec<String>, String> {
         let text = |row: mysql_async::Row| {
             let value = |at| row.get::<Option<String>, _>(at).unwrap().unwrap_or("NULL".into());
             (0..row.len()).map(value).collect::<Vec<_>>().join("|")
         };
         let connection = &mut *self.connection.borrow_mut();
-        self.runtime.block_on(async {
+        let rows = self.runtime.block_on(async {
+            if sql.is_empty() {
+                return Ok(Vec::new());
+            }
             let (mut results, mut rows) = (connection.query_iter(sql).await?, Vec::new());
             while !results.is_empty() {
-                rows = results.map(text).await?;
+                rows.extend(results.map(text).await?);
             }
-            Ok(rows)
-        })
-    }
-
-    #[track_caller]
-    pub fn run(&self, sql: &str) {
-        self.value(sql);
-    }
-
-    /// With a space between rows.
-    #[track_caller]
-    pub fn value(&self, sql: &str) -> String {
-        match self.try_rows(sql) {
-            Ok(rows) => rows.join(" "),
-            Err(error) => panic!("{:?}: {sql}\n{error}", self.server.flavour),
-        }
-    }
-
-    /// False too while the query fails, as it does on a table that is still to be made.
-    pub fn holds(&self, condition: &str) -> bool {
-        self.try_rows(&format!("SELECT {condition}")).is_ok_and(|rows| rows == ["1"])
-    }
-}
-
-impl Url for MysqlDatabase<'_> {
-    fn url(&self) -> String {
-        let scheme = format!("{:?}", self.server.flavour).to_lowercase();
-        format!("{scheme}://{0}@127.0.0.1:{1}/{0}", self.name, self.server.port)
+            results.drop_result().await.map(|()| rows)
+        });
+        rows.map_err(|error: mysql_async::Error| error.to_string())
     }
 }

@@ -3,39 +3,24 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-use crate::{Database, Finished, Server, Worker, await_value};
+use crate::{Database, Finished, Server, Store, Worker, await_value};
 
-/// A database that a manifest can name.
-pub trait Url {
-    fn url(&self) -> String;
-}
-
-impl Url for Database<'_> {
-    fn url(&self) -> String {
-        self.url()
-    }
-}
-
-pub struct Pair<'a, T: Url = Database<'a>> {
-    pub source: Database<'a>,
+pub struct Link<S: Store, T: Store> {
+    pub source: S,
     pub target: T,
     folder: TempDir,
 }
 
-static SOURCE: LazyLock<Server> = LazyLock::new(|| Server::start(""));
-static TARGET: LazyLock<Server> = LazyLock::new(|| Server::start(""));
+/// From PostgreSQL to PostgreSQL.
+pub type Pair<'a> = Link<Database<'a>, Database<'a>>;
 
-impl<'a, T: Url> Pair<'a, T> {
-    /// From the source server that all tests share. `schema` runs on the source.
-    pub fn to(target: T, schema: &str, spec: &str) -> Self {
-        Self::join(Database::source(&SOURCE), target, schema, spec)
-    }
-
-    fn join(source: Database<'a>, target: T, schema: &str, spec: &str) -> Self {
+impl<S: Store, T: Store> Link<S, T> {
+    /// `schema` runs on the source.
+    #[track_caller]
+    pub fn join(source: S, target: T, schema: &str, spec: &str) -> Self {
         let pair = Self { source, target, folder: TempDir::new().unwrap() };
         pair.source.run(schema);
         pair.set_spec(spec);
@@ -44,7 +29,7 @@ impl<'a, T: Url> Pair<'a, T> {
 
     /// Writes the manifest. `spec` has the entries of a flow mapping, such as `tables: [{name: t}]`.
     pub fn set_spec(&self, spec: &str) {
-        let connection = |database: &dyn Url| {
+        let connection = |database: &dyn Store| {
             format!("{{url: '{}', passwordSecretRef: {{name: db, key: password}}}}", database.url())
         };
         let manifest = format!(
@@ -105,12 +90,29 @@ impl<'a, T: Url> Pair<'a, T> {
         self.penstock("check").finish().expect(1, said);
         self.penstock("run --until-synced").finish().expect(1, said)
     }
+
+    /// What differs between the source's rows that pass `filter` and the target's. `columns` must
+    /// print alike in both databases.
+    pub fn difference(&self, table: &str, columns: &str, filter: &str) -> Result<(), String> {
+        let select = format!("SELECT concat_ws(',', {columns}) FROM {table}");
+        let mut source = self.source.try_rows(&format!("{select} WHERE {filter}")).unwrap();
+        let mut target = self.target.try_rows(&select)?;
+        source.sort();
+        target.sort();
+        let first = source.iter().zip(&target).find(|(a, b)| a != b);
+        let summary = format!("{} and {} rows of {table}; {first:?}", source.len(), target.len());
+        (source == target).then_some(()).ok_or(summary)
+    }
+
+    pub fn commits(&self) -> i64 {
+        self.target.number("SELECT commits FROM _penstock_pipelines")
+    }
 }
 
 impl<'a> Pair<'a> {
     /// On the two servers that all tests share.
     pub fn new(schema: &str, spec: &str) -> Self {
-        Self::to(Database::target(&TARGET), schema, spec)
+        Self::on(Server::shared_source(), Server::shared_target(), schema, spec)
     }
 
     pub fn on(source: &'a Server, target: &'a Server, schema: &str, spec: &str) -> Self {
@@ -119,10 +121,7 @@ impl<'a> Pair<'a> {
 
     /// What differs between a query on the source and one on the target.
     fn compare(&self, source: &str, target: &str) -> Result<(), String> {
-        let sums = (
-            self.source.checksum(source).unwrap(),
-            self.target.checksum(target).map_err(|error| format!("{error:?}"))?,
-        );
+        let sums = (self.source.checksum(source).unwrap(), self.target.checksum(target)?);
         if sums.0 == sums.1 {
             Ok(())
         } else {
@@ -136,7 +135,7 @@ impl<'a> Pair<'a> {
         let rows = |database: &Database, query| {
             BTreeSet::from_iter(
                 database
-                    .try_column(&format!("SELECT left(whole::text, 2000) FROM ({query}) AS whole"))
+                    .try_rows(&format!("SELECT left(whole::text, 2000) FROM ({query}) AS whole"))
                     .unwrap(),
             )
         };
@@ -168,12 +167,8 @@ impl<'a> Pair<'a> {
     }
 }
 
-/// A slot that stayed would keep the shared server's log for the rest of the run.
-impl<T: Url> Drop for Pair<'_, T> {
+impl<S: Store, T: Store> Drop for Link<S, T> {
     fn drop(&mut self) {
-        let _ = self.source.try_column(
-            "RESET ROLE; SELECT pg_terminate_backend(active_pid, 2000), pg_drop_replication_slot(slot_name)
-             FROM pg_replication_slots WHERE database = current_database()",
-        );
+        self.source.release();
     }
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use crate::Cluster;
 use crate::host::{Teardown, free_port, is_root, output, tool};
@@ -23,6 +24,16 @@ pub struct Server {
 }
 
 impl Server {
+    pub fn shared_source() -> &'static Self {
+        static SERVER: LazyLock<Server> = LazyLock::new(|| Server::start(""));
+        &SERVER
+    }
+
+    pub fn shared_target() -> &'static Self {
+        static SERVER: LazyLock<Server> = LazyLock::new(|| Server::start(""));
+        &SERVER
+    }
+
     /// `settings` are lines of `postgresql.conf`.
     pub fn start(settings: &str) -> Self {
         Self::durable(&format!("{QUICK}\n{settings}"))

@@ -86,6 +86,11 @@ impl Drop for Worker {
 }
 
 impl Finished {
+    /// The last remedy that it printed.
+    pub fn fix(&self) -> &str {
+        self.printed.rsplit_once("fix: ").unwrap().1.trim()
+    }
+
     #[track_caller]
     pub fn expect(self, status: i32, said: &[&str]) -> Self {
         let Self { printed, .. } = &self;

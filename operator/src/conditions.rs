@@ -193,6 +193,7 @@ mod tests {
             name: "a".into(),
             target: "a".into(),
             phase,
+            values_nulled: 0,
             rows_copied: 1,
             percent: 1,
         }];

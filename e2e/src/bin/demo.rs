@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use penstock_e2e::{Cluster, Pair, Server, Worker, checkout};
+use penstock_e2e::{Cluster, Pair, Server, Store, Worker, checkout};
 
 const SHOP: &str = "
     CREATE TABLE customers (id int PRIMARY KEY, name text, country text, email text);
@@ -89,7 +89,7 @@ fn show_changes(pair: &Pair) {
 fn show_orders(pair: &Pair) {
     pair.await_equal(SELECTED, "TABLE orders");
     let [source, target] = [&pair.source, &pair.target]
-        .map(|side| side.try_column("SELECT orders::text FROM orders ORDER BY id").unwrap());
+        .map(|side| side.try_rows("SELECT orders::text FROM orders ORDER BY id").unwrap());
     println!("    {:36}target", "source");
     for row in &source {
         let id = row.split_inclusive(',').next().unwrap();

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use penstock_e2e::{Pair, SIGNED, Server, certificate};
+use penstock_e2e::{Pair, SIGNED, Server, Store, certificate};
 
 const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 const T: &str = "tables: [{name: t}]";

@@ -1,12 +1,27 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use penstock_e2e::{Pair, Server, await_that};
+use penstock_e2e::{Link, Pair, Server, Store, await_that};
 
 const ROWS: i64 = 120;
 
-/// Kills the copy three times, each further on. The count of copied rows shows that none was
-/// skipped and none was copied twice.
+/// Kills a throttled copy three times, each further on. The count of copied rows shows that none
+/// was skipped and none was copied twice.
+pub fn kill_and_finish(pair: &Link<impl Store, impl Store>, rows: i64) {
+    let mut copied = 0;
+    for _ in 0..3 {
+        let worker = pair.start();
+        await_that("more rows", || pair.target.holds(&format!("count(*) > {copied} + 5 FROM t")));
+        worker.kill();
+        copied = pair.target.number("SELECT count(*) FROM t");
+    }
+    assert!(copied < rows, "the copy ended before it was interrupted");
+    pair.edit(", maxRowsPerSecond: 50", "");
+    pair.sync();
+    let cursor = pair.target.value("SELECT * FROM _penstock_tables");
+    assert!(cursor.contains(&format!(r#""rowsCopied":{rows},"#)), "{cursor}");
+}
+
 fn assert_resumes(setup: &str, columns: &str, values: &str) {
     let names: Vec<&str> =
         columns.split(", ").map(|column| column.split(' ').next().unwrap()).collect();
@@ -18,21 +33,8 @@ fn assert_resumes(setup: &str, columns: &str, values: &str) {
         &schema,
         "tables: [{name: t}], copy: {chunkRows: 3, parallelism: 3, maxRowsPerSecond: 50}",
     );
-    let mut copied = 0;
-    for _ in 0..3 {
-        let worker = pair.start();
-        await_that("more rows", || pair.target.holds(&format!("count(*) > {copied} + 5 FROM t")));
-        worker.kill();
-        copied = pair.target.number("SELECT count(*) FROM t");
-    }
-    assert!(copied < ROWS, "the copy ended before it was interrupted");
-    pair.edit(", maxRowsPerSecond: 50", "");
-    pair.sync();
+    kill_and_finish(&pair, ROWS);
     pair.assert_mirrored("t");
-    assert_eq!(
-        pair.target.number("SELECT cursor::jsonb ->> 'rowsCopied' FROM _penstock_tables"),
-        ROWS
-    );
 }
 
 #[test]

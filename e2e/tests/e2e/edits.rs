@@ -1,6 +1,6 @@
 //! Edits of the spec and of the source's schema are followed or stall. None passes unnoticed.
 
-use penstock_e2e::Pair;
+use penstock_e2e::{Pair, Store};
 
 const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY, n int, name text, secret text); INSERT INTO t VALUES (1, 1, 'a', 'hidden'), (2, 2, 'b', 'hidden')";
 const SWAP: &str = "ALTER TABLE t RENAME name TO x; ALTER TABLE t RENAME secret TO name; ALTER TABLE t RENAME x TO secret";

@@ -1,6 +1,6 @@
 use std::fs;
 
-use penstock_e2e::{Pair, Worker};
+use penstock_e2e::{Pair, Store, Worker};
 
 use crate::LARGE;
 

@@ -1,11 +1,15 @@
 //! Penstock's behaviour on real servers. The tests are one program, so that they share servers.
 
+mod behaviours;
+mod binlog;
 mod connections;
 mod copy;
 mod edits;
 mod filters;
 mod histories;
+mod mysql_source;
 mod mysql_target;
+mod mysql_values;
 mod operator;
 mod ownership;
 mod pods;
@@ -15,6 +19,27 @@ mod stream;
 mod targets;
 mod terminal;
 mod types;
+
+use penstock_e2e::{Engine, Link, MysqlDatabase, MysqlServer, Store};
+
+type Any = Link<Box<dyn Store>, Box<dyn Store>>;
+type FromMysql<'a> = Link<MysqlDatabase<'a>, Box<dyn Store>>;
+
+const FLAVOURS: [Engine; 2] = [Engine::Mysql, Engine::Mariadb];
+const T: &str = "tables: [{name: t}]";
+
+/// To PostgreSQL, on the servers that all tests share.
+#[track_caller]
+fn from_mysql(engine: Engine, schema: &str, spec: &str) -> FromMysql<'static> {
+    let source = MysqlDatabase::source(MysqlServer::shared_source(engine));
+    Link::join(source, Engine::Postgres.target(), schema, spec)
+}
+
+/// A literal like [`LARGE`], for any database.
+fn large(seed: u64) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    format!("'{}'", String::from_iter((0..6400).map(|_| random.alphanumeric())))
+}
 
 /// An expression for text that is too large, and too random, to stay inside its row.
 const LARGE: &str =

@@ -1,76 +1,17 @@
 //! PostgreSQL to MySQL and to MariaDB. Every test runs against both.
 
-use std::sync::LazyLock;
+use penstock_e2e::{Engine, Link, MysqlDatabase, MysqlServer, SIGNED, Store, certificate};
 
-use penstock_e2e::{
-    Flavour, MysqlDatabase, MysqlServer, Pair, SIGNED, Url, await_that, await_value, certificate,
-};
+use crate::{FLAVOURS, LARGE, T};
 
-use crate::{LARGE, histories};
+type ToMysql<'a> = Link<Box<dyn Store>, MysqlDatabase<'a>>;
 
-type ToMysql<'a> = Pair<'a, MysqlDatabase<'a>>;
+fn pair<'a>(server: &'a MysqlServer, schema: &str, spec: &str) -> ToMysql<'a> {
+    Link::join(Engine::Postgres.source(), MysqlDatabase::target(server), schema, spec)
+}
 
-const T: &str = "tables: [{name: t}]";
-
-/// MariaDB allows LOAD DATA LOCAL by default, and MySQL does not. Neither is strict by default here.
 fn pairs(schema: &str, spec: &str) -> impl Iterator<Item = ToMysql<'static>> {
-    static SERVERS: LazyLock<[MysqlServer; 2]> = LazyLock::new(|| {
-        [Flavour::Mysql, Flavour::Mariadb].map(|flavour| {
-            MysqlServer::start(flavour, &["--sql-mode=", "--default-time-zone=+05:30"])
-        })
-    });
-    SERVERS.iter().map(|server| Pair::to(MysqlDatabase::target(server), schema, spec))
-}
-
-/// `columns` must print alike in both databases.
-fn difference(pair: &ToMysql, columns: &str, filter: &str) -> Result<(), String> {
-    let select = format!("SELECT concat_ws(',', {columns}) FROM t");
-    let mut source = pair.source.try_column(&format!("{select} WHERE {filter}")).unwrap();
-    let mut target = pair.target.try_rows(&select).map_err(|error| error.to_string())?;
-    source.sort();
-    target.sort();
-    let first = source.iter().zip(&target).find(|(a, b)| a != b);
-    if source == target {
-        Ok(())
-    } else {
-        Err(format!(
-            "{:?}: {} and {} rows; {first:?}",
-            pair.target.server.flavour,
-            source.len(),
-            target.len()
-        ))
-    }
-}
-
-#[test]
-fn rows_are_copied_and_then_follow_the_filter() {
-    let schema = format!(
-        "CREATE TABLE t (id int PRIMARY KEY, region text, body text, card text);
-         INSERT INTO t SELECT n, CASE n % 2 WHEN 0 THEN 'EU' END, CASE WHEN n < 9 THEN {LARGE} END, 'x' FROM generate_series(1, 3000) AS n"
-    );
-    for pair in
-        pairs(&schema, r#"tables: [{name: t, where: "region LIKE 'EU%'", excludeColumns: [card]}]"#)
-    {
-        let worker = pair.streaming();
-        for sql in [
-            "UPDATE t SET region = 'EU west' WHERE id < 7",
-            "UPDATE t SET id = -id WHERE id < 3; UPDATE t SET region = 'US' WHERE id > 2000; DELETE FROM t WHERE id = 4",
-            "TRUNCATE t; INSERT INTO t SELECT generate_series(0, 700), 'EU'",
-        ] {
-            pair.source.run(sql);
-            await_value(sql, || difference(&pair, "id, region, md5(body)", "region LIKE 'EU%'"));
-        }
-        assert_eq!(pair.target.value("SELECT * FROM t WHERE id = 0"), "0|EU|NULL");
-        worker.terminate().expect(0, &[]);
-        pair.penstock("cleanup").finish().expect(0, &[]);
-        assert_eq!(
-            (
-                pair.source.replication_objects(),
-                pair.target.value("SELECT id FROM _penstock_pipelines")
-            ),
-            Default::default()
-        );
-    }
+    FLAVOURS.into_iter().map(|engine| pair(MysqlServer::shared_target(engine), schema, spec))
 }
 
 /// The source's type and value, the type that is created, and how the target prints the value.
@@ -208,33 +149,6 @@ fn keys_of_every_kind_stay_distinct_and_are_found_again() {
 }
 
 #[test]
-fn random_writes_and_kills_converge_on_a_table_with_other_unique_and_foreign_keys() {
-    for (seed, pair) in pairs(&histories::schema(), histories::SPEC).enumerate() {
-        pair.target.run("CREATE TABLE none (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, body longtext, FOREIGN KEY (id) REFERENCES none (id))");
-        histories::write_and_kill(&pair, seed as u64, || {
-            pair.target.value("SELECT commits FROM _penstock_pipelines").parse().unwrap()
-        });
-        difference(&pair, "id, code, md5(body)", "zone % 3 > 0").unwrap();
-    }
-}
-
-#[test]
-fn a_unique_value_changes_hands_and_a_true_collision_stalls() {
-    for pair in pairs(
-        "CREATE TABLE t (id int PRIMARY KEY, code int); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)",
-        T,
-    ) {
-        pair.target.run("CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE)");
-        pair.sync();
-        pair.source.run("UPDATE t SET code = code % 3 + 1");
-        pair.sync();
-        pair.source.run("INSERT INTO t VALUES (4, 9), (5, 9)");
-        pair.penstock("run --until-synced").finish().expect(1, &["TargetRejectedRow", "unique"]);
-        assert_eq!(pair.target.value("SELECT * FROM t ORDER BY id"), "1|2 2|3 3|1");
-    }
-}
-
-#[test]
 fn a_value_that_the_target_cannot_hold_stalls_without_being_shown_and_is_not_lost() {
     for (column, value) in [
         ("float8", "NaN"),
@@ -252,7 +166,7 @@ fn a_value_that_the_target_cannot_hold_stalls_without_being_shown_and_is_not_los
             let stalled = pair
                 .penstock("run")
                 .finish()
-                .expect(1, &["TargetRejectedRow", "column v of target table", "LONGTEXT"]);
+                .expect(1, &["ValueDoesNotFit", "column v of public.t", "wider type"]);
             assert!(!stalled.printed.contains("0044-") && !stalled.printed.contains("12025-"));
             pair.target.run("ALTER TABLE t MODIFY v LONGTEXT");
             pair.sync();
@@ -263,16 +177,40 @@ fn a_value_that_the_target_cannot_hold_stalls_without_being_shown_and_is_not_los
         "CREATE TABLE t (id text PRIMARY KEY); INSERT INTO t VALUES (repeat('k', 768) || ' ')",
         T,
     ) {
-        pair.penstock("run").finish().expect(1, &["TargetRejectedRow", "column id", "too long"]);
+        pair.penstock("run").finish().expect(1, &["ValueDoesNotFit", "column id", "longer than"]);
+    }
+}
+
+#[test]
+fn chosen_types_take_what_they_can_keep() {
+    let schema = r#"CREATE TABLE t (id int PRIMARY KEY, n numeric, at timestamptz, doc jsonb, code text, size text);
+        INSERT INTO t VALUES (1, 1.5, '2025-01-01 00:00+00', '[0.25]', 'a', 's'), (2, 1.005, '2040-01-01', '[0.9999999999999999]', 'a ', 'S')"#;
+    let chosen = [
+        ("n", "decimal(5,2)"),
+        ("at", "timestamp"),
+        ("doc", "json"),
+        ("code", "char(2)"),
+        ("size", "enum('s')"),
+    ];
+    let chosen =
+        chosen.map(|(name, to)| format!(r#"{{name: {name}, type: "{to}", onInvalid: SetNull}}"#));
+    for pair in pairs(schema, &format!("tables: [{{name: t, columns: [{}]}}]", chosen.join(", "))) {
+        pair.sync();
+        // MariaDB's JSON is text, and rounds nothing.
+        let doc =
+            if pair.target.engine() == Engine::Mysql { "NULL" } else { "[0.9999999999999999]" };
+        assert_eq!(
+            pair.target.value("SELECT * FROM t ORDER BY id"),
+            format!("1|1.50|2025-01-01 00:00:00|[0.25]|a|s 2|NULL|NULL|{doc}|NULL|NULL")
+        );
     }
 }
 
 #[test]
 fn load_data_neither_skips_a_row_nor_keeps_a_stale_one() {
-    let server =
-        MysqlServer::start(Flavour::Mysql, &["--local-infile", "--max-allowed-packet=64K"]);
+    let server = MysqlServer::start(Engine::Mysql, &["--local-infile", "--max-allowed-packet=64K"]);
     let schema = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT n, repeat(md5(n::text), 20) FROM generate_series(1, 1000) AS n";
-    let pair = Pair::to(MysqlDatabase::target(&server), schema, T);
+    let pair = pair(&server, schema, T);
     pair.sync();
     assert_ne!(pair.target.value("SHOW GLOBAL STATUS LIKE 'Com_load'"), "Com_load|0");
     pair.target.run("INSERT INTO t VALUES (1500, 'stale')");
@@ -280,16 +218,16 @@ fn load_data_neither_skips_a_row_nor_keeps_a_stale_one() {
         "INSERT INTO t SELECT n, repeat(md5(n::text), 20) FROM generate_series(1001, 2000) AS n",
     );
     pair.sync();
-    difference(&pair, "id, v", "true").unwrap();
+    pair.difference("t", "id, v", "true").unwrap();
 }
 
 #[test]
 fn rows_are_found_by_their_key_and_not_by_a_scan() {
     let schema = "CREATE TABLE t (a int8, b text, c uuid, d timestamp, PRIMARY KEY (a, b, c, d));
                   INSERT INTO t SELECT 1, n, md5('')::uuid, '2025-01-01' FROM generate_series(1, 20000) AS n";
-    for flavour in [Flavour::Mysql, Flavour::Mariadb] {
+    for flavour in FLAVOURS {
         let server = MysqlServer::start(flavour, &[]);
-        let pair = Pair::to(MysqlDatabase::target(&server), schema, T);
+        let pair = pair(&server, schema, T);
         let rows_read = || {
             let counters =
                 pair.target.try_rows("SHOW GLOBAL STATUS LIKE 'Handler_read%next'").unwrap();
@@ -303,7 +241,7 @@ fn rows_are_found_by_their_key_and_not_by_a_scan() {
         pair.source.run("DELETE FROM t WHERE b::int <= 9");
         pair.sync();
         assert!(rows_read() - before < 10_000, "{flavour:?} read {} rows", rows_read() - before);
-        difference(&pair, "a, b", "true").unwrap();
+        pair.difference("t", "a, b", "true").unwrap();
     }
 }
 
@@ -313,7 +251,7 @@ fn a_table_that_is_not_safe_to_feed_is_refused_with_its_fix() {
         "CREATE TABLE t (id text PRIMARY KEY, price numeric(6, 3), at timestamp, doc text)",
         T,
     ) {
-        let exact = if pair.target.server.flavour == Flavour::Mysql {
+        let exact = if pair.target.server.engine == Engine::Mysql {
             "utf8mb4_0900_bin"
         } else {
             "utf8mb4_nopad_bin"
@@ -329,7 +267,7 @@ fn a_table_that_is_not_safe_to_feed_is_refused_with_its_fix() {
                 "DROP TRIGGER",
             ),
             (exact, "utf8mb4_bin", "makes distinct values equal"),
-            ("(9, 3)", "(9, 2)", "MODIFY `price` DECIMAL(6,3)"),
+            ("(9, 3)", "(9, 2)", "MODIFY `price` DECIMAL(6, 3)"),
             ("datetime(6)", "datetime", "MODIFY `at` DATETIME(6)"),
             ("datetime(6)", "timestamp(6) NULL", "MODIFY `at` DATETIME(6)"),
             ("longtext", "text", "MODIFY `doc` LONGTEXT"),
@@ -339,7 +277,7 @@ fn a_table_that_is_not_safe_to_feed_is_refused_with_its_fix() {
         ] {
             pair.target.run(&format!("DROP TABLE IF EXISTS t; {}", good.replace(from, to)));
             let stalled = pair.assert_stalls(&["TargetIncompatible", said]);
-            pair.target.run(stalled.printed.rsplit_once("fix: ").unwrap().1.trim());
+            pair.target.run(stalled.fix());
             pair.penstock("check").finish().expect(0, &[]);
         }
         pair.target.run("INSERT INTO t (id) VALUES ('theirs')");
@@ -348,39 +286,10 @@ fn a_table_that_is_not_safe_to_feed_is_refused_with_its_fix() {
         pair.target
             .run(&format!("DROP TABLE t; REVOKE TRIGGER ON {0}.* FROM {0}", pair.target.name));
         let stalled = pair.assert_stalls(&["MissingPrivilege", "TRIGGER"]);
-        pair.target.run(stalled.printed.rsplit_once("fix: ").unwrap().1.trim());
+        pair.target.run(stalled.fix());
         pair.source.run(r#"ALTER TABLE t ADD "Doc" int"#);
         pair.assert_stalls(&["TargetIncompatible", "column Doc", "case is folded"]);
-        assert_eq!(pair.source.replication_objects(), "");
-    }
-}
-
-#[test]
-fn a_successor_ends_a_frozen_workers_sessions_and_the_fence_stops_a_late_commit() {
-    for pair in
-        pairs("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'first')", T)
-    {
-        let block = |value: &str| {
-            pair.target.run("BEGIN; SELECT * FROM t FOR UPDATE");
-            pair.source.run(&format!("UPDATE t SET v = '{value}'"));
-            await_that("the worker to wait", || {
-                pair.target.holds("COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'INSERT%'")
-            });
-        };
-        let frozen = pair.streaming();
-        block("stale");
-        frozen.freeze();
-        pair.target.run("ROLLBACK");
-        pair.source.run("UPDATE t SET v = 'newest'");
-        let successor = pair.penstock("run --state-dir elsewhere");
-        await_that("the successor", || pair.target.holds("v = 'newest' FROM t"));
-        frozen.wake();
-        frozen.finish().expect(1, &["OwnedElsewhere"]);
-
-        block("late");
-        pair.target.run("UPDATE _penstock_pipelines SET owner = 'third', token = 'new', epoch = epoch + 1; COMMIT");
-        successor.await_log("Fenced");
-        assert_eq!(pair.target.value("SELECT v FROM t"), "newest");
+        assert_eq!(pair.source.value("TABLE pg_publication"), "");
     }
 }
 
@@ -397,17 +306,16 @@ fn ssl_modes_and_client_certificates_work() {
     certificate(folder.path(), "client", &format!("{SIGNED} -subj /CN=client"));
     let path = |text: &str| text.replace('~', folder.path().to_str().unwrap());
     let options = ["--ssl-ca=~/ca.crt", "--ssl-cert=~/db.crt", "--ssl-key=~/db.key"].map(path);
-    for flavour in [Flavour::Mysql, Flavour::Mariadb] {
+    for flavour in FLAVOURS {
         let server = MysqlServer::start(flavour, &options.each_ref().map(String::as_str));
-        let pair =
-            Pair::to(MysqlDatabase::target(&server), "CREATE TABLE t (id int PRIMARY KEY)", T);
+        let pair = pair(&server, "CREATE TABLE t (id int PRIMARY KEY)", T);
         for (require, host, options, said) in [
             ("NONE", "127.0.0.1", "ssl-mode=DISABLED", "No problem"),
             ("SSL", "127.0.0.1", "ssl-mode=DISABLED", "AuthenticationFailed"),
             ("SSL", "127.0.0.1", "", "No problem"),
             ("SSL", "127.0.0.1", "ssl-mode=REQUIRED", "No problem"),
             ("SSL", "localhost", "ssl-ca=~/other.crt", "TlsFailed"),
-            ("SSL", "localhost", "ssl-mode=VERIFY_CA&ssl-ca=~/ca.crt", "No problem"),
+            ("SSL", "127.0.0.1", "ssl-mode=VERIFY_CA&ssl-ca=~/ca.crt", "No problem"),
             ("SSL", "127.0.0.1", "ssl-mode=VERIFY_IDENTITY&ssl-ca=~/ca.crt", "TlsFailed"),
             (
                 "X509",

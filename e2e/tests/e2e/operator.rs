@@ -5,7 +5,7 @@ use std::fs;
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 
-use penstock_e2e::{Cluster, Pair, Server, Worker, await_that, checkout, program};
+use penstock_e2e::{Cluster, Pair, Server, Store, Worker, await_that, checkout, program};
 use serde_json::json;
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::control_plane);

@@ -1,6 +1,6 @@
 //! One writer at a time, and clean-up of what is its own.
 
-use penstock_e2e::{Pair, await_that};
+use penstock_e2e::{Pair, Store, await_that};
 
 const SCHEMA: &str =
     "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'first')";

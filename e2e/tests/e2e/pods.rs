@@ -3,24 +3,54 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use penstock_e2e::{Cluster, Pair, Process, Server, await_that, output};
+use penstock_e2e::{
+    Cluster, Database, Engine, Link, MysqlDatabase, MysqlServer, Pair, Process, Server, Store,
+    await_that, output,
+};
 
 const SPEC: &str = "
   tables: [{name: pgbench_accounts, where: 'abalance >= 0', excludeColumns: [filler]},
            {name: pgbench_tellers}, {name: pgbench_branches}, {name: pgbench_history}],
   copy: {chunkRows: 2000, maxRowsPerSecond: 6000}";
 
+fn node() -> Option<Cluster> {
+    let Some(obstacle) = Cluster::obstacle_to_pods() else { return Some(Cluster::with_node(&[])) };
+    // Written past the test harness, which would hide it.
+    let notice = format!("\nNOT TESTED: Pods cannot run here, because {obstacle}.\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    None
+}
+
+#[test]
+fn mysql_reaches_postgresql_through_a_pod_and_status_tells_how_it_goes() {
+    let Some(cluster) = node() else { return };
+    let servers = (MysqlServer::beside(&cluster, Engine::Mysql), Server::beside(&cluster));
+    let schema = "SET sql_mode = ''; CREATE TABLE t (id int PRIMARY KEY, region char(2), day date);
+                  INSERT INTO t VALUES (1, 'eu', '0000-00-00'), (2, 'US', '2025-01-01')";
+    let spec = r#"tables: [{name: t, where: "region = 'EU'"}]"#;
+    let pair =
+        Link::join(MysqlDatabase::source(&servers.0), Database::target(&servers.1), schema, spec);
+    let condition = |kind, wanted| cluster.await_condition("default", "test", kind, wanted);
+    cluster.apply("default", &pair.manifest()).unwrap();
+    assert!(condition("Stalled", "True/ValueDoesNotFit").contains("column day"));
+
+    pair.edit("name: t,", "name: t, columns: [{name: day, onInvalid: SetNull}],");
+    cluster.apply("default", &pair.manifest()).unwrap();
+    condition("Synced", "True/Synced");
+    condition("SlotHealthy", "True/Healthy");
+    assert_eq!(cluster.get("default", "pipeline/test")["status"]["tables"][0]["valuesNulled"], 1);
+    kill_worker(&cluster);
+    pair.source.run("UPDATE t SET region = 'EU'");
+    await_that("the stream", || {
+        pair.target.value("TABLE t ORDER BY id") == "1|EU|NULL 2|EU|2025-01-01"
+    });
+    cluster.kubectl("delete pipeline/test --timeout=100s");
+    assert_eq!(pair.target.value("TABLE _penstock_pipelines"), "");
+}
+
 #[test]
 fn a_pipeline_survives_killed_pods_under_load_and_cleans_up_after_itself() {
-    if let Some(obstacle) = Cluster::obstacle_to_pods() {
-        // Written past the test harness, which would hide it.
-        return writeln!(
-            std::io::stderr(),
-            "\nNOT TESTED: Pods cannot run here, because {obstacle}.\n"
-        )
-        .unwrap();
-    }
-    let cluster = Cluster::with_node(&[]);
+    let Some(cluster) = node() else { return };
     let servers = [Server::beside(&cluster), Server::beside(&cluster)];
     let pair = Pair::on(&servers[0], &servers[1], "", SPEC);
     output(&mut pair.source.pgbench("--initialize --quiet --scale=1"));

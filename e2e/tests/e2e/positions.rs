@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use penstock_e2e::{Pair, Server, await_that};
+use penstock_e2e::{Pair, Server, Store, await_that};
 
 const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 const T: &str = "tables: [{name: t}]";

@@ -1,6 +1,6 @@
 //! Bad input gets a reason, a name and a fix, and leaves the source as it was.
 
-use penstock_e2e::{Pair, Server, await_that};
+use penstock_e2e::{Pair, Server, Store, await_that};
 
 const SCHEMA: &str =
     "CREATE TABLE t (id int PRIMARY KEY, v text, at timestamptz); INSERT INTO t VALUES (1)";
@@ -149,7 +149,6 @@ fn a_bad_connection_is_named() {
         (&database, "/absent'", ["InvalidUrl", "\"absent\" does not exist"]),
         (&database, "/x?sslmode=on'", ["InvalidUrl", "sslmode"]),
         (&database, "/x?sslmode=require'", ["TlsFailed", "does not offer TLS"]),
-        ("postgres://", "mysql://", ["Unsupported", "can only be a target"]),
         ("postgres://", "jdbc:postgresql://", ["InvalidUrl", "source URL"]),
     ] {
         pair.set_spec("tables: [{name: t}]");

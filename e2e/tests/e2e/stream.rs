@@ -1,4 +1,4 @@
-use penstock_e2e::{Pair, await_that};
+use penstock_e2e::{Pair, Store, await_that};
 
 use crate::LARGE;
 

@@ -1,4 +1,4 @@
-use penstock_e2e::{Pair, Server};
+use penstock_e2e::{Pair, Server, Store};
 
 use crate::LARGE;
 

@@ -1,4 +1,4 @@
-use penstock_e2e::Pair;
+use penstock_e2e::{Pair, Store};
 
 /// Each built-in type with its edge values.
 const BUILT_IN: &[(&str, &[&str])] = &[

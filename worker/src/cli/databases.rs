@@ -1,6 +1,5 @@
 //! Picks the source and target implementations by the URLs' schemes.
 
-use penstock_crds::Reason;
 use penstock_crds::state::Cursors;
 
 use crate::engine::{self, Claim, Forever, Job, Journal, Outlook};
@@ -30,9 +29,11 @@ macro_rules! for_pairing {
             (Database::Postgres, Database::Mysql) => {
                 Box::pin(engine::$function::<postgres::Source, mysql::Target>($job $(, $argument)*)).await
             }
-            (Database::Mysql, _) => {
-                let problem = Reason::Unsupported.at("source URL", "MySQL or MariaDB can only be a target");
-                return Err(problem.fix("Use PostgreSQL as the source."));
+            (Database::Mysql, Database::Postgres) => {
+                Box::pin(engine::$function::<mysql::Source, postgres::Target>($job $(, $argument)*)).await
+            }
+            (Database::Mysql, Database::Mysql) => {
+                Box::pin(engine::$function::<mysql::Source, mysql::Target>($job $(, $argument)*)).await
             }
         }
     };
@@ -46,6 +47,6 @@ pub async fn check(job: Job<'_>, remembered: Option<&Cursors>) -> Result<Outlook
     Ok(for_pairing!(check(job, remembered)))
 }
 
-pub async fn cleanup(job: Job<'_>, claim: &Claim, journal: &Journal) -> Result<Vec<String>> {
+pub async fn cleanup(job: Job<'_>, claim: &Claim, journal: &Journal) -> Result<String> {
     for_pairing!(cleanup(job, claim, journal))
 }

@@ -86,17 +86,10 @@ impl Local {
                 }
             }
         };
-        let slots = tokio::select! {
+        tokio::select! {
             Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
-            slots = cleanup => slots?,
-        };
-        output::say(match slots.as_slice() {
-            [] => format!("Pipeline {} has nothing to clean up.", self.manifest.id),
-            slots => format!(
-                "The source has no slot or publication {} now, and the target no checkpoint. Target tables stay.",
-                slots.join(" and ")
-            ),
-        });
+            summary = cleanup => output::say(summary?),
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

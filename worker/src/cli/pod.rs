@@ -138,7 +138,7 @@ async fn work(
             match deleting {
                 true => databases::cleanup(job, claim, journal)
                     .await
-                    .map(|slots| tracing::info!(?slots, "cleaned up")),
+                    .map(|summary| tracing::info!("{summary}")),
                 false => match databases::replicate(job, claim, journal).await? {},
             }
         };

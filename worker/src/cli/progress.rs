@@ -92,6 +92,7 @@ impl Bars {
 #[derive(Default)]
 struct Log {
     phases: HashMap<String, TablePhase>,
+    nulled: HashMap<String, i64>,
     /// When the last summary was written, and the count of changes then.
     summary: Option<(Instant, u64)>,
 }
@@ -100,7 +101,14 @@ impl Log {
     fn write(&mut self, page: &Page, rate: u64) {
         let (at, changes) = *self.summary.get_or_insert((Instant::now(), 0));
         let due = at.elapsed() >= LOG_EVERY && page.report.activity == Activity::Running;
-        for TableStatus { target, phase, rows_copied, percent, .. } in &page.report.tables {
+        for TableStatus { target, phase, rows_copied, percent, values_nulled, .. } in
+            &page.report.tables
+        {
+            let logged = self.nulled.entry(target.clone()).or_default();
+            if values_nulled > logged && (due || *logged == 0) {
+                tracing::warn!(table = %target, values_nulled, "values that did not fit were set to NULL");
+                *logged = *values_nulled;
+            }
             if self.phases.get(target) != Some(phase) || due && *phase == TablePhase::Copying {
                 tracing::info!(table = %target, rows_copied, percent, "{phase:?}");
                 self.phases.insert(target.clone(), *phase);

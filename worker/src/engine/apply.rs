@@ -10,6 +10,7 @@ use penstock_crds::Reason;
 use penstock_crds::state::KeyRange;
 
 use super::batch::Writes;
+use super::screen::Screen;
 use super::{Evicted, Expect, Reader, Rows, Snapshot, Transaction};
 use crate::model::{Mirror, Result, Row};
 
@@ -20,9 +21,10 @@ const PIECE: usize = 2 << 20;
 const REREAD_KEYS: usize = 500;
 
 pub struct Apply<'a, T> {
-    pub transaction: &'a mut T,
-    pub table: usize,
-    pub mirror: &'a Mirror,
+    transaction: &'a mut T,
+    table: usize,
+    mirror: &'a Mirror,
+    screen: Screen<'a>,
 }
 
 /// What writing from one snapshot has done so far.
@@ -34,14 +36,28 @@ struct Refresh {
     evicted: HashSet<Row>,
 }
 
-impl<T: Transaction> Apply<'_, T> {
+impl<'a, T: Transaction> Apply<'a, T> {
+    pub fn new(transaction: &'a mut T, table: usize, mirror: &'a Mirror) -> Self {
+        Self { transaction, table, mirror, screen: Screen::new(mirror) }
+    }
+
+    /// How many values have been written as NULL because they did not fit.
+    pub fn nulled(&self) -> i64 {
+        self.screen.nulled
+    }
+
     pub async fn batch(&mut self, mut writes: Writes, reader: &mut impl Reader) -> Result<()> {
         if writes.truncate {
             self.transaction.truncate(self.table).await?;
         }
-        self.transaction.delete(self.table, &writes.deletes).await?;
+        self.delete(std::mem::take(&mut writes.deletes)).await?;
 
         let mut unsure: HashSet<Row> = std::mem::take(&mut writes.rereads).into_iter().collect();
+        // Only the table's current row stalls, so correcting it on the source is a way out.
+        for rows in [&mut writes.inserts, &mut writes.updates, &mut writes.patches] {
+            let misfits = rows.extract_if(.., |row| self.screen.pass(row).is_err());
+            unsure.extend(misfits.map(|row| row.prefix(self.mirror.plan.key_width)));
+        }
         if self.has_unique_keys() {
             self.make_room(&mut writes, &mut unsure).await?;
         }
@@ -88,15 +104,20 @@ impl<T: Transaction> Apply<'_, T> {
     /// Makes the evicted keys match the snapshot, and then those that this evicts in turn.
     async fn reread(&mut self, snapshot: &mut impl Snapshot, refresh: &mut Refresh) -> Result<()> {
         while !refresh.evicted.is_empty() {
-            let keys: Vec<Row> = refresh.evicted.drain().collect();
+            let mut keys = Vec::from_iter(refresh.evicted.extract_if(|_| true).take(REREAD_KEYS));
             let found: HashSet<Row> = snapshot.keys_at(&keys).await?.try_collect().await?;
-            let (present, gone): (Vec<Row>, Vec<Row>) =
-                keys.into_iter().partition(|key| found.contains(key));
             // Deletes go first: a key that is gone may equal, in another spelling, one that is not.
-            self.transaction.delete(self.table, &gone).await?;
+            keys.retain(|key| !found.contains(key) && key.is_whole());
+            self.delete(keys).await?;
+            let present = Vec::from_iter(found);
             self.drain(snapshot.rows_at(&present).await?, Expect::Existing, refresh).await?;
         }
         Ok(())
+    }
+
+    async fn delete(&mut self, mut keys: Vec<Row>) -> Result<()> {
+        keys.retain(|key| self.screen.could_hold(key));
+        self.transaction.delete(self.table, &keys).await
     }
 
     async fn drain(
@@ -112,6 +133,7 @@ impl<T: Transaction> Apply<'_, T> {
             weight += row.as_ref().map_or(0, Row::weight);
             piece.extend(row);
             if last || weight >= PIECE {
+                piece.iter_mut().try_for_each(|row| self.screen.pass(row))?;
                 if self.has_unique_keys() {
                     self.evict_for(&piece, refresh).await?;
                 }

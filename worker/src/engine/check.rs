@@ -27,9 +27,9 @@ pub async fn check<S: Source, T: Target>(job: Job<'_>, remembered: Option<&Curso
     }
 }
 
-async fn look(
+async fn look<S: Source>(
     job: Job<'_>,
-    source: &impl Source,
+    source: &S,
     target: &impl Target,
     remembered: Option<&Cursors>,
 ) -> Result<Outlook> {
@@ -38,9 +38,14 @@ async fn look(
     let survey = Survey::take(job, source, target, cursors).await?;
     let Survey { tables, findings, .. } = survey.remembering(remembered, cursors);
 
-    let mut steps = vec![match cursors.filter(|cursors| cursors.position.is_some()) {
-        Some(cursors) => format!("resume from slot {}", cursors.slot),
-        None => "create a publication and a slot on the source, and a record on the target".into(),
+    let started = cursors.filter(|cursors| cursors.position.is_some());
+    let mut steps = vec![match (started, S::FOOTPRINT) {
+        (Some(cursors), Some(_)) => format!("resume from slot {}", cursors.slot),
+        (Some(_), None) => "resume from the target's record".into(),
+        (None, Some(objects)) => {
+            format!("create {objects} on the source, and a record on the target")
+        }
+        (None, None) => "create a record on the target, and nothing on the source".into(),
     }];
     steps.extend(tables.iter().map(|table| step(table, cursors)));
     Ok(Outlook { findings, steps })

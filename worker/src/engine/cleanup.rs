@@ -4,12 +4,12 @@ use super::ownership::outwait_rival;
 use super::{Claim, Job, Journal, Source, Target};
 use crate::model::Result;
 
-/// Returns the names of the slots that the pipeline had. A live owner's objects are left alone.
+/// Says what is gone now. A live owner's objects are left alone.
 pub async fn cleanup<S: Source, T: Target>(
     job: Job<'_>,
     claim: &Claim,
     journal: &Journal,
-) -> Result<Vec<String>> {
+) -> Result<String> {
     let mut slots =
         Vec::from_iter(journal.page().cursors.as_ref().map(|cursors| cursors.slot.clone()));
     let source = S::connect(&job.endpoints.source).await?;
@@ -40,7 +40,7 @@ pub async fn cleanup<S: Source, T: Target>(
     }
     for slot in &slots {
         source.take_over(slot).await?;
-        if !source.release(slot).await? && !dropped {
+        if !source.release(slot).await? && !dropped && S::FOOTPRINT.is_some() {
             tracing::warn!(
                 slot,
                 "the source has no such slot; if the pipeline read another server before, drop it there"
@@ -53,5 +53,11 @@ pub async fn cleanup<S: Source, T: Target>(
     }
     journal.write(|page| page.cursors = None);
     journal.flush().await;
-    Ok(slots)
+    Ok(match (slots.join(" and "), S::FOOTPRINT) {
+        (none, _) if none.is_empty() => format!("Pipeline {} has nothing to clean up.", job.id),
+        (slots, Some(_)) => format!(
+            "The source has no slot or publication {slots} now, and the target no checkpoint. Target tables stay."
+        ),
+        (_, None) => "The target has no checkpoint now. Target tables stay.".into(),
+    })
 }

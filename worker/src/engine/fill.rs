@@ -116,8 +116,9 @@ impl<'a, P: Position> Fill<'a, P> {
     ) -> Result<()> {
         let (started, table, mirror) = (Instant::now(), chunk.table, &self.mirrors[chunk.table]);
         let mut transaction = lane.writer.begin().await?;
-        let mut apply = Apply { transaction: &mut transaction, table, mirror };
+        let mut apply = Apply::new(&mut transaction, table, mirror);
         let copied = apply.chunk(&chunk.range, &mut lane.reader).await?;
+        let nulled = apply.nulled();
 
         let read = if chunk.full { chunk.limit } else { copied };
         if chunk.full {
@@ -133,6 +134,7 @@ impl<'a, P: Position> Fill<'a, P> {
             cursor.sweep = Sweep::Filling { ranges };
             cursor.rows_read += read as i64;
             cursor.rows_copied += copied as i64;
+            cursor.values_nulled += nulled;
             vec![(mirror.cursor_name(), Some(cursor))]
         };
         self.ledger.reach(lane.reader.horizon());

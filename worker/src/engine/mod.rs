@@ -18,6 +18,7 @@ mod ownership;
 mod pace;
 mod pump;
 mod ranges;
+mod screen;
 mod session;
 mod source;
 mod survey;

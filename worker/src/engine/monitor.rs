@@ -57,7 +57,7 @@ pub async fn monitor<S: Source, T: Target>(
         let lag =
             if reached { gauge.delay.get() } else { gauge.delay.get().max(probed_at.elapsed()) };
         if Instant::now() >= next_probe {
-            health = source.slot_health(&slot).await?;
+            health = source.slot_health(&slot, &ledger.position()).await?;
             if reached {
                 (probe, probed_at) = (source.head().await?, Instant::now());
                 gauge.delay.take();
@@ -97,6 +97,7 @@ fn status(mirror: &Mirror, cursors: &Cursors) -> Option<TableStatus> {
         target: mirror.cursor_name(),
         phase,
         rows_copied: cursor.rows_copied,
+        values_nulled: cursor.values_nulled,
         percent: percent as i32,
     })
 }

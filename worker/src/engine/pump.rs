@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use penstock_crds::Reason;
-use penstock_crds::state::{Sweep, TableCursor};
+use penstock_crds::state::{Cursors, Sweep, TableCursor};
 use tokio::time::{Instant, timeout_at};
 
 use super::apply::Apply;
@@ -100,11 +100,14 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         }
 
         let mut transaction = self.stream.writer.begin().await?;
+        let mut nulled = BTreeMap::<String, i64>::new();
         let end = loop {
             for (table, writes) in writes {
-                let mut apply =
-                    Apply { transaction: &mut transaction, table, mirror: &mirrors[table] };
+                let mut apply = Apply::new(&mut transaction, table, &mirrors[table]);
                 apply.batch(writes, &mut self.stream.reader).await?;
+                if apply.nulled() > 0 {
+                    *nulled.entry(mirrors[table].cursor_name()).or_default() += apply.nulled();
+                }
             }
             if let Some(end) = segment.end {
                 break end;
@@ -115,7 +118,15 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             writes = self.sorter.sort(*source, segment.changes).await?;
         };
         ledger.reach(self.stream.reader.horizon());
-        ledger.commit(transaction, Some(&end), |_| Vec::new()).await?;
+        let count_nulls = |cursors: &Cursors| {
+            let counted = nulled.into_iter().map(|(name, more)| {
+                let mut cursor = cursors.tables[&name].clone();
+                cursor.values_nulled += more;
+                (name, Some(cursor))
+            });
+            counted.collect()
+        };
+        ledger.commit(transaction, Some(&end), count_nulls).await?;
         self.gauge.applied(end, count, segment.committed_at);
         Ok(())
     }

@@ -68,9 +68,11 @@ async fn connect_source<S: Source>(
 ) -> Result<S> {
     let connected = async {
         let source = S::connect(&job.endpoints.source).await?;
-        let health = match cursors.filter(|cursors| cursors.position.is_some()) {
-            Some(cursors) => source.slot_health(&cursors.slot).await?,
-            None => SlotHealth::Unknown,
+        let health = match cursors {
+            Some(Cursors { slot, position: Some(position), .. }) => {
+                source.slot_health(slot, &position.parse()?).await?
+            }
+            _ => SlotHealth::Unknown,
         };
         Ok((source, health))
     };
@@ -133,10 +135,12 @@ async fn run_fenced<S: Source, T: Target>(
         failed = pump.run() => failed,
         failed = monitor(&session, &gauge, planned_at, journal) => failed,
     };
-    if problem.reason == Reason::TargetRejectedRow {
+    if matches!(problem.reason, Reason::TargetRejectedRow | Reason::ValueDoesNotFit) {
         // A row can outrun the poll, as one with a new enum label does. The survey knows the cause.
         let cursors = session.ledger.cursors().clone();
-        Survey::take(job, source, target, Some(&cursors)).await?.passed()?;
+        if let Ok(survey) = Survey::take(job, source, target, Some(&cursors)).await {
+            survey.passed()?;
+        }
     }
     Err(problem)
 }
@@ -160,6 +164,7 @@ async fn open_cursors<S: Source>(
         sweep: Sweep::Filling { ranges: vec![KeyRange::default()] },
         rows_read: 0,
         rows_copied: 0,
+        values_nulled: 0,
     };
     let edit = |cursors: &Cursors| {
         let listed: Vec<String> =

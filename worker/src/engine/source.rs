@@ -45,6 +45,12 @@ pub trait Source: Sized {
     type Stream: Stream<Position = Self::Position>;
     type Reader: Reader<Position = Self::Position>;
 
+    /// As in [`SourceTable::dialect`].
+    const DIALECT: &str;
+
+    /// What a pipeline keeps on it, in words. `None` if the log is there for anybody to read.
+    const FOOTPRINT: Option<&str>;
+
     async fn connect(endpoint: &Endpoint) -> Result<Self>;
 
     /// Equal for two connections only if they reach the same database.
@@ -66,7 +72,8 @@ pub trait Source: Sized {
     /// Accepts a condition only if its verdict depends on the row alone.
     async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter>;
 
-    async fn slot_health(&self, slot: &str) -> Result<SlotHealth>;
+    /// Whether the source still keeps the log from `position` on.
+    async fn slot_health(&self, slot: &str, position: &Self::Position) -> Result<SlotHealth>;
 
     /// Fails unless the stream can continue from `position` without a gap, in a history that holds
     /// everything up to `horizon`.
@@ -150,7 +157,8 @@ pub trait Snapshot {
 
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
 
-    /// Which of these keys have a row, in the source's own spelling of them.
+    /// Which of these keys have a row, in the source's own spelling of them. An absent cell
+    /// stands for its column's default.
     async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
 
     async fn close(self) -> Result<()>;

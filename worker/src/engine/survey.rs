@@ -28,9 +28,9 @@ pub struct Surveyed {
 }
 
 impl Survey {
-    pub async fn take(
+    pub async fn take<S: Source>(
         job: Job<'_>,
-        source: &impl Source,
+        source: &S,
         target: &impl Target,
         cursors: Option<&Cursors>,
     ) -> Result<Self> {
@@ -39,7 +39,7 @@ impl Survey {
         let problems = &mut findings.problems;
         keep(check_continuity(source, target, cursors).await, problems)?;
 
-        let schema = job.spec.target.schema.as_deref().or(target.default_schema());
+        let schema = job.spec.target.schema.as_deref().or(target.default_schema(S::DIALECT));
         let entries =
             job.spec.tables.iter().map(|spec| Entry::new(spec, source.default_schema(), schema));
         let entries: Vec<Entry> =
@@ -72,7 +72,12 @@ impl Survey {
                 // Mending the target's shape is no use if its rows have to be copied again anyway.
                 let table = table.map_err(|problem| {
                     let stale = cursor.and_then(|cursor| {
-                        staleness(&plan, &cursor.stamps, &plan.stamps(entry, None))
+                        let target_table = cursor.stamps.target_table.clone();
+                        staleness(
+                            &plan,
+                            &cursor.stamps,
+                            &Stamps { target_table, ..plan.stamps(entry, None) },
+                        )
                     });
                     stale
                         .filter(|_| problem.reason == Reason::TargetIncompatible)

@@ -44,7 +44,7 @@ pub trait Target: Sized {
     fn identity(&self) -> &str;
 
     /// The schema for target tables, if they cannot keep the source's.
-    fn default_schema(&self) -> Option<&str>;
+    fn default_schema(&self, source_dialect: &str) -> Option<&str>;
 
     async fn record(&self) -> Result<Option<Record>>;
 

@@ -1,8 +1,11 @@
 //! Cells, changes and table plans: pure data, no I/O.
 
 mod change;
+pub mod condition;
 mod endpoint;
+mod fit;
 mod kind;
+mod limit;
 mod name;
 mod plan;
 mod row;
@@ -11,7 +14,9 @@ mod url;
 
 pub use change::{Action, Change, Segment};
 pub use endpoint::{Endpoint, Endpoints, Side};
+pub use fit::Fit;
 pub use kind::Kind;
+pub use limit::Limit;
 pub use name::Name;
 pub use plan::{Entry, Filter, Mirror, Plan};
 pub use row::{Cell, Encoding, Row, RowBuffer, put_line};

@@ -1,7 +1,7 @@
 //! From an entry of the spec to the one row layout that the copy and the stream both use.
 
 use penstock_crds::state::Stamps;
-use penstock_crds::{Reason, TableSpec};
+use penstock_crds::{ColumnSpec, OnInvalid, Problem, Reason, TableSpec};
 
 use super::{Column, Name, Result, SourceTable, TargetTable, digest};
 
@@ -47,6 +47,8 @@ pub struct Plan {
     pub key_width: usize,
     /// How many of the carried columns are replicated.
     pub width: usize,
+    /// What the spec says of each replicated column.
+    pub settings: Vec<ColumnSpec>,
 }
 
 impl Plan {
@@ -78,7 +80,43 @@ impl Plan {
 
         let is_judged = |column: &&Column| filter.iter().any(|f| f.columns.contains(&column.name));
         carried.extend(left_out.into_iter().filter(is_judged).cloned());
-        Ok(Self { source, target: entry.target.clone(), filter, carried, key_width, width })
+        if let Some(obstacle) = carried.iter().find_map(|column| column.obstacle.clone()) {
+            return Err(obstacle);
+        }
+        let settings = settings(entry, &carried[..width], key_width)?;
+        let target = entry.target.clone();
+        Ok(Self { source, target, filter, carried, key_width, width, settings })
+    }
+
+    /// The positions of the replicated columns, in the order that the source table has them.
+    pub fn table_order(&self) -> impl Iterator<Item = usize> {
+        let position =
+            |column: &Column| self.replicated().iter().position(|c| c.name == column.name);
+        self.source.columns.iter().filter_map(position)
+    }
+
+    /// The type that the spec gives a replicated column.
+    pub fn chosen_type(&self, at: usize) -> Option<&str> {
+        self.settings[at].target_type.as_deref()
+    }
+
+    /// The problem with a chosen type that the target cannot use for the column, or does not know.
+    pub fn unusable_type(&self, at: usize, known: bool) -> Problem {
+        let (column, chosen) = (&self.carried[at], self.chosen_type(at).unwrap_or_default());
+        let role = if at < self.key_width { "keys of" } else { "values of" };
+        let detail = match known {
+            true => {
+                format!("{chosen} cannot keep {role} {} as they are", column.value_type.declaration)
+            }
+            false => format!("{chosen} is not a type that Penstock can use on the target"),
+        };
+        Reason::TargetIncompatible
+            .at(format!("column {} of {}", column.name, self.source.name), detail)
+            .fix("Choose another type in tables[].columns, or leave it out.")
+    }
+
+    pub fn sets_null(&self, at: usize) -> bool {
+        self.settings[at].on_invalid == Some(OnInvalid::SetNull)
     }
 
     pub fn key(&self) -> &[Column] {
@@ -130,6 +168,28 @@ impl Plan {
             target_record: digest(&target.map(|target| target.record_id)),
         }
     }
+}
+
+fn settings(entry: &Entry, replicated: &[Column], key_width: usize) -> Result<Vec<ColumnSpec>> {
+    let mut settings = vec![ColumnSpec::default(); replicated.len()];
+    for setting in entry.spec.columns.iter().flatten() {
+        let object = format!("column {} of {}", setting.name, entry.source);
+        let invalid = |detail| Err(Reason::InvalidSpec.at(&object, detail));
+        match replicated.iter().position(|column| column.name == setting.name) {
+            None => {
+                let detail = "tables[].columns names it, and no such column is replicated";
+                return Err(Reason::ColumnNotFound.at(object, detail));
+            }
+            Some(at) if !settings[at].name.is_empty() => {
+                return invalid("tables[].columns lists it twice");
+            }
+            Some(at) if at < key_width && setting.on_invalid == Some(OnInvalid::SetNull) => {
+                return invalid("it is part of the key, so onInvalid cannot be SetNull");
+            }
+            Some(at) => settings[at] = setting.clone(),
+        }
+    }
+    Ok(settings)
 }
 
 /// A plan, and the target table that it feeds.

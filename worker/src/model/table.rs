@@ -1,11 +1,15 @@
 //! Tables and types, as the databases' catalogs describe them.
 
-use super::{Kind, Name};
+use penstock_crds::Problem;
+
+use super::{Kind, Limit, Name};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceTable {
     pub name: Name,
-    /// The source's own id. A table made again under the same name has another.
+    /// Names the family of databases whose types and collations its columns have.
+    pub dialect: &'static str,
+    /// The source's own id, if it has one. A table made again under the same name has another.
     pub id: u32,
     pub columns: Vec<Column>,
     /// Indexes into `columns`, in key order.
@@ -32,7 +36,7 @@ pub struct Part {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
     pub name: String,
-    /// Survives a rename, and is never used again.
+    /// Survives a rename, and is never used again. 0 where the source has no such thing.
     pub id: i16,
     /// Changes when the column is altered in any way.
     pub revision: String,
@@ -41,6 +45,8 @@ pub struct Column {
     pub collation: Option<Name>,
     /// Whether the log carries it. A row with a column that it does not is read from the table.
     pub logged: bool,
+    /// Why its values cannot be read, if they cannot. That matters only if a plan carries it.
+    pub obstacle: Option<Problem>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +104,8 @@ pub struct TargetTable {
     pub partitioned: bool,
     /// The type and collation of each replicated column, in the plan's order.
     pub columns: Vec<(ValueType, Option<Name>)>,
+    /// What each of those columns asks of a value. Empty if none asks anything.
+    pub limits: Vec<Vec<Limit>>,
     /// Unique keys other than the one that rows are matched by.
     pub unique_keys: Vec<UniqueKey>,
     /// The cells without which a row cannot be updated in place, such as those of unique keys.

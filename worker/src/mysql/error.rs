@@ -8,8 +8,9 @@ use penstock_crds::{Problem, Reason};
 
 use crate::model::Side;
 
-pub const DUPLICATE_KEY: u16 = 1062;
+const DUPLICATE_KEY: u16 = 1062;
 pub const NO_SUCH_SESSION: u16 = 1094;
+pub const CANNOT_SEND_LOG: u16 = 1236;
 
 pub fn explain(side: Side, object: impl Display, error: &Error) -> Problem {
     match error {
@@ -42,7 +43,7 @@ pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> P
         1044 | 1095 | 1142 | 1143 | 1227 => (Reason::MissingPrivilege, true),
         1049 => (Reason::InvalidUrl, true),
         1205 | 1213 => (Reason::Blocked, true),
-        // Shutting down, killed, read-only, or out of connections or space.
+        // Shutting down, killed, timed out, read-only, or out of connections or space.
         1021
         | 1040
         | 1053
@@ -56,14 +57,23 @@ pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> P
         | 1461
         | 1836
         | 1927
+        | 1969
+        | 3024
+        | 4052
+        | CANNOT_SEND_LOG
         | 4031 => (side.unavailable(), true),
         1050 | 1054 | 1146 | 1412 | 1615 => (Reason::CatalogChanged, true),
+        _ if side == Side::Source => (Reason::UnexpectedError, false),
         // A table that cannot be created: its names, its key or its width.
-        1059 | 1060 | 1070 | 1071 | 1103 | 1117 | 1118 | 1166 => (Reason::TargetIncompatible, true),
+        1059 | 1060 | 1070 | 1071 | 1074 | 1103 | 1117 | 1118 | 1166 | 1170 | 1291 | 1425 => {
+            (Reason::TargetIncompatible, true)
+        }
         1048 | 1105 | 1153 | 1264 | 1265 | 1301 | 1364 | 1406 | 3819 | 4025 => {
             (Reason::TargetRejectedRow, code != 1105)
         }
-        DUPLICATE_KEY | 1292 | 1366 | 1526 => (Reason::TargetRejectedRow, false),
+        DUPLICATE_KEY | 1292 | 1366 | 1416 | 1526 | 3140 | 3157 | 3548 => {
+            (Reason::TargetRejectedRow, false)
+        }
         _ => (Reason::UnexpectedError, false),
     };
     match safe {

@@ -1,9 +1,18 @@
-//! All that is particular to MySQL and MariaDB. They are targets only.
+//! All that is particular to MySQL and MariaDB, as a source and as a target.
 
+mod catalog;
 mod error;
+mod grants;
 mod session;
+mod source;
+mod spelling;
 mod sql;
 mod target;
+mod types;
 mod url;
+mod values;
 
+pub use source::Source;
 pub use target::Target;
+
+const DIALECT: &str = "MySQL";

@@ -10,21 +10,35 @@ use tokio::time::{sleep, timeout};
 
 use super::error::{NO_SUCH_SESSION, classify, explain};
 use super::url::Url;
-use crate::model::{Result, Side};
+use crate::model::{Name, Result, Side};
+
+const SETTINGS: &str = "
+    SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, completion_type = 0, sql_safe_updates = 0, sql_notes = 1,
+        sql_auto_is_null = 0, sql_select_limit = 18446744073709551615, wait_timeout = 86400";
 
 /// Foreign keys would act on rows that arrive out of order, so they are off.
-const SETTINGS: [&str; 2] = [
-    "SET NAMES utf8mb4, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',
-         autocommit = 1, completion_type = 0, foreign_key_checks = 0, unique_checks = 1, sql_safe_updates = 0, sql_notes = 1,
-         sql_select_limit = 18446744073709551615, innodb_lock_wait_timeout = 30, lock_wait_timeout = 30, wait_timeout = 86400",
+const TARGET_SETTINGS: &[&str] = &[
+    "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
+         foreign_key_checks = 0, unique_checks = 1, innodb_lock_wait_timeout = 30, lock_wait_timeout = 30",
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
 ];
+
+/// No session writes or waits long for a lock, and a filter's functions give the same on all.
+const SOURCE_SETTINGS: &[&str] = &[
+    "SET sql_mode = 'ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', lock_wait_timeout = 5, net_write_timeout = 60,
+         lc_time_names = 'en_US', div_precision_increment = 4, default_week_format = 0",
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+    "SET sql_big_selects = 1 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */",
+];
+
+/// The most that a server ever sends in one packet. A logged update holds two images of its row.
+const MAX_PACKET: usize = 1 << 30;
 
 /// The longest wait for the answer to a small query.
 const DEADLINE: Duration = Duration::from_secs(90);
 
 /// Each session of a worker holds one of this many named locks, which is how a successor finds it.
-const SEATS: u32 = 20;
+const SEATS: u32 = 24;
 
 pub struct Session {
     pub connection: Conn,
@@ -42,11 +56,30 @@ pub struct Server {
     pub folds_table_names: bool,
 }
 
+impl Server {
+    /// The name as this server keeps it.
+    pub fn stored(&self, name: &Name) -> Name {
+        match self.folds_table_names {
+            true => Name::new(name.schema.to_lowercase(), name.name.to_lowercase()),
+            false => name.clone(),
+        }
+    }
+}
+
 impl Session {
     pub async fn open(url: &Url) -> Result<Self> {
-        let options =
-            url.options.clone().prefer_socket(false).client_found_rows(true).stmt_cache_size(128);
-        let options = options.tcp_keepalive(Some(Duration::from_secs(15))).init(SETTINGS.into());
+        // A server has room for only so many prepared statements, and the source's are not ours to use up.
+        let (settings, statements) = match url.side {
+            Side::Source => (SOURCE_SETTINGS, 24),
+            Side::Target => (TARGET_SETTINGS, 128),
+        };
+        let options = (url.options.clone())
+            .prefer_socket(false)
+            .client_found_rows(true)
+            .stmt_cache_size(statements)
+            .max_allowed_packet(Some(MAX_PACKET))
+            .tcp_keepalive(Some(Duration::from_secs(15)))
+            .init([&[SETTINGS], settings].concat());
         let open = async {
             let mut connection = match Conn::new(options.clone()).await {
                 Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if url.tls_optional => {
@@ -68,6 +101,26 @@ impl Session {
             .map_err(|_| url.side.unavailable().at(&url.label, "it did not answer in time"))?;
         let (connection, server) = opened.map_err(|error| explain(url.side, &url.label, &error))?;
         Ok(Self { connection, server, side: url.side, label: url.label.clone() })
+    }
+
+    /// One more session of a worker, on the server that it has been talking to.
+    pub async fn join(url: &Url, server: &Server, tag: &str) -> Result<Self> {
+        let mut session = Self::open(url).await?;
+        if session.server.identity != server.identity {
+            return Err(session.unavailable("its address leads to another server"));
+        }
+        session.sit(tag).await.map(|()| session)
+    }
+
+    /// For statements that take no value, which includes those that cannot be prepared.
+    pub async fn query<T: FromRow + Send + 'static>(&mut self, sql: &str) -> Result<Vec<T>> {
+        let reply = timeout(DEADLINE, self.connection.query(sql)).await;
+        self.promptly(reply)
+    }
+
+    pub async fn one<T: FromRow + Send + 'static>(&mut self, sql: &str) -> Result<T> {
+        let none = Reason::UnexpectedError.at(&self.label, format!("{sql} gave no row"));
+        self.query(sql).await?.pop().ok_or(none)
     }
 
     pub async fn rows<T: FromRow + Send + 'static>(
@@ -115,7 +168,7 @@ impl Session {
     }
 
     /// Takes one of the seats named after `tag`.
-    pub async fn sit(&mut self, tag: &str) -> Result<()> {
+    async fn sit(&mut self, tag: &str) -> Result<()> {
         for seat in 0..SEATS {
             if self.rows::<Option<u8>>("SELECT GET_LOCK(?, 0)", (format!("{tag} {seat}"),)).await?
                 == [Some(1)]

@@ -17,3 +17,8 @@ pub fn list(parts: impl IntoIterator<Item = String>) -> String {
 pub fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     list(columns.into_iter().map(|column| identifier(&column.name)))
 }
+
+/// For the labels in a type's declaration, which cannot be bound.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', r"\\").replace('\'', "''"))
+}

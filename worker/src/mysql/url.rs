@@ -11,7 +11,6 @@ pub struct Url {
     pub side: Side,
     /// Names the server in errors.
     pub label: String,
-    pub user: String,
     pub database: String,
     pub connect_timeout: Duration,
     pub options: OptsBuilder,
@@ -80,7 +79,6 @@ impl Url {
         Ok(Self {
             side: endpoint.side,
             label: format!("{} {host}:{port}/{database}", endpoint.side),
-            user,
             database,
             connect_timeout: Duration::from_secs(seconds.into()),
             options,
@@ -91,13 +89,17 @@ impl Url {
 
 fn tls(endpoint: &Endpoint, mode: &str) -> Result<Option<SslOpts>> {
     let pem = |text: &String| text.clone().into_bytes().into();
+    let trusting =
+        |ca| SslOpts::default().with_disable_built_in_roots(true).with_root_certs(vec![pem(ca)]);
     let options = match (mode, &endpoint.ca) {
         ("DISABLED", _) => return Ok(None),
         ("PREFERRED" | "REQUIRED", _) => SslOpts::default().with_danger_accept_invalid_certs(true),
-        // The driver cannot leave the host name out, so VERIFY_CA is stricter than the client's.
-        ("VERIFY_CA" | "VERIFY_IDENTITY", Some(ca)) => {
-            SslOpts::default().with_disable_built_in_roots(true).with_root_certs(vec![pem(ca)])
-        }
+        ("VERIFY_IDENTITY", Some(ca)) => trusting(ca),
+        // The driver forgives a wrong name only if the error's text has this word, which it has only
+        // if that is the name asked for. The chain is verified before the name.
+        ("VERIFY_CA", Some(ca)) => trusting(ca)
+            .with_danger_skip_domain_validation(true)
+            .with_danger_tls_hostname_override(Some("NotValidForName")),
         ("VERIFY_IDENTITY", None) => SslOpts::default(),
         ("VERIFY_CA", None) => {
             return Err(Reason::TlsFailed.at(

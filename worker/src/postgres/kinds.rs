@@ -13,9 +13,9 @@ pub fn kind(value_type: &ValueType) -> Kind {
     match (name.schema.as_str(), name.name.as_str(), given) {
         ("pg_catalog", name, given) => match (name, given) {
             ("bool", _) => Kind::Boolean,
-            ("int2", _) => Kind::Integer { bits: 16 },
-            ("int4", _) => Kind::Integer { bits: 32 },
-            ("int8", _) => Kind::Integer { bits: 64 },
+            ("int2", _) => Kind::Integer { bits: 16, signed: true },
+            ("int4", _) => Kind::Integer { bits: 32, signed: true },
+            ("int8", _) => Kind::Integer { bits: 64, signed: true },
             ("float4", _) => Kind::Float { bits: 32 },
             ("float8", _) => Kind::Float { bits: 64 },
             ("numeric", Some(_)) => {
@@ -25,7 +25,9 @@ pub fn kind(value_type: &ValueType) -> Kind {
                     scale: scale.max(0) as u32,
                 }
             }
-            ("bytea", _) => Kind::Bytes,
+            ("numeric", None) => Kind::Number,
+            ("json" | "jsonb", _) => Kind::Json,
+            ("bytea", _) => Kind::Bytes { max: None },
             ("bit", Some(length)) => Kind::Bits { length },
             ("date", _) => Kind::Date,
             ("time", _) => Kind::Time { digits },
@@ -38,6 +40,22 @@ pub fn kind(value_type: &ValueType) -> Kind {
             _ => Kind::Text { max_chars: None },
         },
         _ => Kind::Text { max_chars: matches!(shape, Shape::Enum(_)).then_some(MAX_LABEL) },
+    }
+}
+
+/// The kind that a column of this type takes from any database, without padding or parsing it
+/// into something else.
+pub fn held(value_type: &ValueType) -> Option<Kind> {
+    let ValueType { name, modifier, .. } = value_type.base();
+    match (kind(value_type), name.name.as_str()) {
+        (_, "interval") if *modifier < 0 => Some(Kind::Duration { digits: 6 }),
+        (Kind::Decimal { precision, scale }, _)
+            if numeric_digits(*modifier) != ((precision - scale) as i32, scale as i32) =>
+        {
+            None
+        }
+        (Kind::Text { .. }, name) if name != "text" && name != "varchar" => None,
+        (kind, _) => Some(kind),
     }
 }
 

@@ -12,3 +12,5 @@ mod types;
 
 pub use source::Source;
 pub use target::Target;
+
+const DIALECT: &str = "PostgreSQL";

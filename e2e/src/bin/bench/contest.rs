@@ -1,19 +1,11 @@
 //! One round: fresh servers, the same work for both contenders, and each result checked.
 
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use penstock_e2e::{Database, Pair, Server, Worker, await_that, output, tool};
+use penstock_e2e::{Engine, Link, Store, Worker, await_that};
 
-use crate::workloads::{Work, Workload};
-
-/// The retry interval keeps a subscription from waiting five seconds before it starts.
-const SETTINGS: &str =
-    "shared_buffers = 512MB\nmax_wal_size = 8GB\nwal_retrieve_retry_interval = 10ms";
-
-/// Written last, so that its arrival ends a run.
-const MARKS: &str = "marks";
+use crate::workloads::{MARKS, Work, Workload};
 
 #[derive(Default)]
 pub struct Round {
@@ -23,35 +15,35 @@ pub struct Round {
     pub peak_mebibytes: f64,
 }
 
-trait Contender {
-    fn target(&self) -> &Database<'_>;
+pub trait Contender {
+    fn target(&self) -> &dyn Store;
     fn start(&mut self);
     fn is_synced(&self) -> bool;
     fn stop(&mut self);
 }
 
-pub fn run(workload: &Workload, round: usize) -> Round {
-    eprintln!("{}: round {}", workload.name, round + 1);
-    let servers = [Server::durable(SETTINGS), Server::durable(SETTINGS)];
-    let tables = [workload.tables, &[MARKS]].concat();
-    let spec = format!(
-        "tables: [{}]",
-        tables.iter().map(|name| format!("{{name: {name}}}")).collect::<Vec<_>>().join(", ")
-    );
-    let pair = Pair::on(
-        &servers[0],
-        &servers[1],
-        &format!("CREATE TABLE {MARKS} (id int PRIMARY KEY)"),
-        &spec,
-    );
-    let source = &pair.source;
-    (workload.prepare)(source);
+pub fn prepare<S: Store>(workload: &Workload, source: S, target: S) -> Link<S, S> {
+    let entries =
+        Vec::from_iter(workload.all_tables().iter().map(|name| format!("{{name: {name}}}")));
+    let marks = format!("CREATE TABLE {MARKS} (id int PRIMARY KEY)");
+    let pair = Link::join(source, target, &marks, &format!("tables: [{}]", entries.join(", ")));
+    (workload.prepare)(&pair.source);
+    pair
+}
 
-    let mut result = Round::default();
-    let mut native = Native::new(source, &servers[1], &tables);
-    let mut penstock = Penstock { pair: &pair, worker: None, peak_mebibytes: 0.0 };
+/// `settle` leaves the servers with no work of their own to do.
+pub fn run<S: Store>(
+    workload: &Workload,
+    round: usize,
+    pair: &Link<S, S>,
+    native: &mut dyn Contender,
+    settle: impl Fn(),
+) -> Round {
+    eprintln!("{}: round {}", workload.name, round + 1);
+    let (source, mut result) = (&pair.source, Round::default());
+    let mut penstock = Penstock { pair, worker: None, peak_mebibytes: 0.0 };
     let mut contenders: [(&mut dyn Contender, _); 2] =
-        [(&mut native, &mut result.native), (&mut penstock, &mut result.penstock)];
+        [(native, &mut result.native), (&mut penstock, &mut result.penstock)];
     contenders.rotate_left(round % 2);
 
     if let Work::Backlog(_, write) = workload.work {
@@ -63,20 +55,25 @@ pub fn run(workload: &Workload, round: usize) -> Round {
         source.run(&format!("INSERT INTO {MARKS} VALUES (0)"));
     }
     for (contender, times) in contenders {
-        [source, contender.target()].map(Database::admin).iter().for_each(|database| {
-            ["VACUUM ANALYZE", "CHECKPOINT"].into_iter().for_each(|sql| database.run(sql))
-        });
+        settle();
         *times = time(&workload.work, source, contender);
         contender.stop();
-        for query in tables.iter().map(|table| format!("TABLE {table}")) {
-            assert_eq!(
-                source.checksum(&query).unwrap(),
-                contender.target().checksum(&query).unwrap(),
-                "{query}"
-            );
+        for table in workload.all_tables() {
+            assert_eq!(checksum(source, table), checksum(contender.target(), table), "{table}");
         }
     }
     Round { peak_mebibytes: penstock.peak_mebibytes, ..result }
+}
+
+fn checksum(store: &dyn Store, table: &str) -> String {
+    let row = match store.engine() {
+        Engine::Postgres => format!("hashtextextended({table}::text, 0)"),
+        _ => store.value(&format!(
+            "SELECT concat('crc32(concat_ws(0x2c, ', group_concat(column_name ORDER BY ordinal_position), '))')
+             FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = '{table}'"
+        )),
+    };
+    store.value(&format!("SELECT count(*), sum({row}) FROM {table}"))
 }
 
 fn sync(contender: &mut dyn Contender) {
@@ -84,7 +81,7 @@ fn sync(contender: &mut dyn Contender) {
     await_that("the copy", || contender.is_synced());
 }
 
-fn time(work: &Work, source: &Database, contender: &mut dyn Contender) -> Vec<Duration> {
+fn time(work: &Work, source: &dyn Store, contender: &mut dyn Contender) -> Vec<Duration> {
     let started = Instant::now();
     match *work {
         Work::Copy(_) => sync(contender),
@@ -102,7 +99,7 @@ fn time(work: &Work, source: &Database, contender: &mut dyn Contender) -> Vec<Du
     vec![started.elapsed()]
 }
 
-fn latency(source: &Database, target: &Database) -> Duration {
+fn latency(source: &dyn Store, target: &dyn Store) -> Duration {
     sleep(Duration::from_millis(10));
     let id = source.value(&format!(
         "INSERT INTO {MARKS} SELECT coalesce(max(id), 0) + 1 FROM {MARKS} RETURNING id"
@@ -115,14 +112,14 @@ fn latency(source: &Database, target: &Database) -> Duration {
     committed.elapsed()
 }
 
-struct Penstock<'a> {
-    pair: &'a Pair<'a>,
+struct Penstock<'a, S: Store> {
+    pair: &'a Link<S, S>,
     worker: Option<Worker>,
     peak_mebibytes: f64,
 }
 
-impl Contender for Penstock<'_> {
-    fn target(&self) -> &Database<'_> {
+impl<S: Store> Contender for Penstock<'_, S> {
+    fn target(&self) -> &dyn Store {
         &self.pair.target
     }
 
@@ -131,71 +128,13 @@ impl Contender for Penstock<'_> {
     }
 
     fn is_synced(&self) -> bool {
-        self.target()
-            .holds("bool_and(cursor::jsonb #>> '{sweep,phase}' = 'synced') FROM _penstock_tables")
+        let cursors = self.target().try_rows("SELECT * FROM _penstock_tables").unwrap_or_default();
+        !cursors.is_empty() && cursors.iter().all(|cursor| cursor.contains(r#""phase":"synced""#))
     }
 
     fn stop(&mut self) {
         let worker = self.worker.take().unwrap();
         self.peak_mebibytes = self.peak_mebibytes.max(worker.peak_mebibytes());
         worker.terminate().expect(0, &[]);
-    }
-}
-
-struct Native<'a> {
-    target: Database<'a>,
-    /// The statement that starts it next.
-    start: String,
-}
-
-impl<'a> Native<'a> {
-    fn new(source: &Database, server: &'a Server, tables: &[&str]) -> Self {
-        let target = Database::target(server).admin();
-        let Server { folder, host, port, .. } = source.server;
-        let mut dump = Command::new(tool("pg_dump"));
-        dump.args([
-            "--schema-only",
-            "--no-owner",
-            "--no-privileges",
-            "--username=postgres",
-            "--host",
-        ])
-        .arg(folder);
-        let schema = output(dump.arg(format!("--port={port}")).arg(&source.name));
-        target.admin().run(
-            &schema.lines().filter(|line| !line.starts_with('\\')).collect::<Vec<_>>().join("\n"),
-        );
-        source.run(&format!("CREATE PUBLICATION native FOR TABLE {}", tables.join(", ")));
-        let (name, user, password) = (&source.name, &source.user, Database::PASSWORD);
-        let connection =
-            format!("host={host} port={port} dbname={name} user={user} password='{password}'");
-        Self {
-            target,
-            start: format!(
-                "CREATE SUBSCRIPTION native CONNECTION $${connection}$$ PUBLICATION native WITH (binary)"
-            ),
-        }
-    }
-}
-
-impl Contender for Native<'_> {
-    fn target(&self) -> &Database<'_> {
-        &self.target
-    }
-
-    fn start(&mut self) {
-        self.target
-            .run(&std::mem::replace(&mut self.start, "ALTER SUBSCRIPTION native ENABLE".into()));
-    }
-
-    fn is_synced(&self) -> bool {
-        self.target.holds("bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
-    }
-
-    fn stop(&mut self) {
-        self.target.run("ALTER SUBSCRIPTION native DISABLE");
-        await_that("the subscription to stop", || {
-            self.target.holds("count(pid) = 0 FROM pg_stat_subscription")
-        });
     }
 }

@@ -1,8 +1,12 @@
-//! Times Penstock beside PostgreSQL's own logical replication. `docs/benchmark.md` has the method.
+//! Times Penstock beside the databases' own replication. `docs/benchmark.md` has the method.
 
 mod contest;
+mod mysql;
+mod postgres;
 mod report;
 mod workloads;
+
+use penstock_e2e::Engine;
 
 fn main() {
     if cfg!(debug_assertions) {
@@ -17,10 +21,8 @@ fn main() {
     let chosen = workloads::ALL.iter().filter(|workload| workload.name.contains(&only));
     let lines: Vec<String> = chosen
         .map(|workload| {
-            report::line(
-                workload,
-                &Vec::from_iter((0..rounds).map(|round| contest::run(workload, round))),
-            )
+            let run = if workload.engine == Engine::Postgres { postgres::run } else { mysql::run };
+            report::line(workload, &Vec::from_iter((0..rounds).map(|round| run(workload, round))))
         })
         .collect();
     println!("{}\n{}", report::HEADER, lines.join("\n"));

@@ -4,18 +4,19 @@ mod control;
 mod mapping;
 mod statements;
 mod tables;
-mod values;
 mod writer;
 
 use std::rc::Rc;
 
+use mysql_async::prelude::Queryable;
 use tokio::sync::Mutex;
 
+use super::error::explain;
 use super::session::{Server, Session};
 use super::sql::qualified;
 use super::url::Url;
 use crate::engine::{self, Claim, Record};
-use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest};
+use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, Side, TargetTable, digest};
 use control::Fence;
 
 pub struct Target {
@@ -48,7 +49,7 @@ impl engine::Target for Target {
         &self.server.identity
     }
 
-    fn default_schema(&self) -> Option<&str> {
+    fn default_schema(&self, _: &str) -> Option<&str> {
         Some(&self.url.database)
     }
 
@@ -61,7 +62,7 @@ impl engine::Target for Target {
         plans: &[&Plan],
         _home: &str,
     ) -> Result<Vec<Result<Option<TargetTable>>>> {
-        tables::describe(&mut *self.session.lock().await, &self.url, &self.id, plans).await
+        tables::describe(&mut *self.session.lock().await, &self.url.database, &self.id, plans).await
     }
 
     async fn is_empty(&self, table: &Name) -> Result<bool> {
@@ -91,14 +92,11 @@ impl engine::Target for Target {
         fence.check(session).await?;
         // Nothing reliably tells a new table from the one that was dropped, so its cursor goes first.
         fence.drop_cursor(session, &plan.target.to_string()).await?;
-        session
-            .strictly(
-                format!("target table {}", plan.target),
-                &mapping::create(plan, &self.server),
-                Vec::new(),
-            )
-            .await
-            .map(drop)
+        let sql = mapping::Mapping::load(session).await?.create(plan)?;
+        // It warns of types that are out of fashion. The next survey checks what it made.
+        let created = session.connection.query_drop(sql).await;
+        created
+            .map_err(|error| explain(Side::Target, format!("target table {}", plan.target), &error))
     }
 
     async fn forget(&self, fence: Fence) -> Result<()> {
@@ -112,11 +110,7 @@ impl engine::Target for Target {
         mirrors: Rc<[Mirror]>,
         _: Encoding,
     ) -> Result<Self::Writer> {
-        let mut session = Session::open(&self.url).await?;
-        if session.server.identity != self.server.identity {
-            return Err(session.unavailable("its address leads to another server"));
-        }
-        session.sit(&self.tag()).await?;
+        let session = Session::join(&self.url, &self.server, &self.tag()).await?;
         Ok(writer::Writer::new(session, fence.clone(), mirrors))
     }
 }

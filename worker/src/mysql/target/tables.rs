@@ -1,164 +1,87 @@
 //! Decides whether each target table can be fed, or created.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
+use mysql_async::Value;
 use penstock_crds::{Problem, Reason};
 
 use super::control;
-use super::mapping::{Existing, declarations, exact_collation, is_text};
-use crate::model::{Kind, Name, Plan, Result, Shape, TargetTable, UniqueKey, ValueType};
-use crate::mysql::session::{Server, Session};
+use super::mapping::{Declaration, Mapping, admission};
+use crate::model::{Kind, Limit, Name, Plan, Result, TargetTable, UniqueKey};
+use crate::mysql::catalog::{self, Attribute, Table};
+use crate::mysql::grants::Grants;
+use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, names, qualified};
-use crate::mysql::url::Url;
+use crate::mysql::types::{Type, value_type};
 
 const MAX_NAME_CHARS: usize = 64;
 
 /// Without TRIGGER the catalog hides a table's triggers.
 const PRIVILEGES: [&str; 6] = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "TRIGGER"];
 
-#[derive(Default)]
-struct Table {
-    engine: Option<String>,
-    created: Option<String>,
-    trigger: Option<String>,
-    columns: Vec<Existing>,
-    /// By name. A part is `None` if it is an expression or a prefix.
-    unique_indexes: BTreeMap<String, Vec<Option<String>>>,
-}
+const TRIGGERS: &str = "
+    SELECT trigger_name, table_name FROM (
+        SELECT trigger_name, event_object_schema AS table_schema, event_object_table AS table_name
+        FROM information_schema.triggers) AS named WHERE $tables";
 
+/// `home` is the database of the control tables.
 pub async fn describe(
     session: &mut Session,
-    url: &Url,
+    home: &str,
     id: &str,
     plans: &[&Plan],
 ) -> Result<Vec<Result<Option<TargetTable>>>> {
-    let server = session.server.clone();
-    let grants: Vec<String> = session.rows("SHOW GRANTS", ()).await?;
+    let (grants, mapping) = (Grants::read(session).await?, Mapping::load(session).await?);
     let fed = control::fed_by_others(session, id).await?;
-    let mut databases = HashMap::new();
-    for schema in BTreeSet::from_iter(plans.iter().map(|plan| &plan.target.schema)) {
-        databases.insert(schema, read_database(session, schema).await?);
-    }
+    let databases: Vec<String> = session.query("SHOW DATABASES").await?;
+    let names: Vec<&Name> = plans.iter().map(|plan| &plan.target).collect();
+    let tables = catalog::tables(session, &names).await?;
+    let triggers = catalog::about::<(String, Value)>(session, &names, TRIGGERS).await?;
 
-    let mut stored_names = HashSet::new();
-    let describe = |plan: &&Plan| {
-        let Name { schema, name } = &plan.target;
-        [&url.database, schema]
+    let mut taken = HashSet::new();
+    let describe = |(at, plan): (usize, &&Plan)| {
+        let stored = session.server.stored(&plan.target);
+        [home, &stored.schema]
             .into_iter()
-            .try_for_each(|database| check_grants(&grants, database, &url.user))?;
-        let stored = if server.folds_table_names { name.to_lowercase() } else { name.clone() };
+            .try_for_each(|database| check_grants(&grants, database))?;
         if let Some(other) = fed.get(&plan.target.to_string()) {
             return Err(
                 Reason::TargetConflict.at(&plan.target, format!("pipeline {other} feeds it"))
             );
         }
-        if stored.starts_with("_penstock_")
-            || !stored_names.insert((schema.clone(), stored.clone()))
-        {
-            return Err(Reason::TargetConflict.at(
-                &plan.target,
-                "its name is reserved, or is another table's once case is folded",
-            ));
+        if stored.name.starts_with("_penstock_") || !taken.insert(stored.clone()) {
+            let detail = "its name is reserved, or is another table's once case is folded";
+            let fix = "Give it another name with tables[].target.";
+            return Err(Reason::TargetConflict.at(&plan.target, detail).fix(fix));
         }
         check_names(plan)?;
-        let tables = databases[schema].as_ref().ok_or_else(|| {
-            Reason::TargetIncompatible
-                .at(format!("target database {schema}"), "it does not exist")
-                .fix(format!("CREATE DATABASE {};", identifier(schema)))
-        })?;
-        tables.get(&stored).map(|table| existing(plan, table, &server)).transpose()
+        if !databases.contains(&stored.schema) {
+            return Err(Reason::TargetIncompatible
+                .at(format!("target database {}", stored.schema), "it does not exist")
+                .fix(format!("CREATE DATABASE {};", identifier(&stored.schema))));
+        }
+        if let Some((trigger, _)) = triggers[at].first() {
+            let detail = format!("it has the trigger {trigger}, which a session cannot turn off");
+            let fix = format!("DROP TRIGGER {};", qualified(&Name::new(stored.schema, trigger)));
+            return Err(refuse(plan, detail, fix));
+        }
+        let declarations = mapping.declarations(plan)?;
+        tables[at].as_ref().map(|table| existing(plan, table, &declarations, &mapping)).transpose()
     };
-    Ok(plans.iter().map(describe).collect())
+    Ok(plans.iter().enumerate().map(describe).collect())
 }
 
-async fn read_database(
-    session: &mut Session,
-    schema: &str,
-) -> Result<Option<HashMap<String, Table>>> {
-    if session
-        .rows::<u8>("SELECT 1 FROM information_schema.schemata WHERE schema_name = ?", (schema,))
-        .await?
-        .is_empty()
-    {
-        return Ok(None);
-    }
-    let mut tables: HashMap<String, Table> = HashMap::new();
-    let folds = session.server.folds_table_names;
-    let stored = |name: String| if folds { name.to_lowercase() } else { name };
-
-    let sql = "SELECT table_name, engine, CAST(create_time AS CHAR) FROM information_schema.tables WHERE table_schema = ?";
-    for (name, engine, created) in session.rows(sql, (schema,)).await? {
-        tables.insert(stored(name), Table { engine, created, ..Table::default() });
-    }
-    let sql = "SELECT table_name, column_name, data_type, column_type, CAST(COALESCE(character_maximum_length, numeric_precision, 0) AS UNSIGNED),
-                      CAST(COALESCE(numeric_scale, datetime_precision, 0) AS UNSIGNED), collation_name, is_nullable = 'YES',
-                      column_default IS NOT NULL OR extra LIKE '%auto_increment%', COALESCE(generation_expression, '') <> ''
-               FROM information_schema.columns WHERE table_schema = ?";
-    for (
-        table,
-        name,
-        data_type,
-        declaration,
-        size,
-        scale,
-        collation,
-        nullable,
-        filled,
-        generated,
-    ) in session.rows(sql, (schema,)).await?
-    {
-        let optional = nullable || filled || generated;
-        let column = Existing {
-            name,
-            data_type,
-            declaration,
-            size,
-            scale,
-            collation,
-            nullable,
-            optional,
-            generated,
-        };
-        tables.entry(stored(table)).or_default().columns.push(column);
-    }
-    let sql = "SELECT table_name, index_name, IF(sub_part IS NULL, column_name, NULL) FROM information_schema.statistics
-               WHERE table_schema = ? AND non_unique = 0 ORDER BY seq_in_index";
-    for (table, index, column) in session.rows(sql, (schema,)).await? {
-        tables
-            .entry(stored(table))
-            .or_default()
-            .unique_indexes
-            .entry(index)
-            .or_default()
-            .push(column);
-    }
-    let sql = "SELECT event_object_table, trigger_name FROM information_schema.triggers WHERE event_object_schema = ?";
-    for (table, trigger) in session.rows(sql, (schema,)).await? {
-        tables.entry(stored(table)).or_default().trigger = trigger;
-    }
-    Ok(Some(tables))
-}
-
-/// `SHOW GRANTS` is the one view that includes what the user's roles give.
-fn check_grants(grants: &[String], database: &str, user: &str) -> Result<()> {
-    let scope = format!("{}.*", identifier(database));
-    let granted: HashSet<&str> = (grants.iter())
-        .filter_map(|grant| grant.strip_prefix("GRANT ")?.split_once(" ON "))
-        .filter(|(_, on)| on.starts_with("*.*") || on.replace('\\', "").starts_with(&scope))
-        .flat_map(|(privileges, _)| privileges.split(", "))
-        .collect();
-    match PRIVILEGES
-        .iter()
-        .find(|privilege| !granted.contains(**privilege) && !granted.contains("ALL PRIVILEGES"))
-    {
-        None => Ok(()),
-        Some(privilege) => Err(Reason::MissingPrivilege
-            .at(
-                format!("target database {database}"),
-                format!("user {user} lacks {privilege} on it"),
-            )
-            .fix(format!("GRANT {} ON {scope} TO {};", PRIVILEGES.join(", "), identifier(user)))),
-    }
+fn check_grants(grants: &Grants, database: &str) -> Result<()> {
+    let Some(privilege) = PRIVILEGES.iter().find(|p| !grants.include(p, Some(database))) else {
+        return Ok(());
+    };
+    let (all, scope, account) = (PRIVILEGES.join(", "), identifier(database), &grants.account);
+    Err(Reason::MissingPrivilege
+        .at(
+            format!("target database {database}"),
+            format!("user {account} lacks {privilege} on it"),
+        )
+        .fix(format!("GRANT {all} ON {scope}.* TO {account};")))
 }
 
 fn check_names(plan: &Plan) -> Result<()> {
@@ -191,113 +114,128 @@ fn check_names(plan: &Plan) -> Result<()> {
     }
 }
 
-fn existing(plan: &Plan, table: &Table, server: &Server) -> Result<TargetTable> {
-    let alter = format!("ALTER TABLE {}", qualified(&plan.target));
-    let refuse = |detail: String, fix: String| {
-        Err(Reason::TargetIncompatible.at(format!("target table {}", plan.target), detail).fix(fix))
-    };
+fn existing(
+    plan: &Plan,
+    table: &Table,
+    declarations: &[Declaration],
+    mapping: &Mapping,
+) -> Result<TargetTable> {
+    let alter = alter(plan);
     if table.engine.as_deref() != Some("InnoDB") {
-        return refuse(
-            "it is not an InnoDB table, so it cannot commit with the checkpoint".into(),
-            format!("{alter} ENGINE = InnoDB;"),
-        );
+        let detail = "it is not an InnoDB table, so it cannot commit with the checkpoint";
+        return Err(refuse(plan, detail.into(), format!("{alter} ENGINE = InnoDB;")));
     }
-    if let Some(trigger) = &table.trigger {
-        let fix = format!("DROP TRIGGER {};", qualified(&Name::new(&plan.target.schema, trigger)));
-        return refuse(
-            format!("it has the trigger {trigger}, which a session cannot turn off"),
-            fix,
-        );
+    let unique_keys = unique_keys(plan, table)?;
+    let is_unfilled =
+        |column: &&Attribute| !column.optional && position(plan, &column.name).is_none();
+    if let Some(Attribute { name, declaration, .. }) = table.columns.iter().find(is_unfilled) {
+        let detail = "it is not replicated, but is NOT NULL and has no default";
+        let fix = format!("{alter} MODIFY {} {declaration} NULL;", identifier(name));
+        return Err(incompatible(plan, name, detail, fix));
     }
 
-    // An upsert takes any unique key for the row's own, so every one of them has to be foreseen.
-    let position = |name: &String| {
-        plan.replicated()
-            .iter()
-            .position(|column| column.name.to_lowercase() == name.to_lowercase())
-    };
-    let (mut keyed, mut unique_keys) = (false, Vec::new());
-    for (index, parts) in &table.unique_indexes {
-        let Some(columns) =
-            parts.iter().map(|part| position(part.as_ref()?)).collect::<Option<BTreeSet<usize>>>()
+    let mut target = TargetTable { storage: table.created.clone(), ..TargetTable::default() };
+    for (at, (column, wanted)) in plan.replicated().iter().zip(declarations).enumerate() {
+        let Some(found) =
+            table.columns.iter().find(|found| position(plan, &found.name) == Some(at))
         else {
-            return refuse(
-                format!("its unique key {index} is not made of whole, replicated columns"),
-                format!("{alter} DROP INDEX {};", identifier(index)),
-            );
+            let fix = format!("{alter} ADD {} {wanted};", identifier(&column.name));
+            return Err(incompatible(plan, &column.name, "the target lacks it", fix));
+        };
+        let unique = at < plan.key_width || unique_keys.iter().any(|key| key.columns.contains(&at));
+        target.limits.push(check_column(plan, at, found, wanted, unique, mapping)?);
+        target.columns.push((value_type(&found.declaration), found.collation.clone()));
+        // A patch is an upsert that leaves cells out, so it cannot leave out one that is NOT NULL.
+        target.needed.extend((unique || !found.nullable).then_some(at));
+    }
+    Ok(TargetTable { unique_keys, ..target })
+}
+
+/// An upsert takes any unique key for the row's own, so every one of them has to be foreseen.
+fn unique_keys(plan: &Plan, table: &Table) -> Result<Vec<UniqueKey>> {
+    let (mut keyed, mut others) = (false, Vec::new());
+    for (index, parts) in &table.unique_indexes {
+        let columns = parts.iter().map(|part| position(plan, part.as_ref()?));
+        let Some(columns) = columns.collect::<Option<BTreeSet<usize>>>() else {
+            let detail = format!("its unique key {index} is not made of whole, replicated columns");
+            let fix = format!("{} DROP INDEX {};", alter(plan), identifier(index));
+            return Err(refuse(plan, detail, fix));
         };
         if columns.iter().copied().eq(0..plan.key_width) {
             keyed = true;
         } else {
-            unique_keys
+            others
                 .push(UniqueKey { columns: columns.into_iter().collect(), ..UniqueKey::default() });
         }
     }
     if !keyed {
-        return refuse(
-            "it has no unique key on the source's key columns".into(),
-            format!("{alter} ADD UNIQUE ({});", names(plan.key())),
-        );
+        let fix = format!("{} ADD UNIQUE ({});", alter(plan), names(plan.key()));
+        return Err(refuse(plan, "it has no unique key on the source's key columns".into(), fix));
     }
-    if let Some(extra) =
-        table.columns.iter().find(|column| !column.optional && position(&column.name).is_none())
-    {
-        let fix = format!("{alter} MODIFY {} {} NULL;", identifier(&extra.name), extra.declaration);
-        return Err(incompatible(
-            plan,
-            &extra.name,
-            "it is not replicated, but is NOT NULL and has no default",
-            fix,
-        ));
-    }
+    Ok(others)
+}
 
-    let (mut columns, mut needed) = (Vec::new(), Vec::new());
-    for (at, (column, mapped)) in plan.replicated().iter().zip(declarations(plan)).enumerate() {
-        let unique = at < plan.key_width || unique_keys.iter().any(|key| key.columns.contains(&at));
-        let (name, exact) = (identifier(&column.name), exact_collation(server));
-        let refuse = |detail: &str, fix| Err(incompatible(plan, &column.name, detail, fix));
-        let Some(found) = table.columns.iter().find(|found| position(&found.name) == Some(at))
-        else {
-            return refuse("the target lacks it", format!("{alter} ADD {name} {mapped};"));
-        };
-        if found.generated {
-            return refuse(
-                "the target generates it",
-                "Leave it out with excludeColumns, or make it an ordinary column.".into(),
-            );
-        } else if !found.holds(column.kind, unique) {
-            let charset = if mapped.starts_with("VARCHAR") || mapped == "LONGTEXT" {
-                format!(" COLLATE {exact}")
-            } else {
-                String::new()
-            };
-            let detail = format!(
-                "{} does not hold every {} exactly",
-                found.declaration, column.value_type.declaration
-            );
-            return refuse(&detail, format!("{alter} MODIFY {name} {mapped}{charset};"));
-        } else if unique
-            && is_text(&found.data_type)
-            && column.kind != Kind::Uuid
-            && found.collation.as_deref() != Some(exact)
-        {
-            return refuse(
-                "its collation makes distinct values equal",
-                format!("{alter} MODIFY {name} {} COLLATE {exact};", found.declaration),
-            );
+fn check_column(
+    plan: &Plan,
+    at: usize,
+    found: &Attribute,
+    wanted: &Declaration,
+    unique: bool,
+    mapping: &Mapping,
+) -> Result<Vec<Limit>> {
+    let (column, exact) = (&plan.carried[at], mapping.exact_collation());
+    let null = if found.nullable && at >= plan.key_width { "NULL" } else { "NOT NULL" };
+    let modify = |to: &dyn std::fmt::Display| {
+        format!("{} MODIFY {} {to} {null};", alter(plan), identifier(&column.name))
+    };
+    let refuse = |detail: &str, fix| Err(incompatible(plan, &column.name, detail, fix));
+    let declared = Type::parse(&found.declaration)
+        .map(|held| Declaration { held, collation: found.collation.clone() });
+    let keeps_apart = found.collation.is_none()
+        || found.collation == column.collation
+        || found.collation.as_ref() == Some(&exact)
+        || column.kind == Kind::Uuid;
+
+    match declared.as_ref().and_then(|declared| admission(plan, at, declared, unique)) {
+        _ if found.generated => refuse(
+            "the target generates it",
+            "Leave it out with excludeColumns, or make it an ordinary column.".into(),
+        ),
+        _ if plan.chosen_type(at).is_some() && declared.is_none_or(|d| d.held != wanted.held) => {
+            refuse(
+                &format!("it is {}, and the spec says {}", found.declaration, wanted.held),
+                modify(wanted),
+            )
         }
-        // A patch is an upsert that leaves cells out, so it cannot leave out one that is NOT NULL.
-        needed.extend((unique || !found.nullable).then_some(at));
-        let (name, modifier) =
-            (Name::new("", &found.data_type), found.size.try_into().unwrap_or(-1));
-        let shape = Shape::Base { portable: false };
-        columns.push((
-            ValueType { id: 0, name, modifier, declaration: found.declaration.clone(), shape },
-            None,
-        ));
+        None => {
+            let from = &column.value_type.declaration;
+            refuse(
+                &format!("{} does not hold every {from} exactly", found.declaration),
+                modify(wanted),
+            )
+        }
+        Some(_) if unique && !keeps_apart => refuse(
+            "its collation makes distinct values equal",
+            modify(&format_args!("{} COLLATE {}", found.declaration, exact.name)),
+        ),
+        Some(_) if at < plan.key_width && found.nullable => {
+            refuse("it is part of the key, and may be NULL", modify(wanted))
+        }
+        Some(limits) => Ok(limits),
     }
-    let storage = table.created.clone().unwrap_or_default();
-    Ok(TargetTable { storage, columns, unique_keys, needed, ..TargetTable::default() })
+}
+
+/// Column names ignore case.
+fn position(plan: &Plan, name: &str) -> Option<usize> {
+    plan.replicated().iter().position(|column| column.name.to_lowercase() == name.to_lowercase())
+}
+
+fn alter(plan: &Plan) -> String {
+    format!("ALTER TABLE {}", qualified(&plan.target))
+}
+
+fn refuse(plan: &Plan, detail: String, fix: String) -> Problem {
+    Reason::TargetIncompatible.at(format!("target table {}", plan.target), detail).fix(fix)
 }
 
 fn incompatible(plan: &Plan, column: &str, detail: &str, fix: String) -> Problem {

@@ -5,15 +5,15 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
-use mysql_async::Value;
 use mysql_async::prelude::Queryable;
 
 use super::control::Fence;
-use super::statements::{Statements, slices};
+use super::statements::Statements;
 use crate::engine::{self, Checkpoint, Evicted, Expect};
-use crate::model::{Cell, Mirror, Result, Row, RowBuffer, Side};
+use crate::model::{Cell, Mirror, Result, Row, Side};
 use crate::mysql::error::explain;
 use crate::mysql::session::Session;
+use crate::mysql::values::{Cells, slices};
 
 /// With fewer rows, LOAD DATA does not earn its extra round trips.
 const LOAD_ROWS: usize = 200;
@@ -61,27 +61,13 @@ impl<'a> Transaction<'a> {
         sql: impl Fn(usize) -> String,
     ) -> Result<Vec<Row>> {
         let (statements, plan) = (self.statements(table), &self.mirrors[table].plan);
-        let (mut keys, mut buffer) = (Vec::new(), RowBuffer::default());
+        let (mut keys, mut cells) = (Vec::new(), Cells::default());
         for slice in slices(rows, plan.width, self.session.server.max_packet / 4) {
-            let values = bound
-                .iter()
-                .map(|columns| statements.values(columns, slice))
-                .collect::<Result<Vec<_>>>()?;
+            let values = bound.iter().flat_map(|columns| statements.codec.values(columns, slice));
             let object = format!("target table {}", plan.target);
-            for result in self
-                .session
-                .strictly(object, &sql(slice.len()), values.into_iter().flatten().collect())
-                .await?
-            {
-                let cell = |at| {
-                    if let Some(Value::Bytes(text)) = result.as_ref(at) {
-                        Cell::Value(text)
-                    } else {
-                        Cell::Null
-                    }
-                };
-                keys.push(buffer.row((0..plan.key_width).map(cell)));
-            }
+            let results =
+                self.session.strictly(object, &sql(slice.len()), values.collect()).await?;
+            keys.extend(results.into_iter().map(|result| statements.codec.row(result, &mut cells)));
         }
         Ok(keys)
     }
@@ -90,7 +76,7 @@ impl<'a> Transaction<'a> {
     /// having written nothing, unless every row went in untouched.
     async fn try_load(&mut self, table: usize, rows: &[Row]) -> Result<bool> {
         let statements = self.statements(table);
-        let lines = bytes::Bytes::from(statements.lines(rows)?);
+        let lines = bytes::Bytes::from(statements.lines(rows));
         let packet = self.session.server.max_packet.min(1 << 20) / 2;
         let packets = (0..lines.len())
             .step_by(packet)
@@ -130,15 +116,14 @@ impl engine::Transaction for Transaction<'_> {
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
         let statements = self.statements(table);
-        let keys: Vec<Row> = keys.iter().filter(|key| statements.can_hold(key)).cloned().collect();
-        self.run(table, &keys, &[&statements.key()], |rows| statements.delete(rows)).await.map(drop)
+        self.run(table, keys, &[&statements.key], |rows| statements.delete(rows)).await.map(drop)
     }
 
     async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
         let (statements, Mirror { plan, target }) = (self.statements(table), &self.mirrors[table]);
         let mut evicted = Evicted::default();
         for columns in target.unique_keys.iter().map(|unique| &unique.columns) {
-            // Unique columns compare by their bytes, so rivals can be told here.
+            // Rivals under a collation that ignores case are not seen here, and fail the upsert.
             let mut holders: HashMap<Vec<Cell>, Vec<&Row>> = HashMap::default();
             for row in rows {
                 let value: Vec<Cell> = row
@@ -158,9 +143,8 @@ impl engine::Transaction for Transaction<'_> {
                 .extend(rivals.concat().into_iter().map(|row| row.prefix(plan.key_width)));
 
             let alone: Vec<Row> = alone.concat().into_iter().cloned().collect();
-            let with_key = Vec::from_iter(BTreeSet::from_iter(
-                statements.key().into_iter().chain(columns.clone()),
-            ));
+            let with_key =
+                Vec::from_iter(BTreeSet::from_iter(statements.key.iter().chain(columns).copied()));
             let others = self
                 .run(table, &alone, &[columns, &with_key], |rows| {
                     statements.find_others(columns, &with_key, rows)
@@ -185,9 +169,9 @@ impl engine::Transaction for Transaction<'_> {
 
     async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>> {
         let statements = self.statements(table);
-        let key = statements.key();
+        let key = &statements.key;
         let found = HashSet::from_iter(
-            self.run(table, rows, &[&key], |rows| statements.find(&key, rows)).await?,
+            self.run(table, rows, &[key], |rows| statements.find(key, rows)).await?,
         );
         let (mut missing, mut shapes) = (Vec::new(), BTreeMap::<Vec<usize>, Vec<Row>>::new());
         for (at, row) in rows.iter().enumerate() {

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use penstock_crds::{Problem, Reason};
 use tokio_postgres::error::SqlState;
 
-use super::tokens::{self, Mentions, refuse};
+use super::tokens::{self, Mentions};
+use crate::model::condition::refuse;
 use crate::model::{Column, Encoding, Filter, Plan, Result, Row, Side, SourceTable};
 use crate::postgres::arrays::{self, Array};
 use crate::postgres::connect::Session;

@@ -48,6 +48,9 @@ impl engine::Source for Source {
     type Stream = stream::Stream;
     type Reader = reader::Reader;
 
+    const DIALECT: &str = super::DIALECT;
+    const FOOTPRINT: Option<&str> = Some("a publication and a slot");
+
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
         let history = History::current(&session).await?;
@@ -85,7 +88,7 @@ impl engine::Source for Source {
         self.filters.vet(&self.session, table, text).await
     }
 
-    async fn slot_health(&self, slot: &str) -> Result<SlotHealth> {
+    async fn slot_health(&self, slot: &str, _: &Position) -> Result<SlotHealth> {
         slot::health(&self.session, slot).await
     }
 

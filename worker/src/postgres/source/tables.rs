@@ -7,8 +7,8 @@ use super::{PUBLISHES_GENERATED, publication};
 use crate::model::{Column, Name, Part, Result, SourceTable};
 use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::{Server, Session};
-use crate::postgres::kinds;
 use crate::postgres::sql::{identifier, qualified};
+use crate::postgres::{DIALECT, kinds};
 
 pub async fn describe(
     server: &Server,
@@ -61,6 +61,7 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
             .iter()
             .filter_map(|leaf| leaf.attribute(&attribute.name))
             .all(is_logged),
+        obstacle: None,
     };
     let part = |leaf: &Relation| Part {
         id: leaf.id,
@@ -69,6 +70,7 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
     };
     Ok(SourceTable {
         name: root.name.clone(),
+        dialect: DIALECT,
         id: root.id,
         columns: root.attributes.iter().map(column).collect(),
         key: key

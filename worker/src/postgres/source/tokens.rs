@@ -1,16 +1,13 @@
-//! What can be told about a filter from its text. It is only ever tokenized: a parser would group
-//! operators unlike the server, so the server gets the text as it was written.
+//! What can be told about a filter from its text.
 
 use std::collections::BTreeSet;
 
-use penstock_crds::{Problem, Reason};
+use penstock_crds::Reason;
 use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
+use sqlparser::tokenizer::Token;
 
+use crate::model::condition::{self, refuse};
 use crate::model::{Name, Result};
-
-const MAX_BYTES: usize = 64 << 10;
-const MAX_DEPTH: usize = 64;
 
 const SUBQUERY_WORDS: &[&str] = &["select", "table"];
 const SESSION_WORDS: &[&str] = &[
@@ -37,13 +34,9 @@ pub struct Mentions {
     pub strings: Vec<String>,
 }
 
-pub fn refuse(reason: Reason, table: &Name, detail: impl std::fmt::Display) -> Problem {
-    reason.at(format!("filter of {table}"), detail)
-}
-
 pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Result<Mentions> {
     let invalid = |detail: &str| refuse(Reason::InvalidFilter, table, detail);
-    let tokens = tokenize(text).map_err(|detail| invalid(&detail))?;
+    let tokens = condition::tokens(&PostgreSqlDialect {}, table, text)?;
     let mut mentions = Mentions::default();
     for (at, token) in tokens.iter().enumerate() {
         let Some((word, quoted)) = word(token) else {
@@ -85,42 +78,6 @@ pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Resul
         }
     }
     Ok(mentions)
-}
-
-/// The tokens of exactly one expression, without the white space.
-fn tokenize(text: &str) -> std::result::Result<Vec<Token>, String> {
-    if text.len() > MAX_BYTES || text.contains('\0') {
-        return Err(format!("it is longer than {MAX_BYTES} bytes, or holds a NUL character"));
-    }
-    let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text)
-        .tokenize()
-        .map_err(|error| error.to_string())?;
-    let mut depth = 0;
-    for token in &tokens {
-        match token {
-            Token::Whitespace(
-                Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_),
-            ) => return Err("it has a comment".into()),
-            Token::SemiColon => return Err("it has a semicolon".into()),
-            Token::Placeholder(name) if name.starts_with('$') => {
-                return Err("it has a parameter".into());
-            }
-            Token::LParen | Token::LBracket if depth == MAX_DEPTH => {
-                return Err(format!("it nests deeper than {MAX_DEPTH} levels"));
-            }
-            Token::LParen | Token::LBracket => depth += 1,
-            Token::RParen | Token::RBracket => {
-                depth = depth.checked_sub(1).ok_or("it closes a bracket that is not open")?
-            }
-            _ => {}
-        }
-    }
-    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
-    match (depth, tokens.is_empty()) {
-        (0, false) => Ok(tokens),
-        (0, true) => Err("it is empty".into()),
-        _ => Err("it leaves a bracket open".into()),
-    }
 }
 
 /// A name as the server reads it, and whether it was quoted.

@@ -6,13 +6,17 @@ use penstock_crds::Reason;
 
 use super::Target;
 use super::fit::{Fit, fit};
+use super::mapping::{self, Chosen};
 use crate::model::{Name, Plan, Result, Shape, ValueType};
+use crate::postgres::DIALECT;
 use crate::postgres::connect::Session;
 use crate::postgres::sql::{identifier, join, literal, names, qualified};
 use crate::postgres::types::Types;
 
 /// The server cuts a longer name short without an error.
 const MAX_NAME_BYTES: usize = 63;
+
+const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /// Runs DDL in one transaction. Two pipelines that need the same schema or control table take turns.
 pub async fn run(session: &Session, statements: Vec<String>) -> Result<()> {
@@ -33,6 +37,7 @@ pub struct Inventory {
     schemas: HashMap<String, bool>,
     /// The types that have the bare name of one that the plans use.
     types: Vec<ValueType>,
+    pub chosen: Chosen,
 }
 
 impl Inventory {
@@ -41,6 +46,7 @@ impl Inventory {
         let mut wanted = Vec::new();
         plans
             .iter()
+            .filter(|plan| plan.source.dialect == DIALECT)
             .flat_map(|plan| plan.replicated())
             .for_each(|column| type_names(&column.value_type, &mut wanted));
         let found = session
@@ -64,6 +70,7 @@ impl Inventory {
                 .map(|row| (row.get(0), row.get(1)))
                 .collect(),
             types: keys.filter_map(|key| types.get(key)).collect(),
+            chosen: Chosen::load(session, plans).await?,
         })
     }
 
@@ -100,11 +107,22 @@ impl Inventory {
                 .fix("Choose a shorter name."));
         }
         let mut statements = Vec::from_iter(self.creating_in(&table.schema)?);
-        let mut columns: Vec<_> = plan.replicated().iter().collect();
-        columns.sort_by_key(|column| column.id);
         let mut definitions = Vec::new();
-        for column in columns {
-            let declaration = self.declare(&column.value_type, &table.schema, &mut statements)?;
+        for (at, column) in plan.table_order().map(|at| (at, &plan.carried[at])) {
+            if column.name.len() > MAX_NAME_BYTES || SYSTEM_COLUMNS.contains(&column.name.as_str())
+            {
+                return Err(Reason::TargetIncompatible
+                    .at(
+                        format!("column {} of {}", column.name, plan.source.name),
+                        "PostgreSQL does not allow its name",
+                    )
+                    .fix("Leave it out with excludeColumns."));
+            }
+            let declaration = match self.chosen.get(plan, at)? {
+                Some(chosen) => chosen.declaration.clone(),
+                None if plan.source.dialect != DIALECT => mapping::declaration(plan, at),
+                None => self.declare(&column.value_type, &table.schema, &mut statements)?,
+            };
             definitions.push(format!("{} {declaration}", identifier(&column.name)));
         }
         statements.push(format!(

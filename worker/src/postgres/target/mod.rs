@@ -4,6 +4,7 @@ mod control;
 mod copy;
 mod create;
 mod fit;
+mod mapping;
 mod statements;
 mod tables;
 mod writer;
@@ -73,8 +74,8 @@ impl engine::Target for Target {
         &self.server.identity
     }
 
-    fn default_schema(&self) -> Option<&str> {
-        None
+    fn default_schema(&self, source_dialect: &str) -> Option<&str> {
+        (source_dialect != super::DIALECT).then_some("public")
     }
 
     async fn record(&self) -> Result<Option<Record>> {

@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use penstock_crds::{Problem, Reason};
 
 use super::create::Inventory;
-use super::fit::{Fit, fit, has_binary_form, is_scalar, missing_label};
+use super::fit::{Fit, has_binary_form, is_scalar, missing_label};
+use super::mapping::{self, Chosen};
 use super::{Target, control};
-use crate::model::{Column, Name, Plan, Result, TargetTable, UniqueKey};
+use crate::model::{Limit, Name, Plan, Result, TargetTable, UniqueKey, ValueType};
 use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::sql::{identifier, literal, names, qualified};
 
@@ -62,7 +63,9 @@ pub async fn describe(
                 .at(&plan.target, "names that start with _penstock_ are reserved"));
         }
         match table {
-            Some(table) => existing(target, plan, &table, record_id, &definitions).map(Some),
+            Some(table) => {
+                existing(target, plan, &table, record_id, &definitions, &inventory.chosen).map(Some)
+            }
             None => inventory.statements(plan).map(|_| None),
         }
     };
@@ -75,6 +78,7 @@ fn existing(
     table: &Table,
     record_id: Option<u32>,
     definitions: &HashMap<u32, &tokio_postgres::Row>,
+    chosen: &Chosen,
 ) -> Result<TargetTable> {
     let relation = &table.relation;
     let name = qualified(&relation.name);
@@ -98,17 +102,20 @@ fn existing(
             .fix(fix));
     }
 
-    let (mut columns, mut worst) = (Vec::new(), Fit::Same);
+    let (mut columns, mut limits, mut worst) = (Vec::new(), Vec::new(), Fit::Same);
     for (at, column) in plan.replicated().iter().enumerate() {
+        let chosen = chosen.get(plan, at)?;
         let attribute = relation.attribute(&column.name).ok_or_else(|| {
             let fix = format!(
                 "ALTER TABLE {name} ADD COLUMN {} {};",
                 identifier(&column.name),
-                column.value_type.declaration
+                chosen.map_or_else(|| mapping::declaration(plan, at), |t| t.declaration.clone())
             );
             incompatible(plan, &column.name, "the target lacks it", fix)
         })?;
-        worst = worst.max(check_column(plan, column, attribute, at < plan.key_width)?);
+        let (fit, asked) = check_column(plan, at, attribute, chosen)?;
+        worst = worst.max(fit);
+        limits.push(asked);
         columns.push((attribute.value_type.clone(), attribute.collation.clone()));
     }
     let position = |name: &str| plan.replicated().iter().position(|column| column.name == name);
@@ -156,6 +163,7 @@ fn existing(
         storage: table.storage(),
         partitioned: table.is_partitioned(),
         columns,
+        limits: if limits.iter().all(Vec::is_empty) { Vec::new() } else { limits },
         needed: unique_keys.iter().flat_map(|key| key.columns.clone()).collect(),
         unique_keys,
         takes_native: worst == Fit::Same
@@ -164,15 +172,29 @@ fn existing(
     })
 }
 
-fn check_column(plan: &Plan, column: &Column, attribute: &Attribute, in_key: bool) -> Result<Fit> {
+fn check_column(
+    plan: &Plan,
+    at: usize,
+    attribute: &Attribute,
+    chosen: Option<&ValueType>,
+) -> Result<(Fit, Vec<Limit>)> {
+    let (column, in_key) = (&plan.carried[at], at < plan.key_width);
     let (from, to) = (&column.value_type, &attribute.value_type);
     let alter = format!(
         "ALTER TABLE {} ALTER COLUMN {}",
         qualified(&plan.target),
         identifier(&column.name)
     );
-    let fit = fit(from, to);
-    let (detail, fix) = if let Some((label, owner)) = missing_label(from, to) {
+    let (fit, limits) = mapping::admission(plan, at, to);
+    let (detail, fix) = if let Some(ValueType { declaration, .. }) = chosen.filter(|c| *c != to) {
+        (
+            format!("it is {}, and the spec says {declaration}", to.declaration),
+            format!(
+                "{alter} TYPE {declaration} USING {}::text::{declaration};",
+                identifier(&column.name)
+            ),
+        )
+    } else if let Some((label, owner)) = missing_label(from, to) {
         (
             format!("its enum lacks the label {label:?}"),
             format!("ALTER TYPE {} ADD VALUE {};", qualified(&owner.name), literal(label)),
@@ -180,7 +202,7 @@ fn check_column(plan: &Plan, column: &Column, attribute: &Attribute, in_key: boo
     } else if fit == Fit::Lossy || in_key && fit == Fit::Reformatted {
         (
             format!("{} does not hold every {} exactly", to.declaration, from.declaration),
-            format!("{alter} TYPE {};", from.declaration),
+            format!("{alter} TYPE {};", mapping::declaration(plan, at)),
         )
     } else if attribute.generated != 0 {
         (
@@ -198,7 +220,7 @@ fn check_column(plan: &Plan, column: &Column, attribute: &Attribute, in_key: boo
             format!(r#"{alter} TYPE {} COLLATE "default";"#, to.declaration),
         )
     } else {
-        return Ok(fit);
+        return Ok((fit, limits));
     };
     Err(incompatible(plan, &column.name, &detail, fix))
 }

@@ -1,0 +1,67 @@
+//! Holds rows against the limits of their target's columns, before any of them is written.
+
+use penstock_crds::{Problem, Reason};
+
+use crate::model::{Cell, Limit, Mirror, Result, Row, RowBuffer};
+
+pub struct Screen<'a> {
+    mirror: &'a Mirror,
+    buffer: RowBuffer,
+    /// How many values it has replaced by NULL.
+    pub nulled: i64,
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(mirror: &'a Mirror) -> Self {
+        Self { mirror, buffer: RowBuffer::default(), nulled: 0 }
+    }
+
+    /// Whether the target could hold this key. One that it could not is not there to be deleted.
+    pub fn could_hold(&self, key: &Row) -> bool {
+        self.misfits(key).is_empty()
+    }
+
+    /// Replaces the values that do not fit by NULL, or fails if the spec does not allow that.
+    pub fn pass(&mut self, row: &mut Row) -> Result<()> {
+        let misfits = self.misfits(row);
+        if misfits.is_empty() {
+            return Ok(());
+        }
+        if let Some((at, limit)) = misfits.iter().find(|(at, _)| !self.mirror.plan.sets_null(*at)) {
+            return Err(self.refusal(*at, limit));
+        }
+        let mut cells = Vec::from_iter(row.cells());
+        for (at, _) in misfits {
+            self.nulled += i64::from(std::mem::replace(&mut cells[at], Cell::Null) != Cell::Null);
+        }
+        *row = self.buffer.row(cells.into_iter());
+        Ok(())
+    }
+
+    fn misfits(&self, row: &Row) -> Vec<(usize, &'a Limit)> {
+        let mut misfits = Vec::new();
+        for (at, (limits, cell)) in self.mirror.target.limits.iter().zip(row.cells()).enumerate() {
+            if let Cell::Value(value) = cell {
+                misfits.extend(limits.iter().filter(|l| !l.admits(value)).map(|limit| (at, limit)));
+            }
+        }
+        misfits
+    }
+
+    fn refusal(&self, at: usize, limit: &Limit) -> Problem {
+        let Mirror { plan, target } = self.mirror;
+        let problem = Reason::ValueDoesNotFit.at(
+            format!("column {} of {}", plan.carried[at].name, plan.source.name),
+            format!(
+                "a value {}, so {} in {} cannot hold it",
+                limit.objection(),
+                target.columns[at].0.declaration,
+                plan.target
+            ),
+        );
+        match at < plan.key_width {
+            true => problem.fix("Correct the row on the source, or give the column a wider type in tables[].columns."),
+            false => problem,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads tables from the catalog, for either side: a few queries for each database, and no lock.
+
+use std::collections::{BTreeMap, HashMap};
+
+use mysql_async::prelude::FromRow;
+use mysql_async::{Row, Value};
+
+use super::session::Session;
+use crate::model::{Name, Result};
+
+pub struct Table {
+    /// `None` for a view.
+    pub engine: Option<String>,
+    pub is_versioned: bool,
+    pub created: String,
+    pub estimated_rows: i64,
+    pub columns: Vec<Attribute>,
+    /// By name. A part is `None` if it is an expression or a prefix.
+    pub unique_indexes: BTreeMap<String, Vec<Option<String>>>,
+}
+
+pub struct Attribute {
+    pub name: String,
+    pub declaration: String,
+    /// Its character set stands where a schema would.
+    pub collation: Option<Name>,
+    pub nullable: bool,
+    /// Whether a row can be inserted without it.
+    pub optional: bool,
+    pub generated: bool,
+    pub is_virtual: bool,
+    pub readable: bool,
+}
+
+/// For each name, its table if there is one that the user has any privilege on.
+pub async fn tables(session: &mut Session, names: &[&Name]) -> Result<Vec<Option<Table>>> {
+    let sql = "SELECT engine, table_type = 'SYSTEM VERSIONED', COALESCE(CAST(create_time AS CHAR), ''),
+                      CAST(COALESCE(table_rows, 0) AS SIGNED), table_name FROM information_schema.tables WHERE $tables";
+    let tables = about(session, names, sql).await?;
+    let sql = "SELECT index_name, IF(sub_part IS NULL, column_name, NULL), table_name
+               FROM information_schema.statistics WHERE $tables AND non_unique = 0 ORDER BY seq_in_index";
+    let indexes = about(session, names, sql).await?;
+    let table = |((mut rows, parts), columns): ((Vec<_>, Vec<(_, _, Value)>), _)| {
+        let (engine, is_versioned, created, estimated_rows, _): (_, _, _, _, Value) = rows.pop()?;
+        let mut unique_indexes = BTreeMap::<String, Vec<_>>::new();
+        for (index, column, _) in parts {
+            unique_indexes.entry(index).or_default().push(column);
+        }
+        Some(Table { engine, is_versioned, created, estimated_rows, columns, unique_indexes })
+    };
+    Ok(tables.into_iter().zip(indexes).zip(columns(session, names).await?).map(table).collect())
+}
+
+pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<Attribute>>> {
+    let sql = "SELECT column_name, column_type, character_set_name, collation_name, is_nullable = 'YES',
+                      column_default IS NOT NULL OR extra LIKE '%auto_increment%', COALESCE(generation_expression, '') <> '',
+                      extra LIKE '%VIRTUAL%', privileges LIKE '%select%', table_name
+               FROM information_schema.columns WHERE $tables ORDER BY ordinal_position";
+    let attribute = |(
+        name,
+        declaration,
+        charset,
+        collation,
+        nullable,
+        filled,
+        generated,
+        is_virtual,
+        readable,
+        _,
+    ): (_, _, _, _, _, _, _, _, _, Value)| Attribute {
+        name,
+        declaration,
+        collation: Option::zip(charset, collation).map(|(schema, name)| Name { schema, name }),
+        nullable,
+        optional: nullable || filled || generated,
+        generated,
+        is_virtual,
+        readable,
+    };
+    let tables = about(session, names, sql).await?;
+    Ok(tables.into_iter().map(|rows| rows.into_iter().map(attribute).collect()).collect())
+}
+
+/// For each name, the rows that `sql` selects about it. `$tables` stands for the condition that
+/// picks the tables, and the last column is the table's name.
+pub async fn about<T: FromRow>(
+    session: &mut Session,
+    names: &[&Name],
+    sql: &str,
+) -> Result<Vec<Vec<T>>> {
+    let mut databases = BTreeMap::<&str, Vec<Value>>::new();
+    for Name { schema, name } in names {
+        databases.entry(schema).or_insert_with(|| vec![schema.into()]).push(name.into());
+    }
+    let mut found = HashMap::<Name, Vec<Row>>::new();
+    for (schema, values) in databases {
+        let tables = vec!["?"; values.len() - 1].join(", ");
+        let sql = sql.replace("$tables", &format!("table_schema = ? AND table_name IN ({tables})"));
+        for row in session.rows::<Row>(&sql, values).await? {
+            let name = Name::new(schema, row.get::<String, _>(row.len() - 1).unwrap_or_default());
+            // The catalog may match names whatever their case, even where tables do not.
+            found.entry(session.server.stored(&name)).or_default().push(row);
+        }
+    }
+    let rows = |name: &&Name| found.get(&session.server.stored(name)).into_iter().flatten();
+    Ok(names.iter().map(|name| rows(name).cloned().map(T::from_row).collect()).collect())
+}

@@ -1,0 +1,82 @@
+//! Logged text is in its column's character set. This converts it as the server does for a SELECT.
+
+use mysql_async::Row;
+
+use crate::model::Result;
+use crate::mysql::session::Session;
+
+const UNICODE: [&str; 7] = ["utf8mb4", "utf8mb3", "utf8", "ucs2", "utf16", "utf16le", "utf32"];
+
+pub enum Charset {
+    Utf8,
+    /// Code units of this many bytes. If `pairs`, two surrogates make one character.
+    Wide {
+        width: usize,
+        big_endian: bool,
+        pairs: bool,
+    },
+    /// The character for each byte, as the server gave it.
+    Table(Vec<char>),
+}
+
+impl Charset {
+    /// Unicode's encodings, and every set with one byte for a character.
+    pub async fn supported(session: &mut Session) -> Result<Vec<String>> {
+        let sql = "SELECT character_set_name FROM information_schema.character_sets WHERE maxlen = 1 AND character_set_name <> 'binary'";
+        let names: Vec<String> = session.query(sql).await?;
+        Ok(names.into_iter().chain(UNICODE.map(String::from)).collect())
+    }
+
+    /// `name` is one that is supported.
+    pub async fn load(session: &mut Session, name: &str) -> Result<Self> {
+        Ok(match name {
+            "ucs2" => Self::Wide { width: 2, big_endian: true, pairs: false },
+            "utf16" | "utf16le" => {
+                Self::Wide { width: 2, big_endian: name == "utf16", pairs: true }
+            }
+            "utf32" => Self::Wide { width: 4, big_endian: true, pairs: false },
+            _ if UNICODE.contains(&name) => Self::Utf8,
+            _ => {
+                let convert =
+                    |byte| format!("CONVERT(CONVERT(X'{byte:02x}' USING {name}) USING utf8mb4)");
+                let row: Row = session
+                    .one(&format!("SELECT {}", Vec::from_iter((0..=255u8).map(convert)).join(", ")))
+                    .await?;
+                let character = |at| row.get::<Option<String>, _>(at).flatten()?.chars().next();
+                Self::Table((0..256).map(|at| character(at).unwrap_or('?')).collect())
+            }
+        })
+    }
+
+    pub fn to_utf8(&self, text: &[u8], out: &mut Vec<u8>) {
+        match *self {
+            Self::Utf8 => out.extend(text),
+            Self::Table(ref table) => {
+                text.iter().for_each(|&byte| put(out, table[usize::from(byte)].into()))
+            }
+            Self::Wide { width, big_endian, pairs } => {
+                let unit = |bytes: &[u8]| match big_endian {
+                    true => crate::mysql::spelling::big_endian(bytes) as u32,
+                    false => super::bytes::little_endian(bytes) as u32,
+                };
+                let mut units = text.chunks(width).map(unit).peekable();
+                while let Some(first) = units.next() {
+                    let is_pair =
+                        |second: &u32| pairs && first >> 10 == 0x36 && second >> 10 == 0x37;
+                    let joined = |second: u32| 0x10000 + ((first & 0x3ff) << 10 | second & 0x3ff);
+                    put(out, units.next_if(is_pair).map_or(first, joined));
+                }
+            }
+        }
+    }
+}
+
+fn put(out: &mut Vec<u8>, code: u32) {
+    match char::from_u32(code) {
+        Some(character) => out.extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
+        // The server encodes a lone surrogate like any other code point.
+        None => out.extend(
+            [0xe0 | code >> 12, 0x80 | code >> 6 & 0x3f, 0x80 | code & 0x3f].map(|byte| byte as u8),
+        ),
+    }
+}

@@ -1,0 +1,209 @@
+//! The events that matter, in one form for both dialects. A type that is not listed here is an
+//! error: ignoring it could lose rows while the position moves on.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use mysql_async::binlog::events::{self, GtidEvent};
+use penstock_crds::Reason;
+
+use super::bytes::{Bitmap, number, packed, take};
+use super::malformed;
+use crate::model::Result;
+use crate::mysql::source::gtid::{Gtid, Origin};
+use crate::mysql::spelling::big_endian;
+
+const QUERY: u8 = 2;
+const XID: u8 = 16;
+const LOAD_QUERY: u8 = 18;
+const TABLE_MAP: u8 = 19;
+const INCIDENT: u8 = 26;
+const HEARTBEATS: [u8; 2] = [27, 41];
+const MYSQL_GTIDS: [u8; 2] = [33, 42];
+const ANONYMOUS_GTID: u8 = 34;
+const XA_PREPARE: u8 = 38;
+const PARTIAL_UPDATE: u8 = 39;
+const MARIADB_GTID: u8 = 162;
+const COMPRESSED_QUERY: u8 = 165;
+
+/// These describe the file, annotate rows, or supply a statement that follows with values or data.
+/// The driver unpacks a compressed transaction (40) into the events after it.
+const HARMLESS: [u8; 18] = [3, 4, 5, 9, 11, 13, 14, 15, 17, 28, 29, 35, 36, 37, 40, 160, 161, 163];
+const START_ENCRYPTION: u8 = 164;
+
+/// Flags of a MariaDB GTID event, and of any event's header.
+const STANDALONE: u64 = 1;
+const PREPARED_XA: u64 = 64;
+const USES_TEMPORARY_TABLE: u16 = 4;
+
+pub enum Event<'a> {
+    /// `framed` if it runs until a commit, which MySQL says only in the next event.
+    Begin {
+        gtid: Gtid,
+        framed: bool,
+        xa: bool,
+        micros: u64,
+    },
+    Query(Query<'a>),
+    TableMap {
+        id: u64,
+        body: &'a [u8],
+    },
+    Rows(RowsEvent<'a>),
+    Commit,
+    Prepare {
+        one_phase: bool,
+    },
+    Harmless,
+}
+
+pub struct Query<'a> {
+    pub database: &'a [u8],
+    pub sql: Cow<'a, [u8]>,
+    /// A name in it may be that of a temporary table.
+    pub temporary: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RowKind {
+    Insert,
+    Update,
+    Delete,
+}
+
+pub struct RowsEvent<'a> {
+    pub table: u64,
+    pub kind: RowKind,
+    pub width: usize,
+    /// The columns in a row's first image, and in an update's second.
+    pub present: [Bitmap<'a>; 2],
+    /// Whether JSON columns may hold differences in place of values.
+    pub partial: bool,
+    images: &'a [u8],
+    compressed: bool,
+}
+
+impl RowsEvent<'_> {
+    pub fn images(&self) -> Option<Cow<'_, [u8]>> {
+        inflated(self.images, self.compressed)
+    }
+}
+
+/// Whether the server has found where to start.
+pub fn shows_progress(event: &events::Event) -> bool {
+    let code = event.header().event_type_raw();
+    code == MARIADB_GTID || MYSQL_GTIDS.contains(&code) || HEARTBEATS.contains(&code)
+}
+
+pub fn parse(event: &events::Event) -> Result<Event<'_>> {
+    let (code, mut data) = (event.header().event_type_raw(), event.data());
+    let parsed = match code {
+        QUERY | LOAD_QUERY | COMPRESSED_QUERY => query(event).map(Event::Query),
+        XID => Some(Event::Commit),
+        TABLE_MAP => {
+            number(&mut data, 8).map(|id| Event::TableMap { id: id & 0xffff_ffff_ffff, body: data })
+        }
+        23..=25 | 30..=32 | PARTIAL_UPDATE | 166..=171 => rows(code, data).map(Event::Rows),
+        XA_PREPARE => {
+            number(&mut data, 1).map(|one_phase| Event::Prepare { one_phase: one_phase == 1 })
+        }
+        MARIADB_GTID => mariadb_begin(event),
+        _ if MYSQL_GTIDS.contains(&code) => mysql_begin(event),
+        _ if HARMLESS.contains(&code) || HEARTBEATS.contains(&code) || code == START_ENCRYPTION => {
+            Some(Event::Harmless)
+        }
+        INCIDENT => {
+            let detail = "it records an incident, so the source could not log some change";
+            return Err(Reason::PositionLost.at("the binary log", detail));
+        }
+        ANONYMOUS_GTID => {
+            let detail =
+                "it has a transaction without a GTID, from a time when gtid_mode was not ON";
+            return Err(Reason::PositionLost.at("the binary log", detail));
+        }
+        _ => {
+            let detail =
+                format!("it has an event of type {code}, which Penstock does not understand");
+            let fix = "Turn off the server feature that writes it, and start the pipeline again from nothing.";
+            return Err(Reason::Unsupported.at("the binary log", detail).fix(fix));
+        }
+    };
+    parsed.ok_or_else(|| malformed(format!("an event of type {code}")))
+}
+
+fn mysql_begin(event: &events::Event) -> Option<Event<'_>> {
+    let parsed: GtidEvent = event.read_event().ok()?;
+    let origin =
+        Origin { uuid: parsed.sid(), tag: parsed.tag().map_or("", |tag| tag.as_str()).into() };
+    let gtid = Gtid::Mysql { origin, number: parsed.gno() };
+    Some(Event::Begin {
+        gtid,
+        framed: false,
+        xa: false,
+        micros: parsed.immediate_commit_timestamp(),
+    })
+}
+
+fn mariadb_begin(event: &events::Event) -> Option<Event<'_>> {
+    let (header, data) = (event.header(), &mut event.data());
+    let (sequence, domain, flags) = (number(data, 8)?, number(data, 4)? as u32, number(data, 1)?);
+    Some(Event::Begin {
+        gtid: Gtid::Mariadb { domain, server: header.server_id(), number: sequence },
+        framed: flags & STANDALONE == 0,
+        xa: flags & PREPARED_XA != 0,
+        // It has whole seconds, and the end of one claims no lag that is not there.
+        micros: (u64::from(header.timestamp()) + 1) * 1_000_000,
+    })
+}
+
+fn query(event: &events::Event) -> Option<Query<'_>> {
+    let (header, data) = (event.header(), &mut event.data());
+    take(data, 8)?;
+    let (database, _error, variables) = (number(data, 1)?, number(data, 2)?, number(data, 2)?);
+    let load_header = if header.event_type_raw() == LOAD_QUERY { 13 } else { 0 };
+    take(data, load_header + variables as usize)?;
+    let (database, _nul) = (take(data, database as usize)?, take(data, 1)?);
+    Some(Query {
+        database,
+        sql: inflated(data, header.event_type_raw() == COMPRESSED_QUERY)?,
+        temporary: header.flags_raw() & USES_TEMPORARY_TABLE != 0,
+    })
+}
+
+fn rows(code: u8, mut data: &[u8]) -> Option<RowsEvent<'_>> {
+    let data = &mut data;
+    let kind = match code {
+        23 | 30 | 166 | 169 => RowKind::Insert,
+        25 | 32 | 168 | 171 => RowKind::Delete,
+        _ => RowKind::Update,
+    };
+    let (table, _flags) = (number(data, 6)?, take(data, 2)?);
+    if !matches!(code, 23..=25 | 166..=168) {
+        let extra = number(data, 2)?.checked_sub(2)?;
+        take(data, extra as usize)?;
+    }
+    let width = packed(data)?;
+    let first = Bitmap::take(data, width)?;
+    let second = if kind == RowKind::Update { Bitmap::take(data, width)? } else { first };
+    let (partial, compressed) = (code == PARTIAL_UPDATE, code >= 166);
+    Some(RowsEvent {
+        table,
+        kind,
+        width,
+        present: [first, second],
+        partial,
+        images: data,
+        compressed,
+    })
+}
+
+/// MariaDB puts the width of the length in the first byte, and zlib's output after the length.
+fn inflated(mut data: &[u8], compressed: bool) -> Option<Cow<'_, [u8]>> {
+    if !compressed {
+        return Some(data.into());
+    }
+    let width = number(&mut data, 1).filter(|header| header & 0xf0 == 0x80)? & 7;
+    let (length, mut inflated) = (big_endian(take(&mut data, width as usize)?), Vec::new());
+    flate2::read::ZlibDecoder::new(data).take(length + 1).read_to_end(&mut inflated).ok()?;
+    (inflated.len() as u64 == length).then_some(inflated.into())
+}

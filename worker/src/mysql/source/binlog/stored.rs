@@ -1,0 +1,136 @@
+//! How a table map says that each column is laid out in a row.
+
+use super::bytes::{number, packed, packed_sized, sized, take};
+use crate::model::{Kind, Name};
+use crate::mysql::types::Type;
+
+/// Which field of a table map's optional metadata holds the columns' names.
+const COLUMN_NAMES: u64 = 4;
+
+/// A width counts bytes, and that of `Sized`, `Json` and `Compressed` is the width of the length.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stored {
+    Integer { width: usize },
+    Year,
+    Float { width: usize },
+    Decimal { precision: u32, scale: u32 },
+    Bits { length: u32 },
+    Date,
+    Time { digits: u32 },
+    Datetime { digits: u32 },
+    Timestamp { digits: u32 },
+    Enum { width: usize },
+    Set { width: usize },
+    Sized { width: usize },
+    Json { width: usize },
+    Compressed { width: usize },
+}
+
+/// Reads the start of a table map.
+pub fn table_name(body: &mut &[u8]) -> Option<Name> {
+    let mut part = || {
+        let (name, _nul) = (sized(body, 1)?, take(body, 1)?);
+        String::from_utf8(name.into()).ok()
+    };
+    Some(Name { schema: part()?, name: part()? })
+}
+
+/// Reads the rest of it: each column's layout, and the names if the server logged them.
+pub fn columns(mut body: &[u8]) -> Option<(Vec<Stored>, Vec<String>)> {
+    let body = &mut body;
+    let (types, mut metadata) = (packed_sized(body)?, packed_sized(body)?);
+    let layout =
+        types.iter().map(|&code| Stored::read(code, &mut metadata)).collect::<Option<_>>()?;
+    take(body, types.len().div_ceil(8))?;
+    let mut names = Vec::new();
+    while let Some(field) = number(body, 1) {
+        let mut value = packed_sized(body)?;
+        while field == COLUMN_NAMES
+            && let Some(length) = packed(&mut value)
+        {
+            names.push(String::from_utf8(take(&mut value, length)?.into()).ok()?);
+        }
+    }
+    Some((layout, names))
+}
+
+impl Stored {
+    fn read(code: u8, metadata: &mut &[u8]) -> Option<Self> {
+        let mut byte = || number(metadata, 1).map(|byte| byte as u32);
+        let length_width = |max: u32| if max > 255 { 2 } else { 1 };
+        Some(match code {
+            1 | 2 => Self::Integer { width: code.into() },
+            9 => Self::Integer { width: 3 },
+            3 => Self::Integer { width: 4 },
+            8 => Self::Integer { width: 8 },
+            13 => Self::Year,
+            4 | 5 => Self::Float { width: byte()? as usize },
+            246 => Self::Decimal { precision: byte()?, scale: byte()? },
+            16 => Self::Bits { length: byte()? + byte()? * 8 },
+            10 | 14 => Self::Date,
+            17 => Self::Timestamp { digits: byte()? },
+            18 => Self::Datetime { digits: byte()? },
+            19 => Self::Time { digits: byte()? },
+            15 => Self::Sized { width: length_width(byte()? | byte()? << 8) },
+            242 | 252 | 255 => Self::Sized { width: byte()? as usize },
+            245 => Self::Json { width: byte()? as usize },
+            140 => Self::Compressed { width: byte()? as usize },
+            141 => Self::Compressed { width: length_width(byte()? | byte()? << 8) },
+            254 => match (byte()?, byte()?) {
+                (247, width) => Self::Enum { width: width as usize },
+                (248, width) => Self::Set { width: width as usize },
+                // Two bits of a CHAR's length are kept, inverted, in its type.
+                (code, low) => Self::Sized { width: length_width((!code & 0x30) << 4 | low) },
+            },
+            _ => return None,
+        })
+    }
+
+    /// Takes one value off the front of a row, without its length.
+    pub fn split<'a>(self, row: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let fraction = |digits: u32| digits.div_ceil(2) as usize;
+        let size = match self {
+            Self::Sized { width } | Self::Json { width } | Self::Compressed { width } => {
+                return sized(row, width);
+            }
+            Self::Integer { width }
+            | Self::Float { width }
+            | Self::Enum { width }
+            | Self::Set { width } => width,
+            Self::Year => 1,
+            Self::Decimal { precision, scale } => {
+                decimal_size(precision.checked_sub(scale)?) + decimal_size(scale)
+            }
+            Self::Bits { length } => length.div_ceil(8) as usize,
+            Self::Date => 3,
+            Self::Time { digits } => 3 + fraction(digits),
+            Self::Timestamp { digits } => 4 + fraction(digits),
+            Self::Datetime { digits } => 5 + fraction(digits),
+        };
+        take(row, size)
+    }
+
+    /// Whether a column of this type is logged this way.
+    pub fn suits(self, declared: &Type) -> bool {
+        match (&*declared.name, declared.kind) {
+            ("year", _) => self == Self::Year,
+            ("enum", _) => matches!(self, Self::Enum { .. }),
+            ("set", _) => matches!(self, Self::Set { .. }),
+            (_, Kind::Integer { bits, .. }) => self == Self::Integer { width: bits as usize / 8 },
+            (_, Kind::Float { bits }) => self == Self::Float { width: bits as usize / 8 },
+            (_, Kind::Decimal { precision, scale }) => self == Self::Decimal { precision, scale },
+            (_, Kind::Bits { length }) => self == Self::Bits { length },
+            (_, Kind::Date) => self == Self::Date,
+            (_, Kind::Duration { digits }) => self == Self::Time { digits },
+            (_, Kind::Timestamp { digits, zoned: false }) => self == Self::Datetime { digits },
+            (_, Kind::Timestamp { digits, zoned: true }) => self == Self::Timestamp { digits },
+            (_, Kind::Json) => matches!(self, Self::Json { .. }),
+            _ => matches!(self, Self::Sized { .. }),
+        }
+    }
+}
+
+/// Nine digits take four bytes, and fewer take as few as they can.
+pub fn decimal_size(digits: u32) -> usize {
+    (digits / 9 * 4 + (digits % 9).div_ceil(2)) as usize
+}

@@ -1,0 +1,196 @@
+//! Global transaction ids, and sets of them, in both dialects.
+//!
+//! MySQL numbers each origin's transactions, and a set may have gaps. MariaDB numbers each domain's,
+//! and a set is the newest of each.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub uuid: [u8; 16],
+    /// Empty if it has none.
+    pub tag: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gtid {
+    Mysql { origin: Origin, number: u64 },
+    Mariadb { domain: u32, server: u32, number: u64 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gtids {
+    /// Inclusive intervals, in order, that neither overlap nor touch.
+    Mysql(BTreeMap<Origin, Vec<(u64, u64)>>),
+    /// The server and the number of each domain's newest.
+    Mariadb(BTreeMap<u32, (u32, u64)>),
+}
+
+impl Gtids {
+    /// Reads a set as its server prints it.
+    pub fn parse(text: &str, is_mariadb: bool) -> Option<Self> {
+        let mut items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        if is_mariadb {
+            let newest = |item: &str| {
+                let (domain, rest) = item.split_once('-')?;
+                let (server, number) = rest.split_once('-')?;
+                Some((domain.parse().ok()?, (server.parse().ok()?, number.parse().ok()?)))
+            };
+            return items.map(newest).collect::<Option<_>>().map(Self::Mariadb);
+        }
+        let mut origins = BTreeMap::new();
+        items.try_for_each(|item| {
+            let (uuid, parts) = item.split_once(':')?;
+            let uuid = hex::decode(uuid.replace('-', "")).ok()?.try_into().ok()?;
+            let mut origin = Origin { uuid, tag: String::new() };
+            for part in parts.split(':') {
+                if part.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+                    origin.tag = part.into();
+                    continue;
+                }
+                let (first, last) = part.split_once('-').unwrap_or((part, part));
+                let (first, last): (i64, i64) = (first.parse().ok()?, last.parse().ok()?);
+                let interval =
+                    (1..=last).contains(&first).then_some((first as u64, last as u64))?;
+                add(origins.entry(origin.clone()).or_default(), interval);
+            }
+            Some(())
+        })?;
+        Some(Self::Mysql(origins))
+    }
+
+    /// One of the other dialect is not of this history, and is left out.
+    pub fn insert(&mut self, gtid: &Gtid) {
+        match (self, gtid) {
+            (Self::Mysql(origins), Gtid::Mysql { origin, number }) => {
+                add(origins.entry(origin.clone()).or_default(), (*number, *number));
+            }
+            (Self::Mariadb(domains), &Gtid::Mariadb { domain, server, number }) => {
+                domains.insert(domain, (server, number));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn contains(&self, gtid: &Gtid) -> bool {
+        match (self, gtid) {
+            (Self::Mysql(origins), Gtid::Mysql { origin, number }) => {
+                origins.get(origin).is_some_and(|intervals| holds(intervals, (*number, *number)))
+            }
+            (Self::Mariadb(domains), &Gtid::Mariadb { domain, server, number }) => domains
+                .get(&domain)
+                .is_some_and(|&newest| newest.1 > number || newest == (server, number)),
+            _ => false,
+        }
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Mysql(own), Self::Mysql(other)) => other.iter().all(|(origin, intervals)| {
+                own.get(origin).is_some_and(|own| intervals.iter().all(|&one| holds(own, one)))
+            }),
+            (Self::Mariadb(_), Self::Mariadb(other)) => {
+                (other.iter()).all(|(&domain, &(server, number))| {
+                    self.contains(&Gtid::Mariadb { domain, server, number })
+                })
+            }
+            _ => false,
+        }
+    }
+}
+
+fn holds(intervals: &[(u64, u64)], (first, last): (u64, u64)) -> bool {
+    let at = intervals.partition_point(|interval| interval.1 < last);
+    intervals.get(at).is_some_and(|interval| interval.0 <= first)
+}
+
+fn add(intervals: &mut Vec<(u64, u64)>, (first, last): (u64, u64)) {
+    let from = intervals.partition_point(|interval| interval.1.saturating_add(1) < first);
+    let to = intervals.partition_point(|interval| interval.0 <= last.saturating_add(1));
+    let joined =
+        intervals[from..to].iter().fold((first, last), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+    intervals.splice(from..to, [joined]);
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&crate::mysql::spelling::uuid(&self.uuid))?;
+        if self.tag.is_empty() { Ok(()) } else { write!(f, ":{}", self.tag) }
+    }
+}
+
+/// Prints one origin of a MySQL set.
+pub fn intervals_of(origin: &Origin, intervals: &[(u64, u64)]) -> String {
+    intervals
+        .iter()
+        .fold(origin.to_string(), |text, (first, last)| format!("{text}:{first}-{last}"))
+}
+
+impl fmt::Display for Gtids {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let items: Vec<String> = match self {
+            Self::Mysql(origins) => {
+                origins.iter().map(|(origin, all)| intervals_of(origin, all)).collect()
+            }
+            Self::Mariadb(domains) => domains
+                .iter()
+                .map(|(domain, (server, number))| format!("{domain}-{server}-{number}"))
+                .collect(),
+        };
+        f.write_str(&items.join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn gtid((origin, number): (u8, u64)) -> Gtid {
+        let tag = if origin % 2 == 0 { "" } else { "job" };
+        Gtid::Mysql { origin: Origin { uuid: [origin / 2; 16], tag: tag.into() }, number }
+    }
+
+    fn set(members: &[(u8, u64)]) -> Gtids {
+        let mut set = Gtids::parse("", false).unwrap();
+        members.iter().for_each(|&member| set.insert(&gtid(member)));
+        set
+    }
+
+    #[test]
+    fn a_tag_applies_to_the_intervals_after_it() {
+        let printed = "00000000-0000-0000-0000-000000000000:1-2:4:job:7,\n01010101-0101-0101-0101-010101010101:job:1";
+        assert_eq!(
+            Gtids::parse(printed, false),
+            Some(set(&[(0, 1), (0, 2), (0, 4), (1, 7), (3, 1)]))
+        );
+    }
+
+    #[test]
+    fn the_same_number_from_another_mariadb_server_is_another_history() {
+        let set = |text| Gtids::parse(text, true).unwrap();
+        assert!(set("0-2-10,1-1-3").covers(&set("0-1-9")));
+        assert!(!set("0-2-10").covers(&set("0-1-10")) && !set("0-1-10").covers(&set("1-1-1")));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_set_holds_what_was_put_in_it(
+            many in prop::collection::vec((0..3u8, 1..12u64), 0..40),
+            few in prop::collection::vec((0..3u8, 1..12u64), 0..4),
+        ) {
+            let (whole, sorted) = (set(&many), Vec::from_iter(BTreeSet::from_iter(many.clone())));
+            prop_assert_eq!(&whole, &set(&sorted));
+            prop_assert_eq!(Gtids::parse(&whole.to_string(), false), Some(whole.clone()));
+            prop_assert_eq!(whole.covers(&set(&few)), few.iter().all(|one| many.contains(one)));
+            for one in few {
+                prop_assert_eq!(whole.contains(&gtid(one)), many.contains(&one));
+            }
+        }
+    }
+}

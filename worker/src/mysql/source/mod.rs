@@ -1,0 +1,145 @@
+//! MySQL and MariaDB as a source: the binary log, by GTID. Nothing is kept on the server.
+
+mod binlog;
+mod filter;
+mod foreign_keys;
+mod gtid;
+mod log;
+mod position;
+mod ranges;
+mod reader;
+mod settings;
+mod stream;
+mod tables;
+mod tokens;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use penstock_crds::state::SlotHealth;
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::session::{Server, Session};
+use super::url::Url;
+use crate::engine::{self, Findings, StreamRequest};
+use crate::model::{Encoding, Endpoint, Filter, Name, Plan, Result, Row, SourceTable, digest};
+use position::Position;
+
+pub struct Source {
+    link: Rc<Link>,
+    filters: filter::Filters,
+}
+
+/// The way to the server, which the stream shares.
+pub struct Link {
+    url: Url,
+    server: Server,
+    session: Mutex<Session>,
+    /// Names the locks by which a successor finds this pipeline's sessions.
+    tag: RefCell<String>,
+}
+
+impl Link {
+    async fn session(&self) -> MutexGuard<'_, Session> {
+        self.session.lock().await
+    }
+
+    async fn new_session(&self) -> Result<Session> {
+        let tag = self.tag.borrow().clone();
+        Session::join(&self.url, &self.server, &tag).await
+    }
+}
+
+/// Values always travel as text, so the encoding is not looked at.
+impl engine::Source for Source {
+    type Position = Position;
+    type Stream = stream::Stream;
+    type Reader = reader::Reader;
+
+    const DIALECT: &str = super::DIALECT;
+    const FOOTPRINT: Option<&str> = None;
+
+    async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let url = Url::parse(endpoint)?;
+        let session = Session::open(&url).await?;
+        let server = session.server.clone();
+        let link = Link { url, server, session: session.into(), tag: RefCell::default() };
+        Ok(Self { link: link.into(), filters: filter::Filters::default() })
+    }
+
+    fn identity(&self) -> &str {
+        &self.link.server.identity
+    }
+
+    fn default_schema(&self) -> &str {
+        &self.link.url.database
+    }
+
+    async fn inspect(&self, _: Option<&str>) -> Result<Findings> {
+        settings::inspect(&mut *self.link.session().await, &self.link.url.label).await
+    }
+
+    async fn describe(&self, names: &[&Name], _: Option<&str>) -> Result<Vec<Result<SourceTable>>> {
+        tables::describe(&mut *self.link.session().await, names).await
+    }
+
+    async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
+        self.filters.vet(&self.link, table, text).await
+    }
+
+    async fn slot_health(&self, _: &str, position: &Position) -> Result<SlotHealth> {
+        log::health(&mut *self.link.session().await, position).await
+    }
+
+    async fn check_continuity(
+        &self,
+        _: &str,
+        position: &Position,
+        horizon: &Position,
+    ) -> Result<()> {
+        log::check_continuity(&mut *self.link.session().await, position, horizon).await
+    }
+
+    async fn take_over(&self, slot: &str) -> Result<()> {
+        let tag = format!("penstock source {}", digest(&slot));
+        self.link.tag.replace(tag.clone());
+        self.link.session().await.succeed(&tag).await
+    }
+
+    async fn capture(&self, _: &str, _: &[&SourceTable]) -> Result<()> {
+        Ok(())
+    }
+
+    async fn create_slot(&self, _: &str) -> Result<Position> {
+        log::visible(&self.link).await.map(Position::from)
+    }
+
+    async fn release(&self, _: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn barrier(&self, _: &[&SourceTable]) -> Result<Position> {
+        let position = log::visible(&self.link).await?;
+        log::outwait_prepared(&self.link).await.map(|()| position.into())
+    }
+
+    async fn mark(&self) -> Result<Position> {
+        self.head().await
+    }
+
+    async fn head(&self) -> Result<Position> {
+        log::head(&mut *self.link.session().await).await.map(Position::from)
+    }
+
+    async fn judge(&self, plan: &Plan, _: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
+        filter::judge(&mut *self.link.session().await, plan, inputs).await
+    }
+
+    async fn stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
+        stream::Stream::start(self.link.clone(), request).await
+    }
+
+    async fn reader(&self, _: Encoding) -> Result<Self::Reader> {
+        self.link.new_session().await.map(reader::Reader::new)
+    }
+}

@@ -1,0 +1,159 @@
+//! Reads rows from short snapshots: key ranges for the copy, and single keys for re-reads.
+//!
+//! Statements are prepared, because the text protocol rounds a FLOAT to six digits.
+
+use futures::{StreamExt, stream};
+use mysql_async::Value;
+use mysql_async::prelude::Queryable;
+use penstock_crds::Reason;
+use penstock_crds::state::{KeyPart, KeyRange};
+
+use super::filter::failure;
+use super::log;
+use super::position::Position;
+use super::ranges::Key;
+use crate::engine::{self, Rows};
+use crate::model::{Cell, Plan, Result, Row};
+use crate::mysql::catalog;
+use crate::mysql::session::Session;
+use crate::mysql::sql::{names, qualified};
+use crate::mysql::values::{Cells, Codec};
+
+pub struct Reader {
+    session: Session,
+    horizon: Option<Position>,
+}
+
+impl Reader {
+    pub fn new(session: Session) -> Self {
+        Self { session, horizon: None }
+    }
+}
+
+/// No filter, and no stale statistic, may turn a chunk into a scan of the whole table.
+fn by_key(plan: &Plan) -> String {
+    format!("{} FORCE INDEX (PRIMARY)", qualified(&plan.source.name))
+}
+
+impl engine::Reader for Reader {
+    type Position = Position;
+    type Snapshot<'a> = Snapshot<'a>;
+
+    async fn boundary(
+        &mut self,
+        plan: &Plan,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>> {
+        let key = Key::of(plan);
+        let (condition, mut values) = key.within(range)?;
+        let (list, table, order) = (key.selected(), by_key(plan), names(plan.key()));
+        let sql =
+            format!("SELECT {list} FROM {table} WHERE {condition} ORDER BY {order} LIMIT ?, 1");
+        values.push((rows - 1).into());
+        let row: Option<mysql_async::Row> = self.session.rows(&sql, values).await?.pop();
+        Ok(row.map(|row| key.parts(&row.unwrap())))
+    }
+
+    // The table's lock comes first, and the snapshot with the first row that is read. The timeout
+    // ends the session of a frozen worker, which would hold up any ALTER and all that follows it.
+    async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Snapshot<'a>> {
+        let table = &plan.source;
+        let begin = format!(
+            "SET wait_timeout = 60; BEGIN; SELECT 1 FROM {} LIMIT 0",
+            qualified(&table.name)
+        );
+        self.session.command(&begin).await?;
+        let now = catalog::columns(&mut self.session, &[&table.name]).await?;
+        let now = now.iter().flatten().map(|c| (&c.name, &c.declaration, &c.collation));
+        if !now.eq(table.columns.iter().map(|c| (&c.name, &c.value_type.declaration, &c.collation)))
+        {
+            return Err(Reason::CatalogChanged.at(&table.name, "its columns changed"));
+        }
+        Ok(Snapshot { reader: self, plan })
+    }
+
+    fn horizon(&self) -> Option<Position> {
+        self.horizon.clone()
+    }
+}
+
+pub struct Snapshot<'a> {
+    reader: &'a mut Reader,
+    plan: &'a Plan,
+}
+
+impl Snapshot<'_> {
+    async fn select(
+        &mut self,
+        width: usize,
+        condition: &str,
+        values: Vec<Value>,
+    ) -> Result<Rows<'_>> {
+        let (plan, columns) = (self.plan, &self.plan.carried[..width]);
+        let filter = plan.filter.as_ref().map_or("TRUE", |filter| &filter.text);
+        let sql = format!(
+            "SELECT {} FROM {} WHERE {condition} AND ({filter})",
+            names(columns),
+            by_key(plan)
+        );
+        let results = self.reader.session.connection.exec_iter(sql, values).await;
+        let state = (
+            results.map_err(|error| failure(plan, &error))?,
+            Codec::own(columns),
+            Cells::default(),
+        );
+        let rows = stream::try_unfold(state, move |(mut results, codec, mut cells)| async move {
+            let result = results.next().await.map_err(|error| failure(plan, &error))?;
+            let row = result.map(|result| codec.row(result, &mut cells));
+            Ok(row.map(|row| (row, (results, codec, cells))))
+        });
+        Ok(rows.boxed_local())
+    }
+
+    async fn at(&mut self, keys: &[Row], width: usize) -> Result<Rows<'_>> {
+        let (codec, key) = (Codec::own(self.plan.key()), Vec::from_iter(0..self.plan.key_width));
+        let (mut whole, partial): (Vec<Row>, Vec<Row>) =
+            keys.iter().cloned().partition(Row::is_whole);
+        let (mut conditions, mut values) = (vec!["FALSE".to_owned()], Vec::new());
+        if let Some(last) = whole.last().cloned() {
+            // Few sizes, so that few statements have to be prepared.
+            whole.resize(whole.len().next_power_of_two(), last);
+            conditions.push(codec.among(&key, whole.len()));
+            values.extend(codec.values(&key, &whole));
+        }
+        for row in partial.chunks(1) {
+            let equal = |(at, cell)| match cell {
+                Cell::Absent => format!("{0} = DEFAULT({0})", codec.name(at)),
+                _ => {
+                    values.extend(codec.values(&[at], row));
+                    codec.among(&[at], 1)
+                }
+            };
+            conditions.push(Vec::from_iter(row[0].cells().enumerate().map(equal)).join(" AND "));
+        }
+        self.select(width, &format!("({})", conditions.join(" OR ")), values).await
+    }
+}
+
+impl engine::Snapshot for Snapshot<'_> {
+    async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
+        let (condition, values) = Key::of(self.plan).within(range)?;
+        self.select(self.plan.width, &condition, values).await
+    }
+
+    async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+        self.at(keys, self.plan.width).await
+    }
+
+    async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+        self.at(keys, self.plan.key_width).await
+    }
+
+    async fn close(self) -> Result<()> {
+        let Reader { session, horizon } = self.reader;
+        session.command("COMMIT; SET wait_timeout = 86400").await?;
+        *horizon = Some(log::head(session).await?.into());
+        Ok(())
+    }
+}

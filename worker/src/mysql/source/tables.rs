@@ -1,0 +1,168 @@
+//! Decides whether a table's rows can be copied, and whether the log carries all its changes.
+
+use mysql_async::prelude::Queryable;
+use penstock_crds::{Problem, Reason};
+
+use super::binlog::Charset;
+use super::{foreign_keys, log};
+use crate::model::{Column, Kind, Name, Result, Side, SourceTable};
+use crate::mysql::DIALECT;
+use crate::mysql::catalog::{self, Attribute, Table};
+use crate::mysql::error::explain;
+use crate::mysql::grants::Grants;
+use crate::mysql::session::Session;
+use crate::mysql::sql::{identifier, qualified};
+use crate::mysql::types::{Type, value_type};
+
+pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Result<SourceTable>>> {
+    let tables = catalog::tables(session, names).await?;
+    let cascades = foreign_keys::cascades(session, names).await?;
+    let (charsets, grants) = (Charset::supported(session).await?, Grants::read(session).await?);
+    // If this fails, the findings on the server say why.
+    let (_, _, logged, ignored) = log::status(session).await.unwrap_or_default();
+
+    let mut described = Vec::new();
+    for ((&name, table), cascades) in names.iter().zip(tables).zip(cascades) {
+        let lists = |databases: &str| databases.split(',').any(|database| database == name.schema);
+        described.push(match table {
+            None => Err(absence(session, name, &grants).await),
+            Some(_) if lists(&ignored) || !logged.is_empty() && !lists(&logged) => {
+                Err(Reason::SourceMisconfigured
+                    .at(name, "binlog_do_db or binlog_ignore_db keeps its database out of the log")
+                    .fix("Change that option, and restart the server."))
+            }
+            Some(_) if let Some(cascade) = cascades.first() => Err(Reason::Unsupported
+                .at(
+                    name,
+                    format!(
+                        "its foreign key {} cascades, and the log leaves out what that changes",
+                        cascade.name
+                    ),
+                )
+                .fix("Make the foreign key RESTRICT, or remove the entry.")),
+            Some(table) => source_table(name, table, &charsets, &grants),
+        });
+    }
+    Ok(described)
+}
+
+/// The catalog hides a table that the user has no privilege on.
+async fn absence(session: &mut Session, name: &Name, grants: &Grants) -> Problem {
+    let probe =
+        session.connection.query_drop(format!("SELECT 1 FROM {} LIMIT 0", qualified(name))).await;
+    match probe.map_err(|error| explain(Side::Source, name, &error).reason) {
+        Err(Reason::MissingPrivilege) => unreadable(name, grants),
+        _ => Reason::TableNotFound.at(name, "the source has no such table"),
+    }
+}
+
+fn unreadable(name: &Name, Grants { account, .. }: &Grants) -> Problem {
+    Reason::MissingPrivilege
+        .at(format!("source table {name}"), format!("user {account} may not read it, if it exists"))
+        .fix(format!("GRANT SELECT ON {} TO {account};", qualified(name)))
+}
+
+fn source_table(
+    name: &Name,
+    table: Table,
+    charsets: &[String],
+    grants: &Grants,
+) -> Result<SourceTable> {
+    let alter = format!("ALTER TABLE {}", qualified(name));
+    let refuse = |reason: Reason, detail: &str, fix: String| Err(reason.at(name, detail).fix(fix));
+    match table.engine.as_deref() {
+        _ if name.name.starts_with("_penstock_") => {
+            return refuse(
+                Reason::Unsupported,
+                "it is one of Penstock's own tables",
+                "Remove the entry.".into(),
+            );
+        }
+        Some(_) if table.is_versioned => {
+            let detail = "it is system-versioned, so the log carries its history as rows";
+            return refuse(Reason::Unsupported, detail, "Remove the entry.".into());
+        }
+        Some("InnoDB") => {}
+        Some(engine) => {
+            let detail =
+                format!("it is a {engine} table, so it has no snapshots and no transactions");
+            return refuse(Reason::Unsupported, &detail, format!("{alter} ENGINE = InnoDB;"));
+        }
+        None => {
+            let detail = "it is a view, so its changes are not logged";
+            return refuse(Reason::Unsupported, detail, "Replicate the tables beneath it.".into());
+        }
+    }
+    if table.columns.is_empty() {
+        return Err(unreadable(name, grants));
+    }
+    let Some(parts) = table.unique_indexes.get("PRIMARY") else {
+        return refuse(
+            Reason::NoUsableKey,
+            "it has no primary key",
+            format!("{alter} ADD PRIMARY KEY (...);"),
+        );
+    };
+    let is_usable = |column: &Attribute| {
+        !Type::parse(&column.declaration).is_some_and(|t| t.has_doubtful_labels())
+    };
+    let position = |part: &Option<String>| {
+        table
+            .columns
+            .iter()
+            .position(|column| Some(&column.name) == part.as_ref() && is_usable(column))
+    };
+    let Some(key) = parts.iter().map(position).collect() else {
+        let detail =
+            "its primary key has a prefix of a column, or a label that the catalog prints with a ?";
+        return refuse(
+            Reason::NoUsableKey,
+            detail,
+            "Key the table on whole, ordinary columns.".into(),
+        );
+    };
+    Ok(SourceTable {
+        name: name.clone(),
+        dialect: DIALECT,
+        id: 0,
+        columns: table.columns.iter().map(|found| column(name, found, charsets, grants)).collect(),
+        key,
+        partitioned: false,
+        parts: Vec::new(),
+        capture: Some(String::new()),
+        storage: String::new(),
+        estimated_rows: table.estimated_rows,
+    })
+}
+
+fn column(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants) -> Column {
+    let Attribute { name, declaration, collation, .. } = found;
+    let unsupported = |detail| Reason::Unsupported.at(format!("column {name} of {table}"), detail);
+    let kind = Type::parse(declaration).map(|parsed| parsed.kind);
+    let obstacle = match collation.as_ref().map(|collation| &collation.schema) {
+        _ if !found.readable => Some(unreadable(table, grants)),
+        _ if kind.is_none() => Some(
+            unsupported(format!("Penstock cannot read {declaration} from the log"))
+                .fix("Leave it out with excludeColumns, or change its type."),
+        ),
+        Some(charset) if !charsets.contains(charset) => {
+            let (table, name) = (qualified(table), identifier(name));
+            Some(unsupported(format!("its character set, {charset}, is not supported")).fix(format!(
+                "ALTER TABLE {table} MODIFY {name} {declaration} CHARACTER SET utf8mb4{}; -- or leave it out with excludeColumns",
+                if found.nullable { "" } else { " NOT NULL" },
+            )))
+        }
+        _ => None,
+    };
+    Column {
+        name: name.clone(),
+        id: 0,
+        revision: String::new(),
+        value_type: value_type(declaration),
+        kind: kind.unwrap_or(Kind::Bytes { max: None }),
+        collation: collation.clone(),
+        // A minimal row image may leave out a virtual column that changed.
+        logged: !found.is_virtual,
+        obstacle,
+    }
+}

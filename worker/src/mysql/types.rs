@@ -1,0 +1,171 @@
+//! Column types, as the catalog prints them and as a spec writes them, and the kind of each.
+
+use std::fmt;
+
+use sqlparser::dialect::MySqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
+
+use super::sql::{list, literal};
+use crate::model::{Kind, Name, Shape, ValueType, digest};
+
+const SPATIAL: [&str; 8] = [
+    "geometry",
+    "point",
+    "linestring",
+    "polygon",
+    "multipoint",
+    "multilinestring",
+    "multipolygon",
+    "geometrycollection",
+];
+
+/// Two are equal if they hold the same values: display widths and ZEROFILL are dropped.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Type {
+    pub name: String,
+    /// The numbers in its brackets.
+    pub sizes: Vec<u32>,
+    pub labels: Vec<String>,
+    pub kind: Kind,
+}
+
+impl Type {
+    /// `None` unless it is a type whose values Penstock can read and write.
+    pub fn parse(declaration: &str) -> Option<Self> {
+        let (mut words, mut sizes, mut labels) = (Vec::new(), Vec::new(), Vec::new());
+        for token in Tokenizer::new(&MySqlDialect {}, declaration).tokenize().ok()? {
+            match token {
+                Token::Word(word) => words.push(word.value.to_ascii_lowercase()),
+                Token::Number(number, _) => sizes.push(number.parse().ok()?),
+                Token::SingleQuotedString(label) => labels.push(label),
+                Token::LParen | Token::RParen | Token::Comma => {}
+                Token::Whitespace(Whitespace::Space) => {}
+                // MariaDB marks compressed columns and old temporal formats with comments.
+                _ => return None,
+            }
+        }
+        let (name, attributes) = words.split_first()?;
+        let name = match name.as_str() {
+            "bool" | "boolean" => "tinyint",
+            "integer" => "int",
+            "numeric" => "decimal",
+            "geomcollection" => "geometrycollection",
+            name => name,
+        };
+        let is_known = |word: &String| ["unsigned", "zerofill", "precision"].contains(&&**word);
+        let kind = kind(name, &sizes, !attributes.iter().any(|word| word == "unsigned"))?;
+        let sizes = match kind {
+            Kind::Integer { .. } => Vec::new(),
+            Kind::Decimal { precision, scale } => vec![precision, scale],
+            Kind::Duration { digits: 0 } | Kind::Timestamp { digits: 0, .. } => Vec::new(),
+            _ => sizes,
+        };
+        (attributes.iter().all(is_known) && labels.is_empty() != matches!(name, "enum" | "set"))
+            .then(|| Self { name: name.into(), sizes, labels, kind })
+    }
+
+    /// Whether only MariaDB has it.
+    pub fn is_mariadbs(&self) -> bool {
+        matches!(&*self.name, "uuid" | "inet4" | "inet6")
+    }
+
+    /// The catalog has only three bytes for a character, and prints a longer one as `?`.
+    pub fn has_doubtful_labels(&self) -> bool {
+        self.labels.iter().any(|label| label.contains('?'))
+    }
+}
+
+fn kind(name: &str, sizes: &[u32], signed: bool) -> Option<Kind> {
+    let integer = |bits| Kind::Integer { bits, signed };
+    let digits = sizes.first().copied().unwrap_or(0);
+    let large = |suffix| match name.strip_suffix(suffix)? {
+        "tiny" => Some(Some(0xff)),
+        "" => Some(Some(0xffff)),
+        "medium" => Some(Some(0xff_ffff)),
+        "long" => Some(None),
+        _ => None,
+    };
+    Some(match (name, sizes) {
+        ("tinyint", _) => integer(8),
+        ("smallint", _) | ("year", [] | [4]) => integer(16),
+        ("mediumint", _) => integer(24),
+        ("int", _) => integer(32),
+        ("bigint", _) => integer(64),
+        ("float", [] | [_, _]) => Kind::Float { bits: 32 },
+        ("double", [] | [_, _]) => Kind::Float { bits: 64 },
+        ("decimal", &[precision @ 1..=65]) => Kind::Decimal { precision, scale: 0 },
+        ("decimal", &[precision @ 1..=65, scale]) if scale <= precision => {
+            Kind::Decimal { precision, scale }
+        }
+        ("bit", &[length @ 1..=64]) => Kind::Bits { length },
+        ("date", []) => Kind::Date,
+        ("time", [] | [..=6]) => Kind::Duration { digits },
+        ("datetime", [] | [..=6]) => Kind::Timestamp { digits, zoned: false },
+        ("timestamp", [] | [..=6]) => Kind::Timestamp { digits, zoned: true },
+        ("char" | "varchar", &[chars]) => Kind::Text { max_chars: Some(chars) },
+        ("binary" | "varbinary", &[bytes]) => Kind::Bytes { max: Some(bytes) },
+        ("enum" | "set", []) => Kind::Text { max_chars: None },
+        ("json", []) => Kind::Json,
+        ("uuid", []) => Kind::Uuid,
+        ("inet4" | "inet6", []) => Kind::Text { max_chars: Some(45) },
+        (_, []) if SPATIAL.contains(&name) => Kind::Bytes { max: None },
+        (_, []) => match large("text") {
+            Some(max_chars) => Kind::Text { max_chars },
+            None => Kind::Bytes { max: large("blob")? },
+        },
+        _ => return None,
+    })
+}
+
+/// Prints what [`Type::parse`] reads back.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name.to_uppercase())?;
+        let sizes = self.sizes.iter().map(u32::to_string);
+        match list(sizes.chain(self.labels.iter().map(|label| literal(label)))) {
+            none if none.is_empty() => {}
+            arguments => write!(f, "({arguments})")?,
+        }
+        let unsigned = matches!(self.kind, Kind::Integer { signed: false, .. });
+        f.write_str(if unsigned { " UNSIGNED" } else { "" })
+    }
+}
+
+/// Types have no ids here, so a digest of the declaration serves as one.
+pub fn value_type(declaration: &str) -> ValueType {
+    let normal = Type::parse(declaration).map_or(declaration.into(), |parsed| parsed.to_string());
+    ValueType {
+        id: u32::from_str_radix(&digest(&normal)[..8], 16).expect("a digest is hex"),
+        name: Name::new("", normal),
+        modifier: -1,
+        declaration: declaration.into(),
+        shape: Shape::Base { portable: false },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn declarations_are_normalised_and_read_back() {
+        for (declared, normal) in [
+            ("int(5) unsigned zerofill", "INT UNSIGNED"),
+            ("Numeric( 9 )", "DECIMAL(9, 0)"),
+            ("datetime(0)", "DATETIME"),
+            ("geomcollection", "GEOMETRYCOLLECTION"),
+            (r"enum('a''b','x\\%','n\nl','')", "ENUM('a''b', 'x\\\\%', 'n\nl', '')"),
+        ] {
+            let parsed = Type::parse(declared).unwrap();
+            assert_eq!(parsed.to_string(), normal);
+            assert_eq!(Type::parse(normal), Some(parsed));
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        for text in ["", "varchar", "int; DROP", "int NOT NULL", "time /* mariadb-5.3 */", "enum"] {
+            assert_eq!(Type::parse(text), None, "{text}");
+        }
+    }
+}
