@@ -174,7 +174,7 @@ fn an_edit_reaches_the_worker_and_its_report_reaches_the_conditions() {
     let status = &CLUSTER.get("edits", "pipeline/p")["status"];
     assert_eq!(
         status["tables"],
-        json!([{"name": "public.t", "target": "public.t", "phase": "Synced", "rowsCopied": 1, "percent": 100}])
+        json!([{"name": "public.t", "target": "public.t", "phase": "Synced", "rowsCopied": 1, "percent": 100, "valuesNulled": 0}])
     );
     assert_eq!(status["slot"], scene.pair.slot());
 
