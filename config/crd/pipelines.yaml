@@ -45,7 +45,7 @@ spec:
             description: What to replicate, from where and to where.
             properties:
               copy:
-                description: How hard the copy of existing rows works the databases.
+                description: How hard a sweep, such as the first copy, works the databases.
                 nullable: true
                 properties:
                   chunkRows:
@@ -75,6 +75,43 @@ spec:
                     - message: parallelism must be between 1 and 16
                       rule: self >= 1 && self <= 16
                 type: object
+              excludeTables:
+                description: Tables that no wildcard in tables matches. These names may have wildcards too.
+                items:
+                  type: string
+                maxItems: 2500
+                nullable: true
+                type: array
+              maxPrunePercent:
+                description: |-
+                  A sweep that would delete more than this share of a target table, and over 1000 rows, stalls
+                  before it touches the table. Default 90.
+                format: int32
+                nullable: true
+                type: integer
+                x-kubernetes-validations:
+                - message: maxPrunePercent must be between 0 and 100
+                  rule: self >= 0 && self <= 100
+              onPositionLost:
+                description: |-
+                  When the source can no longer supply every change: Stall (the default) waits for a resync,
+                  and Resync starts one.
+                enum:
+                - Stall
+                - Resync
+                - null
+                nullable: true
+                type: string
+              onSchemaChange:
+                description: |-
+                  When a source table changes: Follow (the default) alters the target table and sweeps it, and
+                  Stall waits for a resync.
+                enum:
+                - Follow
+                - Stall
+                - null
+                nullable: true
+                type: string
               source:
                 description: The database to read.
                 properties:
@@ -220,6 +257,16 @@ spec:
                         type: string
                       nullable: true
                       type: array
+                    existingRows:
+                      description: |-
+                        If the target table holds rows that this pipeline did not write: Refuse (the default), or
+                        Replace, which takes the table over and deletes the rows that the source does not have.
+                      enum:
+                      - Refuse
+                      - Replace
+                      - null
+                      nullable: true
+                      type: string
                     includeColumns:
                       description: Replicate only these columns, and the key. Prefer this for tables with sensitive data.
                       items:
@@ -229,14 +276,15 @@ spec:
                     name:
                       description: |-
                         The source table: schema.table, or a bare name in public or in a MySQL URL's database.
-                        Names are case-sensitive, as the catalog spells them; double quotes protect a dot.
+                        Names are case-sensitive, as the catalog spells them; double quotes protect a dot or a *.
+                        A * matches any text, in tables made later too. A named entry overrides a wildcard.
                       maxLength: 512
                       minLength: 1
                       type: string
                     target:
                       description: |-
                         The target table: a name, or schema.table. By default, the source's name. A missing table is
-                        created with the selected columns and the key; an existing one must be empty.
+                        created with the selected columns and the key.
                       maxLength: 512
                       minLength: 1
                       nullable: true
@@ -420,11 +468,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastHandledResync:
+                description: The last value of the penstock.dev/resync annotation for which a sweep has begun.
+                nullable: true
+                type: string
               observedGeneration:
                 default: -1
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              skippedTables:
+                description: The first 50 tables that a wildcard matches and that cannot be replicated.
+                items:
+                  properties:
+                    message:
+                      description: What is wrong, and the fix.
+                      type: string
+                    name:
+                      description: The source table.
+                      type: string
+                    reason:
+                      description: As in the Stalled condition.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - reason
+                  type: object
+                type: array
               slot:
                 description: The name of the pipeline's replication slot and publication on the source.
                 nullable: true
@@ -437,25 +508,32 @@ spec:
                       description: The source table.
                       type: string
                     percent:
-                      description: How much of the source table the copy has read, by the source's estimate of its size.
+                      description: How much of the table this phase has read, by the database's estimate of its size.
                       format: int32
                       type: integer
                     phase:
-                      description: Copying, then CatchingUp until the stream has passed the copy's last snapshot, then Synced.
+                      description: |-
+                        The phase of its sweep: Copying, then Pruning if it had rows before, then CatchingUp until
+                        the stream has passed the sweep's last snapshot, then Synced.
                       enum:
                       - Copying
+                      - Pruning
                       - CatchingUp
                       - Synced
                       type: string
                     rowsCopied:
-                      description: How many rows the copy has written.
+                      description: How many rows the latest sweep has written.
+                      format: int64
+                      type: integer
+                    rowsPruned:
+                      description: How many rows the latest sweep has deleted.
                       format: int64
                       type: integer
                     target:
                       description: The target table.
                       type: string
                     valuesNulled:
-                      description: 'How many values were written as NULL under onInvalid: SetNull.'
+                      description: 'How many values were written as NULL under onInvalid: SetNull since that sweep began.'
                       format: int64
                       type: integer
                   required:
@@ -463,6 +541,7 @@ spec:
                   - percent
                   - phase
                   - rowsCopied
+                  - rowsPruned
                   - target
                   - valuesNulled
                   type: object

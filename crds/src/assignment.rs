@@ -12,6 +12,8 @@ pub struct Assignment {
     pub generation: i64,
     /// The Pipeline is being deleted: stop, and clean up.
     pub deleting: bool,
+    /// The value of the Pipeline's resync annotation.
+    pub resync: Option<String>,
     pub spec: PipelineSpec,
 }
 

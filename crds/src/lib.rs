@@ -10,8 +10,8 @@ mod status;
 pub use assignment::Assignment;
 pub use format::{Document, FormatError};
 pub use pipeline::{
-    ColumnSpec, Connection, CopySpec, OnInvalid, Pipeline, PipelineSpec, SecretKeyRef, SecretRef,
-    SourceSpec, TableSpec, TargetSpec, TlsSpec,
+    ColumnSpec, Connection, CopySpec, ExistingRows, OnInvalid, OnPositionLost, OnSchemaChange,
+    Pipeline, PipelineSpec, SecretKeyRef, SecretRef, SourceSpec, TableSpec, TargetSpec, TlsSpec,
 };
 pub use reason::{Problem, Reason};
-pub use status::{PipelineStatus, TablePhase, TableStatus};
+pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus};

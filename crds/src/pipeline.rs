@@ -67,9 +67,42 @@ pub struct PipelineSpec {
     #[x_kube(validation = Rule::new("size(self) >= 1 && size(self) <= 2500").message("list between 1 and 2500 tables"))]
     pub tables: Vec<TableSpec>,
 
-    /// How hard the copy of existing rows works the databases.
+    /// Tables that no wildcard in tables matches. These names may have wildcards too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2500))]
+    pub exclude_tables: Option<Vec<String>>,
+
+    /// How hard a sweep, such as the first copy, works the databases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<CopySpec>,
+
+    /// A sweep that would delete more than this share of a target table, and over 1000 rows, stalls
+    /// before it touches the table. Default 90.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = Rule::new("self >= 0 && self <= 100").message("maxPrunePercent must be between 0 and 100"))]
+    pub max_prune_percent: Option<i32>,
+
+    /// When a source table changes: Follow (the default) alters the target table and sweeps it, and
+    /// Stall waits for a resync.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_schema_change: Option<OnSchemaChange>,
+
+    /// When the source can no longer supply every change: Stall (the default) waits for a resync,
+    /// and Resync starts one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_position_lost: Option<OnPositionLost>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnSchemaChange {
+    Follow,
+    Stall,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnPositionLost {
+    Stall,
+    Resync,
 }
 
 fn one_url() -> kube::core::Rule {
@@ -166,7 +199,8 @@ const SECRET_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 #[x_kube(validation = Rule::new("!(has(self.includeColumns) && has(self.excludeColumns))").message("set includeColumns or excludeColumns, not both"))]
 pub struct TableSpec {
     /// The source table: schema.table, or a bare name in public or in a MySQL URL's database.
-    /// Names are case-sensitive, as the catalog spells them; double quotes protect a dot.
+    /// Names are case-sensitive, as the catalog spells them; double quotes protect a dot or a *.
+    /// A * matches any text, in tables made later too. A named entry overrides a wildcard.
     #[schemars(length(min = 1, max = 512))]
     pub name: String,
 
@@ -188,10 +222,21 @@ pub struct TableSpec {
     pub columns: Option<Vec<ColumnSpec>>,
 
     /// The target table: a name, or schema.table. By default, the source's name. A missing table is
-    /// created with the selected columns and the key; an existing one must be empty.
+    /// created with the selected columns and the key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub target: Option<String>,
+
+    /// If the target table holds rows that this pipeline did not write: Refuse (the default), or
+    /// Replace, which takes the table over and deletes the rows that the source does not have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub existing_rows: Option<ExistingRows>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExistingRows {
+    Refuse,
+    Replace,
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -236,6 +281,15 @@ pub struct CopySpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("self >= 1").message("maxRowsPerSecond must be at least 1"))]
     pub max_rows_per_second: Option<i32>,
+}
+
+impl Pipeline {
+    /// Giving this annotation a new value asks for a sweep of every table.
+    pub const RESYNC: &str = "penstock.dev/resync";
+
+    pub fn resync_token(&self) -> Option<&String> {
+        self.metadata.annotations.as_ref()?.get(Self::RESYNC)
+    }
 }
 
 impl PipelineSpec {

@@ -44,7 +44,7 @@ reasons! {
         "Another transaction holds a lock or has not finished.",
         "Let it finish, or end it.";
     CatalogChanged, RETRY,
-        "A table was altered while the worker ran, so the worker checks everything again.",
+        "A table was made or altered while the worker ran, so the worker checks everything again.",
         "Nothing to do.";
     Fenced, RETRY,
         "Another worker has taken over the target.",
@@ -93,7 +93,7 @@ reasons! {
         "Compare the row's own columns with constants, through immutable functions.";
     TargetNotEmpty, STALL,
         "A target table holds rows that this pipeline did not write.",
-        "Empty or drop the target table, or choose another with tables[].target.";
+        "Set existingRows: Replace to take it over, empty it, or choose another with tables[].target.";
     TargetConflict, STALL,
         "A target table is fed by another entry or pipeline, or is itself a source table.",
         "Give each entry a target table of its own.";
@@ -108,20 +108,23 @@ reasons! {
         "Correct the row on the source, or in tables[].columns give the column a wider type or onInvalid: SetNull.";
     ChangeNotLogged, STALL,
         "A source table was written in a way that logs no rows, such as in statement format.",
-        "Have every session log rows, and drop the target table to have it copied again.";
-    TableSpecChanged, STALL,
-        "A table's name, filter or columns were edited after its copy began.",
-        "Undo the edit, or drop the target table to have it copied again.";
+        "Have every session log rows. Then ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
     SchemaChanged, STALL,
-        "A source table changed in a way that the stream does not carry.",
-        "Drop the target table to have it copied again.";
+        "A source table changed, and onSchemaChange is Stall.",
+        "To follow this change, ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
+    ExcludedColumnRenamed, STALL,
+        "A column that was not replicated now has a name that is.",
+        "Leave it out under its new name. If it is meant to be replicated, take it in with a later edit.";
+    PruneLimitExceeded, STALL,
+        "A sweep would delete more of a target table than maxPrunePercent allows.",
+        "Check the entry's filter and the source's URL. If the rows are meant to go, raise maxPrunePercent.";
     PublicationChanged, STALL,
         "The pipeline's publication was altered, so changes may have been missed.",
-        "Drop the target table to have it copied again.";
+        "Ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
     PositionLost, STALL,
         "The source cannot continue from the target's record, or that record is gone.",
-        "Run `penstock cleanup` or delete the Pipeline, empty the target tables, and start again.";
-    OwnedElsewhere, STALL,
+        "If both URLs are right, ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
+OwnedElsewhere, STALL,
         "The same pipeline is running somewhere else.",
         "Stop the other one, or give this one another name.";
     StateUnreadable, STALL,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Document, Problem, TablePhase, TableStatus};
+use crate::{Document, Problem, SkippedTable, TablePhase, TableStatus};
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
@@ -44,19 +44,34 @@ pub struct Cursors {
     pub position: Option<String>,
     /// Rows that were read from snapshots may be as new as this position.
     pub horizon: Option<String>,
-    /// By target table. The record has them all, and the state those of the copies under way.
+    /// The last value of the resync annotation that was acted on.
+    pub resync: Option<String>,
+    /// By target table. The record has them all, and the state those of the sweeps under way.
     pub tables: BTreeMap<String, TableCursor>,
 }
 
-#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct TableCursor {
     pub stamps: Stamps,
-    /// Changes before this position are left to the copy.
+    /// Where the source's log ended just before its catalog gave the stamps.
+    pub stamped_at: String,
+    /// The target's columns that are the pipeline's, each with a digest of the source's definition
+    /// that it was made for. That is empty while the column is being altered.
+    pub fed: BTreeMap<String, String>,
+    /// Whether the pipeline created the target table, and so chose its types.
+    pub created: bool,
+    /// Changes before this position are left to the sweep.
     pub since: String,
     pub sweep: Sweep,
+    /// Whether the target may have had rows when the sweep began.
+    pub began_with_rows: bool,
+    /// Whether another sweep has to follow this one.
+    pub again: bool,
+    /// By the sweep's current pass.
     pub rows_read: i64,
     pub rows_copied: i64,
+    pub rows_pruned: i64,
     pub values_nulled: i64,
 }
 
@@ -68,11 +83,18 @@ impl Document for TableCursor {
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Stamps {
-    /// The name and filter of the table's entry in the spec, and its column lists.
+    /// The source table's name.
+    pub source: String,
+    /// The filter and column settings of the table's entry in the spec, and its column lists.
     pub entry: String,
     pub lists: String,
-    /// The source table's identity, partitions, key and the columns in use.
+    /// The source table's identity, and then its partitions and cascading foreign keys.
+    pub source_table: String,
+    pub structure: String,
+    /// The key and the columns in use.
     pub schema: String,
+    /// Every column of the source table, in order.
+    pub columns: Vec<ColumnStamp>,
     /// The table's membership of the publication.
     pub capture: String,
     /// The source table's files.
@@ -89,30 +111,56 @@ pub struct Stamps {
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct ColumnStamp {
+    /// 0 where the source has no such thing.
+    pub id: i16,
+    pub name: String,
+    pub replicated: bool,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase", tag = "phase")]
 pub enum Sweep {
-    /// The key ranges that are still to be copied.
+    /// The table is being prepared, and its rows are not to be trusted.
+    #[default]
+    Due,
+    /// The source's key ranges that are still to be copied.
     Filling {
         ranges: Vec<KeyRange>,
     },
-    /// Copied rows may be ahead of the stream until it passes this position.
+    /// The target's key ranges that may still hold rows which the source does not select.
+    Pruning {
+        ranges: Vec<KeyRange>,
+    },
+    /// Swept rows may be ahead of the stream until it passes this position.
     CatchingUp {
         until: String,
     },
     Synced,
+    /// No entry feeds it now. The cursor stays so that its entry can come back.
+    Retired,
 }
 
 impl Sweep {
     pub fn phase(&self) -> TablePhase {
         match self {
-            Self::Filling { .. } => TablePhase::Copying,
+            Self::Due | Self::Retired | Self::Filling { .. } => TablePhase::Copying,
+            Self::Pruning { .. } => TablePhase::Pruning,
             Self::CatchingUp { .. } => TablePhase::CatchingUp,
             Self::Synced => TablePhase::Synced,
         }
     }
+
+    /// What is left of its current pass.
+    pub fn ranges(&self) -> &[KeyRange] {
+        match self {
+            Self::Filling { ranges } | Self::Pruning { ranges } => ranges,
+            _ => &[],
+        }
+    }
 }
 
-/// The keys above `after`, up to and including `until`, in the source's order. `None` is no bound.
+/// The keys above `after`, up to and including `until`, in their table's order. `None` is no bound.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct KeyRange {
@@ -123,7 +171,7 @@ pub struct KeyRange {
     pub until: Option<Vec<KeyPart>>,
 }
 
-/// One column of a key, as the exact text that the source prints for it.
+/// One column of a key, as the exact text that its database prints for it.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub struct KeyPart {
     #[serde(rename = "type")]
@@ -134,18 +182,33 @@ pub struct KeyPart {
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// The generation of the spec that the worker is acting on.
+    /// The generation of the spec, and the resync annotation, that the worker is acting on.
     pub generation: i64,
+    pub resync: Option<String>,
     pub activity: Activity,
     pub tables: Vec<TableStatus>,
+    pub skipped: Vec<SkippedTable>,
+    /// The latest few, oldest first.
+    pub notices: Vec<Notice>,
     pub caught_up: bool,
     pub slot: SlotHealth,
 }
 
 impl Report {
     pub fn is_synced(&self) -> bool {
-        !self.tables.is_empty() && self.tables.iter().all(|table| table.phase == TablePhase::Synced)
+        let is_known = self.activity == Activity::Running || !self.tables.is_empty();
+        is_known && self.tables.iter().all(|table| table.phase == TablePhase::Synced)
     }
+}
+
+/// Something that happened, for the operator to record as an Event.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// The same whenever the same occurrence is reported.
+    pub id: String,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]

@@ -26,6 +26,14 @@ pub struct PipelineStatus {
     /// Each table's phase and progress.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<TableStatus>,
+
+    /// The first 50 tables that a wildcard matches and that cannot be replicated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped_tables: Vec<SkippedTable>,
+
+    /// The last value of the penstock.dev/resync annotation for which a sweep has begun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_handled_resync: Option<String>,
 }
 
 fn unobserved() -> i64 {
@@ -41,22 +49,39 @@ pub struct TableStatus {
     /// The target table.
     pub target: String,
 
-    /// Copying, then CatchingUp until the stream has passed the copy's last snapshot, then Synced.
+    /// The phase of its sweep: Copying, then Pruning if it had rows before, then CatchingUp until
+    /// the stream has passed the sweep's last snapshot, then Synced.
     pub phase: TablePhase,
 
-    /// How many rows the copy has written.
+    /// How many rows the latest sweep has written.
     pub rows_copied: i64,
 
-    /// How many values were written as NULL under onInvalid: SetNull.
+    /// How many rows the latest sweep has deleted.
+    pub rows_pruned: i64,
+
+    /// How many values were written as NULL under onInvalid: SetNull since that sweep began.
     pub values_nulled: i64,
 
-    /// How much of the source table the copy has read, by the source's estimate of its size.
+    /// How much of the table this phase has read, by the database's estimate of its size.
     pub percent: i32,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TablePhase {
     Copying,
+    Pruning,
     CatchingUp,
     Synced,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct SkippedTable {
+    /// The source table.
+    pub name: String,
+
+    /// As in the Stalled condition.
+    pub reason: String,
+
+    /// What is wrong, and the fix.
+    pub message: String,
 }

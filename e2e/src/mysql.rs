@@ -174,7 +174,7 @@ impl<'a> MysqlDatabase<'a> {
 
     /// With the privileges that the manual gives a target user.
     pub fn target(server: &'a MysqlServer) -> Self {
-        Self::create(server, "SELECT, INSERT, UPDATE, DELETE, CREATE, TRIGGER")
+        Self::create(server, "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, TRIGGER")
     }
 
     fn create(server: &'a MysqlServer, privileges: &str) -> Self {

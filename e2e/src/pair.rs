@@ -1,9 +1,10 @@
 //! A source database, a target database and a manifest that joins them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{Database, Finished, Server, Store, Worker, await_value};
@@ -91,6 +92,16 @@ impl<S: Store, T: Store> Link<S, T> {
         self.penstock("run --until-synced").finish().expect(1, said)
     }
 
+    /// Asserts that neither `verify` nor a resync finds a row to object to.
+    #[track_caller]
+    pub fn assert_verified(&self) {
+        self.penstock("verify").finish().expect(0, &["matches"]);
+        self.penstock("run --until-synced --resync").finish().expect(0, &[]);
+        for table in self.cursors().keys() {
+            assert_eq!(self.swept(table), [0, 0], "{table}");
+        }
+    }
+
     /// What differs between the source's rows that pass `filter` and the target's. `columns` must
     /// print alike in both databases.
     pub fn difference(&self, table: &str, columns: &str, filter: &str) -> Result<(), String> {
@@ -102,6 +113,29 @@ impl<S: Store, T: Store> Link<S, T> {
         let first = source.iter().zip(&target).find(|(a, b)| a != b);
         let summary = format!("{} and {} rows of {table}; {first:?}", source.len(), target.len());
         (source == target).then_some(()).ok_or(summary)
+    }
+
+    /// The target's cursors, by the bare name of their table.
+    pub fn cursors(&self) -> BTreeMap<String, Value> {
+        let rows = self.target.try_rows("SELECT * FROM _penstock_tables").unwrap_or_default();
+        let cursor = |row: &String| {
+            let name = row.split(['.', '|']).nth(1).unwrap();
+            (name.into(), serde_json::from_str(&row[row.find('{').unwrap()..]).unwrap())
+        };
+        rows.iter().map(cursor).collect()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        let is_done = |cursor: &Value| {
+            ["synced", "retired"].iter().any(|phase| cursor["sweep"]["phase"] == *phase)
+        };
+        let cursors = self.cursors();
+        !cursors.is_empty() && cursors.values().all(is_done)
+    }
+
+    /// How many rows a table's latest sweep wrote, and how many it deleted.
+    pub fn swept(&self, table: &str) -> [i64; 2] {
+        ["rowsCopied", "rowsPruned"].map(|count| self.cursors()[table][count].as_i64().unwrap())
     }
 
     pub fn commits(&self) -> i64 {

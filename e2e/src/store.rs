@@ -63,6 +63,19 @@ pub trait Store {
             .is_ok_and(|rows| rows == ["t"] || rows == ["1"])
     }
 
+    /// A table's column names, in alphabetical order.
+    fn columns(&self, table: &str) -> String {
+        let schema = if self.engine() == Engine::Postgres { "'public'" } else { "DATABASE()" };
+        self.value(&format!(
+            "SELECT column_name FROM information_schema.columns WHERE table_schema = {schema} AND table_name = '{table}' ORDER BY 1"
+        ))
+    }
+
+    /// Picks the statement that this database understands.
+    fn dialect<'a>(&self, postgres: &'a str, mysql: &'a str) -> &'a str {
+        if self.engine() == Engine::Postgres { postgres } else { mysql }
+    }
+
     /// A derived table whose column `n` runs from `first` to `last`, up to 10 million of them.
     fn series(&self, first: i64, last: i64) -> String {
         if self.engine() == Engine::Postgres {

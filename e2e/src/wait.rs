@@ -1,10 +1,15 @@
 //! Waiting for something to become true.
 
 use std::fmt::Debug;
+use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(150);
+/// `PENSTOCK_PATIENCE` gives another number of seconds, for a slow machine or a quick failure.
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    let seconds = std::env::var("PENSTOCK_PATIENCE").map_or(150, |text| text.parse().unwrap());
+    Duration::from_secs(seconds)
+});
 
 /// Polls until `probe` succeeds. Its last error is shown if it never does.
 #[track_caller]
@@ -14,7 +19,7 @@ pub fn await_value<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T,
         match probe() {
             Ok(value) => return value,
             Err(seen) => {
-                assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}: {seen:#?}")
+                assert!(started.elapsed() < *PATIENCE, "gave up waiting for {what}: {seen:#?}")
             }
         }
         // Often enough to time a benchmark to about one part in a hundred.

@@ -41,6 +41,10 @@ impl Worker {
         await_value(text, || self.log().contains(text).then_some(()).ok_or("it was not logged"));
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.process.0.try_wait().unwrap().is_some()
+    }
+
     /// Waits for it to exit by itself.
     #[track_caller]
     pub fn finish(mut self) -> Finished {
@@ -59,7 +63,7 @@ impl Worker {
     /// Sends SIGKILL to a worker that must still be running.
     #[track_caller]
     pub fn kill(mut self) {
-        assert_eq!(self.process.0.try_wait().unwrap(), None, "it had exited already");
+        assert!(!self.has_exited(), "it had exited already");
     }
 
     pub fn freeze(&self) {
@@ -70,10 +74,11 @@ impl Worker {
         self.process.signal(Signal::CONT);
     }
 
-    pub fn peak_mebibytes(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    /// `None` once it has exited.
+    pub fn peak_mebibytes(&self) -> Option<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
+        let line = status.lines().find(|line| line.starts_with("VmHWM:"))?;
+        Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
     }
 }
 

@@ -110,6 +110,7 @@ impl<'a> Children<'a> {
             ),
             generation: metadata.generation.unwrap_or_default(),
             deleting: metadata.deletion_timestamp.is_some(),
+            resync: self.pipeline.resync_token().cloned(),
             spec: spec.clone(),
         };
         let data = Some([(Assignment::KEY.into(), assignment.encode())].into());

@@ -45,7 +45,11 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
     let generation = pipeline.metadata.generation.unwrap_or_default();
     let report = match observation {
         Observation::Worker { state, alive: true, .. } => {
-            state.report.as_ref().filter(|report| report.generation == generation)
+            let current = (generation, pipeline.resync_token());
+            state
+                .report
+                .as_ref()
+                .filter(|report| (report.generation, report.resync.as_ref()) == current)
         }
         _ => None,
     };
@@ -85,17 +89,20 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
                 .map_or(Time(now), |old| old.last_transition_time.clone()),
         }
     };
-    let slot = match observation {
+    let (slot, last_handled_resync) = match observation {
         Observation::Worker { state, .. } => {
-            state.cursors.as_ref().map(|cursors| cursors.slot.clone())
+            state.cursors.as_ref().map(|c| (Some(c.slot.clone()), c.resync.clone()))
         }
-        _ => previous.and_then(|old| old.slot.clone()),
-    };
+        _ => previous.map(|old| (old.slot.clone(), old.last_handled_resync.clone())),
+    }
+    .unwrap_or_default();
     PipelineStatus {
         observed_generation: generation,
         conditions: verdicts.map(condition).into(),
         slot,
         tables: report.map(|report| report.tables.clone()).unwrap_or_default(),
+        skipped_tables: report.map(|report| report.skipped.clone()).unwrap_or_default(),
+        last_handled_resync,
     }
 }
 
@@ -138,10 +145,15 @@ fn synced(report: &Report) -> Option<Verdict> {
         Some(verdict(true, "Synced", "Every table matches its spec."))
     } else if any(TablePhase::Copying) {
         Some(verdict(false, "Copying", "Rows are being copied. See status.tables."))
+    } else if any(TablePhase::Pruning) {
+        Some(verdict(
+            false,
+            "Pruning",
+            "Rows that are not selected are being deleted. See status.tables.",
+        ))
     } else {
-        any(TablePhase::CatchingUp).then(|| {
-            verdict(false, "CatchingUp", "The stream has yet to pass the end of the copy.")
-        })
+        any(TablePhase::CatchingUp)
+            .then(|| verdict(false, "CatchingUp", "The stream has yet to pass the end of a sweep."))
     }
 }
 
@@ -195,6 +207,7 @@ mod tests {
             phase,
             values_nulled: 0,
             rows_copied: 1,
+            rows_pruned: 0,
             percent: 1,
         }];
         let report = Some(Report {
@@ -203,6 +216,7 @@ mod tests {
             tables,
             caught_up: true,
             slot: SlotHealth::Healthy,
+            ..Report::default()
         });
         Observation::Worker {
             state: Box::new(State { report, ..State::default() }),

@@ -16,6 +16,7 @@ use penstock_crds::Pipeline;
 use crate::children::{MANAGED, MANAGER, PIPELINE_ANNOTATION};
 use crate::deletion;
 use crate::liveness::Liveness;
+use crate::notices::Recorded;
 use crate::reconcile::reconcile;
 use crate::settings::Settings;
 
@@ -26,6 +27,7 @@ pub struct Context {
     pub settings: Settings,
     pub liveness: Liveness,
     pub recorder: Recorder,
+    pub recorded: Recorded,
 }
 
 pub async fn run(client: Client, settings: Settings) {
@@ -35,6 +37,7 @@ pub async fn run(client: Client, settings: Settings) {
         settings,
         liveness: Liveness::default(),
         recorder,
+        recorded: Recorded::default(),
     });
     let ours = watcher::Config::default().labels(MANAGED);
     let retry = |pipeline: Arc<Pipeline>, error: &kube::Error, _| {

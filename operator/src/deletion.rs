@@ -45,6 +45,7 @@ pub async fn advance(context: &Context, pipeline: &Pipeline) -> kube::Result<Opt
             .await;
     }
     context.liveness.forget(&pipeline.namespace().unwrap_or_default(), &pipeline.name_any());
+    context.recorded.forget(pipeline);
     Ok(None)
 }
 

@@ -6,6 +6,7 @@ mod conditions;
 mod controller;
 mod deletion;
 mod liveness;
+mod notices;
 mod reconcile;
 mod settings;
 

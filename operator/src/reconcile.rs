@@ -20,7 +20,7 @@ use serde_json::json;
 use crate::children::{Children, MANAGER};
 use crate::conditions::{self, Observation};
 use crate::controller::Context;
-use crate::{deletion, liveness};
+use crate::{deletion, liveness, notices};
 
 const FINALIZER: &str = "penstock.dev/cleanup";
 
@@ -45,6 +45,11 @@ pub async fn reconcile(pipeline: Arc<Pipeline>, context: Arc<Context>) -> kube::
     };
     publish(&context, &pipeline, conditions::status(&pipeline, &observation, Timestamp::now()))
         .await?;
+    if let Observation::Worker { state, .. } = &observation
+        && let Some(report) = &state.report
+    {
+        notices::record(&context, &pipeline, &report.notices).await;
+    }
     outcome
 }
 

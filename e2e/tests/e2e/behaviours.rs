@@ -4,26 +4,7 @@ use penstock_e2e::{Engine, Link, Store, await_that, await_value};
 
 use crate::{Any, T, large};
 
-macro_rules! for_each_pairing {
-    ($behaviours:tt) => {
-        for_each_pairing!(postgres_to_mysql, Postgres, Mysql, $behaviours);
-        for_each_pairing!(postgres_to_mariadb, Postgres, Mariadb, $behaviours);
-        for_each_pairing!(mysql_to_postgres, Mysql, Postgres, $behaviours);
-        for_each_pairing!(mysql_to_mysql, Mysql, Mysql, $behaviours);
-        for_each_pairing!(mariadb_to_postgres, Mariadb, Postgres, $behaviours);
-    };
-    ($name:ident, $source:ident, $target:ident, [$($behaviour:ident,)*]) => {
-        mod $name {
-            use super::*;
-            $(#[test]
-            fn $behaviour() {
-                super::$behaviour(Link::join(Engine::$source.source(), Engine::$target.target(), "", T));
-            })*
-        }
-    };
-}
-
-for_each_pairing!([
+with_mysql_at_an_end!([
     rows_are_copied_and_then_follow_the_filter,
     a_killed_copy_resumes_without_skipping_or_repeating_a_row,
     random_writes_and_kills_converge_on_a_table_with_other_unique_and_foreign_keys,
@@ -196,10 +177,8 @@ fn a_chosen_type_is_checked_value_by_value(pair: Any) {
     pair.source.run("UPDATE t SET id = 5 WHERE id = 40000");
     pair.sync();
     spec("type: smallint", "type: 'decimal(14,4)'");
-    let stalled = pair.assert_stalls(&["TargetIncompatible", "the spec says"]);
-    pair.target.run(stalled.fix());
     pair.sync();
-    assert_eq!(pair.target.value("SELECT price FROM t WHERE id = 5"), "1.0000");
+    pair.difference("t", "id, price", "true").unwrap();
 }
 
 fn a_frozen_worker_is_replaced_and_the_fence_stops_a_late_commit(pair: Any) {

@@ -188,12 +188,13 @@ fn statements_that_leave_the_selection_alone_pass() {
 }
 
 #[test]
-fn a_change_that_logs_no_rows_stalls_until_the_table_is_copied_again() {
+fn a_change_that_logs_no_rows_can_stall_until_a_resync() {
     for engine in FLAVOURS {
         let schema = format!(
             "{TABLE} PARTITION BY HASH (id) PARTITIONS 2; INSERT INTO t (id, card) VALUES (1, 1), (2, 2)"
         );
-        let pair = from_mysql(engine, &schema, "tables: [{name: t, excludeColumns: [card]}]");
+        let spec = "tables: [{name: t, excludeColumns: [card]}], onSchemaChange: Stall";
+        let pair = from_mysql(engine, &schema, spec);
         pair.sync();
         let in_statement_format =
             |sql| format!("SET binlog_format = STATEMENT; {sql}; SET binlog_format = ROW");
@@ -207,9 +208,9 @@ fn a_change_that_logs_no_rows_stalls_until_the_table_is_copied_again() {
             ("DROP TABLE t; CREATE TABLE t LIKE old; INSERT INTO t (id) VALUES (8)".into(), "SchemaChanged"),
         ] {
             pair.source.run(&sql);
-            let stalled = pair.penstock("run --until-synced").finish().expect(1, &[reason, ".t: ", "Drop the target table"]);
+            let stalled = pair.penstock("run --until-synced").finish().expect(1, &[reason, ".t: ", "--resync"]);
             assert!(!stalled.printed.contains("secret"));
-            pair.target.run("DROP TABLE t");
+            pair.penstock("run --until-synced --resync").finish().expect(0, &[]);
             assert_synced(&pair);
         }
     }

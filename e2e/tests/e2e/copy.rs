@@ -135,12 +135,9 @@ fn a_table_that_is_added_waits_for_a_writer_that_began_before_it_was_published()
     writer.run("BEGIN; INSERT INTO b VALUES (1)");
     pair.set_spec("tables: [{name: a}, {name: b}]");
     let worker = pair.penstock("run --until-synced");
-    let waiting = format!(
-        "count(*) > 0 FROM pg_stat_activity WHERE application_name = '{}' AND query LIKE '%pg_locks%'",
-        pair.slot()
-    );
-    let admin = pair.source.admin();
-    await_that("the worker to wait", || admin.holds(&waiting));
+    worker.await_log("sweeps wait for the transaction of pid");
+    pair.source.run("INSERT INTO a VALUES (1)");
+    pair.await_mirrored("a");
     writer.run("COMMIT");
     worker.finish().expect(0, &[]);
     assert_eq!(pair.target.value("TABLE b"), "1");

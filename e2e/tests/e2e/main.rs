@@ -1,8 +1,13 @@
 //! Penstock's behaviour on real servers. The tests are one program, so that they share servers.
 
+#[macro_use]
+mod pairings;
+
 mod behaviours;
 mod binlog;
+mod cascades;
 mod connections;
+mod convergence;
 mod copy;
 mod edits;
 mod filters;
@@ -14,11 +19,15 @@ mod operator;
 mod ownership;
 mod pods;
 mod positions;
+mod postgres_schemas;
 mod refusals;
+mod repairs;
+mod schemas;
 mod stream;
 mod targets;
 mod terminal;
 mod types;
+mod wildcards;
 
 use penstock_e2e::{Engine, Link, MysqlDatabase, MysqlServer, Store};
 

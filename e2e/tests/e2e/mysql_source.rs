@@ -36,7 +36,15 @@ fn each_setting_and_privilege_comes_with_the_statement_that_fixes_it() {
         };
         let server = MysqlServer::start(
             engine,
-            &[off, &["--binlog-format=MIXED", "--binlog-row-metadata=MINIMAL"]].concat(),
+            &[
+                off,
+                &[
+                    "--binlog-format=MIXED",
+                    "--binlog-row-metadata=MINIMAL",
+                    "--binlog-ignore-db=scratch",
+                ],
+            ]
+            .concat(),
         );
         let source = MysqlDatabase::target(&server);
         let (user, other) = (source.name.clone(), MysqlDatabase::source(&server));
@@ -55,6 +63,7 @@ fn each_setting_and_privilege_comes_with_the_statement_that_fixes_it() {
                 "binlog_format is MIXED",
                 "binlog_row_metadata is MINIMAL",
                 "REPLICATION SLAVE",
+                "binlog_ignore_db is set",
                 "GRANT SELECT ON",
                 "CREATE TEMPORARY TABLES",
                 &user,
@@ -84,10 +93,6 @@ fn a_table_that_cannot_be_followed_is_refused_with_its_fix() {
             ("(id int)", ["NoUsableKey", "ADD PRIMARY KEY"]),
             ("(id text, PRIMARY KEY (id(9)))", ["NoUsableKey", "prefix"]),
             ("(id int PRIMARY KEY, xmin int)", ["column xmin", "excludeColumns"]),
-            (
-                "(id int PRIMARY KEY, p int, CONSTRAINT owner FOREIGN KEY (p) REFERENCES parent (id) ON UPDATE SET NULL)",
-                ["Unsupported", "owner cascades"],
-            ),
         ] {
             pair.source.run(&format!("DROP TABLE t; CREATE TABLE t {definition}"));
             pair.assert_stalls(&said);
@@ -140,6 +145,16 @@ fn a_purged_log_or_another_server_is_a_gap() {
         purge();
         pair.assert_stalls(&["PositionLost", "purged"]);
         assert_eq!(pair.target.value("TABLE t"), "1");
+
+        pair.source.run("DELETE FROM t WHERE id = 1");
+        pair.set_spec(&format!("{T}, onPositionLost: Resync"));
+        pair.sync().expect(0, &["position was lost", "purged"]);
+        assert_eq!(pair.target.value("TABLE t"), "2");
+
+        other.run("INSERT INTO t VALUES (3)");
+        pair.edit(&pair.source.url(), &other.url());
+        pair.sync();
+        assert_eq!(pair.target.value("TABLE t"), "3");
     }
 }
 
@@ -287,5 +302,30 @@ fn a_table_with_the_sources_own_definition_is_fed_whatever_its_collation() {
             .run("INSERT INTO t (id, email, size) VALUES ('e', 'e@x', 's'), ('f', 'E@X', 's')");
         pair.penstock("run").finish().expect(1, &["TargetRejectedRow"]);
         assert_eq!(pair.target.number("SELECT count(*) FROM t"), 2);
+    }
+}
+
+#[test]
+fn a_target_with_counters_and_clocks_of_its_own_keeps_the_sources_values() {
+    for engine in FLAVOURS {
+        let columns = "code varchar(9), n int, at timestamp NULL";
+        let schema = format!(
+            "CREATE TABLE t (id int PRIMARY KEY, {columns}); INSERT INTO t VALUES (1, 'a', 1, '2020-01-01')"
+        );
+        let pair = Link::join(engine.source(), engine.target(), &schema, T);
+        pair.target.run("CREATE TABLE t (id int PRIMARY KEY, code varchar(9), n int, at timestamp NOT NULL DEFAULT now())");
+        pair.assert_stalls(&["TargetIncompatible", "column at", "a value of its own for NULL"]);
+
+        pair.target.run(&format!(
+            "DROP TABLE t; CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, {columns} ON UPDATE now(), UNIQUE (code))"
+        ));
+        pair.sync();
+        pair.source.run("SET binlog_row_image = MINIMAL; UPDATE t SET n = 2");
+        pair.sync();
+        pair.difference("t", "id, code, n, at", "true").unwrap();
+
+        pair.source.run("INSERT INTO t (id, code) VALUES (2, 'b'), (3, 'B')");
+        pair.penstock("run").finish().expect(1, &["TargetRejectedRow", "unique"]);
+        assert_eq!(pair.target.value("SELECT id FROM t"), "1");
     }
 }

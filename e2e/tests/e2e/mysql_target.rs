@@ -86,6 +86,7 @@ fn each_type_gets_one_that_holds_its_values_exactly() {
         pair.sync();
         pair.source.run(&insert(301, 303));
         pair.sync();
+        pair.assert_verified();
         for (at, (source_type, _, created, printed)) in MAPPING.iter().enumerate() {
             let shown = match *created {
                 "longblob" | "bit" => format!("HEX(c{at})"),
@@ -131,6 +132,7 @@ fn keys_of_every_kind_stay_distinct_and_are_found_again() {
     let entries: Vec<String> = (0..keys.len()).map(|at| format!("{{name: t{at}}}")).collect();
     for pair in pairs(&tables.collect::<String>(), &format!("tables: [{}]", entries.join(", "))) {
         pair.sync();
+        pair.assert_verified();
         for at in 0..keys.len() {
             // A row that was not found would be read again, and lose this mark.
             pair.target.run(&format!("UPDATE t{at} SET body = 'kept'"));
@@ -196,6 +198,7 @@ fn chosen_types_take_what_they_can_keep() {
         chosen.map(|(name, to)| format!(r#"{{name: {name}, type: "{to}", onInvalid: SetNull}}"#));
     for pair in pairs(schema, &format!("tables: [{{name: t, columns: [{}]}}]", chosen.join(", "))) {
         pair.sync();
+        pair.assert_verified();
         // MariaDB's JSON is text, and rounds nothing.
         let doc =
             if pair.target.engine() == Engine::Mysql { "NULL" } else { "[0.9999999999999999]" };

@@ -315,6 +315,7 @@ fn assert_exact(from: Engine, to: Engine) {
             ));
         }
         pair.sync();
+        pair.assert_verified();
     }
     for (table, cases) in tables.iter().enumerate() {
         for (at, case) in cases.iter().enumerate() {
@@ -432,6 +433,7 @@ fn a_value_that_postgresql_lacks_stalls_without_being_shown_and_has_three_ways_o
         pair.source.run(&format!("INSERT INTO t VALUES (2, {value})"));
         pair.set_spec("tables: [{name: t, columns: [{name: v, onInvalid: SetNull}]}]");
         pair.sync();
+        pair.assert_verified();
         assert_eq!(pair.target.value("TABLE t ORDER BY id"), "1|NULL 2|NULL");
         if let Some(wider) = wider {
             pair.set_spec(&format!(
@@ -459,6 +461,7 @@ fn chosen_postgresql_types_take_what_they_can_keep() {
     );
     pair.target.run("CREATE TYPE mood AS ENUM ('ok')");
     pair.sync();
+    pair.assert_verified();
     assert_eq!(
         pair.target.value("SELECT flag, at, doc, mood, n FROM t ORDER BY n"),
         "t|24:00:00|[1]|ok|1 NULL|NULL|NULL|NULL|NULL"
@@ -518,6 +521,7 @@ fn a_copy_resumes_and_rows_are_found_again_on_every_kind_of_key() {
             pair.source.run(&format!("DELETE FROM t{at} WHERE n % 3 = 0; UPDATE t{at} SET body = n WHERE n % 3 = 1; UPDATE t{at} SET v = n % 7 WHERE n % 3 = 2"));
         }
         pair.sync();
+        pair.assert_verified();
         for (at, key) in keys.iter().enumerate() {
             assert_eq!(
                 pair.difference(&format!("t{at}"), "n, v, body", "v < 5"),

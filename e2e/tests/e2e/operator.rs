@@ -5,7 +5,9 @@ use std::fs;
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 
-use penstock_e2e::{Cluster, Pair, Server, Store, Worker, await_that, checkout, program};
+use penstock_e2e::{
+    Cluster, Pair, Server, Store, Worker, await_that, await_value, checkout, program,
+};
 use serde_json::json;
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::control_plane);
@@ -62,6 +64,14 @@ impl Scene {
     #[track_caller]
     fn await_condition(&self, kind: &str, wanted: &str) -> String {
         CLUSTER.await_condition(self.namespace, "p", kind, wanted)
+    }
+
+    #[track_caller]
+    fn await_event(&self, reason: &str, text: &str) {
+        await_value(reason, || {
+            let events = self.kubectl(&format!("get events --field-selector=reason={reason}"));
+            events.contains(text).then_some(()).ok_or(events)
+        });
     }
 
     fn start_worker(&self, pod: &str) -> Worker {
@@ -174,7 +184,7 @@ fn an_edit_reaches_the_worker_and_its_report_reaches_the_conditions() {
     let status = &CLUSTER.get("edits", "pipeline/p")["status"];
     assert_eq!(
         status["tables"],
-        json!([{"name": "public.t", "target": "public.t", "phase": "Synced", "rowsCopied": 1, "percent": 100, "valuesNulled": 0}])
+        json!([{"name": "public.t", "target": "public.t", "phase": "Synced", "rowsCopied": 1, "rowsPruned": 0, "percent": 100, "valuesNulled": 0}])
     );
     assert_eq!(status["slot"], scene.pair.slot());
 
@@ -202,6 +212,25 @@ fn an_edit_reaches_the_worker_and_its_report_reaches_the_conditions() {
     await_that("the slot to be dropped", || admin.holds(drop_slot));
     scene.await_condition("Stalled", "True/PositionLost");
     scene.await_condition("SlotHealthy", "False/Missing");
+
+    scene.pair.source.run("DELETE FROM keyless");
+    scene.kubectl("annotate pipeline/p penstock.dev/resync=once");
+    scene.kubectl("wait --for=jsonpath={.status.lastHandledResync}=once pipeline/p --timeout=2m");
+    scene.await_condition("Synced", "True/Synced");
+    scene.pair.assert_mirrored("keyless");
+    scene.await_event(
+        "SweepStarted",
+        "public.keyless is being swept, because the position was lost",
+    );
+
+    scene.pair.source.run("CREATE TABLE later (id int)");
+    scene.apply("tables: [{name: '*'}]");
+    scene.await_event("TableSkipped", "public.later");
+    scene.await_condition("Synced", "True/Synced");
+    assert_eq!(
+        CLUSTER.get("edits", "pipeline/p")["status"]["skippedTables"][0]["reason"],
+        "NoUsableKey"
+    );
 }
 
 #[test]

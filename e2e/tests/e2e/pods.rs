@@ -105,6 +105,17 @@ fn a_pipeline_survives_killed_pods_under_load_and_cleans_up_after_itself() {
             .contains("resume from slot")
     );
 
+    pair.edit("abalance >= 0", "abalance >= 0 AND aid % 2 = 0");
+    pair.edit("maxRowsPerSecond: 6000", "maxRowsPerSecond: 20000");
+    cluster.apply("default", &pair.manifest()).unwrap();
+    cluster.await_condition("default", "test", "Synced", "False/Pruning");
+    cluster.await_condition("default", "test", "Synced", "True/Synced");
+    pair.assert_equal(
+        "SELECT aid, bid, abalance FROM pgbench_accounts WHERE abalance >= 0 AND aid % 2 = 0",
+        "TABLE pgbench_accounts",
+    );
+    cluster.kubectl("exec deployment/test-penstock -- penstock verify");
+
     // As Helm and Argo CD do it: the Secret first, and the dependents before their owner.
     cluster.kubectl("delete secret/db");
     let mut check = cluster.command("kubectl");

@@ -32,10 +32,11 @@ fn a_slot_or_publication_that_was_dropped_advanced_or_made_again_is_a_gap() {
         pair.assert_stalls(&["error: PositionLost", &pair.slot(), said]);
         assert_eq!(pair.target.value("TABLE t"), "1");
 
-        pair.penstock("cleanup").finish().expect(0, &[]);
-        pair.target.run("TRUNCATE t");
+        pair.source.run("DELETE FROM t WHERE id = 1");
+        pair.penstock("run --until-synced --resync").finish().expect(0, &["position was lost"]);
+        pair.source.run("INSERT INTO t VALUES (3)");
         pair.sync();
-        pair.assert_mirrored("t");
+        assert_eq!(pair.target.value("TABLE t ORDER BY id"), "2 3");
     }
 }
 
@@ -50,6 +51,9 @@ fn a_slot_whose_log_was_removed_is_a_gap() {
         admin.holds("wal_status = 'lost' FROM pg_replication_slots")
     });
     pair.assert_stalls(&["PositionLost", "removed log"]);
+    pair.set_spec(&format!("{T}, onPositionLost: Resync"));
+    pair.sync();
+    pair.assert_mirrored("t");
 }
 
 #[test]
@@ -63,12 +67,53 @@ fn a_wiped_target_is_a_gap() {
 }
 
 #[test]
+fn a_target_that_was_restored_to_before_the_slot_is_repaired_by_difference() {
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT generate_series(1, 50), 0";
+    let pair = Pair::new(schema, &format!("{T}, onPositionLost: Resync"));
+    pair.sync();
+    let tables = ["t", "_penstock_pipelines", "_penstock_tables"];
+    let each = |sql: &str| pair.target.run(&tables.map(|table| sql.replace('?', table)).join("; "));
+    each("CREATE TABLE dump? (LIKE ? INCLUDING ALL); INSERT INTO dump? TABLE ?");
+
+    let worker = pair.start();
+    let written = pair.source.value(
+        "DELETE FROM t WHERE id < 3; UPDATE t SET n = 1 WHERE id = 9 RETURNING pg_current_wal_insert_lsn()",
+    );
+    await_that("the acknowledgement", || {
+        pair.source.holds(&format!(
+            "confirmed_flush_lsn > '{written}' FROM pg_replication_slots WHERE database = current_database()"
+        ))
+    });
+    worker.kill();
+    each("DROP TABLE ?; ALTER TABLE dump? RENAME TO ?");
+    pair.sync().expect(0, &["the target was restored"]);
+    pair.assert_mirrored("t");
+    assert_eq!(pair.swept("t"), [1, 2]);
+}
+
+#[test]
+fn a_running_worker_outlives_its_slot_under_resync() {
+    let pair = Pair::new(SCHEMA, &format!("{T}, onPositionLost: Resync"));
+    let worker = pair.streaming();
+    worker.freeze();
+    pair.source.admin().run(
+        "SELECT pg_terminate_backend(active_pid, 5000), pg_drop_replication_slot(slot_name)
+         FROM pg_replication_slots WHERE database = current_database(); UPDATE t SET id = 2",
+    );
+    worker.wake();
+    pair.await_mirrored("t");
+}
+
+#[test]
 fn another_source_behind_the_same_name_is_a_gap() {
     let (pair, other) = (Pair::new(SCHEMA, T), Server::start(""));
     pair.sync();
     let impostor = Pair::on(&other, &other, SCHEMA, T);
     pair.edit(&pair.source.url(), &impostor.source.url());
     pair.assert_stalls(&["error: PositionLost", "another cluster"]);
+    impostor.source.run("UPDATE t SET id = 2");
+    pair.penstock("run --until-synced --resync").finish().expect(0, &[]);
+    assert_eq!(pair.target.value("TABLE t"), "2");
 }
 
 #[test]

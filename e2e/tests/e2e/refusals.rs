@@ -41,7 +41,8 @@ fn a_bad_entry_is_named() {
     );
     for (entry, said) in [
         ("name: T", ["TableNotFound", "public.T"]),
-        ("name: 'public.*'", ["Unsupported", "wildcards"]),
+        ("name: 'public.*', target: u", ["InvalidSpec", "it has a target"]),
+        ("name: 't*'}, {name: '*.*t'", ["InvalidSpec", "could match both"]),
         ("name: view", ["Unsupported", "public.view"]),
         ("name: unlogged", ["Unsupported", "public.unlogged"]),
         ("name: t, excludeColumns: [V]", ["ColumnNotFound", "column V of public.t"]),

@@ -167,7 +167,7 @@ fn a_table_of_another_shape_is_refused_with_its_fix() {
         ("id text, v text", "ADD UNIQUE (\"id\")"),
         ("id text PRIMARY KEY DEFERRABLE, v text", "no immediate unique key"),
         ("id text PRIMARY KEY, v text, own int NOT NULL", "DROP NOT NULL"),
-        ("id text PRIMARY KEY, v e", "ADD VALUE 'b'"),
+        ("id text PRIMARY KEY, v e", "ADD VALUE IF NOT EXISTS 'b'"),
         ("id text COLLATE blind PRIMARY KEY, v text", "makes distinct keys equal"),
         ("id text PRIMARY KEY, v text GENERATED ALWAYS AS (id) STORED", "excludeColumns"),
     ] {

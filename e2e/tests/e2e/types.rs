@@ -171,6 +171,7 @@ fn assert_unchanged(columns: Columns, encoding: &str) -> Pair<'static> {
     pair.assert_mirrored("t");
     pair.source.run("UPDATE t SET id = id + 5000 WHERE id < 12; UPDATE t SET id = id WHERE id BETWEEN 1000 AND 1011");
     pair.sync();
+    pair.assert_verified();
     pair.assert_mirrored("t");
 
     let declared = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum > 0";
@@ -222,5 +223,6 @@ fn an_extension_type_is_asked_for_and_then_found_in_any_schema() {
     pair.sync();
     pair.source.run("UPDATE t SET id = 'A'; INSERT INTO t VALUES ('b', 2)");
     pair.sync();
+    pair.assert_verified();
     pair.assert_mirrored("t");
 }

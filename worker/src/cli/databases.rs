@@ -2,7 +2,7 @@
 
 use penstock_crds::state::Cursors;
 
-use crate::engine::{self, Claim, Forever, Job, Journal, Outlook};
+use crate::engine::{self, Claim, Comparison, Forever, Job, Journal, Outlook};
 use crate::model::{Endpoint, Result};
 use crate::{mysql, postgres};
 
@@ -45,6 +45,10 @@ pub async fn replicate(job: Job<'_>, claim: &Claim, journal: &Journal) -> Foreve
 
 pub async fn check(job: Job<'_>, remembered: Option<&Cursors>) -> Result<Outlook> {
     Ok(for_pairing!(check(job, remembered)))
+}
+
+pub async fn verify(job: Job<'_>, progress: &dyn Fn(u64, u64)) -> Result<Comparison> {
+    for_pairing!(verify(job, progress))
 }
 
 pub async fn cleanup(job: Job<'_>, claim: &Claim, journal: &Journal) -> Result<String> {

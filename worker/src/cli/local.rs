@@ -32,9 +32,9 @@ impl Local {
         })
     }
 
-    fn job(&self) -> Job<'_> {
-        let Manifest { id, spec, endpoints, .. } = &self.manifest;
-        Job { id, spec, endpoints }
+    pub fn job(&self) -> Job<'_> {
+        let Manifest { id, spec, endpoints, resync, .. } = &self.manifest;
+        Job { id, spec, endpoints, resync }
     }
 
     pub async fn run(&self, until_synced: bool, bars: Option<MultiProgress>) -> Result<ExitCode> {
@@ -45,7 +45,7 @@ impl Local {
             let mut retry = Retry::new();
             loop {
                 let Err(problem) = databases::replicate(self.job(), &claim, &journal).await;
-                if !problem.reason.is_transient() {
+                if !problem.reason.is_transient() && !retry.may_be_midway(&problem, &journal) {
                     journal.write(|page| page.report.activity = Activity::Blocked(problem.clone()));
                     return problem;
                 }

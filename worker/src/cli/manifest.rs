@@ -10,6 +10,7 @@ use penstock_crds::{Pipeline, PipelineSpec, Reason, SecretKeyRef};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::engine::Resync;
 use crate::model::{Endpoints, Result};
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -20,6 +21,7 @@ pub struct Manifest {
     pub id: String,
     pub spec: PipelineSpec,
     pub endpoints: Endpoints,
+    pub resync: Resync,
 }
 
 /// What is wrong with the manifest.
@@ -38,7 +40,7 @@ impl Manifest {
         let objects = objects(text).map_err(invalid)?;
         let of_kind =
             |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
-        let Pipeline { metadata, spec, .. } = match of_kind("Pipeline").collect::<Vec<_>>()[..] {
+        let pipeline = match of_kind("Pipeline").collect::<Vec<_>>()[..] {
             [object] => pipeline(object).map_err(invalid)?,
             ref all => {
                 return Err(invalid(format!(
@@ -47,6 +49,8 @@ impl Manifest {
                 )));
             }
         };
+        let resync = Resync { token: pipeline.resync_token().cloned(), now: false.into() };
+        let Pipeline { metadata, spec, .. } = pipeline;
         let is_name = |name: &String| {
             name.starts_with(char::is_alphanumeric)
                 && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
@@ -72,7 +76,7 @@ impl Manifest {
         let endpoints = Endpoints::resolve(&spec, true, look_up).map_err(|problem| {
             problem.fix(format!("Add the Secret, with that key, to {origin}."))
         })?;
-        Ok(Self { id: format!("{namespace}/{name}"), name, spec, endpoints })
+        Ok(Self { id: format!("{namespace}/{name}"), name, spec, endpoints, resync })
     }
 }
 

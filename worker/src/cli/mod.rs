@@ -7,6 +7,7 @@ mod output;
 mod pod;
 mod progress;
 mod retry;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,9 +35,20 @@ enum Command {
         /// Exit once every table is synced and the stream has caught up
         #[arg(long, requires = "file")]
         until_synced: bool,
+        /// Sweep every table first. This also mends a lost position, and accepts a schema change
+        #[arg(long, requires = "file")]
+        resync: bool,
     },
     /// Print every problem with its fix, and what `run` would do. Changes nothing
     Check(Input),
+    /// Compare every row of the target with the source, and name the keys that differ. Changes nothing
+    Verify {
+        #[command(flatten)]
+        input: Input,
+        /// How to print the result
+        #[arg(short, long, value_enum, default_value_t)]
+        output: verify::Format,
+    },
     /// Drop the pipeline's slot, publication and checkpoint. Target tables stay
     Cleanup(Input),
 }
@@ -44,7 +56,7 @@ enum Command {
 #[derive(Args)]
 struct Input {
     /// A manifest with one Pipeline and the Secrets that it refers to, or - for standard input. In a
-    /// worker Pod, `check` uses that Pod's Pipeline by default
+    /// worker Pod, `check` and `verify` use that Pod's Pipeline by default
     #[arg(short, long)]
     file: Option<PathBuf>,
     /// The folder for the pipeline's state [default: .penstock/NAME]
@@ -55,7 +67,10 @@ struct Input {
 pub async fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
     let bars = output::start_logging();
-    let (Command::Run { input, .. } | Command::Check(input) | Command::Cleanup(input)) = &command;
+    let (Command::Run { input, .. }
+    | Command::Verify { input, .. }
+    | Command::Check(input)
+    | Command::Cleanup(input)) = &command;
     let outcome = match (&input.file, Pod::from_environment(), &command) {
         (Some(file), _, _) => match Local::load(file, input.state_dir.clone()) {
             Err(problem) => {
@@ -63,13 +78,20 @@ pub async fn main() -> ExitCode {
                 return ExitCode::from(2);
             }
             Ok(local) => match command {
-                Command::Run { until_synced, .. } => local.run(until_synced, bars).await,
+                Command::Run { until_synced, resync, .. } => {
+                    local.job().resync.now.set(resync);
+                    local.run(until_synced, bars).await
+                }
+                Command::Verify { output, .. } => verify::run(local.job(), output, bars).await,
                 Command::Check(_) => local.check().await,
                 Command::Cleanup(_) => local.cleanup().await,
             },
         },
         (None, Some(pod), Command::Run { .. }) => pod.run().await,
         (None, Some(pod), Command::Check(_)) => pod.check().await,
+        (None, Some(pod), &Command::Verify { output, .. }) => {
+            pod.with_job(async |job| verify::run(job, output, bars).await).await
+        }
         (None, _, _) => Cli::command()
             .error(clap::error::ErrorKind::MissingRequiredArgument, "name a manifest with -f FILE")
             .exit(),

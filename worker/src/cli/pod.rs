@@ -14,7 +14,7 @@ use penstock_crds::{Assignment, Document, Problem, Reason};
 
 use super::retry::Retry;
 use super::{databases, output, progress, stop_requested};
-use crate::engine::{Claim, Job, Journal};
+use crate::engine::{Claim, Job, Journal, Resync};
 use crate::model::{Endpoints, Result};
 use crate::state::{self, ConfigMapStore, Store, Unsaved};
 
@@ -57,16 +57,25 @@ impl Pod {
     }
 
     pub async fn check(&self) -> Result<ExitCode> {
-        let api = config_maps().await?;
-        let Assignment { id, spec, .. } =
-            assignment(&api.get(&self.spec_map).await.map_err(unreachable_api)?)?;
-        let store =
-            ConfigMapStore::read(&api, &self.state_map).await.map_err(|error| match error {
-                Unsaved::Later(error) => unreachable_api(error),
-                Unsaved::Never(problem) => problem,
-            })?;
-        let job = Job { id: &id, spec: &spec, endpoints: &mounted_endpoints(&spec)? };
-        Ok(output::outlook(&databases::check(job, store.state().cursors.as_ref()).await?))
+        let store = ConfigMapStore::read(&config_maps().await?, &self.state_map).await;
+        let store = store.map_err(|error| match error {
+            Unsaved::Later(error) => unreachable_api(error),
+            Unsaved::Never(problem) => problem,
+        })?;
+        let remembered = store.state().cursors.as_ref();
+        self.with_job(async |job| Ok(output::outlook(&databases::check(job, remembered).await?)))
+            .await
+    }
+
+    /// Runs a command on this Pod's Pipeline.
+    pub async fn with_job(
+        &self,
+        command: impl AsyncFnOnce(Job) -> Result<ExitCode>,
+    ) -> Result<ExitCode> {
+        let object = config_maps().await?.get(&self.spec_map).await.map_err(unreachable_api)?;
+        let Assignment { id, spec, resync: token, .. } = assignment(&object)?;
+        let resync = &Resync { token, now: false.into() };
+        command(Job { id: &id, spec: &spec, endpoints: &mounted_endpoints(&spec)?, resync }).await
     }
 
     fn assignments(&self, api: &Api<ConfigMap>) -> impl Stream<Item = Result<Assignment>> {
@@ -108,7 +117,11 @@ async fn serve(
             "took up the spec"
         );
         journal.write(|page| {
-            page.report = Report { generation: current.generation, ..Report::default() }
+            page.report = Report {
+                generation: current.generation,
+                resync: current.resync.clone(),
+                ..Report::default()
+            }
         });
         next = tokio::select! {
             next = next_after(Some(&current)) => next,
@@ -126,7 +139,8 @@ async fn work(
     held: &mut Option<Endpoints>,
 ) -> Infallible {
     let Assignment { id, spec, deleting, .. } = assignment;
-    let mut retry = Retry::new();
+    let (mut retry, resync) =
+        (Retry::new(), &Resync { token: assignment.resync.clone(), now: false.into() });
     // Without cursors nothing was ever made, or it has been removed.
     while !(*deleting && journal.page().cursors.is_none()) {
         let attempt = async {
@@ -134,7 +148,7 @@ async fn work(
                 (Err(_), Some(endpoints)) if *deleting => endpoints,
                 (mounted, _) => held.insert(mounted?).clone(),
             };
-            let job = Job { id, spec, endpoints: &endpoints };
+            let job = Job { id, spec, endpoints: &endpoints, resync };
             match deleting {
                 true => databases::cleanup(job, claim, journal)
                     .await

@@ -62,7 +62,9 @@ impl Bars {
     fn draw(&mut self, page: &Page, rate: u64) {
         let width =
             page.report.tables.iter().map(|table| table.target.chars().count()).max().unwrap_or(0);
-        for TableStatus { target, phase, rows_copied, percent, .. } in &page.report.tables {
+        for TableStatus { target, phase, rows_copied, rows_pruned, percent, .. } in
+            &page.report.tables
+        {
             let bar = self.tables.entry(target.clone()).or_insert_with(|| {
                 let style =
                     ProgressStyle::with_template("{prefix} {bar:30.cyan/blue} {pos:>3}% {msg}")
@@ -71,7 +73,11 @@ impl Bars {
                     ProgressBar::new(100).with_style(style).with_finish(ProgressFinish::Abandon);
                 self.all.insert_before(&self.stream, bar.with_prefix(format!("{target:width$}")))
             });
-            let message = format!("{phase:?}, {} rows copied", HumanCount(*rows_copied as u64));
+            let mut message = format!("{phase:?}, {} rows copied", HumanCount(*rows_copied as u64));
+            message.extend(
+                (*rows_pruned > 0)
+                    .then(|| format!(", {} deleted", HumanCount(*rows_pruned as u64))),
+            );
             if (bar.position(), bar.message()) != (*percent as u64, message.clone()) {
                 bar.set_position(*percent as u64);
                 bar.set_message(message);
@@ -101,16 +107,17 @@ impl Log {
     fn write(&mut self, page: &Page, rate: u64) {
         let (at, changes) = *self.summary.get_or_insert((Instant::now(), 0));
         let due = at.elapsed() >= LOG_EVERY && page.report.activity == Activity::Running;
-        for TableStatus { target, phase, rows_copied, percent, values_nulled, .. } in
-            &page.report.tables
+        for TableStatus {
+            target, phase, rows_copied, rows_pruned, percent, values_nulled, ..
+        } in &page.report.tables
         {
             let logged = self.nulled.entry(target.clone()).or_default();
             if values_nulled > logged && (due || *logged == 0) {
                 tracing::warn!(table = %target, values_nulled, "values that did not fit were set to NULL");
                 *logged = *values_nulled;
             }
-            if self.phases.get(target) != Some(phase) || due && *phase == TablePhase::Copying {
-                tracing::info!(table = %target, rows_copied, percent, "{phase:?}");
+            if self.phases.get(target) != Some(phase) || due && *percent < 100 {
+                tracing::info!(table = %target, rows_copied, rows_pruned, percent, "{phase:?}");
                 self.phases.insert(target.clone(), *phase);
             }
         }

@@ -4,6 +4,8 @@
 //! large value, and a key change touches two keys. So rows merge cell by cell, and a key change is
 //! a delete and an upsert.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
@@ -19,6 +21,8 @@ pub struct Layout {
     needed: Vec<usize>,
     /// Some replicated cell is never logged, so an absent cell may well have changed.
     unlogged: bool,
+    /// A row may be deleted with nothing in the log, so the target may still have a key that is new.
+    cascades: bool,
 }
 
 impl Layout {
@@ -28,6 +32,7 @@ impl Layout {
             width: plan.width,
             needed: target.needed.clone(),
             unlogged: plan.replicated().iter().any(|column| !column.logged),
+            cascades: !plan.source.cascades.is_empty(),
         }
     }
 }
@@ -42,7 +47,7 @@ enum Outcome {
 
 pub struct Merger<'a> {
     layout: &'a Layout,
-    truncated: bool,
+    writes: Writes,
     outcomes: IndexMap<Row, Outcome, foldhash::fast::RandomState>,
     buffer: RowBuffer,
 }
@@ -58,13 +63,16 @@ pub struct Writes {
     pub patches: Vec<Row>,
     /// Keys whose rows only the source's table can give.
     pub rereads: Vec<Row>,
+    /// For each cascade, the deleted values that set it off.
+    pub cascades: BTreeMap<usize, Vec<Row>>,
+    pub doubt: bool,
 }
 
 impl<'a> Merger<'a> {
     pub fn new(layout: &'a Layout) -> Self {
         Self {
             layout,
-            truncated: false,
+            writes: Writes::default(),
             outcomes: IndexMap::default(),
             buffer: RowBuffer::default(),
         }
@@ -74,13 +82,17 @@ impl<'a> Merger<'a> {
         let key_width = self.layout.key_width;
         match action {
             Action::Truncate => {
-                self.truncated = true;
+                self.writes = Writes { truncate: true, ..Writes::default() };
                 self.outcomes.clear();
             }
+            Action::Cascade { cascade, values } => {
+                self.writes.cascades.entry(cascade).or_default().push(values)
+            }
+            Action::Doubt => self.writes.doubt = true,
             // Even after an insert: a chunk or a re-read may have put the row on the target.
             Action::Delete { old } => self.set(old.prefix(key_width), Outcome::Delete),
             Action::Reread { key } => self.set(key, Outcome::Reread),
-            Action::Insert { .. } if verdict == Verdict::Out => {}
+            Action::Insert { .. } if verdict == Verdict::Out && !self.layout.cascades => {}
             Action::Insert { new } => self.put(new.prefix(key_width), &new, verdict, true),
             Action::Update { old, new } => {
                 let key = new.prefix(key_width);
@@ -125,10 +137,14 @@ impl<'a> Merger<'a> {
 
     /// `None` if the changes leave nothing to write.
     pub fn finish(self) -> Option<Writes> {
-        if self.outcomes.is_empty() && !self.truncated {
+        let mut writes = self.writes;
+        if self.outcomes.is_empty()
+            && writes.cascades.is_empty()
+            && !writes.truncate
+            && !writes.doubt
+        {
             return None;
         }
-        let mut writes = Writes { truncate: self.truncated, ..Writes::default() };
         for (key, outcome) in self.outcomes {
             match outcome {
                 Outcome::Delete => writes.deletes.push(key),
@@ -150,8 +166,6 @@ fn overlay(buffer: &mut RowBuffer, earlier: &Row, later: &Row) -> Row {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use proptest::prelude::*;
 
     use super::*;
@@ -242,7 +256,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
         #[test]
         fn a_merged_batch_leaves_what_the_source_selects(batches in prop::collection::vec(prop::collection::vec(op(), 0..12), 1..5)) {
-            let layout = Layout { key_width: 1, width: 2, needed: vec![], unlogged: false };
+            let layout = Layout { key_width: 1, width: 2, needed: vec![], unlogged: false, cascades: false };
             let (mut source, mut target) = (Table::new(), BTreeMap::new());
             for batch in batches {
                 let mut merger = Merger::new(&layout);

@@ -2,9 +2,10 @@
 
 use penstock_crds::state::{Cursors, Sweep};
 
-use super::survey::{Survey, Surveyed};
+use super::forecast::{Forecast, forecast};
+use super::survey::{Purpose, Surveyed, Surveyor};
 use super::{Findings, Job, Source, Target};
-use crate::model::Result;
+use crate::model::{Plan, Result};
 
 #[derive(Default)]
 pub struct Outlook {
@@ -34,12 +35,25 @@ async fn look<S: Source>(
     remembered: Option<&Cursors>,
 ) -> Result<Outlook> {
     let record = target.record().await?;
-    let cursors = record.as_ref().map(|record| &record.cursors);
-    let survey = Survey::take(job, source, target, cursors).await?;
-    let Survey { tables, findings, .. } = survey.remembering(remembered, cursors);
+    let (recorded, purpose) =
+        (record.as_ref().map(|record| &record.cursors), Purpose::Replicate { stopped_at: None });
+    let mut survey =
+        Surveyor { job, source, target, recorded, remembered, purpose }.survey().await?;
+    let mut findings = std::mem::take(&mut survey.findings);
+    let skipped = survey.skipped.iter();
+    findings
+        .warnings
+        .extend(skipped.map(|(name, problem)| format!("{name} is skipped. {problem}")));
+    findings.warnings.extend(survey.tables.iter().filter_map(|table| costly_cascade(&table.plan)));
+    if !findings.problems.is_empty() {
+        return Ok(Outlook { findings, steps: Vec::new() });
+    }
+    let forecasts = forecast(source, target, &survey).await?;
+    findings.problems.extend(forecasts.iter().filter_map(|forecast| forecast.objection(job)));
 
-    let started = cursors.filter(|cursors| cursors.position.is_some());
+    let started = recorded.filter(|cursors| cursors.position.is_some());
     let mut steps = vec![match (started, S::FOOTPRINT) {
+        _ if survey.lost.is_some() => "start from a new position".into(),
         (Some(cursors), Some(_)) => format!("resume from slot {}", cursors.slot),
         (Some(_), None) => "resume from the target's record".into(),
         (None, Some(objects)) => {
@@ -47,17 +61,41 @@ async fn look<S: Source>(
         }
         (None, None) => "create a record on the target, and nothing on the source".into(),
     }];
-    steps.extend(tables.iter().map(|table| step(table, cursors)));
+    for table in &survey.tables {
+        let alterations = table.target.iter().flat_map(|target| &target.alterations);
+        steps.extend(alterations.map(|change| format!("run {}", change.attempts[0])));
+        let forecast = forecasts.iter().find(|forecast| forecast.table == table.plan.target);
+        steps.push(step(table, forecast, recorded));
+    }
+    let is_listed =
+        |name: &String| survey.tables.iter().any(|table| table.plan.target.to_string() == *name);
+    let fed = recorded
+        .iter()
+        .flat_map(|cursors| &cursors.tables)
+        .filter(|(_, cursor)| cursor.sweep != Sweep::Retired);
+    steps.extend(
+        fed.filter(|(name, _)| !is_listed(name))
+            .map(|(name, _)| format!("stop feeding {name}, and leave it as it is")),
+    );
     Ok(Outlook { findings, steps })
 }
 
-fn step(Surveyed { plan, target, fresh, .. }: &Surveyed, cursors: Option<&Cursors>) -> String {
+fn step(table: &Surveyed, forecast: Option<&Forecast>, cursors: Option<&Cursors>) -> String {
+    let Surveyed { plan, target, due, .. } = table;
     let (from, to) = (&plan.source.name, &plan.target);
-    let cursor = cursors.and_then(|cursors| cursors.tables.get(&to.to_string())).filter(|_| !fresh);
-    match cursor.map(|cursor| &cursor.sweep) {
-        Some(Sweep::Filling { .. }) => format!("go on copying {from} to {to}"),
-        Some(Sweep::CatchingUp { .. } | Sweep::Synced) => format!("stream {from} to {to}"),
-        None => format!(
+    let cursor = cursors.and_then(|cursors| cursors.tables.get(&to.to_string()));
+    match (due, forecast) {
+        (None, _) if cursor.is_some_and(|cursor| !cursor.sweep.ranges().is_empty()) => {
+            format!("go on sweeping {from} to {to}")
+        }
+        (None, _) => format!("stream {from} to {to}"),
+        (Some(due), Some(Forecast { rows, pruned, .. })) => {
+            format!(
+                "sweep {from} to {to}, because {}, and delete about {pruned} of its {rows} rows",
+                due.cause
+            )
+        }
+        (Some(_), None) => format!(
             "copy {from} ({} of {} columns, about {} rows{}) to {} table {to}",
             plan.width,
             plan.source.columns.len(),
@@ -66,4 +104,14 @@ fn step(Surveyed { plan, target, fresh, .. }: &Surveyed, cursors: Option<&Cursor
             if target.is_some() { "the empty" } else { "a new" },
         ),
     }
+}
+
+fn costly_cascade(plan: &Plan) -> Option<String> {
+    let mut cascades = plan.source.cascades.iter();
+    let cascade =
+        cascades.find(|cascade| cascade.on_delete && plan.traced_by(cascade).is_none())?;
+    Some(format!(
+        "a delete from {} sweeps all of {}, because the target's rows do not tell which ones its foreign key {} changes.",
+        cascade.parent, plan.source.name, cascade.name
+    ))
 }

@@ -57,16 +57,23 @@ impl<P> Inbox<P> {
         self.weight.get() >= CAPACITY
     }
 
-    pub async fn ready(&self) {
-        while self.is_empty() {
+    /// Returns when there may be a segment, or after [`Inbox::wake`].
+    pub async fn stirred(&self) {
+        if self.is_empty() {
             self.arrived.notified().await;
         }
+    }
+
+    pub fn wake(&self) {
+        self.arrived.notify_one();
     }
 
     /// Waits for a segment, then joins whatever has arrived. It stops at the last transaction
     /// boundary if there is one, or a run of large transactions would never commit.
     pub async fn take(&self) -> Segment<P> {
-        self.ready().await;
+        while self.is_empty() {
+            self.stirred().await;
+        }
         let mut segments = self.segments.borrow_mut();
         let boundary = segments.iter().rposition(|(segment, _)| segment.end.is_some());
         let count = boundary.map_or(segments.len(), |last| last + 1);

@@ -3,8 +3,15 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use penstock_crds::state::{Cursors, Report, Sweep, TableCursor};
+use penstock_crds::state::{Cursors, Notice, Report};
+use penstock_crds::{Problem, SkippedTable};
 use tokio::sync::{Notify, watch};
+
+use crate::model::{Name, digest};
+
+/// A report has to fit a ConfigMap.
+const MAX_SKIPPED: usize = 50;
+const MAX_NOTICES: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Page {
@@ -48,14 +55,66 @@ impl Journal {
         self.page.send_modify(edit);
     }
 
-    /// Keeps only the cursors of copies under way, so that many tables still fit a ConfigMap.
+    /// Keeps only the cursors of sweeps under way, so that many tables still fit a ConfigMap.
     pub fn write_cursors(&self, cursors: &Cursors) {
-        let under_way = |cursor: &TableCursor| {
-            matches!(cursor.sweep, Sweep::Filling { .. }) && cursor.rows_read > 0
+        let Cursors { slot, commits, position, horizon, resync, tables } = cursors;
+        let under_way = (tables.iter())
+            .filter(|(_, cursor)| !cursor.sweep.ranges().is_empty() && cursor.rows_read > 0)
+            .map(|(name, cursor)| (name.clone(), cursor.clone()));
+        let [position, horizon, resync] = [position, horizon, resync].map(Option::clone);
+        let cursors = Cursors {
+            slot: slot.clone(),
+            commits: *commits,
+            position,
+            horizon,
+            resync,
+            tables: under_way.collect(),
         };
-        let mut cursors = cursors.clone();
-        cursors.tables.retain(|_, cursor| under_way(cursor));
         self.write(|page| page.cursors = Some(cursors));
+    }
+
+    /// Logs that a table's sweep has begun. `since` tells this sweep from the others.
+    pub fn announce_sweep(&self, table: &Name, cause: &str, since: &str) {
+        let message = format!("{table} is being swept, because {cause}.");
+        self.announce(Notice {
+            id: digest(&(&message, since)),
+            warning: false,
+            reason: "SweepStarted".into(),
+            message,
+        });
+    }
+
+    pub fn write_skipped(&self, skipped: &[(Name, Problem)]) {
+        let listed = |(name, problem): &(Name, Problem)| SkippedTable {
+            name: name.to_string(),
+            reason: problem.reason.to_string(),
+            message: problem.message(),
+        };
+        let skipped = Vec::from_iter(skipped.iter().take(MAX_SKIPPED).map(listed));
+        for table @ SkippedTable { name, reason, message } in &skipped {
+            if !self.page().report.skipped.contains(table) {
+                let message = format!("{name} is not replicated. {reason}: {message}");
+                self.announce(Notice {
+                    id: digest(&message),
+                    warning: true,
+                    reason: "TableSkipped".into(),
+                    message,
+                });
+            }
+        }
+        self.write(|page| page.report.skipped = skipped);
+    }
+
+    fn announce(&self, notice: Notice) {
+        match notice.warning {
+            true => tracing::warn!("{}", notice.message),
+            false => tracing::info!("{}", notice.message),
+        }
+        self.write(|page| {
+            let notices = &mut page.report.notices;
+            notices.push(notice);
+            notices.drain(..notices.len().saturating_sub(MAX_NOTICES));
+        });
     }
 
     /// Returns once the store agrees on the slot's name, or that there is none. Nothing else has to

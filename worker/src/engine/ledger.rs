@@ -5,7 +5,7 @@ use std::cell::{Cell, Ref, RefCell};
 use penstock_crds::state::{Cursors, TableCursor};
 use tokio::sync::{Mutex, watch};
 
-use super::{Checkpoint, Position, Transaction};
+use super::{Checkpoint, Position, Transaction, Writer};
 use crate::model::Result;
 
 /// A position that the target has durably committed. Only the ledger can make one, so nothing that
@@ -29,29 +29,16 @@ pub struct Ledger<P> {
 }
 
 impl<P: Position> Ledger<P> {
-    /// Opens the ledger on a fenced record. `start` gives the position if the record has none yet.
-    pub async fn open(
-        mut cursors: Cursors,
-        writer: &mut impl super::Writer,
-        start: impl AsyncFnOnce() -> Result<P>,
-    ) -> Result<Self> {
-        let position = match &cursors.position {
-            Some(position) => position.parse()?,
-            None => {
-                let position = start().await?;
-                let checkpoint =
-                    Checkpoint { position: Some(position.to_string()), ..Checkpoint::default() };
-                writer.begin().await?.commit(cursors.commits, &checkpoint).await?;
-                record(&mut cursors, checkpoint);
-                position
-            }
-        };
+    /// Opens the ledger on a fenced record that has a position.
+    pub fn open(cursors: Cursors) -> Result<Self> {
         Ok(Self {
             attempted: cursors.commits.into(),
             horizon: cursors.horizon.as_deref().map(str::parse).transpose()?.into(),
+            durable: watch::Sender::new(Durable(
+                cursors.position.as_deref().unwrap_or_default().parse()?,
+            )),
             committed: cursors.into(),
             turn: Mutex::new(()),
-            durable: watch::Sender::new(Durable(position)),
         })
     }
 
@@ -75,20 +62,33 @@ impl<P: Position> Ledger<P> {
         }
     }
 
-    /// `tables` runs when it is this transaction's turn, and sees every commit before it.
+    /// `edit` runs on each named cursor when it is this transaction's turn, after every commit before it.
     pub async fn commit(
         &self,
         transaction: impl Transaction,
         position: Option<&P>,
-        tables: impl FnOnce(&Cursors) -> Vec<(String, Option<TableCursor>)>,
+        names: Vec<String>,
+        mut edit: impl FnMut(&str, &mut TableCursor),
     ) -> Result<()> {
         let _turn = self.turn.lock().await;
-        let tables = tables(&self.cursors());
-        let horizon = self.horizon.borrow().as_ref().map(P::to_string);
-        let checkpoint = Checkpoint { position: position.map(P::to_string), horizon, tables };
+        let edited = |name: String| {
+            let mut cursor = self.cursors().tables[&name].clone();
+            edit(&name, &mut cursor);
+            (name, cursor)
+        };
+        let checkpoint = Checkpoint {
+            tables: names.into_iter().map(edited).collect(),
+            position: position.map(P::to_string).or_else(|| self.cursors().position.clone()),
+            horizon: self.horizon.borrow().as_ref().map(P::to_string),
+            resync: self.cursors().resync.clone(),
+        };
         let commits = self.attempted.replace(self.attempted.get() + 1);
         transaction.commit(commits, &checkpoint).await?;
-        record(&mut self.committed.borrow_mut(), checkpoint);
+
+        let mut cursors = self.committed.borrow_mut();
+        (cursors.position, cursors.horizon) = (checkpoint.position, checkpoint.horizon);
+        cursors.commits += 1;
+        cursors.tables.extend(checkpoint.tables);
         if let Some(position) = position {
             self.durable.send_replace(Durable(position.clone()));
         }
@@ -96,14 +96,21 @@ impl<P: Position> Ledger<P> {
     }
 }
 
-fn record(cursors: &mut Cursors, checkpoint: Checkpoint) {
-    cursors.commits += 1;
-    cursors.position = checkpoint.position.or(cursors.position.take());
-    cursors.horizon = checkpoint.horizon;
-    for (name, cursor) in checkpoint.tables {
-        match cursor {
-            Some(cursor) => cursors.tables.insert(name, cursor),
-            None => cursors.tables.remove(&name),
-        };
+/// Commits a change of the record alone, before there is a ledger. `edit` removes no cursor.
+pub async fn amend(
+    writer: &mut impl Writer,
+    cursors: &mut Cursors,
+    edit: impl FnOnce(&mut Cursors),
+) -> Result<()> {
+    let before = cursors.clone();
+    edit(cursors);
+    if *cursors == before {
+        return Ok(());
     }
+    let Cursors { position, horizon, resync, tables, .. } = cursors.clone();
+    let tables =
+        tables.into_iter().filter(|(name, cursor)| before.tables.get(name) != Some(cursor));
+    let checkpoint = Checkpoint { position, horizon, resync, tables: tables.collect() };
+    cursors.commits += 1;
+    writer.begin().await?.commit(before.commits, &checkpoint).await
 }

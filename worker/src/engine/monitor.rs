@@ -1,13 +1,15 @@
 //! Measures progress, lag and slot health beside the pump, so that a busy pump still reports.
 
 use std::cell::{Cell, RefCell};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use penstock_crds::state::{Activity, Cursors, SlotHealth};
 use penstock_crds::{TablePhase, TableStatus};
 
+use tokio::time::Instant;
+
 use super::session::Session;
-use super::{Forever, Journal, Position, Source, Target};
+use super::{Forever, Position, Source, Target};
 use crate::model::Mirror;
 
 const MAX_LAG: Duration = Duration::from_secs(5);
@@ -32,7 +34,7 @@ impl<P: Clone> Gauge<P> {
         self.position.borrow().clone()
     }
 
-    pub fn applied(&self, position: P, changes: usize, committed_at: Option<Instant>) {
+    pub fn applied(&self, position: P, changes: usize, committed_at: Option<std::time::Instant>) {
         self.position.replace(position);
         self.changes.set(self.changes.get() + changes as u64);
         self.delay.set(committed_at.map_or(Duration::ZERO, |at| at.elapsed()));
@@ -44,9 +46,8 @@ pub async fn monitor<S: Source, T: Target>(
     session: &Session<'_, S, T>,
     gauge: &Gauge<S::Position>,
     start: S::Position,
-    journal: &Journal,
 ) -> Forever {
-    let Session { source, ledger, mirrors, .. } = session;
+    let Session { source, ledger, mirrors, journal, .. } = session;
     let slot = ledger.cursors().slot.clone();
     // A pump that is stuck reports no delay, so lag is also the age of a position not yet reached.
     let (mut probe, mut probed_at) = (start.clone(), Instant::now());
@@ -86,10 +87,10 @@ pub async fn monitor<S: Source, T: Target>(
 fn status(mirror: &Mirror, cursors: &Cursors) -> Option<TableStatus> {
     let cursor = cursors.tables.get(&mirror.cursor_name())?;
     let phase = cursor.sweep.phase();
+    let read_of = |estimate: i64| (cursor.rows_read * 100 / estimate.max(1)).min(99);
     let percent = match phase {
-        TablePhase::Copying => {
-            (cursor.rows_read * 100 / mirror.plan.source.estimated_rows.max(1)).min(99)
-        }
+        TablePhase::Copying => read_of(mirror.plan.source.estimated_rows),
+        TablePhase::Pruning => read_of(mirror.target.estimated_rows),
         TablePhase::CatchingUp | TablePhase::Synced => 100,
     };
     Some(TableStatus {
@@ -97,6 +98,7 @@ fn status(mirror: &Mirror, cursors: &Cursors) -> Option<TableStatus> {
         target: mirror.cursor_name(),
         phase,
         rows_copied: cursor.rows_copied,
+        rows_pruned: cursor.rows_pruned,
         values_nulled: cursor.values_nulled,
         percent: percent as i32,
     })

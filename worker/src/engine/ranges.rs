@@ -1,6 +1,6 @@
-//! The key ranges of one table that are still to be copied.
+//! The key ranges of one table that are still to be walked.
 //!
-//! Only the source can order keys, so ranges are never compared. One is split where the source
+//! Only a database can order its keys, so ranges are never compared. One is split where the database
 //! says, and removed when its rows commit: together they always cover all that is left, and there
 //! are never more than the lanes can have in hand, plus one.
 

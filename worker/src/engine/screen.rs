@@ -7,13 +7,11 @@ use crate::model::{Cell, Limit, Mirror, Result, Row, RowBuffer};
 pub struct Screen<'a> {
     mirror: &'a Mirror,
     buffer: RowBuffer,
-    /// How many values it has replaced by NULL.
-    pub nulled: i64,
 }
 
 impl<'a> Screen<'a> {
     pub fn new(mirror: &'a Mirror) -> Self {
-        Self { mirror, buffer: RowBuffer::default(), nulled: 0 }
+        Self { mirror, buffer: RowBuffer::default() }
     }
 
     /// Whether the target could hold this key. One that it could not is not there to be deleted.
@@ -21,8 +19,8 @@ impl<'a> Screen<'a> {
         self.misfits(key).is_empty()
     }
 
-    /// Replaces the values that do not fit by NULL, or fails if the spec does not allow that.
-    pub fn pass(&mut self, row: &mut Row) -> Result<()> {
+    /// Replaces the values that do not fit by NULL and counts them, or fails if the spec does not allow that.
+    pub fn pass(&mut self, row: &mut Row, nulled: &mut i64) -> Result<()> {
         let misfits = self.misfits(row);
         if misfits.is_empty() {
             return Ok(());
@@ -32,10 +30,18 @@ impl<'a> Screen<'a> {
         }
         let mut cells = Vec::from_iter(row.cells());
         for (at, _) in misfits {
-            self.nulled += i64::from(std::mem::replace(&mut cells[at], Cell::Null) != Cell::Null);
+            *nulled += i64::from(std::mem::replace(&mut cells[at], Cell::Null) != Cell::Null);
         }
         *row = self.buffer.row(cells.into_iter());
         Ok(())
+    }
+
+    /// Makes rows what the target should hold, and takes out those whose key it could not.
+    pub fn as_written(&mut self, rows: &mut Vec<Row>) -> Vec<Row> {
+        let width = self.mirror.plan.key_width;
+        let is_unholdable =
+            |row: &mut Row| self.pass(row, &mut 0).is_err() && !self.could_hold(&row.prefix(width));
+        rows.extract_if(.., is_unholdable).collect()
     }
 
     fn misfits(&self, row: &Row) -> Vec<(usize, &'a Limit)> {
@@ -55,7 +61,7 @@ impl<'a> Screen<'a> {
             format!(
                 "a value {}, so {} in {} cannot hold it",
                 limit.objection(),
-                target.columns[at].0.declaration,
+                target.columns[at].value_type.declaration,
                 plan.target
             ),
         );

@@ -1,18 +1,26 @@
 //! One session: check both databases, fence the target, prepare the tables, and pump.
 
+use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
-use penstock_crds::Reason;
-use penstock_crds::state::{Cursors, KeyRange, SlotHealth, Sweep, TableCursor};
+use penstock_crds::state::{Cursors, SlotHealth, Sweep};
+use penstock_crds::{Problem, Reason};
 
+use super::compare::Table;
+use super::forecast::forecast;
 use super::inbox::Inbox;
 use super::ledger::Ledger;
 use super::monitor::{Gauge, monitor};
 use super::ownership::{heartbeat, new_slot_name, outwait_rival};
+use super::prepare::{Prepared, prepare};
 use super::pump::Pump;
-use super::survey::{Survey, Surveyed};
-use super::{Claim, Forever, Job, Journal, Source, StreamRequest, Target, Writer};
-use crate::model::{Encoding, Mirror, Result, SourceTable};
+use super::survey::{Purpose, Survey, Surveyed, Surveyor};
+use super::{Claim, Forever, Job, Journal, Source, StreamRequest, Target, cursor};
+use crate::model::{Encoding, Mirror, Result, TargetTable};
+
+/// The statements of one migration come in quick succession, and one sweep can answer them all.
+const SETTLE: Duration = Duration::from_millis(200);
 
 /// What every part of a running pipeline shares.
 pub struct Session<'a, S: Source, T: Target> {
@@ -20,9 +28,12 @@ pub struct Session<'a, S: Source, T: Target> {
     pub source: &'a S,
     pub target: &'a T,
     pub fence: &'a T::Fence,
+    pub journal: &'a Journal,
     pub mirrors: Rc<[Mirror]>,
     pub encoding: Encoding,
     pub ledger: Ledger<S::Position>,
+    /// Set once snapshots see all that the stream leaves to the sweeps.
+    pub may_sweep: Cell<bool>,
 }
 
 /// Replicates until something fails.
@@ -31,32 +42,82 @@ pub async fn replicate<S: Source, T: Target>(
     claim: &Claim,
     journal: &Journal,
 ) -> Forever {
+    // This needs no record: after a crash the stream stops at the same place again.
+    let mut stopped_at = None;
+    loop {
+        let Err(problem) = session::<S, T>(job, claim, journal, stopped_at.as_ref()).await;
+        if !job.mends(problem.reason) {
+            return Err(problem);
+        }
+        stopped_at = Some(problem);
+        tokio::time::sleep(SETTLE).await;
+    }
+}
+
+async fn session<S: Source, T: Target>(
+    job: Job<'_>,
+    claim: &Claim,
+    journal: &Journal,
+    stopped_at: Option<&Problem>,
+) -> Forever {
     let remembered = journal.page().cursors.clone();
     journal.write(|page| page.report.caught_up = false);
-    let source = connect_source::<S>(job, journal, remembered.as_ref()).await?;
-    let target = T::connect(&job.endpoints.target, job.id).await?;
+    let source = &connect_source::<S>(job, journal, remembered.as_ref()).await?;
+    let target = &T::connect(&job.endpoints.target, job.id).await?;
 
     let record = target.record().await?;
-    outwait_rival(job.id, &target, claim, record.as_ref()).await?;
-    let recorded = record.as_ref().map(|record| &record.cursors);
-    if let (None, Some(recorded)) = (&remembered, recorded) {
+    outwait_rival(job.id, target, claim, record.as_ref()).await?;
+    let (recorded, remembered) =
+        (record.as_ref().map(|record| &record.cursors), remembered.as_ref());
+    if let (None, Some(recorded)) = (remembered, recorded) {
         // Even if the survey fails, there is now something to clean up.
         journal.write_cursors(recorded);
     }
-    let survey = Survey::take(job, &source, &target, recorded).await?;
-    let survey = survey.remembering(remembered.as_ref(), recorded).passed()?;
+    let purpose = Purpose::Replicate { stopped_at };
+    let survey =
+        Surveyor { job, source, target, recorded, remembered, purpose }.survey().await?.passed()?;
     survey.findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    if let Some(problem) =
+        forecast(source, target, &survey).await?.iter().find_map(|f| f.objection(job))
+    {
+        return Err(problem);
+    }
 
     // Both places learn the name before the slot exists, so it can always be found and dropped.
-    let new = || Cursors { slot: new_slot_name(job.id), ..Cursors::default() };
-    let cursors = recorded.cloned().or(remembered).unwrap_or_else(new);
-    journal.write_cursors(&cursors);
+    let slot =
+        recorded.or(remembered).map_or_else(|| new_slot_name(job.id), |known| known.slot.clone());
+    if let Some(forsaken) = remembered.filter(|remembered| remembered.slot != slot) {
+        source.release(&forsaken.slot).await?;
+    }
+    if remembered.is_none_or(|remembered| remembered.slot != slot) {
+        journal.write_cursors(
+            recorded.unwrap_or(&Cursors { slot: slot.clone(), ..Cursors::default() }),
+        );
+    }
     journal.flush().await;
 
-    let fence = target.fence(claim, record.as_ref(), &cursors.slot, &survey.home).await?;
+    let fence = &target.fence(claim, record.as_ref(), &slot, &survey.home).await?;
+    let run = async {
+        let Prepared { cursors, mirrors, planned_at } =
+            prepare(job, (source, target, fence), survey, journal).await?;
+        let (encoding, ledger) = (Encoding::shared_by(&mirrors), Ledger::open(cursors)?);
+        let session = Session {
+            job,
+            source,
+            target,
+            fence,
+            journal,
+            mirrors,
+            encoding,
+            ledger,
+            may_sweep: false.into(),
+        };
+        session.run(&slot, planned_at).await
+    };
     tokio::select! {
-        failed = heartbeat(&target, &fence) => failed,
-        failed = run_fenced(job, &source, &target, &fence, survey, journal) => failed,
+        biased;
+        failed = heartbeat(target, fence) => failed,
+        failed = run => failed,
     }
 }
 
@@ -82,108 +143,99 @@ async fn connect_source<S: Source>(
     Ok(connected?.0)
 }
 
-async fn run_fenced<S: Source, T: Target>(
-    job: Job<'_>,
-    source: &S,
-    target: &T,
-    fence: &T::Fence,
-    survey: Survey,
-    journal: &Journal,
-) -> Forever {
-    for table in survey.tables.iter().filter(|table| table.target.is_none()) {
-        target.create(fence, &table.plan).await?;
-        tracing::info!(table = %table.plan.target, "created the target table");
+impl<S: Source, T: Target> Session<'_, S, T> {
+    async fn run(&self, slot: &str, planned_at: S::Position) -> Forever {
+        let Self { source, mirrors, encoding, ledger, .. } = self;
+        let since = |mirror: &Mirror| ledger.cursors().tables[&mirror.cursor_name()].since.parse();
+        let request = StreamRequest {
+            slot,
+            from: ledger.position(),
+            mirrors: mirrors.clone(),
+            since: mirrors.iter().map(since).collect::<Result<_>>()?,
+            planned_at: planned_at.clone(),
+            encoding: *encoding,
+            durable: ledger.durable(),
+        };
+        let stream = source.stream(request).await?;
+        tracing::info!(slot, from = %ledger.position(), ?encoding, "streaming");
+
+        let (inbox, gauge) = (Inbox::new(), Gauge::new(ledger.position()));
+        let pump = Pump::new(self, &inbox, &gauge).await?;
+        let Err(problem) = tokio::select! {
+            biased;
+            failed = self.outwait_writers(&inbox) => failed,
+            failed = inbox.fill_from(stream) => failed,
+            failed = pump.run() => failed,
+            failed = monitor(self, &gauge, planned_at) => failed,
+        };
+        use Reason::{InvalidFilter, TargetRejectedRow, UnexpectedError, ValueDoesNotFit};
+        if matches!(
+            problem.reason,
+            InvalidFilter | TargetRejectedRow | UnexpectedError | ValueDoesNotFit
+        ) {
+            // A row can outrun the poll, as one with a new enum label does. The survey knows the cause.
+            match self.survey_again().await {
+                Err(cause)
+                    if cause.reason == Reason::CatalogChanged || !cause.reason.is_transient() =>
+                {
+                    return Err(cause);
+                }
+                _ => {}
+            }
+        }
+        Err(problem)
     }
 
-    // The record could move until it was fenced, so only what it says now counts.
-    let record = target.record().await?;
-    let cursors =
-        record.ok_or_else(|| Reason::Fenced.at(job.id, "its record was removed"))?.cursors;
-    let slot = cursors.slot.clone();
-    source.take_over(&slot).await?;
+    /// Holds back the sweeps that have not begun to read, and not the stream.
+    async fn outwait_writers(&self, inbox: &Inbox<S::Position>) -> Forever {
+        let has_not_begun = |mirror: &&Mirror| {
+            let cursor = &self.ledger.cursors().tables[&mirror.cursor_name()];
+            matches!(cursor.sweep, Sweep::Filling { .. }) && cursor.rows_read == 0
+        };
+        let tables = Vec::from_iter(
+            self.mirrors.iter().filter(has_not_begun).map(|mirror| &mirror.plan.source),
+        );
+        if !tables.is_empty() {
+            self.source.outwait_writers(&tables).await?;
+        }
+        self.may_sweep.set(true);
+        inbox.wake();
+        std::future::pending().await
+    }
 
-    source.capture(&slot, &sources(survey.tables.iter())).await?;
-    let planned_at = source.mark().await?;
-    let tables = Survey::take(job, source, target, Some(&cursors)).await?.passed()?.tables;
+    /// Fails unless the session can go on with the mirrors that it has.
+    pub async fn survey_again(&self) -> Result<Survey> {
+        let Self { job, source, target, .. } = *self;
+        let cursors = self.ledger.cursors().clone();
+        let (recorded, purpose) = (Some(&cursors), Purpose::Replicate { stopped_at: None });
+        let surveyor = Surveyor { job, source, target, recorded, remembered: recorded, purpose };
+        let survey = surveyor.survey().await?.passed()?;
+        self.journal.write_skipped(&survey.skipped);
 
-    let mirrors: Rc<[Mirror]> = tables.iter().map(mirror).collect::<Result<_>>()?;
-    let native = mirrors.iter().all(|mirror| mirror.target.takes_native);
-    let encoding = if native { Encoding::Native } else { Encoding::Text };
-    let mut writer = target.writer(fence, mirrors.clone(), encoding).await?;
-    let ledger =
-        Ledger::open(cursors, &mut writer, async || source.create_slot(&slot).await).await?;
-    open_cursors(source, &ledger, &mut writer, &tables).await?;
-
-    let since = |mirror: &Mirror| ledger.cursors().tables[&mirror.cursor_name()].since.parse();
-    let request = StreamRequest {
-        slot: &slot,
-        from: ledger.position(),
-        mirrors: mirrors.clone(),
-        since: mirrors.iter().map(since).collect::<Result<_>>()?,
-        planned_at: planned_at.clone(),
-        encoding,
-        durable: ledger.durable(),
-    };
-    let stream = source.stream(request).await?;
-    tracing::info!(slot, from = %ledger.position(), ?encoding, "streaming");
-
-    let (inbox, gauge) = (Inbox::new(), Gauge::new(ledger.position()));
-    let session = Session { job, source, target, fence, mirrors, encoding, ledger };
-    let pump = Pump::new(&session, &inbox, &gauge, writer).await?;
-    let Err(problem) = tokio::select! {
-        failed = inbox.fill_from(stream) => failed,
-        failed = pump.run() => failed,
-        failed = monitor(&session, &gauge, planned_at, journal) => failed,
-    };
-    if matches!(problem.reason, Reason::TargetRejectedRow | Reason::ValueDoesNotFit) {
-        // A row can outrun the poll, as one with a new enum label does. The survey knows the cause.
-        let cursors = session.ledger.cursors().clone();
-        if let Ok(survey) = Survey::take(job, source, target, Some(&cursors)).await {
-            survey.passed()?;
+        for (at, Surveyed { plan, target: now, due, .. }) in survey.tables.iter().enumerate() {
+            let is_same = |(now, then): (&TargetTable, &Mirror)| {
+                let (storage, estimated_rows) =
+                    (then.target.storage.clone(), then.target.estimated_rows);
+                plan.target == then.plan.target
+                    && TargetTable { storage, estimated_rows, ..now.clone() } == then.target
+            };
+            if due.is_some() || !now.as_ref().zip(self.mirrors.get(at)).is_some_and(is_same) {
+                let detail =
+                    due.as_ref().map_or("it or its target table was altered", |due| &due.cause);
+                return Err(Reason::CatalogChanged.at(&plan.source.name, detail));
+            }
+        }
+        match self.mirrors.get(survey.tables.len()) {
+            Some(gone) => Err(Reason::CatalogChanged.at(&gone.plan.source.name, "it is gone")),
+            None => Ok(survey),
         }
     }
-    Err(problem)
-}
 
-/// Leaves the record with one cursor for each table: a new one wherever a copy starts.
-async fn open_cursors<S: Source>(
-    source: &S,
-    ledger: &Ledger<S::Position>,
-    writer: &mut impl Writer,
-    tables: &[Surveyed],
-) -> Result<()> {
-    let fresh = tables.iter().filter(|table| table.fresh);
-    let since = match fresh.clone().next() {
-        Some(_) => source.barrier(&sources(fresh.clone())).await?,
-        None => ledger.position(),
-    };
-    ledger.reach(Some(since.clone()));
-    let start = |table: &Surveyed| TableCursor {
-        stamps: table.stamps.clone(),
-        since: since.to_string(),
-        sweep: Sweep::Filling { ranges: vec![KeyRange::default()] },
-        rows_read: 0,
-        rows_copied: 0,
-        values_nulled: 0,
-    };
-    let edit = |cursors: &Cursors| {
-        let listed: Vec<String> =
-            tables.iter().map(|table| table.plan.target.to_string()).collect();
-        let removed = cursors.tables.keys().filter(|name| !listed.contains(name));
-        let started = fresh.map(|table| (table.plan.target.to_string(), Some(start(table))));
-        removed.map(|name| (name.clone(), None)).chain(started).collect()
-    };
-    ledger.commit(writer.begin().await?, None, edit).await
-}
+    pub fn table(&self, at: usize) -> Table<'_> {
+        Table { at, mirror: &self.mirrors[at], encoding: self.encoding }
+    }
 
-fn sources<'a>(tables: impl Iterator<Item = &'a Surveyed>) -> Vec<&'a SourceTable> {
-    tables.map(|table| &table.plan.source).collect()
-}
-
-fn mirror(table: &Surveyed) -> Result<Mirror> {
-    let plan = table.plan.clone();
-    match table.target.clone() {
-        Some(target) if plan.source.capture.is_some() => Ok(Mirror { plan, target }),
-        _ => Err(Reason::CatalogChanged.at(&plan.target, "it changed while it was being prepared")),
+    pub fn may_be_stale(&self, table: usize) -> bool {
+        cursor::may_be_stale(&self.ledger.cursors().tables[&self.mirrors[table].cursor_name()])
     }
 }

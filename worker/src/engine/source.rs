@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::ledger::Durable;
 use crate::model::{
-    Encoding, Endpoint, Filter, Mirror, Name, Plan, Result, Row, Segment, SourceTable,
+    Encoding, Endpoint, Filter, Mirror, Name, Plan, Renames, Result, Row, Segment, SourceTable,
 };
 
 /// A place in the source's log, between two transactions. Its text is what gets stored.
@@ -62,6 +62,17 @@ pub trait Source: Sized {
     /// Checks the server and the user. Changes nothing.
     async fn inspect(&self, slot: Option<&str>) -> Result<Findings>;
 
+    /// The tables that a wildcard can match, in one schema or in all.
+    async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>>;
+
+    /// For each table, how its columns were renamed after both its own position and `from`. A
+    /// source whose columns have ids need not look.
+    async fn renames(
+        &self,
+        tables: &[(&Name, Self::Position)],
+        from: &Self::Position,
+    ) -> Result<Vec<Renames>>;
+
     /// Describes each table, or says why it cannot be replicated safely. Changes nothing.
     async fn describe(
         &self,
@@ -97,9 +108,12 @@ pub trait Source: Sized {
     /// the slot existed.
     async fn release(&self, slot: &str) -> Result<bool>;
 
-    /// A position such that each change to these tables is either streamed after it or seen by
-    /// every snapshot from now on.
-    async fn barrier(&self, tables: &[&SourceTable]) -> Result<Self::Position>;
+    /// A position that the stream can start from. Each change to a captured table is either
+    /// streamed after it, or seen by every snapshot once [`Source::outwait_writers`] has returned.
+    async fn barrier(&self) -> Result<Self::Position>;
+
+    /// Waits, however long it takes, for the open transactions that the stream may not have whole.
+    async fn outwait_writers(&self, tables: &[&SourceTable]) -> Result<()>;
 
     /// A position past everything that a snapshot has seen, which the stream reaches soon even on
     /// an idle source.
@@ -121,6 +135,8 @@ pub trait Source: Sized {
 ///
 /// A transaction is delivered only once every new snapshot sees it. That makes a chunk or a re-read
 /// never older than the stream, and it stays true across a restart because it needs no memory.
+///
+/// It fails with `SchemaChanged`, at the table's name, where rows changed and only a sweep can tell how.
 pub trait Stream {
     type Position;
 

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use penstock_crds::state::{Cursors, TableCursor};
+use penstock_crds::state::{Cursors, KeyPart, KeyRange, TableCursor};
 
-use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, Row, TargetTable};
+use super::Rows;
+use crate::model::{Alteration, Encoding, Endpoint, Mirror, Name, Plan, Result, Row, TargetTable};
 
 /// The right to run a pipeline, as its lease gives it.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,19 +24,20 @@ pub struct Record {
     pub cursors: Cursors,
 }
 
-/// What a transaction changes in the record.
+/// The record as a transaction leaves it, with only those cursors that it changes.
 #[derive(Debug, Default)]
 pub struct Checkpoint {
     pub position: Option<String>,
     pub horizon: Option<String>,
-    /// `None` removes a table's cursor.
-    pub tables: Vec<(String, Option<TableCursor>)>,
+    pub resync: Option<String>,
+    pub tables: Vec<(String, TableCursor)>,
 }
 
 pub trait Target: Sized {
     /// Proof that this worker was the last to fence the target. Nothing is written without one.
     type Fence;
     type Writer: Writer;
+    type View: View;
 
     /// `id` names the pipeline's record.
     async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self>;
@@ -73,6 +75,8 @@ pub trait Target: Sized {
 
     async fn create(&self, fence: &Self::Fence, plan: &Plan) -> Result<()>;
 
+    async fn alter(&self, fence: &Self::Fence, table: &Name, change: &Alteration) -> Result<()>;
+
     /// Removes the record.
     async fn forget(&self, fence: Self::Fence) -> Result<()>;
 
@@ -83,12 +87,47 @@ pub trait Target: Sized {
         mirrors: Rc<[Mirror]>,
         encoding: Encoding,
     ) -> Result<Self::Writer>;
+
+    /// A new connection that only reads.
+    async fn view(&self, mirrors: Rc<[Mirror]>, encoding: Encoding) -> Result<Self::View>;
+}
+
+/// Reads the replicated columns of target tables. `table` indexes its mirrors.
+pub trait View {
+    /// The key `rows` rows into `range`, in the target's own order, if the range is that long.
+    async fn boundary(
+        &mut self,
+        table: usize,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>>;
+
+    async fn keys_in(&mut self, table: usize, range: &KeyRange) -> Result<Rows<'_>>;
+
+    async fn rows_at(&mut self, table: usize, keys: &[Row]) -> Result<Rows<'_>>;
+
+    /// The keys of the rows whose `columns` hold one of `values`, up to `limit` of them.
+    async fn keys_with(
+        &mut self,
+        table: usize,
+        columns: &[usize],
+        values: &[Row],
+        limit: usize,
+    ) -> Result<Rows<'_>>;
+
+    /// Each key, with a chance of `share`.
+    async fn sample(&mut self, table: usize, share: f64) -> Result<Rows<'_>>;
+
+    /// The same keys in [`Encoding::Text`].
+    async fn spell(&mut self, table: usize, keys: &[Row]) -> Result<Vec<Row>>;
 }
 
 pub trait Writer {
     type Transaction<'a>: Transaction
     where
         Self: 'a;
+
+    fn view(&mut self) -> &mut impl View;
 
     async fn begin(&mut self) -> Result<Self::Transaction<'_>>;
 }
@@ -110,6 +149,9 @@ pub struct Evicted {
 
 /// `table` indexes the writer's mirrors. No set of rows holds a key twice.
 pub trait Transaction {
+    /// It sees what this transaction has written.
+    fn view(&mut self) -> &mut impl View;
+
     async fn truncate(&mut self, table: usize) -> Result<()>;
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()>;

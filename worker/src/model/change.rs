@@ -28,6 +28,13 @@ pub enum Action {
     Reread {
         key: Row,
     },
+    /// The rows that referred to these values changed too, by one of the table's cascades.
+    Cascade {
+        cascade: usize,
+        values: Row,
+    },
+    /// Rows changed, and the log does not say which.
+    Doubt,
     Truncate,
 }
 
@@ -37,9 +44,10 @@ impl Change {
         let rows = match &self.action {
             Action::Insert { new: row }
             | Action::Delete { old: row }
-            | Action::Reread { key: row } => row.weight(),
+            | Action::Reread { key: row }
+            | Action::Cascade { values: row, .. } => row.weight(),
             Action::Update { old, new } => old.as_ref().map_or(0, Row::weight) + new.weight(),
-            Action::Truncate => 0,
+            Action::Doubt | Action::Truncate => 0,
         };
         size_of::<Self>() + rows
     }

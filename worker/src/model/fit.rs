@@ -69,7 +69,7 @@ impl Kind {
         })
     }
 
-    fn range(self) -> Option<RangeInclusive<i128>> {
+    pub(super) fn range(self) -> Option<RangeInclusive<i128>> {
         match self {
             Self::Integer { bits, signed: true } => {
                 Some(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1)

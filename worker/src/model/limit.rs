@@ -1,9 +1,13 @@
 //! What a target column asks of a value. A server would round or cut some of these without a word,
 //! and quote the others in its error.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+/// As deep as MySQL allows.
+const MAX_JSON_DEPTH: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Limit {
@@ -68,7 +72,7 @@ impl Limit {
                 let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
                 fraction.bytes().take_while(u8::is_ascii_digit).count() <= *digits as usize
             }
-            Self::Json => serde_json::from_str::<IgnoredAny>(text).is_ok(),
+            Self::Json => is_json(text, MAX_JSON_DEPTH).is_some(),
             Self::JsonWithoutNul => !text.split(r"\\").any(|part| part.contains(r"\u0000")),
             Self::JsonShortNumbers => json_numbers(text).all(is_short),
         }
@@ -114,6 +118,19 @@ fn significant(number: &str) -> (&str, &str) {
 fn is_on_calendar(text: &str) -> Option<jiff::civil::Date> {
     let date: jiff::civil::Date = text.get(..10)?.parse().ok()?;
     (date.year() > 0 && !text.ends_with("BC")).then_some(date)
+}
+
+/// Strings are decoded, since servers refuse half a surrogate pair. Numbers are not, since any size is JSON.
+fn is_json(text: &str, depth: usize) -> Option<()> {
+    let text = serde_json::from_str::<&RawValue>(text).ok()?.get();
+    let inner: Vec<&RawValue> = match text.bytes().next()? {
+        b'{' => serde_json::from_str::<HashMap<String, _>>(text).ok()?.into_values().collect(),
+        b'[' => serde_json::from_str(text).ok()?,
+        b'"' => return serde_json::from_str::<String>(text).ok().map(drop),
+        _ => return Some(()),
+    };
+    let depth = depth.checked_sub(1)?;
+    inner.into_iter().try_for_each(|value| is_json(value.get(), depth))
 }
 
 fn json_numbers(json: &str) -> impl Iterator<Item = &str> {
@@ -175,6 +192,11 @@ mod tests {
                 &["24:00:00.1", "100:00:00", "-01:00:00"],
             ),
             (Limit::Fraction(1), &["10:00:00", "10:00:00.5+00"], &["10:00:00.05"]),
+            (
+                Limit::Json,
+                &[r#" {"a": ["\ud83d\ude00", 1e999]}"#],
+                &[r#"{"a": ["\ud83d"]}"#, "{", ""],
+            ),
             (Limit::JsonWithoutNul, &[r#""\\u0000""#], &[r#""\u0000""#, r#""\\\u0000""#]),
             (
                 Limit::JsonShortNumbers,

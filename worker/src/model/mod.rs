@@ -1,14 +1,18 @@
 //! Cells, changes and table plans: pure data, no I/O.
 
+mod alike;
 mod change;
 pub mod condition;
 mod endpoint;
 mod fit;
 mod kind;
 mod limit;
+mod lineage;
 mod name;
+mod pattern;
 mod plan;
 mod row;
+mod stamps;
 mod table;
 mod url;
 
@@ -17,10 +21,14 @@ pub use endpoint::{Endpoint, Endpoints, Side};
 pub use fit::Fit;
 pub use kind::Kind;
 pub use limit::Limit;
+pub use lineage::{Lineage, Place, Renames};
 pub use name::Name;
+pub use pattern::Pattern;
 pub use plan::{Entry, Filter, Mirror, Plan};
 pub use row::{Cell, Encoding, Row, RowBuffer, put_line};
-pub use table::{Column, Part, Shape, SourceTable, TargetTable, UniqueKey, ValueType};
+pub use table::{
+    Alteration, Cascade, Column, Part, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
+};
 
 pub type Result<T> = std::result::Result<T, penstock_crds::Problem>;
 

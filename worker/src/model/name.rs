@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 use serde::Serialize;
 
-use super::Result;
+use super::{Pattern, Result};
 
 #[derive(Serialize, Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Name {
@@ -15,39 +15,26 @@ pub struct Name {
 }
 
 impl Name {
+    /// The problem with this target table's cursor, if its keys cannot be compared with the table's.
+    pub fn foreign_cursor(&self) -> Problem {
+        Reason::StateUnreadable
+            .at(format!("cursor of {self}"), "its types are not those of the key")
+            .fix(
+                "Ask for a resync: change the penstock.dev/resync annotation, or use run --resync.",
+            )
+    }
+
     pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
         Self { schema: schema.into(), name: name.into() }
     }
 
-    /// Parses `name` or `schema.name`. Case is kept, and double quotes protect any character.
+    /// Parses `name` or `schema.name`, with no wildcard.
     pub fn parse(text: &str, default_schema: &str) -> Result<Self> {
-        let invalid = |detail: &str| {
-            let fix = "Write schema.table, with double quotes around a part that holds a dot.";
-            Reason::InvalidSpec.at(format!("table name {text:?}"), detail).fix(fix)
-        };
-        let (mut parts, mut part, mut quoted) = (Vec::new(), String::new(), false);
-        let mut chars = text.trim().chars().peekable();
-        while let Some(c) = chars.next() {
-            match c {
-                '"' if quoted && chars.next_if_eq(&'"').is_some() => part.push('"'),
-                '"' => quoted = !quoted,
-                '.' if !quoted => parts.push(std::mem::take(&mut part)),
-                '*' if !quoted => {
-                    let problem = Reason::Unsupported.at(text, "wildcards are not supported");
-                    return Err(problem.fix("List each table by name."));
-                }
-                '\0' => return Err(invalid("it holds a NUL character")),
-                c => part.push(c),
-            }
-        }
-        parts.push(part);
-        match parts.as_slice() {
-            _ if quoted => Err(invalid("a double quote is not closed")),
-            _ if parts.iter().any(String::is_empty) => Err(invalid("a part of it is empty")),
-            [name] => Ok(Self::new(default_schema, name)),
-            [schema, name] => Ok(Self::new(schema, name)),
-            _ => Err(invalid("it has more than two parts")),
-        }
+        Pattern::parse(text, default_schema)?.name().ok_or_else(|| {
+            Reason::InvalidSpec
+                .at(format!("table name {text:?}"), "it has a wildcard")
+                .fix("Name one table, with double quotes around a part that holds a *.")
+        })
     }
 }
 
@@ -79,10 +66,9 @@ mod tests {
 
     #[test]
     fn malformed_names_are_refused() {
-        for text in ["", "a.", "a.b.c", "\"a", "a\0"] {
+        for text in ["", "a.", "a.b.c", "\"a", "a\0", "app.*"] {
             assert_eq!(Name::parse(text, "public").unwrap_err().reason, Reason::InvalidSpec);
         }
-        assert_eq!(Name::parse("app.*", "public").unwrap_err().reason, Reason::Unsupported);
     }
 
     proptest! {

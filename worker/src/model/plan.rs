@@ -1,32 +1,17 @@
 //! From an entry of the spec to the one row layout that the copy and the stream both use.
 
-use penstock_crds::state::Stamps;
 use penstock_crds::{ColumnSpec, OnInvalid, Problem, Reason, TableSpec};
 
-use super::{Column, Name, Result, SourceTable, TargetTable, digest};
+use super::{Cascade, Column, Encoding, Lineage, Name, Result, SourceTable, TargetTable};
 
-/// An entry of `spec.tables`, with its names resolved.
+/// An entry of `spec.tables` for one table, with its names resolved.
 #[derive(Clone, Debug)]
 pub struct Entry<'a> {
     pub source: Name,
     pub target: Name,
     pub spec: &'a TableSpec,
-}
-
-impl<'a> Entry<'a> {
-    pub fn new(
-        spec: &'a TableSpec,
-        source_schema: &str,
-        target_schema: Option<&str>,
-    ) -> Result<Self> {
-        let source = Name::parse(&spec.name, source_schema)?;
-        let schema = target_schema.unwrap_or(&source.schema);
-        let target = match &spec.target {
-            Some(target) => Name::parse(target, schema)?,
-            None => Name::new(schema, &source.name),
-        };
-        Ok(Self { source, target, spec })
-    }
+    /// Whether a wildcard found the table.
+    pub matched: bool,
 }
 
 /// A condition that the source has accepted.
@@ -49,6 +34,10 @@ pub struct Plan {
     pub width: usize,
     /// What the spec says of each replicated column.
     pub settings: Vec<ColumnSpec>,
+    /// Whether a column that the source gains is replicated.
+    pub takes_new_columns: bool,
+    /// `None` until the pipeline has fed the target table, and so may alter it.
+    pub lineage: Option<Lineage>,
 }
 
 impl Plan {
@@ -85,14 +74,28 @@ impl Plan {
         }
         let settings = settings(entry, &carried[..width], key_width)?;
         let target = entry.target.clone();
-        Ok(Self { source, target, filter, carried, key_width, width, settings })
+        let takes_new_columns = included.is_none();
+        Ok(Self {
+            source,
+            target,
+            filter,
+            carried,
+            key_width,
+            width,
+            settings,
+            takes_new_columns,
+            lineage: None,
+        })
     }
 
     /// The positions of the replicated columns, in the order that the source table has them.
     pub fn table_order(&self) -> impl Iterator<Item = usize> {
-        let position =
-            |column: &Column| self.replicated().iter().position(|c| c.name == column.name);
-        self.source.columns.iter().filter_map(position)
+        self.source.columns.iter().filter_map(|column| self.position(&column.name))
+    }
+
+    /// Where a column is in a row, if it is replicated.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.replicated().iter().position(|column| column.name == name)
     }
 
     /// The type that the spec gives a replicated column.
@@ -133,40 +136,31 @@ impl Plan {
         names.filter_map(|name| self.carried.iter().position(|c| c.name == *name)).collect()
     }
 
-    /// The remedy for whatever leaves the target's rows in doubt.
-    pub fn recopy(&self) -> String {
-        format!(
-            "Drop the target table {} to have it copied again, or make it match and empty it.",
-            self.target
-        )
+    /// The positions of the columns by which the target's rows tell whom a cascading delete hit.
+    /// `None` if they cannot, or if it may bring a row into the filter.
+    pub fn traced_by(&self, cascade: &Cascade) -> Option<Vec<usize>> {
+        let judged = self.judged();
+        let tells = |at: &usize| {
+            self.settings[*at].name.is_empty() && !(cascade.sets_null && judged.contains(at))
+        };
+        cascade.referring.as_ref()?.iter().map(|name| self.position(name).filter(tells)).collect()
     }
 
-    pub fn stamps(&self, entry: &Entry, target: Option<&TargetTable>) -> Stamps {
-        let sorted = |names: &Option<Vec<String>>| {
-            names
-                .as_ref()
-                .map(|names| names.iter().cloned().collect::<std::collections::BTreeSet<_>>())
-        };
-        let lists = (sorted(&entry.spec.include_columns), sorted(&entry.spec.exclude_columns));
-        let filter = self.filter.as_ref().map(|filter| &filter.text);
-        let parts: Vec<_> = self.source.parts.iter().map(|part| (part.id, &part.link)).collect();
-        let columns = self.carried.iter();
-        let definitions: Vec<_> = columns
-            .clone()
-            .map(|c| (c.id, &c.name, c.value_type.id, c.value_type.modifier, &c.collation))
-            .collect();
-        Stamps {
-            entry: digest(&(&self.source.name, filter)),
-            lists: digest(&lists),
-            schema: digest(&(self.source.id, parts, self.key_width, self.width, definitions)),
-            capture: digest(&self.source.capture),
-            storage: digest(&self.source.storage),
-            catalog: digest(&columns.map(|column| &column.revision).collect::<Vec<_>>()),
-            labels: self.carried.iter().flat_map(|column| column.value_type.labels()).collect(),
-            target_table: digest(&target.map(|target| target.id)),
-            target_storage: digest(&target.map(|target| &target.storage)),
-            target_record: digest(&target.map(|target| target.record_id)),
-        }
+    pub fn incompatible(&self, column: &str, detail: &str, fix: String) -> Problem {
+        Reason::TargetIncompatible
+            .at(format!("column {column} of target table {}", self.target), detail)
+            .fix(fix)
+    }
+
+    /// The problem with a target table that has no index to match rows by. `statement` adds one.
+    pub fn unkeyed(&self, statement: String) -> Problem {
+        let detail = "it has no immediate unique key on the source's key columns";
+        Reason::TargetIncompatible.at(format!("target table {}", self.target), detail).fix(
+            match self.lineage {
+                None => statement,
+                Some(_) => "If the source's key changed, drop the target table, and it is created with the new one. Or give it that key yourself.".into(),
+            },
+        )
     }
 }
 
@@ -203,5 +197,29 @@ impl Mirror {
     /// Names the table's cursor.
     pub fn cursor_name(&self) -> String {
         self.plan.target.to_string()
+    }
+
+    pub fn target_key(&self) -> &[Column] {
+        &self.target.columns[..self.plan.key_width]
+    }
+
+    /// The same columns, in the order that the target sorts them.
+    pub fn target_index(&self) -> Vec<Column> {
+        self.target_columns(&self.target.key_order)
+    }
+
+    pub fn target_columns(&self, positions: &[usize]) -> Vec<Column> {
+        positions.iter().map(|&at| self.target.columns[at].clone()).collect()
+    }
+}
+
+impl Encoding {
+    /// The one that suits every mirror.
+    pub fn shared_by(mirrors: &[Mirror]) -> Self {
+        if mirrors.iter().all(|mirror| mirror.target.takes_native) {
+            Self::Native
+        } else {
+            Self::Text
+        }
     }
 }

@@ -58,11 +58,15 @@ impl Row {
     }
 
     pub fn prefix(&self, width: usize) -> Self {
+        Self(self.0.slice(..self.packed_prefix(width).len()))
+    }
+
+    pub fn packed_prefix(&self, width: usize) -> &[u8] {
         let mut rest = self.packed();
         for _ in 0..width {
             split_cell(&mut rest);
         }
-        Self(self.0.slice(..self.0.len() - rest.len()))
+        &self.0[..self.0.len() - rest.len()]
     }
 
     /// A copy that does not keep the buffer it was cut from alive.

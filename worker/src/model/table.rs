@@ -1,8 +1,9 @@
 //! Tables and types, as the databases' catalogs describe them.
 
-use penstock_crds::Problem;
+use penstock_crds::{Problem, Reason};
+use serde::Serialize;
 
-use super::{Kind, Limit, Name};
+use super::{Encoding, Kind, Limit, Name};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceTable {
@@ -17,6 +18,7 @@ pub struct SourceTable {
     pub partitioned: bool,
     /// The tables whose changes the log carries: this one, or its partitions.
     pub parts: Vec<Part>,
+    pub cascades: Vec<Cascade>,
     /// Identifies its membership of the pipeline's publication, if it has one.
     pub capture: Option<String>,
     /// Identifies its files, which a rewrite replaces.
@@ -33,6 +35,22 @@ pub struct Part {
     pub logged: Vec<String>,
 }
 
+/// A way for a change of another table's row to change this table's, with nothing in the log.
+#[derive(Serialize, Clone, Debug, PartialEq)]
+pub struct Cascade {
+    /// The table's own foreign key, which is the last step of the way.
+    pub name: String,
+    pub parent: Name,
+    pub on_delete: bool,
+    /// Whether a change of the `referenced` columns sets it off.
+    pub on_update: bool,
+    pub referenced: Vec<String>,
+    /// The columns that hold exactly the referenced values, if the way is one step and any do.
+    pub referring: Option<Vec<String>>,
+    /// Whether a delete sets those to NULL, and leaves the row.
+    pub sets_null: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
     pub name: String,
@@ -43,6 +61,7 @@ pub struct Column {
     pub value_type: ValueType,
     pub kind: Kind,
     pub collation: Option<Name>,
+    pub nullable: bool,
     /// Whether the log carries it. A row with a column that it does not is read from the table.
     pub logged: bool,
     /// Why its values cannot be read, if they cannot. That matters only if a plan carries it.
@@ -70,6 +89,35 @@ pub enum Shape {
     Domain(Box<ValueType>),
     Array(Box<ValueType>),
     Composite(Vec<(String, ValueType)>),
+}
+
+impl Column {
+    /// A target's column. It needs no more than this to be read and written.
+    pub fn held(name: &str, value_type: ValueType, kind: Kind, collation: Option<Name>) -> Self {
+        let (name, revision) = (name.into(), String::new());
+        Self {
+            name,
+            id: 0,
+            revision,
+            value_type,
+            kind,
+            collation,
+            nullable: true,
+            logged: true,
+            obstacle: None,
+        }
+    }
+
+    /// What a value from a wider column has to satisfy before this one can be asked about it.
+    pub fn domain(&self, encoding: Encoding) -> Option<Limit> {
+        match (&self.value_type.base().shape, self.kind) {
+            (Shape::Enum(labels), _) => Some(Limit::Labels(labels.clone())),
+            _ if encoding == Encoding::Native => None,
+            (_, Kind::Integer { .. }) => self.kind.range().map(Limit::Integer),
+            (_, Kind::Uuid) => Some(Limit::Uuid),
+            _ => None,
+        }
+    }
 }
 
 impl ValueType {
@@ -102,16 +150,45 @@ pub struct TargetTable {
     /// Identifies its files, which a TRUNCATE replaces.
     pub storage: String,
     pub partitioned: bool,
-    /// The type and collation of each replicated column, in the plan's order.
-    pub columns: Vec<(ValueType, Option<Name>)>,
+    pub estimated_rows: i64,
+    /// What has to be done before it can be fed. Until then, only its key is described for sure.
+    pub alterations: Vec<Alteration>,
+    /// Its column for each replicated one, in the plan's order.
+    pub columns: Vec<Column>,
+    /// The key's columns, in the order of the index that rows are matched by.
+    pub key_order: Vec<usize>,
     /// What each of those columns asks of a value. Empty if none asks anything.
     pub limits: Vec<Vec<Limit>>,
     /// Unique keys other than the one that rows are matched by.
     pub unique_keys: Vec<UniqueKey>,
     /// The cells without which a row cannot be updated in place, such as those of unique keys.
     pub needed: Vec<usize>,
-    /// Whether it can be fed in [`Encoding::Native`](super::Encoding::Native).
+    /// Whether it can be fed in [`Encoding::Native`].
     pub takes_native: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Alteration {
+    /// Ways to do it, in the target's dialect. The next is tried if old values stand in the way.
+    pub attempts: Vec<String>,
+    /// Whether the table's rows are as right afterwards as they were before.
+    pub keeps_rows: bool,
+}
+
+impl Alteration {
+    pub fn of_column(attempts: impl IntoIterator<Item = String>) -> Self {
+        Self { attempts: attempts.into_iter().collect(), keeps_rows: false }
+    }
+
+    /// The stall for an attempt that failed.
+    pub fn refusal(&self, cause: Problem) -> Problem {
+        Reason::TargetIncompatible
+            .at(cause.object, format!("it could not be altered: {}", cause.detail))
+            .fix(format!(
+                "Remove what stands in the way, drop the table, or run this yourself: {};",
+                self.attempts[0]
+            ))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -19,6 +19,13 @@ pub struct Table {
     pub unique_indexes: BTreeMap<String, Vec<Option<String>>>,
 }
 
+impl Table {
+    /// Column names ignore case.
+    pub fn column(&self, name: &str) -> Option<&Attribute> {
+        self.columns.iter().find(|column| column.name.to_lowercase() == name.to_lowercase())
+    }
+}
+
 pub struct Attribute {
     pub name: String,
     pub declaration: String,
@@ -29,6 +36,9 @@ pub struct Attribute {
     pub optional: bool,
     pub generated: bool,
     pub is_virtual: bool,
+    /// AUTO_INCREMENT, and ON UPDATE.
+    pub is_counter: bool,
+    pub changes_itself: bool,
     pub readable: bool,
 }
 
@@ -53,29 +63,36 @@ pub async fn tables(session: &mut Session, names: &[&Name]) -> Result<Vec<Option
 
 pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<Attribute>>> {
     let sql = "SELECT column_name, column_type, character_set_name, collation_name, is_nullable = 'YES',
-                      column_default IS NOT NULL OR extra LIKE '%auto_increment%', COALESCE(generation_expression, '') <> '',
-                      extra LIKE '%VIRTUAL%', privileges LIKE '%select%', table_name
+                      column_default IS NOT NULL, COALESCE(generation_expression, '') <> '', LOWER(extra),
+                      privileges LIKE '%select%', table_name
                FROM information_schema.columns WHERE $tables ORDER BY ordinal_position";
-    let attribute = |(
-        name,
-        declaration,
-        charset,
-        collation,
-        nullable,
-        filled,
-        generated,
-        is_virtual,
-        readable,
-        _,
-    ): (_, _, _, _, _, _, _, _, _, Value)| Attribute {
-        name,
-        declaration,
-        collation: Option::zip(charset, collation).map(|(schema, name)| Name { schema, name }),
-        nullable,
-        optional: nullable || filled || generated,
-        generated,
-        is_virtual,
-        readable,
+    type Described =
+        (String, String, Option<String>, Option<String>, bool, bool, bool, String, bool, Value);
+    let attribute = |described: Described| {
+        let (
+            name,
+            declaration,
+            charset,
+            collation,
+            nullable,
+            filled,
+            generated,
+            extra,
+            readable,
+            _,
+        ) = described;
+        Attribute {
+            name,
+            declaration,
+            collation: charset.zip(collation).map(|(schema, name)| Name { schema, name }),
+            nullable,
+            optional: nullable || filled || generated || extra.contains("auto_increment"),
+            generated,
+            is_virtual: extra.contains("virtual"),
+            is_counter: extra.contains("auto_increment"),
+            changes_itself: extra.contains("on update"),
+            readable,
+        }
     };
     let tables = about(session, names, sql).await?;
     Ok(tables.into_iter().map(|rows| rows.into_iter().map(attribute).collect()).collect())

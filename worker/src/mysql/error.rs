@@ -9,6 +9,7 @@ use penstock_crds::{Problem, Reason};
 use crate::model::Side;
 
 const DUPLICATE_KEY: u16 = 1062;
+const SUBQUERY_ROWS: u16 = 1242;
 pub const NO_SUCH_SESSION: u16 = 1094;
 pub const CANNOT_SEND_LOG: u16 = 1236;
 
@@ -70,6 +71,11 @@ pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> P
         }
         1048 | 1105 | 1153 | 1264 | 1265 | 1301 | 1364 | 1406 | 3819 | 4025 => {
             (Reason::TargetRejectedRow, code != 1105)
+        }
+        // An upsert raises this where a row collides with another key's.
+        SUBQUERY_ROWS => {
+            return Reason::TargetRejectedRow
+                .at(object, "two rows of the source share a value that is unique on the target");
         }
         DUPLICATE_KEY | 1292 | 1366 | 1416 | 1526 | 3140 | 3157 | 3548 => {
             (Reason::TargetRejectedRow, false)

@@ -3,6 +3,7 @@
 mod catalog;
 mod error;
 mod grants;
+mod ranges;
 mod session;
 mod source;
 mod spelling;

@@ -103,13 +103,17 @@ impl Session {
         Ok(Self { connection, server, side: url.side, label: url.label.clone() })
     }
 
-    /// One more session of a worker, on the server that it has been talking to.
-    pub async fn join(url: &Url, server: &Server, tag: &str) -> Result<Self> {
+    /// One more session of a worker, on the server that it has been talking to. One without a
+    /// `tag` only reads, and no successor has to end it.
+    pub async fn join(url: &Url, server: &Server, tag: Option<&str>) -> Result<Self> {
         let mut session = Self::open(url).await?;
         if session.server.identity != server.identity {
             return Err(session.unavailable("its address leads to another server"));
         }
-        session.sit(tag).await.map(|()| session)
+        if let Some(tag) = tag {
+            session.sit(tag).await?;
+        }
+        Ok(session)
     }
 
     /// For statements that take no value, which includes those that cannot be prepared.

@@ -2,11 +2,15 @@
 
 use std::borrow::Cow;
 
-use mysql_async::Value;
+use futures::{StreamExt, stream};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Value};
+use penstock_crds::Problem;
 
 use super::spelling::{self, Clock, Date, put};
 use super::sql::{identifier, list};
-use crate::model::{Cell, Column, Kind, Row, RowBuffer};
+use crate::engine::Rows;
+use crate::model::{self, Cell, Column, Kind, Row, RowBuffer};
 
 /// Columns of one table, each with the kind that its values travel as.
 pub struct Codec<'a> {
@@ -14,13 +18,8 @@ pub struct Codec<'a> {
 }
 
 impl<'a> Codec<'a> {
-    pub fn new(columns: impl IntoIterator<Item = (&'a Column, Kind)>) -> Self {
-        Self { columns: columns.into_iter().map(|(column, kind)| (&*column.name, kind)).collect() }
-    }
-
-    /// For the table that the columns are from.
     pub fn own(columns: impl IntoIterator<Item = &'a Column>) -> Self {
-        Self::new(columns.into_iter().map(|column| (column, column.kind)))
+        Self { columns: columns.into_iter().map(|column| (&*column.name, column.kind)).collect() }
     }
 
     pub fn name(&self, at: usize) -> String {
@@ -35,7 +34,7 @@ impl<'a> Codec<'a> {
     pub fn encode<'v>(&self, at: usize, value: &'v [u8]) -> Cow<'v, [u8]> {
         Cow::Borrowed(match self.columns[at].1 {
             Kind::Boolean if value == b"t" => b"1",
-            Kind::Boolean => b"0",
+            Kind::Boolean if value == b"f" => b"0",
             // The server reads text as a double and then rounds again, so it gets the exact double.
             Kind::Float { bits: 32 } => match str::from_utf8(value).map(str::parse::<f32>) {
                 Ok(Ok(single)) => return format!("{:e}", f64::from(single)).into_bytes().into(),
@@ -94,6 +93,34 @@ impl<'a> Codec<'a> {
         format!("({})", vec![row.as_str(); rows].join(" OR "))
     }
 
+    /// The condition that every column holds one of `rows`, and the values that it binds. It comes
+    /// in few sizes, so that few statements have to be prepared.
+    pub fn any_of(&self, rows: &[Row]) -> (String, Vec<Value>) {
+        let Some(last) = rows.last() else { return ("FALSE".into(), Vec::new()) };
+        let (columns, mut rows) = (Vec::from_iter(0..self.columns.len()), rows.to_vec());
+        rows.resize(rows.len().next_power_of_two(), last.clone());
+        (self.among(&columns, rows.len()), self.values(&columns, &rows))
+    }
+
+    /// The rows of a query that selects every column. It is prepared, because the text protocol
+    /// rounds a FLOAT to six digits.
+    pub async fn select(
+        self,
+        connection: &'a mut Conn,
+        (from, values): (String, Vec<Value>),
+        explain: impl Fn(mysql_async::Error) -> Problem + Copy + 'a,
+    ) -> model::Result<Rows<'a>> {
+        let names = list((0..self.columns.len()).map(|at| self.name(at)));
+        let results = connection.exec_iter(format!("SELECT {names} FROM {from}"), values).await;
+        let state = (results.map_err(explain)?, self, Cells::default());
+        let rows = stream::try_unfold(state, move |(mut results, codec, mut cells)| async move {
+            let row =
+                results.next().await.map_err(explain)?.map(|result| codec.row(result, &mut cells));
+            Ok(row.map(|row| (row, (results, codec, cells))))
+        });
+        Ok(rows.boxed_local())
+    }
+
     /// A result that holds the first columns, in order.
     pub fn row(&self, result: mysql_async::Row, cells: &mut Cells) -> Row {
         for (at, value) in result.unwrap().iter().enumerate() {
@@ -109,7 +136,7 @@ impl<'a> Codec<'a> {
         match (value, self.columns[at].1) {
             (Value::NULL, _) => {}
             (Value::Int(0) | Value::UInt(0), Kind::Boolean) => out.push(b'f'),
-            (_, Kind::Boolean) => out.push(b't'),
+            (Value::Int(1) | Value::UInt(1), Kind::Boolean) => out.push(b't'),
             (Value::Int(number), _) => put(out, format_args!("{number}")),
             (Value::UInt(number), _) => put(out, format_args!("{number}")),
             (Value::Float(number), _) => spelling::float(out, *number, 6),

@@ -5,8 +5,8 @@ use std::error::Error;
 use bytes::{BufMut, BytesMut};
 use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
-use super::sql::{identifier, join, qualified};
-use crate::model::{Cell, Encoding, Name, Row, RowBuffer, ValueType};
+use super::sql::{identifier, qualified};
+use crate::model::{Cell, Column, Encoding, Row, RowBuffer};
 
 type Codec<T> = Result<T, Box<dyn Error + Sync + Send>>;
 
@@ -15,23 +15,19 @@ type Codec<T> = Result<T, Box<dyn Error + Sync + Send>>;
 /// Values are cast to the type beneath any domain, with no length: an explicit cast would cut a
 /// value short, where the assignment to the column refuses it.
 pub fn unnest<'a>(
-    columns: impl Iterator<Item = (&'a str, &'a ValueType, Option<&'a Name>)>,
+    columns: impl IntoIterator<Item = &'a Column>,
     encoding: Encoding,
 ) -> Vec<String> {
-    let select =
-        |(at, (name, value_type, collation)): (usize, (&str, &ValueType, Option<&Name>))| {
-            let (at, base) = (at + 1, qualified(&value_type.base().name));
-            let values = match encoding {
-                Encoding::Native => format!("unnest(${at}::{base}[])"),
-                Encoding::Text => format!("unnest(${at}::text[])::{base}"),
-            };
-            let collate = collation.map(|name| format!("COLLATE {}", qualified(name)));
-            join(
-                [values].into_iter().chain(collate).chain([format!("AS {}", identifier(name))]),
-                " ",
-            )
+    let select = |(column, at): (&Column, usize)| {
+        let base = qualified(&column.value_type.base().name);
+        let values = match encoding {
+            Encoding::Native => format!("unnest(${at}::{base}[])"),
+            Encoding::Text => format!("unnest(${at}::text[])::{base}"),
         };
-    columns.enumerate().map(select).collect()
+        let collate = column.collation.as_ref().map(|name| format!(" COLLATE {}", qualified(name)));
+        format!("{values}{} AS {}", collate.unwrap_or_default(), identifier(&column.name))
+    };
+    columns.into_iter().zip(1..).map(select).collect()
 }
 
 /// The elements of a one-dimensional array, already in their wire form.

@@ -24,6 +24,10 @@ impl Table {
         if self.is_partitioned() { &self.partitions } else { std::slice::from_ref(&self.relation) }
     }
 
+    pub fn estimated_rows(&self) -> i64 {
+        self.leaves().iter().map(|leaf| leaf.estimated_rows).sum()
+    }
+
     pub fn storage(&self) -> String {
         super::sql::join(
             self.leaves().iter().map(|leaf| leaf.file.unwrap_or_default().to_string()),
@@ -42,7 +46,7 @@ pub struct Relation {
     file: Option<u32>,
     /// Differs after a partition, or one above it, is detached and attached again.
     pub link: String,
-    pub estimated_rows: i64,
+    estimated_rows: i64,
     pub owner: String,
     pub owned: bool,
     pub reachable: bool,
@@ -74,6 +78,7 @@ pub struct Attribute {
     pub always_identity: bool,
     /// NOT NULL, with nothing to fill it.
     pub required: bool,
+    pub not_null: bool,
 }
 
 pub struct Index {
@@ -109,7 +114,7 @@ const RELATIONS: &str = "
 const ATTRIBUTES: &str = "
     SELECT attrelid, attnum, attname, a.xmin::text AS revision, atttypid, atttypmod, nspname, collname,
            coalesce(collisdeterministic, true) AS deterministic, attgenerated, attidentity = 'a' AS always_identity,
-           attnotnull AND NOT atthasdef AND attidentity = '' AS required,
+           attnotnull, attnotnull AND NOT atthasdef AND attidentity = '' AS required,
            (SELECT relfilenode FROM pg_class WHERE oid = attrelid) AS file
     FROM pg_attribute a
     LEFT JOIN pg_collation c ON c.oid = attcollation AND collprovider <> 'd'
@@ -198,6 +203,7 @@ fn attribute(row: &tokio_postgres::Row, types: &Types) -> Option<Attribute> {
         generated: row.get::<_, i8>("attgenerated") as u8,
         always_identity: row.get("always_identity"),
         required: row.get("required"),
+        not_null: row.get("attnotnull"),
     })
 }
 

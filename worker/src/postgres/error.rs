@@ -55,8 +55,10 @@ pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Proble
         _ => Reason::UnexpectedError,
     };
     // Data errors, and whatever a function raises, may have a value in the message itself.
-    let value_free =
-        ["08", "0A", "21", "23", "25", "28", "3D", "3F", "40", "42", "53", "54", "55", "57", "58"];
+    let value_free = [
+        "08", "0A", "21", "23", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57",
+        "58",
+    ];
     let detail = match (value_free.contains(&class), &error.column) {
         (true, _) => format!("{} (SQLSTATE {code})", error.message),
         (false, Some(column)) => {

@@ -4,6 +4,7 @@ mod arrays;
 mod catalog;
 mod connect;
 mod error;
+mod keys;
 mod kinds;
 mod source;
 mod sql;

@@ -5,15 +5,8 @@ use std::time::{Duration, Instant};
 
 use penstock_e2e::{Engine, Link, Store, Worker, await_that};
 
+use crate::report::{Round, Unit};
 use crate::workloads::{MARKS, Work, Workload};
-
-#[derive(Default)]
-pub struct Round {
-    /// One duration, or one for each transaction of a latency run.
-    pub native: Vec<Duration>,
-    pub penstock: Vec<Duration>,
-    pub peak_mebibytes: f64,
-}
 
 pub trait Contender {
     fn target(&self) -> &dyn Store;
@@ -40,7 +33,12 @@ pub fn run<S: Store>(
     settle: impl Fn(),
 ) -> Round {
     eprintln!("{}: round {}", workload.name, round + 1);
-    let (source, mut result) = (&pair.source, Round::default());
+    let unit = match workload.work {
+        Work::Copy(rows) => Unit::Rate(rows, "rows"),
+        Work::Backlog(changes, _) => Unit::Rate(changes, "changes"),
+        Work::Latency(_) => Unit::Latency,
+    };
+    let (source, mut result) = (&pair.source, Round::new(workload.name, unit));
     let mut penstock = Penstock { pair, worker: None, peak_mebibytes: 0.0 };
     let mut contenders: [(&mut dyn Contender, _); 2] =
         [(native, &mut result.native), (&mut penstock, &mut result.penstock)];
@@ -58,11 +56,15 @@ pub fn run<S: Store>(
         settle();
         *times = time(&workload.work, source, contender);
         contender.stop();
-        for table in workload.all_tables() {
-            assert_eq!(checksum(source, table), checksum(contender.target(), table), "{table}");
-        }
+        assert_equal(workload, source, contender.target());
     }
     Round { peak_mebibytes: penstock.peak_mebibytes, ..result }
+}
+
+pub fn assert_equal(workload: &Workload, source: &dyn Store, target: &dyn Store) {
+    for table in workload.all_tables() {
+        assert_eq!(checksum(source, table), checksum(target, table), "{table}");
+    }
 }
 
 fn checksum(store: &dyn Store, table: &str) -> String {
@@ -99,7 +101,7 @@ fn time(work: &Work, source: &dyn Store, contender: &mut dyn Contender) -> Vec<D
     vec![started.elapsed()]
 }
 
-fn latency(source: &dyn Store, target: &dyn Store) -> Duration {
+pub fn latency(source: &dyn Store, target: &dyn Store) -> Duration {
     sleep(Duration::from_millis(10));
     let id = source.value(&format!(
         "INSERT INTO {MARKS} SELECT coalesce(max(id), 0) + 1 FROM {MARKS} RETURNING id"
@@ -128,13 +130,12 @@ impl<S: Store> Contender for Penstock<'_, S> {
     }
 
     fn is_synced(&self) -> bool {
-        let cursors = self.target().try_rows("SELECT * FROM _penstock_tables").unwrap_or_default();
-        !cursors.is_empty() && cursors.iter().all(|cursor| cursor.contains(r#""phase":"synced""#))
+        self.pair.is_synced()
     }
 
     fn stop(&mut self) {
         let worker = self.worker.take().unwrap();
-        self.peak_mebibytes = self.peak_mebibytes.max(worker.peak_mebibytes());
+        self.peak_mebibytes = self.peak_mebibytes.max(worker.peak_mebibytes().unwrap());
         worker.terminate().expect(0, &[]);
     }
 }

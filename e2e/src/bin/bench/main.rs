@@ -4,6 +4,7 @@ mod contest;
 mod mysql;
 mod postgres;
 mod report;
+mod sweeps;
 mod workloads;
 
 use penstock_e2e::Engine;
@@ -19,11 +20,12 @@ fn main() {
     let rounds =
         std::env::var("ROUNDS").map_or(3, |rounds| rounds.parse().expect("ROUNDS is a number"));
     let chosen = workloads::ALL.iter().filter(|workload| workload.name.contains(&only));
-    let lines: Vec<String> = chosen
-        .map(|workload| {
-            let run = if workload.engine == Engine::Postgres { postgres::run } else { mysql::run };
-            report::line(workload, &Vec::from_iter((0..rounds).map(|round| run(workload, round))))
-        })
-        .collect();
+    let mut lines = Vec::new();
+    for workload in chosen {
+        let run = if workload.engine == Engine::Postgres { postgres::run } else { mysql::run };
+        let mut results = Vec::from_iter((0..rounds).flat_map(|round| run(workload, round)));
+        results.sort_by_key(|round| round.name);
+        lines.extend(results.chunk_by(|a, b| a.name == b.name).map(report::line));
+    }
     println!("{}\n{}", report::HEADER, lines.join("\n"));
 }

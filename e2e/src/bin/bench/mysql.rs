@@ -2,14 +2,15 @@
 
 use penstock_e2e::{Engine, MysqlDatabase, MysqlServer, Store, await_that};
 
-use crate::contest::{self, Contender, Round};
+use crate::contest::{self, Contender};
+use crate::report::Round;
 use crate::workloads::Workload;
 
 const COMMON: [&str; 2] = ["--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=4G"];
 const DURABLE: [&str; 2] = ["--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1"];
 const UNFLUSHED: [&str; 2] = ["--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0"];
 
-pub fn run(workload: &Workload, round: usize) -> Round {
+pub fn run(workload: &Workload, round: usize) -> Vec<Round> {
     let [from, to, replica] = [UNFLUSHED, DURABLE, UNFLUSHED]
         .map(|own| MysqlServer::start(Engine::Mysql, &[COMMON, own].concat()));
     let pair = contest::prepare(workload, MysqlDatabase::source(&from), MysqlDatabase::target(&to));
@@ -25,7 +26,7 @@ pub fn run(workload: &Workload, round: usize) -> Round {
             admin.run("SET GLOBAL innodb_max_dirty_pages_pct = DEFAULT, GLOBAL innodb_max_dirty_pages_pct_lwm = DEFAULT");
         }
     };
-    contest::run(workload, round, &pair, &mut native, settle)
+    vec![contest::run(workload, round, &pair, &mut native, settle)]
 }
 
 struct Replica<'a> {

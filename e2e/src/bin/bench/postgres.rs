@@ -4,14 +4,16 @@ use std::process::Command;
 
 use penstock_e2e::{Database, Server, Store, await_that, output, tool};
 
-use crate::contest::{self, Contender, Round};
-use crate::workloads::Workload;
+use crate::contest::{self, Contender};
+use crate::report::Round;
+use crate::sweeps;
+use crate::workloads::{Work, Workload};
 
 /// The retry interval keeps a subscription from waiting five seconds before it starts.
 const SETTINGS: &str =
     "shared_buffers = 512MB\nmax_wal_size = 8GB\nwal_retrieve_retry_interval = 10ms";
 
-pub fn run(workload: &Workload, round: usize) -> Round {
+pub fn run(workload: &Workload, round: usize) -> Vec<Round> {
     let [from, to] = [(); 2].map(|()| Server::durable(SETTINGS));
     let pair = contest::prepare(workload, Database::source(&from), Database::target(&to));
     let mut native = Subscription::new(&pair.source, &to, &workload.all_tables());
@@ -21,7 +23,12 @@ pub fn run(workload: &Workload, round: usize) -> Round {
             admin.run(sql);
         }
     };
-    contest::run(workload, round, &pair, &mut native, settle)
+    let first = contest::run(workload, round, &pair, &mut native, settle);
+    let sequels = match workload.work {
+        Work::Copy(rows) => sweeps::run(workload, &pair, rows, &first, settle),
+        _ => Vec::new(),
+    };
+    [vec![first], sequels].concat()
 }
 
 struct Subscription<'a> {

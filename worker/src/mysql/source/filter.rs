@@ -43,12 +43,17 @@ impl Filters {
 }
 
 async fn vet(session: &mut Session, home: &str, table: &SourceTable, text: &str) -> Result<Filter> {
-    let sql_mode: String = session.one("SELECT @@GLOBAL.sql_mode").await?;
+    let (sql_mode, format): (String, String) =
+        session.one("SELECT @@GLOBAL.sql_mode, @@binlog_format").await?;
     let filter = Filter { text: text.into(), columns: tokens::scan(text, table, &sql_mode)? };
+    if format != "ROW" {
+        // The temporary table would be logged. The findings on the server say what to set.
+        return Ok(filter);
+    }
     let (bench, source) = (bench(table, &filter), qualified(&table.name));
     let columns = filter.columns.iter().map(|name| identifier(name));
     let create = format!(
-        "CREATE TEMPORARY TABLE IF NOT EXISTS {bench} ENGINE = InnoDB SELECT {} FROM {source} LIMIT 0",
+        "CREATE TEMPORARY TABLE IF NOT EXISTS {bench} (PRIMARY KEY ({NUMBER})) ENGINE = InnoDB SELECT {} FROM {source} LIMIT 0",
         list([format!("CAST(0 AS UNSIGNED) AS {NUMBER}")].into_iter().chain(columns))
     );
     session.command("SET SESSION TRANSACTION READ WRITE").await?;

@@ -130,15 +130,13 @@ pub async fn prepared(link: &Link) -> Result<Vec<String>> {
 
 /// The rows of a transaction that is prepared now are behind the stream, so the copy has to see them.
 pub async fn outwait_prepared(link: &Link) -> Result<()> {
-    let (started, mut waiting) = (Instant::now(), prepared(link).await?);
-    while let Some(id) = waiting.first() {
-        if started.elapsed() > PATIENCE {
-            return Err(Reason::Blocked.at(
-                format!("XA transaction {id}"),
-                "it is prepared, and a copy waits for its end",
-            ));
+    let mut waiting = prepared(link).await?;
+    for attempt in 1u64.. {
+        let Some(id) = waiting.first() else { break };
+        if attempt % 100 == 10 {
+            tracing::warn!("sweeps wait for the prepared XA transaction {id}");
         }
-        sleep(Duration::from_millis(50)).await;
+        sleep(Duration::from_millis(20 * attempt.min(25))).await;
         let now = prepared(link).await?;
         waiting.retain(|id| now.contains(id));
     }

@@ -6,7 +6,6 @@ mod foreign_keys;
 mod gtid;
 mod log;
 mod position;
-mod ranges;
 mod reader;
 mod settings;
 mod stream;
@@ -22,7 +21,9 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::session::{Server, Session};
 use super::url::Url;
 use crate::engine::{self, Findings, StreamRequest};
-use crate::model::{Encoding, Endpoint, Filter, Name, Plan, Result, Row, SourceTable, digest};
+use crate::model::{
+    Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, digest,
+};
 use position::Position;
 
 pub struct Source {
@@ -36,7 +37,7 @@ pub struct Link {
     server: Server,
     session: Mutex<Session>,
     /// Names the locks by which a successor finds this pipeline's sessions.
-    tag: RefCell<String>,
+    tag: RefCell<Option<String>>,
 }
 
 impl Link {
@@ -46,7 +47,7 @@ impl Link {
 
     async fn new_session(&self) -> Result<Session> {
         let tag = self.tag.borrow().clone();
-        Session::join(&self.url, &self.server, &tag).await
+        Session::join(&self.url, &self.server, tag.as_deref()).await
     }
 }
 
@@ -79,6 +80,14 @@ impl engine::Source for Source {
         settings::inspect(&mut *self.link.session().await, &self.link.url.label).await
     }
 
+    async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
+        tables::list(&mut *self.link.session().await, schema).await
+    }
+
+    async fn renames(&self, tables: &[(&Name, Position)], from: &Position) -> Result<Vec<Renames>> {
+        binlog::renames(self.link.new_session().await?, tables, from).await
+    }
+
     async fn describe(&self, names: &[&Name], _: Option<&str>) -> Result<Vec<Result<SourceTable>>> {
         tables::describe(&mut *self.link.session().await, names).await
     }
@@ -102,7 +111,7 @@ impl engine::Source for Source {
 
     async fn take_over(&self, slot: &str) -> Result<()> {
         let tag = format!("penstock source {}", digest(&slot));
-        self.link.tag.replace(tag.clone());
+        self.link.tag.replace(Some(tag.clone()));
         self.link.session().await.succeed(&tag).await
     }
 
@@ -111,16 +120,19 @@ impl engine::Source for Source {
     }
 
     async fn create_slot(&self, _: &str) -> Result<Position> {
-        log::visible(&self.link).await.map(Position::from)
+        self.barrier().await
     }
 
     async fn release(&self, _: &str) -> Result<bool> {
         Ok(false)
     }
 
-    async fn barrier(&self, _: &[&SourceTable]) -> Result<Position> {
-        let position = log::visible(&self.link).await?;
-        log::outwait_prepared(&self.link).await.map(|()| position.into())
+    async fn barrier(&self) -> Result<Position> {
+        log::visible(&self.link).await.map(Position::from)
+    }
+
+    async fn outwait_writers(&self, _: &[&SourceTable]) -> Result<()> {
+        log::outwait_prepared(&self.link).await
     }
 
     async fn mark(&self) -> Result<Position> {

@@ -1,23 +1,19 @@
 //! Reads rows from short snapshots: key ranges for the copy, and single keys for re-reads.
-//!
-//! Statements are prepared, because the text protocol rounds a FLOAT to six digits.
 
-use futures::{StreamExt, stream};
 use mysql_async::Value;
-use mysql_async::prelude::Queryable;
 use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use super::filter::failure;
 use super::log;
 use super::position::Position;
-use super::ranges::Key;
 use crate::engine::{self, Rows};
 use crate::model::{Cell, Plan, Result, Row};
 use crate::mysql::catalog;
+use crate::mysql::ranges::Key;
 use crate::mysql::session::Session;
-use crate::mysql::sql::{names, qualified};
-use crate::mysql::values::{Cells, Codec};
+use crate::mysql::sql::qualified;
+use crate::mysql::values::Codec;
 
 pub struct Reader {
     session: Session,
@@ -45,14 +41,9 @@ impl engine::Reader for Reader {
         range: &KeyRange,
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
-        let key = Key::of(plan);
-        let (condition, mut values) = key.within(range)?;
-        let (list, table, order) = (key.selected(), by_key(plan), names(plan.key()));
-        let sql =
-            format!("SELECT {list} FROM {table} WHERE {condition} ORDER BY {order} LIMIT ?, 1");
-        values.push((rows - 1).into());
-        let row: Option<mysql_async::Row> = self.session.rows(&sql, values).await?.pop();
-        Ok(row.map(|row| key.parts(&row.unwrap())))
+        Key::new(plan.key(), &plan.target)
+            .boundary(&mut self.session, &by_key(plan), range, rows)
+            .await
     }
 
     // The table's lock comes first, and the snapshot with the first row that is read. The timeout
@@ -92,36 +83,18 @@ impl Snapshot<'_> {
     ) -> Result<Rows<'_>> {
         let (plan, columns) = (self.plan, &self.plan.carried[..width]);
         let filter = plan.filter.as_ref().map_or("TRUE", |filter| &filter.text);
-        let sql = format!(
-            "SELECT {} FROM {} WHERE {condition} AND ({filter})",
-            names(columns),
-            by_key(plan)
-        );
-        let results = self.reader.session.connection.exec_iter(sql, values).await;
-        let state = (
-            results.map_err(|error| failure(plan, &error))?,
-            Codec::own(columns),
-            Cells::default(),
-        );
-        let rows = stream::try_unfold(state, move |(mut results, codec, mut cells)| async move {
-            let result = results.next().await.map_err(|error| failure(plan, &error))?;
-            let row = result.map(|result| codec.row(result, &mut cells));
-            Ok(row.map(|row| (row, (results, codec, cells))))
-        });
-        Ok(rows.boxed_local())
+        let from = format!("{} WHERE {condition} AND ({filter})", by_key(plan));
+        let connection = &mut self.reader.session.connection;
+        Codec::own(columns)
+            .select(connection, (from, values), move |error| failure(plan, &error))
+            .await
     }
 
     async fn at(&mut self, keys: &[Row], width: usize) -> Result<Rows<'_>> {
-        let (codec, key) = (Codec::own(self.plan.key()), Vec::from_iter(0..self.plan.key_width));
-        let (mut whole, partial): (Vec<Row>, Vec<Row>) =
-            keys.iter().cloned().partition(Row::is_whole);
-        let (mut conditions, mut values) = (vec!["FALSE".to_owned()], Vec::new());
-        if let Some(last) = whole.last().cloned() {
-            // Few sizes, so that few statements have to be prepared.
-            whole.resize(whole.len().next_power_of_two(), last);
-            conditions.push(codec.among(&key, whole.len()));
-            values.extend(codec.values(&key, &whole));
-        }
+        let codec = Codec::own(self.plan.key());
+        let (whole, partial): (Vec<Row>, Vec<Row>) = keys.iter().cloned().partition(Row::is_whole);
+        let (condition, mut values) = codec.any_of(&whole);
+        let mut conditions = vec![condition];
         for row in partial.chunks(1) {
             let equal = |(at, cell)| match cell {
                 Cell::Absent => format!("{0} = DEFAULT({0})", codec.name(at)),
@@ -138,7 +111,7 @@ impl Snapshot<'_> {
 
 impl engine::Snapshot for Snapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
-        let (condition, values) = Key::of(self.plan).within(range)?;
+        let (condition, values) = Key::new(self.plan.key(), &self.plan.target).within(range)?;
         self.select(self.plan.width, &condition, values).await
     }
 

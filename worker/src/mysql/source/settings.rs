@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use penstock_crds::Reason;
 
+use super::log;
 use crate::engine::Findings;
 use crate::model::Result;
 use crate::mysql::grants::Grants;
@@ -70,6 +71,11 @@ pub async fn inspect(session: &mut Session, label: &str) -> Result<Findings> {
     if setting("sync_binlog") != "1" {
         let fix = set("sync_binlog", "1");
         findings.warnings.push(format!("sync_binlog is not 1, so a crash of the source's machine can lose log unnoticed. To prevent it: {fix}"));
+    }
+    // If this fails, the problems above say why.
+    let (_, _, logged, ignored) = log::status(session).await.unwrap_or_default();
+    if !(logged + &ignored).is_empty() {
+        findings.warnings.push("binlog_do_db or binlog_ignore_db is set, so a TRUNCATE or ALTER from a session that is in another database may not be logged. To prevent it, remove the option.".into());
     }
     if is_replica && setting("gtid_strict_mode") == "OFF" {
         let fix = set("gtid_strict_mode", "ON");

@@ -10,7 +10,7 @@ use super::gtid::Gtids;
 use super::position::Position;
 use super::{Link, log};
 use crate::engine::{self, StreamRequest};
-use crate::model::{Result, Segment, digest};
+use crate::model::{Result, Segment};
 
 /// Events are decoded for as long as they have arrived, up to this many bytes.
 const GULP: usize = 512 << 10;
@@ -27,9 +27,7 @@ pub struct Stream {
 
 impl Stream {
     pub async fn start(link: Rc<Link>, request: StreamRequest<'_, Position>) -> Result<Self> {
-        // Two readers with one id evict each other. An errand takes the next.
-        let server_id =
-            u32::from_str_radix(&digest(&request.slot)[..7], 16).unwrap_or(0) << 1 | 1 << 30;
+        let server_id = Dump::server_id(request.slot);
         let tables = Tables::load(&mut *link.session().await, &request).await?;
         Ok(Self {
             dump: Dump::open(link.new_session().await?, server_id, request.from.start()).await?,
@@ -70,7 +68,11 @@ async fn read(dump: &mut Dump, decoder: &mut Decoder) -> Result<()> {
     while let Some(event) = next {
         size += event.data().len();
         decoder.push(&event)?;
-        next = if size < GULP && !decoder.has_finished() { dump.arrived()? } else { None };
+        next = if size < GULP && !decoder.is_laden() && !decoder.has_finished() {
+            dump.arrived()?
+        } else {
+            None
+        };
     }
     decoder.flush(dump.clock());
     // Reading never waits during a backlog, and the writer shares this thread.

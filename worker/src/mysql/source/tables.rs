@@ -4,7 +4,8 @@ use mysql_async::prelude::Queryable;
 use penstock_crds::{Problem, Reason};
 
 use super::binlog::Charset;
-use super::{foreign_keys, log};
+use super::foreign_keys::Ancestry;
+use super::log;
 use crate::model::{Column, Kind, Name, Result, Side, SourceTable};
 use crate::mysql::DIALECT;
 use crate::mysql::catalog::{self, Attribute, Table};
@@ -14,33 +15,48 @@ use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, qualified};
 use crate::mysql::types::{Type, value_type};
 
+pub async fn list(session: &mut Session, schema: Option<&str>) -> Result<Vec<Name>> {
+    let condition = match schema {
+        Some(_) => "table_schema = ?",
+        None => "table_schema NOT IN ('mysql', 'sys', 'performance_schema')",
+    };
+    let sql = format!(
+        "SELECT table_schema, table_name FROM information_schema.tables
+         WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND {condition}"
+    );
+    let rows = session.rows(&sql, Vec::from_iter(schema)).await?;
+    Ok(rows.into_iter().map(|(schema, name)| Name { schema, name }).collect())
+}
+
 pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Result<SourceTable>>> {
-    let tables = catalog::tables(session, names).await?;
-    let cascades = foreign_keys::cascades(session, names).await?;
+    let (tables, ancestry) =
+        (catalog::tables(session, names).await?, Ancestry::load(session, names).await?);
     let (charsets, grants) = (Charset::supported(session).await?, Grants::read(session).await?);
     // If this fails, the findings on the server say why.
     let (_, _, logged, ignored) = log::status(session).await.unwrap_or_default();
+    let check_logged = |name: &Name| {
+        let lists = |databases: &str| databases.split(',').any(|database| database == name.schema);
+        match lists(&ignored) || !logged.is_empty() && !lists(&logged) {
+            false => Ok(()),
+            true => Err(Reason::SourceMisconfigured
+                .at(name, "binlog_do_db or binlog_ignore_db keeps its database out of the log")
+                .fix("Change that option, and restart the server.")),
+        }
+    };
 
     let mut described = Vec::new();
-    for ((&name, table), cascades) in names.iter().zip(tables).zip(cascades) {
-        let lists = |databases: &str| databases.split(',').any(|database| database == name.schema);
+    for (&name, table) in names.iter().zip(tables) {
         described.push(match table {
             None => Err(absence(session, name, &grants).await),
-            Some(_) if lists(&ignored) || !logged.is_empty() && !lists(&logged) => {
-                Err(Reason::SourceMisconfigured
-                    .at(name, "binlog_do_db or binlog_ignore_db keeps its database out of the log")
-                    .fix("Change that option, and restart the server."))
-            }
-            Some(_) if let Some(cascade) = cascades.first() => Err(Reason::Unsupported
-                .at(
-                    name,
-                    format!(
-                        "its foreign key {} cascades, and the log leaves out what that changes",
-                        cascade.name
-                    ),
-                )
-                .fix("Make the foreign key RESTRICT, or remove the entry.")),
-            Some(table) => source_table(name, table, &charsets, &grants),
+            Some(table) => source_table(name, table, &charsets, &grants).and_then(|table| {
+                let cascades = ancestry.cascades(name, &grants)?;
+                cascades
+                    .iter()
+                    .map(|cascade| &cascade.parent)
+                    .chain([name])
+                    .try_for_each(check_logged)?;
+                Ok(SourceTable { cascades, ..table })
+            }),
         });
     }
     Ok(described)
@@ -52,6 +68,7 @@ async fn absence(session: &mut Session, name: &Name, grants: &Grants) -> Problem
         session.connection.query_drop(format!("SELECT 1 FROM {} LIMIT 0", qualified(name))).await;
     match probe.map_err(|error| explain(Side::Source, name, &error).reason) {
         Err(Reason::MissingPrivilege) => unreadable(name, grants),
+        Ok(()) => Reason::CatalogChanged.at(name, "it was made a moment ago"),
         _ => Reason::TableNotFound.at(name, "the source has no such table"),
     }
 }
@@ -129,6 +146,7 @@ fn source_table(
         key,
         partitioned: false,
         parts: Vec::new(),
+        cascades: Vec::new(),
         capture: Some(String::new()),
         storage: String::new(),
         estimated_rows: table.estimated_rows,
@@ -161,6 +179,7 @@ fn column(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants)
         value_type: value_type(declaration),
         kind: kind.unwrap_or(Kind::Bytes { max: None }),
         collation: collation.clone(),
+        nullable: found.nullable,
         // A minimal row image may leave out a virtual column that changed.
         logged: !found.is_virtual,
         obstacle,

@@ -125,3 +125,21 @@ pub fn statement_tokens(sql: &str) -> Option<Vec<Token>> {
     tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
     Some(tokens)
 }
+
+/// Under ANSI_QUOTES a name may stand in double quotes.
+pub fn name(token: &Token) -> Option<&str> {
+    match token {
+        Token::Word(word) => Some(&word.value),
+        Token::DoubleQuotedString(name) => Some(name),
+        _ => None,
+    }
+}
+
+/// A test for each token in turn, which holds only outside brackets.
+pub fn outside_brackets(test: impl Fn(&Token) -> bool) -> impl FnMut(&Token) -> bool {
+    let mut depth = 0;
+    move |token| {
+        depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+        depth == 0 && test(token)
+    }
+}

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use mysql_async::Value;
-use penstock_crds::state::{Cursors, TableCursor};
+use penstock_crds::state::{Cursors, Sweep, TableCursor};
 use penstock_crds::{Document, FormatError, Reason};
 
 use crate::engine::{Checkpoint, Claim, Record};
@@ -18,10 +18,11 @@ const DEFINITIONS: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS _penstock_pipelines (
          id VARBINARY(1024) PRIMARY KEY, version INT NOT NULL, owner TEXT NOT NULL, term BIGINT NOT NULL,
          epoch BIGINT NOT NULL DEFAULT 1, token VARBINARY(64) NOT NULL, heartbeat BIGINT NOT NULL DEFAULT 0,
-         slot TEXT NOT NULL, commits BIGINT NOT NULL DEFAULT 0, position LONGTEXT, horizon LONGTEXT
+         slot TEXT NOT NULL, commits BIGINT NOT NULL DEFAULT 0, position LONGTEXT, horizon LONGTEXT, resync LONGTEXT
      ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4",
     "CREATE TABLE IF NOT EXISTS _penstock_tables (
-         target VARBINARY(1024) PRIMARY KEY, pipeline VARBINARY(1024) NOT NULL, `cursor` LONGTEXT NOT NULL
+         target VARBINARY(1024) PRIMARY KEY, pipeline VARBINARY(1024) NOT NULL, retired BOOLEAN NOT NULL,
+         `cursor` LONGTEXT NOT NULL
      ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4",
 ];
 
@@ -45,13 +46,13 @@ pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
         );
     }
     let sql =
-        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, target, `cursor`
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, target, `cursor`
                FROM _penstock_pipelines LEFT JOIN _penstock_tables ON pipeline = id WHERE id = ?";
     let mut record = None;
-    for (owner, term, epoch, heartbeat, slot, commits, position, horizon, target, cursor) in
+    for (owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, target, cursor) in
         session.rows(sql, (id,)).await?
     {
-        let cursors = Cursors { slot, commits, position, horizon, tables: BTreeMap::new() };
+        let cursors = Cursors { slot, commits, position, horizon, resync, tables: BTreeMap::new() };
         let record = record.get_or_insert(Record {
             claim: Claim { owner, term },
             epoch,
@@ -74,7 +75,10 @@ pub async fn fed_by_others(session: &mut Session, id: &str) -> Result<HashMap<St
         return Ok(HashMap::new());
     }
     Ok(session
-        .rows("SELECT target, pipeline FROM _penstock_tables WHERE pipeline <> ?", (id,))
+        .rows(
+            "SELECT target, pipeline FROM _penstock_tables WHERE pipeline <> ? AND NOT retired",
+            (id,),
+        )
         .await?
         .into_iter()
         .collect())
@@ -134,37 +138,27 @@ impl Fence {
         commits: i64,
         checkpoint: &Checkpoint,
     ) -> Result<()> {
-        let sql = "UPDATE _penstock_pipelines SET commits = commits + 1, position = COALESCE(?, position), horizon = ? WHERE commits = ? AND";
+        let Checkpoint { position, horizon, resync, tables } = checkpoint;
+        let sql = "UPDATE _penstock_pipelines SET commits = commits + 1, position = ?, horizon = ?, resync = ? WHERE commits = ? AND";
         self.hit(
             session,
             sql,
-            vec![
-                checkpoint.position.clone().into(),
-                checkpoint.horizon.clone().into(),
-                commits.into(),
-            ],
+            vec![position.into(), horizon.into(), resync.into(), commits.into()],
         )
         .await?;
-        for (target, cursor) in &checkpoint.tables {
-            self.drop_cursor(session, target).await?;
-            let Some(cursor) = cursor else { continue };
-            let sql =
-                "INSERT IGNORE INTO _penstock_tables (target, pipeline, `cursor`) VALUES (?, ?, ?)";
-            if session.count(sql, (target, &self.id, cursor.encode())).await? == 0 {
+        for (target, cursor) in tables {
+            let sql = "DELETE FROM _penstock_tables WHERE target = ? AND (pipeline = ? OR retired)";
+            session.count(sql, (target, &self.id)).await?;
+            let sql = "INSERT IGNORE INTO _penstock_tables (target, pipeline, retired, `cursor`) VALUES (?, ?, ?, ?)";
+            if session
+                .count(sql, (target, &self.id, cursor.sweep == Sweep::Retired, cursor.encode()))
+                .await?
+                == 0
+            {
                 return Err(Reason::TargetConflict.at(target, "another pipeline has taken it"));
             }
         }
         Ok(())
-    }
-
-    pub async fn drop_cursor(&self, session: &mut Session, target: &str) -> Result<()> {
-        session
-            .count(
-                "DELETE FROM _penstock_tables WHERE target = ? AND pipeline = ?",
-                (target, &self.id),
-            )
-            .await
-            .map(drop)
     }
 
     pub async fn forget(self, session: &mut Session) -> Result<()> {

@@ -36,7 +36,9 @@ pub struct Mapping {
 
 impl Mapping {
     pub async fn load(session: &mut Session) -> Result<Self> {
-        let sql = "SELECT collation_name FROM information_schema.collations";
+        // MariaDB lists its newer collations without their character sets.
+        let sql = "SELECT collation_name FROM information_schema.collations
+                   /*M!101000 UNION SELECT full_collation_name FROM information_schema.collation_character_set_applicability */";
         let collations = session.query(sql).await?.into_iter().collect();
         Ok(Self { is_mariadb: session.server.is_mariadb, collations })
     }

@@ -1,9 +1,11 @@
 //! MySQL and MariaDB as a target.
 
+mod columns;
 mod control;
 mod mapping;
 mod statements;
 mod tables;
+mod view;
 mod writer;
 
 use std::rc::Rc;
@@ -16,8 +18,11 @@ use super::session::{Server, Session};
 use super::sql::qualified;
 use super::url::Url;
 use crate::engine::{self, Claim, Record};
-use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, Side, TargetTable, digest};
+use crate::model::{
+    Alteration, Encoding, Endpoint, Mirror, Name, Plan, Result, Side, TargetTable, digest,
+};
 use control::Fence;
+use view::View;
 
 pub struct Target {
     url: Url,
@@ -38,6 +43,7 @@ impl Target {
 impl engine::Target for Target {
     type Fence = Fence;
     type Writer = writer::Writer;
+    type View = View;
 
     async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self> {
         let url = Url::parse(endpoint)?;
@@ -90,13 +96,27 @@ impl engine::Target for Target {
     async fn create(&self, fence: &Fence, plan: &Plan) -> Result<()> {
         let session = &mut *self.session.lock().await;
         fence.check(session).await?;
-        // Nothing reliably tells a new table from the one that was dropped, so its cursor goes first.
-        fence.drop_cursor(session, &plan.target.to_string()).await?;
         let sql = mapping::Mapping::load(session).await?.create(plan)?;
         // It warns of types that are out of fashion. The next survey checks what it made.
         let created = session.connection.query_drop(sql).await;
         created
             .map_err(|error| explain(Side::Target, format!("target table {}", plan.target), &error))
+    }
+
+    /// On a connection of its own, because a rewrite takes long and the heartbeat has to go on.
+    async fn alter(&self, fence: &Fence, table: &Name, change: &Alteration) -> Result<()> {
+        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        fence.check(&mut session).await?;
+        let mut failure = None;
+        for statement in &change.attempts {
+            let Err(error) = session.connection.query_drop(statement).await else { return Ok(()) };
+            let problem = explain(Side::Target, format!("target table {table}"), &error);
+            if problem.reason.is_transient() {
+                return Err(problem);
+            }
+            failure = Some(change.refusal(problem));
+        }
+        failure.map_or(Ok(()), Err)
     }
 
     async fn forget(&self, fence: Fence) -> Result<()> {
@@ -110,7 +130,11 @@ impl engine::Target for Target {
         mirrors: Rc<[Mirror]>,
         _: Encoding,
     ) -> Result<Self::Writer> {
-        let session = Session::join(&self.url, &self.server, &self.tag()).await?;
-        Ok(writer::Writer::new(session, fence.clone(), mirrors))
+        let session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        Ok(writer::Writer::new(View { session, mirrors }, fence.clone()))
+    }
+
+    async fn view(&self, mirrors: Rc<[Mirror]>, _: Encoding) -> Result<View> {
+        Ok(View { session: Session::join(&self.url, &self.server, None).await?, mirrors })
     }
 }

@@ -1,6 +1,5 @@
 //! The multi-row statements that write one table.
 
-use super::mapping::travels_as;
 use crate::model::{Cell, Mirror, Plan, Row, put_line};
 use crate::mysql::sql::{list, qualified};
 use crate::mysql::values::Codec;
@@ -15,12 +14,9 @@ pub struct Statements<'a> {
 
 impl<'a> Statements<'a> {
     pub fn new(Mirror { plan, target }: &'a Mirror, is_mariadb: bool) -> Self {
-        let columns = plan.replicated().iter().zip(&target.columns);
         Self {
             plan,
-            codec: Codec::new(
-                columns.map(|(column, (held, _))| (column, travels_as(column, held))),
-            ),
+            codec: Codec::own(&target.columns),
             key: (0..plan.key_width).collect(),
             has_unique_keys: !target.unique_keys.is_empty(),
             is_mariadb,
@@ -56,11 +52,15 @@ impl<'a> Statements<'a> {
         };
         let old = |at: usize| format!("{}.{}", qualified(&self.plan.target), self.codec.name(at));
         let assign = |&at: &usize| match at {
-            // The server takes a row that collides on any unique key for this one. NULL makes it fail.
+            // The server takes a row that collides on any unique key for this one. That has to fail.
             0 if self.has_unique_keys => {
                 let same = self.key.iter().map(|&at| format!("{} = {}", old(at), new(at)));
                 let same = same.collect::<Vec<_>>().join(" AND ");
-                format!("{} = IF({same}, {}, NULL)", self.codec.name(at), new(at))
+                format!(
+                    "{} = IF({same}, {}, (SELECT 1 UNION SELECT 2))",
+                    self.codec.name(at),
+                    new(at)
+                )
             }
             _ => format!("{} = {}", self.codec.name(at), new(at)),
         };

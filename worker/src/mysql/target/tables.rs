@@ -5,24 +5,27 @@ use std::collections::{BTreeSet, HashSet};
 use mysql_async::Value;
 use penstock_crds::{Problem, Reason};
 
+use super::columns::Columns;
 use super::control;
-use super::mapping::{Declaration, Mapping, admission};
-use crate::model::{Kind, Limit, Name, Plan, Result, TargetTable, UniqueKey};
-use crate::mysql::catalog::{self, Attribute, Table};
+use super::mapping::Mapping;
+use crate::model::{Name, Plan, Result, TargetTable, UniqueKey};
+use crate::mysql::catalog::{self, Table};
 use crate::mysql::grants::Grants;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, names, qualified};
-use crate::mysql::types::{Type, value_type};
 
 const MAX_NAME_CHARS: usize = 64;
 
 /// Without TRIGGER the catalog hides a table's triggers.
-const PRIVILEGES: [&str; 6] = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "TRIGGER"];
+const PRIVILEGES: [&str; 7] =
+    ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "TRIGGER"];
 
 const TRIGGERS: &str = "
     SELECT trigger_name, table_name FROM (
         SELECT trigger_name, event_object_schema AS table_schema, event_object_table AS table_name
         FROM information_schema.triggers) AS named WHERE $tables";
+
+const CHECKS: &str = "SELECT table_name FROM information_schema.table_constraints WHERE $tables AND constraint_type = 'CHECK'";
 
 /// `home` is the database of the control tables.
 pub async fn describe(
@@ -37,6 +40,7 @@ pub async fn describe(
     let names: Vec<&Name> = plans.iter().map(|plan| &plan.target).collect();
     let tables = catalog::tables(session, &names).await?;
     let triggers = catalog::about::<(String, Value)>(session, &names, TRIGGERS).await?;
+    let checks = catalog::about::<Value>(session, &names, CHECKS).await?;
 
     let mut taken = HashSet::new();
     let describe = |(at, plan): (usize, &&Plan)| {
@@ -65,8 +69,10 @@ pub async fn describe(
             let fix = format!("DROP TRIGGER {};", qualified(&Name::new(stored.schema, trigger)));
             return Err(refuse(plan, detail, fix));
         }
-        let declarations = mapping.declarations(plan)?;
-        tables[at].as_ref().map(|table| existing(plan, table, &declarations, &mapping)).transpose()
+        match &tables[at] {
+            Some(table) => existing(plan, table, !checks[at].is_empty(), &mapping).map(Some),
+            None => mapping.declarations(plan).map(|_| None),
+        }
     };
     Ok(plans.iter().enumerate().map(describe).collect())
 }
@@ -104,12 +110,7 @@ fn check_names(plan: &Plan) -> Result<()> {
         None => Ok(()),
         Some(column) => {
             let detail = "MySQL does not allow its name, or takes it for another column's once case is folded";
-            Err(incompatible(
-                plan,
-                &column.name,
-                detail,
-                "Leave it out with excludeColumns.".into(),
-            ))
+            Err(plan.incompatible(&column.name, detail, "Leave it out with excludeColumns.".into()))
         }
     }
 }
@@ -117,129 +118,69 @@ fn check_names(plan: &Plan) -> Result<()> {
 fn existing(
     plan: &Plan,
     table: &Table,
-    declarations: &[Declaration],
+    has_checks: bool,
     mapping: &Mapping,
 ) -> Result<TargetTable> {
-    let alter = alter(plan);
+    let alter = format!("ALTER TABLE {}", qualified(&plan.target));
     if table.engine.as_deref() != Some("InnoDB") {
         let detail = "it is not an InnoDB table, so it cannot commit with the checkpoint";
         return Err(refuse(plan, detail.into(), format!("{alter} ENGINE = InnoDB;")));
     }
-    let unique_keys = unique_keys(plan, table)?;
-    let is_unfilled =
-        |column: &&Attribute| !column.optional && position(plan, &column.name).is_none();
-    if let Some(Attribute { name, declaration, .. }) = table.columns.iter().find(is_unfilled) {
-        let detail = "it is not replicated, but is NOT NULL and has no default";
-        let fix = format!("{alter} MODIFY {} {declaration} NULL;", identifier(name));
-        return Err(incompatible(plan, name, detail, fix));
-    }
-
-    let mut target = TargetTable { storage: table.created.clone(), ..TargetTable::default() };
-    for (at, (column, wanted)) in plan.replicated().iter().zip(declarations).enumerate() {
-        let Some(found) =
-            table.columns.iter().find(|found| position(plan, &found.name) == Some(at))
-        else {
-            let fix = format!("{alter} ADD {} {wanted};", identifier(&column.name));
-            return Err(incompatible(plan, &column.name, "the target lacks it", fix));
-        };
-        let unique = at < plan.key_width || unique_keys.iter().any(|key| key.columns.contains(&at));
-        target.limits.push(check_column(plan, at, found, wanted, unique, mapping)?);
-        target.columns.push((value_type(&found.declaration), found.collation.clone()));
-        // A patch is an upsert that leaves cells out, so it cannot leave out one that is NOT NULL.
-        target.needed.extend((unique || !found.nullable).then_some(at));
-    }
-    Ok(TargetTable { unique_keys, ..target })
-}
-
-/// An upsert takes any unique key for the row's own, so every one of them has to be foreseen.
-fn unique_keys(plan: &Plan, table: &Table) -> Result<Vec<UniqueKey>> {
-    let (mut keyed, mut others) = (false, Vec::new());
-    for (index, parts) in &table.unique_indexes {
-        let columns = parts.iter().map(|part| position(plan, part.as_ref()?));
-        let Some(columns) = columns.collect::<Option<BTreeSet<usize>>>() else {
-            let detail = format!("its unique key {index} is not made of whole, replicated columns");
-            let fix = format!("{} DROP INDEX {};", alter(plan), identifier(index));
-            return Err(refuse(plan, detail, fix));
-        };
-        if columns.iter().copied().eq(0..plan.key_width) {
-            keyed = true;
-        } else {
-            others
-                .push(UniqueKey { columns: columns.into_iter().collect(), ..UniqueKey::default() });
-        }
-    }
-    if !keyed {
-        let fix = format!("{} ADD UNIQUE ({});", alter(plan), names(plan.key()));
-        return Err(refuse(plan, "it has no unique key on the source's key columns".into(), fix));
-    }
-    Ok(others)
-}
-
-fn check_column(
-    plan: &Plan,
-    at: usize,
-    found: &Attribute,
-    wanted: &Declaration,
-    unique: bool,
-    mapping: &Mapping,
-) -> Result<Vec<Limit>> {
-    let (column, exact) = (&plan.carried[at], mapping.exact_collation());
-    let null = if found.nullable && at >= plan.key_width { "NULL" } else { "NOT NULL" };
-    let modify = |to: &dyn std::fmt::Display| {
-        format!("{} MODIFY {} {to} {null};", alter(plan), identifier(&column.name))
+    let (places, dropped) = plan.places(|name| table.column(name).map(|found| &*found.name));
+    let position = |part: &Option<String>| {
+        places.iter().position(|place| {
+            place.as_ref().is_some_and(|place| Some(place.name) == part.as_deref())
+        })
     };
-    let refuse = |detail: &str, fix| Err(incompatible(plan, &column.name, detail, fix));
-    let declared = Type::parse(&found.declaration)
-        .map(|held| Declaration { held, collation: found.collation.clone() });
-    let keeps_apart = found.collation.is_none()
-        || found.collation == column.collation
-        || found.collation.as_ref() == Some(&exact)
-        || column.kind == Kind::Uuid;
+    let indexes = table.unique_indexes.iter().map(|(index, parts)| {
+        (index, parts, Option::<Vec<usize>>::from_iter(parts.iter().map(position)))
+    });
+    let is_key = |order: &Vec<usize>| {
+        BTreeSet::from_iter(order.iter().copied()).into_iter().eq(0..plan.key_width)
+    };
+    let key_order = (indexes.clone().find_map(|(.., order)| order.filter(is_key)))
+        .ok_or_else(|| plan.unkeyed(format!("{alter} ADD UNIQUE ({});", names(plan.key()))))?;
 
-    match declared.as_ref().and_then(|declared| admission(plan, at, declared, unique)) {
-        _ if found.generated => refuse(
-            "the target generates it",
-            "Leave it out with excludeColumns, or make it an ordinary column.".into(),
-        ),
-        _ if plan.chosen_type(at).is_some() && declared.is_none_or(|d| d.held != wanted.held) => {
-            refuse(
-                &format!("it is {}, and the spec says {}", found.declaration, wanted.held),
-                modify(wanted),
-            )
+    // An upsert takes any unique key for the row's own, so every one of them has to be foreseen.
+    let mut unique_keys = Vec::new();
+    for (index, parts, order) in indexes {
+        match order {
+            Some(order) if is_key(&order) => {}
+            Some(mut columns) => {
+                columns.sort_unstable();
+                unique_keys.push(UniqueKey { columns, ..UniqueKey::default() });
+            }
+            None if parts
+                .iter()
+                .all(|part| dropped.iter().any(|name| Some(*name) == part.as_deref())) => {}
+            None => {
+                let detail =
+                    format!("its unique key {index} is not made of whole, replicated columns");
+                return Err(refuse(
+                    plan,
+                    detail,
+                    format!("{alter} DROP INDEX {};", identifier(index)),
+                ));
+            }
         }
-        None => {
-            let from = &column.value_type.declaration;
-            refuse(
-                &format!("{} does not hold every {from} exactly", found.declaration),
-                modify(wanted),
-            )
-        }
-        Some(_) if unique && !keeps_apart => refuse(
-            "its collation makes distinct values equal",
-            modify(&format_args!("{} COLLATE {}", found.declaration, exact.name)),
-        ),
-        Some(_) if at < plan.key_width && found.nullable => {
-            refuse("it is part of the key, and may be NULL", modify(wanted))
-        }
-        Some(limits) => Ok(limits),
     }
-}
 
-/// Column names ignore case.
-fn position(plan: &Plan, name: &str) -> Option<usize> {
-    plan.replicated().iter().position(|column| column.name.to_lowercase() == name.to_lowercase())
-}
-
-fn alter(plan: &Plan) -> String {
-    format!("ALTER TABLE {}", qualified(&plan.target))
+    let Columns { held, limits, needed, alterations } =
+        Columns::fit(plan, table, (&places, &dropped), &unique_keys, mapping)?;
+    Ok(TargetTable {
+        storage: table.created.clone(),
+        estimated_rows: table.estimated_rows,
+        alterations,
+        columns: held,
+        key_order,
+        limits,
+        unique_keys,
+        // A patch is an upsert that leaves cells out, and constraints see the row that it would insert.
+        needed: if has_checks { (0..plan.width).collect() } else { needed },
+        ..TargetTable::default()
+    })
 }
 
 fn refuse(plan: &Plan, detail: String, fix: String) -> Problem {
     Reason::TargetIncompatible.at(format!("target table {}", plan.target), detail).fix(fix)
-}
-
-fn incompatible(plan: &Plan, column: &str, detail: &str, fix: String) -> Problem {
-    Reason::TargetIncompatible
-        .at(format!("column {column} of target table {}", plan.target), detail)
-        .fix(fix)
 }

@@ -9,46 +9,50 @@ use mysql_async::prelude::Queryable;
 
 use super::control::Fence;
 use super::statements::Statements;
+use super::view::View;
 use crate::engine::{self, Checkpoint, Evicted, Expect};
 use crate::model::{Cell, Mirror, Result, Row, Side};
 use crate::mysql::error::explain;
-use crate::mysql::session::Session;
 use crate::mysql::values::{Cells, slices};
 
 /// With fewer rows, LOAD DATA does not earn its extra round trips.
 const LOAD_ROWS: usize = 200;
 
 pub struct Writer {
-    session: Session,
+    view: View,
     fence: Fence,
     mirrors: Rc<[Mirror]>,
 }
 
 impl Writer {
-    pub fn new(session: Session, fence: Fence, mirrors: Rc<[Mirror]>) -> Self {
-        Self { session, fence, mirrors }
+    pub fn new(view: View, fence: Fence) -> Self {
+        Self { mirrors: view.mirrors.clone(), view, fence }
     }
 }
 
 impl engine::Writer for Writer {
     type Transaction<'a> = Transaction<'a>;
 
+    fn view(&mut self) -> &mut impl engine::View {
+        &mut self.view
+    }
+
     async fn begin(&mut self) -> Result<Transaction<'_>> {
-        self.session.command("BEGIN").await?;
-        Ok(Transaction { session: &mut self.session, fence: &self.fence, mirrors: &self.mirrors })
+        self.view.session.command("BEGIN").await?;
+        Ok(Transaction { view: &mut self.view, fence: &self.fence, mirrors: &self.mirrors })
     }
 }
 
 /// It is abandoned only with its whole session, and closing the connection rolls it back.
 pub struct Transaction<'a> {
-    session: &'a mut Session,
+    view: &'a mut View,
     fence: &'a Fence,
     mirrors: &'a [Mirror],
 }
 
 impl<'a> Transaction<'a> {
     fn statements(&self, table: usize) -> Statements<'a> {
-        Statements::new(&self.mirrors[table], self.session.server.is_mariadb)
+        Statements::new(&self.mirrors[table], self.view.session.server.is_mariadb)
     }
 
     /// Runs a statement for each slice of `rows`, binding each list of cells in turn. Returns the
@@ -62,11 +66,11 @@ impl<'a> Transaction<'a> {
     ) -> Result<Vec<Row>> {
         let (statements, plan) = (self.statements(table), &self.mirrors[table].plan);
         let (mut keys, mut cells) = (Vec::new(), Cells::default());
-        for slice in slices(rows, plan.width, self.session.server.max_packet / 4) {
+        for slice in slices(rows, plan.width, self.view.session.server.max_packet / 4) {
             let values = bound.iter().flat_map(|columns| statements.codec.values(columns, slice));
             let object = format!("target table {}", plan.target);
             let results =
-                self.session.strictly(object, &sql(slice.len()), values.collect()).await?;
+                self.view.session.strictly(object, &sql(slice.len()), values.collect()).await?;
             keys.extend(results.into_iter().map(|result| statements.codec.row(result, &mut cells)));
         }
         Ok(keys)
@@ -77,13 +81,13 @@ impl<'a> Transaction<'a> {
     async fn try_load(&mut self, table: usize, rows: &[Row]) -> Result<bool> {
         let statements = self.statements(table);
         let lines = bytes::Bytes::from(statements.lines(rows));
-        let packet = self.session.server.max_packet.min(1 << 20) / 2;
+        let packet = self.view.session.server.max_packet.min(1 << 20) / 2;
         let packets = (0..lines.len())
             .step_by(packet)
             .map(move |at| Ok(lines.slice(at..lines.len().min(at + packet))));
-        self.session.command("SAVEPOINT loading").await?;
+        self.view.session.command("SAVEPOINT loading").await?;
 
-        let connection = &mut self.session.connection;
+        let connection = &mut self.view.session.connection;
         connection.set_infile_handler(async { Ok(futures::stream::iter(packets).boxed()) });
         let loaded = connection.query_drop(statements.load()).await;
         loaded.map_err(|error| {
@@ -96,15 +100,20 @@ impl<'a> Transaction<'a> {
         let whole =
             connection.get_warnings() == 0 && connection.affected_rows() == rows.len() as u64;
         if !whole {
-            self.session.command("ROLLBACK TO loading").await?;
+            self.view.session.command("ROLLBACK TO loading").await?;
         }
         Ok(whole)
     }
 }
 
 impl engine::Transaction for Transaction<'_> {
+    fn view(&mut self) -> &mut impl engine::View {
+        self.view
+    }
+
     async fn truncate(&mut self, table: usize) -> Result<()> {
-        self.session
+        self.view
+            .session
             .strictly(
                 &self.mirrors[table].plan.target,
                 &self.statements(table).truncate(),
@@ -158,7 +167,7 @@ impl engine::Transaction for Transaction<'_> {
 
     async fn upsert(&mut self, table: usize, rows: &[Row], expect: Expect) -> Result<()> {
         let loadable =
-            expect == Expect::New && rows.len() >= LOAD_ROWS && self.session.server.loads_data;
+            expect == Expect::New && rows.len() >= LOAD_ROWS && self.view.session.server.loads_data;
         if rows.is_empty() || loadable && self.try_load(table, rows).await? {
             return Ok(());
         }
@@ -189,11 +198,11 @@ impl engine::Transaction for Transaction<'_> {
     }
 
     async fn check_fence(&mut self) -> Result<()> {
-        self.fence.check(self.session).await
+        self.fence.check(&mut self.view.session).await
     }
 
     async fn commit(self, commits: i64, checkpoint: &Checkpoint) -> Result<()> {
-        self.fence.checkpoint(self.session, commits, checkpoint).await?;
-        self.session.command("COMMIT").await
+        self.fence.checkpoint(&mut self.view.session, commits, checkpoint).await?;
+        self.view.session.command("COMMIT").await
     }
 }

@@ -259,7 +259,7 @@ fn bind(plan: &Plan, id: u32, logged: &[LoggedColumn], backlog: bool) -> Result<
 }
 
 fn schema_changed(plan: &Plan, detail: &str) -> Problem {
-    Reason::SchemaChanged.at(&plan.source.name, detail).fix(plan.recopy())
+    Reason::SchemaChanged.at(&plan.source.name, detail)
 }
 
 fn out_of_order() -> Problem {

@@ -142,8 +142,7 @@ fn judging(table: &SourceTable, filter: &Filter, encoding: Encoding) -> String {
         .columns
         .iter()
         .filter_map(|name| table.columns.iter().find(|column| column.name == *name));
-    let mut list =
-        arrays::unnest(columns.map(|c| (&*c.name, &c.value_type, c.collation.as_ref())), encoding);
+    let mut list = arrays::unnest(columns, encoding);
     list.push(format!(r#"generate_series(1, ${}::int4) AS "penstock row""#, list.len() + 1));
     let (list, alias) = (join(list, ", "), identifier(&table.name.name));
     format!(

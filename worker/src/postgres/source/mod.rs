@@ -20,7 +20,7 @@ use penstock_crds::state::SlotHealth;
 
 use super::connect::{Server, Session, Settings};
 use crate::engine::{self, Findings, StreamRequest};
-use crate::model::{Encoding, Endpoint, Filter, Name, Plan, Result, Row, SourceTable};
+use crate::model::{Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable};
 use position::{History, Position};
 
 /// No session writes unless it says so, waits long for a lock, or keeps a snapshot for long.
@@ -76,6 +76,14 @@ impl engine::Source for Source {
         settings::inspect(&self.server, &self.session, slot).await
     }
 
+    async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
+        tables::list(&self.session, schema).await
+    }
+
+    async fn renames(&self, tables: &[(&Name, Position)], _: &Position) -> Result<Vec<Renames>> {
+        Ok(vec![Renames::default(); tables.len()])
+    }
+
     async fn describe(
         &self,
         names: &[&Name],
@@ -119,10 +127,13 @@ impl engine::Source for Source {
         publication::remove(&self.session, slot).await.map(|()| existed)
     }
 
-    async fn barrier(&self, tables: &[&SourceTable]) -> Result<Position> {
+    async fn barrier(&self) -> Result<Position> {
         let position = self.mark().await?;
-        visibility::await_flush(&self.session, position.lsn).await?;
-        visibility::outwait_writers(&self.session, tables).await.map(|()| position)
+        visibility::await_flush(&self.session, position.lsn).await.map(|()| position)
+    }
+
+    async fn outwait_writers(&self, tables: &[&SourceTable]) -> Result<()> {
+        visibility::outwait_writers(&self.session, tables).await
     }
 
     async fn mark(&self) -> Result<Position> {

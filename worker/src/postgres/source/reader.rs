@@ -1,26 +1,19 @@
 //! Reads rows from short snapshots: key ranges for the copy, and single keys for re-reads.
 
 use bytes::{Buf, Bytes};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use penstock_crds::state::{KeyPart, KeyRange};
 use penstock_crds::{Problem, Reason};
 
 use super::position::{History, Lsn, Position};
 use super::{SETTINGS, filter, visibility};
 use crate::engine::{self, Rows};
-use crate::model::{Column, Encoding, Plan, Result, Row, RowBuffer, Side};
-use crate::postgres::arrays::{self, Array};
+use crate::model::{Column, Encoding, Plan, Result, Row, Side};
+use crate::postgres::arrays::Array;
 use crate::postgres::connect::{Server, Session, Settings};
 use crate::postgres::error::explain;
-use crate::postgres::sql::{cells, join, literal, names, own_rows, qualified};
-
-/// Stale statistics must not turn every chunk into a scan of the whole table.
-const BY_KEY: Settings = &[
-    ("enable_seqscan", "off"),
-    ("max_parallel_workers_per_gather", "0"),
-    ("plan_cache_mode", "force_custom_plan"),
-    ("random_page_cost", "1.1"),
-];
+use crate::postgres::keys::{self, BY_KEY, within};
+use crate::postgres::sql::{cells, own_rows, qualified};
 
 /// No statement timeout ends a backend that is blocked on sending to a frozen worker.
 const UNSTUCK: Settings = &[("tcp_user_timeout", "60s"), ("transaction_timeout", "120s")];
@@ -57,27 +50,10 @@ impl engine::Reader for Reader {
         range: &KeyRange,
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
-        let (key, table) =
-            (names(plan.key()), own_rows(&plan.source.name, plan.source.partitioned));
-        let sql = format!(
-            "SELECT {} FROM (SELECT {key} FROM {table} WHERE {} ORDER BY {key} OFFSET {} LIMIT 1) AS boundary",
-            cells(plan.key(), Encoding::Text),
-            within(plan, range)?,
-            rows - 1,
-        );
-        let row = self
-            .session
-            .client
-            .query_typed_opt(&sql, &[])
-            .await
-            .map_err(|error| unreadable(plan, &error))?;
-        let part = |row: &tokio_postgres::Row, at, column| KeyPart {
-            type_name: type_tag(column),
-            text: row.get(at),
-        };
-        Ok(row.map(|row| {
-            plan.key().iter().enumerate().map(|(at, column)| part(&row, at, column)).collect()
-        }))
+        let table = own_rows(&plan.source.name, plan.source.partitioned);
+        let condition = within(plan.key(), range, &plan.target)?;
+        let boundary = keys::boundary(&self.session, &table, plan.key(), &condition, rows).await;
+        boundary.map_err(|error| unreadable(plan, &error))
     }
 
     // The lock comes before the snapshot: to an older snapshot, a rewritten table looks empty.
@@ -138,20 +114,9 @@ impl Snapshot<'_> {
 
     async fn at(&self, keys: &[Row], width: usize) -> Result<Rows<'_>> {
         let plan = self.plan;
-        let wanted = arrays::unnest(
-            plan.key().iter().map(|c| (&*c.name, &c.value_type, c.collation.as_ref())),
-            self.encoding,
-        );
-        let sql = self
-            .select(width, &format!("({}) IN (SELECT {})", names(plan.key()), join(wanted, ", ")));
-        let results = async {
-            let statement = self.session.prepared(&sql).await?;
-            self.session.client.query_raw(&statement, Array::columns(keys, plan.key_width)).await
-        };
-        let mut buffer = RowBuffer::default();
-        let results = results.await.map_err(|error| unreadable(plan, &error))?;
-        let rows = results.map_ok(move |result| arrays::result_row(&result, width, &mut buffer));
-        Ok(rows.map_err(|error| unreadable(plan, &error)).boxed_local())
+        let sql = self.select(width, &keys::among(plan.key(), self.encoding));
+        let query = (&*sql, Array::columns(keys, plan.key_width));
+        keys::select(self.session, query, width, move |error| unreadable(plan, &error)).await
     }
 }
 
@@ -160,7 +125,7 @@ impl engine::Snapshot for Snapshot<'_> {
         let plan = self.plan;
         let sql = format!(
             "COPY ({}) TO STDOUT (FORMAT binary)",
-            self.select(plan.width, &within(plan, range)?)
+            self.select(plan.width, &within(plan.key(), range, &plan.target)?)
         );
         let messages =
             self.session.client.copy_out(&sql).await.map_err(|error| unreadable(plan, &error))?;
@@ -194,29 +159,6 @@ impl engine::Snapshot for Snapshot<'_> {
         *self.horizon = Some(self.taken_before);
         Ok(())
     }
-}
-
-fn type_tag(column: &Column) -> String {
-    column.value_type.base().name.to_string()
-}
-
-/// The condition for a range. Each part is compared in its column's own type and collation.
-fn within(plan: &Plan, range: &KeyRange) -> Result<String> {
-    let mut conditions = vec!["true".to_owned()];
-    for (operator, bound) in [(">", &range.after), ("<=", &range.until)] {
-        let Some(parts) = bound else { continue };
-        if !parts.iter().map(|part| part.type_name.clone()).eq(plan.key().iter().map(type_tag)) {
-            let problem = Reason::StateUnreadable
-                .at(format!("cursor of {}", plan.target), "its types are not those of the key");
-            return Err(problem.fix(plan.recopy()));
-        }
-        let value = |(part, column): (&KeyPart, &Column)| {
-            format!("{}::{}", literal(&part.text), qualified(&column.value_type.base().name))
-        };
-        let values = join(parts.iter().zip(plan.key()).map(value), ", ");
-        conditions.push(format!("({}) {operator} ({values})", names(plan.key())));
-    }
-    Ok(join(conditions, " AND "))
 }
 
 fn unreadable(plan: &Plan, error: &tokio_postgres::Error) -> Problem {

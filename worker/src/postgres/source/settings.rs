@@ -63,7 +63,7 @@ pub async fn inspect(server: &Server, session: &Session, slot: Option<&str>) -> 
     if !row.get::<_, bool>("complete") {
         let detail =
             format!("the options of publication {} were altered", slot.unwrap_or_default());
-        refuse(Reason::PublicationChanged, &detail, Reason::PositionLost.remedy());
+        refuse(Reason::PublicationChanged, &detail, Reason::PublicationChanged.remedy());
     }
 
     // A transaction is applied only once it is visible, and it is visible only once its synchronous

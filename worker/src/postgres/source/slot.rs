@@ -81,8 +81,6 @@ async fn shares_history(source: &Source, recorded: &Position) -> Result<bool> {
 }
 
 pub async fn create(source: &Source, slot: &str) -> Result<Lsn> {
-    // An earlier attempt may have made it and died before recording its position.
-    remove(&source.session, slot).await?;
     tracing::info!(slot, "creating the slot, which waits for open write transactions");
     let mut connection = Replication::open(&source.server, slot, CREATING).await?;
     let command =

@@ -10,6 +10,16 @@ use crate::postgres::connect::{Server, Session};
 use crate::postgres::sql::{identifier, qualified};
 use crate::postgres::{DIALECT, kinds};
 
+/// A partition is a part of its table, and an extension's tables are its own business.
+pub async fn list(session: &Session, schema: Option<&str>) -> Result<Vec<Name>> {
+    let sql = "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+               WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname = coalesce($1, nspname)
+                 AND nspname !~ '^pg_' AND nspname <> 'information_schema' AND NOT EXISTS (
+                     SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')";
+    let rows = session.rows(sql, &[&schema]).await?;
+    Ok(rows.iter().map(|row| Name { schema: row.get(0), name: row.get(1) }).collect())
+}
+
 pub async fn describe(
     server: &Server,
     session: &Session,
@@ -56,6 +66,7 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
         value_type: attribute.value_type.clone(),
         kind: kinds::kind(&attribute.value_type),
         collation: attribute.collation.clone(),
+        nullable: !attribute.not_null,
         logged: table
             .leaves()
             .iter()
@@ -79,9 +90,10 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
             .collect(),
         partitioned: table.is_partitioned(),
         parts: table.leaves().iter().map(part).collect(),
+        cascades: Vec::new(),
         capture,
         storage: table.storage(),
-        estimated_rows: table.leaves().iter().map(|leaf| leaf.estimated_rows).sum(),
+        estimated_rows: table.estimated_rows(),
     })
 }
 

@@ -106,22 +106,23 @@ pub async fn outwait_writers(session: &Session, tables: &[&SourceTable]) -> Resu
                  AND ($2::text[] IS NULL OR virtualtransaction = ANY ($2) OR pid IS NULL)";
     let parts: Vec<u32> =
         tables.iter().flat_map(|table| &table.parts).map(|part| part.id).collect();
-    let (started, mut writers) = (Instant::now(), None::<Vec<String>>);
-    loop {
+    let mut writers = None::<Vec<String>>;
+    for attempt in 1u64.. {
         let rows = session.rows(sql, &[&parts, &writers]).await?;
-        let Some(first) = rows.first() else { return Ok(()) };
-        if started.elapsed() > PATIENCE {
+        let Some(first) = rows.first() else { break };
+        if attempt % 100 == 10 {
             let holder =
-                first.get::<_, Option<i32>>(1).map_or("a prepared transaction".into(), |pid| {
-                    format!("the transaction of pid {pid}")
-                });
-            return Err(
-                Reason::Blocked.at(first.get::<_, &str>(2), format!("its copy waits for {holder}"))
+                first.get::<_, Option<i32>>(1).map(|pid| format!("the transaction of pid {pid}"));
+            let holder = holder.unwrap_or("a prepared transaction".into());
+            tracing::warn!(
+                table = first.get::<_, &str>(2),
+                "sweeps wait for {holder}, which is writing the table"
             );
         }
         writers = Some(rows.iter().map(|row| row.get(0)).collect());
-        sleep(Duration::from_millis(20)).await;
+        sleep(Duration::from_millis(20 * attempt.min(25))).await;
     }
+    Ok(())
 }
 
 #[cfg(test)]

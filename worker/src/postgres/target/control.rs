@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use penstock_crds::state::{Cursors, TableCursor};
+use penstock_crds::state::{Cursors, Sweep, TableCursor};
 use penstock_crds::{Document, FormatError, Reason};
 
 use super::create;
@@ -30,12 +30,13 @@ fn definitions(schema: &str) -> Vec<String> {
             r#"CREATE TABLE IF NOT EXISTS {} (
                 id text COLLATE "C" PRIMARY KEY, version integer NOT NULL, owner text NOT NULL, term bigint NOT NULL,
                 epoch bigint NOT NULL DEFAULT 1, token text NOT NULL, heartbeat bigint NOT NULL DEFAULT 0,
-                slot text NOT NULL, commits bigint NOT NULL DEFAULT 0, position text, horizon text)"#,
+                slot text NOT NULL, commits bigint NOT NULL DEFAULT 0, position text, horizon text, resync text)"#,
             table(schema, PIPELINES)
         ),
         format!(
             r#"CREATE TABLE IF NOT EXISTS {} (
-                target text COLLATE "C" PRIMARY KEY, pipeline text COLLATE "C" NOT NULL, cursor text NOT NULL)"#,
+                target text COLLATE "C" PRIMARY KEY, pipeline text COLLATE "C" NOT NULL, retired boolean NOT NULL,
+                cursor text NOT NULL)"#,
             table(schema, TABLES)
         ),
     ]
@@ -71,7 +72,7 @@ pub async fn locate(session: &Session, id: &str) -> Result<Option<String>> {
 pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
     let Some(home) = locate(session, id).await? else { return Ok(None) };
     let sql = format!(
-        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, target, cursor
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, target, cursor
          FROM {} LEFT JOIN {} ON pipeline = id WHERE id = $1",
         table(&home, PIPELINES),
         table(&home, TABLES),
@@ -94,6 +95,7 @@ pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
             commits: row.get("commits"),
             position: row.get("position"),
             horizon: row.get("horizon"),
+            resync: row.get("resync"),
             tables,
         },
     }))
@@ -103,8 +105,10 @@ pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
 pub async fn fed_by_others(session: &Session, id: &str) -> Result<HashMap<String, String>> {
     let mut fed = HashMap::new();
     for home in homes(session).await? {
-        let sql =
-            format!("SELECT target, pipeline FROM {} WHERE pipeline <> $1", table(&home, TABLES));
+        let sql = format!(
+            "SELECT target, pipeline FROM {} WHERE pipeline <> $1 AND NOT retired",
+            table(&home, TABLES)
+        );
         fed.extend(session.rows(&sql, &[&id]).await?.iter().map(|row| (row.get(0), row.get(1))));
     }
     Ok(fed)
@@ -180,25 +184,20 @@ impl Fence {
     ) -> Result<()> {
         let Self { pipelines, tables, .. } = self;
         let sql = format!(
-            "UPDATE {pipelines} SET commits = commits + 1, position = coalesce($4, position), horizon = $5
+            "UPDATE {pipelines} SET commits = commits + 1, position = $4, horizon = $5, resync = $6
              WHERE id = $1 AND token = $2 AND commits = $3 RETURNING true"
         );
-        self.hit(session, &sql, &[&commits, &checkpoint.position, &checkpoint.horizon]).await?;
+        let Checkpoint { position, horizon, resync, .. } = checkpoint;
+        self.hit(session, &sql, &[&commits, position, horizon, resync]).await?;
         for (target, cursor) in &checkpoint.tables {
-            let Some(cursor) = cursor else {
-                session
-                    .rows(
-                        &format!("DELETE FROM {tables} WHERE target = $1 AND pipeline = $2"),
-                        &[target, &self.id],
-                    )
-                    .await?;
-                continue;
-            };
             let sql = format!(
-                "INSERT INTO {tables} AS fed (target, pipeline, cursor) VALUES ($1, $2, $3)
-                 ON CONFLICT (target) DO UPDATE SET cursor = $3 WHERE fed.pipeline = $2 RETURNING true"
+                "INSERT INTO {tables} AS fed (target, pipeline, retired, cursor) VALUES ($1, $2, $3, $4)
+                 ON CONFLICT (target) DO UPDATE SET pipeline = $2, retired = $3, cursor = $4
+                 WHERE fed.pipeline = $2 OR fed.retired RETURNING true"
             );
-            if session.rows(&sql, &[target, &self.id, &cursor.encode()]).await?.is_empty() {
+            let retired = cursor.sweep == Sweep::Retired;
+            if session.rows(&sql, &[target, &self.id, &retired, &cursor.encode()]).await?.is_empty()
+            {
                 return Err(Reason::TargetConflict.at(target, "another pipeline has taken it"));
             }
         }

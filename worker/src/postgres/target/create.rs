@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use penstock_crds::Reason;
 
-use super::Target;
 use super::fit::{Fit, fit};
 use super::mapping::{self, Chosen};
+use super::{Target, alter};
 use crate::model::{Name, Plan, Result, Shape, ValueType};
 use crate::postgres::DIALECT;
 use crate::postgres::connect::Session;
@@ -108,22 +108,9 @@ impl Inventory {
         }
         let mut statements = Vec::from_iter(self.creating_in(&table.schema)?);
         let mut definitions = Vec::new();
-        for (at, column) in plan.table_order().map(|at| (at, &plan.carried[at])) {
-            if column.name.len() > MAX_NAME_BYTES || SYSTEM_COLUMNS.contains(&column.name.as_str())
-            {
-                return Err(Reason::TargetIncompatible
-                    .at(
-                        format!("column {} of {}", column.name, plan.source.name),
-                        "PostgreSQL does not allow its name",
-                    )
-                    .fix("Leave it out with excludeColumns."));
-            }
-            let declaration = match self.chosen.get(plan, at)? {
-                Some(chosen) => chosen.declaration.clone(),
-                None if plan.source.dialect != DIALECT => mapping::declaration(plan, at),
-                None => self.declare(&column.value_type, &table.schema, &mut statements)?,
-            };
-            definitions.push(format!("{} {declaration}", identifier(&column.name)));
+        for at in plan.table_order() {
+            let declaration = self.declare_column(plan, at, &mut statements)?;
+            definitions.push(format!("{} {declaration}", identifier(&plan.carried[at].name)));
         }
         statements.push(format!(
             "CREATE TABLE {} ({}, PRIMARY KEY ({}))",
@@ -132,6 +119,29 @@ impl Inventory {
             names(plan.key())
         ));
         Ok(statements)
+    }
+
+    /// The type for a replicated column. `statements` gains those that have to run first.
+    pub fn declare_column(
+        &self,
+        plan: &Plan,
+        at: usize,
+        statements: &mut Vec<String>,
+    ) -> Result<String> {
+        let column = &plan.carried[at];
+        if column.name.len() > MAX_NAME_BYTES || SYSTEM_COLUMNS.contains(&column.name.as_str()) {
+            return Err(Reason::TargetIncompatible
+                .at(
+                    format!("column {} of {}", column.name, plan.source.name),
+                    "PostgreSQL does not allow its name",
+                )
+                .fix("Leave it out with excludeColumns."));
+        }
+        match self.chosen.get(plan, at)? {
+            Some(chosen) => Ok(chosen.declaration.clone()),
+            None if plan.source.dialect != DIALECT => Ok(mapping::declaration(plan, at)),
+            None => self.declare(&column.value_type, &plan.target.schema, statements),
+        }
     }
 
     /// How to declare the type on the target. A type of the same name is used if it is beside the
@@ -152,6 +162,11 @@ impl Inventory {
             (Shape::Base { .. }, _) => return self.declare_base(wanted),
             (_, Some(existing)) if fit(wanted, existing) == Fit::Same => {
                 return Ok(qualified(&existing.name));
+            }
+            (Shape::Enum(_), Some(existing))
+                if existing.name == beside && matches!(existing.shape, Shape::Enum(_)) =>
+            {
+                join(alter::add_labels(wanted, existing), "; ")
             }
             (_, Some(existing)) if existing.name == beside => {
                 let problem = Reason::TargetIncompatible.at(

@@ -19,7 +19,11 @@ pub enum Fit {
 pub fn fit(source: &ValueType, target: &ValueType) -> Fit {
     let (source, target) = (source.base(), target.base());
     match (&source.shape, &target.shape) {
-        (Shape::Enum(_), Shape::Enum(_)) if missing_label(source, target).is_none() => Fit::Same,
+        (Shape::Enum(needed), Shape::Enum(has))
+            if needed.iter().all(|label| has.contains(label)) =>
+        {
+            Fit::Same
+        }
         (Shape::Array(source), Shape::Array(target)) => fit(source, target),
         (Shape::Composite(source), Shape::Composite(target)) if source.len() == target.len() => {
             let field = |(a, b): (&(String, ValueType), &(String, ValueType))| {
@@ -30,20 +34,6 @@ pub fn fit(source: &ValueType, target: &ValueType) -> Fit {
         (Shape::Base { .. }, Shape::Base { .. }) => base_fit(source, target),
         (_, Shape::Base { .. }) if is_unbounded_text(target) => Fit::Wider,
         _ => Fit::Lossy,
-    }
-}
-
-/// A label of the source's enum that the target's lacks, and the target's enum.
-pub fn missing_label<'a>(
-    source: &'a ValueType,
-    target: &'a ValueType,
-) -> Option<(&'a str, &'a ValueType)> {
-    match (&source.base().shape, &target.base().shape) {
-        (Shape::Enum(needed), Shape::Enum(has)) => {
-            Some((needed.iter().find(|label| !has.contains(label))?, target.base()))
-        }
-        (Shape::Array(source), Shape::Array(target)) => missing_label(source, target),
-        _ => None,
     }
 }
 

@@ -1,5 +1,7 @@
 //! PostgreSQL as a target.
 
+mod alter;
+mod columns;
 mod control;
 mod copy;
 mod create;
@@ -7,6 +9,7 @@ mod fit;
 mod mapping;
 mod statements;
 mod tables;
+mod view;
 mod writer;
 
 use std::rc::Rc;
@@ -14,10 +17,14 @@ use std::rc::Rc;
 use penstock_crds::Reason;
 
 use super::connect::{Server, Session, Settings};
+use super::keys::BY_KEY;
 use super::sql::qualified;
 use crate::engine::{self, Claim, Record};
-use crate::model::{Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest};
+use crate::model::{
+    Alteration, Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest,
+};
 use control::Fence;
+use view::View;
 
 const SETTINGS: Settings = &[
     ("default_transaction_read_only", "off"),
@@ -63,6 +70,7 @@ async fn prepare_session(session: &Session) -> Result<bool> {
 impl engine::Target for Target {
     type Fence = Fence;
     type Writer = writer::Writer;
+    type View = View;
 
     async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
@@ -117,6 +125,13 @@ impl engine::Target for Target {
         create::run(&self.session, inventory.statements(plan)?).await
     }
 
+    /// On a connection of its own, because a rewrite takes long and the heartbeat has to go on.
+    async fn alter(&self, fence: &Fence, table: &Name, change: &Alteration) -> Result<()> {
+        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        fence.check(&session).await?;
+        alter::run(&session, table, change).await
+    }
+
     async fn forget(&self, fence: Fence) -> Result<()> {
         fence.forget(&self.session).await
     }
@@ -133,6 +148,12 @@ impl engine::Target for Target {
                 Reason::CatalogChanged.at(self.server.label(), "the user's privileges changed")
             );
         }
-        Ok(writer::Writer::new(session, fence.clone(), mirrors, encoding))
+        Ok(writer::Writer::new(View { session, mirrors, encoding }, fence.clone()))
+    }
+
+    async fn view(&self, mirrors: Rc<[Mirror]>, encoding: Encoding) -> Result<View> {
+        let settings =
+            [BY_KEY, &[("default_transaction_read_only", "on"), ("lock_timeout", "30s")]].concat();
+        Ok(View { session: self.server.session("penstock", &settings).await?, mirrors, encoding })
     }
 }

@@ -116,11 +116,7 @@ impl Statements<'_> {
     }
 
     fn incoming(&self, width: usize) -> String {
-        let columns = self.mirror.plan.carried.iter().zip(&self.mirror.target.columns).take(width);
-        let typed = columns.map(|(column, (value_type, collation))| {
-            (&*column.name, value_type, collation.as_ref())
-        });
-        join(unnest(typed, self.encoding), ", ")
+        join(unnest(&self.mirror.target.columns[..width], self.encoding), ", ")
     }
 
     fn same_key(&self) -> String {

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use penstock_crds::{Problem, Reason};
+use penstock_crds::Reason;
 
+use super::columns::Columns;
 use super::create::Inventory;
-use super::fit::{Fit, has_binary_form, is_scalar, missing_label};
-use super::mapping::{self, Chosen};
+use super::fit::{Fit, has_binary_form, is_scalar};
 use super::{Target, control};
-use crate::model::{Limit, Name, Plan, Result, TargetTable, UniqueKey, ValueType};
-use crate::postgres::catalog::{self, Attribute, Relation, Table};
-use crate::postgres::sql::{identifier, literal, names, qualified};
+use crate::model::{Name, Plan, Result, TargetTable, UniqueKey};
+use crate::postgres::catalog::{self, Index, Relation, Table};
+use crate::postgres::sql::{identifier, names, qualified};
 
 /// An index's expressions with their collations, its predicate, and every column that it reads.
 const UNIQUE_KEYS: &str = "
@@ -64,7 +64,7 @@ pub async fn describe(
         }
         match table {
             Some(table) => {
-                existing(target, plan, &table, record_id, &definitions, &inventory.chosen).map(Some)
+                existing(target, plan, &table, record_id, &definitions, &inventory).map(Some)
             }
             None => inventory.statements(plan).map(|_| None),
         }
@@ -78,7 +78,7 @@ fn existing(
     table: &Table,
     record_id: Option<u32>,
     definitions: &HashMap<u32, &tokio_postgres::Row>,
-    chosen: &Chosen,
+    inventory: &Inventory,
 ) -> Result<TargetTable> {
     let relation = &table.relation;
     let name = qualified(&relation.name);
@@ -102,45 +102,30 @@ fn existing(
             .fix(fix));
     }
 
-    let (mut columns, mut limits, mut worst) = (Vec::new(), Vec::new(), Fit::Same);
-    for (at, column) in plan.replicated().iter().enumerate() {
-        let chosen = chosen.get(plan, at)?;
-        let attribute = relation.attribute(&column.name).ok_or_else(|| {
-            let fix = format!(
-                "ALTER TABLE {name} ADD COLUMN {} {};",
-                identifier(&column.name),
-                chosen.map_or_else(|| mapping::declaration(plan, at), |t| t.declaration.clone())
-            );
-            incompatible(plan, &column.name, "the target lacks it", fix)
-        })?;
-        let (fit, asked) = check_column(plan, at, attribute, chosen)?;
-        worst = worst.max(fit);
-        limits.push(asked);
-        columns.push((attribute.value_type.clone(), attribute.collation.clone()));
-    }
-    let position = |name: &str| plan.replicated().iter().position(|column| column.name == name);
-    if let Some(extra) =
-        relation.attributes.iter().find(|a| a.required && position(&a.name).is_none())
-    {
+    let (places, dropped) = plan.places(|name| relation.attribute(name).map(|found| &*found.name));
+    let position = |name: &str| {
+        places.iter().position(|place| place.as_ref().is_some_and(|place| place.name == name))
+    };
+    let key_order = |index: &Index| {
+        let order: Vec<usize> =
+            index.key.as_ref()?.iter().map(|name| position(name)).collect::<Option<_>>()?;
+        BTreeSet::from_iter(order.iter().copied())
+            .into_iter()
+            .eq(0..plan.key_width)
+            .then_some(order)
+    };
+    let others = relation.unique_indexes.iter().filter(|index| key_order(index).is_none());
+    let columns = Columns::fit(plan, relation, (&places, &dropped), inventory)?;
+    let key_order = (relation.unique_indexes.iter().find_map(key_order)).ok_or_else(|| {
+        plan.unkeyed(format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key())))
+    })?;
+    // A row with a NULL in its key could be neither matched nor pruned.
+    let key =
+        columns.held[..plan.key_width].iter().filter_map(|column| relation.attribute(&column.name));
+    if let Some(found) = key.into_iter().find(|found| !found.not_null) {
         let fix =
-            format!("ALTER TABLE {name} ALTER COLUMN {} DROP NOT NULL;", identifier(&extra.name));
-        return Err(incompatible(
-            plan,
-            &extra.name,
-            "it is not replicated, but is NOT NULL and has no default",
-            fix,
-        ));
-    }
-
-    let key: BTreeSet<&String> = plan.key().iter().map(|column| &column.name).collect();
-    let (matching, others): (Vec<_>, Vec<_>) =
-        (relation.unique_indexes.iter()).partition(|index| {
-            index.key.as_ref().is_some_and(|columns| key == columns.iter().collect())
-        });
-    if matching.is_empty() {
-        let problem = Reason::TargetIncompatible
-            .at(&plan.target, "it has no immediate unique key on the source's key columns");
-        return Err(problem.fix(format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key()))));
+            format!("ALTER TABLE {name} ALTER COLUMN {} SET NOT NULL;", identifier(&found.name));
+        return Err(plan.incompatible(&found.name, "it is part of the key, and may be NULL", fix));
     }
     // A key with a column of the target's own cannot be foreseen. If it is violated, that stalls.
     let unique_key = |row: &tokio_postgres::Row| {
@@ -156,79 +141,23 @@ fn existing(
         })
     };
     let unique_keys: Vec<UniqueKey> =
-        others.iter().filter_map(|index| unique_key(definitions.get(&index.id)?)).collect();
+        others.filter_map(|index| unique_key(definitions.get(&index.id)?)).collect();
     Ok(TargetTable {
         id: relation.id,
         record_id,
         storage: table.storage(),
         partitioned: table.is_partitioned(),
-        columns,
-        limits: if limits.iter().all(Vec::is_empty) { Vec::new() } else { limits },
+        estimated_rows: table.estimated_rows(),
+        alterations: columns.alterations,
+        columns: columns.held,
+        key_order,
+        limits: if columns.limits.iter().all(Vec::is_empty) { Vec::new() } else { columns.limits },
         needed: unique_keys.iter().flat_map(|key| key.columns.clone()).collect(),
         unique_keys,
-        takes_native: worst == Fit::Same
+        takes_native: columns.worst == Fit::Same
             && plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
             && plan.carried.iter().all(|column| is_scalar(&column.value_type)),
     })
-}
-
-fn check_column(
-    plan: &Plan,
-    at: usize,
-    attribute: &Attribute,
-    chosen: Option<&ValueType>,
-) -> Result<(Fit, Vec<Limit>)> {
-    let (column, in_key) = (&plan.carried[at], at < plan.key_width);
-    let (from, to) = (&column.value_type, &attribute.value_type);
-    let alter = format!(
-        "ALTER TABLE {} ALTER COLUMN {}",
-        qualified(&plan.target),
-        identifier(&column.name)
-    );
-    let (fit, limits) = mapping::admission(plan, at, to);
-    let (detail, fix) = if let Some(ValueType { declaration, .. }) = chosen.filter(|c| *c != to) {
-        (
-            format!("it is {}, and the spec says {declaration}", to.declaration),
-            format!(
-                "{alter} TYPE {declaration} USING {}::text::{declaration};",
-                identifier(&column.name)
-            ),
-        )
-    } else if let Some((label, owner)) = missing_label(from, to) {
-        (
-            format!("its enum lacks the label {label:?}"),
-            format!("ALTER TYPE {} ADD VALUE {};", qualified(&owner.name), literal(label)),
-        )
-    } else if fit == Fit::Lossy || in_key && fit == Fit::Reformatted {
-        (
-            format!("{} does not hold every {} exactly", to.declaration, from.declaration),
-            format!("{alter} TYPE {};", mapping::declaration(plan, at)),
-        )
-    } else if attribute.generated != 0 {
-        (
-            "the target generates it".into(),
-            "Leave it out with excludeColumns, or make it an ordinary column.".into(),
-        )
-    } else if attribute.always_identity && !in_key {
-        (
-            "it is always generated as an identity".into(),
-            format!("{alter} SET GENERATED BY DEFAULT;"),
-        )
-    } else if in_key && !attribute.deterministic && attribute.collation != column.collation {
-        (
-            "its collation makes distinct keys equal".into(),
-            format!(r#"{alter} TYPE {} COLLATE "default";"#, to.declaration),
-        )
-    } else {
-        return Ok((fit, limits));
-    };
-    Err(incompatible(plan, &column.name, &detail, fix))
-}
-
-fn incompatible(plan: &Plan, column: &str, detail: &str, fix: String) -> Problem {
-    Reason::TargetIncompatible
-        .at(format!("column {column} of target table {}", plan.target), detail)
-        .fix(fix)
 }
 
 fn check_privileges(table: &Relation, target: &Target) -> Result<()> {

@@ -2,20 +2,17 @@
 //! that has failed reports success.
 
 use std::pin::pin;
-use std::rc::Rc;
 
 use futures::SinkExt;
-use penstock_crds::Problem;
 use tokio_postgres::error::SqlState;
 
 use super::control::Fence;
 use super::copy;
 use super::statements::Statements;
+use super::view::View;
 use crate::engine::{self, Checkpoint, Evicted, Expect};
-use crate::model::{Cell, Encoding, Mirror, Result, Row, RowBuffer, Side};
+use crate::model::{Cell, Mirror, Result, Row, RowBuffer};
 use crate::postgres::arrays::{self, Array};
-use crate::postgres::connect::Session;
-use crate::postgres::error::explain;
 
 /// With fewer rows, COPY does not earn its extra round trips.
 const COPY_ROWS: usize = 200;
@@ -24,21 +21,19 @@ const COPY_ROWS: usize = 200;
 const COPY_REST: u8 = 16;
 
 pub struct Writer {
-    session: Session,
+    view: View,
     fence: Fence,
-    mirrors: Rc<[Mirror]>,
-    encoding: Encoding,
     /// By mirror.
     copy_rests: Vec<u8>,
 }
 
 impl Writer {
-    pub fn new(session: Session, fence: Fence, mirrors: Rc<[Mirror]>, encoding: Encoding) -> Self {
-        Self { session, fence, copy_rests: vec![0; mirrors.len()], mirrors, encoding }
+    pub fn new(view: View, fence: Fence) -> Self {
+        Self { copy_rests: vec![0; view.mirrors.len()], view, fence }
     }
 
     fn statements(&self, table: usize) -> Statements<'_> {
-        Statements { mirror: &self.mirrors[table], encoding: self.encoding }
+        Statements { mirror: &self.view.mirrors[table], encoding: self.view.encoding }
     }
 
     async fn run(
@@ -47,42 +42,45 @@ impl Writer {
         sql: &str,
         columns: &[Array],
     ) -> Result<Vec<tokio_postgres::Row>> {
-        self.session
+        self.view
+            .session
             .query(sql, &arrays::params(columns))
             .await
-            .map_err(|error| self.failure(table, &error))
+            .map_err(|error| self.view.failure(table, &error))
     }
 
     /// Returns `false`, having written nothing, if a key exists already.
     async fn try_copy(&self, table: usize, rows: &[Row]) -> Result<bool> {
-        self.session.batch("SAVEPOINT copy").await?;
+        self.view.session.batch("SAVEPOINT copy").await?;
         let copied = async {
-            let statement = self.session.prepared(&self.statements(table).copy()).await?;
-            let mut sink = pin!(self.session.client.copy_in(&statement).await?);
-            for message in copy::messages(rows, self.mirrors[table].plan.width, self.encoding) {
+            let statement = self.view.session.prepared(&self.statements(table).copy()).await?;
+            let mut sink = pin!(self.view.session.client.copy_in(&statement).await?);
+            for message in
+                copy::messages(rows, self.view.mirrors[table].plan.width, self.view.encoding)
+            {
                 sink.feed(message).await?;
             }
             sink.finish().await
         };
         match copied.await {
-            Ok(_) => self.session.batch("RELEASE copy").await.map(|()| true),
+            Ok(_) => self.view.session.batch("RELEASE copy").await.map(|()| true),
             Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
-                self.session.batch("ROLLBACK TO copy; RELEASE copy").await.map(|()| false)
+                self.view.session.batch("ROLLBACK TO copy; RELEASE copy").await.map(|()| false)
             }
-            Err(error) => Err(self.failure(table, &error)),
+            Err(error) => Err(self.view.failure(table, &error)),
         }
-    }
-
-    fn failure(&self, table: usize, error: &tokio_postgres::Error) -> Problem {
-        explain(Side::Target, format!("target table {}", self.mirrors[table].plan.target), error)
     }
 }
 
 impl engine::Writer for Writer {
     type Transaction<'a> = Transaction<'a>;
 
+    fn view(&mut self) -> &mut impl engine::View {
+        &mut self.view
+    }
+
     async fn begin(&mut self) -> Result<Transaction<'_>> {
-        self.session.batch("BEGIN").await?;
+        self.view.session.batch("BEGIN").await?;
         Ok(Transaction(self))
     }
 }
@@ -91,6 +89,10 @@ impl engine::Writer for Writer {
 pub struct Transaction<'a>(&'a mut Writer);
 
 impl engine::Transaction for Transaction<'_> {
+    fn view(&mut self) -> &mut impl engine::View {
+        &mut self.0.view
+    }
+
     async fn truncate(&mut self, table: usize) -> Result<()> {
         self.0.run(table, &self.0.statements(table).truncate(), &[]).await.map(drop)
     }
@@ -99,12 +101,12 @@ impl engine::Transaction for Transaction<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        let columns = Array::columns(keys, self.0.mirrors[table].plan.key_width);
+        let columns = Array::columns(keys, self.0.view.mirrors[table].plan.key_width);
         self.0.run(table, &self.0.statements(table).delete(), &columns).await.map(drop)
     }
 
     async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
-        let Mirror { plan, target } = &self.0.mirrors[table];
+        let Mirror { plan, target } = &self.0.view.mirrors[table];
         let (mut evicted, mut buffer) = (Evicted::default(), RowBuffer::default());
         let columns = Array::columns(rows, plan.width);
         for unique in target.unique_keys.iter().filter(|_| !rows.is_empty()) {
@@ -134,7 +136,7 @@ impl engine::Transaction for Transaction<'_> {
                 rest => rest - 1,
             };
         }
-        let columns = Array::columns(rows, writer.mirrors[table].plan.width);
+        let columns = Array::columns(rows, writer.view.mirrors[table].plan.width);
         writer.run(table, &writer.statements(table).upsert(), &columns).await.map(drop)
     }
 
@@ -143,7 +145,7 @@ impl engine::Transaction for Transaction<'_> {
             return Ok(Vec::new());
         }
         let (mut columns, mut masks) =
-            (Array::columns(rows, self.0.mirrors[table].plan.width), Array::default());
+            (Array::columns(rows, self.0.view.mirrors[table].plan.width), Array::default());
         for row in rows {
             masks.push(Cell::Value(&Vec::from_iter(
                 row.cells().map(|cell| u8::from(cell == Cell::Absent)),
@@ -158,11 +160,11 @@ impl engine::Transaction for Transaction<'_> {
     }
 
     async fn check_fence(&mut self) -> Result<()> {
-        self.0.fence.check(&self.0.session).await
+        self.0.fence.check(&self.0.view.session).await
     }
 
     async fn commit(self, commits: i64, checkpoint: &Checkpoint) -> Result<()> {
-        self.0.fence.checkpoint(&self.0.session, commits, checkpoint).await?;
-        self.0.session.batch("COMMIT").await
+        self.0.fence.checkpoint(&self.0.view.session, commits, checkpoint).await?;
+        self.0.view.session.batch("COMMIT").await
     }
 }

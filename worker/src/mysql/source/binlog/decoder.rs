@@ -12,13 +12,12 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 use mysql_async::binlog::events;
-use penstock_crds::Reason;
 
 use super::event::{self, Event, Query};
 use super::malformed;
-use super::statement::{Effect, Statement};
-use super::tables::{Maps, Tables};
-use crate::model::{Action, Change, Result, Segment};
+use super::maps::Maps;
+use super::tables::Tables;
+use crate::model::{Action, Change, Result, Row, Segment};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
 
@@ -52,6 +51,8 @@ pub struct Decoder {
     /// The changes of whole transactions, and when the last of any committed.
     closed: Vec<Change>,
     committed_at: Option<u64>,
+    /// The weight of what has been decoded since the last flush.
+    decoded: usize,
     ready: VecDeque<Output>,
     /// The transactions that have been passed on and may not be visible yet, and their XA ids.
     unconfirmed: (Vec<Gtid>, Vec<String>),
@@ -87,6 +88,7 @@ impl Decoder {
             prepared: IndexMap::new(),
             closed: Vec::new(),
             committed_at: None,
+            decoded: 0,
             ready: VecDeque::new(),
             unconfirmed: Default::default(),
         }
@@ -99,6 +101,11 @@ impl Decoder {
 
     pub fn has_finished(&self) -> bool {
         self.errand.as_ref().is_some_and(|gtid| self.read.contains(gtid))
+    }
+
+    /// Whether it is time to flush. A small compressed event can hold many rows.
+    pub fn is_laden(&self) -> bool {
+        self.decoded >= PART
     }
 
     pub fn pop(&mut self) -> Option<Output> {
@@ -140,7 +147,8 @@ impl Decoder {
                 if open.skipped && (open.xa.is_none() || self.errand.is_some()) => {}
             (Event::Rows(rows), Some(open)) => {
                 self.maps.decode(&self.tables, &rows, (&open.gtid, &self.read), |change| {
-                    open.weight += change.weight();
+                    (open.weight, self.decoded) =
+                        (open.weight + change.weight(), self.decoded + change.weight());
                     open.changes.push(change);
                 })?;
             }
@@ -180,7 +188,7 @@ impl Decoder {
             self.commit(None);
         } else {
             if !open.skipped && self.errand.is_none() {
-                let truncated = truncated(&self.tables, query, &open.gtid, &self.read)?;
+                let truncated = self.tables.truncated_by(query, &open.gtid, &self.read)?;
                 open.changes.extend(
                     truncated.into_iter().map(|table| Change { table, action: Action::Truncate }),
                 );
@@ -242,6 +250,7 @@ impl Decoder {
 
     /// Makes ready all that can be passed on. `clock` turns the server's time into ours.
     pub fn flush(&mut self, clock: impl Fn(u64) -> Instant) {
+        self.decoded = 0;
         if let Some(micros) = self.committed_at.take() {
             let oldest = self.prepared.first().map(|(_, (_, before))| before);
             let rewind = oldest.or(self.rewound.then_some(&self.read)).cloned();
@@ -277,46 +286,17 @@ impl Transaction {
     }
 }
 
-/// The tables that a statement empties. It is an error if it changes one in any other way.
-fn truncated(tables: &Tables, query: Query, gtid: &Gtid, read: &Gtids) -> Result<Vec<usize>> {
-    let (statement, mut truncated) =
-        (Statement::new(query, tables.server.folds_table_names), Vec::new());
-    for (table, plan) in tables.mirrors.iter().map(|mirror| &mirror.plan).enumerate() {
-        let name = &plan.source.name;
-        match statement.effect(plan) {
-            Effect::Nothing => {}
-            _ if !tables.streams(table, gtid, read) => {}
-            Effect::Truncated => truncated.push(table),
-            Effect::Written => {
-                let problem =
-                    Reason::ChangeNotLogged.at(name, "a session wrote it in statement format");
-                return Err(problem.fix(format!(
-                    "Keep binlog_format at ROW in every session. {}",
-                    plan.recopy()
-                )));
-            }
-            Effect::Altered => {
-                let detail =
-                    "a statement replaced it, or may have changed its rows or the columns in use";
-                return Err(Reason::SchemaChanged.at(name, detail).fix(plan.recopy()));
-            }
-        }
-    }
-    Ok(truncated)
-}
-
 fn as_keys(tables: &Tables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
     changes.into_iter().flat_map(|Change { table, action }| {
-        let rows = match action {
-            Action::Insert { new: row }
-            | Action::Delete { old: row }
-            | Action::Reread { key: row } => [Some(row), None],
-            Action::Update { old, new } => [old, Some(new)],
-            Action::Truncate => [None, None],
-        };
         let width = tables.mirrors[table].plan.key_width;
-        rows.into_iter()
-            .flatten()
-            .map(move |row| Change { table, action: Action::Reread { key: row.prefix(width) } })
+        let reread = |row: Row| Action::Reread { key: row.prefix(width) };
+        let actions = match action {
+            Action::Insert { new: row } | Action::Delete { old: row } => [Some(reread(row)), None],
+            Action::Update { old, new } => [old.map(reread), Some(reread(new))],
+            Action::Truncate => [None, None],
+            // These read the table already.
+            Action::Reread { .. } | Action::Cascade { .. } | Action::Doubt => [Some(action), None],
+        };
+        actions.into_iter().flatten().map(move |action| Change { table, action })
     })
 }

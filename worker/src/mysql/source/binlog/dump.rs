@@ -10,7 +10,7 @@ use penstock_crds::Reason;
 use tokio::time::timeout;
 
 use super::{event, malformed};
-use crate::model::{Result, Side};
+use crate::model::{Result, Side, digest};
 use crate::mysql::error::{CANNOT_SEND_LOG, explain};
 use crate::mysql::session::Session;
 use crate::mysql::source::gtid::{Gtids, intervals_of};
@@ -32,6 +32,11 @@ pub struct Dump {
 }
 
 impl Dump {
+    /// Two readers with one id evict each other. It is even, so that an errand can take the next.
+    pub fn server_id(name: &str) -> u32 {
+        u32::from_str_radix(&digest(&name)[..7], 16).unwrap_or(0) << 1 | 1 << 30
+    }
+
     pub async fn open(mut session: Session, server_id: u32, from: &Gtids) -> Result<Self> {
         session.command(SETTINGS).await?;
         let now = session.one("SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS UNSIGNED)").await?;

@@ -124,7 +124,7 @@ pub fn parse(event: &events::Event) -> Result<Event<'_>> {
         _ => {
             let detail =
                 format!("it has an event of type {code}, which Penstock does not understand");
-            let fix = "Turn off the server feature that writes it, and start the pipeline again from nothing.";
+            let fix = "Turn off the server feature that writes it, and ask for a resync.";
             return Err(Reason::Unsupported.at("the binary log", detail).fix(fix));
         }
     };

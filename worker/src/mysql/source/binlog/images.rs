@@ -9,7 +9,7 @@ use crate::mysql::values::Cells;
 
 /// One column of one image of a row.
 #[derive(Clone, Copy, PartialEq)]
-enum Logged<'a> {
+pub enum Logged<'a> {
     Value(&'a [u8]),
     Null,
     Absent,
@@ -31,69 +31,26 @@ impl Shaper<'_> {
     pub fn rows(
         &mut self,
         event: &RowsEvent,
-        mut images: &[u8],
+        images: &[u8],
         mut push: impl FnMut(Action),
     ) -> Option<()> {
-        let (mut first, mut second) = (Vec::new(), Vec::new());
         let (key, whole) = (self.plan.key_width, self.positions.len());
-        // A minimal image of a row of defaults has no bytes, so there is a row before any is looked for.
-        loop {
-            let before = images.len();
-            self.split(&mut images, event.present[0], false, &mut first)?;
+        for_each_row(self.layout, event, images, |first, second| {
             match event.kind {
-                RowKind::Delete => push(Action::Delete { old: self.key(&first)? }),
-                RowKind::Insert => push(match self.row(whole, &first, &[])? {
+                RowKind::Delete => push(Action::Delete { old: self.key(first)? }),
+                RowKind::Insert => push(match self.row(whole, first, &[])? {
                     (new, Certainty::Exact) if new.prefix(key).is_whole() => Action::Insert { new },
                     (new, _) => Action::Reread { key: new.prefix(key) },
                 }),
-                RowKind::Update => {
-                    self.split(&mut images, event.present[1], event.partial, &mut second)?;
-                    let old = self.key(&first)?;
-                    match self.row(whole, &second, &first)? {
-                        (new, Certainty::Exact) => push(Action::Update { old: Some(old), new }),
-                        (new, _) => [old, new.prefix(key)]
-                            .into_iter()
-                            .for_each(|key| push(Action::Reread { key })),
-                    }
-                }
+                RowKind::Update => match (self.key(first)?, self.row(whole, second, first)?) {
+                    (old, (new, Certainty::Exact)) => push(Action::Update { old: Some(old), new }),
+                    (old, (new, _)) => [old, new.prefix(key)]
+                        .into_iter()
+                        .for_each(|key| push(Action::Reread { key })),
+                },
             }
-            if images.is_empty() || images.len() == before {
-                return images.is_empty().then_some(());
-            }
-        }
-    }
-
-    /// Takes one image off the front of `images`.
-    fn split<'i>(
-        &self,
-        images: &mut &'i [u8],
-        present: Bitmap,
-        partial: bool,
-        row: &mut Vec<Logged<'i>>,
-    ) -> Option<()> {
-        let is_json = |stored: &Stored| matches!(stored, Stored::Json { .. });
-        let edited = match partial && packed(images)? & 1 == 1 {
-            true => {
-                Bitmap::take(images, self.layout.iter().filter(|stored| is_json(stored)).count())?
-            }
-            false => Bitmap::default(),
-        };
-        let nulls =
-            Bitmap::take(images, (0..self.layout.len()).filter(|&at| present.get(at)).count())?;
-        let (mut sent, mut documents) = (0.., 0..);
-        row.clear();
-        for (at, stored) in self.layout.iter().enumerate() {
-            let is_edited = is_json(stored) && edited.get(documents.next()?);
-            row.push(if !present.get(at) {
-                Logged::Absent
-            } else if nulls.get(sent.next()?) {
-                Logged::Null
-            } else {
-                let bytes = stored.split(images)?;
-                if is_edited { Logged::Edited } else { Logged::Value(bytes) }
-            });
-        }
-        Some(())
+            Some(())
+        })
     }
 
     /// The key of a row that existed, which every kind of image has.
@@ -127,4 +84,57 @@ impl Shaper<'_> {
         }
         Some((self.cells.take_row(), certainty))
     }
+}
+
+/// Calls `each` with every row's first image, and an update's second. `None` if the images do not
+/// fit the layout, or if `each` says so.
+pub fn for_each_row(
+    layout: &[Stored],
+    event: &RowsEvent,
+    mut images: &[u8],
+    mut each: impl FnMut(&[Logged], &[Logged]) -> Option<()>,
+) -> Option<()> {
+    let (mut first, mut second) = (Vec::new(), Vec::new());
+    // A minimal image of a row of defaults has no bytes, so there is a row before any is looked for.
+    loop {
+        let before = images.len();
+        split(layout, &mut images, event.present[0], false, &mut first)?;
+        if event.kind == RowKind::Update {
+            split(layout, &mut images, event.present[1], event.partial, &mut second)?;
+        }
+        each(&first, &second)?;
+        if images.is_empty() || images.len() == before {
+            return images.is_empty().then_some(());
+        }
+    }
+}
+
+/// Takes one image off the front of `images`.
+fn split<'i>(
+    layout: &[Stored],
+    images: &mut &'i [u8],
+    present: Bitmap,
+    partial: bool,
+    row: &mut Vec<Logged<'i>>,
+) -> Option<()> {
+    let is_json = |stored: &Stored| matches!(stored, Stored::Json { .. });
+    let edited = match partial && packed(images)? & 1 == 1 {
+        true => Bitmap::take(images, layout.iter().filter(|stored| is_json(stored)).count())?,
+        false => Bitmap::default(),
+    };
+    let nulls = Bitmap::take(images, (0..layout.len()).filter(|&at| present.get(at)).count())?;
+    let (mut sent, mut documents) = (0.., 0..);
+    row.clear();
+    for (at, stored) in layout.iter().enumerate() {
+        let is_edited = is_json(stored) && edited.get(documents.next()?);
+        row.push(if !present.get(at) {
+            Logged::Absent
+        } else if nulls.get(sent.next()?) {
+            Logged::Null
+        } else {
+            let bytes = stored.split(images)?;
+            if is_edited { Logged::Edited } else { Logged::Value(bytes) }
+        });
+    }
+    Some(())
 }

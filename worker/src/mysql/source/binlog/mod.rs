@@ -3,12 +3,16 @@
 //! The driver frames events. Rows are decoded here, because its decoder returns wrong values.
 
 mod bytes;
+mod cascades;
 mod charset;
+mod clauses;
 mod decoder;
 mod dump;
 mod event;
 mod images;
 mod json;
+mod maps;
+mod renames;
 mod statement;
 mod stored;
 mod tables;
@@ -17,6 +21,7 @@ mod value;
 pub use charset::Charset;
 pub use decoder::{Decoder, Output};
 pub use dump::Dump;
+pub use renames::renames;
 pub use tables::Tables;
 
 use penstock_crds::{Problem, Reason};

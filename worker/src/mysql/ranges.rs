@@ -1,11 +1,11 @@
-//! Key ranges as conditions that the primary key's index can serve, and that compare as it orders.
+//! Key ranges as conditions that the key's index can serve, and that compare as it orders.
 
 use mysql_async::Value;
-use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange};
 
-use crate::model::{Column, Name, Plan, Result};
-use crate::mysql::sql::list;
+use crate::model::{Column, Name, Result};
+use crate::mysql::session::Session;
+use crate::mysql::sql::{list, names};
 use crate::mysql::types::Type;
 use crate::mysql::values::Codec;
 
@@ -21,13 +21,15 @@ enum Form<'a> {
 }
 
 pub struct Key<'a> {
-    plan: &'a Plan,
+    columns: &'a [Column],
+    /// Names the cursor.
+    target: &'a Name,
     codec: Codec<'a>,
     forms: Vec<Form<'a>>,
 }
 
 impl<'a> Key<'a> {
-    pub fn of(plan: &'a Plan) -> Self {
+    pub fn new(columns: &'a [Column], target: &'a Name) -> Self {
         let form = |column: &'a Column| match (
             Type::parse(&column.value_type.declaration),
             &column.collation,
@@ -37,11 +39,33 @@ impl<'a> Key<'a> {
             (_, Some(collation)) => Form::Hex(collation),
             _ => Form::Spelt,
         };
-        Self { plan, codec: Codec::own(plan.key()), forms: plan.key().iter().map(form).collect() }
+        Self {
+            columns,
+            target,
+            codec: Codec::own(columns),
+            forms: columns.iter().map(form).collect(),
+        }
+    }
+
+    /// The key `rows` rows into `range`, if the range is that long.
+    pub async fn boundary(
+        &self,
+        session: &mut Session,
+        table: &str,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>> {
+        let (condition, mut values) = self.within(range)?;
+        let (list, order) = (self.selected(), names(self.columns));
+        let sql =
+            format!("SELECT {list} FROM {table} WHERE {condition} ORDER BY {order} LIMIT ?, 1");
+        values.push((rows - 1).into());
+        let row: Option<mysql_async::Row> = session.rows(&sql, values).await?.pop();
+        Ok(row.map(|row| self.parts(&row.unwrap())))
     }
 
     /// The select list that [`Key::parts`] reads.
-    pub fn selected(&self) -> String {
+    fn selected(&self) -> String {
         list(self.forms.iter().enumerate().map(|(at, form)| match form {
             Form::Ordinal(_) | Form::Mask => format!("CAST({} AS UNSIGNED)", self.codec.name(at)),
             Form::Hex(_) => format!("HEX({})", self.codec.name(at)),
@@ -49,7 +73,7 @@ impl<'a> Key<'a> {
         }))
     }
 
-    pub fn parts(&self, values: &[Value]) -> Vec<KeyPart> {
+    fn parts(&self, values: &[Value]) -> Vec<KeyPart> {
         let part = |(at, value)| {
             let mut text = Vec::new();
             self.codec.spell(at, value, &mut text);
@@ -59,7 +83,7 @@ impl<'a> Key<'a> {
     }
 
     fn type_tag(&self, at: usize) -> String {
-        let column = &self.plan.carried[at];
+        let column = &self.columns[at];
         match self.forms[at] {
             Form::Ordinal(_) => "ENUM".into(),
             Form::Mask => "SET".into(),
@@ -76,7 +100,7 @@ impl<'a> Key<'a> {
             let Some(parts) = bound else { continue };
             let tags = (0..self.forms.len()).map(|at| self.type_tag(at));
             if !parts.iter().map(|part| part.type_name.clone()).eq(tags) {
-                return Err(self.unreadable());
+                return Err(self.target.foreign_cursor());
             }
             let mut alternatives = Vec::new();
             for differs in 0..parts.len() {
@@ -90,7 +114,7 @@ impl<'a> Key<'a> {
                     )
                 };
                 let terms: Option<Vec<String>> = (0..=differs).map(compare).collect();
-                alternatives.push(terms.ok_or_else(|| self.unreadable())?.join(" AND "));
+                alternatives.push(terms.ok_or_else(|| self.target.foreign_cursor())?.join(" AND "));
             }
             conditions.push(format!("({})", alternatives.join(" OR ")));
         }
@@ -132,11 +156,5 @@ impl<'a> Key<'a> {
                 format!("{name} {operator} {}", self.codec.typed(at, "?"))
             }
         })
-    }
-
-    fn unreadable(&self) -> penstock_crds::Problem {
-        Reason::StateUnreadable
-            .at(format!("cursor of {}", self.plan.target), "its types are not those of the key")
-            .fix(self.plan.recopy())
     }
 }

@@ -1,0 +1,30 @@
+//! Makes one test of a behaviour for each pairing of databases.
+
+macro_rules! for_each_pairing {
+    ($behaviours:tt) => {
+        between!(postgres_to_postgres, Postgres, Postgres, $behaviours);
+        with_mysql_at_an_end!($behaviours);
+    };
+}
+
+macro_rules! with_mysql_at_an_end {
+    ($behaviours:tt) => {
+        between!(postgres_to_mysql, Postgres, Mysql, $behaviours);
+        between!(postgres_to_mariadb, Postgres, Mariadb, $behaviours);
+        between!(mysql_to_postgres, Mysql, Postgres, $behaviours);
+        between!(mysql_to_mysql, Mysql, Mysql, $behaviours);
+        between!(mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+    };
+}
+
+macro_rules! between {
+    ($name:ident, $source:ident, $target:ident, [$($behaviour:ident,)*]) => {
+        mod $name {
+            use penstock_e2e::{Engine, Link};
+            $(#[test]
+            fn $behaviour() {
+                super::$behaviour(Link::join(Engine::$source.source(), Engine::$target.target(), "", crate::T));
+            })*
+        }
+    };
+}

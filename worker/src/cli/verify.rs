@@ -1,0 +1,81 @@
+//! The `verify` command: its progress, and its result as text or JSON.
+
+use std::cell::Cell;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::databases;
+use super::output::say;
+use crate::engine::{Comparison, Job, Keys, TableComparison};
+use crate::model::Result;
+
+const LOG_EVERY: Duration = Duration::from_secs(5);
+const KEYS_SHOWN: usize = 10;
+
+#[derive(clap::ValueEnum, Clone, Copy, Default)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub async fn run(job: Job<'_>, format: Format, bars: Option<MultiProgress>) -> Result<ExitCode> {
+    let style = ProgressStyle::with_template("comparing {bar:30.cyan/blue} {pos:>3}%")
+        .expect("a valid template");
+    let (bar, logged) = (
+        bars.map(|bars| bars.add(ProgressBar::new(100).with_style(style))),
+        Cell::new(Instant::now()),
+    );
+    let progress = |read: u64, total: u64| {
+        let percent = (read * 100 / total.max(1)).min(99);
+        bar.iter().for_each(|bar| bar.set_position(percent));
+        if logged.get().elapsed() >= LOG_EVERY {
+            logged.set(Instant::now());
+            tracing::info!(percent, "comparing");
+        }
+    };
+    let comparison = databases::verify(job, &progress).await;
+    bar.iter().for_each(ProgressBar::finish_and_clear);
+    let comparison = comparison?;
+    match format {
+        Format::Text => print(&comparison),
+        Format::Json => say(serde_json::to_string_pretty(&comparison).expect("it is plain data")),
+    }
+    Ok(if comparison.equal { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print(comparison: &Comparison) {
+    for table @ TableComparison { name, target, key_columns, rows, .. } in &comparison.tables {
+        let verdict = if table.is_equal() { "matches" } else { "differs from" };
+        say(format!("{target} {verdict} {name} ({rows} rows)"));
+        let kinds = [
+            ("missing", &table.missing),
+            ("extra", &table.extra),
+            ("different", &table.different),
+            ("changing too often to compare", &table.unsettled),
+        ];
+        for (kind, Keys { count, keys }) in kinds.into_iter().filter(|(_, keys)| keys.count > 0) {
+            let shown = Vec::from_iter(
+                keys.iter()
+                    .take(KEYS_SHOWN)
+                    .map(|key| format!("({})", key.join(", ").escape_debug())),
+            );
+            let more = if *count > shown.len() as u64 { ", ..." } else { "" };
+            say(format!(
+                "  {count} {kind}: ({}) = {}{more}",
+                key_columns.join(", "),
+                shown.join(", ")
+            ));
+        }
+    }
+    if comparison.worker_stopped {
+        say("No worker is running, so the target may only be behind.");
+    }
+    if !comparison.equal {
+        say(
+            "A resync repairs this: change the penstock.dev/resync annotation, or use run --resync.",
+        );
+    }
+}

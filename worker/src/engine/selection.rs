@@ -1,0 +1,135 @@
+//! From the spec's entries, wildcards included, to pairs of a source table and a target table.
+
+use std::collections::{HashMap, HashSet, hash_map};
+
+use penstock_crds::state::{Cursors, Sweep};
+use penstock_crds::{PipelineSpec, Problem, Reason, TableSpec};
+
+use super::Source;
+use crate::model::{Entry, Name, Pattern, Result};
+
+/// As many as a spec may list.
+const MAX_TABLES: usize = 2500;
+
+/// The entries in the spec's order, and then those of its wildcards by name. `schema` is the one
+/// for target tables, if they do not keep the source's.
+pub async fn entries<'a>(
+    spec: &'a PipelineSpec,
+    source: &impl Source,
+    schema: Option<&str>,
+    problems: &mut Vec<Problem>,
+) -> Result<Vec<Entry<'a>>> {
+    let parse = |text: &str| Pattern::parse(text, source.default_schema());
+    let (mut entries, mut wildcards) = (Vec::new(), Vec::new());
+    for table in &spec.tables {
+        let listed = parse(&table.name).and_then(|pattern| match pattern.name() {
+            Some(name) => entry(table, name, schema, false).map(|entry| entries.push(entry)),
+            None => check_wildcard(table, &pattern, &wildcards)
+                .map(|()| wildcards.push((pattern, table))),
+        });
+        problems.extend(listed.err());
+    }
+    let excluded = spec.exclude_tables.iter().flatten().map(|text| parse(text));
+    let excluded = Vec::from_iter(excluded.filter_map(|p| p.map_err(|p| problems.push(p)).ok()));
+
+    let named: HashSet<Name> = entries.iter().map(|entry| entry.source.clone()).collect();
+    let (mut schemas, listed) = (HashMap::new(), entries.len());
+    for (pattern, table) in &wildcards {
+        let tables = match schemas.entry(pattern.schema()) {
+            hash_map::Entry::Occupied(listed) => listed.into_mut(),
+            hash_map::Entry::Vacant(place) => place.insert(source.tables(pattern.schema()).await?),
+        };
+        for name in tables.iter().filter(|name| pattern.matches(name)) {
+            let is_left_out = name.name.starts_with("_penstock_")
+                || named.contains(name)
+                || excluded.iter().any(|pattern| pattern.matches(name));
+            if !is_left_out {
+                entries.push(entry(table, name.clone(), schema, true)?);
+            }
+        }
+    }
+    entries[listed..].sort_by(|a, b| a.source.cmp(&b.source));
+    if entries.len() > MAX_TABLES {
+        let problem =
+            Reason::Unsupported.at("the spec", format!("it selects over {MAX_TABLES} tables"));
+        return Err(problem.fix("Leave some out with excludeTables, or split the pipeline."));
+    }
+    Ok(entries)
+}
+
+fn entry<'a>(
+    spec: &'a TableSpec,
+    source: Name,
+    schema: Option<&str>,
+    matched: bool,
+) -> Result<Entry<'a>> {
+    let schema = schema.unwrap_or(&source.schema);
+    let target = match &spec.target {
+        Some(target) => Name::parse(target, schema)?,
+        None => Name::new(schema, &source.name),
+    };
+    Ok(Entry { source, target, spec, matched })
+}
+
+fn check_wildcard(
+    spec: &TableSpec,
+    pattern: &Pattern,
+    earlier: &[(Pattern, &TableSpec)],
+) -> Result<()> {
+    let refuse = |detail: String, fix| {
+        Err(Reason::InvalidSpec.at(format!("wildcard {}", spec.name), detail).fix(fix))
+    };
+    match earlier.iter().find(|(other, _)| other.overlaps(pattern)) {
+        _ if spec.target.is_some() => refuse(
+            "it has a target, which names one table".into(),
+            "Remove it. target.schema says where tables go.",
+        ),
+        Some((_, other)) => refuse(
+            format!("a table could match both it and {}", other.name),
+            "Keep one of them, and list the tables that need other settings by name.",
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Whether a wildcard found it, and it has not been replicated so far. Such a table may be skipped.
+pub fn is_newcomer(entry: &Entry, cursors: Option<&Cursors>) -> bool {
+    let cursor = || cursors?.tables.get(&entry.target.to_string());
+    entry.matched
+        && !cursor().is_some_and(|cursor| {
+            cursor.sweep != Sweep::Retired && cursor.stamps.source == entry.source.to_string()
+        })
+}
+
+/// Removes and returns the entries whose target is taken. A newcomer takes none from another entry.
+pub fn take_conflicts<'a>(
+    entries: &mut Vec<Entry<'a>>,
+    same_database: bool,
+    cursors: Option<&Cursors>,
+) -> Vec<(Entry<'a>, Problem)> {
+    let mut sources = HashSet::new();
+    if same_database {
+        let copies = entries.iter().filter(|entry| entry.source != entry.target);
+        let copies: HashSet<Name> = copies.map(|entry| entry.target.clone()).collect();
+        entries.retain(|entry| !(entry.matched && copies.contains(&entry.source)));
+        sources.extend(entries.iter().map(|entry| entry.source.clone()));
+    }
+    let mut order = Vec::from_iter(0..entries.len());
+    order.sort_by_cached_key(|&at| is_newcomer(&entries[at], cursors));
+    let (mut targets, mut details) = (HashSet::new(), vec![None; entries.len()]);
+    for (at, target) in order.into_iter().map(|at| (at, &entries[at].target)) {
+        if sources.contains(target) {
+            details[at] = Some("it is also a source table of this pipeline");
+        } else if !targets.insert(target) {
+            details[at] = Some("two entries of the spec write to it");
+        }
+    }
+    let mut conflicts = Vec::new();
+    for (entry, detail) in std::mem::take(entries).into_iter().zip(details) {
+        match detail.map(|detail| Reason::TargetConflict.at(&entry.target, detail)) {
+            Some(problem) => conflicts.push((entry, problem)),
+            None => entries.push(entry),
+        }
+    }
+    conflicts
+}

@@ -1,0 +1,49 @@
+//! Searches the log for renamed columns. The catalog cannot tell a renamed column from a new one,
+//! and an excluded column must not come into the selection that way.
+
+use super::event::{self, Event};
+use super::statement::Statement;
+use super::{Dump, clauses};
+use crate::model::{Name, Renames, Result, random_token};
+use crate::mysql::session::Session;
+use crate::mysql::source::log;
+use crate::mysql::source::position::Position;
+
+pub async fn renames(
+    mut session: Session,
+    tables: &[(&Name, Position)],
+    from: &Position,
+) -> Result<Vec<Renames>> {
+    let (head, folds_names) = (log::head(&mut session).await?, session.server.folds_table_names);
+    let (mut renames, mut read) = (vec![Renames::default(); tables.len()], from.seen.clone());
+    if read.covers(&head) {
+        return Ok(renames);
+    }
+    // It must not evict a running worker's reader, or another search.
+    let mut dump = Dump::open(session, Dump::server_id(&random_token()), &read).await?;
+    let mut current = None;
+    loop {
+        // An event that the stream would stop at renames nothing, and a resync has to get past it.
+        match (event::parse(&dump.next().await?), &current) {
+            (Ok(Event::Harmless), _) => continue,
+            (Ok(Event::Begin { gtid, .. }), _) => {
+                read.insert(current.insert(gtid));
+                continue;
+            }
+            (Ok(Event::Query(query)), Some(gtid)) => {
+                let statement = Statement::new(query, folds_names);
+                for ((table, known), renames) in tables.iter().zip(&mut renames) {
+                    if let Some(altered) =
+                        statement.clauses_for(table).filter(|_| !known.seen.contains(gtid))
+                    {
+                        renames.push(&clauses::renames(altered));
+                    }
+                }
+            }
+            _ => {}
+        }
+        if read.covers(&head) {
+            return Ok(renames);
+        }
+    }
+}

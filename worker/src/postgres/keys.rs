@@ -1,0 +1,93 @@
+//! Finds a table's rows by ranges or lists of its keys, for either side.
+
+use futures::{StreamExt, TryStreamExt};
+use penstock_crds::Problem;
+use penstock_crds::state::{KeyPart, KeyRange};
+
+use super::arrays::{self, Array};
+use super::connect::{Session, Settings};
+use super::sql::{cells, join, literal, names, qualified};
+use crate::engine::Rows;
+use crate::model::{Column, Encoding, Name, Result, RowBuffer, Shape};
+
+/// Stale statistics must not turn every chunk into a scan of the whole table.
+pub const BY_KEY: Settings = &[
+    ("enable_seqscan", "off"),
+    ("max_parallel_workers_per_gather", "0"),
+    ("plan_cache_mode", "force_custom_plan"),
+    ("random_page_cost", "1.1"),
+];
+
+/// The key `rows` rows into the rows that meet `condition`, if there are that many.
+pub async fn boundary(
+    session: &Session,
+    table: &str,
+    key: &[Column],
+    condition: &str,
+    rows: usize,
+) -> std::result::Result<Option<Vec<KeyPart>>, tokio_postgres::Error> {
+    let sql = format!(
+        "SELECT {} FROM (SELECT {key} FROM {table} WHERE {condition} ORDER BY {key} OFFSET {} LIMIT 1) AS boundary",
+        cells(key, Encoding::Text),
+        rows - 1,
+        key = names(key),
+    );
+    let parts = |row: tokio_postgres::Row| {
+        let part = |(at, column)| KeyPart { type_name: type_tag(column), text: row.get(at) };
+        key.iter().enumerate().map(part).collect()
+    };
+    Ok(session.client.query_typed_opt(&sql, &[]).await?.map(parts))
+}
+
+fn type_tag(column: &Column) -> String {
+    column.value_type.base().name.to_string()
+}
+
+/// The condition for a range of the cursor of `target`. Each part is compared in its column's own
+/// type and collation.
+pub fn within(key: &[Column], range: &KeyRange, target: &Name) -> Result<String> {
+    let mut conditions = vec!["true".to_owned()];
+    for (operator, bound) in [(">", &range.after), ("<=", &range.until)] {
+        let Some(parts) = bound else { continue };
+        if !parts.iter().map(|part| part.type_name.clone()).eq(key.iter().map(type_tag)) {
+            return Err(target.foreign_cursor());
+        }
+        let value = |(part, column): (&KeyPart, &Column)| {
+            format!("{}::{}", literal(&part.text), qualified(&column.value_type.base().name))
+        };
+        let values = join(parts.iter().zip(key).map(value), ", ");
+        conditions.push(format!("({}) {operator} ({values})", names(key)));
+    }
+    Ok(join(conditions, " AND "))
+}
+
+/// The condition that `columns` hold one of the rows in the parameters.
+pub fn among(columns: &[Column], encoding: Encoding) -> String {
+    let wanted = join(arrays::unnest(columns, encoding), ", ");
+    match columns {
+        // An index takes a whole array in one descent, several times quicker than a join.
+        [only] if !matches!(only.value_type.base().shape, Shape::Array(_)) => {
+            format!("{} = ANY (ARRAY(SELECT {wanted}))", names(columns))
+        }
+        _ => format!("({}) IN (SELECT {wanted})", names(columns)),
+    }
+}
+
+/// The first `width` cells of each row of a query.
+pub async fn select<'a>(
+    session: &Session,
+    (sql, params): (&str, Vec<Array>),
+    width: usize,
+    explain: impl Fn(tokio_postgres::Error) -> Problem + 'a,
+) -> Result<Rows<'a>> {
+    let results = async {
+        match params.is_empty() {
+            // Its values are in its text, so it is not worth keeping.
+            true => session.client.query_raw(sql, params).await,
+            false => session.client.query_raw(&session.prepared(sql).await?, params).await,
+        }
+    };
+    let (results, mut buffer) = (results.await.map_err(&explain)?, RowBuffer::default());
+    let rows = results.map_ok(move |result| arrays::result_row(&result, width, &mut buffer));
+    Ok(rows.map_err(explain).boxed_local())
+}
