@@ -115,6 +115,9 @@ reasons! {
     ExcludedColumnRenamed, STALL,
         "A column that was not replicated now has a name that is.",
         "Leave it out under its new name. If it is meant to be replicated, take it in with a later edit.";
+    LooksRestricted, STALL,
+        "A wildcard matches a table that looks like a copy of one whose entry leaves columns or rows out.",
+        "Give the table an entry of its own, or add it to excludeTables.";
     PruneLimitExceeded, STALL,
         "A sweep would delete more of a target table than maxPrunePercent allows.",
         "Check the entry's filter and the source's URL. If the rows are meant to go, raise maxPrunePercent.";
@@ -124,7 +127,7 @@ reasons! {
     PositionLost, STALL,
         "The source cannot continue from the target's record, or that record is gone.",
         "If both URLs are right, ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
-OwnedElsewhere, STALL,
+    OwnedElsewhere, STALL,
         "The same pipeline is running somewhere else.",
         "Stop the other one, or give this one another name.";
     StateUnreadable, STALL,

@@ -47,10 +47,35 @@ fn enums_are_followed() {
     assert_eq!(pair.target.value("SELECT enum_range(NULL::e)"), "{a,b,z}");
     assert!(!worker.log().contains("swept"));
 
-    pair.source.run("ALTER TYPE e RENAME VALUE 'a' TO 'c'");
+    pair.source.run("ALTER TYPE e RENAME VALUE 'a' TO 'c'; ALTER TYPE e ADD VALUE 'a' BEFORE 'b'");
     pair.await_mirrored("t");
     pair.source.run("CREATE TYPE f AS ENUM ('x'); ALTER TABLE t ADD w f DEFAULT 'x'; ALTER TABLE u ADD w f[]; INSERT INTO u VALUES (1, 'c', '{x}')");
     ["t", "u"].iter().for_each(|table| pair.await_mirrored(table));
+}
+
+#[test]
+fn a_key_is_followed_through_a_migration_to_a_wider_column() {
+    let pair = Pair::new(SCHEMA, "tables: [{name: t, includeColumns: [name]}]");
+    pair.sync();
+    pair.source.run("ALTER TABLE t ADD wide bigint; UPDATE t SET wide = id");
+    pair.sync();
+    pair.source.run("ALTER TABLE t DROP id; ALTER TABLE t RENAME wide TO id; ALTER TABLE t ADD PRIMARY KEY (id); INSERT INTO t (id) VALUES (1e10)");
+    pair.sync();
+    pair.assert_equal("SELECT id, name FROM t", "TABLE t");
+}
+
+#[test]
+fn a_column_under_a_view_can_be_retyped_by_hand() {
+    let pair = Pair::new(SCHEMA, T);
+    pair.sync();
+    let view = "CREATE VIEW report AS SELECT n FROM t";
+    pair.target.run(view);
+    pair.source.run("ALTER TABLE t ALTER n TYPE bigint; UPDATE t SET n = 1e10");
+    let stalled = pair.penstock("run").finish().expect(1, &["could not be altered"]);
+    pair.target
+        .run(&format!("DROP VIEW report; {} {view}", stalled.fix().split_once(": ").unwrap().1));
+    pair.sync();
+    pair.assert_mirrored("t");
 }
 
 #[test]

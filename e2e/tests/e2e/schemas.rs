@@ -1,6 +1,6 @@
 //! Schema changes that every source knows. Each is followed or stalls, and none passes unnoticed.
 
-use penstock_e2e::{Engine, Store, await_that, await_value};
+use penstock_e2e::{Engine, Link, Store, await_that, await_value};
 
 use crate::{Any, T};
 
@@ -11,6 +11,7 @@ for_each_pairing!([
     under_stall_nothing_of_the_new_shape_arrives_until_a_resync,
     a_renamed_excluded_column_never_leaks,
     what_cannot_be_followed_stalls_until_its_remedy_is_taken,
+    what_is_the_users_own_on_the_target_is_not_taken_over,
 ]);
 
 const SWAP: &str = "ALTER TABLE t RENAME COLUMN name TO x; ALTER TABLE t RENAME COLUMN secret TO name; ALTER TABLE t RENAME COLUMN x TO secret";
@@ -170,4 +171,60 @@ fn what_cannot_be_followed_stalls_until_its_remedy_is_taken(pair: Any) {
     pair.source.run("DROP TABLE t");
     pair.assert_stalls(&["TableNotFound"]);
     assert_eq!(pair.target.value("SELECT count(*) FROM t"), rows);
+}
+
+fn what_is_the_users_own_on_the_target_is_not_taken_over(pair: Any) {
+    fill(&pair);
+    pair.source.run("CREATE TABLE u (id int PRIMARY KEY, n int)");
+    let both = "tables: [{name: t}, {name: u}]";
+    pair.set_spec(both);
+    pair.sync();
+    pair.target
+        .run("ALTER TABLE t ADD note varchar(9), ADD awaited int; UPDATE t SET note = 'mine'");
+    pair.source.run("ALTER TABLE t ADD note varchar(9), ADD awaited int DEFAULT 1");
+    pair.assert_stalls(&["TargetNotEmpty", "column note"]);
+    pair.target.run("ALTER TABLE t RENAME COLUMN note TO mine");
+    pair.set_spec(T);
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT DISTINCT mine, note, awaited FROM t"), "mine|NULL|1");
+
+    // MySQL tells tables apart only by the second in which they were made.
+    pair.target.run(pair.target.dialect("", "DO SLEEP(1)"));
+    pair.target.run(
+        "DROP TABLE u; CREATE TABLE u (id int PRIMARY KEY, n int); INSERT INTO u VALUES (1, 1)",
+    );
+    pair.set_spec(both);
+    pair.assert_stalls(&["TargetNotEmpty", "another table"]);
+    pair.edit("name: u", "name: u, existingRows: Replace, excludeColumns: [n]");
+    pair.sync();
+    assert_eq!(pair.target.columns("u"), "id n");
+}
+
+#[test]
+fn a_mysql_column_that_cannot_be_retyped_keeps_its_values() {
+    let pair = Link::join(Engine::Mariadb.source(), Engine::Mysql.target(), "", T);
+    fill(&pair);
+    pair.sync();
+    pair.target.run("CREATE INDEX mine ON t (name)");
+    pair.source.run("ALTER TABLE t MODIFY name text");
+    pair.penstock("run").finish().expect(1, &["could not be altered"]);
+    difference(&pair).unwrap();
+}
+
+#[test]
+fn a_generated_column_is_swept_when_what_it_is_made_of_changes() {
+    for engine in crate::FLAVOURS {
+        let schema = "CREATE TABLE t (id int PRIMARY KEY, price decimal(9, 2), total decimal(9, 2) GENERATED ALWAYS AS (price * 2) VIRTUAL);
+                      INSERT INTO t (id, price) VALUES (1, 1.25)";
+        let pair = Link::join(
+            engine.source(),
+            Engine::Postgres.target(),
+            schema,
+            "tables: [{name: t, includeColumns: [total]}]",
+        );
+        pair.sync();
+        pair.source.run("ALTER TABLE t MODIFY price decimal(9, 0)");
+        pair.sync();
+        assert_eq!(pair.target.value("TABLE t"), "1|2.00", "{engine:?}");
+    }
 }

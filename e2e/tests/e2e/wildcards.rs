@@ -21,6 +21,7 @@ fn a_wildcard_takes_up_new_tables_and_skips_those_that_are_unsafe(pair: Any) {
     await_value("the new table", || pair.difference("b", "id, n", "true"));
     worker.await_log("keyless is not replicated. NoUsableKey");
     pair.penstock("check").finish().expect(0, &["keyless is skipped"]);
+    pair.penstock("verify").finish().expect(0, &["keyless is not replicated"]);
     assert_eq!(["tmp_a", "tmp_b", "keyless"].map(exists), [false; 3]);
 
     // PostgreSQL would refuse this update if the table had been published.
@@ -31,6 +32,21 @@ fn a_wildcard_takes_up_new_tables_and_skips_those_that_are_unsafe(pair: Any) {
     await_that("the sweep", || pair.is_synced());
     assert_eq!(pair.target.number("SELECT count(*) FROM b"), 2);
     worker.terminate().expect(0, &[]);
+}
+
+#[test]
+fn a_wildcard_does_not_take_a_copy_of_a_restricted_table() {
+    let schema = "CREATE TABLE users (id int PRIMARY KEY, name text, ssn text); CREATE TABLE orders (id int PRIMARY KEY, zone int);
+                  CREATE TABLE zones (LIKE orders INCLUDING ALL)";
+    let pair = Pair::new(
+        schema,
+        "tables: [{name: '*'}, {name: users, excludeColumns: [ssn]}, {name: orders, where: zone = 1}]",
+    );
+    pair.sync();
+    pair.source.run("ALTER TABLE users RENAME TO old; CREATE TABLE users (LIKE old INCLUDING ALL); CREATE TABLE _orders_new (LIKE orders INCLUDING ALL)");
+    pair.sync()
+        .expect(0, &["old is not replicated. LooksRestricted", "_orders_new is not replicated"]);
+    assert_eq!(Vec::from_iter(pair.cursors().into_keys()), ["orders", "users", "zones"]);
 }
 
 #[test]

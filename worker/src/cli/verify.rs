@@ -70,6 +70,9 @@ fn print(comparison: &Comparison) {
             ));
         }
     }
+    for name in &comparison.skipped {
+        say(format!("{name} is not replicated, and was not compared. `penstock check` says why."));
+    }
     if comparison.worker_stopped {
         say("No worker is running, so the target may only be behind.");
     }

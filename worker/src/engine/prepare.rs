@@ -109,7 +109,15 @@ async fn shape<T: Target>(target: &T, fence: &T::Fence, table: &Surveyed) -> Res
     };
     for change in &found.alterations {
         tracing::info!("{}", change.attempts[0]);
-        target.alter(fence, name, change).await?;
+        match target.alter(fence, name, change).await {
+            Err(problem) if change.optional && !problem.reason.is_transient() => {
+                tracing::warn!(
+                    "{name} keeps the type that it has, which holds every value: {}",
+                    problem.detail
+                )
+            }
+            altered => altered?,
+        }
     }
     Ok(())
 }

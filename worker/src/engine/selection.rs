@@ -6,7 +6,7 @@ use penstock_crds::state::{Cursors, Sweep};
 use penstock_crds::{PipelineSpec, Problem, Reason, TableSpec};
 
 use super::Source;
-use crate::model::{Entry, Name, Pattern, Result};
+use crate::model::{Column, Entry, Name, Pattern, Plan, Result};
 
 /// As many as a spec may list.
 const MAX_TABLES: usize = 2500;
@@ -132,4 +132,27 @@ pub fn take_conflicts<'a>(
         }
     }
     conflicts
+}
+
+/// Migration tools and detached partitions leave copies of a table under other names. A wildcard
+/// must not take from one of those what the table's own entry leaves out.
+pub fn check_lookalike(newcomer: &Plan, named: &Plan) -> Result<()> {
+    let has = |column: &&Column| newcomer.source.columns.iter().any(|own| own.name == column.name);
+    let shared = Vec::from_iter(named.source.columns.iter().filter(has));
+    let leaks_column = |Column { name, .. }: &&Column| {
+        named.position(name).is_none() && newcomer.position(name).is_some()
+    };
+    let leaks_rows = || {
+        named.filter.is_some()
+            && named.filter != newcomer.filter
+            && newcomer.source.name.name.contains(&named.source.name.name)
+    };
+    if shared.len() * 4 >= named.source.columns.len() * 3
+        && (shared.iter().any(leaks_column) || leaks_rows())
+    {
+        let detail =
+            format!("it looks like a copy of {}, whose entry leaves out more", named.source.name);
+        return Err(Reason::LooksRestricted.at(&newcomer.source.name, detail));
+    }
+    Ok(())
 }

@@ -58,7 +58,8 @@ pub trait Target: Sized {
         home: &str,
     ) -> Result<Vec<Result<Option<TargetTable>>>>;
 
-    async fn is_empty(&self, table: &Name) -> Result<bool>;
+    /// Whether it has a row, or one with a value in `column`.
+    async fn holds_any(&self, table: &Name, column: Option<&str>) -> Result<bool>;
 
     /// Shuts out every earlier worker, unless the record has changed hands since it was `seen`. A
     /// missing record is made in the schema `home`.

@@ -33,6 +33,8 @@ pub struct Comparison {
     /// Whether differences were found with no worker running, so the target may only be behind.
     pub worker_stopped: bool,
     pub tables: Vec<TableComparison>,
+    /// The tables that a wildcard matches and that are not replicated.
+    pub skipped: Vec<String>,
 }
 
 #[derive(Serialize, Default)]
@@ -72,7 +74,7 @@ pub async fn verify<S: Source, T: Target>(
         S::connect(&job.endpoints.source),
         T::connect(&job.endpoints.target, job.id)
     )?;
-    let mirrors = mirrors(job, &source, &target).await?;
+    let (mirrors, skipped) = mirrors(job, &source, &target).await?;
     let (encoding, mut walk) =
         (Encoding::shared_by(&mirrors), Walk::new(&mirrors, job.spec.copy.as_ref()));
     walk.set_passes((0..mirrors.len()).flat_map(|table| {
@@ -129,10 +131,14 @@ pub async fn verify<S: Source, T: Target>(
     }
     let tables = state.into_inner().tables;
     let equal = tables.iter().all(TableComparison::is_equal);
-    Ok(Comparison { equal, worker_stopped: recheck.worker_stopped && !equal, tables })
+    Ok(Comparison { equal, worker_stopped: recheck.worker_stopped && !equal, tables, skipped })
 }
 
-async fn mirrors(job: Job<'_>, source: &impl Source, target: &impl Target) -> Result<Rc<[Mirror]>> {
+async fn mirrors(
+    job: Job<'_>,
+    source: &impl Source,
+    target: &impl Target,
+) -> Result<(Rc<[Mirror]>, Vec<String>)> {
     let record = target.record().await?;
     let recorded = record.as_ref().map(|record| &record.cursors);
     let surveyor =
@@ -147,7 +153,9 @@ async fn mirrors(job: Job<'_>, source: &impl Source, target: &impl Target) -> Re
                 .fix("Run the pipeline first.")
         })
     };
-    surveyor.survey().await?.passed()?.tables.iter().map(mirror).collect()
+    let survey = surveyor.survey().await?.passed()?;
+    let skipped = survey.skipped.iter().map(|(name, _)| name.to_string()).collect();
+    Ok((survey.tables.iter().map(mirror).collect::<Result<_>>()?, skipped))
 }
 
 /// How many rows a chunk has, and the keys of those that seem wrong.

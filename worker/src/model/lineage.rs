@@ -49,7 +49,7 @@ impl Plan {
         let same_name = then.source == self.source.name.to_string();
         let same_table = same_name && then.source_table == digest(&self.source.id);
         let find = |is_it: &dyn Fn(&ColumnStamp) -> bool| then.columns.iter().find(|c| is_it(c));
-        let former = |column: &Column| {
+        let former = |(at, column): (usize, &Column)| {
             let origin = renames.origin(&column.name);
             let was = match column.id {
                 _ if !same_table => find(&|was| was.name == column.name),
@@ -57,7 +57,9 @@ impl Plan {
                 id => find(&|was| was.id == id),
             };
             let old_name = was.map(|was| was.name.to_lowercase()).or(origin);
-            let was_left_out = was.map_or(!self.takes_new_columns, |was| !was.replicated);
+            // A column that has become the key is replicated whatever the lists say.
+            let was_left_out =
+                at >= self.key_width && was.map_or(!self.takes_new_columns, |was| !was.replicated);
             match old_name.filter(|old| was_left_out && *old != column.name.to_lowercase()) {
                 Some(old) => Err(Reason::ExcludedColumnRenamed.at(
                     format!("column {} of {}", column.name, self.source.name),
@@ -69,7 +71,7 @@ impl Plan {
                 None => Ok(was.filter(|was| was.replicated).map(|was| was.name.clone())),
             }
         };
-        let former = self.replicated().iter().map(former).collect::<Result<_>>()?;
+        let former = self.replicated().iter().enumerate().map(former).collect::<Result<_>>()?;
         self.lineage = Some(Lineage { created: cursor.created, fed: cursor.fed.clone(), former });
         Ok(())
     }
@@ -94,6 +96,22 @@ impl Plan {
         dropped.dedup();
         let place = |at: usize| Some(Place { name: held[at]?, outdated: self.is_outdated(at) });
         ((0..self.width).map(place).collect(), dropped)
+    }
+
+    /// The target's columns that are to be fed and have not been, in a table that has.
+    pub fn adopted(&self, places: &[Option<Place>]) -> Vec<String> {
+        let is_fed = |name: &str| {
+            self.lineage.as_ref().is_none_or(|lineage| {
+                lineage.fed.keys().any(|fed| fed.to_lowercase() == name.to_lowercase())
+            })
+        };
+        places
+            .iter()
+            .flatten()
+            .map(|place| place.name)
+            .filter(|name| !is_fed(name))
+            .map(Into::into)
+            .collect()
     }
 
     /// The cursor's account of the target's columns, once they fit the plan.

@@ -22,13 +22,16 @@ impl Plan {
             (columns.clone())
                 .map(|c| (c.id, &c.name, c.value_type.id, c.value_type.modifier, &c.collation)),
         );
+        // A key with a label that the plan lacks is taken for one that cannot exist.
+        let key_labels =
+            Vec::from_iter(self.key().iter().flat_map(|column| column.value_type.labels()));
         Stamps {
             source: self.source.name.to_string(),
             entry: digest(&(filter, settings)),
             lists: digest(&lists),
             source_table: digest(&self.source.id),
             structure: digest(&(parts, &self.source.cascades)),
-            schema: digest(&(self.key_width, self.width, definitions)),
+            schema: digest(&(self.key_width, self.width, definitions, key_labels)),
             columns: self.column_stamps(),
             capture: digest(&self.source.capture),
             storage: digest(&self.source.storage),
@@ -57,12 +60,12 @@ impl Plan {
             || self.column_changes().unwrap_or("its key or the columns in use changed".into());
         if then.source != now.source {
             Some((None, format!("its target table was fed from {}", then.source)))
+        } else if then.entry != now.entry {
+            Some((None, "its filter or column settings were edited".into()))
         } else if then.source_table != now.source_table {
             changed("it was made again, or another table took its name")
         } else if then.structure != now.structure {
             changed("its partitions or cascading foreign keys changed")
-        } else if then.entry != now.entry {
-            Some((None, "its filter or column settings were edited".into()))
         } else if then.schema != now.schema {
             Some(((then.lists == now.lists).then_some(Reason::SchemaChanged), columns()))
         } else if then.storage != now.storage && then.catalog != now.catalog {

@@ -62,6 +62,7 @@ pub struct Column {
     pub kind: Kind,
     pub collation: Option<Name>,
     pub nullable: bool,
+    pub generated: bool,
     /// Whether the log carries it. A row with a column that it does not is read from the table.
     pub logged: bool,
     /// Why its values cannot be read, if they cannot. That matters only if a plan carries it.
@@ -77,6 +78,8 @@ pub struct ValueType {
     /// How the database prints it, with the modifier.
     pub declaration: String,
     pub shape: Shape,
+    /// For each label of an enum, an id that survives a rename.
+    pub label_ids: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +106,7 @@ impl Column {
             kind,
             collation,
             nullable: true,
+            generated: false,
             logged: true,
             obstacle: None,
         }
@@ -129,11 +133,16 @@ impl ValueType {
         }
     }
 
-    /// The labels of every enum that it is made of.
+    /// The ids and labels of every enum that it is made of.
     pub fn labels(&self) -> Vec<String> {
         match &self.shape {
             Shape::Base { .. } => Vec::new(),
-            Shape::Enum(labels) => labels.clone(),
+            Shape::Enum(labels) => self
+                .label_ids
+                .iter()
+                .zip(labels)
+                .map(|(id, label)| format!("{id} {label}"))
+                .collect(),
             Shape::Domain(inner) | Shape::Array(inner) => inner.labels(),
             Shape::Composite(fields) => {
                 fields.iter().flat_map(|(_, field)| field.labels()).collect()
@@ -153,6 +162,8 @@ pub struct TargetTable {
     pub estimated_rows: i64,
     /// What has to be done before it can be fed. Until then, only its key is described for sure.
     pub alterations: Vec<Alteration>,
+    /// Its own columns that are about to be fed for the first time.
+    pub adopted: Vec<String>,
     /// Its column for each replicated one, in the plan's order.
     pub columns: Vec<Column>,
     /// The key's columns, in the order of the index that rows are matched by.
@@ -173,11 +184,13 @@ pub struct Alteration {
     pub attempts: Vec<String>,
     /// Whether the table's rows are as right afterwards as they were before.
     pub keeps_rows: bool,
+    /// Whether the table can be fed without it.
+    pub optional: bool,
 }
 
 impl Alteration {
     pub fn of_column(attempts: impl IntoIterator<Item = String>) -> Self {
-        Self { attempts: attempts.into_iter().collect(), keeps_rows: false }
+        Self { attempts: attempts.into_iter().collect(), keeps_rows: false, optional: false }
     }
 
     /// The stall for an attempt that failed.

@@ -135,6 +135,7 @@ impl fmt::Display for Type {
 pub fn value_type(declaration: &str) -> ValueType {
     let normal = Type::parse(declaration).map_or(declaration.into(), |parsed| parsed.to_string());
     ValueType {
+        label_ids: Vec::new(),
         id: u32::from_str_radix(&digest(&normal)[..8], 16).expect("a digest is hex"),
         name: Name::new("", normal),
         modifier: -1,

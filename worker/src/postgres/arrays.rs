@@ -116,3 +116,18 @@ pub fn result_row(result: &tokio_postgres::Row, width: usize, buffer: &mut RowBu
         }),
     )
 }
+
+/// The rows that a result holds as one array for each column.
+pub fn transposed(result: &tokio_postgres::Row) -> Vec<Row> {
+    let column = |at| result.get::<_, Option<Vec<Option<Raw>>>>(at).unwrap_or_default();
+    let (columns, mut buffer) =
+        (Vec::from_iter((0..result.len()).map(column)), RowBuffer::default());
+    let row = |at: usize| {
+        buffer.row(
+            columns
+                .iter()
+                .map(|column| column[at].as_ref().map_or(Cell::Null, |raw| Cell::Value(raw.0))),
+        )
+    };
+    (0..columns[0].len()).map(row).collect()
+}

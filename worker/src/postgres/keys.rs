@@ -4,6 +4,8 @@ use futures::{StreamExt, TryStreamExt};
 use penstock_crds::Problem;
 use penstock_crds::state::{KeyPart, KeyRange};
 
+use tokio_postgres::RowStream;
+
 use super::arrays::{self, Array};
 use super::connect::{Session, Settings};
 use super::sql::{cells, join, literal, names, qualified};
@@ -80,14 +82,41 @@ pub async fn select<'a>(
     width: usize,
     explain: impl Fn(tokio_postgres::Error) -> Problem + 'a,
 ) -> Result<Rows<'a>> {
-    let results = async {
-        match params.is_empty() {
-            // Its values are in its text, so it is not worth keeping.
-            true => session.client.query_raw(sql, params).await,
-            false => session.client.query_raw(&session.prepared(sql).await?, params).await,
-        }
-    };
-    let (results, mut buffer) = (results.await.map_err(&explain)?, RowBuffer::default());
+    let (results, mut buffer) =
+        (query(session, sql, params).await.map_err(&explain)?, RowBuffer::default());
     let rows = results.map_ok(move |result| arrays::result_row(&result, width, &mut buffer));
     Ok(rows.map_err(explain).boxed_local())
+}
+
+/// Like [`select`], for a bounded number of short rows. They come as one array for each column,
+/// which costs both ends far less than a message for each row.
+pub async fn gather<'a>(
+    session: &Session,
+    (sql, params): (&str, Vec<Array>),
+    width: usize,
+    explain: impl Fn(tokio_postgres::Error) -> Problem,
+) -> Result<Rows<'a>> {
+    let list = |form: fn(usize) -> String| join((0..width).map(form), ", ");
+    let (arrays, names) = (list(|at| format!("array_agg(c{at})")), list(|at| format!("c{at}")));
+    let sql = format!("SELECT {arrays} FROM ({sql}) AS found ({names})");
+    let result = query(session, &sql, params)
+        .await
+        .map_err(&explain)?
+        .try_collect::<Vec<_>>()
+        .await
+        .map_err(explain)?;
+    let rows = Vec::from_iter(result.iter().flat_map(arrays::transposed));
+    Ok(futures::stream::iter(rows).map(Ok).boxed_local())
+}
+
+async fn query(
+    session: &Session,
+    sql: &str,
+    params: Vec<Array>,
+) -> std::result::Result<RowStream, tokio_postgres::Error> {
+    match params.is_empty() {
+        // Its values are in its text, so it is not worth keeping.
+        true => session.client.query_raw(sql, params).await,
+        false => session.client.query_raw(&session.prepared(sql).await?, params).await,
+    }
 }

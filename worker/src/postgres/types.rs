@@ -16,6 +16,7 @@ const TYPES: &str = "
            t.typsend::oid <> 0 AND t.typreceive::oid <> 0 AND t.typarray <> 0 AND CASE
                WHEN n.nspname = 'pg_catalog' THEN t.typname NOT LIKE 'reg%' ELSE t.typtype = 'b' END AS portable,
            ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
+           ARRAY(SELECT oid FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS label_ids,
            part.names, part.ids, part.modifiers
     FROM unnest($1::oid[], $2::int4[]) AS asked (id, modifier)
     JOIN pg_type t ON t.oid = asked.id
@@ -65,7 +66,14 @@ impl Types {
             _ => Shape::Base { portable: row.get("portable") },
         };
         let name = Name { schema: row.get(2), name: row.get(3) };
-        Some(ValueType { id: key.0, name, modifier: key.1, declaration: row.get(4), shape })
+        Some(ValueType {
+            id: key.0,
+            name,
+            modifier: key.1,
+            declaration: row.get(4),
+            shape,
+            label_ids: row.get("label_ids"),
+        })
     }
 }
 

@@ -49,6 +49,7 @@ fn describe(name: &Name) -> SourceTable {
     let column = |(name, id)| {
         let shape = Shape::Base { portable: false };
         let value_type = ValueType {
+            label_ids: Vec::new(),
             id: 0,
             name: Name::new("", "byte"),
             modifier: -1,

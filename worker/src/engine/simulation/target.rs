@@ -59,9 +59,9 @@ impl engine::Target for Target {
             .map(|()| plans.iter().map(|plan| Ok(world(|world| describe(world, plan)))).collect())
     }
 
-    async fn is_empty(&self, table: &Name) -> Result<bool> {
+    async fn holds_any(&self, table: &Name, _: Option<&str>) -> Result<bool> {
         Ok(world(|world| {
-            world.target.tables[table_at(&table.name)].as_ref().unwrap().rows.is_empty()
+            !world.target.tables[table_at(&table.name)].as_ref().unwrap().rows.is_empty()
         }))
     }
 

@@ -6,7 +6,7 @@ use penstock_crds::{ExistingRows, Problem, Reason};
 use super::{Due, Purpose, Surveyed, Surveyor};
 use crate::engine::selection::is_newcomer;
 use crate::engine::{Source, Target};
-use crate::model::{Entry, Result};
+use crate::model::{Entry, Result, TargetTable, digest};
 
 impl<S: Source, T: Target> Surveyor<'_, S, T> {
     /// It is an error if a table has to be swept and may not.
@@ -24,15 +24,9 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
         {
             return Ok(None);
         }
-        let has_rows = async || self.target.is_empty(&plan.target).await.map(|empty| !empty);
+        let has_rows = async || self.target.holds_any(&plan.target, None).await;
 
-        // A restore from a dump gives every table a new identity, the record's included.
-        let is_ours = |cursor: &&TableCursor| {
-            let then = &cursor.stamps;
-            then.target_table == now.target_table
-                || !then.target_table.is_empty() && then.target_record != now.target_record
-        };
-        let Some(cursor) = self.cursor(entry).filter(is_ours) else {
+        let Some(cursor) = self.cursor(entry).filter(|cursor| is_ours(cursor, target)) else {
             let refuse = |detail| Err(Reason::TargetNotEmpty.at(&plan.target, detail));
             return match (has_rows().await?, entry.spec.existing_rows, self.cursor(entry)) {
                 (false, ..) => due("its target table is empty", false),
@@ -44,17 +38,32 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
             };
         };
 
+        for column in target
+            .adopted
+            .iter()
+            .filter(|_| entry.spec.existing_rows != Some(ExistingRows::Replace))
+        {
+            if self.target.holds_any(&plan.target, Some(column)).await? {
+                let object = format!("column {column} of target table {}", plan.target);
+                let fix = "Rename the target's column, leave the source's out, or set existingRows: Replace to overwrite it.";
+                return Err(Reason::TargetNotEmpty
+                    .at(object, "it holds values that this pipeline did not write")
+                    .fix(fix));
+            }
+        }
+
         let objection = (plan.staleness(&cursor.stamps, now))
             .or_else(|| self.stopped_at(plan).map(|stop| (Some(stop.reason), stop.detail.clone())));
         let cause = match (&cursor.sweep, lost, objection) {
-            (Sweep::Retired, ..) => "its entry is back".into(),
             (Sweep::Due, ..) => "its last sweep had not begun".into(),
             (_, _, Some((Some(reason), detail)))
                 if !self.may_mend(reason)
-                    && (reason == Reason::SchemaChanged || lost.is_none()) =>
+                    && (reason == Reason::SchemaChanged
+                        || lost.is_none() && cursor.sweep != Sweep::Retired) =>
             {
                 return Err(reason.at(&plan.source.name, detail));
             }
+            (Sweep::Retired, ..) => "its entry is back".into(),
             (_, Some(lost), _) => {
                 format!("the position was lost ({}: {})", lost.object, lost.detail)
             }
@@ -73,4 +82,17 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
         };
         due(&cause, has_rows().await?)
     }
+}
+
+/// Whether it is the table that the cursor was kept for.
+pub fn is_ours(cursor: &TableCursor, table: &TargetTable) -> bool {
+    let then = &cursor.stamps;
+    // A restore from a dump gives every table a new identity, the record's included.
+    let is_restored =
+        !then.target_table.is_empty() && then.target_record != digest(&Some(table.record_id));
+    // A table without an id is known by its files, once nobody is watching it.
+    let is_unknown = table.id == 0
+        && cursor.sweep == Sweep::Retired
+        && then.target_storage != digest(&Some(&table.storage));
+    (then.target_table == digest(&table.id) || is_restored) && !is_unknown
 }

@@ -60,6 +60,8 @@ pub enum Purpose<'a> {
     Verify,
 }
 
+type Planned<'a> = Vec<(Entry<'a>, Plan)>;
+
 impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
     pub async fn survey(&self) -> Result<Survey> {
         let Self { job, source, target, recorded, .. } = *self;
@@ -96,9 +98,9 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         }
 
         let planned = self.plan(&mut survey, entries).await?;
-        let planned = self.trace(&mut survey, planned, gap.is_none()).await?;
-        let plans = Vec::from_iter(planned.iter().map(|(_, plan)| plan));
-        let described = target.describe(&plans, &survey.home).await?;
+        let planned = self.skip_lookalikes(&mut survey, planned)?;
+        let mut planned = self.trace(&mut survey, planned, gap.is_none()).await?;
+        let described = self.describe_targets(&mut planned, &survey.home).await?;
         for ((entry, plan), table) in planned.into_iter().zip(described) {
             let surveyed = async {
                 let stamps = plan.stamps(&entry, table.as_ref().map_err(Clone::clone)?.as_ref());
@@ -120,11 +122,7 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         Ok(survey)
     }
 
-    async fn plan(
-        &self,
-        survey: &mut Survey,
-        entries: Vec<Entry<'a>>,
-    ) -> Result<Vec<(Entry<'a>, Plan)>> {
+    async fn plan(&self, survey: &mut Survey, entries: Vec<Entry<'a>>) -> Result<Planned<'a>> {
         let names = Vec::from_iter(entries.iter().map(|entry| &entry.source));
         let tables = self.describe(&names).await?;
         let mut planned = Vec::new();
@@ -159,13 +157,48 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         Ok(tables)
     }
 
+    fn skip_lookalikes(&self, survey: &mut Survey, planned: Planned<'a>) -> Result<Planned<'a>> {
+        let named = || planned.iter().filter(|(entry, _)| !entry.matched);
+        let check = |(entry, plan): &(Entry, Plan)| match is_newcomer(entry, self.recorded) {
+            true => named().try_for_each(|(_, named)| selection::check_lookalike(plan, named)),
+            false => Ok(()),
+        };
+        let (verdicts, mut kept) = (Vec::from_iter(planned.iter().map(check)), Vec::new());
+        for ((entry, plan), verdict) in planned.into_iter().zip(verdicts) {
+            kept.extend(self.keep(survey, &entry, verdict)?.map(|()| (entry, plan)));
+        }
+        Ok(kept)
+    }
+
+    /// A table that has taken the place of the one that was fed has no column that is ours to alter.
+    async fn describe_targets(
+        &self,
+        planned: &mut Planned<'a>,
+        home: &str,
+    ) -> Result<Vec<Result<Option<TargetTable>>>> {
+        loop {
+            let plans = Vec::from_iter(planned.iter().map(|(_, plan)| plan));
+            let (described, mut disowned) = (self.target.describe(&plans, home).await?, false);
+            for ((entry, plan), table) in planned.iter_mut().zip(&described) {
+                if let (Some(cursor), Ok(Some(table))) = (self.cursor(entry), table)
+                    && !due::is_ours(cursor, table)
+                {
+                    disowned |= plan.lineage.take().is_some();
+                }
+            }
+            if !disowned {
+                return Ok(described);
+            }
+        }
+    }
+
     /// Gives each plan its lineage. The log is searched for renames only where they could matter.
     async fn trace(
         &self,
         survey: &mut Survey,
-        planned: Vec<(Entry<'a>, Plan)>,
+        planned: Planned<'a>,
         has_log: bool,
-    ) -> Result<Vec<(Entry<'a>, Plan)>> {
+    ) -> Result<Planned<'a>> {
         let (mut places, mut tables) = (Vec::new(), Vec::new());
         for (at, (entry, plan)) in planned.iter().enumerate() {
             let Some(TableCursor { stamps, stamped_at, sweep, .. }) = self.cursor(entry) else {

@@ -182,6 +182,7 @@ fn column(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants)
         nullable: found.nullable,
         // A minimal row image may leave out a virtual column that changed.
         logged: !found.is_virtual,
+        generated: found.generated,
         obstacle,
     }
 }

@@ -87,7 +87,9 @@ impl Columns {
             match pairing.check_type(&wanted, &mapping.exact_collation()) {
                 Ok(limits) if !(outdated && follows) => columns.limits.push(limits),
                 Err(problem) if !outdated => return Err(problem),
-                _ => columns.alterations.push(pairing.retype(&wanted)),
+                fits => columns
+                    .alterations
+                    .push(Alteration { optional: fits.is_ok(), ..pairing.retype(&wanted) }),
             }
             columns
                 .needed

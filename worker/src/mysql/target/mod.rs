@@ -11,11 +11,12 @@ mod writer;
 use std::rc::Rc;
 
 use mysql_async::prelude::Queryable;
+use penstock_crds::Reason;
 use tokio::sync::Mutex;
 
 use super::error::explain;
 use super::session::{Server, Session};
-use super::sql::qualified;
+use super::sql::{identifier, qualified};
 use super::url::Url;
 use crate::engine::{self, Claim, Record};
 use crate::model::{
@@ -71,9 +72,10 @@ impl engine::Target for Target {
         tables::describe(&mut *self.session.lock().await, &self.url.database, &self.id, plans).await
     }
 
-    async fn is_empty(&self, table: &Name) -> Result<bool> {
-        let sql = format!("SELECT 1 FROM {} LIMIT 1", qualified(table));
-        Ok(self.session.lock().await.rows::<u8>(&sql, ()).await?.is_empty())
+    async fn holds_any(&self, table: &Name, column: Option<&str>) -> Result<bool> {
+        let value = column.map_or("1".into(), identifier);
+        let sql = format!("SELECT 1 FROM {} WHERE {value} IS NOT NULL LIMIT 1", qualified(table));
+        Ok(!self.session.lock().await.rows::<u8>(&sql, ()).await?.is_empty())
     }
 
     async fn fence(
@@ -111,10 +113,12 @@ impl engine::Target for Target {
         for statement in &change.attempts {
             let Err(error) = session.connection.query_drop(statement).await else { return Ok(()) };
             let problem = explain(Side::Target, format!("target table {table}"), &error);
-            if problem.reason.is_transient() {
-                return Err(problem);
+            match problem.reason {
+                Reason::TargetRejectedRow => failure = Some(change.refusal(problem)),
+                reason if reason.is_transient() => return Err(problem),
+                // The next attempt would empty the column, and then fail in the same way.
+                _ => return Err(change.refusal(problem)),
             }
-            failure = Some(change.refusal(problem));
         }
         failure.map_or(Ok(()), Err)
     }

@@ -173,6 +173,7 @@ fn existing(
         alterations,
         columns: held,
         key_order,
+        adopted: plan.adopted(&places),
         limits,
         unique_keys,
         // A patch is an upsert that leaves cells out, and constraints see the row that it would insert.

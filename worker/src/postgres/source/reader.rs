@@ -112,11 +112,11 @@ impl Snapshot<'_> {
         format!("SELECT {list} FROM {table} WHERE {condition} AND ({filter})")
     }
 
-    async fn at(&self, keys: &[Row], width: usize) -> Result<Rows<'_>> {
-        let plan = self.plan;
-        let sql = self.select(width, &keys::among(plan.key(), self.encoding));
-        let query = (&*sql, Array::columns(keys, plan.key_width));
-        keys::select(self.session, query, width, move |error| unreadable(plan, &error)).await
+    fn at(&self, keys: &[Row], width: usize) -> (String, Vec<Array>) {
+        (
+            self.select(width, &keys::among(self.plan.key(), self.encoding)),
+            Array::columns(keys, self.plan.key_width),
+        )
     }
 }
 
@@ -146,11 +146,17 @@ impl engine::Snapshot for Snapshot<'_> {
     }
 
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        self.at(keys, self.plan.width).await
+        let (plan, (sql, params)) = (self.plan, self.at(keys, self.plan.width));
+        keys::select(self.session, (&sql, params), plan.width, move |error| {
+            unreadable(plan, &error)
+        })
+        .await
     }
 
     async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        self.at(keys, self.plan.key_width).await
+        let (plan, (sql, params)) = (self.plan, self.at(keys, self.plan.key_width));
+        keys::gather(self.session, (&sql, params), plan.key_width, |error| unreadable(plan, &error))
+            .await
     }
 
     async fn close(self) -> Result<()> {

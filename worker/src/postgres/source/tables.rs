@@ -72,6 +72,7 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
             .iter()
             .filter_map(|leaf| leaf.attribute(&attribute.name))
             .all(is_logged),
+        generated: attribute.generated != 0,
         obstacle: None,
     };
     let part = |leaf: &Relation| Part {

@@ -106,17 +106,22 @@ impl Columns {
                         format!("{statements};"),
                     ));
                 }
-                self.alterations.push(Alteration { attempts: vec![statements], keeps_rows: true });
+                self.alterations.push(Alteration {
+                    attempts: vec![statements],
+                    keeps_rows: true,
+                    optional: false,
+                });
             }
             Err(problem) if !outdated => return Err(problem),
-            _ => {
+            fits => {
                 let declaration = self.declare(plan, at, inventory)?;
-                self.alterations.push(alter::retype_column(
+                let change = alter::retype_column(
                     &plan.target,
                     &column.name,
                     &declaration,
                     at < plan.key_width,
-                ));
+                );
+                self.alterations.push(Alteration { optional: fits.is_ok(), ..change });
             }
         }
         Ok(())

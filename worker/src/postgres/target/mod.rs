@@ -18,7 +18,7 @@ use penstock_crds::Reason;
 
 use super::connect::{Server, Session, Settings};
 use super::keys::BY_KEY;
-use super::sql::qualified;
+use super::sql::{identifier, qualified};
 use crate::engine::{self, Claim, Record};
 use crate::model::{
     Alteration, Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest,
@@ -98,8 +98,12 @@ impl engine::Target for Target {
         tables::describe(self, plans, home).await
     }
 
-    async fn is_empty(&self, table: &Name) -> Result<bool> {
-        let sql = format!("SELECT NOT EXISTS (SELECT FROM {})", qualified(table));
+    async fn holds_any(&self, table: &Name, column: Option<&str>) -> Result<bool> {
+        let value = column.map_or("1".into(), identifier);
+        let sql = format!(
+            "SELECT EXISTS (SELECT FROM {} WHERE num_nulls({value}) = 0)",
+            qualified(table)
+        );
         Ok(self.session.row(&sql, &[]).await?.get(0))
     }
 

@@ -151,6 +151,7 @@ fn existing(
         alterations: columns.alterations,
         columns: columns.held,
         key_order,
+        adopted: plan.adopted(&places),
         limits: if columns.limits.iter().all(Vec::is_empty) { Vec::new() } else { columns.limits },
         needed: unique_keys.iter().flat_map(|key| key.columns.clone()).collect(),
         unique_keys,

@@ -70,8 +70,16 @@ impl engine::View for View {
     }
 
     async fn keys_in(&mut self, table: usize, range: &KeyRange) -> Result<Rows<'_>> {
-        let from = format!("{} WHERE {}", self.table(table), self.within(table, range)?);
-        self.select(table, self.key(table), from, Vec::new()).await
+        let (key, name) = (self.key(table), self.table(table));
+        let sql = format!(
+            "SELECT {} FROM {name} WHERE {}",
+            cells(key, self.encoding),
+            self.within(table, range)?
+        );
+        keys::gather(&self.session, (&sql, Vec::new()), key.len(), |error| {
+            self.failure(table, &error)
+        })
+        .await
     }
 
     async fn rows_at(&mut self, table: usize, keys: &[Row]) -> Result<Rows<'_>> {

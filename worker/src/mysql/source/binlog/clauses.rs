@@ -48,6 +48,8 @@ pub fn are_idle(clauses: &[Token], plan: &Plan) -> bool {
     let in_use = |word: &str| among(&plan.carried, word);
     let is_taken_up =
         |word: &str| in_use(word) || plan.takes_new_columns && !among(&plan.source.columns, word);
+    // A generated column changes with the columns that it is made of.
+    let derives = plan.carried.iter().any(|column| column.generated);
     !add_cascade(clauses)
         && each(clauses).all(|clause| match clause {
             [] => true,
@@ -59,14 +61,17 @@ pub fn are_idle(clauses: &[Token], plan: &Plan) -> bool {
             {
                 !is_keyword(what, &["primary"])
             }
-            _ if let Some((old, new)) = rename(clause) => !in_use(old) && !is_taken_up(new),
+            _ if let Some((old, new)) = rename(clause) => {
+                !in_use(old) && !is_taken_up(new) && !derives
+            }
             // A minimal image leaves out a key that took its default, so the default must stay.
             [verb, rest @ ..] if is_keyword(verb, &["alter"]) => {
                 !subjects(rest).any(|word| among(plan.key(), word))
             }
             [verb, rest @ ..] if is_keyword(verb, &["add"]) => !subjects(rest).any(is_taken_up),
             [verb, rest @ ..] => {
-                is_keyword(verb, &["drop", "modify"]) && !subjects(rest).any(in_use)
+                (is_keyword(verb, &["drop"]) || is_keyword(verb, &["modify"]) && !derives)
+                    && !subjects(rest).any(in_use)
             }
         })
 }
