@@ -21,8 +21,11 @@ lint: tools
 	cargo check --locked --workspace
 	$(CONDA_BIN)/shellcheck --external-sources .ci/run config/image/*.sh e2e/scripts/*.sh
 
-generate:
+generate: tools
 	PENSTOCK_GENERATE=1 cargo test --locked --workspace --test generated
+	{ echo '# Made by `make generate`. Do not edit.'; \
+	  $(CONDA_BIN)/helm template penstock charts/penstock --namespace penstock --kube-version 1.34 --set crds.install=false; \
+	} | grep -v -e '^# Source:' -e 'managed-by: Helm' > config/default/operator.yaml
 
 tools:
 	@e2e/scripts/tools.sh

@@ -5,4 +5,4 @@ type: application
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.29.0-0"
-keywords: [replication, postgresql, change-data-capture]
+keywords: [replication, postgresql, mysql, mariadb, change-data-capture]

@@ -7,7 +7,7 @@ use crate::{Document, PipelineSpec};
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Assignment {
-    /// Names the pipeline's records in the target: `namespace/name`.
+    /// Names the pipeline's records in the target.
     pub id: String,
     pub generation: i64,
     /// The Pipeline is being deleted: stop, and clean up.
@@ -25,6 +25,10 @@ impl Assignment {
     pub const SPEC_VARIABLE: &str = "PENSTOCK_SPEC_CONFIGMAP";
     pub const STATE_VARIABLE: &str = "PENSTOCK_STATE_CONFIGMAP";
     pub const POD_VARIABLE: &str = "PENSTOCK_POD";
+
+    /// The variables that give its Pipeline's `namespace/name`, and where to serve metrics and probes.
+    pub const PIPELINE_VARIABLE: &str = "PENSTOCK_PIPELINE";
+    pub const LISTEN_VARIABLE: &str = "PENSTOCK_LISTEN";
 
     /// Each referenced Secret key is mounted at `SECRETS_DIR/name/key`.
     pub const SECRETS_DIR: &str = "/var/run/penstock/secrets";

@@ -1,17 +1,24 @@
 //! The `Pipeline` resource, and the documents that the operator and its workers exchange.
 
 mod assignment;
+mod connection;
 mod format;
+mod health;
 mod pipeline;
 mod reason;
 pub mod state;
 mod status;
+mod table;
+mod worker;
 
 pub use assignment::Assignment;
+pub use connection::{Connection, SecretKeyRef, SecretRef, SourceSpec, TargetSpec, TlsSpec};
 pub use format::{Document, FormatError};
+pub use health::HealthSpec;
 pub use pipeline::{
-    ColumnSpec, Connection, CopySpec, ExistingRows, OnInvalid, OnPositionLost, OnSchemaChange,
-    Pipeline, PipelineSpec, SecretKeyRef, SecretRef, SourceSpec, TableSpec, TargetSpec, TlsSpec,
+    CopySpec, DeletionPolicy, OnPositionLost, OnSchemaChange, Pipeline, PipelineSpec,
 };
 pub use reason::{Problem, Reason};
 pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus};
+pub use table::{ColumnSpec, ExistingRows, OnInvalid, TableSpec};
+pub use worker::{Resources, WorkerSpec};

@@ -6,7 +6,11 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::PipelineStatus;
+use crate::connection::{no_password_in_url, one_url};
+use crate::{
+    HealthSpec, PipelineStatus, SecretKeyRef, SecretRef, SourceSpec, TableSpec, TargetSpec,
+    WorkerSpec,
+};
 
 /// What to replicate, from where and to where.
 #[derive(CustomResource, KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -53,6 +57,7 @@ use crate::PipelineStatus;
     )
 )]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)").message("id cannot be changed"))]
 pub struct PipelineSpec {
     /// The database to read.
     #[x_kube(validation = one_url(), validation = no_password_in_url())]
@@ -91,6 +96,36 @@ pub struct PipelineSpec {
     /// and Resync starts one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_position_lost: Option<OnPositionLost>,
+
+    /// When the CaughtUp and SlotHealthy conditions turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<HealthSpec>,
+
+    /// Stop moving rows. The slot stays, retains log, and is still watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspend: Option<bool>,
+
+    /// When the Pipeline is deleted: Cleanup (the default) drops its slot, publication and
+    /// checkpoint, and Retain leaves them. Target tables always stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+
+    /// Names the pipeline's record in the target; namespace/name by default. A Pipeline with the id
+    /// of one that was deleted under Retain carries on from it. It cannot be changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 320))]
+    #[x_kube(validation = Rule::new("self.matches('^[a-zA-Z0-9][-a-zA-Z0-9_./]*$')").message("id takes letters, digits and - _ . /"))]
+    pub id: Option<String>,
+
+    /// The worker's Pods. Their image and service account are the operator's to choose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<WorkerSpec>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeletionPolicy {
+    Cleanup,
+    Retain,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,164 +138,6 @@ pub enum OnSchemaChange {
 pub enum OnPositionLost {
     Stall,
     Resync,
-}
-
-fn one_url() -> kube::core::Rule {
-    kube::core::Rule::new("has(self.url) != has(self.urlSecretRef)")
-        .message("set exactly one of url and urlSecretRef")
-}
-
-fn no_password_in_url() -> kube::core::Rule {
-    kube::core::Rule::new("!has(self.url) || !self.url.matches('://[^/@:]*:[^@]*@|[?&]password=')")
-        .message("url must not hold a password: use passwordSecretRef or urlSecretRef")
-}
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct SourceSpec {
-    #[serde(flatten)]
-    pub connection: Connection,
-}
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct TargetSpec {
-    #[serde(flatten)]
-    pub connection: Connection,
-
-    /// The schema that target tables go to. From PostgreSQL to PostgreSQL each table keeps its
-    /// source's by default. Otherwise the default is public, or a MySQL URL's database.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 256))]
-    #[x_kube(validation = Rule::new("self != ''").message("schema must not be empty"))]
-    pub schema: Option<String>,
-}
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct Connection {
-    /// A connection URL without a password, such as postgres://user@host/database?sslmode=require.
-    /// The scheme is postgres, postgresql, mysql or mariadb.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 2048))]
-    pub url: Option<String>,
-
-    /// A Secret key that holds the whole URL, which may include the password.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub url_secret_ref: Option<SecretKeyRef>,
-
-    /// A Secret key that holds the user name. It overrides the URL's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub username_secret_ref: Option<SecretKeyRef>,
-
-    /// A Secret key that holds the password. It overrides the URL's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password_secret_ref: Option<SecretKeyRef>,
-
-    /// Certificates for TLS. The URL's sslmode decides whether TLS is used and what is verified.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tls: Option<TlsSpec>,
-}
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct TlsSpec {
-    /// A Secret key that holds the PEM certificates to verify the server against.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ca_secret_ref: Option<SecretKeyRef>,
-
-    /// A Secret that holds a client certificate in tls.crt and its private key in tls.key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub client_cert_secret_ref: Option<SecretRef>,
-}
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SecretKeyRef {
-    /// The name of a Secret in the Pipeline's namespace.
-    #[schemars(length(max = 253), regex(pattern = SECRET_NAME))]
-    pub name: String,
-
-    /// The key within that Secret.
-    #[schemars(length(max = 253), regex(pattern = r"^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$"))]
-    pub key: String,
-}
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
-pub struct SecretRef {
-    /// The name of a Secret in the Pipeline's namespace.
-    #[schemars(length(max = 253), regex(pattern = SECRET_NAME))]
-    pub name: String,
-}
-
-const SECRET_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
-#[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("!(has(self.includeColumns) && has(self.excludeColumns))").message("set includeColumns or excludeColumns, not both"))]
-pub struct TableSpec {
-    /// The source table: schema.table, or a bare name in public or in a MySQL URL's database.
-    /// Names are case-sensitive, as the catalog spells them; double quotes protect a dot or a *.
-    /// A * matches any text, in tables made later too. A named entry overrides a wildcard.
-    #[schemars(length(min = 1, max = 512))]
-    pub name: String,
-
-    /// An SQL condition, in the source's dialect, that depends on the row alone. Rows enter and
-    /// leave the target as they start and stop matching. It may use columns that are not replicated.
-    #[serde(rename = "where", default, skip_serializing_if = "Option::is_none")]
-    pub filter: Option<String>,
-
-    /// Replicate only these columns, and the key. Prefer this for tables with sensitive data.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub include_columns: Option<Vec<String>>,
-
-    /// Replicate every column but these. A key column cannot be excluded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub exclude_columns: Option<Vec<String>>,
-
-    /// How single columns are stored on the target.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub columns: Option<Vec<ColumnSpec>>,
-
-    /// The target table: a name, or schema.table. By default, the source's name. A missing table is
-    /// created with the selected columns and the key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 512))]
-    pub target: Option<String>,
-
-    /// If the target table holds rows that this pipeline did not write: Refuse (the default), or
-    /// Replace, which takes the table over and deletes the rows that the source does not have.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub existing_rows: Option<ExistingRows>,
-}
-
-#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ExistingRows {
-    Refuse,
-    Replace,
-}
-
-#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct ColumnSpec {
-    /// A replicated column of the source table.
-    pub name: String,
-
-    /// The column's type on the target, in the target's dialect. It may be narrower than the
-    /// source's: each value is then checked, and never rounded or cut.
-    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 256))]
-    pub target_type: Option<String>,
-
-    /// What to do with a value that the target's column cannot hold: Stall (the default), or
-    /// SetNull, which counts it in status. A key column cannot be set to NULL.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub on_invalid: Option<OnInvalid>,
-}
-
-#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnInvalid {
-    Stall,
-    SetNull,
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -287,6 +164,13 @@ impl Pipeline {
     /// Giving this annotation a new value asks for a sweep of every table.
     pub const RESYNC: &str = "penstock.dev/resync";
 
+    /// What the target knows it as.
+    pub fn id(&self) -> String {
+        let namespace = self.metadata.namespace.as_deref().unwrap_or("default");
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        self.spec.id.clone().unwrap_or_else(|| format!("{namespace}/{name}"))
+    }
+
     pub fn resync_token(&self) -> Option<&String> {
         self.metadata.annotations.as_ref()?.get(Self::RESYNC)
     }
@@ -309,15 +193,5 @@ impl PipelineSpec {
             .into_iter()
             .flatten()
         })
-    }
-}
-
-impl SecretRef {
-    pub fn certificate(&self) -> SecretKeyRef {
-        SecretKeyRef { name: self.name.clone(), key: "tls.crt".into() }
-    }
-
-    pub fn private_key(&self) -> SecretKeyRef {
-        SecretKeyRef { name: self.name.clone(), key: "tls.key".into() }
     }
 }

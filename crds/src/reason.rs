@@ -121,6 +121,9 @@ reasons! {
     PruneLimitExceeded, STALL,
         "A sweep would delete more of a target table than maxPrunePercent allows.",
         "Check the entry's filter and the source's URL. If the rows are meant to go, raise maxPrunePercent.";
+    PublicationUnsuitable, STALL,
+        "The publication in source.publication is missing, or does not carry every change of a table.",
+        "Have its owner publish the whole table, with every operation, and no row filter or column list.";
     PublicationChanged, STALL,
         "The pipeline's publication was altered, so changes may have been missed.",
         "Ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
@@ -129,7 +132,7 @@ reasons! {
         "If both URLs are right, ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
     OwnedElsewhere, STALL,
         "The same pipeline is running somewhere else.",
-        "Stop the other one, or give this one another name.";
+        "Stop the other one, or give this one another id.";
     StateUnreadable, STALL,
         "Stored state cannot be read or written, is damaged, or comes from a newer release.",
         "Run the release that wrote it, or restore it.";

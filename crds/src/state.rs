@@ -191,7 +191,9 @@ pub struct Report {
     /// The latest few, oldest first.
     pub notices: Vec<Notice>,
     pub caught_up: bool,
-    pub slot: SlotHealth,
+    /// Present while the stream runs.
+    pub lag_seconds: Option<i64>,
+    pub slot: SlotReport,
 }
 
 impl Report {
@@ -217,8 +219,22 @@ pub enum Activity {
     #[default]
     Starting,
     Running,
+    Suspended,
     /// Retrying if the problem's reason is transient, and otherwise stalled.
     Blocked(Problem),
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct SlotReport {
+    pub health: SlotHealth,
+    /// What holds the log back, if it is at risk.
+    pub cause: Option<String>,
+    /// The transaction that the slot's creation waits for.
+    pub awaits: Option<String>,
+    pub retained_bytes: Option<u64>,
+    pub safe_bytes: Option<u64>,
+    pub safe_seconds: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -226,8 +242,8 @@ pub enum SlotHealth {
     #[default]
     Unknown,
     Healthy,
-    /// The source is about to remove log that the slot needs.
     AtRisk,
+    Critical,
     Lost,
     Missing,
 }

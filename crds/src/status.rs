@@ -14,7 +14,7 @@ pub struct PipelineStatus {
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
 
-    /// Ready, Reconciling, Stalled, Synced, CaughtUp and SlotHealthy.
+    /// Ready, Reconciling, Stalled, Synced, CaughtUp, SlotHealthy and WorkersHealthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -22,6 +22,22 @@ pub struct PipelineStatus {
     /// The name of the pipeline's replication slot and publication on the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<String>,
+
+    /// How far the target is behind the source, while the stream runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lag_seconds: Option<i64>,
+
+    /// How much log a PostgreSQL source keeps for the slot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retained_log_bytes: Option<i64>,
+
+    /// How much more it can write before the slot is lost. Absent if there is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub safe_log_bytes: Option<i64>,
+
+    /// How long a MySQL source will keep the oldest change that the target lacks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub safe_log_seconds: Option<i64>,
 
     /// Each table's phase and progress.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -34,6 +50,12 @@ pub struct PipelineStatus {
     /// The last value of the penstock.dev/resync annotation for which a sweep has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_handled_resync: Option<String>,
+}
+
+impl PipelineStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
 }
 
 fn unobserved() -> i64 {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use kube::CustomResourceExt;
 use penstock_crds::{Pipeline, Reason};
+use serde_yaml::Value;
 
 fn assert_current(file: &str, expected: &str) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file);
@@ -14,9 +15,31 @@ fn assert_current(file: &str, expected: &str) {
     assert!(found == expected, "{file} is out of date: run `make generate`");
 }
 
+/// The API server takes any number for an `int32`. One Pipeline that did not decode would fail the
+/// operator's list of them all.
+fn bound_integers(schema: &mut Value) {
+    let limit: Option<i64> = match schema.get("format").and_then(Value::as_str) {
+        Some("int32") => Some(i32::MAX.into()),
+        Some("int64") => Some(1 << 53),
+        _ => None,
+    };
+    match schema {
+        Value::Mapping(fields) => {
+            fields.values_mut().for_each(bound_integers);
+            fields.extend(limit.iter().flat_map(|&limit| {
+                [("minimum".into(), (-limit).into()), ("maximum".into(), limit.into())]
+            }));
+        }
+        Value::Sequence(items) => items.iter_mut().for_each(bound_integers),
+        _ => {}
+    }
+}
+
 #[test]
 fn the_checked_in_crds_are_current() {
-    let yaml = serde_yaml::to_string(&Pipeline::crd()).unwrap();
+    let mut crd = serde_yaml::to_value(Pipeline::crd()).unwrap();
+    bound_integers(&mut crd);
+    let yaml = serde_yaml::to_string(&crd).unwrap();
     let expected = format!("# Made by `make generate`. Do not edit.\n{yaml}");
     assert_current("config/crd/pipelines.yaml", &expected);
     assert_current("charts/penstock/files/pipelines.yaml", &expected);

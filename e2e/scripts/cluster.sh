@@ -5,6 +5,7 @@
 #   cluster.sh node DIR                    those, the scheduler, kubelet and containerd, in private namespaces
 #   cluster.sh run DIR COMMAND...          runs a command where it can reach the cluster
 #   cluster.sh image DIR NAME ROOT         loads a folder into the node as an image
+#   cluster.sh signal DIR NAME SIGNAL      signals one daemon of a control plane, such as api
 #   cluster.sh down DIR
 set -euo pipefail
 scripts=$(dirname "$(readlink -f "$0")")
@@ -20,7 +21,7 @@ unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 # spawn NAME COMMAND...: starts a daemon. Its start time tells it from a later process with its id.
 spawn() {
   setsid "${@:2}" >"$dir/$1.log" 2>&1 </dev/null &
-  echo "$! $(start_time $!)" >>"${pids:-$dir/pids}"
+  echo "$! $(start_time $!) $1" >>"${pids:-$dir/pids}"
 }
 
 start_time() { awk '$3 != "Z" { print $22 }' "/proc/$1/stat" 2>/dev/null || true; }
@@ -45,7 +46,7 @@ source "$scripts/node.sh"
 
 down() {
   [ -e "$dir/pids" ] || return 0
-  tac "$dir/pids" | while read -r pid started; do
+  tac "$dir/pids" | while read -r pid started _; do
     while [ -n "$started" ] && [ "$(start_time "$pid")" = "$started" ]; do
       kill -KILL "$pid" 2>/dev/null || true
       sleep 0.05
@@ -62,6 +63,7 @@ node) start_node ;;
 node-init) node_init ;;
 run) if [ -e "$dir/cgroups" ]; then enter_node "${@:3}"; else exec "${@:3}"; fi ;;
 image) load_image "$3" "$4" '["penstock"]' ;;
+signal) kill "-$4" "$(awk -v name="$3" '$3 == name { print $1 }' "$dir/pids")" ;;
 down) down ;;
-*) sed -n '2,8s/^# //p' "$0" >&2 && exit 2 ;;
+*) sed -n '2,9s/^# //p' "$0" >&2 && exit 2 ;;
 esac

@@ -1,5 +1,6 @@
 //! A real Kubernetes, started by `scripts/cluster.sh`, with Penstock's chart installed.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,11 +45,16 @@ impl Cluster {
         cluster
     }
 
-    /// No node. The chart is installed, but programs have to be started with [`Cluster::run_as`].
-    pub fn control_plane() -> Self {
+    /// No node. The chart is installed, but programs have to be started with the methods here.
+    pub fn control_plane(values: &[&str]) -> Self {
         let cluster = Self::start("control-plane", &[free_port(), free_port(), free_port()], false);
-        cluster.install(&[], &[]);
+        cluster.install(values, &[]);
         cluster
+    }
+
+    /// `STOP` takes it away, and `CONT` brings it back.
+    pub fn signal_api_server(&self, signal: &str) {
+        output(Command::new(script()).arg("signal").arg(&self.folder).args(["api", signal]));
     }
 
     fn start(kind: &str, ports: &[u16], runs_pods: bool) -> Self {
@@ -61,10 +67,11 @@ impl Cluster {
         Self { folder, runs_pods, _teardown: teardown }
     }
 
-    fn install(&self, values: &[&str], options: &[&str]) {
+    /// Or upgrades it.
+    pub fn install(&self, values: &[&str], options: &[&str]) {
         let image = format!("image.repository={IMAGE},image.tag=test,image.pullPolicy=Never");
         let mut helm = self.command("helm");
-        helm.args(["install", "penstock"])
+        helm.args(["upgrade", "--install", "penstock"])
             .arg(checkout().join("charts/penstock"))
             .args(["--namespace=penstock", "--create-namespace"]);
         output(
@@ -84,7 +91,7 @@ impl Cluster {
         vec![script().display().to_string(), "run".into(), self.folder.display().to_string()]
     }
 
-    pub fn command(&self, name: &str) -> Command {
+    pub fn command(&self, name: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(script());
         command.args(&self.launcher()[1..]).arg(name);
         command
@@ -141,8 +148,36 @@ impl Cluster {
         })
     }
 
+    /// Starts an operator outside any Pod, as the chart's Deployment would.
+    pub fn start_operator(&self, identity: &str, port: u16) -> Worker {
+        let pod = &self.get("penstock", "deployment/penstock-operator")["spec"]["template"]["spec"];
+        let arguments =
+            pod["containers"][0]["args"].as_array().unwrap().iter().filter_map(Value::as_str);
+        let mut command = Command::new(program("penstock-operator"));
+        command.args(arguments.filter(|argument| !argument.starts_with("--listen")));
+        command.arg(format!("--listen=127.0.0.1:{port}")).env("HOSTNAME", identity);
+        self.run_as("penstock", "penstock-operator", &mut command)
+    }
+
+    /// Likewise for a Pipeline's worker.
+    pub fn start_worker(&self, namespace: &str, name: &str, pod: &str, port: u16) -> Worker {
+        let template = await_value("the Deployment", || {
+            let deployment = self.get(namespace, &format!("deployment/{name}-penstock"));
+            Some(deployment["spec"]["template"]["spec"].clone())
+                .filter(Value::is_object)
+                .ok_or("there is none")
+        });
+        let mut command = Worker::command();
+        for variable in template["containers"][0]["env"].as_array().unwrap() {
+            command
+                .env(variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap_or(pod));
+        }
+        command.arg("run").env("PENSTOCK_LISTEN", format!("127.0.0.1:{port}"));
+        self.run_as(namespace, template["serviceAccountName"].as_str().unwrap(), &mut command)
+    }
+
     /// Starts a program outside any Pod, with no more rights than a service account has.
-    pub fn run_as(&self, namespace: &str, account: &str, command: &mut Command) -> Worker {
+    fn run_as(&self, namespace: &str, account: &str, command: &mut Command) -> Worker {
         let mut config: Value =
             serde_json::from_str(&self.kubectl("config view --raw -o json")).unwrap();
         config["users"][0]["user"] = serde_json::json!({"token": self.kubectl(&format!("create token -n {namespace} {account}"))});

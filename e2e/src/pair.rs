@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -60,12 +61,13 @@ impl<S: Store, T: Store> Link<S, T> {
 
     /// Starts `penstock` with these arguments and the manifest.
     pub fn penstock(&self, arguments: &str) -> Worker {
-        Worker::start(
-            Worker::command()
-                .args(arguments.split(' '))
-                .args(["-f", "pipeline.yaml"])
-                .current_dir(&self.folder),
-        )
+        Worker::start(&mut self.command(arguments))
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Worker::command();
+        command.args(arguments.split(' ')).args(["-f", "pipeline.yaml"]).current_dir(&self.folder);
+        command
     }
 
     pub fn start(&self) -> Worker {
@@ -123,6 +125,12 @@ impl<S: Store, T: Store> Link<S, T> {
             (name.into(), serde_json::from_str(&row[row.find('{').unwrap()..]).unwrap())
         };
         rows.iter().map(cursor).collect()
+    }
+
+    /// The report in the state folder.
+    pub fn report(&self) -> Value {
+        let state = fs::read_to_string(self.path(".penstock/test/state.json")).unwrap_or_default();
+        serde_json::from_str::<Value>(&state).unwrap_or_default()["report"].take()
     }
 
     pub fn is_synced(&self) -> bool {

@@ -7,11 +7,12 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::Cluster;
-use crate::host::{Teardown, free_port, is_root, output, tool};
+use crate::host::{Teardown, free_port, installed, is_root, output, tool};
 
 /// For tests, which crash servers but never the machine.
-const QUICK: &str =
-    "fsync = off\nshared_buffers = 64MB\nscram_iterations = 16\nwal_writer_delay = 20ms";
+const QUICK: &str = "fsync = off\nshared_buffers = 64MB\nwal_writer_delay = 20ms";
+
+const NEWEST: u32 = 18;
 
 pub struct Server {
     /// Where the worker reaches it, with a password. The tests use its socket.
@@ -20,6 +21,7 @@ pub struct Server {
     pub folder: PathBuf,
     /// Prefixes the command that starts it.
     launcher: Vec<String>,
+    major: u32,
     _teardown: Teardown,
 }
 
@@ -39,6 +41,21 @@ impl Server {
         Self::durable(&format!("{QUICK}\n{settings}"))
     }
 
+    pub fn of_version(major: u32, settings: &str) -> Self {
+        Self { major, ..Self::empty("127.0.0.1", Vec::new()) }
+            .initialise(&format!("{QUICK}\n{settings}"))
+    }
+
+    /// Lets anybody on this machine in, for workers that have no mounted Secrets.
+    pub fn trusting(self) -> Self {
+        self.write(
+            "pg_hba.conf",
+            "local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 trust\n",
+        );
+        self.control(&["restart"]);
+        self
+    }
+
     pub fn durable(settings: &str) -> Self {
         Self::empty("127.0.0.1", Vec::new()).initialise(settings)
     }
@@ -56,6 +73,7 @@ impl Server {
             host,
             port: free_port(),
             launcher,
+            major: std::env::var("POSTGRES").map_or(NEWEST, |major| major.parse().unwrap()),
             _teardown: Teardown::new(stop, &[&folder]),
             folder,
         };
@@ -75,13 +93,14 @@ impl Server {
         output(self.command("initdb").args(options));
         self.append("pg_hba.conf", "host all all samenet scram-sha-256");
         let common = "wal_level = logical\nmax_replication_slots = 64\nmax_wal_senders = 64\nmax_connections = 200";
-        self.append("postgresql.conf", &format!("{common}\n{settings}"));
+        let cheap = if self.major >= 16 { "scram_iterations = 16" } else { "" };
+        self.append("postgresql.conf", &format!("{common}\n{cheap}\n{settings}"));
         self.launch()
     }
 
     /// A standby of this server.
     pub fn standby(&self) -> Self {
-        let standby = Self::empty(self.host, self.launcher.clone());
+        let standby = Self { major: self.major, ..Self::empty(self.host, self.launcher.clone()) };
         let options = [
             "--write-recovery-conf",
             "--checkpoint=fast",
@@ -154,7 +173,8 @@ impl Server {
             let nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups";
             words.extend(nobody.split(' ').map(String::from));
         }
-        words.push(tool(name).display().to_string());
+        let older = || installed(&format!("postgres{}/bin/{name}", self.major));
+        words.push(if self.major == NEWEST { tool(name) } else { older() }.display().to_string());
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&self.folder).env("PGDATA", self.folder.join("data"));
         command

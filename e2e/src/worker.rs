@@ -6,11 +6,13 @@ use std::process::{Command, Stdio};
 use rustix::process::Signal;
 use tempfile::NamedTempFile;
 
+use crate::host::Teardown;
 use crate::{Database, Process, await_value, program};
 
 pub struct Worker {
     process: Process,
     log: NamedTempFile,
+    _teardown: Option<Teardown>,
 }
 
 pub struct Finished {
@@ -29,7 +31,16 @@ impl Worker {
         Self {
             process: Process::spawn(command.stdin(Stdio::null()).stdout(sink()).stderr(sink())),
             log,
+            _teardown: None,
         }
+    }
+
+    /// For one that is never dropped: it ends when this program does.
+    pub fn until_exit(mut self) -> Self {
+        let id = self.process.0.id().to_string();
+        self._teardown =
+            Some(Teardown::new(r#"kill -KILL "$1"; rm "$2""#, &[id.as_ref(), self.log.path()]));
+        self
     }
 
     pub fn log(&self) -> String {
@@ -64,6 +75,10 @@ impl Worker {
     #[track_caller]
     pub fn kill(mut self) {
         assert!(!self.has_exited(), "it had exited already");
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
     }
 
     pub fn freeze(&self) {

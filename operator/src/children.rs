@@ -1,20 +1,16 @@
 //! The objects that run a Pipeline. Pure builders.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
-use k8s_openapi::api::core::v1::{
-    Capabilities, ConfigMap, Container, EnvVar, EnvVarSource, KeyToPath, LocalObjectReference,
-    ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec, ProjectedVolumeSource,
-    SeccompProfile, SecretProjection, SecurityContext, ServiceAccount, Volume, VolumeMount,
-    VolumeProjection,
-};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec, PodTemplateSpec, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use penstock_crds::{Assignment, Document, Pipeline};
 
+use crate::pod;
 use crate::settings::Settings;
 
 pub const MANAGER: &str = "penstock-operator";
@@ -23,7 +19,6 @@ pub const PIPELINE_ANNOTATION: &str = "penstock.dev/pipeline";
 
 /// Leaves room in 63 characters for what is added to it.
 const MAX_STEM: usize = 40;
-const USER: i64 = 65532;
 
 /// The Pipeline's name where that is a short label value, and otherwise a digest with its start.
 fn stem(name: &str) -> String {
@@ -33,6 +28,10 @@ fn stem(name: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, name.as_bytes());
     let start: String = name.replace('.', "-").chars().take(MAX_STEM - 9).collect();
     format!("{start}-{}", hex::encode(&digest.as_ref()[..4]))
+}
+
+pub fn full_name(pipeline: &Pipeline) -> String {
+    format!("{}/{}", pipeline.namespace().unwrap_or_default(), pipeline.name_any())
 }
 
 pub fn state_name(pipeline: &str) -> String {
@@ -103,11 +102,7 @@ impl<'a> Children<'a> {
     pub fn spec(&self) -> ConfigMap {
         let Pipeline { metadata, spec, .. } = self.pipeline;
         let assignment = Assignment {
-            id: format!(
-                "{}/{}",
-                self.pipeline.namespace().unwrap_or_default(),
-                self.pipeline.name_any()
-            ),
+            id: self.pipeline.id(),
             generation: metadata.generation.unwrap_or_default(),
             deleting: metadata.deletion_timestamp.is_some(),
             resync: self.pipeline.resync_token().cloned(),
@@ -131,7 +126,7 @@ impl<'a> Children<'a> {
         };
         let rules = vec![
             allow(&self.spec_map, &["get", "list", "watch"]),
-            allow(&self.state_map, &["get", "update"]),
+            allow(&self.state_map, &["get", "list", "watch", "update"]),
         ];
         Role { metadata: self.metadata(&self.worker), rules: Some(rules) }
     }
@@ -154,103 +149,42 @@ impl<'a> Children<'a> {
         }
     }
 
-    /// The template holds nothing of the spec but its Secrets' names, so other edits restart no Pod.
+    /// The template holds nothing of the spec but `worker` and its Secrets' names, so other edits restart no Pod.
     pub fn deployment(&self, settings: &Settings) -> Deployment {
-        let pull_secrets = settings
-            .worker_image_pull_secret
-            .iter()
-            .map(|name| LocalObjectReference { name: name.clone() });
+        let (worker, labels) =
+            (self.pipeline.spec.worker.clone().unwrap_or_default(), selector(self.pipeline));
+        let selector = LabelSelector { match_labels: Some(labels), match_expressions: None };
+        let own = unowned(self.pipeline, String::new());
+        let over = |given: &Option<BTreeMap<_, _>>, own: Option<BTreeMap<_, _>>| {
+            Some(given.clone().into_iter().chain(own).flatten().collect())
+        };
+        let metadata = ObjectMeta {
+            labels: over(&worker.pod_labels, own.labels),
+            annotations: over(&worker.pod_annotations, own.annotations),
+            ..ObjectMeta::default()
+        };
+        let variables = [
+            (Assignment::PIPELINE_VARIABLE, full_name(self.pipeline)),
+            (Assignment::SPEC_VARIABLE, self.spec_map.clone()),
+            (Assignment::STATE_VARIABLE, self.state_map.clone()),
+        ];
         let pod = PodSpec {
             service_account_name: Some(self.worker.clone()),
-            enable_service_links: Some(false),
-            image_pull_secrets: Some(pull_secrets.collect()),
-            security_context: Some(PodSecurityContext {
-                run_as_non_root: Some(true),
-                run_as_user: Some(USER),
-                run_as_group: Some(USER),
-                seccomp_profile: Some(SeccompProfile {
-                    type_: "RuntimeDefault".into(),
-                    localhost_profile: None,
-                }),
-                ..PodSecurityContext::default()
-            }),
-            containers: vec![self.container(settings)],
-            volumes: Some(vec![self.secrets()]),
-            ..PodSpec::default()
+            ..pod::spec(self.pipeline, settings, &selector, variables)
         };
-        let labels = Some(selector(self.pipeline));
         let spec = DeploymentSpec {
-            replicas: Some(1),
+            replicas: worker.replicas.or(Some(1)),
             revision_history_limit: Some(1),
-            selector: LabelSelector { match_labels: labels.clone(), match_expressions: None },
-            template: PodTemplateSpec {
-                metadata: Some(ObjectMeta { labels, ..ObjectMeta::default() }),
-                spec: Some(pod),
-            },
+            template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) },
+            selector,
             ..DeploymentSpec::default()
         };
         Deployment { metadata: self.metadata(&self.worker), spec: Some(spec), status: None }
     }
 
-    fn container(&self, settings: &Settings) -> Container {
-        let fixed = |name: &str, value: &String| EnvVar {
-            name: name.into(),
-            value: Some(value.clone()),
-            value_from: None,
-        };
-        let field_ref = Some(ObjectFieldSelector {
-            api_version: Some("v1".into()),
-            field_path: "metadata.name".into(),
-        });
-        let value_from = Some(EnvVarSource { field_ref, ..EnvVarSource::default() });
-        Container {
-            name: "worker".into(),
-            image: Some(settings.worker_image.clone()),
-            image_pull_policy: Some(settings.worker_image_pull_policy.clone()),
-            command: Some(vec!["penstock".into(), "run".into()]),
-            env: Some(vec![
-                fixed(Assignment::SPEC_VARIABLE, &self.spec_map),
-                fixed(Assignment::STATE_VARIABLE, &self.state_map),
-                EnvVar { name: Assignment::POD_VARIABLE.into(), value: None, value_from },
-            ]),
-            resources: Some(settings.worker_resources.clone()),
-            security_context: Some(SecurityContext {
-                allow_privilege_escalation: Some(false),
-                read_only_root_filesystem: Some(true),
-                capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".into()]) }),
-                ..SecurityContext::default()
-            }),
-            volume_mounts: Some(vec![VolumeMount {
-                name: "secrets".into(),
-                mount_path: Assignment::SECRETS_DIR.into(),
-                read_only: Some(true),
-                ..VolumeMount::default()
-            }]),
-            ..Container::default()
-        }
-    }
-
-    /// Only the referenced keys. They are optional, so that the worker starts and names what is missing.
-    fn secrets(&self) -> Volume {
-        let keys: BTreeSet<_> = self.pipeline.spec.secret_keys().collect();
-        let project = keys.into_iter().map(|secret| {
-            let item = KeyToPath {
-                path: format!("{}/{}", secret.name, secret.key),
-                key: secret.key,
-                mode: None,
-            };
-            let secret = Some(SecretProjection {
-                name: secret.name,
-                items: Some(vec![item]),
-                optional: Some(true),
-            });
-            VolumeProjection { secret, ..VolumeProjection::default() }
-        });
-        let projected = Some(ProjectedVolumeSource {
-            sources: Some(project.collect()),
-            default_mode: Some(0o444),
-        });
-        Volume { name: "secrets".into(), projected, ..Volume::default() }
+    pub fn is_worker(&self, pod: &Pod) -> bool {
+        pod.annotations().get(PIPELINE_ANNOTATION) == self.pipeline.metadata.name.as_ref()
+            && pod.metadata.namespace == self.pipeline.metadata.namespace
     }
 }
 
@@ -263,7 +197,7 @@ mod tests {
         let long = "a".repeat(252);
         let names = ["a.b", "a-b", &format!("{long}x"), &format!("{long}y")].map(state_name);
         assert_eq!(names[1], "a-b-penstock-state");
-        assert_eq!(BTreeSet::from(names.clone()).len(), names.len());
+        assert_eq!(std::collections::BTreeSet::from(names.clone()).len(), names.len());
         assert!(names.iter().all(|name| name.len() <= 63 && !name.contains('.')));
     }
 }

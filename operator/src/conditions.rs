@@ -5,14 +5,17 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use penstock_crds::state::{Activity, Report, SlotHealth, State};
+use penstock_crds::state::{Activity, Report, SlotHealth, SlotReport, State};
 use penstock_crds::{FormatError, Pipeline, PipelineStatus, Problem, Reason, TablePhase};
+
+use crate::troubles::{Trouble, UNSCHEDULABLE};
 
 pub enum Observation {
     Worker {
         state: Box<State>,
         alive: bool,
         rolling: bool,
+        trouble: Option<Trouble>,
     },
     /// The state ConfigMap of this name does not decode.
     Unreadable(String, FormatError),
@@ -43,16 +46,17 @@ fn verdict(
 
 pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) -> PipelineStatus {
     let generation = pipeline.metadata.generation.unwrap_or_default();
-    let report = match observation {
-        Observation::Worker { state, alive: true, .. } => {
-            let current = (generation, pipeline.resync_token());
-            state
-                .report
-                .as_ref()
-                .filter(|report| (report.generation, report.resync.as_ref()) == current)
+    let (latest, trouble) = match observation {
+        Observation::Worker { state, alive, trouble, .. } => {
+            (state.report.as_ref().filter(|_| *alive), Some(trouble))
         }
-        _ => None,
+        _ => (None, None),
     };
+    let report = latest.filter(|report| {
+        (report.generation, report.resync.as_ref()) == (generation, pipeline.resync_token())
+    });
+    // The slot is the same whichever generation is running.
+    let log = latest.map(|report| report.slot.clone()).unwrap_or_default();
     let (outcome, summary) = summarise(observation, report);
     let when = |wanted| Verdict(Some(outcome == wanted), summary.1.clone(), summary.2.clone());
     let unknown = || verdict(None, &summary.1, "");
@@ -69,16 +73,15 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
             },
         ),
         ("CaughtUp", report.and_then(caught_up).unwrap_or_else(unknown)),
-        ("SlotHealthy", slot_healthy(report.map(|report| report.slot).unwrap_or_default())),
+        ("SlotHealthy", slot_healthy(&log)),
+        ("WorkersHealthy", trouble.map_or_else(unknown, workers_healthy)),
     ];
 
     let previous = pipeline.status.as_ref();
     let condition = |(kind, Verdict(status, reason, message)): (&str, Verdict)| {
         let status = status.map_or("Unknown", |status| if status { "True" } else { "False" });
-        let unchanged = previous
-            .iter()
-            .flat_map(|old| &old.conditions)
-            .find(|old| old.type_ == kind && old.status == status);
+        let unchanged =
+            previous.and_then(|old| old.condition(kind)).filter(|old| old.status == status);
         Condition {
             type_: kind.into(),
             status: status.into(),
@@ -100,10 +103,22 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
         observed_generation: generation,
         conditions: verdicts.map(condition).into(),
         slot,
+        lag_seconds: report.and_then(|report| report.lag_seconds).map(|lag| rough(lag as u64, 1)),
+        retained_log_bytes: log.retained_bytes.map(|bytes| rough(bytes, MEBIBYTE)),
+        safe_log_bytes: log.safe_bytes.map(|bytes| rough(bytes, MEBIBYTE)),
+        safe_log_seconds: log.safe_seconds.map(|seconds| rough(seconds, 1)),
         tables: report.map(|report| report.tables.clone()).unwrap_or_default(),
         skipped_tables: report.map(|report| report.skipped.clone()).unwrap_or_default(),
         last_handled_resync,
     }
+}
+
+const MEBIBYTE: u64 = 1 << 20;
+
+/// Down to two digits' worth of whole units, so that status is not written for every small change.
+fn rough(amount: u64, unit: u64) -> i64 {
+    let step = unit * 10u64.pow((amount / unit).max(10).ilog10() - 1);
+    (amount / step * step) as i64
 }
 
 fn summarise(observation: &Observation, report: Option<&Report>) -> (Outcome, Verdict) {
@@ -121,6 +136,18 @@ fn summarise(observation: &Observation, report: Option<&Report>) -> (Outcome, Ve
         (Observation::Unreadable(name, error), _) => {
             blocked(&Reason::StateUnreadable.at(format!("ConfigMap {name}"), error))
         }
+        // A standby's trouble is not the pipeline's, unless it keeps a rollout from finishing.
+        (Observation::Worker { trouble: Some(trouble), state, alive, rolling }, _)
+            if !alive || *rolling || [&None, &trouble.pod].contains(&&state.lease.holder) =>
+        {
+            // A cluster that scales itself may be adding a node.
+            let outcome = if trouble.reason == UNSCHEDULABLE {
+                Outcome::Reconciling
+            } else {
+                Outcome::Stalled
+            };
+            (outcome, verdict(None, trouble.reason, &trouble.message))
+        }
         (Observation::Worker { alive: false, .. }, _) => {
             waiting("WorkerUnavailable", "No worker is renewing the lease. Look at its Pod.")
         }
@@ -130,11 +157,28 @@ fn summarise(observation: &Observation, report: Option<&Report>) -> (Outcome, Ve
             Some(Activity::Blocked(Problem { reason: Reason::SecretMissing, .. })),
         )
         | (_, None | Some(Activity::Starting)) => {
-            waiting("Starting", "The worker is taking up this generation.")
+            match report.and_then(|report| report.slot.awaits.as_ref()) {
+                Some(transaction) => {
+                    waiting("Starting", &format!("Creating the slot waits for {transaction}."))
+                }
+                None => waiting("Starting", "The worker is taking up this generation."),
+            }
         }
         (_, Some(Activity::Blocked(problem))) => blocked(problem),
-        (_, Some(Activity::Running)) => {
-            (Outcome::Ready, verdict(None, "Running", "The worker is replicating."))
+        (_, Some(activity)) => {
+            let Verdict(_, health, message) =
+                slot_healthy(&report.map(|report| report.slot.clone()).unwrap_or_default());
+            match (report.map(|report| report.slot.health), activity) {
+                (Some(SlotHealth::Critical), _) => waiting("SlotCritical", &message),
+                (Some(SlotHealth::Lost | SlotHealth::Missing), Activity::Suspended) => blocked(
+                    &Reason::PositionLost
+                        .at("the slot", format!("it is {}", health.to_lowercase())),
+                ),
+                (_, Activity::Suspended) => {
+                    (Outcome::Ready, verdict(None, "Suspended", "The pipeline is suspended."))
+                }
+                _ => (Outcome::Ready, verdict(None, "Running", "The worker is replicating.")),
+            }
         }
     }
 }
@@ -160,11 +204,12 @@ fn synced(report: &Report) -> Option<Verdict> {
 fn caught_up(report: &Report) -> Option<Verdict> {
     match &report.activity {
         Activity::Starting => None,
+        Activity::Suspended => Some(verdict(false, "Suspended", "The stream is not running.")),
         Activity::Blocked(problem) => {
             Some(verdict(false, problem.reason, "The stream is not running."))
         }
         Activity::Running if report.caught_up => {
-            Some(verdict(true, "CaughtUp", "The target is within 5 seconds of the source."))
+            Some(verdict(true, "CaughtUp", "The target is within health.maxLag of the source."))
         }
         Activity::Running => {
             Some(verdict(false, "Lagging", "The stream is working through a backlog."))
@@ -172,19 +217,29 @@ fn caught_up(report: &Report) -> Option<Verdict> {
     }
 }
 
-fn slot_healthy(health: SlotHealth) -> Verdict {
+fn slot_healthy(SlotReport { health, cause, .. }: &SlotReport) -> Verdict {
+    let because =
+        |state: &str| format!("{state}, because {}.", cause.as_deref().unwrap_or_default());
     match health {
         SlotHealth::Healthy => {
-            verdict(true, "Healthy", "The source keeps the log that the slot needs.")
+            verdict(true, "Healthy", "The source keeps the log that the pipeline needs.")
         }
-        SlotHealth::AtRisk => {
-            verdict(false, "AtRisk", "The source is about to remove log that the slot needs.")
+        SlotHealth::AtRisk => verdict(false, "AtRisk", because("Much log is piling up")),
+        SlotHealth::Critical => {
+            verdict(false, "Critical", because("The source is about to remove log that is needed"))
         }
         SlotHealth::Lost => {
-            verdict(false, "Lost", "The source has removed log that the slot needs.")
+            verdict(false, "Lost", "The source has removed log that the pipeline needs.")
         }
         SlotHealth::Missing => verdict(false, "Missing", "The slot no longer exists."),
         SlotHealth::Unknown => verdict(None, "Unknown", "The slot has not been measured."),
+    }
+}
+
+fn workers_healthy(trouble: &Option<Trouble>) -> Verdict {
+    match trouble {
+        Some(Trouble { reason, message, .. }) => verdict(false, reason, message),
+        None => verdict(true, "WorkersHealthy", "No Pod of the worker is failing."),
     }
 }
 
@@ -215,13 +270,14 @@ mod tests {
             activity,
             tables,
             caught_up: true,
-            slot: SlotHealth::Healthy,
+            slot: SlotReport { health: SlotHealth::Healthy, ..SlotReport::default() },
             ..Report::default()
         });
         Observation::Worker {
             state: Box::new(State { report, ..State::default() }),
             alive,
             rolling: false,
+            trouble: None,
         }
     }
 
@@ -229,7 +285,7 @@ mod tests {
     fn letters(observation: Observation) -> String {
         let status = status(&pipeline(), &observation, Timestamp::UNIX_EPOCH);
         let letters: String =
-            status.conditions.iter().map(|condition| &condition.status[..1]).collect();
+            status.conditions[..6].iter().map(|condition| &condition.status[..1]).collect();
         format!("{letters} {}", status.conditions[0].reason)
     }
 
@@ -239,7 +295,8 @@ mod tests {
         let blocked = |reason: Reason| Blocked(reason.at("x", "y"));
         assert_eq!(letters(worker(2, Running, Synced, true)), "TFFTTT Running");
         assert_eq!(letters(worker(2, Running, Copying, true)), "TFFFTT Running");
-        assert_eq!(letters(worker(1, Running, Synced, true)), "FTFUUU Starting");
+        assert_eq!(letters(worker(2, Suspended, Synced, true)), "TFFTFT Suspended");
+        assert_eq!(letters(worker(1, Running, Synced, true)), "FTFUUT Starting");
         assert_eq!(letters(worker(2, Running, Synced, false)), "FTFUUU WorkerUnavailable");
         assert_eq!(
             letters(worker(2, blocked(Reason::TargetUnavailable), Synced, true)),

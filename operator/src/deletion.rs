@@ -6,51 +6,65 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, Preconditions};
-use kube::{Api, Resource, ResourceExt};
-use kube_runtime::events::{Event, EventType};
-use penstock_crds::Pipeline;
-use penstock_crds::state::{Activity, State};
+use kube::{Api, ResourceExt};
+use penstock_crds::state::{Activity, Notice, State};
+use penstock_crds::{DeletionPolicy, Pipeline, PipelineStatus};
 
-use crate::children::{Children, state_name};
+use crate::cache::put;
+use crate::children::{Children, full_name, state_name};
 use crate::conditions::Observation;
 use crate::controller::Context;
-use crate::reconcile::{api, apply, read_state};
+use crate::events;
+use crate::memory::Memory;
+use crate::reconcile::{publish, read_state};
 
 /// Returns what it is waiting for, or `None` once the Pipeline may go.
-pub async fn advance(context: &Context, pipeline: &Pipeline) -> kube::Result<Option<Observation>> {
-    let maps: Api<ConfigMap> = api(context, pipeline);
-    if let Some(object) = maps.get_opt(&state_name(&pipeline.name_any())).await? {
-        if let Some(left) = leftovers(&object) {
-            let allowed = SignedDuration::from_secs(context.settings.cleanup_deadline.into());
-            let began = pipeline
-                .metadata
-                .deletion_timestamp
-                .as_ref()
-                .map_or_else(Timestamp::now, |time| time.0);
-            if Timestamp::now().duration_since(began) < allowed {
-                apply(context, &Children::new(pipeline, &object).spec()).await?;
-                return Ok(Some(Observation::Deleting(left)));
-            }
-            warn(context, pipeline, &left).await;
-        }
-        remove(&maps, &object).await?;
-    } else if let Some(slot) = pipeline
-        .status
-        .as_ref()
-        .and_then(|status| status.slot.as_ref())
-        .filter(|_| context.liveness.knows(pipeline))
+pub async fn advance(
+    context: &Context,
+    memory: &mut Memory,
+    pipeline: &mut Pipeline,
+) -> kube::Result<Option<Observation>> {
+    let maps: Api<ConfigMap> = context.api(pipeline);
+    let state = maps.get_opt(&state_name(&pipeline.name_any())).await?;
+    // The state and the worker may have gone first, as they do with their namespace.
+    let left = match &state {
+        Some(object) => leftovers(object),
+        None => pipeline.status.as_ref().and_then(|status| status.slot.as_deref()).map(footprint),
+    };
+    let retains = pipeline.spec.deletion_policy == Some(DeletionPolicy::Retain);
+    if let (Some(object), Some(left), false) =
+        (&state, &left, retains || is_overdue(context, pipeline))
     {
-        // The state and the worker went first, as they do with their namespace.
-        warn(context, pipeline, &format!("the slot and publication {slot}, and the checkpoint"))
-            .await;
+        put(context, &context.config_maps, memory, Children::new(pipeline, object).spec()).await?;
+        return Ok(Some(Observation::Deleting(left.clone())));
     }
-    context.liveness.forget(&pipeline.namespace().unwrap_or_default(), &pipeline.name_any());
-    context.recorded.forget(pipeline);
+
+    // A later pass must not take the missing state for a clean-up that failed.
+    if let Some(status) = pipeline.status.clone() {
+        publish(context, pipeline, PipelineStatus { slot: None, ..status }).await?;
+    }
+    if let Some(left) = left {
+        tell(context, pipeline, &left, retains).await;
+    }
+    if let Some(object) = state {
+        remove(&maps, &object).await?;
+    }
     Ok(None)
 }
 
-/// Removes the children of a Pipeline that went without its finalizer.
+fn is_overdue(context: &Context, pipeline: &Pipeline) -> bool {
+    let allowed = SignedDuration::from_secs(context.settings.cleanup_deadline.into());
+    pipeline
+        .metadata
+        .deletion_timestamp
+        .as_ref()
+        .is_some_and(|began| Timestamp::now().duration_since(began.0) >= allowed)
+}
+
+/// Forgets a Pipeline that is gone, and removes its children if it went without its finalizer.
 pub async fn remove_orphan(context: &Context, namespace: &str, name: &str) -> kube::Result<()> {
+    let pipeline = format!("{namespace}/{name}");
+    context.metrics.show(&pipeline, None, &mut context.recall(&pipeline).series);
     let pipelines: Api<Pipeline> = Api::namespaced(context.client.clone(), namespace);
     let maps: Api<ConfigMap> = Api::namespaced(context.client.clone(), namespace);
     let Some(object) = maps.get_opt(&state_name(name)).await? else { return Ok(()) };
@@ -58,12 +72,16 @@ pub async fn remove_orphan(context: &Context, namespace: &str, name: &str) -> ku
     if pipelines.get_opt(name).await?.is_some() {
         return Ok(());
     }
-    context.liveness.forget(namespace, name);
     remove(&maps, &object).await?;
     if let Some(left) = leftovers(&object) {
-        tracing::warn!(namespace, name, "the Pipeline is gone, and clean-up did not remove {left}");
+        context.metrics.incomplete_cleanups.inc();
+        tracing::warn!(pipeline, "the Pipeline is gone, and clean-up did not remove {left}");
     }
     Ok(())
+}
+
+fn footprint(slot: &str) -> String {
+    format!("the slot and publication {slot}, and the checkpoint")
 }
 
 /// What may still exist in the databases, and why if the worker has said.
@@ -71,7 +89,7 @@ fn leftovers(object: &ConfigMap) -> Option<String> {
     let Ok(State { cursors, report, .. }) = read_state(object) else {
         return Some("the pipeline's slot, publication and checkpoint".into());
     };
-    let left = format!("the slot and publication {}, and the checkpoint", cursors?.slot);
+    let left = footprint(&cursors?.slot);
     Some(match report.map(|report| report.activity) {
         Some(Activity::Blocked(problem)) => {
             format!("{left} ({}: {}: {})", problem.reason, problem.object, problem.detail)
@@ -89,21 +107,23 @@ async fn remove(maps: &Api<ConfigMap>, object: &ConfigMap) -> kube::Result<()> {
         .map(drop)
 }
 
-async fn warn(context: &Context, pipeline: &Pipeline, left: &str) {
-    let mut note = format!(
-        "Clean-up did not finish. A slot retains log until it is dropped: run `penstock cleanup` for {left}."
-    );
-    tracing::warn!(namespace = pipeline.namespace(), name = pipeline.name_any(), "{note}");
-    note.truncate(note.floor_char_boundary(1024));
-    let event = Event {
-        type_: EventType::Warning,
-        reason: "CleanupIncomplete".into(),
-        note: Some(note),
-        action: "Delete".into(),
-        secondary: None,
+async fn tell(context: &Context, pipeline: &Pipeline, left: &str, as_asked: bool) {
+    let name = full_name(pipeline);
+    let (reason, outcome) = if as_asked {
+        ("Retained", "kept, as its deletionPolicy says,")
+    } else {
+        ("CleanupIncomplete", "could not remove")
     };
-    // A namespace that is being deleted takes no new Event, and must not be held up for one.
-    if let Err(error) = context.recorder.publish(&event, &pipeline.object_ref(&())).await {
-        tracing::warn!("the Event was not recorded: {error}");
+    let message = format!(
+        "Pipeline {name} {outcome} {left}. A slot retains log until it is dropped, which `penstock cleanup` does."
+    );
+    tracing::warn!("{message}");
+    context.metrics.incomplete_cleanups.inc_by((!as_asked).into());
+    let notice =
+        Notice { id: "deleted".into(), warning: !as_asked, reason: reason.into(), message };
+    // A namespace that is being deleted takes no new Event, so that one goes to the operator's own.
+    if !events::record(context, context.api(pipeline), pipeline, &notice).await {
+        events::record(context, Api::default_namespaced(context.client.clone()), pipeline, &notice)
+            .await;
     }
 }

@@ -1,11 +1,9 @@
 //! One pass over a Pipeline: apply its children, observe its worker, publish its status.
 
-use std::fmt::Debug;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};
@@ -13,63 +11,102 @@ use kube::{Api, Resource, ResourceExt};
 use kube_runtime::controller::Action;
 use penstock_crds::state::State;
 use penstock_crds::{Document, FormatError, Pipeline, PipelineStatus};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::children::{Children, MANAGER};
+use crate::cache::put;
+use crate::children::{Children, MANAGER, full_name};
 use crate::conditions::{self, Observation};
 use crate::controller::Context;
-use crate::{deletion, liveness, notices};
+use crate::memory::Memory;
+use crate::{deletion, events, troubles};
 
 const FINALIZER: &str = "penstock.dev/cleanup";
 
+#[tracing::instrument(level = "debug", skip_all, fields(pipeline = full_name(&pipeline)), err(level = "debug"))]
 pub async fn reconcile(pipeline: Arc<Pipeline>, context: Arc<Context>) -> kube::Result<Action> {
-    let observed = if pipeline.metadata.deletion_timestamp.is_none() {
-        set_finalizer(&context, &pipeline, true).await?;
-        converge(&context, &pipeline).await
-    } else {
-        match deletion::advance(&context, &pipeline).await.transpose() {
-            Some(waiting) => waiting,
-            None => {
-                return set_finalizer(&context, &pipeline, false)
-                    .await
-                    .map(|()| Action::await_change());
-            }
+    let (started, name) = (Instant::now(), full_name(&pipeline));
+    let mut memory = context.recall(&name);
+    let outcome = pass(&context, &mut memory, Arc::unwrap_or_clone(pipeline)).await;
+    context.remember(name, memory);
+    context.metrics.reconciles.observe(started.elapsed().as_secs_f64());
+    match outcome {
+        // The cache was behind, and the watch is about to say so.
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {
+            Ok(Action::requeue(Duration::from_secs(1)))
         }
+        outcome => outcome,
+    }
+}
+
+async fn pass(
+    context: &Context,
+    memory: &mut Memory,
+    mut pipeline: Pipeline,
+) -> kube::Result<Action> {
+    let observed = if pipeline.metadata.deletion_timestamp.is_none() {
+        set_finalizer(context, &mut pipeline, true).await?;
+        converge(context, memory, &pipeline).await
+    } else if let Some(waiting) = deletion::advance(context, memory, &mut pipeline).await? {
+        Ok((waiting, Action::requeue(Duration::from_secs(1))))
+    } else {
+        return set_finalizer(context, &mut pipeline, false).await.map(|()| Action::await_change());
     };
     let (observation, outcome) = match observed {
-        // Looks again even if nothing happens, since a worker that dies makes no event.
-        Ok(observation) => (observation, Ok(Action::requeue(liveness::SILENCE / 3))),
-        Err(error) => (Observation::Refused(refusal(&error)), Err(error)),
+        Ok((observation, action)) => (observation, Ok(action)),
+        Err(kube::Error::Api(status)) if !status.is_conflict() => {
+            (Observation::Refused(status.message.clone()), Err(kube::Error::Api(status)))
+        }
+        Err(error) => return Err(error),
     };
-    publish(&context, &pipeline, conditions::status(&pipeline, &observation, Timestamp::now()))
-        .await?;
+    let status = conditions::status(&pipeline, &observation, Timestamp::now());
+    context.metrics.show(&full_name(&pipeline), Some(&status), &mut memory.series);
+    let before = pipeline.status.clone();
+    if publish(context, &mut pipeline, status).await? {
+        events::record_transitions(context, &pipeline, before.as_ref()).await;
+    }
     if let Observation::Worker { state, .. } = &observation
         && let Some(report) = &state.report
     {
-        notices::record(&context, &pipeline, &report.notices).await;
+        events::record_notices(context, memory, &pipeline, &report.notices).await;
     }
     outcome
 }
 
-async fn converge(context: &Context, pipeline: &Pipeline) -> kube::Result<Observation> {
-    let state = apply(context, &Children::state(pipeline)).await?;
-    let children = Children::new(pipeline, &state);
-    apply(context, &children.service_account()).await?;
-    apply(context, &children.role()).await?;
-    apply(context, &children.role_binding()).await?;
-    let deployment = apply(context, &children.deployment(&context.settings)).await?;
-    apply(context, &children.spec()).await?;
+async fn converge(
+    context: &Context,
+    memory: &mut Memory,
+    pipeline: &Pipeline,
+) -> kube::Result<(Observation, Action)> {
+    let object = put(context, &context.config_maps, memory, Children::state(pipeline)).await?;
+    let children = Children::new(pipeline, &object);
+    put(context, &context.accounts, memory, children.service_account()).await?;
+    put(context, &context.roles, memory, children.role()).await?;
+    put(context, &context.bindings, memory, children.role_binding()).await?;
+    let deployment =
+        put(context, &context.deployments, memory, children.deployment(&context.settings)).await?;
+    put(context, &context.config_maps, memory, children.spec()).await?;
 
-    Ok(match read_state(&state) {
-        Err(error) => Observation::Unreadable(state.name_any(), error),
-        Ok(state) => Observation::Worker {
-            alive: context.liveness.observe(pipeline, &state.lease, Instant::now()),
+    let state = match read_state(&object) {
+        Ok(state) => Box::new(state),
+        Err(error) => {
+            return Ok((Observation::Unreadable(object.name_any(), error), Action::await_change()));
+        }
+    };
+    let life = memory.observe(&state.lease, Instant::now());
+    let mut pods = context.pods.state();
+    pods.retain(|pod| children.is_worker(pod));
+    let trouble = troubles::find(&deployment, &pods, Timestamp::now());
+    // A worker that dies makes no event, so look again when its lease would run out.
+    let action = life.map_or(Action::await_change(), Action::requeue);
+    Ok((
+        Observation::Worker {
+            state,
+            alive: life.is_some(),
             rolling: is_rolling(&deployment),
-            state: Box::new(state),
+            trouble,
         },
-    })
+        action,
+    ))
 }
 
 pub fn read_state(object: &ConfigMap) -> Result<State, FormatError> {
@@ -84,34 +121,11 @@ fn is_rolling(deployment: &Deployment) -> bool {
         || status.replicas > status.updated_replicas
 }
 
-fn refusal(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
-    }
-}
-
-pub async fn apply<K>(context: &Context, object: &K) -> kube::Result<K>
-where
-    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned,
-{
-    let params = PatchParams::apply(MANAGER).force();
-    api(context, object).patch(&object.name_any(), &params, &Patch::Apply(object)).await
-}
-
-/// The API for objects of kind `K` in the namespace of `beside`.
-pub fn api<K>(context: &Context, beside: &impl ResourceExt) -> Api<K>
-where
-    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
-{
-    Api::namespaced(context.client.clone(), &beside.namespace().unwrap_or_default())
-}
-
-async fn set_finalizer(context: &Context, pipeline: &Pipeline, wanted: bool) -> kube::Result<()> {
+async fn set_finalizer(
+    context: &Context,
+    pipeline: &mut Pipeline,
+    wanted: bool,
+) -> kube::Result<()> {
     let mut finalizers: Vec<&str> = pipeline.finalizers().iter().map(String::as_str).collect();
     if finalizers.contains(&FINALIZER) == wanted {
         return Ok(());
@@ -119,29 +133,30 @@ async fn set_finalizer(context: &Context, pipeline: &Pipeline, wanted: bool) -> 
     finalizers.retain(|finalizer| *finalizer != FINALIZER);
     finalizers.extend(wanted.then_some(FINALIZER));
     let patch = json!({"metadata": {"resourceVersion": pipeline.resource_version(), "finalizers": finalizers}});
-    let pipelines: Api<Pipeline> = api(context, pipeline);
-    pipelines
+    let pipelines: Api<Pipeline> = context.api(pipeline);
+    context.metrics.writes.inc();
+    *pipeline = pipelines
         .patch(&pipeline.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-        .await
-        .map(drop)
+        .await?;
+    Ok(())
 }
 
-async fn publish(
+/// Returns whether it differed. It lands only on the version that was read, so each transition is seen once.
+pub async fn publish(
     context: &Context,
-    pipeline: &Pipeline,
+    pipeline: &mut Pipeline,
     status: PipelineStatus,
-) -> kube::Result<()> {
+) -> kube::Result<bool> {
     if pipeline.status.as_ref() == Some(&status) {
-        return Ok(());
+        return Ok(false);
     }
-    let patch = json!({"apiVersion": Pipeline::api_version(&()), "kind": Pipeline::kind(&()), "status": status});
-    let pipelines: Api<Pipeline> = api(context, pipeline);
-    pipelines
-        .patch_status(
-            &pipeline.name_any(),
-            &PatchParams::apply(MANAGER).force(),
-            &Patch::Apply(patch),
-        )
-        .await
-        .map(drop)
+    let patch = json!({
+        "apiVersion": Pipeline::api_version(&()), "kind": Pipeline::kind(&()),
+        "metadata": {"resourceVersion": pipeline.resource_version()}, "status": status,
+    });
+    let (pipelines, params): (Api<Pipeline>, _) =
+        (context.api(pipeline), PatchParams::apply(MANAGER).force());
+    context.metrics.writes.inc();
+    *pipeline = pipelines.patch_status(&pipeline.name_any(), &params, &Patch::Apply(patch)).await?;
+    Ok(true)
 }

@@ -16,3 +16,15 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
+
+{{- define "penstock.metadata" -}}
+name: {{ include "penstock.name" . }}
+namespace: {{ .Release.Namespace }}
+labels: {{- include "penstock.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "penstock.subjects" -}}
+- kind: ServiceAccount
+  name: {{ include "penstock.name" . }}
+  namespace: {{ .Release.Namespace }}
+{{- end }}

@@ -1,13 +1,8 @@
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: {{ include "penstock.name" . }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "penstock.labels" . | nindent 4 }}
+metadata: {{- include "penstock.metadata" . | nindent 2 }}
 spec:
-  replicas: 1
-  # Two operators of different versions would undo each other's changes to the workers.
-  strategy: {type: Recreate}
+  replicas: {{ .Values.operator.replicas | int }}
   selector:
     matchLabels: {{- include "penstock.selector" . | nindent 6 }}
   template:
@@ -43,7 +38,29 @@ spec:
             - --worker-image-pull-secret={{ . }}
             {{- end }}
             - {{ printf "--worker-resources=%s" (toJson (.Values.worker.resources | default dict)) | quote }}
+            {{- range prepend .Values.worker.env (dict "name" "PENSTOCK_LOG_FORMAT" "value" .Values.logFormat) }}
+            - {{ printf "--worker-env=%s" (toJson .) | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- range .Values.namespaces }}
+            - --namespace={{ . }}
+            {{- end }}
             - --cleanup-deadline={{ .Values.operator.cleanupDeadlineSeconds | int }}
+            - --lease={{ include "penstock.name" . }}
+            - --log-format={{ .Values.logFormat }}
+            - "--listen=[::]:9090,0.0.0.0:9090"
+          {{- with .Values.operator.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,15 +1,18 @@
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: {{ include "penstock.name" . }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "penstock.labels" . | nindent 4 }}
+metadata: {{- include "penstock.metadata" . | nindent 2 }}
+{{- $name := include "penstock.name" . }}
+{{- $scope := ternary "Cluster" "" (empty .Values.namespaces) }}
+{{- range .Values.namespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: {{ $scope }}Role
 metadata:
-  name: {{ include "penstock.name" . }}
-  labels: {{- include "penstock.labels" . | nindent 4 }}
+  name: {{ $name }}
+  {{- with . }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "penstock.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [penstock.dev]
     resources: [pipelines]
@@ -23,27 +26,52 @@ rules:
     verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [create, patch]
+    verbs: [list, watch, create, patch]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
-    verbs: [create, patch]
+    verbs: [list, watch, create, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: {{ $scope }}RoleBinding
 metadata:
-  name: {{ include "penstock.name" . }}
+  name: {{ $name }}
+  {{- with . }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "penstock.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $scope }}Role, name: {{ $name }}}
+subjects: {{- include "penstock.subjects" $ | nindent 2 }}
+{{- end }}
+---
+# For its lease, and for Events about namespaces that are gone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-home
+  namespace: {{ .Release.Namespace }}
   labels: {{- include "penstock.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "penstock.name" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "penstock.name" . }}
-    namespace: {{ .Release.Namespace }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-home
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "penstock.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-home}
+subjects: {{- include "penstock.subjects" . | nindent 2 }}

@@ -1,109 +1,11 @@
-//! The operator against a real API server, with the chart's RBAC. There is no node, so a test that
-//! needs a worker starts one by hand, with the rights and the variables of its Deployment.
+//! The operator against a real API server, with the chart's RBAC.
 
 use std::fs;
-use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex, Weak};
 
-use penstock_e2e::{
-    Cluster, Pair, Server, Store, Worker, await_that, await_value, checkout, program,
-};
+use penstock_e2e::{Store, await_that, await_value, checkout};
 use serde_json::json;
 
-static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::control_plane);
-
-/// Workers here have no mounted Secrets, so their server asks for no password.
-static SERVER: LazyLock<Server> = LazyLock::new(|| {
-    let server = Server::start("");
-    server.write("pg_hba.conf", "local all all trust\nhost all all 127.0.0.1/32 trust\n");
-    server.control(&["restart"]);
-    server
-});
-
-/// A namespace with one Pipeline, named `p`. The operator runs for as long as any of these lives.
-struct Scene {
-    namespace: &'static str,
-    pair: Pair<'static>,
-    _operator: Arc<Worker>,
-}
-
-impl Scene {
-    fn new(namespace: &'static str) -> Self {
-        static OPERATOR: Mutex<Weak<Worker>> = Mutex::new(Weak::new());
-        let mut running = OPERATOR.lock().unwrap();
-        let operator = running.upgrade().unwrap_or_else(|| {
-            let mut command = Command::new(program("penstock-operator"));
-            Arc::new(CLUSTER.run_as(
-                "penstock",
-                "penstock-operator",
-                command.args(["--worker-image=none", "--cleanup-deadline=20"]),
-            ))
-        });
-        *running = Arc::downgrade(&operator);
-        drop(running);
-        CLUSTER.kubectl(&format!("create namespace {namespace}"));
-        let schema = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'); CREATE TABLE keyless (id int)";
-        Self { namespace, pair: Pair::on(&SERVER, &SERVER, schema, ""), _operator: operator }
-    }
-
-    fn manifest(&self, spec: &str) -> String {
-        let (source, target) = (self.pair.source.url(), self.pair.target.url());
-        format!(
-            "apiVersion: penstock.dev/v1alpha1\nkind: Pipeline\nmetadata: {{name: p}}\nspec: {{source: {{url: '{source}'}}, target: {{url: '{target}'}}, {spec}}}"
-        )
-    }
-
-    fn apply(&self, spec: &str) {
-        CLUSTER.apply(self.namespace, &self.manifest(spec)).unwrap();
-    }
-
-    fn kubectl(&self, arguments: &str) -> String {
-        CLUSTER.kubectl(&format!("-n {} {arguments}", self.namespace))
-    }
-
-    #[track_caller]
-    fn await_condition(&self, kind: &str, wanted: &str) -> String {
-        CLUSTER.await_condition(self.namespace, "p", kind, wanted)
-    }
-
-    #[track_caller]
-    fn await_event(&self, reason: &str, text: &str) {
-        await_value(reason, || {
-            let events = self.kubectl(&format!("get events --field-selector=reason={reason}"));
-            events.contains(text).then_some(()).ok_or(events)
-        });
-    }
-
-    fn start_worker(&self, pod: &str) -> Worker {
-        let deployment = || {
-            CLUSTER.get(self.namespace, "deployment/p-penstock")["spec"]["template"]["spec"].clone()
-        };
-        await_that("the Deployment", || !deployment().is_null());
-        let (pod_spec, mut command) = (deployment(), Worker::command());
-        for variable in pod_spec["containers"][0]["env"].as_array().unwrap() {
-            command
-                .env(variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap_or(pod));
-        }
-        CLUSTER.run_as(
-            self.namespace,
-            pod_spec["serviceAccountName"].as_str().unwrap(),
-            command.arg("run"),
-        )
-    }
-
-    fn running(namespace: &'static str) -> (Self, Worker) {
-        let scene = Self::new(namespace);
-        scene.apply("tables: [{name: t}]");
-        let worker = scene.start_worker("first");
-        scene.await_condition("Synced", "True/Synced");
-        (scene, worker)
-    }
-
-    fn await_no_children(&self) {
-        let children = "get deployments,configmaps,serviceaccounts,roles,rolebindings -l app.kubernetes.io/managed-by=penstock-operator -o name";
-        await_that("the children to go", || self.kubectl(children).is_empty());
-    }
-}
+use crate::scene::{CLUSTER, Scene};
 
 #[test]
 fn the_api_server_rejects_what_the_schema_and_rules_can() {
@@ -114,6 +16,18 @@ fn the_api_server_rejects_what_the_schema_and_rules_can() {
         ("name: t", "name: t, includeColumns: [v], excludeColumns: [w]", "not both"),
         ("[{name: t}]", "[]", "between 1 and 2500"),
         ("tables:", "copy: {parallelism: 17}, tables:", "between 1 and 16"),
+        ("tables:", "health: {maxLag: 5}, tables:", "maxLag"),
+        ("tables:", "health: {maxLag: soon}, tables:", "such as 5s"),
+        ("tables:", "health: {maxRetainedLog: 10GB}, tables:", "such as 512Mi"),
+        ("tables:", "copy: {chunkRows: 10000000000}, tables:", "chunkRows"),
+        (
+            "tables:",
+            "worker: {tolerations: [{tolerationSeconds: 1e19}]}, tables:",
+            "tolerationSeconds",
+        ),
+        ("tables:", "worker: {image: mine}, tables:", "unknown field"),
+        ("tables:", "worker: {serviceAccountName: admin}, tables:", "unknown field"),
+        ("tables:", "worker: {volumes: []}, tables:", "unknown field"),
         ("@", ":pw@", "must not hold a password"),
         ("source: {", "source: {urlSecretRef: {name: a, key: b}, ", "exactly one of"),
         (
@@ -122,9 +36,16 @@ fn the_api_server_rejects_what_the_schema_and_rules_can() {
             "passwordSecretRef.key",
         ),
     ] {
-        let refusal = CLUSTER.apply("rules", &good.replacen(from, to, 1)).unwrap_err();
+        let refusal = CLUSTER.apply("rules", &good.replacen(from, to, 1)).expect_err(to);
         assert!(refusal.contains(said), "{refusal}");
     }
+    scene.apply("tables: [{name: t}]");
+    assert!(
+        CLUSTER
+            .apply("rules", &scene.manifest("tables: [{name: t}], id: other"))
+            .unwrap_err()
+            .contains("cannot be changed")
+    );
     for sample in fs::read_dir(checkout().join("config/samples")).unwrap() {
         let born = scene.kubectl(&format!(
             "apply --dry-run=server -o jsonpath={{.status}} -f {}",
@@ -139,6 +60,7 @@ fn a_worker_may_touch_only_its_own_config_maps_and_the_operator_reads_no_secret(
     let scene = Scene::new("rights");
     scene.apply("tables: [{name: t}]");
     scene.await_condition("Reconciling", "True/Starting");
+    assert_eq!(scene.argo_health(), "Progressing");
     let may = |account: &str, action: &str| {
         let mut kubectl = CLUSTER.command("kubectl");
         kubectl
@@ -181,6 +103,7 @@ fn an_edit_reaches_the_worker_and_its_report_reaches_the_conditions() {
     ] {
         scene.await_condition(kind, wanted);
     }
+    assert_eq!(scene.argo_health(), "Healthy");
     let status = &CLUSTER.get("edits", "pipeline/p")["status"];
     assert_eq!(
         status["tables"],
@@ -198,6 +121,11 @@ fn an_edit_reaches_the_worker_and_its_report_reaches_the_conditions() {
         assert!(message.contains(named) && message.contains("Fix: "), "{message}");
         scene.await_condition("Ready", &format!("False/{reason}"));
     }
+    assert_eq!(scene.argo_health(), "Degraded");
+    let with_file =
+        scene.manifest("tables: [{name: t}]").replacen("'}", "?sslrootcert=/etc/passwd'}", 1);
+    CLUSTER.apply("edits", &with_file).unwrap();
+    assert!(scene.await_condition("Stalled", "True/InvalidUrl").contains("sslrootcert"));
     scene.apply("tables: [{name: t}, {name: keyless}]");
     scene.await_condition("Stalled", "True/NoUsableKey");
     scene
@@ -234,66 +162,61 @@ fn an_edit_reaches_the_worker_and_its_report_reaches_the_conditions() {
 }
 
 #[test]
-fn a_standby_takes_the_lease_from_a_frozen_worker_which_then_stands_by() {
-    let (scene, first) = Scene::running("lease");
-    first.freeze();
-    let second = scene.start_worker("second");
-    scene.pair.source.run("UPDATE t SET v = 'b'");
-    scene.pair.await_mirrored("t");
-    first.wake();
-    first.await_log("the lease has passed to another worker");
-
-    second.terminate().expect(0, &[]);
-    scene.pair.source.run("UPDATE t SET v = 'c'");
-    scene.pair.await_mirrored("t");
-    first.kill();
-    scene.await_condition("Ready", "False/WorkerUnavailable");
-}
-
-#[test]
-fn deleting_a_pipeline_drops_its_slot_and_publication_whatever_the_cascade() {
-    for cascade in ["background", "foreground"] {
-        let (scene, _worker) = Scene::running(cascade);
-        scene.kubectl(&format!("delete pipeline/p --cascade={cascade}"));
-        assert_eq!(
-            (scene.pair.source.replication_objects(), scene.pair.slot()),
-            Default::default()
-        );
-        scene.pair.assert_mirrored("t");
-        scene.await_no_children();
+fn hand_edits_of_children_are_put_back_and_nothing_else_is_written() {
+    let (scene, _worker) = Scene::running("tampered");
+    let shown = || {
+        scene.kubectl("get deployment,role,rolebinding -o jsonpath={.items[*].spec}{.items[*].rules}{.items[*].subjects}")
+    };
+    let spec =
+        || scene.kubectl("get configmap/p-penstock-spec --ignore-not-found -o jsonpath={.data}");
+    let before = (shown(), spec());
+    for edit in [
+        "scale deployment/p-penstock --replicas=0",
+        "set env deployment/p-penstock ADDED=1",
+        "set image deployment/p-penstock worker=other",
+        r#"patch role/p-penstock --type=json -p [{"op":"add","path":"/rules/0/verbs/-","value":"update"}]"#,
+        "delete rolebinding/p-penstock configmap/p-penstock-spec",
+    ] {
+        scene.kubectl(edit);
+        await_value(edit, || {
+            Some((shown(), spec())).filter(|now| *now != before).map_or(Ok(()), Err)
+        });
     }
+
+    scene.await_condition("Synced", "True/Synced");
+    let versions = || {
+        scene.kubectl("get pipeline/p role/p-penstock configmap/p-penstock-spec -o jsonpath={.items[*].metadata.generation}{.items[1:].metadata.resourceVersion}")
+    };
+    let settled = versions();
+    scene.apply("tables: [{name: t}]");
+    scene.await_renewals(2);
+    assert_eq!(versions(), settled);
 }
 
 #[test]
-fn deletion_goes_ahead_without_a_worker_and_names_what_was_left() {
-    let (scene, worker) = Scene::running("abandoned");
-    worker.kill();
-    scene.kubectl("delete pipeline/p --wait=false");
-    assert!(scene.await_condition("Ready", "False/Deleting").contains(&scene.pair.slot()));
-    scene.await_no_children();
-    let events = scene.kubectl("get events --field-selector=reason=CleanupIncomplete");
-    assert!(events.contains(&scene.pair.slot()), "{events}");
-}
-
-#[test]
-fn a_pipeline_whose_state_went_first_names_its_slot() {
-    let (scene, worker) = Scene::running("stateless");
-    worker.kill();
-    scene.kubectl("delete pipeline/p --wait=false");
-    scene.kubectl("delete configmap/p-penstock-state");
-    scene.kubectl("wait --for=delete pipeline/p");
-    assert!(
-        scene
-            .kubectl("get events --field-selector=reason=CleanupIncomplete")
-            .contains(&scene.pair.slot())
+fn the_spec_shapes_the_pods_and_a_refused_pod_shows_on_the_pipeline() {
+    let scene = Scene::new("shaped");
+    scene.kubectl("create quota none --hard=pods=0");
+    scene.apply(
+        "tables: [{name: t}], worker: {replicas: 2, resources: {limits: {memory: 1Gi, cpu: 1}}, nodeSelector: {disk: ssd},
+         podLabels: {team: a, app.kubernetes.io/name: other}, podAnnotations: {note: b}}",
     );
-}
-
-#[test]
-fn the_children_of_a_pipeline_that_lost_its_finalizer_are_removed() {
-    let (scene, worker) = Scene::running("orphaned");
-    worker.kill();
-    scene.kubectl("delete pipeline/p --wait=false");
-    scene.kubectl(r#"patch pipeline/p --type=merge -p {"metadata":{"finalizers":null}}"#);
-    scene.await_no_children();
+    assert!(scene.await_condition("Stalled", "True/WorkerRefused").contains("quota"));
+    assert_eq!(scene.argo_health(), "Degraded");
+    let spec = &CLUSTER.get("shaped", "deployment/p-penstock")["spec"];
+    let (metadata, pod) = (&spec["template"]["metadata"], &spec["template"]["spec"]);
+    assert_eq!(
+        json!([
+            spec["replicas"],
+            metadata["labels"]["team"],
+            metadata["labels"]["app.kubernetes.io/name"],
+            metadata["annotations"]["note"],
+            pod["nodeSelector"]
+        ]),
+        json!([2, "a", "penstock-worker", "b", {"disk": "ssd"}])
+    );
+    assert_eq!(
+        pod["containers"][0]["resources"],
+        json!({"limits": {"cpu": "1", "memory": "1Gi"}, "requests": {"cpu": "100m", "memory": "128Mi"}})
+    );
 }

@@ -1,7 +1,8 @@
 //! The whole product on a real node: Helm, the operator's Pod, a worker's Pod, two servers.
 
+use std::fs;
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use penstock_e2e::{
     Cluster, Database, Engine, Link, MysqlDatabase, MysqlServer, Pair, Process, Server, Store,
@@ -14,7 +15,19 @@ const SPEC: &str = "
   copy: {chunkRows: 2000, maxRowsPerSecond: 6000}";
 
 fn node() -> Option<Cluster> {
-    let Some(obstacle) = Cluster::obstacle_to_pods() else { return Some(Cluster::with_node(&[])) };
+    let Some(obstacle) = Cluster::obstacle_to_pods() else {
+        let cluster = Cluster::with_node(&[]);
+        let labelled = cluster
+            .command("kubectl")
+            .args(
+                "label namespaces default penstock pod-security.kubernetes.io/enforce=restricted"
+                    .split(' '),
+            )
+            .output();
+        // It warns of any Pod there that does not pass.
+        assert_eq!(String::from_utf8_lossy(&labelled.unwrap().stderr), "");
+        return Some(cluster);
+    };
     // Written past the test harness, which would hide it.
     let notice = format!("\nNOT TESTED: Pods cannot run here, because {obstacle}.\n");
     std::io::stderr().write_all(notice.as_bytes()).unwrap();
@@ -39,7 +52,11 @@ fn mysql_reaches_postgresql_through_a_pod_and_status_tells_how_it_goes() {
     condition("Synced", "True/Synced");
     condition("SlotHealthy", "True/Healthy");
     assert_eq!(cluster.get("default", "pipeline/test")["status"]["tables"][0]["valuesNulled"], 1);
+    let restarts = "get pods -o jsonpath={.items[0].status.containerStatuses[0].restartCount}{.items[0].status.containerStatuses[0].ready}";
     kill_worker(&cluster);
+    await_that("a restart", || cluster.kubectl(restarts) == "1true");
+    kill_worker(&cluster);
+    assert!(condition("Stalled", "True/WorkerCrashing").contains("status 137"));
     pair.source.run("UPDATE t SET region = 'EU'");
     await_that("the stream", || {
         pair.target.value("TABLE t ORDER BY id") == "1|EU|NULL 2|EU|2025-01-01"
@@ -59,7 +76,6 @@ fn a_pipeline_survives_killed_pods_under_load_and_cleans_up_after_itself() {
         pair.source.pgbench("--no-vacuum --client=2 --rate=150 --time=900").stdout(Stdio::null()),
     );
 
-    cluster.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted");
     let manifest = pair.manifest();
     let (secret, pipeline) = manifest.split_once("---").unwrap();
     cluster.apply("default", pipeline).unwrap();
@@ -128,15 +144,97 @@ fn a_pipeline_survives_killed_pods_under_load_and_cleans_up_after_itself() {
     await_that("the Pod to go", || cluster.kubectl("get pods -o name").is_empty());
 }
 
-/// Sends SIGKILL through the container runtime, so the worker has no say in it.
+#[test]
+fn a_chart_with_a_pipeline_installs_fails_over_rotates_and_uninstalls() {
+    let Some(cluster) = node() else { return };
+    let server = Server::beside(&cluster);
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')";
+    let pair = Pair::on(&server, &server, schema, "tables: [{name: t}], worker: {replicas: 2}");
+    let condition = |kind, wanted| cluster.await_condition("default", "test", kind, wanted);
+    let helm = |arguments: &str| {
+        fs::create_dir_all(pair.path("chart/templates")).unwrap();
+        fs::write(pair.path("chart/Chart.yaml"), "{apiVersion: v2, name: shop, version: 1.0.0}")
+            .unwrap();
+        fs::write(pair.path("chart/templates/all.yaml"), pair.manifest()).unwrap();
+        output(
+            cluster
+                .command("helm")
+                .args(arguments.replace("CHART", pair.path("chart").to_str().unwrap()).split(' ')),
+        );
+    };
+    let assert_streams = |value: &str| {
+        pair.source.run(&format!("UPDATE t SET v = '{value}'"));
+        pair.await_mirrored("t");
+    };
+    helm("install shop CHART --wait --timeout=3m");
+    assert_eq!(
+        cluster.get("default", "pipeline/test")["status"]["conditions"][0]["reason"],
+        "Running"
+    );
+    cluster.kubectl("rollout status deployment/test-penstock");
+
+    let holder = || {
+        let state =
+            cluster.get("default", "configmap/test-penstock-state")["data"]["state.json"].take();
+        serde_json::from_str::<serde_json::Value>(state.as_str().unwrap()).unwrap()["lease"]["holder"].as_str().unwrap().to_owned()
+    };
+    let frozen = holder();
+    signal(&cluster, &frozen, "SIGSTOP");
+    assert_streams("while one is frozen");
+    signal(&cluster, &frozen, "SIGCONT");
+    await_that("it to stand by", || {
+        cluster.kubectl(&format!("logs {frozen}")).contains("the lease has passed")
+    });
+    assert_ne!(holder(), frozen);
+
+    let users = [&pair.source.user, &pair.target.user];
+    users
+        .iter()
+        .for_each(|user| pair.source.admin().run(&format!("ALTER ROLE {user} PASSWORD 'rotated'")));
+    pair.source.admin().run(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename LIKE '%penstock'",
+    );
+    condition("Stalled", "True/AuthenticationFailed");
+    pair.edit(Database::PASSWORD, "rotated");
+    helm("upgrade shop CHART");
+    assert_streams("with a new password");
+
+    let set = |from, to| {
+        pair.edit(from, to);
+        helm("upgrade shop CHART");
+    };
+    set("replicas: 2", "nodeSelector: {zone: none}");
+    assert!(condition("Ready", "False/WorkerUnschedulable").contains("node affinity/selector"));
+    set(
+        "nodeSelector: {zone: none}",
+        "resources: {requests: {memory: 32Mi}, limits: {memory: 40Mi}}",
+    );
+    condition("WorkersHealthy", "True/WorkersHealthy");
+    cluster.kubectl("rollout status deployment/test-penstock");
+    await_that("the old Pods to go", || cluster.kubectl("get pods -o name").lines().count() == 1);
+    pair.source.run("UPDATE t SET v = repeat('x', 30000000)");
+    assert!(condition("Stalled", "True/WorkerOutOfMemory").contains("limits.memory"));
+    set("40Mi", "512Mi");
+    pair.await_mirrored("t");
+    condition("WorkersHealthy", "True/WorkersHealthy");
+    helm("uninstall shop --wait --timeout=3m");
+    assert_eq!(pair.source.replication_objects(), "");
+}
+
 fn kill_worker(cluster: &Cluster) {
-    let container =
-        cluster.kubectl("get pods -o jsonpath={.items[0].status.containerStatuses[0].containerID}");
-    let mut ctr: Command = cluster.command("ctr");
-    output(ctr.args([
+    signal(cluster, &cluster.kubectl("get pods -o jsonpath={.items[0].metadata.name}"), "SIGKILL");
+}
+
+/// Through the container runtime, so the worker has no say in it.
+fn signal(cluster: &Cluster, pod: &str, signal: &str) {
+    let container = cluster.kubectl(&format!(
+        "get pod/{pod} -o jsonpath={{.status.containerStatuses[0].containerID}}"
+    ));
+    output(cluster.command("ctr").args([
         "tasks",
         "kill",
-        "--signal=SIGKILL",
+        "--signal",
+        signal,
         container.trim_start_matches("containerd://"),
     ]));
 }

@@ -43,6 +43,22 @@ pub async fn replicate(job: Job<'_>, claim: &Claim, journal: &Journal) -> Foreve
     for_pairing!(replicate(job, claim, journal))
 }
 
+pub async fn watch_health(job: Job<'_>, journal: &Journal) -> Forever {
+    match database(&job.endpoints.source)? {
+        Database::Postgres => {
+            Box::pin(engine::watch_health::<postgres::Source>(job, journal)).await
+        }
+        Database::Mysql => Box::pin(engine::watch_health::<mysql::Source>(job, journal)).await,
+    }
+}
+
+pub async fn recall(job: Job<'_>, journal: &Journal) -> Result<()> {
+    match database(&job.endpoints.target)? {
+        Database::Postgres => engine::recall::<postgres::Target>(job, journal).await,
+        Database::Mysql => engine::recall::<mysql::Target>(job, journal).await,
+    }
+}
+
 pub async fn check(job: Job<'_>, remembered: Option<&Cursors>) -> Result<Outlook> {
     Ok(for_pairing!(check(job, remembered)))
 }

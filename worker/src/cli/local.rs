@@ -1,15 +1,18 @@
 //! The commands for a pipeline that is given as a file, with its state in a folder.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::MultiProgress;
-use penstock_crds::state::Activity;
+use penstock_crds::Reason;
 use tokio::time::Instant;
 
 use super::manifest::Manifest;
+use super::metrics::Metrics;
 use super::retry::Retry;
+use super::supervise::{OnStall, supervise};
 use super::{databases, output, progress, stop_requested};
 use crate::engine::{Job, Journal};
 use crate::model::Result;
@@ -37,21 +40,21 @@ impl Local {
         Job { id, spec, endpoints, resync }
     }
 
-    pub async fn run(&self, until_synced: bool, bars: Option<MultiProgress>) -> Result<ExitCode> {
-        let stop = stop_requested();
+    pub async fn run(
+        &self,
+        until_synced: bool,
+        bars: Option<MultiProgress>,
+        listen: &[SocketAddr],
+    ) -> Result<ExitCode> {
+        if until_synced && self.manifest.spec.suspend == Some(true) {
+            return Err(Reason::InvalidSpec
+                .at("spec.suspend", "a suspended pipeline never syncs")
+                .fix("Remove it."));
+        }
+        let (stop, metrics) = (stop_requested(), Metrics::serve(listen, &self.manifest.id).await?);
         let mut store = FolderStore::acquire(&self.folder)?;
         let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
-        let replicate = async {
-            let mut retry = Retry::new();
-            loop {
-                let Err(problem) = databases::replicate(self.job(), &claim, &journal).await;
-                if !problem.reason.is_transient() && !retry.may_be_midway(&problem, &journal) {
-                    journal.write(|page| page.report.activity = Activity::Blocked(problem.clone()));
-                    return problem;
-                }
-                retry.after(problem, &journal).await;
-            }
-        };
+        metrics.follow(&journal);
         let mut pages = journal.subscribe();
         let outcome = tokio::select! {
             biased;
@@ -59,7 +62,7 @@ impl Local {
             () = stop => Ok(ExitCode::SUCCESS),
             _ = pages.wait_for(|page| page.report.is_synced() && page.report.caught_up), if until_synced => Ok(ExitCode::SUCCESS),
             Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
-            stall = replicate => Err(stall),
+            stall = supervise(self.job(), &claim, &journal, OnStall::Return) => Err(stall),
         };
         match journal.save(async |page| store.save(page).await).await {
             Err(Unsaved::Never(problem)) => outcome.and(Err(problem)),

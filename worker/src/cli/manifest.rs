@@ -17,7 +17,6 @@ const MAX_BYTES: u64 = 4 << 20;
 
 pub struct Manifest {
     pub name: String,
-    /// `namespace/name`.
     pub id: String,
     pub spec: PipelineSpec,
     pub endpoints: Endpoints,
@@ -50,7 +49,7 @@ impl Manifest {
             }
         };
         let resync = Resync { token: pipeline.resync_token().cloned(), now: false.into() };
-        let Pipeline { metadata, spec, .. } = pipeline;
+        let (id, Pipeline { metadata, spec, .. }) = (pipeline.id(), pipeline);
         let is_name = |name: &String| {
             name.starts_with(char::is_alphanumeric)
                 && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
@@ -76,7 +75,7 @@ impl Manifest {
         let endpoints = Endpoints::resolve(&spec, true, look_up).map_err(|problem| {
             problem.fix(format!("Add the Secret, with that key, to {origin}."))
         })?;
-        Ok(Self { id: format!("{namespace}/{name}"), name, spec, endpoints, resync })
+        Ok(Self { id, name, spec, endpoints, resync })
     }
 }
 

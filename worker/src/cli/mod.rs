@@ -3,16 +3,24 @@
 mod databases;
 mod local;
 mod manifest;
+mod metrics;
 mod output;
 mod pod;
 mod progress;
 mod retry;
+mod status;
+mod supervise;
 mod verify;
+mod views;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use penstock_crds::Assignment;
+use penstock_telemetry::LogFormat;
 use tokio::signal::unix::{SignalKind, signal};
 
 use local::Local;
@@ -24,6 +32,9 @@ use pod::Pod;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How to write the log
+    #[arg(long, global = true, value_enum, default_value_t, env = "PENSTOCK_LOG_FORMAT")]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -38,6 +49,9 @@ enum Command {
         /// Sweep every table first. This also mends a lost position, and accepts a schema change
         #[arg(long, requires = "file")]
         resync: bool,
+        /// Serve /metrics and /healthz at the first of these addresses that can be bound
+        #[arg(long, value_name = "IP:PORT", value_delimiter = ',', env = Assignment::LISTEN_VARIABLE)]
+        listen: Vec<SocketAddr>,
     },
     /// Print every problem with its fix, and what `run` would do. Changes nothing
     Check(Input),
@@ -47,10 +61,14 @@ enum Command {
         input: Input,
         /// How to print the result
         #[arg(short, long, value_enum, default_value_t)]
-        output: verify::Format,
+        output: output::Format,
     },
     /// Drop the pipeline's slot, publication and checkpoint. Target tables stay
     Cleanup(Input),
+    /// Show the Pipelines of a cluster, or one in detail
+    Status(status::Status),
+    /// Print a script that completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -65,12 +83,27 @@ struct Input {
 }
 
 pub async fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
-    let bars = output::start_logging();
-    let (Command::Run { input, .. }
-    | Command::Verify { input, .. }
-    | Command::Check(input)
-    | Command::Cleanup(input)) = &command;
+    let Cli { command, log_format } = Cli::parse_from(arguments());
+    let (_traces, bars) = output::start_logging(log_format);
+    let input = match &command {
+        Command::Run { input, .. }
+        | Command::Verify { input, .. }
+        | Command::Check(input)
+        | Command::Cleanup(input) => input,
+        Command::Status(status) => {
+            let shown = status
+                .show()
+                .await
+                .inspect_err(|error| eprintln!("error: the Pipelines were not read: {error}"));
+            return if shown.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        }
+        &Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "penstock", &mut script);
+            output::say(String::from_utf8_lossy(&script));
+            return ExitCode::SUCCESS;
+        }
+    };
     let outcome = match (&input.file, Pod::from_environment(), &command) {
         (Some(file), _, _) => match Local::load(file, input.state_dir.clone()) {
             Err(problem) => {
@@ -78,16 +111,16 @@ pub async fn main() -> ExitCode {
                 return ExitCode::from(2);
             }
             Ok(local) => match command {
-                Command::Run { until_synced, resync, .. } => {
+                Command::Run { until_synced, resync, listen, .. } => {
                     local.job().resync.now.set(resync);
-                    local.run(until_synced, bars).await
+                    local.run(until_synced, bars, &listen).await
                 }
                 Command::Verify { output, .. } => verify::run(local.job(), output, bars).await,
-                Command::Check(_) => local.check().await,
                 Command::Cleanup(_) => local.cleanup().await,
+                _ => local.check().await,
             },
         },
-        (None, Some(pod), Command::Run { .. }) => pod.run().await,
+        (None, Some(pod), Command::Run { listen, .. }) => pod.run(listen).await,
         (None, Some(pod), Command::Check(_)) => pod.check().await,
         (None, Some(pod), &Command::Verify { output, .. }) => {
             pod.with_job(async |job| verify::run(job, output, bars).await).await
@@ -100,6 +133,20 @@ pub async fn main() -> ExitCode {
         output::problem(&problem);
         ExitCode::FAILURE
     })
+}
+
+/// As a plugin of kubectl, the command is `status` unless another is named.
+fn arguments() -> Vec<OsString> {
+    let mut arguments = Vec::from_iter(std::env::args_os());
+    let is_plugin =
+        arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-penstock"));
+    let is_named = |word: &OsString| {
+        word == "help" || word == "--version" || Cli::command().find_subcommand(word).is_some()
+    };
+    if is_plugin && !arguments.get(1).is_some_and(is_named) {
+        arguments.insert(1, "status".into());
+    }
+    arguments
 }
 
 /// Resolves on SIGTERM or SIGINT. Stopping takes no care: it is as safe as being killed.

@@ -1,27 +1,28 @@
 //! What the commands print. Results go to standard output; logs and failures to standard error.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use indicatif::MultiProgress;
 use penstock_crds::Problem;
-use tracing_subscriber::EnvFilter;
+use penstock_telemetry::{LogFormat, Traces};
 
 use crate::engine::Outlook;
 
-/// Returns the place for progress bars, if there is a terminal to draw them on.
-pub fn start_logging() -> Option<MultiProgress> {
-    let bars = Some(MultiProgress::new()).filter(|bars| !bars.is_hidden());
-    let level = if bars.is_some() { "warn" } else { "warn,penstock=info" };
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
-    // At debug level the drivers log their statements, and those of the copy have keys in them.
-    let quiet = ["tokio_postgres=warn", "mysql_async=warn"]
-        .map(|directive| directive.parse().expect("a valid directive"));
-    let filter = quiet.into_iter().fold(filter, EnvFilter::add_directive);
-    let writer = AboveBars(bars.clone());
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    logger.with_ansi(io::stderr().is_terminal()).with_writer(move || writer.clone()).init();
-    bars
+#[derive(clap::ValueEnum, Clone, Copy, Default)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Also returns the place for progress bars, if there is a terminal to draw them on.
+pub fn start_logging(format: LogFormat) -> (Traces, Option<MultiProgress>) {
+    let bars = Some(MultiProgress::new())
+        .filter(|bars| !bars.is_hidden() && matches!(format, LogFormat::Text));
+    let (level, writer) =
+        (if bars.is_some() { "warn" } else { "warn,penstock=info" }, AboveBars(bars.clone()));
+    (penstock_telemetry::start("penstock", format, level, move || writer.clone()), bars)
 }
 
 #[derive(Clone)]

@@ -1,9 +1,11 @@
 //! The worker in a Pod: it follows its spec ConfigMap, and stays up through stalls to report them.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -12,7 +14,9 @@ use kube_runtime::{WatchStreamExt, watcher};
 use penstock_crds::state::Report;
 use penstock_crds::{Assignment, Document, Problem, Reason};
 
+use super::metrics::Metrics;
 use super::retry::Retry;
+use super::supervise::{OnStall, supervise};
 use super::{databases, output, progress, stop_requested};
 use crate::engine::{Claim, Job, Journal, Resync};
 use crate::model::{Endpoints, Result};
@@ -20,6 +24,7 @@ use crate::state::{self, ConfigMapStore, Store, Unsaved};
 
 pub struct Pod {
     name: String,
+    pipeline: String,
     spec_map: String,
     state_map: String,
 }
@@ -28,20 +33,22 @@ impl Pod {
     pub fn from_environment() -> Option<Self> {
         Some(Self {
             name: std::env::var(Assignment::POD_VARIABLE).ok()?,
+            pipeline: std::env::var(Assignment::PIPELINE_VARIABLE).ok()?,
             spec_map: std::env::var(Assignment::SPEC_VARIABLE).ok()?,
             state_map: std::env::var(Assignment::STATE_VARIABLE).ok()?,
         })
     }
 
-    pub async fn run(&self) -> Result<ExitCode> {
+    pub async fn run(&self, listen: &[SocketAddr]) -> Result<ExitCode> {
         let mut stop = pin!(stop_requested());
-        let api = config_maps().await?;
+        let (api, metrics) = (config_maps().await?, Metrics::serve(listen, &self.pipeline).await?);
         loop {
             let mut store = tokio::select! {
                 store = ConfigMapStore::acquire(&api, &self.state_map, &self.name) => store?,
                 () = &mut stop => return Ok(ExitCode::SUCCESS),
             };
             let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
+            metrics.follow(&journal);
             tracing::info!(term = claim.term, "took the lease");
             tokio::select! {
                 Err(lost) = state::keep(&mut store, &journal) => tracing::warn!("{lost}"),
@@ -120,6 +127,8 @@ async fn serve(
             page.report = Report {
                 generation: current.generation,
                 resync: current.resync.clone(),
+                slot: page.report.slot.clone(),
+                notices: page.report.notices.clone(),
                 ..Report::default()
             }
         });
@@ -144,16 +153,19 @@ async fn work(
     // Without cursors nothing was ever made, or it has been removed.
     while !(*deleting && journal.page().cursors.is_none()) {
         let attempt = async {
-            let endpoints = match (mounted_endpoints(spec), held.clone()) {
+            let endpoints = &match (mounted_endpoints(spec), held.clone()) {
                 (Err(_), Some(endpoints)) if *deleting => endpoints,
                 (mounted, _) => held.insert(mounted?).clone(),
             };
-            let job = Job { id, spec, endpoints: &endpoints, resync };
-            match deleting {
-                true => databases::cleanup(job, claim, journal)
+            let job = Job { id, spec, endpoints, resync };
+            if *deleting {
+                return databases::cleanup(job, claim, journal)
                     .await
-                    .map(|summary| tracing::info!("{summary}")),
-                false => match databases::replicate(job, claim, journal).await? {},
+                    .map(|summary| tracing::info!("{summary}"));
+            }
+            tokio::select! {
+                problem = supervise(job, claim, journal, OnStall::LookAgain) => Err(problem),
+                () = rotation(spec, endpoints) => Ok(()),
             }
         };
         if let Err(problem) = attempt.await {
@@ -161,6 +173,14 @@ async fn work(
         }
     }
     std::future::pending().await
+}
+
+/// Returns when the mounted Secrets have other values. One that is gone changes nothing.
+async fn rotation(spec: &penstock_crds::PipelineSpec, current: &Endpoints) {
+    while !mounted_endpoints(spec).is_ok_and(|mounted| mounted != *current) {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+    tracing::info!("a Secret has changed, so the worker connects again");
 }
 
 fn mounted_endpoints(spec: &penstock_crds::PipelineSpec) -> Result<Endpoints> {

@@ -84,6 +84,7 @@ impl Bars {
             }
         }
         self.stream.set_message(match &page.report.activity {
+            Activity::Suspended => "suspended".into(),
             Activity::Starting => "starting".into(),
             Activity::Running => format!(
                 "streaming {} changes/s, lag {:.1} s",

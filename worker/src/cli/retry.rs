@@ -48,7 +48,7 @@ impl Retry {
         } else if journal.page().report.activity != blocked {
             tracing::error!("{problem}");
         }
-        journal.write(|page| (page.report.activity, page.report.caught_up) = (blocked, false));
+        journal.write_halt(blocked);
         sleep(self.delay).await;
         (self.delay, self.attempt_began) = (LONGEST.min(self.delay * 2), Instant::now());
     }

@@ -7,19 +7,12 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::databases;
-use super::output::say;
+use super::output::{Format, say};
 use crate::engine::{Comparison, Job, Keys, TableComparison};
 use crate::model::Result;
 
 const LOG_EVERY: Duration = Duration::from_secs(5);
 const KEYS_SHOWN: usize = 10;
-
-#[derive(clap::ValueEnum, Clone, Copy, Default)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
 
 pub async fn run(job: Job<'_>, format: Format, bars: Option<MultiProgress>) -> Result<ExitCode> {
     let style = ProgressStyle::with_template("comparing {bar:30.cyan/blue} {pos:>3}%")

@@ -19,8 +19,7 @@ pub async fn check<S: Source, T: Target>(job: Job<'_>, remembered: Option<&Curso
         findings: Findings { problems, warnings: Vec::new() },
         steps: Vec::new(),
     };
-    match tokio::join!(S::connect(&job.endpoints.source), T::connect(&job.endpoints.target, job.id))
-    {
+    match tokio::join!(job.source::<S>(), job.target::<T>()) {
         (Ok(source), Ok(target)) => look(job, &source, &target, remembered)
             .await
             .unwrap_or_else(|problem| failed(vec![problem])),
@@ -56,6 +55,9 @@ async fn look<S: Source>(
         _ if survey.lost.is_some() => "start from a new position".into(),
         (Some(cursors), Some(_)) => format!("resume from slot {}", cursors.slot),
         (Some(_), None) => "resume from the target's record".into(),
+        (None, _) if job.spec.source.publication.is_some() => {
+            "create a slot on the source, and a record on the target".into()
+        }
         (None, Some(objects)) => {
             format!("create {objects} on the source, and a record on the target")
         }

@@ -12,8 +12,8 @@ pub async fn cleanup<S: Source, T: Target>(
 ) -> Result<String> {
     let mut slots =
         Vec::from_iter(journal.page().cursors.as_ref().map(|cursors| cursors.slot.clone()));
-    let source = S::connect(&job.endpoints.source).await?;
-    let target = match T::connect(&job.endpoints.target, job.id).await {
+    let source = job.source::<S>().await?;
+    let target = match job.target::<T>().await {
         Ok(target) => target,
         Err(problem) => {
             // The slot is what hurts the source, so it does not wait for a target that may be gone.

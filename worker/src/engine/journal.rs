@@ -1,9 +1,10 @@
 //! Where the engine writes what others want to know: the state store and the terminal.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use penstock_crds::state::{Cursors, Notice, Report};
+use penstock_crds::state::{Activity, Cursors, Notice, Report};
 use penstock_crds::{Problem, SkippedTable};
 use tokio::sync::{Notify, watch};
 
@@ -17,8 +18,10 @@ const MAX_NOTICES: usize = 20;
 pub struct Page {
     pub cursors: Option<Cursors>,
     pub report: Report,
-    /// How many changes the stream has applied in this session.
+    /// How many changes the stream has applied.
     pub changes: u64,
+    /// How many attempts have failed, by reason.
+    pub failures: BTreeMap<String, u64>,
     pub lag: Duration,
 }
 
@@ -53,6 +56,17 @@ impl Journal {
 
     pub fn write(&self, edit: impl FnOnce(&mut Page)) {
         self.page.send_modify(edit);
+    }
+
+    /// Says why the stream is not running.
+    pub fn write_halt(&self, activity: Activity) {
+        self.write(|page| {
+            if let Activity::Blocked(problem) = &activity {
+                *page.failures.entry(problem.reason.to_string()).or_default() += 1;
+            }
+            (page.report.activity, page.report.caught_up, page.report.lag_seconds) =
+                (activity, false, None);
+        });
     }
 
     /// Keeps only the cursors of sweeps under way, so that many tables still fit a ConfigMap.

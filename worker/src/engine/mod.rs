@@ -12,6 +12,7 @@ mod cleanup;
 mod compare;
 mod cursor;
 mod forecast;
+mod health;
 mod inbox;
 mod journal;
 mod judge;
@@ -45,11 +46,14 @@ use penstock_crds::{OnPositionLost, OnSchemaChange, PipelineSpec, Reason};
 
 pub use check::{Outlook, check};
 pub use cleanup::cleanup;
+pub use health::{recall, watch_health};
 pub use journal::{Journal, Page};
 pub use ledger::Durable;
 pub use ownership::LEASE_PERIOD;
 pub use session::replicate;
-pub use source::{Findings, Position, Reader, Rows, Snapshot, Source, Stream, StreamRequest};
+pub use source::{
+    Findings, Position, Reader, Retention, Rows, Snapshot, Source, Stream, StreamRequest,
+};
 pub use target::{Checkpoint, Claim, Evicted, Expect, Record, Target, Transaction, View, Writer};
 pub use verify::{Comparison, Keys, TableComparison, verify};
 
@@ -65,6 +69,14 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
+    async fn source<S: Source>(&self) -> Result<S> {
+        S::connect(&self.endpoints.source, self.spec.source.publication.as_deref()).await
+    }
+
+    async fn target<T: Target>(&self) -> Result<T> {
+        T::connect(&self.endpoints.target, self.id).await
+    }
+
     /// Whether the spec lets a sweep mend this without being asked.
     fn mends(&self, reason: Reason) -> bool {
         match reason {

@@ -1,9 +1,9 @@
-//! Measures progress, lag and slot health beside the pump, so that a busy pump still reports.
+//! Measures progress and lag beside the pump, so that a busy pump still reports.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use penstock_crds::state::{Activity, Cursors, SlotHealth};
+use penstock_crds::state::{Activity, Cursors};
 use penstock_crds::{TablePhase, TableStatus};
 
 use tokio::time::Instant;
@@ -12,7 +12,6 @@ use super::session::Session;
 use super::{Forever, Position, Source, Target};
 use crate::model::Mirror;
 
-const MAX_LAG: Duration = Duration::from_secs(5);
 const PUBLISH: Duration = Duration::from_millis(100);
 const PROBE: Duration = Duration::from_secs(1);
 
@@ -47,18 +46,17 @@ pub async fn monitor<S: Source, T: Target>(
     gauge: &Gauge<S::Position>,
     start: S::Position,
 ) -> Forever {
-    let Session { source, ledger, mirrors, journal, .. } = session;
-    let slot = ledger.cursors().slot.clone();
+    let Session { job, source, ledger, mirrors, journal, .. } = session;
+    let (max_lag, mut counted) = (job.spec.health.clone().unwrap_or_default().lag_limit(), 0);
     // A pump that is stuck reports no delay, so lag is also the age of a position not yet reached.
     let (mut probe, mut probed_at) = (start.clone(), Instant::now());
-    let (mut health, mut next_probe, mut published) = (SlotHealth::Unknown, Instant::now(), None);
+    let (mut next_probe, mut published) = (Instant::now(), None);
     loop {
         let position = gauge.position();
         let reached = position.covers(&probe);
         let lag =
             if reached { gauge.delay.get() } else { gauge.delay.get().max(probed_at.elapsed()) };
         if Instant::now() >= next_probe {
-            health = source.slot_health(&slot, &ledger.position()).await?;
             if reached {
                 (probe, probed_at) = (source.head().await?, Instant::now());
                 gauge.delay.take();
@@ -77,8 +75,10 @@ pub async fn monitor<S: Source, T: Target>(
         }
         journal.write(|page| {
             page.report.activity = Activity::Running;
-            page.report.caught_up = position.covers(&start) && lag <= MAX_LAG;
-            (page.report.slot, page.lag, page.changes) = (health, lag, gauge.changes.get());
+            page.report.caught_up = position.covers(&start) && lag <= max_lag;
+            (page.lag, page.report.lag_seconds) = (lag, Some(lag.as_secs() as i64));
+            page.changes +=
+                gauge.changes.get() - std::mem::replace(&mut counted, gauge.changes.get());
         });
         tokio::time::sleep(PUBLISH).await;
     }

@@ -21,6 +21,7 @@ pub struct Prepared<P> {
     pub planned_at: P,
 }
 
+#[tracing::instrument(level = "debug", skip_all, err(level = "debug"))]
 pub async fn prepare<S: Source, T: Target>(
     job: Job<'_>,
     (source, target, fence): (&S, &T, &T::Fence),

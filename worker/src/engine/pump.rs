@@ -79,6 +79,13 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
     }
 
     /// Applies whole source transactions in one target transaction, in parts if one is too large.
+    #[tracing::instrument(
+        name = "batch",
+        level = "debug",
+        skip_all,
+        fields(changes),
+        err(level = "debug")
+    )]
     async fn apply_batch(&mut self) -> Result<()> {
         let session @ Session { source, mirrors, ledger, .. } = self.session;
         let mut segment = self.inbox.take().await;
@@ -117,6 +124,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         ledger.reach(self.stream.reader.horizon());
         ledger.commit(transaction, Some(&end), tallies.keys().cloned().collect(), add_up).await?;
         self.gauge.applied(end, count, segment.committed_at);
+        tracing::Span::current().record("changes", count);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use penstock_crds::state::{Cursors, SlotHealth, Sweep};
+use penstock_crds::state::{Cursors, Sweep};
 use penstock_crds::{Problem, Reason};
 
 use super::compare::Table;
@@ -62,8 +62,8 @@ async fn session<S: Source, T: Target>(
 ) -> Forever {
     let remembered = journal.page().cursors.clone();
     journal.write(|page| page.report.caught_up = false);
-    let source = &connect_source::<S>(job, journal, remembered.as_ref()).await?;
-    let target = &T::connect(&job.endpoints.target, job.id).await?;
+    let source = &job.source::<S>().await?;
+    let target = &job.target::<T>().await?;
 
     let record = target.record().await?;
     outwait_rival(job.id, target, claim, record.as_ref()).await?;
@@ -119,28 +119,6 @@ async fn session<S: Source, T: Target>(
         failed = heartbeat(target, fence) => failed,
         failed = run => failed,
     }
-}
-
-/// Reports the slot's health on the way, so that a stalled pipeline still shows it.
-async fn connect_source<S: Source>(
-    job: Job<'_>,
-    journal: &Journal,
-    cursors: Option<&Cursors>,
-) -> Result<S> {
-    let connected = async {
-        let source = S::connect(&job.endpoints.source).await?;
-        let health = match cursors {
-            Some(Cursors { slot, position: Some(position), .. }) => {
-                source.slot_health(slot, &position.parse()?).await?
-            }
-            _ => SlotHealth::Unknown,
-        };
-        Ok((source, health))
-    };
-    let connected: Result<_> = connected.await;
-    journal
-        .write(|page| page.report.slot = connected.as_ref().map_or(SlotHealth::Unknown, |c| c.1));
-    Ok(connected?.0)
 }
 
 impl<S: Source, T: Target> Session<'_, S, T> {

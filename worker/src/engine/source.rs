@@ -3,10 +3,11 @@
 use std::fmt::Display;
 use std::rc::Rc;
 use std::str::FromStr;
+use std::time::Duration;
 
 use futures::stream::LocalBoxStream;
 use penstock_crds::Problem;
-use penstock_crds::state::{KeyPart, KeyRange, SlotHealth};
+use penstock_crds::state::{KeyPart, KeyRange};
 use tokio::sync::watch;
 
 use super::ledger::Durable;
@@ -24,6 +25,25 @@ pub trait Position: Clone + PartialEq + Display + FromStr<Err = Problem> {
 pub struct Findings {
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+}
+
+/// How the source keeps the log that a pipeline needs.
+pub enum Retention {
+    /// The slot is being created, and may be waiting for this transaction.
+    Pending(Option<String>),
+    Missing,
+    Lost,
+    /// Up to a size, if it has a limit. `holder` is what holds the log back, unless the pipeline does.
+    BySize {
+        retained: u64,
+        safe: Option<u64>,
+        holder: Option<String>,
+    },
+    /// For a time, if it has a limit. `age` is that of the oldest change needed, where the source knows it.
+    ByAge {
+        limit: Option<Duration>,
+        age: Option<Duration>,
+    },
 }
 
 pub struct StreamRequest<'a, P> {
@@ -51,7 +71,8 @@ pub trait Source: Sized {
     /// What a pipeline keeps on it, in words. `None` if the log is there for anybody to read.
     const FOOTPRINT: Option<&str>;
 
-    async fn connect(endpoint: &Endpoint) -> Result<Self>;
+    /// `publication` is one that somebody else made, to read instead of the pipeline's own.
+    async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self>;
 
     /// Equal for two connections only if they reach the same database.
     fn identity(&self) -> &str;
@@ -83,8 +104,8 @@ pub trait Source: Sized {
     /// Accepts a condition only if its verdict depends on the row alone.
     async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter>;
 
-    /// Whether the source still keeps the log from `position` on.
-    async fn slot_health(&self, slot: &str, position: &Self::Position) -> Result<SlotHealth>;
+    /// `position` is absent until the slot has been created.
+    async fn retention(&self, slot: &str, position: Option<&Self::Position>) -> Result<Retention>;
 
     /// Fails unless the stream can continue from `position` without a gap, in a history that holds
     /// everything up to `horizon`.

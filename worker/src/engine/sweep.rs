@@ -78,6 +78,7 @@ impl<'a, S: Source, T: Target> Sweeper<'a, S, T> {
 }
 
 /// Commits one chunk, together with its table's cursor.
+#[tracing::instrument(name = "chunk", level = "debug", skip_all, fields(table = %session.mirrors[chunk.table].plan.target, walks = %chunk.side), err(level = "debug"))]
 async fn sweep<S: Source, T: Target>(
     session: &Session<'_, S, T>,
     walk: &Walk<'_>,

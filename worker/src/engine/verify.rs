@@ -70,10 +70,7 @@ pub async fn verify<S: Source, T: Target>(
     job: Job<'_>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Comparison> {
-    let (source, target) = tokio::try_join!(
-        S::connect(&job.endpoints.source),
-        T::connect(&job.endpoints.target, job.id)
-    )?;
+    let (source, target) = tokio::try_join!(job.source::<S>(), job.target::<T>())?;
     let (mirrors, skipped) = mirrors(job, &source, &target).await?;
     let (encoding, mut walk) =
         (Encoding::shared_by(&mirrors), Walk::new(&mirrors, job.spec.copy.as_ref()));

@@ -31,7 +31,7 @@ impl fmt::Display for Side {
 }
 
 /// Has no `Debug`, because it holds passwords.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Endpoint {
     pub side: Side,
     pub url: String,
@@ -44,7 +44,7 @@ pub struct Endpoint {
     pub local_files: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Endpoints {
     pub source: Endpoint,
     pub target: Endpoint,

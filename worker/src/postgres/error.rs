@@ -13,6 +13,8 @@ pub struct ServerError {
     pub code: String,
     pub message: String,
     pub column: Option<String>,
+    /// The function of the server that raised it.
+    pub routine: String,
 }
 
 pub fn explain(side: Side, object: impl Display, error: &tokio_postgres::Error) -> Problem {
@@ -26,6 +28,7 @@ pub fn explain(side: Side, object: impl Display, error: &tokio_postgres::Error) 
                     code: error.code().code().into(),
                     message: error.message().into(),
                     column,
+                    routine: String::new(),
                 },
             )
         }

@@ -1,17 +1,21 @@
 //! State in a ConfigMap. Every write carries the version that was read, so one worker wins a race.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
+use kube_runtime::{WatchStreamExt, watcher};
 use penstock_crds::state::{Lease, State};
 use penstock_crds::{Document, Reason};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::{Store, Unsaved};
 use crate::engine::{Claim, LEASE_PERIOD, Page};
 use crate::model::Result;
 
+/// A standby also looks whenever the ConfigMap changes.
 const LOOK: Duration = Duration::from_secs(1);
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -26,10 +30,16 @@ impl ConfigMapStore {
     /// Stands by until the lease is free, is this Pod's from before a restart, or has stood still.
     pub async fn acquire(api: &Api<ConfigMap>, name: &str, pod: &str) -> Result<Self> {
         let mut watched: Option<(Lease, Instant)> = None;
+        let only_ours = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let mut changes = pin!(watcher(api.clone(), only_ours).default_backoff());
         loop {
             match Self::read(api, name).await {
                 Err(Unsaved::Never(problem)) => return Err(problem),
-                Err(Unsaved::Later(error)) => tracing::warn!("the lease was not read: {error}"),
+                Err(Unsaved::Later(error)) => {
+                    tracing::warn!("the lease was not read: {error}");
+                    // Its holder cannot renew it either, and that is no sign of death.
+                    watched = None;
+                }
                 Ok(mut store) => {
                     let lease = store.state.lease.clone();
                     let still_since = watched
@@ -48,7 +58,7 @@ impl ConfigMapStore {
                     watched = Some((lease, still_since));
                 }
             }
-            sleep(LOOK).await;
+            let _ = timeout(LOOK, changes.next()).await;
         }
     }
 

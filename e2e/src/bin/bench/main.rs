@@ -4,6 +4,7 @@ mod contest;
 mod mysql;
 mod postgres;
 mod report;
+mod scale;
 mod sweeps;
 mod workloads;
 
@@ -27,5 +28,10 @@ fn main() {
         results.sort_by_key(|round| round.name);
         lines.extend(results.chunk_by(|a, b| a.name == b.name).map(report::line));
     }
-    println!("{}\n{}", report::HEADER, lines.join("\n"));
+    if !lines.is_empty() {
+        println!("{}\n{}\n", report::HEADER, lines.join("\n"));
+    }
+    if scale::NAME.contains(&only) {
+        println!("{}", scale::run());
+    }
 }

@@ -7,7 +7,7 @@ use std::slice::from_ref;
 use std::str::FromStr;
 
 use futures::{StreamExt, stream};
-use penstock_crds::state::{KeyPart, KeyRange, SlotHealth};
+use penstock_crds::state::{KeyPart, KeyRange};
 use penstock_crds::{Problem, Reason};
 use tokio::sync::watch;
 
@@ -90,7 +90,7 @@ impl engine::Source for Source {
     const DIALECT: &str = "simulated";
     const FOOTPRINT: Option<&str> = Some("a slot");
 
-    async fn connect(_: &Endpoint) -> Result<Self> {
+    async fn connect(_: &Endpoint, _: Option<&str>) -> Result<Self> {
         trip().await.map(|()| Self)
     }
 
@@ -122,8 +122,8 @@ impl engine::Source for Source {
         Ok(Filter { text: text.into(), columns: vec!["zone".into()] })
     }
 
-    async fn slot_health(&self, _: &str, _: &Position) -> Result<SlotHealth> {
-        Ok(SlotHealth::Unknown)
+    async fn retention(&self, _: &str, _: Option<&Position>) -> Result<engine::Retention> {
+        Ok(engine::Retention::Pending(None))
     }
 
     async fn check_continuity(&self, slot: &str, position: &Position, _: &Position) -> Result<()> {

@@ -63,6 +63,7 @@ pub enum Purpose<'a> {
 type Planned<'a> = Vec<(Entry<'a>, Plan)>;
 
 impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
+    #[tracing::instrument(level = "debug", skip_all, err(level = "debug"))]
     pub async fn survey(&self) -> Result<Survey> {
         let Self { job, source, target, recorded, .. } = *self;
         let slot = recorded.map(|cursors| cursors.slot.as_str());

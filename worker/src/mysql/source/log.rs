@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use mysql_async::Row;
 use penstock_crds::Reason;
-use penstock_crds::state::SlotHealth;
 use tokio::time::{Instant, sleep};
 
 use super::Link;
@@ -47,9 +46,8 @@ async fn purged(session: &mut Session) -> Result<Gtids> {
     set(session, text)
 }
 
-pub async fn health(session: &mut Session, position: &Position) -> Result<SlotHealth> {
-    let kept = position.start().covers(&purged(session).await?);
-    Ok(if kept { SlotHealth::Healthy } else { SlotHealth::Lost })
+pub async fn is_kept(session: &mut Session, position: &Position) -> Result<bool> {
+    Ok(position.start().covers(&purged(session).await?))
 }
 
 /// Any MariaDB server with a higher number would cover a position, so its servers are looked up too.
@@ -76,7 +74,7 @@ pub async fn check_continuity(
         || !has_logged(session, &horizon.seen).await?
     {
         "the source lacks transactions that the target has, so it is another server, or was restored or promoted"
-    } else if health(session, position).await? == SlotHealth::Lost {
+    } else if !is_kept(session, position).await? {
         "the source has purged log that it needs"
     } else {
         return Ok(());

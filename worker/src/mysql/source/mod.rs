@@ -7,6 +7,7 @@ mod gtid;
 mod log;
 mod position;
 mod reader;
+mod retention;
 mod settings;
 mod stream;
 mod tables;
@@ -15,12 +16,12 @@ mod tokens;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use penstock_crds::state::SlotHealth;
+use penstock_crds::Reason;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::session::{Server, Session};
 use super::url::Url;
-use crate::engine::{self, Findings, StreamRequest};
+use crate::engine::{self, Findings, Retention, StreamRequest};
 use crate::model::{
     Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, digest,
 };
@@ -29,6 +30,7 @@ use position::Position;
 pub struct Source {
     link: Rc<Link>,
     filters: filter::Filters,
+    backlog: retention::Backlog,
 }
 
 /// The way to the server, which the stream shares.
@@ -60,12 +62,17 @@ impl engine::Source for Source {
     const DIALECT: &str = super::DIALECT;
     const FOOTPRINT: Option<&str> = None;
 
-    async fn connect(endpoint: &Endpoint) -> Result<Self> {
+    async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
+        if publication.is_some() {
+            return Err(Reason::InvalidSpec
+                .at("source.publication", "only PostgreSQL has publications")
+                .fix("Remove it."));
+        }
         let url = Url::parse(endpoint)?;
         let session = Session::open(&url).await?;
         let server = session.server.clone();
         let link = Link { url, server, session: session.into(), tag: RefCell::default() };
-        Ok(Self { link: link.into(), filters: filter::Filters::default() })
+        Ok(Self { link: link.into(), filters: Default::default(), backlog: Default::default() })
     }
 
     fn identity(&self) -> &str {
@@ -96,8 +103,11 @@ impl engine::Source for Source {
         self.filters.vet(&self.link, table, text).await
     }
 
-    async fn slot_health(&self, _: &str, position: &Position) -> Result<SlotHealth> {
-        log::health(&mut *self.link.session().await, position).await
+    async fn retention(&self, _: &str, position: Option<&Position>) -> Result<Retention> {
+        match position {
+            Some(position) => self.backlog.measure(&self.link, position).await,
+            None => Ok(Retention::Pending(None)),
+        }
     }
 
     async fn check_continuity(

@@ -97,6 +97,7 @@ fn fields(mut fields: ErrorFields) -> ServerError {
     while let Ok(Some(field)) = fields.next() {
         match field.type_() {
             b'C' => error.code = String::from_utf8_lossy(field.value_bytes()).into(),
+            b'R' => error.routine = String::from_utf8_lossy(field.value_bytes()).into(),
             b'M' => error.message = String::from_utf8_lossy(field.value_bytes()).into(),
             _ => {}
         }

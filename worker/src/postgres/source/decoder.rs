@@ -22,6 +22,8 @@ const PART: usize = 1 << 20;
 
 pub struct Decoder {
     history: History,
+    /// Whether the publication may have tables that are not the pipeline's.
+    is_shared: bool,
     mirrors: Rc<[Mirror]>,
     since: Vec<Lsn>,
     planned_at: Lsn,
@@ -71,7 +73,7 @@ struct Binding {
 }
 
 impl Decoder {
-    pub fn new(history: History, request: &StreamRequest<Position>) -> Self {
+    pub fn new(history: History, is_shared: bool, request: &StreamRequest<Position>) -> Self {
         let mut feeds: HashMap<u32, Vec<usize>> = HashMap::default();
         for (table, mirror) in request.mirrors.iter().enumerate() {
             mirror
@@ -83,6 +85,7 @@ impl Decoder {
         }
         Self {
             history,
+            is_shared,
             mirrors: request.mirrors.clone(),
             since: request.since.iter().map(|position| position.lsn).collect(),
             planned_at: request.planned_at.lsn,
@@ -159,7 +162,7 @@ impl Decoder {
         let relation = self.relations.get_mut(&id).ok_or_else(out_of_order)?;
         let backlog = open.commit < self.planned_at;
         let Some(tables) = self.feeds.get(&id) else {
-            return if backlog {
+            return if backlog || self.is_shared {
                 Ok(())
             } else {
                 Err(Reason::CatalogChanged.at("the publication", "it has a new table or partition"))

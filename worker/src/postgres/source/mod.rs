@@ -2,10 +2,12 @@
 
 mod decoder;
 mod filter;
+mod given;
 mod pgoutput;
 mod position;
 mod publication;
 mod reader;
+mod retention;
 mod settings;
 mod slot;
 mod stream;
@@ -16,10 +18,8 @@ mod visibility;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use penstock_crds::state::SlotHealth;
-
 use super::connect::{Server, Session, Settings};
-use crate::engine::{self, Findings, StreamRequest};
+use crate::engine::{self, Findings, Retention, StreamRequest};
 use crate::model::{Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable};
 use position::{History, Position};
 
@@ -41,6 +41,8 @@ pub struct Source {
     /// The `application_name` of new connections.
     tag: RefCell<String>,
     filters: filter::Vetted,
+    /// A publication that somebody else made, to read instead of the pipeline's own.
+    given: Option<String>,
 }
 
 impl engine::Source for Source {
@@ -51,7 +53,7 @@ impl engine::Source for Source {
     const DIALECT: &str = super::DIALECT;
     const FOOTPRINT: Option<&str> = Some("a publication and a slot");
 
-    async fn connect(endpoint: &Endpoint) -> Result<Self> {
+    async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
         let history = History::current(&session).await?;
         let tag = RefCell::new("penstock".into());
@@ -61,6 +63,7 @@ impl engine::Source for Source {
             history,
             tag,
             filters: filter::Vetted::default(),
+            given: publication.map(Into::into),
         })
     }
 
@@ -73,7 +76,7 @@ impl engine::Source for Source {
     }
 
     async fn inspect(&self, slot: Option<&str>) -> Result<Findings> {
-        settings::inspect(&self.server, &self.session, slot).await
+        settings::inspect(self, slot).await
     }
 
     async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
@@ -89,15 +92,15 @@ impl engine::Source for Source {
         names: &[&Name],
         slot: Option<&str>,
     ) -> Result<Vec<Result<SourceTable>>> {
-        tables::describe(&self.server, &self.session, names, slot).await
+        tables::describe(self, names, slot).await
     }
 
     async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
         self.filters.vet(&self.session, table, text).await
     }
 
-    async fn slot_health(&self, slot: &str, _: &Position) -> Result<SlotHealth> {
-        slot::health(&self.session, slot).await
+    async fn retention(&self, slot: &str, position: Option<&Position>) -> Result<Retention> {
+        retention::measure(&self.session, slot, position.is_some()).await
     }
 
     async fn check_continuity(
@@ -115,7 +118,10 @@ impl engine::Source for Source {
     }
 
     async fn capture(&self, slot: &str, tables: &[&SourceTable]) -> Result<()> {
-        publication::set_tables(&self.server, &self.session, slot, tables).await
+        match self.given {
+            Some(_) => publication::remove(&self.session, slot).await,
+            None => publication::set_tables(&self.server, &self.session, slot, tables).await,
+        }
     }
 
     async fn create_slot(&self, slot: &str) -> Result<Position> {

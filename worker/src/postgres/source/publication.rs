@@ -66,7 +66,10 @@ pub async fn set_tables(
 }
 
 pub async fn remove(session: &Session, publication: &str) -> Result<()> {
-    write(session, &format!("DROP PUBLICATION IF EXISTS {}", identifier(publication))).await
+    if !exists(session, publication).await? {
+        return Ok(());
+    }
+    write(session, &format!("DROP PUBLICATION {}", identifier(publication))).await
 }
 
 async fn write(session: &Session, statements: &str) -> Result<()> {

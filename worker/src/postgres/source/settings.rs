@@ -2,9 +2,9 @@
 
 use penstock_crds::Reason;
 
+use super::Source;
 use crate::engine::Findings;
 use crate::model::Result;
-use crate::postgres::connect::{Server, Session};
 use crate::postgres::sql::identifier;
 
 // Amazon RDS grants replication through a role.
@@ -12,6 +12,7 @@ const SETTINGS: &str = "
     SELECT current_setting('wal_level') AS wal_level,
            current_setting('synchronous_standby_names') AS standbys,
            current_setting('max_slot_wal_keep_size') = '-1' AS unlimited,
+           coalesce(current_setting('idle_replication_slot_timeout', true), '0') <> '0' AS expires,
            current_setting('max_wal_senders') <> '0' AS senders,
            rolsuper OR rolreplication OR coalesce(pg_has_role(to_regrole('rds_replication'), 'USAGE'), false) AS replicates,
            has_database_privilege(current_database(), 'CREATE') OR publication.oid IS NOT NULL AS publishes,
@@ -21,7 +22,10 @@ const SETTINGS: &str = "
     FROM pg_roles LEFT JOIN pg_publication publication ON pubname = $1
     WHERE rolname = current_user";
 
-pub async fn inspect(server: &Server, session: &Session, slot: Option<&str>) -> Result<Findings> {
+pub async fn inspect(
+    Source { server, session, given, .. }: &Source,
+    slot: Option<&str>,
+) -> Result<Findings> {
     let row = session.row(SETTINGS, &[&slot]).await?;
     let (user, database) = (identifier(server.user()), identifier(server.database()));
     let mut findings = Findings::default();
@@ -52,7 +56,7 @@ pub async fn inspect(server: &Server, session: &Session, slot: Option<&str>) -> 
             &format!("ALTER ROLE {user} REPLICATION;"),
         );
     }
-    if !row.get::<_, bool>("publishes") {
+    if !row.get::<_, bool>("publishes") && given.is_none() {
         let fix = format!("GRANT CREATE ON DATABASE {database} TO {user};");
         refuse(
             Reason::MissingPrivilege,
@@ -78,6 +82,9 @@ pub async fn inspect(server: &Server, session: &Session, slot: Option<&str>) -> 
     }
     if row.get("unlimited") {
         findings.warnings.push("max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk. Set a limit: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB';".into());
+    }
+    if row.get("expires") {
+        findings.warnings.push("idle_replication_slot_timeout is set, so a pipeline that is suspended or stalled for that long loses its position, however little log it retains.".into());
     }
     Ok(findings)
 }

@@ -4,35 +4,18 @@
 //! only its own log. So a gap has to be looked for: it never shows as an error.
 
 use penstock_crds::Reason;
-use penstock_crds::state::SlotHealth;
 
 use super::position::{Lsn, Position};
-use super::{Source, publication};
+use super::{Source, publication, retention};
 use crate::model::Result;
 use crate::postgres::connect::{Replication, Session, Settings};
-use crate::postgres::sql::{identifier, join};
+use crate::postgres::sql::identifier;
 
 /// Creating a slot waits for every open write transaction, and holds back vacuum meanwhile.
 const CREATING: Settings = &[("lock_timeout", "60s"), ("statement_timeout", "0")];
 
-async fn look_up(session: &Session, slot: &str) -> Result<(SlotHealth, Option<Lsn>)> {
-    let sql = "SELECT wal_status, confirmed_flush_lsn FROM pg_replication_slots
-               WHERE slot_name = $1 AND database = current_database()";
-    let Some(row) = session.rows(sql, &[&slot]).await?.pop() else {
-        return Ok((SlotHealth::Missing, None));
-    };
-    let health = match row.get(0) {
-        Some("reserved" | "extended") => SlotHealth::Healthy,
-        Some("unreserved") => SlotHealth::AtRisk,
-        Some("lost") => SlotHealth::Lost,
-        _ => SlotHealth::Unknown,
-    };
-    Ok((health, row.get(1)))
-}
-
-pub async fn health(session: &Session, slot: &str) -> Result<SlotHealth> {
-    Ok(look_up(session, slot).await?.0)
-}
+/// The first version whose slots can be kept on a standby.
+const FAILS_OVER: i32 = 17_00_00;
 
 pub async fn check_continuity(
     source: &Source,
@@ -42,12 +25,16 @@ pub async fn check_continuity(
 ) -> Result<()> {
     let (then, now) = (recorded.history, source.history);
     let head: Lsn = source.session.row("SELECT pg_current_wal_insert_lsn()", &[]).await?.get(0);
-    let (health, confirmed) = look_up(&source.session, slot).await?;
+    let sql = "SELECT wal_status IS NOT DISTINCT FROM 'lost', confirmed_flush_lsn FROM pg_replication_slots
+               WHERE slot_name = $1 AND database = current_database()";
+    let found = source.session.rows(sql, &[&slot]).await?.pop();
+    let (is_lost, confirmed): (bool, Option<Lsn>) =
+        found.as_ref().map_or((false, None), |row| (row.get(0), row.get(1)));
     let gap = if then.system != now.system {
         "the source is another cluster than the one that was replicated"
-    } else if health == SlotHealth::Missing {
+    } else if found.is_none() {
         "it no longer exists"
-    } else if health == SlotHealth::Lost {
+    } else if is_lost {
         "the source has removed log that it needs"
     } else if confirmed.is_none_or(|confirmed| confirmed > recorded.lsn) {
         "it is past the target's record, so it was advanced or made again, or the target was restored"
@@ -56,7 +43,7 @@ pub async fn check_continuity(
         || !shares_history(source, horizon).await?
     {
         "the source was restored or promoted from before the target's record"
-    } else if !publication::exists(&source.session, slot).await? {
+    } else if source.given.is_none() && !publication::exists(&source.session, slot).await? {
         "its publication was dropped"
     } else {
         return Ok(());
@@ -83,8 +70,13 @@ async fn shares_history(source: &Source, recorded: &Position) -> Result<bool> {
 pub async fn create(source: &Source, slot: &str) -> Result<Lsn> {
     tracing::info!(slot, "creating the slot, which waits for open write transactions");
     let mut connection = Replication::open(&source.server, slot, CREATING).await?;
+    let options = if source.server.version >= FAILS_OVER {
+        "(SNAPSHOT 'nothing', FAILOVER)"
+    } else {
+        "NOEXPORT_SNAPSHOT"
+    };
     let command =
-        format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput NOEXPORT_SNAPSHOT", identifier(slot));
+        format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput {options}", identifier(slot));
     match connection.command(&command).await {
         Ok(values) => {
             let start = values.get(1).and_then(|lsn| lsn.parse().ok());
@@ -93,16 +85,12 @@ pub async fn create(source: &Source, slot: &str) -> Result<Lsn> {
             })
         }
         Err(problem) if problem.reason == Reason::Blocked => {
-            let sql = "SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY age(backend_xid) DESC LIMIT 1";
-            let oldest = source.session.rows(sql, &[]).await?;
-            let holder = join(
-                oldest.iter().map(|row| format!(", such as that of pid {}", row.get::<_, i32>(0))),
-                "",
+            let oldest = retention::oldest_transaction(&source.session).await?;
+            let detail = format!(
+                "creating it waits for {}",
+                oldest.as_deref().unwrap_or("an open transaction")
             );
-            Err(Reason::Blocked.at(
-                format!("slot {slot}"),
-                format!("creating it waits for an open or prepared transaction{holder}"),
-            ))
+            Err(Reason::Blocked.at(format!("slot {slot}"), detail))
         }
         Err(problem) => Err(problem),
     }

@@ -36,6 +36,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// `object_not_in_prerequisite_state`: PostgreSQL 18 only warns that it skips changes.
 const PUBLICATION_SKIPPED: &str = "55000";
+/// It warns with the same code while it waits for a standby, and skips nothing.
+const AWAITS_STANDBY: &str = "StandbySlotsHaveCaughtup";
 
 pub struct Stream {
     frames: Frames,
@@ -52,7 +54,7 @@ impl Stream {
         let command = format!(
             "START_REPLICATION SLOT {name} LOGICAL {} (proto_version '1', publication_names {}, binary '{binary}')",
             request.from.lsn,
-            literal(&name),
+            literal(&identifier(source.given.as_deref().unwrap_or(request.slot))),
         );
         let connection = Replication::open(&source.server, request.slot, SETTINGS).await?;
         let started = timeout(SILENCE, connection.start(&command)).await;
@@ -62,7 +64,7 @@ impl Stream {
         slot::check_continuity(source, request.slot, &request.from, &request.from).await?;
         Ok(Self {
             frames,
-            decoder: Decoder::new(source.history, &request),
+            decoder: Decoder::new(source.history, source.given.is_some(), &request),
             visibility: Visibility::new(source.session.clone()),
             ready: VecDeque::new(),
             last_read: 0,
@@ -89,7 +91,9 @@ impl Stream {
                     })?;
                     self.decoder.push(message)?;
                 }
-                Frame::Warning(warning) if warning.code == PUBLICATION_SKIPPED => {
+                Frame::Warning(warning)
+                    if warning.code == PUBLICATION_SKIPPED && warning.routine != AWAITS_STANDBY =>
+                {
                     return Err(Reason::PositionLost.at("the publication", warning.message));
                 }
                 // The server ends a stream by closing the connection, which the next read sees.

@@ -3,7 +3,8 @@
 
 use penstock_crds::{Problem, Reason};
 
-use super::{PUBLISHES_GENERATED, publication};
+use super::given::Given;
+use super::{PUBLISHES_GENERATED, Source, publication};
 use crate::model::{Column, Name, Part, Result, SourceTable};
 use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::{Server, Session};
@@ -21,22 +22,36 @@ pub async fn list(session: &Session, schema: Option<&str>) -> Result<Vec<Name>> 
 }
 
 pub async fn describe(
-    server: &Server,
-    session: &Session,
+    source: &Source,
     names: &[&Name],
     slot: Option<&str>,
 ) -> Result<Vec<Result<SourceTable>>> {
+    let Source { server, session, .. } = source;
     let members = publication::members(session, slot).await?;
+    let given = match &source.given {
+        Some(name) => Some(Given::load(session, server.version, name).await?),
+        None => None,
+    };
+    let logs_generated = given
+        .as_ref()
+        .map_or(server.version >= PUBLISHES_GENERATED, |given| given.has_generated_columns);
     let describe = |(name, table): (&&Name, Option<Table>)| {
         let table =
             table.ok_or_else(|| Reason::TableNotFound.at(name, "the source has no such table"))?;
-        let capture = members.iter().find(|member| member.table == table.relation.id);
-        source_table(server, table, capture.map(|member| member.stamp.clone()))
+        let own = members.iter().find(|member| member.table == table.relation.id);
+        // Its key is checked first, since publishing a table without one would break its writes.
+        let described = source_table(server, &table, logs_generated)?;
+        check_privileges(&table.relation, server.user(), own.is_some() || given.is_some())?;
+        let capture = match &given {
+            Some(given) => Some(given.capture(&table)?),
+            None => own.map(|member| member.stamp.clone()),
+        };
+        Ok(SourceTable { capture, ..described })
     };
     Ok(names.iter().zip(catalog::tables(session, names).await?).map(describe).collect())
 }
 
-fn source_table(server: &Server, table: Table, capture: Option<String>) -> Result<SourceTable> {
+fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<SourceTable> {
     let root = &table.relation;
     if let Some(leaf) = table.leaves().iter().find(|leaf| leaf.kind != b'r' || !leaf.logged) {
         let detail = "it is a view, or a foreign, temporary or unlogged table, so its changes are not logged";
@@ -51,13 +66,12 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
     }
     let is_logged = |attribute: &Attribute| match attribute.generated {
         0 => true,
-        generated => generated == b's' && server.version >= PUBLISHES_GENERATED,
+        generated => generated == b's' && logs_generated,
     };
     let key = key(root)?;
     for leaf in table.leaves() {
         check_identity(leaf, key, server.version, is_logged)?;
     }
-    check_privileges(root, server.user(), capture.is_some())?;
 
     let column = |attribute: &Attribute| Column {
         name: attribute.name.clone(),
@@ -92,7 +106,7 @@ fn source_table(server: &Server, table: Table, capture: Option<String>) -> Resul
         partitioned: table.is_partitioned(),
         parts: table.leaves().iter().map(part).collect(),
         cascades: Vec::new(),
-        capture,
+        capture: None,
         storage: table.storage(),
         estimated_rows: table.estimated_rows(),
     })

@@ -12,7 +12,7 @@ mod event;
 mod images;
 mod json;
 mod maps;
-mod renames;
+mod search;
 mod statement;
 mod stored;
 mod tables;
@@ -21,7 +21,7 @@ mod value;
 pub use charset::Charset;
 pub use decoder::{Decoder, Output};
 pub use dump::Dump;
-pub use renames::renames;
+pub use search::{next_commit, renames};
 pub use tables::Tables;
 
 use penstock_crds::{Problem, Reason};

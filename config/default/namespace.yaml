@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: penstock
+  labels: {pod-security.kubernetes.io/enforce: restricted}

@@ -1,0 +1,9 @@
+//! Logs, traces, metrics and probes, set up alike for the operator and the worker.
+
+mod logs;
+mod server;
+mod traces;
+
+pub use logs::{LogFormat, start};
+pub use server::serve;
+pub use traces::Traces;
