@@ -8,7 +8,7 @@ demo: tools
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
 test: tools
-	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} cargo test --locked --workspace --no-fail-fast
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-8} cargo test --locked --workspace --no-fail-fast
 
 # `make bench ONLY=copy` runs the workloads whose names hold that text.
 bench: tools

@@ -20,5 +20,5 @@ pub use pipeline::{
 };
 pub use reason::{Problem, Reason};
 pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus};
-pub use table::{ColumnSpec, ExistingRows, OnInvalid, TableSpec};
+pub use table::{ColumnSpec, ExistingRows, HistoryAction, HistorySpec, Mask, OnInvalid, TableSpec};
 pub use worker::{Resources, WorkerSpec};

@@ -58,6 +58,7 @@ use crate::{
 )]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)").message("id cannot be changed"))]
+#[x_kube(validation = Rule::new("!has(oldSelf.cutover) || !oldSelf.cutover || has(self.cutover) && self.cutover").message("a cutover cannot be undone"))]
 pub struct PipelineSpec {
     /// The database to read.
     #[x_kube(validation = one_url(), validation = no_password_in_url())]
@@ -104,6 +105,15 @@ pub struct PipelineSpec {
     /// Stop moving rows. The slot stays, retains log, and is still watched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
+
+    /// One way. Once every table is synced and none has been written for 10 seconds, move the
+    /// target's sequences past the source's, release the slot and report Completed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cutover: Option<bool>,
+
+    /// A Secret key that holds the key for mask: Hash. Changing it sweeps the tables that use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask_key_secret_ref: Option<SecretKeyRef>,
 
     /// When the Pipeline is deleted: Cleanup (the default) drops its slot, publication and
     /// checkpoint, and Retain leaves them. Target tables always stay.
@@ -179,19 +189,22 @@ impl Pipeline {
 impl PipelineSpec {
     /// Every Secret key that the pipeline reads.
     pub fn secret_keys(&self) -> impl Iterator<Item = SecretKeyRef> {
-        [&self.source.connection, &self.target.connection].into_iter().flat_map(|connection| {
-            let tls = connection.tls.as_ref();
-            let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
-            [
-                connection.url_secret_ref.clone(),
-                connection.username_secret_ref.clone(),
-                connection.password_secret_ref.clone(),
-                tls.and_then(|tls| tls.ca_secret_ref.clone()),
-                client.map(SecretRef::certificate),
-                client.map(SecretRef::private_key),
-            ]
+        [&self.source.connection, &self.target.connection]
             .into_iter()
-            .flatten()
-        })
+            .flat_map(|connection| {
+                let tls = connection.tls.as_ref();
+                let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
+                [
+                    connection.url_secret_ref.clone(),
+                    connection.username_secret_ref.clone(),
+                    connection.password_secret_ref.clone(),
+                    tls.and_then(|tls| tls.ca_secret_ref.clone()),
+                    client.map(SecretRef::certificate),
+                    client.map(SecretRef::private_key),
+                ]
+                .into_iter()
+                .flatten()
+            })
+            .chain(self.mask_key_secret_ref.clone())
     }
 }

@@ -83,8 +83,8 @@ reasons! {
         "excludeColumns names a key column.",
         "Remove it from excludeColumns: rows are matched by their key.";
     NoUsableKey, STALL,
-        "The source table has no immediate primary key, or its replica identity does not carry the key.",
-        "Give the table a primary key that is not deferrable, and the default replica identity.";
+        "The source's log has neither a key nor whole old rows for the table, or lacks the whole rows that a history needs.",
+        "Give the table a primary key that is not deferrable, or have the source log whole old rows.";
     InvalidFilter, STALL,
         "A filter is not one condition, or the source rejects it or fails on a row.",
         "Write one SQL condition that the source can evaluate for every row.";
@@ -107,7 +107,7 @@ reasons! {
         "A value of the source is one that its target column cannot hold exactly.",
         "Correct the row on the source, or in tables[].columns give the column a wider type or onInvalid: SetNull.";
     ChangeNotLogged, STALL,
-        "A source table was written in a way that logs no rows, such as in statement format.",
+        "A source table was written in a way that logs too little: in statement format, or without the rows that a history needs.",
         "Have every session log rows. Then ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
     SchemaChanged, STALL,
         "A source table changed, and onSchemaChange is Stall.",

@@ -46,8 +46,32 @@ pub struct Cursors {
     pub horizon: Option<String>,
     /// The last value of the resync annotation that was acted on.
     pub resync: Option<String>,
-    /// By target table. The record has them all, and the state those of the sweeps under way.
+    pub cutover: Option<Cutover>,
+    /// By target table, and for a history by its source too. The record has them all, and the state those of the sweeps under way.
     pub tables: BTreeMap<String, TableCursor>,
+}
+
+/// How far a cutover has come, once nothing can stop it.
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "camelCase")]
+pub enum Cutover {
+    /// The target is the application's, and the slot may still exist.
+    Sealed,
+    Completed,
+}
+
+impl Cutover {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sealed => "sealed",
+            Self::Completed => "completed",
+        }
+    }
+
+    /// Any other name still means that the target must not be written.
+    pub fn named(name: &str) -> Self {
+        if name == Self::Completed.name() { Self::Completed } else { Self::Sealed }
+    }
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -68,6 +92,12 @@ pub struct TableCursor {
     pub began_with_rows: bool,
     /// Whether another sweep has to follow this one.
     pub again: bool,
+    /// For a table without a key, until it is synced: the transactions that its copy saw.
+    pub copied_from: Option<String>,
+    /// For a history: whether it is owed a gap row, and the position up to which a resync has
+    /// allowed one in place of a change that cannot be recorded.
+    pub owes_gap: bool,
+    pub excused_until: Option<String>,
     /// By the sweep's current pass.
     pub rows_read: i64,
     pub rows_copied: i64,
@@ -91,6 +121,7 @@ pub struct Stamps {
     /// The source table's identity, and then its partitions and cascading foreign keys.
     pub source_table: String,
     pub structure: String,
+    pub parts: Vec<String>,
     /// The key and the columns in use.
     pub schema: String,
     /// Every column of the source table, in order.
@@ -116,6 +147,7 @@ pub struct ColumnStamp {
     pub id: i16,
     pub name: String,
     pub replicated: bool,
+    pub masked: bool,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -191,6 +223,7 @@ pub struct Report {
     /// The latest few, oldest first.
     pub notices: Vec<Notice>,
     pub caught_up: bool,
+    pub cutover_awaits: Option<CutoverWait>,
     /// Present while the stream runs.
     pub lag_seconds: Option<i64>,
     pub slot: SlotReport,
@@ -200,6 +233,27 @@ impl Report {
     pub fn is_synced(&self) -> bool {
         let is_known = self.activity == Activity::Running || !self.tables.is_empty();
         is_known && self.tables.iter().all(|table| table.phase == TablePhase::Synced)
+    }
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum CutoverWait {
+    Sweeps,
+    /// For writes to stop. This source table had the latest.
+    Writes(String),
+    /// For the quiet to last, and for open transactions to end.
+    Quiet,
+}
+
+impl CutoverWait {
+    /// The reason of the Completed condition, and its message.
+    pub fn explain(&self) -> (&'static str, String) {
+        match self {
+            Self::Sweeps => ("Syncing", "The cutover waits for every table to be synced.".into()),
+            Self::Writes(table) => ("StillWritten", format!("The cutover waits because {table} is still being written. Stop the application's writes.")),
+            Self::Quiet => ("Draining", "The cutover waits for ten seconds without a write, and for open transactions that write the tables.".into()),
+        }
     }
 }
 
@@ -220,6 +274,8 @@ pub enum Activity {
     Starting,
     Running,
     Suspended,
+    /// The cutover is done.
+    Completed,
     /// Retrying if the problem's reason is transient, and otherwise stalled.
     Blocked(Problem),
 }

@@ -14,7 +14,7 @@ pub struct PipelineStatus {
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
 
-    /// Ready, Reconciling, Stalled, Synced, CaughtUp, SlotHealthy and WorkersHealthy.
+    /// Ready, Reconciling, Stalled, Synced, CaughtUp, SlotHealthy, WorkersHealthy and, in a cutover, Completed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -1,12 +1,17 @@
 //! One entry of `spec.tables`.
 
+use std::time::Duration;
+
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::health::{duration, duration_rule};
+
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("!(has(self.includeColumns) && has(self.excludeColumns))").message("set includeColumns or excludeColumns, not both"))]
+#[x_kube(validation = Rule::new("!has(self.history) || has(self.target)").message("a history needs a target table"))]
 pub struct TableSpec {
     /// The source table: schema.table, or a bare name in public or in a MySQL URL's database.
     /// Names are case-sensitive, as the catalog spells them; double quotes protect a dot or a *.
@@ -41,6 +46,43 @@ pub struct TableSpec {
     /// Replace, which takes the table over and deletes the rows that the source does not have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub existing_rows: Option<ExistingRows>,
+
+    /// Append each change to the target table, instead of mirroring the rows. Entries may share one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<HistorySpec>,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+pub struct HistorySpec {
+    /// How long changes are kept, such as 12h or 30d. By default, for ever.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 40))]
+    #[x_kube(validation = duration_rule())]
+    pub retention: Option<String>,
+
+    /// Which changes are recorded. By default, all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 4))]
+    #[x_kube(validation = Rule::new("size(self) > 0").message("list at least one action"))]
+    pub actions: Option<Vec<HistoryAction>>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HistoryAction {
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+}
+
+impl HistorySpec {
+    pub fn keeps_for(&self) -> Option<Duration> {
+        self.retention.as_deref().and_then(duration)
+    }
+
+    pub fn records(&self, action: HistoryAction) -> bool {
+        self.actions.as_ref().is_none_or(|actions| actions.contains(&action))
+    }
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +107,20 @@ pub struct ColumnSpec {
     /// SetNull, which counts it in status. A key column cannot be set to NULL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_invalid: Option<OnInvalid>,
+
+    /// What the target gets instead of the value: Hash (a hex HMAC-SHA-256 under maskKeySecretRef),
+    /// Nullify, or Redact ([redacted]). NULL stays NULL. A key column cannot be masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask: Option<Mask>,
+}
+
+#[derive(
+    JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord,
+)]
+pub enum Mask {
+    Hash,
+    Nullify,
+    Redact,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

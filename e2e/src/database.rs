@@ -67,11 +67,6 @@ impl<'a> Database<'a> {
         self.on(self.server)
     }
 
-    pub fn url_with_password(&self) -> String {
-        let encoded: String = Self::PASSWORD.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        self.url().replace('@', &format!(":{encoded}@"))
-    }
-
     /// Runs as the owner of the tables.
     pub fn pgbench(&self, arguments: &str) -> Command {
         let mut command = Command::new(tool("pgbench"));

@@ -3,6 +3,7 @@
 
 mod certificates;
 mod cluster;
+mod collector;
 mod database;
 mod host;
 mod mysql;
@@ -15,6 +16,7 @@ mod worker;
 
 pub use certificates::{SIGNED, certificate};
 pub use cluster::Cluster;
+pub use collector::Collector;
 pub use database::Database;
 pub use host::{Process, checkout, free_port, installed, output, program, tool};
 pub use mysql::{MysqlDatabase, MysqlServer};

@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Database, Finished, Server, Store, Worker, await_value};
+use crate::{Database, Finished, Server, Store, Worker, await_value, checkout};
 
 pub struct Link<S: Store, T: Store> {
     pub source: S,
@@ -42,6 +42,18 @@ impl<S: Store, T: Store> Link<S, T> {
             connection(&self.target),
         );
         fs::write(self.path("pipeline.yaml"), manifest).unwrap();
+    }
+
+    /// Makes one of `config/samples` the manifest.
+    pub fn use_sample(&self, name: &str) {
+        let sample = fs::read_to_string(checkout().join("config/samples").join(name)).unwrap();
+        let (source, target) = (self.source.url_with_password(), self.target.url_with_password());
+        let secrets = format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: shop-databases}}, stringData: {{source: '{source}', target: '{target}'}}}}\n---\n\
+             {{apiVersion: v1, kind: Secret, metadata: {{name: masking}}, stringData: {{key: '{}'}}}}",
+            Database::PASSWORD
+        );
+        fs::write(self.path("pipeline.yaml"), format!("{secrets}\n---\n{sample}")).unwrap();
     }
 
     pub fn manifest(&self) -> String {
@@ -117,14 +129,14 @@ impl<S: Store, T: Store> Link<S, T> {
         (source == target).then_some(()).ok_or(summary)
     }
 
-    /// The target's cursors, by the bare name of their table.
+    /// The cursors of the target's mirrors, by the bare name of their table.
     pub fn cursors(&self) -> BTreeMap<String, Value> {
         let rows = self.target.try_rows("SELECT * FROM _penstock_tables").unwrap_or_default();
         let cursor = |row: &String| {
             let name = row.split(['.', '|']).nth(1).unwrap();
             (name.into(), serde_json::from_str(&row[row.find('{').unwrap()..]).unwrap())
         };
-        rows.iter().map(cursor).collect()
+        rows.iter().filter(|row| !row.contains(" < ")).map(cursor).collect()
     }
 
     /// The report in the state folder.

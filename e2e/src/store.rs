@@ -38,6 +38,20 @@ pub trait Store {
     /// Frees what a pipeline has left on a shared server.
     fn release(&self) {}
 
+    fn url_with_password(&self) -> String {
+        let encoded: String =
+            Database::PASSWORD.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        self.url().replace('@', &format!(":{encoded}@"))
+    }
+
+    /// Lets a source give the whole old rows of a table, and a copy of it even if it has no key.
+    fn log_whole_rows(&self, table: &str) {
+        self.run(&match self.engine() {
+            Engine::Postgres => format!("ALTER TABLE {table} REPLICA IDENTITY FULL"),
+            _ => format!("GRANT LOCK TABLES ON {0}.* TO {0}", self.value("SELECT DATABASE()")),
+        });
+    }
+
     #[track_caller]
     fn run(&self, sql: &str) {
         self.value(sql);

@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use penstock_crds::state::{Activity, Report, SlotHealth, SlotReport, State};
+use penstock_crds::state::{Activity, Cutover, Report, SlotHealth, SlotReport, State};
 use penstock_crds::{FormatError, Pipeline, PipelineStatus, Problem, Reason, TablePhase};
 
 use crate::troubles::{Trouble, UNSCHEDULABLE};
@@ -77,6 +77,9 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
         ("WorkersHealthy", trouble.map_or_else(unknown, workers_healthy)),
     ];
 
+    let completed = (pipeline.spec.cutover == Some(true))
+        .then(|| report.and_then(completed).unwrap_or_else(unknown));
+
     let previous = pipeline.status.as_ref();
     let condition = |(kind, Verdict(status, reason, message)): (&str, Verdict)| {
         let status = status.map_or("Unknown", |status| if status { "True" } else { "False" });
@@ -93,15 +96,19 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
         }
     };
     let (slot, last_handled_resync) = match observation {
-        Observation::Worker { state, .. } => {
-            state.cursors.as_ref().map(|c| (Some(c.slot.clone()), c.resync.clone()))
-        }
+        Observation::Worker { state, .. } => state.cursors.as_ref().map(|c| {
+            ((c.cutover != Some(Cutover::Completed)).then(|| c.slot.clone()), c.resync.clone())
+        }),
         _ => previous.map(|old| (old.slot.clone(), old.last_handled_resync.clone())),
     }
     .unwrap_or_default();
     PipelineStatus {
         observed_generation: generation,
-        conditions: verdicts.map(condition).into(),
+        conditions: verdicts
+            .into_iter()
+            .chain(completed.map(|verdict| ("Completed", verdict)))
+            .map(condition)
+            .collect(),
         slot,
         lag_seconds: report.and_then(|report| report.lag_seconds).map(|lag| rough(lag as u64, 1)),
         retained_log_bytes: log.retained_bytes.map(|bytes| rough(bytes, MEBIBYTE)),
@@ -112,6 +119,9 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
         last_handled_resync,
     }
 }
+
+const COMPLETED: &str =
+    "The cutover is complete: the target is the application's, and the slot is released.";
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -165,6 +175,7 @@ fn summarise(observation: &Observation, report: Option<&Report>) -> (Outcome, Ve
             }
         }
         (_, Some(Activity::Blocked(problem))) => blocked(problem),
+        (_, Some(Activity::Completed)) => (Outcome::Ready, verdict(None, "Completed", COMPLETED)),
         (_, Some(activity)) => {
             let Verdict(_, health, message) =
                 slot_healthy(&report.map(|report| report.slot.clone()).unwrap_or_default());
@@ -185,7 +196,9 @@ fn summarise(observation: &Observation, report: Option<&Report>) -> (Outcome, Ve
 
 fn synced(report: &Report) -> Option<Verdict> {
     let any = |phase| report.tables.iter().any(|table| table.phase == phase);
-    if report.is_synced() {
+    if report.activity == Activity::Completed {
+        Some(verdict(true, "Completed", COMPLETED))
+    } else if report.is_synced() {
         Some(verdict(true, "Synced", "Every table matches its spec."))
     } else if any(TablePhase::Copying) {
         Some(verdict(false, "Copying", "Rows are being copied. See status.tables."))
@@ -204,6 +217,7 @@ fn synced(report: &Report) -> Option<Verdict> {
 fn caught_up(report: &Report) -> Option<Verdict> {
     match &report.activity {
         Activity::Starting => None,
+        Activity::Completed => Some(verdict(true, "Completed", COMPLETED)),
         Activity::Suspended => Some(verdict(false, "Suspended", "The stream is not running.")),
         Activity::Blocked(problem) => {
             Some(verdict(false, problem.reason, "The stream is not running."))
@@ -233,6 +247,18 @@ fn slot_healthy(SlotReport { health, cause, .. }: &SlotReport) -> Verdict {
         }
         SlotHealth::Missing => verdict(false, "Missing", "The slot no longer exists."),
         SlotHealth::Unknown => verdict(None, "Unknown", "The slot has not been measured."),
+    }
+}
+
+fn completed(report: &Report) -> Option<Verdict> {
+    match report.activity {
+        Activity::Completed => Some(verdict(true, "Completed", COMPLETED)),
+        Activity::Running => report
+            .cutover_awaits
+            .as_ref()
+            .map(|wait| wait.explain())
+            .map(|(reason, message)| verdict(false, reason, message)),
+        _ => None,
     }
 }
 

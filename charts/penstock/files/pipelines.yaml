@@ -81,6 +81,12 @@ spec:
                     minimum: -2147483647
                     maximum: 2147483647
                 type: object
+              cutover:
+                description: |-
+                  One way. Once every table is synced and none has been written for 10 seconds, move the
+                  target's sequences past the source's, release the slot and report Completed.
+                nullable: true
+                type: boolean
               deletionPolicy:
                 description: |-
                   When the Pipeline is deleted: Cleanup (the default) drops its slot, publication and
@@ -131,6 +137,24 @@ spec:
                 x-kubernetes-validations:
                 - message: id takes letters, digits and - _ . /
                   rule: self.matches('^[a-zA-Z0-9][-a-zA-Z0-9_./]*$')
+              maskKeySecretRef:
+                description: 'A Secret key that holds the key for mask: Hash. Changing it sweeps the tables that use it.'
+                nullable: true
+                properties:
+                  key:
+                    description: The key within that Secret.
+                    maxLength: 253
+                    pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                    type: string
+                  name:
+                    description: The name of a Secret in the Pipeline's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - key
+                - name
+                type: object
               maxPrunePercent:
                 description: |-
                   A sweep that would delete more than this share of a target table, and over 1000 rows, stalls
@@ -288,6 +312,17 @@ spec:
                       description: How single columns are stored on the target.
                       items:
                         properties:
+                          mask:
+                            description: |-
+                              What the target gets instead of the value: Hash (a hex HMAC-SHA-256 under maskKeySecretRef),
+                              Nullify, or Redact ([redacted]). NULL stays NULL. A key column cannot be masked.
+                            enum:
+                            - Hash
+                            - Nullify
+                            - Redact
+                            - null
+                            nullable: true
+                            type: string
                           name:
                             description: A replicated column of the source table.
                             type: string
@@ -330,6 +365,34 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    history:
+                      description: Append each change to the target table, instead of mirroring the rows. Entries may share one.
+                      nullable: true
+                      properties:
+                        actions:
+                          description: Which changes are recorded. By default, all.
+                          items:
+                            enum:
+                            - Insert
+                            - Update
+                            - Delete
+                            - Truncate
+                            type: string
+                          maxItems: 4
+                          nullable: true
+                          type: array
+                          x-kubernetes-validations:
+                          - message: list at least one action
+                            rule: size(self) > 0
+                        retention:
+                          description: How long changes are kept, such as 12h or 30d. By default, for ever.
+                          maxLength: 40
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration such as 5s, 1m30s or 30d
+                            rule: self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')
+                      type: object
                     includeColumns:
                       description: Replicate only these columns, and the key. Prefer this for tables with sensitive data.
                       items:
@@ -364,6 +427,8 @@ spec:
                   x-kubernetes-validations:
                   - message: set includeColumns or excludeColumns, not both
                     rule: '!(has(self.includeColumns) && has(self.excludeColumns))'
+                  - message: a history needs a target table
+                    rule: '!has(self.history) || has(self.target)'
                 maxItems: 2500
                 type: array
                 x-kubernetes-validations:
@@ -1160,6 +1225,8 @@ spec:
             x-kubernetes-validations:
             - message: id cannot be changed
               rule: has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)
+            - message: a cutover cannot be undone
+              rule: '!has(oldSelf.cutover) || !oldSelf.cutover || has(self.cutover) && self.cutover'
           status:
             default:
               observedGeneration: -1
@@ -1167,7 +1234,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling, Stalled, Synced, CaughtUp, SlotHealthy and WorkersHealthy.
+                description: Ready, Reconciling, Stalled, Synced, CaughtUp, SlotHealthy, WorkersHealthy and, in a cutover, Completed.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

@@ -70,7 +70,7 @@ fn random_writes_and_kills_converge_on_a_table_with_other_unique_and_foreign_key
         "CREATE TABLE nothing (id int PRIMARY KEY);
          CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, body {text}, FOREIGN KEY (id) REFERENCES nothing (id))"
     ));
-    crate::histories::assert_converges(&pair, pair.source.engine() as u64 + 10);
+    crate::random_writes::assert_converges(&pair, pair.source.engine() as u64 + 10);
 }
 
 pub fn the_books_balance_at_every_read_of_a_synced_target(pair: Link<impl Store, impl Store>) {

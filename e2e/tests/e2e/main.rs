@@ -9,13 +9,16 @@ mod cascades;
 mod connections;
 mod convergence;
 mod copy;
+mod cutover;
 mod edits;
 mod failover;
 mod filters;
 mod gitops;
 mod health;
-mod histories;
+mod history;
+mod keys;
 mod lifecycle;
+mod masks;
 mod mysql_source;
 mod mysql_target;
 mod mysql_values;
@@ -25,6 +28,7 @@ mod pods;
 mod positions;
 mod postgres_schemas;
 mod publications;
+mod random_writes;
 mod refusals;
 mod repairs;
 mod scene;
@@ -45,6 +49,7 @@ type FromMysql<'a> = Link<MysqlDatabase<'a>, Box<dyn Store>>;
 
 const FLAVOURS: [Engine; 2] = [Engine::Mysql, Engine::Mariadb];
 const T: &str = "tables: [{name: t}]";
+const MASK_KEY: &str = "maskKeySecretRef: {name: db, key: password}";
 
 /// To PostgreSQL, on the servers that all tests share.
 #[track_caller]

@@ -17,6 +17,15 @@ macro_rules! with_mysql_at_an_end {
     };
 }
 
+/// For what the source and the target each do by themselves: every database is once at each end.
+macro_rules! round_the_databases {
+    ($behaviours:tt) => {
+        between!(from_postgres_to_mysql, Postgres, Mysql, $behaviours);
+        between!(from_mysql_to_mariadb, Mysql, Mariadb, $behaviours);
+        between!(from_mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+    };
+}
+
 macro_rules! between {
     ($name:ident, $source:ident, $target:ident, [$($behaviour:ident,)*]) => {
         mod $name {

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::process::Command;
 
 use penstock_e2e::{
-    Engine, Pair, Server, Store, Worker, await_that, checkout, free_port, installed, metric,
-    output, scrape,
+    Collector, Engine, Pair, Server, Store, Worker, await_that, checkout, free_port, installed,
+    metric, output, scrape,
 };
 use serde_json::{Value, json};
 
@@ -123,44 +121,15 @@ fn the_metrics_follow_the_pipeline_and_have_all_that_is_queried_or_documented() 
 
 #[test]
 fn traces_reach_a_collector_and_logs_are_json_and_neither_holds_a_value() {
-    let (pair, collector) = (Pair::new(SCHEMA, T), TcpListener::bind("127.0.0.1:0").unwrap());
+    let pair = Pair::new(SCHEMA, T);
     let mut command = pair.command("run --log-format json");
-    command
-        .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", collector.local_addr().unwrap()));
-    let worker = Worker::start(
-        command
-            .env("OTEL_RESOURCE_ATTRIBUTES", "team=data")
-            .env("OTEL_BSP_SCHEDULE_DELAY", "100")
-            .env("NO_PROXY", "*"),
-    );
+    let collector = Collector::for_traces_of(&mut command);
+    let worker = Worker::start(command.env("OTEL_RESOURCE_ATTRIBUTES", "team=data"));
     pair.await_mirrored("t");
     pair.source.run("INSERT INTO t VALUES (2, 'canary')");
 
-    let mut received = String::new();
-    while !["penstock", "team", "survey", "chunk", "public.t", "batch", "changes"]
-        .iter()
-        .all(|text| received.contains(text))
-    {
-        let mut stream = BufReader::new(collector.accept().unwrap().0);
-        let head = Vec::from_iter(
-            stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()),
-        );
-        assert_eq!(head[0], "POST /v1/traces HTTP/1.1");
-        let mut body = vec![
-            0;
-            head.iter()
-                .find_map(|line| line.strip_prefix("content-length: "))
-                .unwrap()
-                .parse()
-                .unwrap()
-        ];
-        stream.read_exact(&mut body).unwrap();
-        stream
-            .get_mut()
-            .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-            .unwrap();
-        received += &String::from_utf8_lossy(&body);
-    }
+    let received =
+        collector.receive(&["penstock", "team", "survey", "chunk", "public.t", "batch", "changes"]);
 
     // From here on the collector takes connections and never answers.
     for id in 3..200 {

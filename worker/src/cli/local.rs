@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use indicatif::MultiProgress;
 use penstock_crds::Reason;
+use penstock_crds::state::{Activity, Report};
 use tokio::time::Instant;
 
 use super::manifest::Manifest;
@@ -55,12 +56,17 @@ impl Local {
         let mut store = FolderStore::acquire(&self.folder)?;
         let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
         metrics.follow(&journal);
-        let mut pages = journal.subscribe();
+        let (mut pages, stops_early) =
+            (journal.subscribe(), until_synced && self.manifest.spec.cutover != Some(true));
+        let is_done = |report: &Report| {
+            report.activity == Activity::Completed
+                || stops_early && report.is_synced() && report.caught_up
+        };
         let outcome = tokio::select! {
             biased;
             never = progress::show(&journal, bars) => match never {},
             () = stop => Ok(ExitCode::SUCCESS),
-            _ = pages.wait_for(|page| page.report.is_synced() && page.report.caught_up), if until_synced => Ok(ExitCode::SUCCESS),
+            _ = pages.wait_for(|page| is_done(&page.report)) => Ok(ExitCode::SUCCESS),
             Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
             stall = supervise(self.job(), &claim, &journal, OnStall::Return) => Err(stall),
         };

@@ -109,7 +109,10 @@ impl Collector for Metrics {
             let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
             report.tables.iter().try_for_each(|table| {
                 family
-                    .encode_family(&[("table", escape(&table.target))])?
+                    .encode_family(&[
+                        ("table", escape(&table.target)),
+                        ("source", escape(&table.name)),
+                    ])?
                     .encode_gauge(&value(table))
             })
         };

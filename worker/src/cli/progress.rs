@@ -85,7 +85,9 @@ impl Bars {
         }
         self.stream.set_message(match &page.report.activity {
             Activity::Suspended => "suspended".into(),
+            Activity::Completed => "completed".into(),
             Activity::Starting => "starting".into(),
+            Activity::Running if let Some(wait) = &page.report.cutover_awaits => wait.explain().1,
             Activity::Running => format!(
                 "streaming {} changes/s, lag {:.1} s",
                 HumanCount(rate),

@@ -5,7 +5,7 @@ use penstock_crds::state::Activity;
 
 use super::databases;
 use super::retry::Retry;
-use crate::engine::{Claim, Forever, Job, Journal};
+use crate::engine::{Claim, Forever, Job, Journal, is_completed};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnStall {
@@ -42,7 +42,7 @@ pub async fn supervise(
 }
 
 async fn attempt(job: Job<'_>, claim: &Claim, journal: &Journal) -> Forever {
-    if job.spec.suspend != Some(true) {
+    if job.spec.suspend != Some(true) || is_completed(journal) {
         return databases::replicate(job, claim, journal).await;
     }
     databases::recall(job, journal).await?;

@@ -50,6 +50,10 @@ fn print(comparison: &Comparison) {
             ("changing too often to compare", &table.unsettled),
         ];
         for (kind, Keys { count, keys }) in kinds.into_iter().filter(|(_, keys)| keys.count > 0) {
+            if key_columns.is_empty() {
+                say(format!("  at least {count} {kind}"));
+                continue;
+            }
             let shown = Vec::from_iter(
                 keys.iter()
                     .take(KEYS_SHOWN)

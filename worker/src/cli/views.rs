@@ -99,7 +99,8 @@ pub fn detail(pipeline: &Pipeline) -> String {
         ));
     }
 
-    let is_trouble = |kind: &str| ["Ready", "SlotHealthy", "WorkersHealthy"].contains(&kind);
+    let is_trouble =
+        |kind: &str| ["Ready", "SlotHealthy", "WorkersHealthy", "Completed"].contains(&kind);
     let troubles = shown()
         .filter(|c| c.status == "False" && is_trouble(&c.type_))
         .map(|c| (&c.reason, &c.message));

@@ -68,6 +68,20 @@ impl<'a, T: Transaction> Apply<'a, T> {
         if writes.truncate {
             self.transaction.truncate(table.at).await?;
         }
+        if table.mirror.plan.history.is_some() {
+            self.tally.nulled += writes.nulled;
+            return self.transaction.append(table.at, &writes.inserts).await;
+        }
+        if table.mirror.plan.is_keyless() {
+            // A row that does not fit is not there to be deleted.
+            writes.deletes.retain_mut(|row| self.screen.pass(row, &mut 0).is_ok());
+            writes
+                .inserts
+                .iter_mut()
+                .try_for_each(|row| self.screen.pass(row, &mut self.tally.nulled))?;
+            self.transaction.delete(table.at, &writes.deletes).await?;
+            return self.transaction.upsert(table.at, &writes.inserts, Expect::New).await;
+        }
         self.delete(std::mem::take(&mut writes.deletes)).await?;
 
         let mut unsure: HashSet<Row> = std::mem::take(&mut writes.rereads).into_iter().collect();
@@ -126,6 +140,20 @@ impl<'a, T: Transaction> Apply<'a, T> {
         drop(rows);
         self.reread(&mut snapshot, refresh).await?;
         snapshot.close().await.map(|()| count)
+    }
+
+    /// Replaces every row of a table that has no key. Returns the transactions that the new ones are from.
+    pub async fn refill(mut self, reader: &mut impl Reader) -> Result<String> {
+        let had = self.transaction.truncate(self.table.at).await?;
+        let (mut snapshot, cut) = reader.cut(&self.table.mirror.plan).await?;
+        let mut rows = snapshot.all_rows().await?;
+        while let Some(piece) = self.screened(&mut rows).await? {
+            self.transaction.upsert(self.table.at, &piece, Expect::New).await?;
+            self.tally.copied += piece.len() as i64;
+        }
+        drop(rows);
+        self.tally.pruned = (had as i64 - self.tally.copied).max(0);
+        snapshot.close().await.map(|()| cut)
     }
 
     /// Deletes what the source does not select from a range of the target's keys, and returns how

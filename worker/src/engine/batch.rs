@@ -19,7 +19,8 @@ pub struct Layout {
     width: usize,
     /// A row without these cells cannot be updated in place.
     needed: Vec<usize>,
-    /// Some replicated cell is never logged, so an absent cell may well have changed.
+    /// Some replicated cell is never logged, so an absent cell may well have changed. Or no
+    /// cell can be updated, so there is nothing to patch.
     unlogged: bool,
     /// A row may be deleted with nothing in the log, so the target may still have a key that is new.
     cascades: bool,
@@ -31,7 +32,8 @@ impl Layout {
             key_width: plan.key_width,
             width: plan.width,
             needed: target.needed.clone(),
-            unlogged: plan.replicated().iter().any(|column| !column.logged),
+            unlogged: plan.replicated().iter().any(|column| !column.logged)
+                || !(plan.key_width..plan.width).any(|at| target.is_assignable(at)),
             cascades: !plan.source.cascades.is_empty(),
         }
     }
@@ -66,6 +68,8 @@ pub struct Writes {
     /// For each cascade, the deleted values that set it off.
     pub cascades: BTreeMap<usize, Vec<Row>>,
     pub doubt: bool,
+    /// The values that a history has set to NULL. Its rows are the `inserts`, in order.
+    pub nulled: i64,
 }
 
 impl<'a> Merger<'a> {
@@ -88,7 +92,7 @@ impl<'a> Merger<'a> {
             Action::Cascade { cascade, values } => {
                 self.writes.cascades.entry(cascade).or_default().push(values)
             }
-            Action::Doubt => self.writes.doubt = true,
+            Action::Doubt(_) | Action::Gap => self.writes.doubt = true,
             // Even after an insert: a chunk or a re-read may have put the row on the target.
             Action::Delete { old } => self.set(old.prefix(key_width), Outcome::Delete),
             Action::Reread { key } => self.set(key, Outcome::Reread),

@@ -34,6 +34,12 @@ async fn look<S: Source>(
     remembered: Option<&Cursors>,
 ) -> Result<Outlook> {
     let record = target.record().await?;
+    if record.as_ref().is_some_and(|record| record.cursors.cutover.is_some()) {
+        return Ok(Outlook {
+            steps: vec!["replicate nothing, because its cutover is past".into()],
+            ..Outlook::default()
+        });
+    }
     let (recorded, purpose) =
         (record.as_ref().map(|record| &record.cursors), Purpose::Replicate { stopped_at: None });
     let mut survey =
@@ -70,7 +76,7 @@ async fn look<S: Source>(
         steps.push(step(table, forecast, recorded));
     }
     let is_listed =
-        |name: &String| survey.tables.iter().any(|table| table.plan.target.to_string() == *name);
+        |name: &String| survey.tables.iter().any(|table| table.plan.cursor_name() == *name);
     let fed = recorded
         .iter()
         .flat_map(|cursors| &cursors.tables)
@@ -79,14 +85,31 @@ async fn look<S: Source>(
         fed.filter(|(name, _)| !is_listed(name))
             .map(|(name, _)| format!("stop feeding {name}, and leave it as it is")),
     );
+    if job.spec.cutover == Some(true) {
+        for table in survey.tables.iter().filter(|table| table.plan.history.is_none()) {
+            findings.problems.extend(source.counters(&table.plan).await.err());
+        }
+        steps.push(
+            "wait for the writes to stop, move the target's sequences, and complete the cutover"
+                .into(),
+        );
+    }
     Ok(Outlook { findings, steps })
 }
 
 fn step(table: &Surveyed, forecast: Option<&Forecast>, cursors: Option<&Cursors>) -> String {
     let Surveyed { plan, target, due, .. } = table;
     let (from, to) = (&plan.source.name, &plan.target);
-    let cursor = cursors.and_then(|cursors| cursors.tables.get(&to.to_string()));
+    let cursor = cursors.and_then(|cursors| cursors.tables.get(&plan.cursor_name()));
     match (due, forecast) {
+        _ if plan.history.is_some() => format!(
+            "record the changes of {from} in {to}{}",
+            if table.gap { ", after a gap row" } else { "" }
+        ),
+        (Some(due), _) if plan.is_keyless() => format!(
+            "replace all of {to} from one snapshot of {from}, which has no key, because {}",
+            due.cause
+        ),
         (None, _) if cursor.is_some_and(|cursor| !cursor.sweep.ranges().is_empty()) => {
             format!("go on sweeping {from} to {to}")
         }
@@ -112,6 +135,12 @@ fn costly_cascade(plan: &Plan) -> Option<String> {
     let mut cascades = plan.source.cascades.iter();
     let cascade =
         cascades.find(|cascade| cascade.on_delete && plan.traced_by(cascade).is_none())?;
+    if plan.history.is_some() {
+        return Some(format!(
+            "a delete from {} stalls the pipeline, because the history of {} cannot record what its foreign key {} changes.",
+            cascade.parent, plan.source.name, cascade.name
+        ));
+    }
     Some(format!(
         "a delete from {} sweeps all of {}, because the target's rows do not tell which ones its foreign key {} changes.",
         cascade.parent, plan.source.name, cascade.name

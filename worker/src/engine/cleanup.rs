@@ -1,8 +1,10 @@
 //! Drops what a pipeline keeps in the databases: its slot, its publication and its record.
 
 use super::ownership::outwait_rival;
-use super::{Claim, Job, Journal, Source, Target};
+use super::{Claim, Job, Journal, Source, Target, is_completed};
 use crate::model::Result;
+
+const NO_CHECKPOINT: &str = "The target has no checkpoint now. Target tables stay.";
 
 /// Says what is gone now. A live owner's objects are left alone.
 pub async fn cleanup<S: Source, T: Target>(
@@ -10,6 +12,18 @@ pub async fn cleanup<S: Source, T: Target>(
     claim: &Claim,
     journal: &Journal,
 ) -> Result<String> {
+    if is_completed(journal) {
+        // The slot is gone, and the source may be too.
+        let target = job.target::<T>().await?;
+        if let Some(record) = target.record().await? {
+            target
+                .forget(target.fence(claim, Some(&record), &record.cursors.slot, "").await?)
+                .await?;
+        }
+        journal.write(|page| page.cursors = None);
+        journal.flush().await;
+        return Ok(NO_CHECKPOINT.into());
+    }
     let mut slots =
         Vec::from_iter(journal.page().cursors.as_ref().map(|cursors| cursors.slot.clone()));
     let source = job.source::<S>().await?;
@@ -58,6 +72,6 @@ pub async fn cleanup<S: Source, T: Target>(
         (slots, Some(_)) => format!(
             "The source has no slot or publication {slots} now, and the target no checkpoint. Target tables stay."
         ),
-        (_, None) => "The target has no checkpoint now. Target tables stay.".into(),
+        (_, None) => NO_CHECKPOINT.into(),
     })
 }

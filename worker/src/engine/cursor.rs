@@ -6,7 +6,7 @@ use super::apply::Tally;
 
 pub fn begin_sweep(cursor: &mut TableCursor, has_rows: bool) {
     cursor.sweep = Sweep::Filling { ranges: vec![KeyRange::default()] };
-    (cursor.began_with_rows, cursor.again) = (has_rows, false);
+    (cursor.began_with_rows, cursor.again, cursor.copied_from) = (has_rows, false, None);
     (cursor.rows_read, cursor.rows_copied, cursor.rows_pruned, cursor.values_nulled) = (0, 0, 0, 0);
 }
 

@@ -30,7 +30,7 @@ pub async fn forecast<S: Source>(
     survey: &Survey,
 ) -> Result<Vec<Forecast>> {
     let mirror = |Surveyed { plan, target, due, .. }: &Surveyed| {
-        due.as_ref().filter(|due| due.has_rows)?;
+        due.as_ref().filter(|due| due.has_rows && !plan.is_keyless())?;
         Some(Mirror { plan: plan.clone(), target: target.clone()? })
     };
     let mirrors: Rc<[Mirror]> = survey.tables.iter().filter_map(mirror).collect();

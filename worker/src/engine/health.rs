@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use penstock_crds::state::{Activity, SlotHealth, SlotReport};
+use penstock_crds::state::{Activity, Cursors, SlotHealth, SlotReport};
 use tokio::time::{sleep, timeout};
 
 use super::{Forever, Job, Journal, Page, Retention, Source, Target};
@@ -19,7 +19,7 @@ const CRITICAL: f64 = 0.8;
 /// It never fails: what cannot be measured is reported as unknown.
 pub async fn watch_health<S: Source>(job: Job<'_>, journal: &Journal) -> Forever {
     loop {
-        let _ = journal.subscribe().wait_for(|page| page.cursors.is_some()).await;
+        let _ = journal.subscribe().wait_for(|page| replicating(page).is_some()).await;
         if let Err(problem) = measure::<S>(job, journal).await {
             tracing::debug!("the slot was not measured: {problem}");
         }
@@ -40,15 +40,16 @@ pub async fn recall<T: Target>(job: Job<'_>, journal: &Journal) -> Result<()> {
     Ok(())
 }
 
+fn replicating(page: &Page) -> Option<&Cursors> {
+    page.cursors.as_ref().filter(|cursors| cursors.cutover.is_none())
+}
+
 /// Returns if the source stops answering.
 async fn measure<S: Source>(job: Job<'_>, journal: &Journal) -> Result<()> {
     let source = job.source::<S>().await?;
     let allowed = job.spec.health.as_ref().and_then(|health| health.retained_bytes_limit());
     loop {
-        let known = journal
-            .page()
-            .cursors
-            .as_ref()
+        let known = replicating(&journal.page())
             .map(|cursors| (cursors.slot.clone(), cursors.position.clone()));
         let Some((slot, position)) = known else { return Ok(()) };
         let position = position.as_deref().map(str::parse).transpose()?;

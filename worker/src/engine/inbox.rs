@@ -98,7 +98,7 @@ mod tests {
     async fn a_batch_ends_on_a_boundary_whenever_one_has_arrived() {
         let inbox = Inbox::new();
         for (table, end) in [None, Some(10), Some(20), None, None].into_iter().enumerate() {
-            let changes = vec![Change { table, action: Action::Truncate }];
+            let changes = vec![Change { table, action: Action::Truncate, origin: None }];
             inbox.push(Segment { changes, end, committed_at: None });
         }
         let summary =

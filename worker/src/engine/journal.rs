@@ -71,7 +71,7 @@ impl Journal {
 
     /// Keeps only the cursors of sweeps under way, so that many tables still fit a ConfigMap.
     pub fn write_cursors(&self, cursors: &Cursors) {
-        let Cursors { slot, commits, position, horizon, resync, tables } = cursors;
+        let Cursors { slot, commits, position, horizon, resync, cutover, tables } = cursors;
         let under_way = (tables.iter())
             .filter(|(_, cursor)| !cursor.sweep.ranges().is_empty() && cursor.rows_read > 0)
             .map(|(name, cursor)| (name.clone(), cursor.clone()));
@@ -79,6 +79,7 @@ impl Journal {
         let cursors = Cursors {
             slot: slot.clone(),
             commits: *commits,
+            cutover: *cutover,
             position,
             horizon,
             resync,
@@ -94,6 +95,16 @@ impl Journal {
             id: digest(&(&message, since)),
             warning: false,
             reason: "SweepStarted".into(),
+            message,
+        });
+    }
+
+    pub fn announce_gap(&self, table: &Name, history: &Name, since: &str) {
+        let message = format!("The history of {table} in {history} has a gap.");
+        self.announce(Notice {
+            id: digest(&(&message, since)),
+            warning: true,
+            reason: "HistoryGap".into(),
             message,
         });
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use super::Source;
-use crate::model::{Action, Cell, Change, Encoding, Mirror, Result, Row, RowBuffer};
+use crate::model::{Cell, Encoding, Mirror, Result, Row, RowBuffer};
 
 /// When the remembered inputs outgrow this, they are all forgotten.
 const MEMORY: usize = 2 << 20;
@@ -42,34 +42,34 @@ impl<'a> Judge<'a> {
         Self { mirrors, encoding, judged, known: HashMap::default(), weight: 0 }
     }
 
-    /// The verdict on each change's new row. A change without one is `In`.
-    pub async fn verdicts(
+    /// The verdict on each of these rows of these tables.
+    pub async fn verdicts<'r>(
         &mut self,
         source: &impl Source,
-        changes: &[Change],
+        rows: impl Iterator<Item = (usize, &'r Row)>,
     ) -> Result<Vec<Verdict>> {
         let verdict = |passes| if passes { Verdict::In } else { Verdict::Out };
-        let mut verdicts = vec![Verdict::In; changes.len()];
+        let mut verdicts = Vec::new();
         let mut dockets: HashMap<usize, Docket> = HashMap::default();
         let (mut buffer, mut cells) = (RowBuffer::default(), Vec::new());
 
-        for (at, Change { table, action }) in changes.iter().enumerate() {
-            let (Action::Insert { new } | Action::Update { new, .. }) = action else { continue };
-            if self.mirrors[*table].plan.filter.is_none() {
+        for (at, (table, row)) in rows.enumerate() {
+            verdicts.push(Verdict::In);
+            if self.mirrors[table].plan.filter.is_none() {
                 continue;
             }
             cells.clear();
-            cells.extend(new.cells());
-            let input = self.judged[*table].iter().map(|&column| cells[column]);
+            cells.extend(row.cells());
+            let input = self.judged[table].iter().map(|&column| cells[column]);
             if input.clone().any(|cell| cell == Cell::Absent) {
                 verdicts[at] = Verdict::Unknown;
                 continue;
             }
-            let question = (*table, buffer.row(input));
+            let question = (table, buffer.row(input));
             if let Some(&passes) = self.known.get(&question) {
                 verdicts[at] = verdict(passes);
             } else {
-                let docket = dockets.entry(*table).or_default();
+                let docket = dockets.entry(table).or_default();
                 docket.waiting.push((at, docket.inputs.insert_full(question.1).0));
             }
         }

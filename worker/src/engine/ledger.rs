@@ -81,6 +81,7 @@ impl<P: Position> Ledger<P> {
             position: position.map(P::to_string).or_else(|| self.cursors().position.clone()),
             horizon: self.horizon.borrow().as_ref().map(P::to_string),
             resync: self.cursors().resync.clone(),
+            cutover: None,
         };
         let commits = self.attempted.replace(self.attempted.get() + 1);
         transaction.commit(commits, &checkpoint).await?;
@@ -107,10 +108,10 @@ pub async fn amend(
     if *cursors == before {
         return Ok(());
     }
-    let Cursors { position, horizon, resync, tables, .. } = cursors.clone();
+    let Cursors { position, horizon, resync, cutover, tables, .. } = cursors.clone();
     let tables =
         tables.into_iter().filter(|(name, cursor)| before.tables.get(name) != Some(cursor));
-    let checkpoint = Checkpoint { position, horizon, resync, tables: tables.collect() };
+    let checkpoint = Checkpoint { position, horizon, resync, cutover, tables: tables.collect() };
     cursors.commits += 1;
     writer.begin().await?.commit(before.commits, &checkpoint).await
 }

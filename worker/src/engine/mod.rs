@@ -6,11 +6,15 @@
 //! path and a SIGKILL takes it too.
 
 mod apply;
+mod bag;
 mod batch;
+mod census;
 mod check;
 mod cleanup;
 mod compare;
 mod cursor;
+mod cutover;
+mod expiry;
 mod forecast;
 mod health;
 mod inbox;
@@ -24,6 +28,7 @@ mod prepare;
 mod pump;
 mod ranges;
 mod recheck;
+mod recorder;
 mod screen;
 mod selection;
 mod session;
@@ -50,7 +55,7 @@ pub use health::{recall, watch_health};
 pub use journal::{Journal, Page};
 pub use ledger::Durable;
 pub use ownership::LEASE_PERIOD;
-pub use session::replicate;
+pub use session::{is_completed, replicate};
 pub use source::{
     Findings, Position, Reader, Retention, Rows, Snapshot, Source, Stream, StreamRequest,
 };

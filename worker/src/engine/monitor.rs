@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::session::Session;
 use super::{Forever, Position, Source, Target};
-use crate::model::Mirror;
+use crate::model::{Change, Mirror};
 
 const PUBLISH: Duration = Duration::from_millis(100);
 const PROBE: Duration = Duration::from_secs(1);
@@ -22,15 +22,28 @@ pub struct Gauge<P> {
     changes: Cell<u64>,
     /// From commit on the source to commit on the target, for the last batch.
     delay: Cell<Duration>,
+    /// When the pump last took up a change, and of which mirror.
+    pub latest: Cell<Option<(Instant, usize)>>,
 }
 
 impl<P: Clone> Gauge<P> {
     pub fn new(position: P) -> Self {
-        Self { position: position.into(), changes: Cell::default(), delay: Cell::default() }
+        Self {
+            position: position.into(),
+            changes: Cell::default(),
+            delay: Cell::default(),
+            latest: Cell::default(),
+        }
     }
 
     pub fn position(&self) -> P {
         self.position.borrow().clone()
+    }
+
+    pub fn note(&self, changes: Vec<Change>) -> Vec<Change> {
+        self.latest
+            .set(changes.last().map(|change| (Instant::now(), change.table)).or(self.latest.get()));
+        changes
     }
 
     pub fn applied(&self, position: P, changes: usize, committed_at: Option<std::time::Instant>) {
@@ -40,13 +53,12 @@ impl<P: Clone> Gauge<P> {
     }
 }
 
-/// `start` is where the source was when the session began: nothing before it is caught up.
+/// Nothing is caught up before the position at which the session was planned.
 pub async fn monitor<S: Source, T: Target>(
     session: &Session<'_, S, T>,
     gauge: &Gauge<S::Position>,
-    start: S::Position,
 ) -> Forever {
-    let Session { job, source, ledger, mirrors, journal, .. } = session;
+    let Session { job, source, ledger, mirrors, journal, planned_at: start, .. } = session;
     let (max_lag, mut counted) = (job.spec.health.clone().unwrap_or_default().lag_limit(), 0);
     // A pump that is stuck reports no delay, so lag is also the age of a position not yet reached.
     let (mut probe, mut probed_at) = (start.clone(), Instant::now());
@@ -75,7 +87,7 @@ pub async fn monitor<S: Source, T: Target>(
         }
         journal.write(|page| {
             page.report.activity = Activity::Running;
-            page.report.caught_up = position.covers(&start) && lag <= max_lag;
+            page.report.caught_up = position.covers(start) && lag <= max_lag;
             (page.lag, page.report.lag_seconds) = (lag, Some(lag.as_secs() as i64));
             page.changes +=
                 gauge.changes.get() - std::mem::replace(&mut counted, gauge.changes.get());
@@ -95,7 +107,7 @@ fn status(mirror: &Mirror, cursors: &Cursors) -> Option<TableStatus> {
     };
     Some(TableStatus {
         name: mirror.plan.source.name.to_string(),
-        target: mirror.cursor_name(),
+        target: mirror.plan.target.to_string(),
         phase,
         rows_copied: cursor.rows_copied,
         rows_pruned: cursor.rows_pruned,

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use penstock_crds::Reason;
-use penstock_crds::state::{Cursors, Sweep};
+use penstock_crds::state::{Cursors, Stamps, Sweep};
 
 use super::ledger::amend;
 use super::survey::{Purpose, Survey, Surveyed, Surveyor};
@@ -38,7 +38,9 @@ pub async fn prepare<S: Source, T: Target>(
 
     amend(writer, &mut cursors, |cursors| mark_due(cursors, &first, job)).await?;
     job.resync.now.set(false);
-    for table in &first.tables {
+    // Histories may share a table.
+    let mut shaped = HashSet::new();
+    for table in first.tables.iter().filter(|table| shaped.insert(&table.plan.target)) {
         shape(target, fence, table).await?;
     }
     if cursors.position.is_none() {
@@ -54,7 +56,7 @@ pub async fn prepare<S: Source, T: Target>(
     amend(writer, &mut cursors, |cursors| {
         cursors.position = Some(position);
         for Surveyed { plan, .. } in &first.tables {
-            cursors.tables.entry(plan.target.to_string()).or_default().fed = plan.fed();
+            cursors.tables.entry(plan.cursor_name()).or_default().fed = plan.fed();
         }
     })
     .await?;
@@ -70,7 +72,9 @@ pub async fn prepare<S: Source, T: Target>(
     let since = planned_at.to_string();
     amend(writer, &mut cursors, |cursors| begin_sweeps(cursors, &second, &since)).await?;
 
-    for Surveyed { plan, due, .. } in &first.tables {
+    for Surveyed { plan, due, .. } in
+        first.tables.iter().filter(|table| table.plan.history.is_none())
+    {
         due.iter().for_each(|due| journal.announce_sweep(&plan.source.name, &due.cause, &since));
     }
     journal.write_skipped(&second.skipped);
@@ -83,14 +87,14 @@ fn mark_due(cursors: &mut Cursors, survey: &Survey, job: Job) {
         (cursors.position, cursors.horizon) = (None, None);
     }
     let listed: HashSet<String> =
-        survey.tables.iter().map(|table| table.plan.target.to_string()).collect();
+        survey.tables.iter().map(|table| table.plan.cursor_name()).collect();
     for (_, cursor) in cursors.tables.iter_mut().filter(|(name, _)| !listed.contains(*name)) {
         cursor.sweep = Sweep::Retired;
     }
     for Surveyed { plan, target, stamps, .. } in
         survey.tables.iter().filter(|table| table.due.is_some())
     {
-        let cursor = cursors.tables.entry(plan.target.to_string()).or_default();
+        let cursor = cursors.tables.entry(plan.cursor_name()).or_default();
         // The old stamps stay while there are any, since renames are traced from them.
         if plan.lineage.is_none() {
             (cursor.stamps, cursor.stamped_at) = (stamps.clone(), survey.taken_at.clone());
@@ -99,6 +103,15 @@ fn mark_due(cursors: &mut Cursors, survey: &Survey, job: Job) {
         cursor.created = target.is_none() || cursor.created && is_same;
         cursor.stamps.target_table = stamps.target_table.clone();
         (cursor.sweep, cursor.fed) = (Sweep::Due, plan.fed_meanwhile());
+    }
+    for Surveyed { plan, gap, .. } in
+        survey.tables.iter().filter(|table| table.plan.history.is_some())
+    {
+        let cursor = cursors.tables.entry(plan.cursor_name()).or_default();
+        cursor.owes_gap |= gap;
+        if survey.is_resync {
+            cursor.excused_until = Some(survey.taken_at.clone());
+        }
     }
 }
 
@@ -127,8 +140,9 @@ async fn shape<T: Target>(target: &T, fence: &T::Fence, table: &Surveyed) -> Res
 fn confirm(first: &Survey, second: &Survey) -> Result<Rc<[Mirror]>> {
     let changed = || Reason::CatalogChanged.at("a table", "it changed while it was being prepared");
     let mirror = |(then, now): (&Surveyed, &Surveyed)| {
-        let is_same = (&then.plan.target, then.due.is_some(), then.plan.fed())
-            == (&now.plan.target, now.due.is_some(), now.plan.fed());
+        let is_same = (then.plan.cursor_name(), then.due.is_some(), then.plan.fed())
+            == (now.plan.cursor_name(), now.due.is_some(), now.plan.fed())
+            && (then.gap || !now.gap);
         now.mirror().filter(|_| is_same && now.plan.source.capture.is_some()).ok_or_else(changed)
     };
     if second.lost.is_some() || first.tables.len() != second.tables.len() {
@@ -139,13 +153,20 @@ fn confirm(first: &Survey, second: &Survey) -> Result<Rc<[Mirror]>> {
 
 fn begin_sweeps(cursors: &mut Cursors, survey: &Survey, since: &str) {
     for Surveyed { plan, stamps, due, .. } in &survey.tables {
-        let cursor = cursors.tables.entry(plan.target.to_string()).or_default();
-        if cursor.stamps != *stamps || due.is_some() {
+        let cursor = cursors.tables.entry(plan.cursor_name()).or_default();
+        if plan.history.is_some() && due.is_none() {
+            // Its backlog may have the old columns.
+            cursor.stamps =
+                Stamps { columns: std::mem::take(&mut cursor.stamps.columns), ..stamps.clone() };
+        } else if cursor.stamps != *stamps || due.is_some() {
             (cursor.stamps, cursor.stamped_at) = (stamps.clone(), survey.taken_at.clone());
         }
         if let Some(due) = due {
             cursor.since = since.into();
-            cursor::begin_sweep(cursor, due.has_rows);
+            match plan.history {
+                Some(_) => cursor.sweep = Sweep::Synced,
+                None => cursor::begin_sweep(cursor, due.has_rows),
+            }
             cursors.horizon = Some(since.into());
         }
     }

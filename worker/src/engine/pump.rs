@@ -7,6 +7,7 @@ use penstock_crds::state::{Sweep, TableCursor};
 use tokio::time::{Instant, timeout_at};
 
 use super::apply::{Apply, Tally};
+use super::expiry::Expiry;
 use super::inbox::Inbox;
 use super::monitor::Gauge;
 use super::session::Session;
@@ -25,6 +26,7 @@ pub struct Pump<'a, S: Source, T: Target> {
     sorter: Sorter<'a>,
     stream: Lane<S, T>,
     sweeper: Sweeper<'a, S, T>,
+    expiry: Expiry,
     /// Whether any table is not yet synced.
     sweeping: bool,
     next_poll: Instant,
@@ -46,14 +48,17 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             sorter: Sorter::new(mirrors, *encoding),
             stream: Lane { reader, writer },
             sweeper: Sweeper::new(session),
+            expiry: Expiry::new(mirrors),
             sweeping: true,
             next_poll: Instant::now() + POLL,
         })
     }
 
     pub async fn run(mut self) -> Forever {
+        self.record_gaps().await?;
         loop {
             self.stream_turn().await?;
+            self.expiry.step(&mut self.stream.writer, &self.session.ledger).await?;
             if self.sweeping && self.session.may_sweep.get() {
                 self.sweep_turn().await?;
                 self.advance_sweeps().await?;
@@ -61,11 +66,42 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             if Instant::now() >= self.next_poll {
                 self.poll().await?;
             }
-            let wake = self.sweeper.due().map_or(self.next_poll, |due| due.min(self.next_poll));
+            let wake = [self.sweeper.due(), self.expiry.due()]
+                .into_iter()
+                .flatten()
+                .fold(self.next_poll, Instant::min);
             if wake > Instant::now() {
                 let _ = timeout_at(wake, self.inbox.stirred()).await;
             }
         }
+    }
+
+    async fn record_gaps(&mut self) -> Result<()> {
+        let Session { mirrors, ledger, journal, .. } = self.session;
+        let owed = Vec::from_iter(
+            (0..mirrors.len())
+                .filter(|&at| ledger.cursors().tables[&mirrors[at].cursor_name()].owes_gap),
+        );
+        if owed.is_empty() {
+            return Ok(());
+        }
+        let mut transaction = self.stream.writer.begin().await?;
+        for (table, writes) in self.sorter.gaps(&owed) {
+            transaction.append(table, &writes.inserts).await?;
+        }
+        let plans = || owed.iter().map(|&at| &mirrors[at].plan);
+        ledger
+            .commit(
+                transaction,
+                None,
+                plans().map(|plan| plan.cursor_name()).collect(),
+                |_, cursor| cursor.owes_gap = false,
+            )
+            .await?;
+        plans().for_each(|plan| {
+            journal.announce_gap(&plan.source.name, &plan.target, &ledger.position().to_string())
+        });
+        Ok(())
     }
 
     /// Applies what has arrived, and keeps the turn for as long as there is a backlog.
@@ -90,7 +126,8 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         let session @ Session { source, mirrors, ledger, .. } = self.session;
         let mut segment = self.inbox.take().await;
         let mut count = segment.changes.len();
-        let mut writes = self.sorter.sort(*source, segment.changes).await?;
+        let mut writes =
+            self.sorter.sort(*source, ledger, self.gauge.note(segment.changes)).await?;
         if let (Some(end), true) = (&segment.end, writes.is_empty()) {
             // The next poll stores this position. Until then it is not acknowledged.
             self.gauge.applied(end.clone(), count, segment.committed_at);
@@ -112,7 +149,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             transaction.check_fence().await?;
             segment = self.inbox.take().await;
             count += segment.changes.len();
-            writes = self.sorter.sort(*source, segment.changes).await?;
+            writes = self.sorter.sort(*source, ledger, self.gauge.note(segment.changes)).await?;
         };
 
         tallies.retain(|_, tally| *tally != Tally::default());
@@ -164,7 +201,10 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         }
         if !synced.is_empty() {
             self.poll().await?;
-            self.checkpoint(synced, |_, cursor| cursor.sweep = Sweep::Synced).await?;
+            self.checkpoint(synced, |_, cursor| {
+                (cursor.sweep, cursor.copied_from) = (Sweep::Synced, None)
+            })
+            .await?;
         }
         Ok(())
     }
@@ -174,8 +214,11 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         let survey = self.session.survey_again().await?;
         let mut restamped = BTreeMap::new();
         for table in survey.tables {
-            let name = table.plan.target.to_string();
-            if self.session.ledger.cursors().tables[&name].stamps != table.stamps {
+            let name = table.plan.cursor_name();
+            // A history reads its backlog by the names that the columns had.
+            let needs_old = table.plan.history.is_some()
+                && !self.gauge.position().covers(&self.session.planned_at);
+            if self.session.ledger.cursors().tables[&name].stamps != table.stamps && !needs_old {
                 restamped.insert(name, table.stamps);
             }
         }

@@ -117,7 +117,7 @@ impl<'a, S: Source, T: Target> Recheck<'a, S, T> {
 
     /// Returns when the target has all that the source has now, when its position has stood still
     /// for `patience`, or when no worker is running.
-    async fn await_stream(&mut self, patience: Duration) -> Result<()> {
+    pub async fn await_stream(&mut self, patience: Duration) -> Result<()> {
         let mark = self.source.mark().await?;
         let (mut reached, mut beat) = (Stillness::new(), Stillness::new());
         while !self.worker_stopped {

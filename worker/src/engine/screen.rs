@@ -1,4 +1,4 @@
-//! Holds rows against the limits of their target's columns, before any of them is written.
+//! Masks rows, and holds them against the limits of their target's columns, before any of them is written.
 
 use penstock_crds::{Problem, Reason};
 
@@ -6,12 +6,13 @@ use crate::model::{Cell, Limit, Mirror, Result, Row, RowBuffer};
 
 pub struct Screen<'a> {
     mirror: &'a Mirror,
+    masks: bool,
     buffer: RowBuffer,
 }
 
 impl<'a> Screen<'a> {
     pub fn new(mirror: &'a Mirror) -> Self {
-        Self { mirror, buffer: RowBuffer::default() }
+        Self { mirror, masks: mirror.plan.has_masks(), buffer: RowBuffer::default() }
     }
 
     /// Whether the target could hold this key. One that it could not is not there to be deleted.
@@ -19,8 +20,12 @@ impl<'a> Screen<'a> {
         self.misfits(key).is_empty()
     }
 
-    /// Replaces the values that do not fit by NULL and counts them, or fails if the spec does not allow that.
+    /// Every row passes once, on its way to the target. After the masks, it replaces the values that do
+    /// not fit by NULL and counts them, or fails if the spec does not allow that.
     pub fn pass(&mut self, row: &mut Row, nulled: &mut i64) -> Result<()> {
+        if self.masks {
+            *row = self.mirror.plan.masked(row, &mut self.buffer);
+        }
         let misfits = self.misfits(row);
         if misfits.is_empty() {
             return Ok(());

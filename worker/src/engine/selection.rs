@@ -80,7 +80,7 @@ fn check_wildcard(
         Err(Reason::InvalidSpec.at(format!("wildcard {}", spec.name), detail).fix(fix))
     };
     match earlier.iter().find(|(other, _)| other.overlaps(pattern)) {
-        _ if spec.target.is_some() => refuse(
+        _ if spec.target.is_some() && spec.history.is_none() => refuse(
             "it has a target, which names one table".into(),
             "Remove it. target.schema says where tables go.",
         ),
@@ -94,7 +94,7 @@ fn check_wildcard(
 
 /// Whether a wildcard found it, and it has not been replicated so far. Such a table may be skipped.
 pub fn is_newcomer(entry: &Entry, cursors: Option<&Cursors>) -> bool {
-    let cursor = || cursors?.tables.get(&entry.target.to_string());
+    let cursor = || cursors?.tables.get(&entry.cursor_name());
     entry.matched
         && !cursor().is_some_and(|cursor| {
             cursor.sweep != Sweep::Retired && cursor.stamps.source == entry.source.to_string()
@@ -116,11 +116,15 @@ pub fn take_conflicts<'a>(
     }
     let mut order = Vec::from_iter(0..entries.len());
     order.sort_by_cached_key(|&at| is_newcomer(&entries[at], cursors));
-    let (mut targets, mut details) = (HashSet::new(), vec![None; entries.len()]);
+    let (mut targets, mut cursors, mut details) =
+        (HashMap::new(), HashSet::new(), vec![None; entries.len()]);
+    let is_history = |at: usize| entries[at].spec.history.is_some();
     for (at, target) in order.into_iter().map(|at| (at, &entries[at].target)) {
         if sources.contains(target) {
             details[at] = Some("it is also a source table of this pipeline");
-        } else if !targets.insert(target) {
+        } else if *targets.entry(target).or_insert(is_history(at)) != is_history(at)
+            || !cursors.insert(entries[at].cursor_name())
+        {
             details[at] = Some("two entries of the spec write to it");
         }
     }
@@ -139,9 +143,8 @@ pub fn take_conflicts<'a>(
 pub fn check_lookalike(newcomer: &Plan, named: &Plan) -> Result<()> {
     let has = |column: &&Column| newcomer.source.columns.iter().any(|own| own.name == column.name);
     let shared = Vec::from_iter(named.source.columns.iter().filter(has));
-    let leaks_column = |Column { name, .. }: &&Column| {
-        named.position(name).is_none() && newcomer.position(name).is_some()
-    };
+    let leaks_column =
+        |Column { name, .. }: &&Column| !named.reveals(name) && newcomer.reveals(name);
     let leaks_rows = || {
         named.filter.is_some()
             && named.filter != newcomer.filter

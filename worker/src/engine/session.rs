@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use penstock_crds::state::{Cursors, Sweep};
+use penstock_crds::state::{Activity, Cursors, Cutover, Sweep};
 use penstock_crds::{Problem, Reason};
 
 use super::compare::Table;
@@ -16,7 +16,7 @@ use super::ownership::{heartbeat, new_slot_name, outwait_rival};
 use super::prepare::{Prepared, prepare};
 use super::pump::Pump;
 use super::survey::{Purpose, Survey, Surveyed, Surveyor};
-use super::{Claim, Forever, Job, Journal, Source, StreamRequest, Target, cursor};
+use super::{Claim, Forever, Job, Journal, Source, StreamRequest, Target, cursor, cutover};
 use crate::model::{Encoding, Mirror, Result, TargetTable};
 
 /// The statements of one migration come in quick succession, and one sweep can answer them all.
@@ -32,6 +32,8 @@ pub struct Session<'a, S: Source, T: Target> {
     pub mirrors: Rc<[Mirror]>,
     pub encoding: Encoding,
     pub ledger: Ledger<S::Position>,
+    /// The mirrors were planned from a catalog at least this new.
+    pub planned_at: S::Position,
     /// Set once snapshots see all that the stream leaves to the sweeps.
     pub may_sweep: Cell<bool>,
 }
@@ -44,28 +46,49 @@ pub async fn replicate<S: Source, T: Target>(
 ) -> Forever {
     // This needs no record: after a crash the stream stops at the same place again.
     let mut stopped_at = None;
-    loop {
-        let Err(problem) = session::<S, T>(job, claim, journal, stopped_at.as_ref()).await;
-        if !job.mends(problem.reason) {
-            return Err(problem);
+    while !is_completed(journal) {
+        match session::<S, T>(job, claim, journal, stopped_at.take().as_ref()).await {
+            Ok(()) => cutover::finish::<S, T>(job, claim, journal).await?,
+            Err(problem) if job.mends(problem.reason) => {
+                stopped_at = Some(problem);
+                tokio::time::sleep(SETTLE).await;
+            }
+            Err(problem) => return Err(problem),
         }
-        stopped_at = Some(problem);
-        tokio::time::sleep(SETTLE).await;
     }
+    tracing::info!(
+        "the cutover is complete: the target is the application's, and the slot is released"
+    );
+    journal.write_halt(Activity::Completed);
+    std::future::pending().await
 }
 
+pub fn is_completed(journal: &Journal) -> bool {
+    journal
+        .page()
+        .cursors
+        .as_ref()
+        .is_some_and(|cursors| cursors.cutover == Some(Cutover::Completed))
+}
+
+/// Returns if nothing is left but to finish a cutover.
 async fn session<S: Source, T: Target>(
     job: Job<'_>,
     claim: &Claim,
     journal: &Journal,
     stopped_at: Option<&Problem>,
-) -> Forever {
+) -> Result<()> {
     let remembered = journal.page().cursors.clone();
     journal.write(|page| page.report.caught_up = false);
-    let source = &job.source::<S>().await?;
-    let target = &job.target::<T>().await?;
-
+    // After a cutover the source may be gone.
+    let source = job.source::<S>().await;
+    let target =
+        &job.target::<T>().await.map_err(|own| source.as_ref().err().cloned().unwrap_or(own))?;
     let record = target.record().await?;
+    if record.as_ref().is_some_and(|record| record.cursors.cutover.is_some()) {
+        return Ok(());
+    }
+    let source = &source?;
     outwait_rival(job.id, target, claim, record.as_ref()).await?;
     let (recorded, remembered) =
         (record.as_ref().map(|record| &record.cursors), remembered.as_ref());
@@ -110,20 +133,21 @@ async fn session<S: Source, T: Target>(
             mirrors,
             encoding,
             ledger,
+            planned_at,
             may_sweep: false.into(),
         };
-        session.run(&slot, planned_at).await
+        session.run(&slot).await
     };
     tokio::select! {
         biased;
-        failed = heartbeat(target, fence) => failed,
-        failed = run => failed,
+        Err(problem) = heartbeat(target, fence) => Err(problem),
+        ended = run => ended,
     }
 }
 
 impl<S: Source, T: Target> Session<'_, S, T> {
-    async fn run(&self, slot: &str, planned_at: S::Position) -> Forever {
-        let Self { source, mirrors, encoding, ledger, .. } = self;
+    async fn run(&self, slot: &str) -> Result<()> {
+        let Self { source, mirrors, encoding, ledger, planned_at, .. } = self;
         let since = |mirror: &Mirror| ledger.cursors().tables[&mirror.cursor_name()].since.parse();
         let request = StreamRequest {
             slot,
@@ -144,7 +168,8 @@ impl<S: Source, T: Target> Session<'_, S, T> {
             failed = self.outwait_writers(&inbox) => failed,
             failed = inbox.fill_from(stream) => failed,
             failed = pump.run() => failed,
-            failed = monitor(self, &gauge, planned_at) => failed,
+            failed = monitor(self, &gauge) => failed,
+            drained = cutover::drain(self, &gauge) => return drained,
         };
         use Reason::{InvalidFilter, TargetRejectedRow, UnexpectedError, ValueDoesNotFit};
         if matches!(
@@ -190,14 +215,22 @@ impl<S: Source, T: Target> Session<'_, S, T> {
         let survey = surveyor.survey().await?.passed()?;
         self.journal.write_skipped(&survey.skipped);
 
-        for (at, Surveyed { plan, target: now, due, .. }) in survey.tables.iter().enumerate() {
+        for (at, Surveyed { plan, target: now, due, gap, .. }) in survey.tables.iter().enumerate() {
             let is_same = |(now, then): (&TargetTable, &Mirror)| {
                 let (storage, estimated_rows) =
                     (then.target.storage.clone(), then.target.estimated_rows);
-                plan.target == then.plan.target
+                plan.cursor_name() == then.plan.cursor_name()
+                    && (plan.history.is_none()
+                        || (&plan.carried, &plan.source.parts, &plan.source.cascades)
+                            == (
+                                &then.plan.carried,
+                                &then.plan.source.parts,
+                                &then.plan.source.cascades,
+                            ))
                     && TargetTable { storage, estimated_rows, ..now.clone() } == then.target
             };
-            if due.is_some() || !now.as_ref().zip(self.mirrors.get(at)).is_some_and(is_same) {
+            if due.is_some() || *gap || !now.as_ref().zip(self.mirrors.get(at)).is_some_and(is_same)
+            {
                 let detail =
                     due.as_ref().map_or("it or its target table was altered", |due| &due.cause);
                 return Err(Reason::CatalogChanged.at(&plan.source.name, detail));

@@ -12,7 +12,8 @@ use tokio::sync::watch;
 
 use super::ledger::Durable;
 use crate::model::{
-    Encoding, Endpoint, Filter, Mirror, Name, Plan, Renames, Result, Row, Segment, SourceTable,
+    Counter, Encoding, Endpoint, Filter, Mirror, Name, Plan, Renames, Result, Row, Segment,
+    SourceTable, ValueType,
 };
 
 /// A place in the source's log, between two transactions. Its text is what gets stored.
@@ -70,6 +71,12 @@ pub trait Source: Sized {
 
     /// What a pipeline keeps on it, in words. `None` if the log is there for anybody to read.
     const FOOTPRINT: Option<&str>;
+
+    /// Its type for text of up to so many characters.
+    fn text_type(chars: u32) -> ValueType;
+
+    /// Whether a snapshot from [`Reader::cut`] saw the transaction with this id.
+    fn saw(cut: &str, transaction: &str) -> Result<bool>;
 
     /// `publication` is one that somebody else made, to read instead of the pipeline's own.
     async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self>;
@@ -143,6 +150,8 @@ pub trait Source: Sized {
     /// The end of the log. Unlike [`Source::mark`] it never writes.
     async fn head(&self) -> Result<Self::Position>;
 
+    async fn counters(&self, plan: &Plan) -> Result<Vec<Counter>>;
+
     /// The filter's verdict on each of `inputs`, which hold the filter's columns in its order.
     async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>>;
 
@@ -181,6 +190,9 @@ pub trait Reader {
     /// Fails if the table is no longer as the plan describes it.
     async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Self::Snapshot<'a>>;
 
+    /// A snapshot, and exactly which of the table's transactions it sees.
+    async fn cut<'a>(&'a mut self, plan: &'a Plan) -> Result<(Self::Snapshot<'a>, String)>;
+
     /// A position past all that its closed snapshots saw, and that the source will not forget.
     fn horizon(&self) -> Option<Self::Position>;
 }
@@ -191,6 +203,9 @@ pub type Rows<'a> = LocalBoxStream<'a, Result<Row>>;
 /// One table at one moment, through its filter.
 pub trait Snapshot {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>>;
+
+    /// For however long it takes.
+    async fn all_rows(&mut self) -> Result<Rows<'_>>;
 
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
 

@@ -9,6 +9,7 @@ use penstock_crds::state::{Sweep, TableCursor};
 use tokio::time::Instant;
 
 use super::apply::{Apply, Tally};
+use super::forecast::Forecast;
 use super::ranges::Ranges;
 use super::session::Session;
 use super::walk::{Chunk, Pass, Walk};
@@ -89,10 +90,18 @@ async fn sweep<S: Source, T: Target>(
         (Instant::now(), session.table(chunk.table), Tally::default());
     let mut transaction = writer.begin().await?;
     let apply = Apply::new(&mut transaction, table, session.may_be_stale(chunk.table), &mut tally);
-    let selected = match chunk.side {
-        Side::Source => apply.fill(&chunk.range, reader).await?,
-        Side::Target => apply.prune(&chunk.range, reader).await?,
-    };
+    let (mut selected, mut cut) = (0, None);
+    match chunk.side {
+        _ if table.mirror.plan.is_keyless() => {
+            cut = Some(apply.refill(reader).await?);
+            let [copied, pruned] = [tally.copied, tally.pruned].map(|rows| rows as u64);
+            let loss =
+                Forecast { table: table.mirror.plan.target.clone(), rows: copied + pruned, pruned };
+            loss.objection(session.job).map_or(Ok(()), Err)?;
+        }
+        Side::Source => selected = apply.fill(&chunk.range, reader).await?,
+        Side::Target => selected = apply.prune(&chunk.range, reader).await?,
+    }
     let read = walk.measure(&chunk, selected, started.elapsed());
 
     let advance = |_: &str, cursor: &mut TableCursor| {
@@ -100,6 +109,8 @@ async fn sweep<S: Source, T: Target>(
             *ranges = walk.finish(&chunk);
         }
         cursor.rows_read += read as i64;
+        (cursor.copied_from, cursor.began_with_rows) =
+            (cut.clone(), cursor.began_with_rows && cut.is_none());
         cursor::count(cursor, &tally);
     };
     session.ledger.reach(reader.horizon());

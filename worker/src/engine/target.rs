@@ -1,11 +1,14 @@
 //! What the engine needs from a database that it writes.
 
 use std::rc::Rc;
+use std::time::Duration;
 
-use penstock_crds::state::{Cursors, KeyPart, KeyRange, TableCursor};
+use penstock_crds::state::{Cursors, Cutover, KeyPart, KeyRange, TableCursor};
 
 use super::Rows;
-use crate::model::{Alteration, Encoding, Endpoint, Mirror, Name, Plan, Result, Row, TargetTable};
+use crate::model::{
+    Alteration, Counter, Encoding, Endpoint, Mirror, Name, Plan, Result, Row, TargetTable,
+};
 
 /// The right to run a pipeline, as its lease gives it.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +33,7 @@ pub struct Checkpoint {
     pub position: Option<String>,
     pub horizon: Option<String>,
     pub resync: Option<String>,
+    pub cutover: Option<Cutover>,
     pub tables: Vec<(String, TableCursor)>,
 }
 
@@ -78,6 +82,15 @@ pub trait Target: Sized {
 
     async fn alter(&self, fence: &Self::Fence, table: &Name, change: &Alteration) -> Result<()>;
 
+    /// Moves the table's sequences past the source's and past its rows. A table that the pipeline
+    /// created first gets the sequences that it lacks. Returns whether it had to be altered for that.
+    async fn advance(
+        &self,
+        fence: &Self::Fence,
+        mirror: &Mirror,
+        counters: &[Counter],
+    ) -> Result<bool>;
+
     /// Removes the record.
     async fn forget(&self, fence: Self::Fence) -> Result<()>;
 
@@ -106,6 +119,8 @@ pub trait View {
     async fn keys_in(&mut self, table: usize, range: &KeyRange) -> Result<Rows<'_>>;
 
     async fn rows_at(&mut self, table: usize, keys: &[Row]) -> Result<Rows<'_>>;
+
+    async fn all_rows(&mut self, table: usize) -> Result<Rows<'_>>;
 
     /// The keys of the rows whose `columns` hold one of `values`, up to `limit` of them.
     async fn keys_with(
@@ -148,12 +163,14 @@ pub struct Evicted {
     pub rivals: Vec<Row>,
 }
 
-/// `table` indexes the writer's mirrors. No set of rows holds a key twice.
+/// `table` indexes the writer's mirrors. No set of rows holds a key twice. In a table without
+/// a key, each row that is deleted or written stands for one copy of it.
 pub trait Transaction {
     /// It sees what this transaction has written.
     fn view(&mut self) -> &mut impl View;
 
-    async fn truncate(&mut self, table: usize) -> Result<()>;
+    /// Returns how many rows it had.
+    async fn truncate(&mut self, table: usize) -> Result<u64>;
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()>;
 
@@ -165,6 +182,19 @@ pub trait Transaction {
 
     /// Overwrites the cells that are not absent. Returns the indexes of the rows it did not find.
     async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>>;
+
+    /// Adds to a history, in this order. The rows have the cells of `HISTORY_COLUMNS`.
+    async fn append(&mut self, table: usize, rows: &[Row]) -> Result<()>;
+
+    /// Looks at up to `rows` rows of a history after the `seq` given, and deletes this mirror's among
+    /// them that are older than `age`. Returns the last `seq` that is that old, if any is.
+    async fn expire(
+        &mut self,
+        table: usize,
+        after: i64,
+        rows: usize,
+        age: Duration,
+    ) -> Result<Option<i64>>;
 
     /// Keeps a long transaction from timing out, and fails early if it could not commit.
     async fn check_fence(&mut self) -> Result<()>;

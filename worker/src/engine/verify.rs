@@ -17,7 +17,7 @@ use super::recheck::{Finding, Recheck};
 use super::screen::Screen;
 use super::survey::{Purpose, Surveyed, Surveyor};
 use super::walk::{Chunk, Pass, Walk};
-use super::{Job, Reader, Snapshot, Source, Target, View};
+use super::{Job, Reader, Snapshot, Source, Target, View, census};
 use crate::model::{Cell, Encoding, Mirror, Result, Row, Side};
 
 /// The walk pauses for a recheck when it has found this many.
@@ -74,7 +74,9 @@ pub async fn verify<S: Source, T: Target>(
     let (mirrors, skipped) = mirrors(job, &source, &target).await?;
     let (encoding, mut walk) =
         (Encoding::shared_by(&mirrors), Walk::new(&mirrors, job.spec.copy.as_ref()));
-    walk.set_passes((0..mirrors.len()).flat_map(|table| {
+    let (keyless, keyed): (Vec<usize>, Vec<usize>) =
+        (0..mirrors.len()).partition(|&at| mirrors[at].plan.is_keyless());
+    walk.set_passes(keyed.into_iter().flat_map(|table| {
         [Side::Source, Side::Target].map(|side| Pass {
             table,
             side,
@@ -126,6 +128,12 @@ pub async fn verify<S: Source, T: Target>(
             }
         }
     }
+    for at in keyless {
+        let (rows, finding) = census::compare(table(at), &mut lanes[0], &mut recheck).await?;
+        state.borrow_mut().tables[at].rows = rows;
+        finding
+            .inspect(|&(finding, count)| state.borrow_mut().add(at, finding, count as usize, &[]));
+    }
     let tables = state.into_inner().tables;
     let equal = tables.iter().all(TableComparison::is_equal);
     Ok(Comparison { equal, worker_stopped: recheck.worker_stopped && !equal, tables, skipped })
@@ -152,7 +160,15 @@ async fn mirrors(
     };
     let survey = surveyor.survey().await?.passed()?;
     let skipped = survey.skipped.iter().map(|(name, _)| name.to_string()).collect();
-    Ok((survey.tables.iter().map(mirror).collect::<Result<_>>()?, skipped))
+    Ok((
+        survey
+            .tables
+            .iter()
+            .filter(|table| table.plan.history.is_none())
+            .map(mirror)
+            .collect::<Result<_>>()?,
+        skipped,
+    ))
 }
 
 /// How many rows a chunk has, and the keys of those that seem wrong.

@@ -81,6 +81,7 @@ impl<'a> Walk<'a> {
         let Chunk { table, limit, ref range, .. } = chunk;
         self.pace.borrow_mut().spend(limit, now);
         let boundary = match chunk.side {
+            _ if self.mirrors[table].plan.is_keyless() => None,
             Side::Source => reader.boundary(&self.mirrors[table].plan, range, limit).await?,
             Side::Target => view.boundary(table, range, limit).await?,
         };

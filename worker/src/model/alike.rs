@@ -1,5 +1,6 @@
 //! Whether a target's row holds a source's. Two types may print one value differently.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
@@ -11,38 +12,47 @@ const MAX_JSON_DEPTH: usize = 128;
 
 impl Mirror {
     pub fn alike(&self, encoding: Encoding, source: &Row, target: &Row) -> bool {
-        let columns = self.plan.replicated().iter().zip(&self.target.columns);
-        let mut cells = columns.zip(source.cells().zip(target.cells()));
+        let mut cells = source.cells().zip(target.cells()).enumerate();
         source == target
-            || cells.all(|((column, held), cells)| match cells {
-                (a, b) if a == b => true,
-                // MariaDB stores -0 as 0, so floats are compared as numbers even within one type.
-                (Cell::Value(a), Cell::Value(b))
-                    if encoding == Encoding::Text
-                        && (column.value_type.declaration != held.value_type.declaration
-                            || matches!(held.kind, Kind::Float { .. })) =>
-                {
-                    let texts = str::from_utf8(a).ok().zip(str::from_utf8(b).ok());
-                    texts.is_some_and(|(a, b)| same_value(column.kind, held.kind, a, b))
-                }
-                _ => false,
+            || cells.all(|(at, (a, b))| {
+                a == b || self.meaning(encoding, at, a) == self.meaning(encoding, at, b)
             })
+    }
+
+    /// The same for the source's and the target's spelling of one value. `None` is NULL.
+    pub fn meaning<'v>(
+        &self,
+        encoding: Encoding,
+        at: usize,
+        cell: Cell<'v>,
+    ) -> Option<Cow<'v, [u8]>> {
+        let Cell::Value(value) = cell else { return None };
+        let (column, held) = (&self.plan.written()[at], &self.target.columns[at]);
+        // MariaDB stores -0 as 0, so floats are compared as numbers even within one type.
+        let may_differ = column.value_type.declaration != held.value_type.declaration
+            || matches!(held.kind, Kind::Float { .. });
+        let text = str::from_utf8(value).ok().filter(|_| encoding == Encoding::Text && may_differ);
+        Some(
+            text.and_then(|text| meaning(column.kind, held.kind, text))
+                .map_or(value.into(), |text| text.into_bytes().into()),
+        )
     }
 }
 
-fn same_value(from: Kind, to: Kind, a: &str, b: &str) -> bool {
-    fn by<'t, T: PartialEq>(read: impl Fn(&'t str) -> Option<T>, a: &'t str, b: &'t str) -> bool {
-        read(a).is_some_and(|a| Some(a) == read(b))
-    }
-    match (from, to) {
-        (_, Kind::Boolean) => [("0", "f"), ("1", "t")].contains(&(a, b)),
-        (Kind::Float { bits: 32 }, Kind::Float { .. }) => by(|text| text.parse::<f32>().ok(), a, b),
-        (_, Kind::Float { .. }) => by(|text| text.parse::<f64>().ok(), a, b),
-        (_, Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Number) => by(decimal, a, b),
-        (_, Kind::Timestamp { .. }) => a.replace("+00", "") == b.replace("+00", ""),
-        (_, Kind::Json) => same_json(a, b, MAX_JSON_DEPTH).unwrap_or(false),
-        _ => false,
-    }
+fn meaning(from: Kind, to: Kind, text: &str) -> Option<String> {
+    Some(match (from, to) {
+        (_, Kind::Boolean) => text.replace('0', "f").replace('1', "t"),
+        (Kind::Float { bits: 32 }, Kind::Float { .. }) => {
+            format!("{:e}", text.parse::<f32>().ok()? + 0.0)
+        }
+        (_, Kind::Float { .. }) => format!("{:e}", text.parse::<f64>().ok()? + 0.0),
+        (_, Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Number) => {
+            format!("{:?}", decimal(text)?)
+        }
+        (_, Kind::Timestamp { .. }) => text.replace("+00", ""),
+        (_, Kind::Json) => json(text, MAX_JSON_DEPTH)?,
+        _ => return None,
+    })
 }
 
 /// Its sign, its digits without the zeros at either end, and the power of ten of the last.
@@ -62,25 +72,25 @@ fn decimal(text: &str) -> Option<(bool, String, i64)> {
     }
 }
 
-/// Numbers are compared as decimals, where a JSON library would round them.
-fn same_json(a: &str, b: &str, depth: usize) -> Option<bool> {
-    fn both<'t, T: serde::Deserialize<'t>>(a: &'t str, b: &'t str) -> Option<(T, T)> {
-        serde_json::from_str(a).ok().zip(serde_json::from_str(b).ok())
-    }
-    let (a, b, depth) = (a.trim(), b.trim(), depth.checked_sub(1)?);
-    let same = |(a, b): (&&RawValue, &&RawValue)| same_json(a.get(), b.get(), depth) == Some(true);
-    Some(match a.bytes().next()? {
-        _ if a == b => true,
+/// Numbers are read as decimals, where a JSON library would round them.
+fn json(text: &str, depth: usize) -> Option<String> {
+    let (text, depth) = (text.trim(), depth.checked_sub(1)?);
+    let inner = |value: &RawValue| json(value.get(), depth);
+    Some(match text.bytes().next()? {
         b'{' => {
-            let (a, b) = both::<BTreeMap<String, &RawValue>>(a, b)?;
-            a.keys().eq(b.keys()) && a.values().zip(b.values()).all(same)
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+            let members = members
+                .into_iter()
+                .map(|(name, value)| Some(format!("{name:?}:{},", inner(value)?)));
+            format!("{{{}}}", members.collect::<Option<String>>()?)
         }
         b'[' => {
-            let (a, b) = both::<Vec<&RawValue>>(a, b)?;
-            a.len() == b.len() && a.iter().zip(&b).all(same)
+            let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+            format!("[{}]", items.into_iter().map(inner).collect::<Option<Vec<_>>>()?.join(","))
         }
-        b'"' => both::<String>(a, b).map(|(a, b)| a == b)?,
-        _ => decimal(a)? == decimal(b)?,
+        b'"' => format!("{:?}", serde_json::from_str::<String>(text).ok()?),
+        b't' | b'f' | b'n' => text.into(),
+        _ => format!("{:?}", decimal(text)?),
     })
 }
 
@@ -113,8 +123,9 @@ mod tests {
             ),
             (Kind::Json, "[true]", "[ true ]", "[false]"),
         ] {
-            assert!(same_value(kind, kind, value, same), "{value} and {same}");
-            assert!(!same_value(kind, kind, value, other), "{value} and {other}");
+            let meaning = |text| meaning(kind, kind, text).unwrap();
+            assert_eq!(meaning(value), meaning(same));
+            assert_ne!(meaning(value), meaning(other));
         }
     }
 }

@@ -1,6 +1,9 @@
 //! What the stream carries.
 
+use std::rc::Rc;
 use std::time::Instant;
+
+use jiff::Timestamp;
 
 use super::Row;
 
@@ -9,6 +12,17 @@ pub struct Change {
     /// The index of the table's plan, which also lays out the rows.
     pub table: usize,
     pub action: Action,
+    /// Present where a plan needs old rows.
+    pub origin: Option<Rc<Origin>>,
+}
+
+/// The transaction that a change is from.
+#[derive(Debug, PartialEq)]
+pub struct Origin {
+    pub committed_at: Timestamp,
+    /// Both in the source's own notation.
+    pub position: String,
+    pub id: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +30,8 @@ pub enum Action {
     Insert {
         new: Row,
     },
-    /// `old` holds at least the key. It may be missing when the key did not change.
+    /// `old` holds at least the key. It may be missing when the key did not change, and is whole for a
+    /// plan that needs old rows.
     Update {
         old: Option<Row>,
         new: Row,
@@ -33,8 +48,10 @@ pub enum Action {
         cascade: usize,
         values: Row,
     },
-    /// Rows changed, and the log does not say which.
-    Doubt,
+    /// Rows changed, and the log does not say which or how. The text completes "a change was".
+    Doubt(&'static str),
+    /// DDL replaced some of a history's rows.
+    Gap,
     Truncate,
 }
 
@@ -47,7 +64,7 @@ impl Change {
             | Action::Reread { key: row }
             | Action::Cascade { values: row, .. } => row.weight(),
             Action::Update { old, new } => old.as_ref().map_or(0, Row::weight) + new.weight(),
-            Action::Doubt | Action::Truncate => 0,
+            Action::Doubt(_) | Action::Gap | Action::Truncate => 0,
         };
         size_of::<Self>() + rows
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use penstock_crds::{Connection, PipelineSpec, Reason, SecretKeyRef};
 
-use super::Result;
+use super::{MaskKey, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -48,6 +48,7 @@ pub struct Endpoint {
 pub struct Endpoints {
     pub source: Endpoint,
     pub target: Endpoint,
+    pub mask_key: Option<MaskKey>,
 }
 
 impl Endpoints {
@@ -56,15 +57,23 @@ impl Endpoints {
         local_files: bool,
         secret: impl Fn(&SecretKeyRef) -> Option<Vec<u8>>,
     ) -> Result<Self> {
-        let read = |reference: &SecretKeyRef| {
-            let missing = |detail: &str| {
-                let SecretKeyRef { name, key } = reference;
-                Reason::SecretMissing.at(format!("key {key} of Secret {name}"), detail)
-            };
-            let bytes = secret(reference).ok_or_else(|| missing("it does not exist"))?;
-            let text = String::from_utf8(bytes).map_err(|_| missing("it is not UTF-8 text"))?;
+        let missing = |SecretKeyRef { name, key }: &SecretKeyRef, detail: &str| {
+            Reason::SecretMissing.at(format!("key {key} of Secret {name}"), detail)
+        };
+        let bytes = |reference: &SecretKeyRef| {
+            let mut bytes =
+                secret(reference).ok_or_else(|| missing(reference, "it does not exist"))?;
             // `echo` and editors leave a line ending that is no part of the value.
-            Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+            while bytes.pop_if(|byte| b"\r\n".contains(byte)).is_some() {}
+            Ok(bytes)
+        };
+        let read = |reference: &SecretKeyRef| {
+            String::from_utf8(bytes(reference)?)
+                .map_err(|_| missing(reference, "it is not UTF-8 text"))
+        };
+        let mask_key = |reference: &SecretKeyRef| match &bytes(reference)?[..] {
+            [] => Err(missing(reference, "it is empty")),
+            secret => Ok(MaskKey::new(secret)),
         };
         let optional = |reference: Option<&SecretKeyRef>| reference.map(read).transpose();
         let endpoint = |side, connection: &Connection| -> Result<Endpoint> {
@@ -85,6 +94,7 @@ impl Endpoints {
         Ok(Self {
             source: endpoint(Side::Source, &spec.source.connection)?,
             target: endpoint(Side::Target, &spec.target.connection)?,
+            mask_key: spec.mask_key_secret_ref.as_ref().map(mask_key).transpose()?,
         })
     }
 }

@@ -5,15 +5,17 @@ use std::collections::{BTreeMap, HashMap};
 use penstock_crds::Reason;
 use penstock_crds::state::{ColumnStamp, TableCursor};
 
-use super::{Column, Plan, Result, digest};
+use super::{Column, Plan, Result, digest, is_subsequence};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lineage {
     /// As in [`TableCursor`].
-    pub created: bool,
+    created: bool,
     fed: BTreeMap<String, String>,
     /// For each replicated column, the name that it was replicated under.
     former: Vec<Option<String>>,
+    /// The names that all of the table's columns had then.
+    shape: Vec<String>,
 }
 
 /// What a table's columns were called, for a source that gives them no ids.
@@ -58,13 +60,15 @@ impl Plan {
             };
             let old_name = was.map(|was| was.name.to_lowercase()).or(origin);
             // A column that has become the key is replicated whatever the lists say.
-            let was_left_out =
-                at >= self.key_width && was.map_or(!self.takes_new_columns, |was| !was.replicated);
+            let was_left_out = at >= self.key_width
+                && was.map_or(!self.takes_new_columns, |was| {
+                    !was.replicated || was.masked && self.mask(at).is_none()
+                });
             match old_name.filter(|old| was_left_out && *old != column.name.to_lowercase()) {
                 Some(old) => Err(Reason::ExcludedColumnRenamed.at(
                     format!("column {} of {}", column.name, self.source.name),
                     format!(
-                        "it was called {}, and was not replicated",
+                        "it was called {}, and was left out or masked",
                         was.map_or(&old, |was| &was.name)
                     ),
                 )),
@@ -72,8 +76,18 @@ impl Plan {
             }
         };
         let former = self.replicated().iter().enumerate().map(former).collect::<Result<_>>()?;
-        self.lineage = Some(Lineage { created: cursor.created, fed: cursor.fed.clone(), former });
+        self.lineage = Some(Lineage {
+            created: cursor.created,
+            fed: cursor.fed.clone(),
+            former,
+            shape: then.columns.iter().map(|column| column.name.clone()).collect(),
+        });
         Ok(())
+    }
+
+    /// Whether the pipeline created the target table, and so chose its types.
+    pub fn created(&self) -> bool {
+        self.lineage.as_ref().is_some_and(|lineage| lineage.created)
     }
 
     /// The place of each replicated column, and the target's columns that are to be dropped. `find`
@@ -127,6 +141,24 @@ impl Plan {
         fed
     }
 
+    /// Where each carried column is in a row that was logged before the table was altered, which a
+    /// history cannot read again. `None` if a name may mean a column that is left out or masked.
+    pub fn older_positions(
+        &self,
+        sent: &[String],
+        planned: &[String],
+    ) -> Option<Vec<Option<usize>>> {
+        let was_so = sent != planned
+            && self.lineage.as_ref().is_some_and(|lineage| is_subsequence(sent, &lineage.shape));
+        let withholds = self.width < self.source.columns.len() || self.has_masks();
+        let position = |(at, column): (usize, &Column)| {
+            let name = if was_so && at < self.width { self.former(at)? } else { &column.name };
+            sent.iter().position(|sent| sent == name)
+        };
+        (was_so || !withholds || is_subsequence(sent, planned) || is_subsequence(planned, sent))
+            .then(|| self.carried.iter().enumerate().map(position).collect())
+    }
+
     /// What has become of the replicated columns, in words.
     pub fn column_changes(&self) -> Option<String> {
         let Lineage { fed, former, .. } = self.lineage.as_ref()?;
@@ -158,7 +190,7 @@ impl Plan {
     }
 
     fn definition(&self, at: usize) -> String {
-        let Column { value_type, collation, .. } = &self.carried[at];
+        let Column { value_type, collation, .. } = &self.written()[at];
         digest(&(&value_type.name, value_type.modifier, collation, self.chosen_type(at)))
     }
 }

@@ -5,9 +5,12 @@ mod change;
 pub mod condition;
 mod endpoint;
 mod fit;
+mod json;
 mod kind;
 mod limit;
 mod lineage;
+mod mask;
+mod mirror;
 mod name;
 mod pattern;
 mod plan;
@@ -16,18 +19,22 @@ mod stamps;
 mod table;
 mod url;
 
-pub use change::{Action, Change, Segment};
+pub use change::{Action, Change, Origin, Segment};
 pub use endpoint::{Endpoint, Endpoints, Side};
 pub use fit::Fit;
+pub use json::put_object;
 pub use kind::Kind;
 pub use limit::Limit;
 pub use lineage::{Lineage, Place, Renames};
+pub use mask::MaskKey;
+pub use mirror::Mirror;
 pub use name::Name;
 pub use pattern::Pattern;
-pub use plan::{Entry, Filter, Mirror, Plan};
+pub use plan::{Entry, Filter, HISTORY_COLUMNS, Plan};
 pub use row::{Cell, Encoding, Row, RowBuffer, put_line};
 pub use table::{
-    Alteration, Cascade, Column, Part, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
+    Alteration, Cascade, Column, Counter, Part, Shape, SourceTable, TargetTable, UniqueKey,
+    ValueType,
 };
 
 pub type Result<T> = std::result::Result<T, penstock_crds::Problem>;

@@ -1,8 +1,8 @@
 //! From an entry of the spec to the one row layout that the copy and the stream both use.
 
-use penstock_crds::{ColumnSpec, OnInvalid, Problem, Reason, TableSpec};
+use penstock_crds::{ColumnSpec, HistorySpec, Mask, OnInvalid, Problem, Reason, TableSpec};
 
-use super::{Cascade, Column, Encoding, Lineage, Name, Result, SourceTable, TargetTable};
+use super::{Cascade, Column, Lineage, MaskKey, Name, Result, SourceTable, ValueType};
 
 /// An entry of `spec.tables` for one table, with its names resolved.
 #[derive(Clone, Debug)]
@@ -13,6 +13,28 @@ pub struct Entry<'a> {
     /// Whether a wildcard found the table.
     pub matched: bool,
 }
+
+impl Entry<'_> {
+    pub fn cursor_name(&self) -> String {
+        cursor_name(&self.source, &self.target, self.spec.history.is_some())
+    }
+}
+
+fn cursor_name(source: &Name, target: &Name, is_history: bool) -> String {
+    if is_history { format!("{target} < {source}") } else { target.to_string() }
+}
+
+/// The cells of a history's row. Its table also has `seq`, which the target counts.
+pub const HISTORY_COLUMNS: [&str; 8] = [
+    "action",
+    "source_table",
+    "key",
+    "record",
+    "changes",
+    "committed_at",
+    "position",
+    "transaction_id",
+];
 
 /// A condition that the source has accepted.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +56,11 @@ pub struct Plan {
     pub width: usize,
     /// What the spec says of each replicated column.
     pub settings: Vec<ColumnSpec>,
+    /// The replicated columns as the target sees them, through their masks.
+    written: Vec<Column>,
+    /// Present if a column is hashed.
+    pub mask_key: Option<MaskKey>,
+    pub history: Option<HistorySpec>,
     /// Whether a column that the source gains is replicated.
     pub takes_new_columns: bool,
     /// `None` until the pipeline has fed the target table, and so may alter it.
@@ -41,7 +68,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(entry: &Entry, source: SourceTable, filter: Option<Filter>) -> Result<Self> {
+    /// `text` makes the source's own type for so many characters.
+    pub fn new(
+        entry: &Entry,
+        source: SourceTable,
+        filter: Option<Filter>,
+        mask_key: Option<&MaskKey>,
+        text: fn(u32) -> ValueType,
+    ) -> Result<Self> {
         let TableSpec { include_columns: included, exclude_columns: excluded, .. } = entry.spec;
         let at = |column: &str| format!("column {column} of {}", source.name);
         let mut listed = included.iter().chain(excluded).flatten();
@@ -73,19 +107,73 @@ impl Plan {
             return Err(obstacle);
         }
         let settings = settings(entry, &carried[..width], key_width)?;
-        let target = entry.target.clone();
-        let takes_new_columns = included.is_none();
-        Ok(Self {
+        let hashed = settings.iter().find(|setting| setting.mask == Some(Mask::Hash));
+        if let (Some(setting), None) = (hashed, mask_key) {
+            let problem = Reason::InvalidSpec
+                .at(at(&setting.name), "it is to be hashed, and there is no key");
+            return Err(problem.fix("Set spec.maskKeySecretRef."));
+        }
+        let plan = Self {
+            written: carried
+                .iter()
+                .zip(&settings)
+                .map(|(column, setting)| column.under(setting.mask, text))
+                .collect(),
+            mask_key: hashed.and(mask_key).cloned(),
+            history: entry.spec.history.clone(),
+            target: entry.target.clone(),
+            takes_new_columns: included.is_none(),
+            lineage: None,
             source,
-            target,
             filter,
             carried,
             key_width,
             width,
             settings,
-            takes_new_columns,
-            lineage: None,
-        })
+        };
+        plan.check_old_rows().map(|()| plan)
+    }
+
+    fn check_old_rows(&self) -> Result<()> {
+        let Self { source, carried, .. } = self;
+        let unlogged = carried.iter().find(|column| !column.logged).map(|column| {
+            let detail = "it is generated and not reliably logged, and a history or a table without a key cannot read it from the table";
+            Reason::Unsupported.at(format!("column {} of {}", column.name, source.name), detail).fix("Leave it out with excludeColumns.")
+        });
+        let empty = (self.width == 0).then(|| {
+            Reason::InvalidSpec.at(&source.name, "it has no key, and no column is selected")
+        });
+        let uncopyable = source.uncopyable.clone().filter(|_| self.is_keyless());
+        source
+            .partial_rows
+            .clone()
+            .or(unlogged)
+            .or(empty)
+            .or(uncopyable)
+            .filter(|_| self.needs_old_rows())
+            .map_or(Ok(()), Err)
+    }
+
+    pub fn cursor_name(&self) -> String {
+        cursor_name(&self.source.name, &self.target, self.history.is_some())
+    }
+
+    /// Whether it mirrors a table whose rows are told apart only by all their values.
+    pub fn is_keyless(&self) -> bool {
+        self.key_width == 0 && self.history.is_none()
+    }
+
+    pub fn needs_old_rows(&self) -> bool {
+        self.key_width == 0 || self.history.is_some()
+    }
+
+    pub fn written(&self) -> &[Column] {
+        &self.written
+    }
+
+    /// Whether its target column may be too narrow for some values. A mask's are all alike.
+    pub fn may_narrow(&self, at: usize) -> bool {
+        self.chosen_type(at).is_some() && self.mask(at).is_none_or(|mask| mask == Mask::Nullify)
     }
 
     /// The positions of the replicated columns, in the order that the source table has them.
@@ -105,7 +193,7 @@ impl Plan {
 
     /// The problem with a chosen type that the target cannot use for the column, or does not know.
     pub fn unusable_type(&self, at: usize, known: bool) -> Problem {
-        let (column, chosen) = (&self.carried[at], self.chosen_type(at).unwrap_or_default());
+        let (column, chosen) = (&self.written[at], self.chosen_type(at).unwrap_or_default());
         let role = if at < self.key_width { "keys of" } else { "values of" };
         let detail = match known {
             true => {
@@ -116,6 +204,10 @@ impl Plan {
         Reason::TargetIncompatible
             .at(format!("column {} of {}", column.name, self.source.name), detail)
             .fix("Choose another type in tables[].columns, or leave it out.")
+    }
+
+    pub fn is_nullified(&self, at: usize) -> bool {
+        self.mask(at) == Some(Mask::Nullify)
     }
 
     pub fn sets_null(&self, at: usize) -> bool {
@@ -143,7 +235,13 @@ impl Plan {
         let tells = |at: &usize| {
             self.settings[*at].name.is_empty() && !(cascade.sets_null && judged.contains(at))
         };
-        cascade.referring.as_ref()?.iter().map(|name| self.position(name).filter(tells)).collect()
+        cascade
+            .referring
+            .as_ref()
+            .filter(|_| !self.needs_old_rows())?
+            .iter()
+            .map(|name| self.position(name).filter(tells))
+            .collect()
     }
 
     pub fn incompatible(&self, column: &str, detail: &str, fix: String) -> Problem {
@@ -180,46 +278,16 @@ fn settings(entry: &Entry, replicated: &[Column], key_width: usize) -> Result<Ve
             Some(at) if at < key_width && setting.on_invalid == Some(OnInvalid::SetNull) => {
                 return invalid("it is part of the key, so onInvalid cannot be SetNull");
             }
+            Some(at) if at < key_width && setting.mask.is_some() => {
+                let problem = Reason::InvalidSpec
+                    .at(&object, "it is part of the key, so it cannot be masked");
+                return Err(problem.fix("Remove the mask: rows are matched by their key."));
+            }
+            Some(_) if entry.spec.history.is_some() && setting.target_type.is_some() => {
+                return invalid("a history writes JSON, so it takes no type");
+            }
             Some(at) => settings[at] = setting.clone(),
         }
     }
     Ok(settings)
-}
-
-/// A plan, and the target table that it feeds.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Mirror {
-    pub plan: Plan,
-    pub target: TargetTable,
-}
-
-impl Mirror {
-    /// Names the table's cursor.
-    pub fn cursor_name(&self) -> String {
-        self.plan.target.to_string()
-    }
-
-    pub fn target_key(&self) -> &[Column] {
-        &self.target.columns[..self.plan.key_width]
-    }
-
-    /// The same columns, in the order that the target sorts them.
-    pub fn target_index(&self) -> Vec<Column> {
-        self.target_columns(&self.target.key_order)
-    }
-
-    pub fn target_columns(&self, positions: &[usize]) -> Vec<Column> {
-        positions.iter().map(|&at| self.target.columns[at].clone()).collect()
-    }
-}
-
-impl Encoding {
-    /// The one that suits every mirror.
-    pub fn shared_by(mirrors: &[Mirror]) -> Self {
-        if mirrors.iter().all(|mirror| mirror.target.takes_native) {
-            Self::Native
-        } else {
-            Self::Text
-        }
-    }
 }

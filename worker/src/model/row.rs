@@ -110,17 +110,31 @@ impl RowBuffer {
         if self.0.capacity() < needed {
             self.0 = BytesMut::with_capacity(needed.max(Self::BLOCK));
         }
-        for cell in cells {
-            match cell {
-                Cell::Null => self.0.put_i32(NULL),
-                Cell::Absent => self.0.put_i32(ABSENT),
-                Cell::Value(value) => {
-                    self.0.put_i32(value.len() as i32);
-                    self.0.put_slice(value);
-                }
+        cells.for_each(|cell| self.put(cell));
+        self.finish()
+    }
+
+    /// Adds a cell to a row whose size is not known yet.
+    pub fn push(&mut self, cell: Cell) {
+        if self.0.capacity() < Self::BLOCK / 16 && self.0.is_empty() {
+            self.0 = BytesMut::with_capacity(Self::BLOCK);
+        }
+        self.put(cell);
+    }
+
+    pub fn finish(&mut self) -> Row {
+        Row(self.0.split().freeze())
+    }
+
+    fn put(&mut self, cell: Cell) {
+        match cell {
+            Cell::Null => self.0.put_i32(NULL),
+            Cell::Absent => self.0.put_i32(ABSENT),
+            Cell::Value(value) => {
+                self.0.put_i32(value.len() as i32);
+                self.0.put_slice(value);
             }
         }
-        Row(self.0.split().freeze())
     }
 }
 

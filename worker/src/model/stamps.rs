@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use penstock_crds::Reason;
 use penstock_crds::state::{ColumnStamp, Stamps};
 
-use super::{Column, Entry, Plan, TargetTable, digest, is_subsequence};
+use super::{Column, Entry, MaskKey, Plan, TargetTable, digest, is_subsequence};
 
 impl Plan {
     pub fn stamps(&self, entry: &Entry, target: Option<&TargetTable>) -> Stamps {
@@ -13,9 +13,9 @@ impl Plan {
         let lists = (sorted(&entry.spec.include_columns), sorted(&entry.spec.exclude_columns));
         let filter = self.filter.as_ref().map(|filter| &filter.text);
         let settings = self.settings.iter().enumerate().filter(|(_, s)| !s.name.is_empty());
-        let settings = BTreeSet::from_iter(
-            settings.map(|(at, setting)| (&setting.name, self.chosen_type(at), self.sets_null(at))),
-        );
+        let settings = BTreeSet::from_iter(settings.map(|(at, setting)| {
+            (&setting.name, self.chosen_type(at), self.sets_null(at), setting.mask)
+        }));
         let parts = Vec::from_iter(self.source.parts.iter().map(|part| (part.id, &part.link)));
         let columns = self.carried.iter();
         let definitions = Vec::from_iter(
@@ -27,10 +27,12 @@ impl Plan {
             Vec::from_iter(self.key().iter().flat_map(|column| column.value_type.labels()));
         Stamps {
             source: self.source.name.to_string(),
-            entry: digest(&(filter, settings)),
+            entry: digest(&(filter, settings, self.mask_key.as_ref().map(MaskKey::fingerprint))),
             lists: digest(&lists),
             source_table: digest(&self.source.id),
-            structure: digest(&(parts, &self.source.cascades)),
+            structure: digest(&(&parts, &self.source.cascades)),
+            // Only a history has to know whether one has gone.
+            parts: parts.iter().filter(|_| self.history.is_some()).map(digest).collect(),
             schema: digest(&(self.key_width, self.width, definitions, key_labels)),
             columns: self.column_stamps(),
             capture: digest(&self.source.capture),
@@ -48,6 +50,7 @@ impl Plan {
             id: *id,
             name: name.clone(),
             replicated: self.position(name).is_some(),
+            masked: self.position(name).is_some_and(|at| self.mask(at).is_some()),
         };
         self.source.columns.iter().map(stamp).collect()
     }
@@ -61,7 +64,7 @@ impl Plan {
         if then.source != now.source {
             Some((None, format!("its target table was fed from {}", then.source)))
         } else if then.entry != now.entry {
-            Some((None, "its filter or column settings were edited".into()))
+            Some((None, "its filter, its column settings or the mask key were edited".into()))
         } else if then.source_table != now.source_table {
             changed("it was made again, or another table took its name")
         } else if then.structure != now.structure {

@@ -13,8 +13,13 @@ pub struct SourceTable {
     /// The source's own id, if it has one. A table made again under the same name has another.
     pub id: u32,
     pub columns: Vec<Column>,
-    /// Indexes into `columns`, in key order.
+    /// Indexes into `columns`, in key order, and the name of their index. Empty if it has no key.
     pub key: Vec<usize>,
+    pub key_index: String,
+    /// What to say if whole old rows are needed, when the log lacks them.
+    pub partial_rows: Option<Problem>,
+    /// What to say if it has to be copied without a key, when it cannot be.
+    pub uncopyable: Option<Problem>,
     pub partitioned: bool,
     /// The tables whose changes the log carries: this one, or its partitions.
     pub parts: Vec<Part>,
@@ -174,8 +179,18 @@ pub struct TargetTable {
     pub unique_keys: Vec<UniqueKey>,
     /// The cells without which a row cannot be updated in place, such as those of unique keys.
     pub needed: Vec<usize>,
+    /// The columns that it computes itself, as the source does.
+    pub generated: Vec<usize>,
+    /// Those that it lets be inserted and never updated.
+    pub fixed: Vec<usize>,
     /// Whether it can be fed in [`Encoding::Native`].
     pub takes_native: bool,
+}
+
+impl TargetTable {
+    pub fn is_assignable(&self, at: usize) -> bool {
+        !self.generated.contains(&at) && !self.fixed.contains(&at)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -212,4 +227,11 @@ pub struct UniqueKey {
     pub expressions: Vec<String>,
     pub predicate: Option<String>,
     pub nulls_collide: bool,
+}
+
+/// A replicated column that a sequence fills on the source, and the last value that it gave out.
+#[derive(Clone, Copy)]
+pub struct Counter {
+    pub at: usize,
+    pub last: i128,
 }

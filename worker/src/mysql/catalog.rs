@@ -40,6 +40,8 @@ pub struct Attribute {
     pub is_counter: bool,
     pub changes_itself: bool,
     pub readable: bool,
+    /// Also in the unique key that InnoDB takes for the primary key where there is none.
+    pub is_primary: bool,
 }
 
 /// For each name, its table if there is one that the user has any privilege on.
@@ -64,10 +66,21 @@ pub async fn tables(session: &mut Session, names: &[&Name]) -> Result<Vec<Option
 pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<Attribute>>> {
     let sql = "SELECT column_name, column_type, character_set_name, collation_name, is_nullable = 'YES',
                       column_default IS NOT NULL, COALESCE(generation_expression, '') <> '', LOWER(extra),
-                      privileges LIKE '%select%', table_name
+                      privileges LIKE '%select%', column_key = 'PRI', table_name
                FROM information_schema.columns WHERE $tables ORDER BY ordinal_position";
-    type Described =
-        (String, String, Option<String>, Option<String>, bool, bool, bool, String, bool, Value);
+    type Described = (
+        String,
+        String,
+        Option<String>,
+        Option<String>,
+        bool,
+        bool,
+        bool,
+        String,
+        bool,
+        bool,
+        Value,
+    );
     let attribute = |described: Described| {
         let (
             name,
@@ -79,6 +92,7 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
             generated,
             extra,
             readable,
+            is_primary,
             _,
         ) = described;
         Attribute {
@@ -91,11 +105,28 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
             is_virtual: extra.contains("virtual"),
             is_counter: extra.contains("auto_increment"),
             changes_itself: extra.contains("on update"),
+            is_primary,
             readable,
         }
     };
     let tables = about(session, names, sql).await?;
     Ok(tables.into_iter().map(|rows| rows.into_iter().map(attribute).collect()).collect())
+}
+
+/// The table's AUTO_INCREMENT column, and the next value that it will give.
+pub async fn counter(session: &mut Session, table: &Name) -> Result<Option<(String, u64)>> {
+    if !session.server.is_mariadb {
+        session.command("SET information_schema_stats_expiry = 0").await?;
+    }
+    let sql = "SELECT auto_increment, table_name FROM information_schema.tables WHERE $tables";
+    let next = about::<(Option<u64>, Value)>(session, &[table], sql)
+        .await?
+        .concat()
+        .pop()
+        .and_then(|(next, _)| next);
+    let column =
+        columns(session, &[table]).await?.into_iter().flatten().find(|column| column.is_counter);
+    Ok(column.map(|column| (column.name, next.unwrap_or(1))))
 }
 
 /// For each name, the rows that `sql` selects about it. `$tables` stands for the condition that

@@ -77,6 +77,18 @@ impl<'a> Codec<'a> {
         }
     }
 
+    /// That a column holds a bound value or NULL, whatever its collation takes for equal.
+    pub fn is_exactly(&self, at: usize) -> String {
+        let name = self.name(at);
+        match self.columns[at].1 {
+            Kind::Text { .. } | Kind::Uuid => {
+                format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) <=> CAST(? AS BINARY)")
+            }
+            Kind::Json => format!("{name} <=> CAST(CONCAT(?) AS JSON)"),
+            _ => format!("{name} <=> {}", self.typed(at, "?")),
+        }
+    }
+
     pub fn tuples(&self, columns: &[usize], rows: usize) -> String {
         let tuple = format!("({})", list(columns.iter().map(|&at| self.typed(at, "?"))));
         vec![tuple.as_str(); rows].join(", ")

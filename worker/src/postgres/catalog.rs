@@ -79,10 +79,12 @@ pub struct Attribute {
     /// NOT NULL, with nothing to fill it.
     pub required: bool,
     pub not_null: bool,
+    pub has_default: bool,
 }
 
 pub struct Index {
     pub id: u32,
+    pub name: String,
     pub primary: bool,
     pub replica_identity: bool,
     /// Its columns, if they alone are unique, for every row and at every moment.
@@ -114,7 +116,7 @@ const RELATIONS: &str = "
 const ATTRIBUTES: &str = "
     SELECT attrelid, attnum, attname, a.xmin::text AS revision, atttypid, atttypmod, nspname, collname,
            coalesce(collisdeterministic, true) AS deterministic, attgenerated, attidentity = 'a' AS always_identity,
-           attnotnull, attnotnull AND NOT atthasdef AND attidentity = '' AS required,
+           atthasdef OR attidentity <> '' AS has_default, attnotnull, attnotnull AND NOT atthasdef AND attidentity = '' AS required,
            (SELECT relfilenode FROM pg_class WHERE oid = attrelid) AS file
     FROM pg_attribute a
     LEFT JOIN pg_collation c ON c.oid = attcollation AND collprovider <> 'd'
@@ -124,7 +126,7 @@ const ATTRIBUTES: &str = "
 
 // An index also lists its INCLUDE columns, which are no part of the key.
 const INDEXES: &str = "
-    SELECT indrelid, indexrelid, indisprimary, indisreplident,
+    SELECT indrelid, indexrelid, (SELECT relname FROM pg_class WHERE oid = indexrelid), indisprimary, indisreplident,
            CASE WHEN indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL THEN ARRAY(
                SELECT attname::text FROM unnest(indkey) WITH ORDINALITY AS part (number, at)
                JOIN pg_attribute ON attrelid = indrelid AND attnum = number
@@ -204,12 +206,14 @@ fn attribute(row: &tokio_postgres::Row, types: &Types) -> Option<Attribute> {
         always_identity: row.get("always_identity"),
         required: row.get("required"),
         not_null: row.get("attnotnull"),
+        has_default: row.get("has_default"),
     })
 }
 
 fn index(row: &tokio_postgres::Row) -> Index {
     Index {
         id: row.get("indexrelid"),
+        name: row.get("relname"),
         primary: row.get("indisprimary"),
         replica_identity: row.get("indisreplident"),
         key: row.get("key"),

@@ -6,6 +6,7 @@ mod connect;
 mod error;
 mod keys;
 mod kinds;
+mod sequences;
 mod source;
 mod sql;
 mod target;

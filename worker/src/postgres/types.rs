@@ -80,3 +80,15 @@ impl Types {
 fn parts(row: &tokio_postgres::Row) -> impl Iterator<Item = TypeKey> + use<> {
     row.get::<_, Vec<u32>>("ids").into_iter().zip(row.get::<_, Vec<i32>>("modifiers"))
 }
+
+pub fn varchar(chars: u32) -> ValueType {
+    ValueType {
+        id: tokio_postgres::types::Type::VARCHAR.oid(),
+        name: Name::new("pg_catalog", "varchar"),
+        // The modifier counts a value's header too.
+        modifier: chars as i32 + 4,
+        declaration: format!("character varying({chars})"),
+        shape: Shape::Base { portable: true },
+        label_ids: Vec::new(),
+    }
+}

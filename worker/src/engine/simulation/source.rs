@@ -73,6 +73,9 @@ fn describe(name: &Name) -> SourceTable {
         id: world(|world| world.ids[table_at(&name.name)]),
         columns: COLUMNS.into_iter().zip(1..).map(column).collect(),
         key: vec![0],
+        key_index: String::new(),
+        partial_rows: None,
+        uncopyable: None,
         partitioned: false,
         parts: Vec::new(),
         cascades: vec![cascade],
@@ -89,6 +92,18 @@ impl engine::Source for Source {
 
     const DIALECT: &str = "simulated";
     const FOOTPRINT: Option<&str> = Some("a slot");
+
+    fn text_type(_: u32) -> ValueType {
+        unreachable!("the simulation has only mirrors with keys")
+    }
+
+    fn saw(_: &str, _: &str) -> Result<bool> {
+        unreachable!("the simulation has only mirrors with keys")
+    }
+
+    async fn counters(&self, _: &Plan) -> Result<Vec<crate::model::Counter>> {
+        unreachable!("the simulation has only mirrors with keys")
+    }
 
     async fn connect(_: &Endpoint, _: Option<&str>) -> Result<Self> {
         trip().await.map(|()| Self)
@@ -217,7 +232,7 @@ impl engine::Stream for Stream {
             for logged in logged.iter().filter(|_| {
                 table_at(&plan.source.name.name) == written && self.at > self.since[table].0
             }) {
-                changes.push(Change { table, action: decode(plan, logged)? });
+                changes.push(Change { table, action: decode(plan, logged)?, origin: None });
             }
         }
         let last = changes.split_off(if chance(5) { pick(changes.len() + 1) } else { 0 });
@@ -302,6 +317,10 @@ impl engine::Reader for Reader {
         Ok(Snapshot { table, plan })
     }
 
+    async fn cut<'a>(&'a mut self, _: &'a Plan) -> Result<(Self::Snapshot<'a>, String)> {
+        unreachable!("the simulation has only mirrors with keys")
+    }
+
     fn horizon(&self) -> Option<Position> {
         self.horizon
     }
@@ -331,6 +350,10 @@ impl Snapshot<'_> {
 impl engine::Snapshot for Snapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
         self.select(self.plan.replicated(), |key| is_within(range, key, |key| key)).await
+    }
+
+    async fn all_rows(&mut self) -> Result<Rows<'_>> {
+        unreachable!("the simulation has only mirrors with keys")
     }
 
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {

@@ -103,6 +103,10 @@ impl engine::Target for Target {
         trip().await
     }
 
+    async fn advance(&self, _: &(), _: &Mirror, _: &[crate::model::Counter]) -> Result<bool> {
+        unreachable!("the simulation has only mirrors with keys")
+    }
+
     async fn forget(&self, _: ()) -> Result<()> {
         world(|world| world.target.record = None);
         trip().await
@@ -207,6 +211,10 @@ impl engine::View for Connection {
         .await
     }
 
+    async fn all_rows(&mut self, _: usize) -> Result<Rows<'_>> {
+        unreachable!("the simulation has only mirrors with keys")
+    }
+
     async fn keys_with(
         &mut self,
         table: usize,
@@ -244,10 +252,11 @@ impl engine::Transaction for &mut Connection {
         &mut **self
     }
 
-    async fn truncate(&mut self, table: usize) -> Result<()> {
+    async fn truncate(&mut self, table: usize) -> Result<u64> {
         let keys = self.rows(table).into_keys();
+        let count = keys.len() as u64;
         self.pending.extend(keys.map(|key| ((table, key), None)));
-        trip().await
+        trip().await.map(|()| count)
     }
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
@@ -291,6 +300,20 @@ impl engine::Transaction for &mut Connection {
         Ok(missing)
     }
 
+    async fn append(&mut self, _: usize, _: &[Row]) -> Result<()> {
+        unreachable!("the simulation has only mirrors with keys")
+    }
+
+    async fn expire(
+        &mut self,
+        _: usize,
+        _: i64,
+        _: usize,
+        _: std::time::Duration,
+    ) -> Result<Option<i64>> {
+        unreachable!("the simulation has only mirrors with keys")
+    }
+
     async fn check_fence(&mut self) -> Result<()> {
         trip().await
     }
@@ -310,7 +333,7 @@ impl engine::Transaction for &mut Connection {
         world(|world| {
             let cursors = &mut world.target.record.as_mut().unwrap().cursors;
             assert_eq!(std::mem::replace(&mut cursors.commits, commits + 1), commits);
-            let Checkpoint { position, horizon, resync, tables } = checkpoint;
+            let Checkpoint { position, horizon, resync, tables, .. } = checkpoint;
             (cursors.position, cursors.horizon, cursors.resync) =
                 (position.clone(), horizon.clone(), resync.clone());
             cursors.tables.extend(tables.clone());

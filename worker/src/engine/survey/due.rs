@@ -82,6 +82,47 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
         };
         due(&cause, has_rows().await?)
     }
+
+    /// A history is due when it has to start from now, and the second answer is whether it has a gap.
+    pub(super) async fn history_due(
+        &self,
+        entry: &Entry<'_>,
+        table: &Surveyed,
+        is_lost: bool,
+    ) -> Result<(Option<Due>, bool)> {
+        let Surveyed { plan, stamps: now, target, .. } = table;
+        let start =
+            |gap| Ok((Some(Due { cause: "its history begins".into(), has_rows: false }), gap));
+        if let (Some(target), Purpose::Replicate { .. }) = (target, self.purpose) {
+            let is_fellow = |(name, cursor): (&String, &TableCursor)| {
+                name.starts_with(&format!("{} < ", plan.target)) && is_ours(cursor, target)
+            };
+            let is_known = entry.spec.existing_rows == Some(ExistingRows::Replace)
+                || self.recorded.is_some_and(|all| all.tables.iter().any(is_fellow));
+            if !is_known && self.target.holds_any(&plan.target, None).await? {
+                let fix = "Set existingRows: Replace to add to it, and to let retention delete from it. Or choose another target.";
+                return Err(Reason::TargetNotEmpty
+                    .at(&plan.target, "it already holds rows")
+                    .fix(fix));
+            }
+        }
+        let Some(cursor @ TableCursor { stamps: then, .. }) = self.cursor(entry) else {
+            return start(is_lost);
+        };
+        if is_lost || cursor.sweep != Sweep::Synced {
+            return start(cursor.sweep != Sweep::Due);
+        }
+        if let Some((Some(reason), detail)) = plan
+            .staleness(then, now)
+            .filter(|(reason, _)| reason.is_some_and(|reason| !self.may_mend(reason)))
+        {
+            return Err(reason.at(&plan.source.name, detail));
+        }
+        match (&then.source_table, &then.capture) == (&now.source_table, &now.capture) {
+            true => Ok((None, then.parts.iter().any(|part| !now.parts.contains(part)))),
+            false => start(true),
+        }
+    }
 }
 
 /// Whether it is the table that the cursor was kept for.

@@ -25,6 +25,7 @@ pub struct Survey {
     pub home: String,
     /// Where the source's log ended before its catalog was read.
     pub taken_at: String,
+    pub is_resync: bool,
 }
 
 pub struct Surveyed {
@@ -34,6 +35,8 @@ pub struct Surveyed {
     pub stamps: Stamps,
     /// `None` if it goes on from its cursor.
     pub due: Option<Due>,
+    /// Whether it is a history that may have missed changes.
+    pub gap: bool,
 }
 
 pub struct Due {
@@ -67,7 +70,11 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
     pub async fn survey(&self) -> Result<Survey> {
         let Self { job, source, target, recorded, .. } = *self;
         let slot = recorded.map(|cursors| cursors.slot.as_str());
-        let mut survey = Survey { findings: source.inspect(slot).await?, ..Survey::default() };
+        let mut survey = Survey {
+            findings: source.inspect(slot).await?,
+            is_resync: self.is_resync(),
+            ..Survey::default()
+        };
         let gap = self.gap().await?;
         if survey
             .findings
@@ -105,8 +112,16 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         for ((entry, plan), table) in planned.into_iter().zip(described) {
             let surveyed = async {
                 let stamps = plan.stamps(&entry, table.as_ref().map_err(Clone::clone)?.as_ref());
-                let mut surveyed = Surveyed { plan, target: table?, stamps, due: None };
-                surveyed.due = self.due(&entry, &surveyed, survey.lost.as_ref()).await?;
+                let mut surveyed = Surveyed { plan, target: table?, stamps, due: None, gap: false };
+                match surveyed.plan.history {
+                    None => {
+                        surveyed.due = self.due(&entry, &surveyed, survey.lost.as_ref()).await?
+                    }
+                    Some(_) => {
+                        (surveyed.due, surveyed.gap) =
+                            self.history_due(&entry, &surveyed, survey.lost.is_some()).await?
+                    }
+                }
                 Ok(surveyed)
             };
             let surveyed = surveyed.await;
@@ -134,7 +149,7 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
                     Some(text) => Some(self.source.vet_filter(&table, text).await?),
                     None => None,
                 };
-                Plan::new(&entry, table, filter)
+                Plan::new(&entry, table, filter, self.job.endpoints.mask_key.as_ref(), S::text_type)
             };
             let plan = plan.await;
             planned.extend(self.keep(survey, &entry, plan)?.map(|plan| (entry, plan)));
@@ -205,7 +220,7 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
             let Some(TableCursor { stamps, stamped_at, sweep, .. }) = self.cursor(entry) else {
                 continue;
             };
-            let withholds = stamps.columns.iter().any(|column| !column.replicated);
+            let withholds = stamps.columns.iter().any(|column| !column.replicated || column.masked);
             let skips_log = *sweep == Sweep::Due
                 || self.is_resync()
                 || self.stopped_at(plan).is_some()
@@ -235,7 +250,7 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
 
     /// A wildcard does not take over what was fed from another table.
     fn cursor(&self, entry: &Entry) -> Option<&'a TableCursor> {
-        let cursor = self.recorded?.tables.get(&entry.target.to_string())?;
+        let cursor = self.recorded?.tables.get(&entry.cursor_name())?;
         (!entry.matched || cursor.stamps.source == entry.source.to_string()).then_some(cursor)
     }
 

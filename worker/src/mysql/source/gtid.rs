@@ -120,6 +120,15 @@ impl fmt::Display for Origin {
     }
 }
 
+impl fmt::Display for Gtid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mysql { origin, number } => write!(f, "{origin}:{number}"),
+            Self::Mariadb { domain, server, number } => write!(f, "{domain}-{server}-{number}"),
+        }
+    }
+}
+
 /// Prints one origin of a MySQL set.
 pub fn intervals_of(origin: &Origin, intervals: &[(u64, u64)]) -> String {
     intervals

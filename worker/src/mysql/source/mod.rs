@@ -23,7 +23,8 @@ use super::session::{Server, Session};
 use super::url::Url;
 use crate::engine::{self, Findings, Retention, StreamRequest};
 use crate::model::{
-    Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, digest,
+    Counter, Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, ValueType,
+    digest,
 };
 use position::Position;
 
@@ -61,6 +62,16 @@ impl engine::Source for Source {
 
     const DIALECT: &str = super::DIALECT;
     const FOOTPRINT: Option<&str> = None;
+
+    fn text_type(chars: u32) -> ValueType {
+        super::types::value_type(&format!("varchar({chars})"))
+    }
+
+    fn saw(cut: &str, transaction: &str) -> Result<bool> {
+        let seen = cut.parse::<Position>()?.seen;
+        Ok(gtid::Gtids::parse(transaction, matches!(seen, gtid::Gtids::Mariadb(_)))
+            .is_some_and(|own| seen.covers(&own)))
+    }
 
     async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
         if publication.is_some() {
@@ -153,6 +164,10 @@ impl engine::Source for Source {
         log::head(&mut *self.link.session().await).await.map(Position::from)
     }
 
+    async fn counters(&self, plan: &Plan) -> Result<Vec<Counter>> {
+        tables::counters(&mut *self.link.session().await, plan).await
+    }
+
     async fn judge(&self, plan: &Plan, _: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
         filter::judge(&mut *self.link.session().await, plan, inputs).await
     }
@@ -162,6 +177,6 @@ impl engine::Source for Source {
     }
 
     async fn reader(&self, _: Encoding) -> Result<Self::Reader> {
-        self.link.new_session().await.map(reader::Reader::new)
+        reader::Reader::open(self.link.clone()).await
     }
 }

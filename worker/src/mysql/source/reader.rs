@@ -1,34 +1,48 @@
 //! Reads rows from short snapshots: key ranges for the copy, and single keys for re-reads.
 
+use std::rc::Rc;
+
 use mysql_async::Value;
 use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use super::filter::failure;
-use super::log;
 use super::position::Position;
+use super::{Link, log};
 use crate::engine::{self, Rows};
 use crate::model::{Cell, Plan, Result, Row};
 use crate::mysql::catalog;
 use crate::mysql::ranges::Key;
 use crate::mysql::session::Session;
-use crate::mysql::sql::qualified;
+use crate::mysql::sql::{identifier, qualified};
 use crate::mysql::values::Codec;
 
+/// The application's writes queue behind a lock, so it is asked for only briefly, and a frozen
+/// worker soon loses it.
+const BRIEFLY: &str = "SET lock_wait_timeout = 1, wait_timeout = 2";
+
+/// The limits on a statement's time.
+const UNHURRIED: &str =
+    "SET wait_timeout = 60 /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */";
+const AS_BEFORE: &str = "SET wait_timeout = 86400 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */";
+
 pub struct Reader {
+    link: Rc<Link>,
     session: Session,
     horizon: Option<Position>,
 }
 
 impl Reader {
-    pub fn new(session: Session) -> Self {
-        Self { session, horizon: None }
+    pub async fn open(link: Rc<Link>) -> Result<Self> {
+        Ok(Self { session: link.new_session().await?, link, horizon: None })
     }
 }
 
 /// No filter, and no stale statistic, may turn a chunk into a scan of the whole table.
 fn by_key(plan: &Plan) -> String {
-    format!("{} FORCE INDEX (PRIMARY)", qualified(&plan.source.name))
+    let hint = (plan.key_width > 0)
+        .then(|| format!(" FORCE INDEX ({})", identifier(&plan.source.key_index)));
+    qualified(&plan.source.name) + &hint.unwrap_or_default()
 }
 
 impl engine::Reader for Reader {
@@ -62,6 +76,19 @@ impl engine::Reader for Reader {
             return Err(Reason::CatalogChanged.at(&table.name, "its columns changed"));
         }
         Ok(Snapshot { reader: self, plan })
+    }
+
+    // MySQL cannot say which transactions a snapshot sees. While the table is locked, it sees all
+    // that have written it.
+    async fn cut<'a>(&'a mut self, plan: &'a Plan) -> Result<(Snapshot<'a>, String)> {
+        let (table, mut lock) = (qualified(&plan.source.name), self.link.new_session().await?);
+        lock.command(&format!("{BRIEFLY}; LOCK TABLES {table} READ")).await?;
+        let snapshot = self.snapshot(plan).await?;
+        snapshot.reader.session.command(&format!("SELECT 1 FROM {table} LIMIT 1")).await?;
+        let cut = Position::from(log::head(&mut snapshot.reader.session).await?);
+        // This also shows that the lock was held throughout.
+        lock.command("UNLOCK TABLES").await?;
+        Ok((snapshot, cut.to_string()))
     }
 
     fn horizon(&self) -> Option<Position> {
@@ -115,6 +142,11 @@ impl engine::Snapshot for Snapshot<'_> {
         self.select(self.plan.width, &condition, values).await
     }
 
+    async fn all_rows(&mut self) -> Result<Rows<'_>> {
+        self.reader.session.command(UNHURRIED).await?;
+        self.select(self.plan.width, "TRUE", Vec::new()).await
+    }
+
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
         self.at(keys, self.plan.width).await
     }
@@ -124,8 +156,8 @@ impl engine::Snapshot for Snapshot<'_> {
     }
 
     async fn close(self) -> Result<()> {
-        let Reader { session, horizon } = self.reader;
-        session.command("COMMIT; SET wait_timeout = 86400").await?;
+        let Reader { session, horizon, .. } = self.reader;
+        session.command(&format!("COMMIT; {AS_BEFORE}")).await?;
         *horizon = Some(log::head(session).await?.into());
         Ok(())
     }

@@ -6,7 +6,7 @@ use penstock_crds::{Problem, Reason};
 use super::binlog::Charset;
 use super::foreign_keys::Ancestry;
 use super::log;
-use crate::model::{Column, Kind, Name, Result, Side, SourceTable};
+use crate::model::{Column, Counter, Kind, Name, Plan, Result, Side, SourceTable};
 use crate::mysql::DIALECT;
 use crate::mysql::catalog::{self, Attribute, Table};
 use crate::mysql::error::explain;
@@ -32,6 +32,7 @@ pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Resu
     let (tables, ancestry) =
         (catalog::tables(session, names).await?, Ancestry::load(session, names).await?);
     let (charsets, grants) = (Charset::supported(session).await?, Grants::read(session).await?);
+    let image: String = session.one("SELECT @@GLOBAL.binlog_row_image").await?;
     // If this fails, the findings on the server say why.
     let (_, _, logged, ignored) = log::status(session).await.unwrap_or_default();
     let check_logged = |name: &Name| {
@@ -48,15 +49,17 @@ pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Resu
     for (&name, table) in names.iter().zip(tables) {
         described.push(match table {
             None => Err(absence(session, name, &grants).await),
-            Some(table) => source_table(name, table, &charsets, &grants).and_then(|table| {
-                let cascades = ancestry.cascades(name, &grants)?;
-                cascades
-                    .iter()
-                    .map(|cascade| &cascade.parent)
-                    .chain([name])
-                    .try_for_each(check_logged)?;
-                Ok(SourceTable { cascades, ..table })
-            }),
+            Some(table) => {
+                source_table(name, table, &charsets, &grants, &image).and_then(|table| {
+                    let cascades = ancestry.cascades(name, &grants)?;
+                    cascades
+                        .iter()
+                        .map(|cascade| &cascade.parent)
+                        .chain([name])
+                        .try_for_each(check_logged)?;
+                    Ok(SourceTable { cascades, ..table })
+                })
+            }
         });
     }
     Ok(described)
@@ -84,6 +87,7 @@ fn source_table(
     table: Table,
     charsets: &[String],
     grants: &Grants,
+    image: &str,
 ) -> Result<SourceTable> {
     let alter = format!("ALTER TABLE {}", qualified(name));
     let refuse = |reason: Reason, detail: &str, fix: String| Err(reason.at(name, detail).fix(fix));
@@ -113,13 +117,6 @@ fn source_table(
     if table.columns.is_empty() {
         return Err(unreadable(name, grants));
     }
-    let Some(parts) = table.unique_indexes.get("PRIMARY") else {
-        return refuse(
-            Reason::NoUsableKey,
-            "it has no primary key",
-            format!("{alter} ADD PRIMARY KEY (...);"),
-        );
-    };
     let is_usable = |column: &Attribute| {
         !Type::parse(&column.declaration).is_some_and(|t| t.has_doubtful_labels())
     };
@@ -129,7 +126,24 @@ fn source_table(
             .iter()
             .position(|column| Some(&column.name) == part.as_ref() && is_usable(column))
     };
-    let Some(key) = parts.iter().map(position).collect() else {
+    // A minimal row image has only the key that InnoDB chose, so that one comes first.
+    let usable = table.unique_indexes.iter().filter_map(|(index, parts)| {
+        Some((index, Option::<Vec<usize>>::from_iter(parts.iter().map(position))?))
+    });
+    let is_never_null =
+        |(_, key): &(_, Vec<usize>)| key.iter().all(|&at| !table.columns[at].nullable);
+    let rank = |(index, key): &(&String, Vec<usize>)| {
+        (
+            *index != "PRIMARY",
+            !(0..table.columns.len()).all(|at| table.columns[at].is_primary == key.contains(&at)),
+        )
+    };
+    let (key_index, key) = usable
+        .filter(is_never_null)
+        .min_by_key(rank)
+        .map(|(index, key)| (index.clone(), key))
+        .unwrap_or_default();
+    if table.unique_indexes.contains_key("PRIMARY") && key_index != "PRIMARY" {
         let detail =
             "its primary key has a prefix of a column, or a label that the catalog prints with a ?";
         return refuse(
@@ -137,13 +151,24 @@ fn source_table(
             detail,
             "Key the table on whole, ordinary columns.".into(),
         );
-    };
+    }
+    let partial_rows = (image != "FULL").then(|| {
+        let detail = format!("a history, or a table without a key, needs whole old rows, and binlog_row_image is {image}");
+        Reason::NoUsableKey.at(name, detail).fix("SET GLOBAL binlog_row_image = FULL; -- and in the option file, to outlast a restart")
+    });
+    let uncopyable = (!grants.include("LOCK TABLES", Some(&name.schema))).then(|| {
+        let fix = format!("GRANT LOCK TABLES ON {}.* TO {}; -- or else: {alter} ADD PRIMARY KEY (...);", identifier(&name.schema), grants.account);
+        Reason::NoUsableKey.at(name, "it has no key, and copying it without one takes a brief lock that the user may not take").fix(fix)
+    });
     Ok(SourceTable {
         name: name.clone(),
         dialect: DIALECT,
         id: 0,
         columns: table.columns.iter().map(|found| column(name, found, charsets, grants)).collect(),
         key,
+        key_index,
+        partial_rows,
+        uncopyable,
         partitioned: false,
         parts: Vec::new(),
         cascades: Vec::new(),
@@ -185,4 +210,11 @@ fn column(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants)
         generated: found.generated,
         obstacle,
     }
+}
+
+pub async fn counters(session: &mut Session, plan: &Plan) -> Result<Vec<Counter>> {
+    let found = catalog::counter(session, &plan.source.name).await?;
+    Ok(Vec::from_iter(found.and_then(|(column, next)| {
+        Some(Counter { at: plan.position(&column)?, last: i128::from(next) - 1 })
+    })))
 }

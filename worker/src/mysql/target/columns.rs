@@ -14,6 +14,7 @@ pub struct Columns {
     pub limits: Vec<Vec<Limit>>,
     /// Those that an upsert cannot leave out.
     pub needed: Vec<usize>,
+    pub generated: Vec<usize>,
     pub alterations: Vec<Alteration>,
 }
 
@@ -50,7 +51,7 @@ impl Columns {
 
         let mut clauses =
             Vec::from_iter(dropped.iter().map(|name| format!("DROP COLUMN {}", identifier(name))));
-        for (Column { name, .. }, place) in plan.replicated().iter().zip(places) {
+        for (Column { name, .. }, place) in plan.written().iter().zip(places) {
             let old =
                 place.as_ref().filter(|place| place.name.to_lowercase() != name.to_lowercase());
             clauses.extend(old.map(|old| {
@@ -62,7 +63,7 @@ impl Columns {
         let mut columns = Self { alterations, ..Self::default() };
 
         for (at, (place, wanted)) in places.iter().zip(mapping.declarations(plan)?).enumerate() {
-            let column = &plan.carried[at];
+            let column = &plan.written()[at];
             let Some((found, outdated)) =
                 place.as_ref().and_then(|place| Some((table.column(place.name)?, place.outdated)))
             else {
@@ -83,9 +84,8 @@ impl Columns {
             let (pairing, held) =
                 (Pairing { plan, at, found, unique }, value_type(&found.declaration));
             pairing.check_attributes(&wanted)?;
-            let follows = plan.lineage.as_ref().is_some_and(|lineage| lineage.created);
             match pairing.check_type(&wanted, &mapping.exact_collation()) {
-                Ok(limits) if !(outdated && follows) => columns.limits.push(limits),
+                Ok(limits) if !(outdated && plan.created()) => columns.limits.push(limits),
                 Err(problem) if !outdated => return Err(problem),
                 fits => columns
                     .alterations
@@ -94,6 +94,7 @@ impl Columns {
             columns
                 .needed
                 .extend((unique || !found.nullable || found.changes_itself).then_some(at));
+            columns.generated.extend(found.generated.then_some(at));
             let kind = travels_as(column, &held);
             columns.held.push(Column::held(&found.name, held, kind, found.collation.clone()));
         }
@@ -104,7 +105,7 @@ impl Columns {
 impl Pairing<'_> {
     fn modify(&self, to: &dyn Display, nullable: bool) -> String {
         let (table, name) =
-            (qualified(&self.plan.target), identifier(&self.plan.carried[self.at].name));
+            (qualified(&self.plan.target), identifier(&self.plan.written()[self.at].name));
         format!(
             "ALTER TABLE {table} MODIFY {name} {to} {}",
             if nullable { "NULL" } else { "NOT NULL" }
@@ -118,7 +119,7 @@ impl Pairing<'_> {
     /// The sweep rewrites whatever a conversion gets wrong, so the last resort is to keep no value.
     fn retype(&self, wanted: &Declaration) -> Alteration {
         let (table, name) =
-            (qualified(&self.plan.target), identifier(&self.plan.carried[self.at].name));
+            (qualified(&self.plan.target), identifier(&self.plan.written()[self.at].name));
         let plain = self.modify(wanted, self.found.nullable);
         let emptied =
             self.found.nullable.then(|| format!("UPDATE {table} SET {name} = NULL; {plain}"));
@@ -129,12 +130,20 @@ impl Pairing<'_> {
         let Self { plan, at, found, .. } = *self;
         let invents =
             !found.nullable && (found.is_counter || found.declaration.starts_with("timestamp"));
-        if found.generated {
+        if found.generated && (!plan.written()[at].generated || at < plan.key_width) {
             let fix = "Leave it out with excludeColumns, or make it an ordinary column.";
-            self.refuse("the target generates it", fix.into())
+            self.refuse(
+                "the target generates it, and it is in the key or the source does not",
+                fix.into(),
+            )
         } else if at < plan.key_width && found.nullable {
             self.refuse("it is part of the key, and may be NULL", self.modify(wanted, false) + ";")
-        } else if invents && (plan.carried[at].nullable || plan.sets_null(at)) {
+        } else if !found.nullable && plan.is_nullified(at) {
+            self.refuse(
+                "its mask is Nullify, and it is NOT NULL",
+                self.modify(&found.declaration, true) + ";",
+            )
+        } else if invents && (plan.written()[at].nullable || plan.sets_null(at)) {
             self.refuse(
                 "it would store a value of its own for NULL",
                 self.modify(&found.declaration, true) + ";",
@@ -147,13 +156,14 @@ impl Pairing<'_> {
     fn check_type(&self, wanted: &Declaration, exact: &Name) -> Result<Vec<Limit>> {
         let Self { plan, at, found, unique } = *self;
         let (column, modify) =
-            (&plan.carried[at], |to: &dyn Display| self.modify(to, found.nullable) + ";");
+            (&plan.written()[at], |to: &dyn Display| self.modify(to, found.nullable) + ";");
         let declared = Type::parse(&found.declaration)
             .map(|held| Declaration { held, collation: found.collation.clone() });
         let keeps_apart = found.collation.is_none()
             || found.collation == column.collation
             || found.collation.as_ref() == Some(exact)
-            || column.kind == Kind::Uuid;
+            || column.kind == Kind::Uuid
+            || plan.mask(at).is_some();
         match declared.as_ref().and_then(|declared| admission(plan, at, declared, unique)) {
             _ if plan.chosen_type(at).is_some()
                 && declared.is_none_or(|d| d.held != wanted.held) =>

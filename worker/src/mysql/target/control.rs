@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use mysql_async::Value;
-use penstock_crds::state::{Cursors, Sweep, TableCursor};
+use penstock_crds::state::{Cursors, Cutover, Sweep, TableCursor};
 use penstock_crds::{Document, FormatError, Reason};
 
 use crate::engine::{Checkpoint, Claim, Record};
@@ -18,7 +18,8 @@ const DEFINITIONS: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS _penstock_pipelines (
          id VARBINARY(1024) PRIMARY KEY, version INT NOT NULL, owner TEXT NOT NULL, term BIGINT NOT NULL,
          epoch BIGINT NOT NULL DEFAULT 1, token VARBINARY(64) NOT NULL, heartbeat BIGINT NOT NULL DEFAULT 0,
-         slot TEXT NOT NULL, commits BIGINT NOT NULL DEFAULT 0, position LONGTEXT, horizon LONGTEXT, resync LONGTEXT
+         slot TEXT NOT NULL, commits BIGINT NOT NULL DEFAULT 0, position LONGTEXT, horizon LONGTEXT, resync LONGTEXT,
+         cutover TEXT
      ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4",
     "CREATE TABLE IF NOT EXISTS _penstock_tables (
          target VARBINARY(1024) PRIMARY KEY, pipeline VARBINARY(1024) NOT NULL, retired BOOLEAN NOT NULL,
@@ -46,13 +47,27 @@ pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
         );
     }
     let sql =
-        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, target, `cursor`
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, cutover, target, `cursor`
                FROM _penstock_pipelines LEFT JOIN _penstock_tables ON pipeline = id WHERE id = ?";
     let mut record = None;
-    for (owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, target, cursor) in
-        session.rows(sql, (id,)).await?
+    for (
+        owner,
+        term,
+        epoch,
+        heartbeat,
+        slot,
+        commits,
+        position,
+        horizon,
+        resync,
+        cutover,
+        target,
+        cursor,
+    ) in session.rows(sql, (id,)).await?
     {
-        let cursors = Cursors { slot, commits, position, horizon, resync, tables: BTreeMap::new() };
+        let cutover = Option::<String>::as_deref(&cutover).map(Cutover::named);
+        let cursors =
+            Cursors { slot, commits, position, horizon, resync, cutover, tables: BTreeMap::new() };
         let record = record.get_or_insert(Record {
             claim: Claim { owner, term },
             epoch,
@@ -76,7 +91,7 @@ pub async fn fed_by_others(session: &mut Session, id: &str) -> Result<HashMap<St
     }
     Ok(session
         .rows(
-            "SELECT target, pipeline FROM _penstock_tables WHERE pipeline <> ? AND NOT retired",
+            "SELECT SUBSTRING_INDEX(target, ' < ', 1), pipeline FROM _penstock_tables WHERE pipeline <> ? AND NOT retired",
             (id,),
         )
         .await?
@@ -138,12 +153,18 @@ impl Fence {
         commits: i64,
         checkpoint: &Checkpoint,
     ) -> Result<()> {
-        let Checkpoint { position, horizon, resync, tables } = checkpoint;
-        let sql = "UPDATE _penstock_pipelines SET commits = commits + 1, position = ?, horizon = ?, resync = ? WHERE commits = ? AND";
+        let Checkpoint { position, horizon, resync, cutover, tables } = checkpoint;
+        let sql = "UPDATE _penstock_pipelines SET commits = commits + 1, position = ?, horizon = ?, resync = ?, cutover = ? WHERE commits = ? AND";
         self.hit(
             session,
             sql,
-            vec![position.into(), horizon.into(), resync.into(), commits.into()],
+            vec![
+                position.into(),
+                horizon.into(),
+                resync.into(),
+                cutover.map(Cutover::name).into(),
+                commits.into(),
+            ],
         )
         .await?;
         for (target, cursor) in tables {

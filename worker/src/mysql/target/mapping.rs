@@ -14,6 +14,8 @@ const FIXED_PART_BYTES: u32 = 36;
 const INLINE_BYTES: u32 = 6000;
 const CHAR_BYTES: u32 = 4;
 
+pub const OPTIONS: &str = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4";
+
 /// A type, with the collation that it needs if it is text.
 #[derive(PartialEq)]
 pub struct Declaration {
@@ -52,13 +54,13 @@ impl Mapping {
         let declarations = self.declarations(plan)?;
         let define = |at: usize| {
             let null = if at < plan.key_width { "NOT NULL" } else { "NULL" };
-            format!("{} {} {null}", identifier(&plan.carried[at].name), declarations[at])
+            format!("{} {} {null}", identifier(&plan.written()[at].name), declarations[at])
         };
+        let key = (!plan.is_keyless()).then(|| format!("PRIMARY KEY ({})", names(plan.key())));
         Ok(format!(
-            "CREATE TABLE {} ({}, PRIMARY KEY ({})) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4",
+            "CREATE TABLE {} ({}) {OPTIONS}",
             qualified(&plan.target),
-            list(plan.table_order().map(define)),
-            names(plan.key()),
+            list(plan.table_order().map(define).chain(key))
         ))
     }
 
@@ -85,7 +87,7 @@ impl Mapping {
                 Declaration { collation: ascii.or(mapped.collation), ..mapped }
             }))
         };
-        plan.replicated().iter().enumerate().map(declare).collect()
+        plan.written().iter().enumerate().map(declare).collect()
     }
 
     fn parse(&self, text: &str) -> Option<Declaration> {
@@ -167,7 +169,7 @@ fn for_value(kind: Kind, inline_room: &mut u32) -> String {
 /// It may be narrower than its source if the spec chose it. So may a `unique` one, which has to be
 /// short enough to index, but that has to print each value as the source does.
 pub fn admission(plan: &Plan, at: usize, to: &Declaration, unique: bool) -> Option<Vec<Limit>> {
-    let (column, held) = (&plan.carried[at], &to.held);
+    let (column, held) = (&plan.written()[at], &to.held);
     let own = own_type(plan, column);
     let charset = |collation: &Option<Name>| collation.as_ref().map(|name| name.schema.clone());
     let same_charset = own.is_some() && charset(&to.collation) == charset(&column.collation);
@@ -189,7 +191,10 @@ pub fn admission(plan: &Plan, at: usize, to: &Declaration, unique: bool) -> Opti
 
     let Fit { mut limits, respelt } = fit(column.kind, held)?;
     let is_length = |limit: &Limit| matches!(limit, Limit::Chars(_) | Limit::Octets(_));
-    let allowed = |limit: &Limit| plan.chosen_type(at).is_some() || unique && is_length(limit);
+    let allowed = |limit: &Limit| {
+        plan.may_narrow(at)
+            || plan.mask(at).map_or(unique && is_length(limit), |_| *limit == Limit::Unpadded)
+    };
     if unique && respelt || !limits.iter().all(allowed) {
         return None;
     }

@@ -2,6 +2,8 @@
 
 mod columns;
 mod control;
+mod counters;
+mod history;
 mod mapping;
 mod statements;
 mod tables;
@@ -20,7 +22,7 @@ use super::sql::{identifier, qualified};
 use super::url::Url;
 use crate::engine::{self, Claim, Record};
 use crate::model::{
-    Alteration, Encoding, Endpoint, Mirror, Name, Plan, Result, Side, TargetTable, digest,
+    Alteration, Counter, Encoding, Endpoint, Mirror, Name, Plan, Result, Side, TargetTable, digest,
 };
 use control::Fence;
 use view::View;
@@ -98,7 +100,10 @@ impl engine::Target for Target {
     async fn create(&self, fence: &Fence, plan: &Plan) -> Result<()> {
         let session = &mut *self.session.lock().await;
         fence.check(session).await?;
-        let sql = mapping::Mapping::load(session).await?.create(plan)?;
+        let sql = match plan.history {
+            Some(_) => history::create(plan),
+            None => mapping::Mapping::load(session).await?.create(plan)?,
+        };
         // It warns of types that are out of fashion. The next survey checks what it made.
         let created = session.connection.query_drop(sql).await;
         created
@@ -121,6 +126,12 @@ impl engine::Target for Target {
             }
         }
         failure.map_or(Ok(()), Err)
+    }
+
+    async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<bool> {
+        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        fence.check(&mut session).await?;
+        counters::advance(&mut session, mirror, counters).await
     }
 
     async fn forget(&self, fence: Fence) -> Result<()> {

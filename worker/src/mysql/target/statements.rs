@@ -8,6 +8,8 @@ pub struct Statements<'a> {
     plan: &'a Plan,
     pub codec: Codec<'a>,
     pub key: Vec<usize>,
+    /// The columns that the target does not compute itself.
+    pub given: Vec<usize>,
     has_unique_keys: bool,
     is_mariadb: bool,
 }
@@ -18,6 +20,7 @@ impl<'a> Statements<'a> {
             plan,
             codec: Codec::own(&target.columns),
             key: (0..plan.key_width).collect(),
+            given: (0..plan.width).filter(|&at| target.is_assignable(at)).collect(),
             has_unique_keys: !target.unique_keys.is_empty(),
             is_mariadb,
         }
@@ -30,6 +33,13 @@ impl<'a> Statements<'a> {
 
     pub fn delete(&self, rows: usize) -> String {
         format!("{} WHERE {}", self.truncate(), self.codec.among(&self.key, rows))
+    }
+
+    /// For a table without a key: takes a whole row, and how many copies of it to delete.
+    pub fn delete_copies(&self) -> String {
+        let same =
+            Vec::from_iter(self.given.iter().map(|&at| self.codec.is_exactly(at))).join(" AND ");
+        format!("{} WHERE {same} LIMIT ?", self.truncate())
     }
 
     /// Selects the keys of the rows whose `columns` hold one of the given tuples.
@@ -64,14 +74,20 @@ impl<'a> Statements<'a> {
             }
             _ => format!("{} = {}", self.codec.name(at), new(at)),
         };
-        format!(
-            "INSERT INTO {} ({}) VALUES {} {} ON DUPLICATE KEY UPDATE {}",
+        let insert = format!(
+            "INSERT INTO {} ({}) VALUES {}",
             qualified(&self.plan.target),
             self.codec.names(columns),
-            self.codec.tuples(columns, rows),
-            if self.is_mariadb { "" } else { "AS `penstock new`" },
-            list(columns.iter().map(assign)),
-        )
+            self.codec.tuples(columns, rows)
+        );
+        let alias = if self.is_mariadb { "" } else { "AS `penstock new`" };
+        match self.plan.is_keyless() {
+            true => insert,
+            false => format!(
+                "{insert} {alias} ON DUPLICATE KEY UPDATE {}",
+                list(columns.iter().map(assign))
+            ),
+        }
     }
 
     pub fn load(&self) -> String {
@@ -81,7 +97,7 @@ impl<'a> Statements<'a> {
             "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {} CHARACTER SET utf8mb4 ({}) SET {}",
             qualified(&self.plan.target),
             list((0..self.plan.width).map(|at| format!("@v{at}"))),
-            list((0..self.plan.width).map(assign)),
+            list(self.given.iter().copied().map(assign)),
         )
     }
 

@@ -1,13 +1,13 @@
 //! Decides whether each target table can be fed, or created.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use mysql_async::Value;
 use penstock_crds::{Problem, Reason};
 
 use super::columns::Columns;
-use super::control;
 use super::mapping::Mapping;
+use super::{control, history};
 use crate::model::{Name, Plan, Result, TargetTable, UniqueKey};
 use crate::mysql::catalog::{self, Table};
 use crate::mysql::grants::Grants;
@@ -42,8 +42,9 @@ pub async fn describe(
     let triggers = catalog::about::<(String, Value)>(session, &names, TRIGGERS).await?;
     let checks = catalog::about::<Value>(session, &names, CHECKS).await?;
 
-    let mut taken = HashSet::new();
-    let describe = |(at, plan): (usize, &&Plan)| {
+    let mut taken = HashMap::new();
+    let describe = |at: usize| {
+        let plan = plans[at];
         let stored = session.server.stored(&plan.target);
         [home, &stored.schema]
             .into_iter()
@@ -53,7 +54,9 @@ pub async fn describe(
                 Reason::TargetConflict.at(&plan.target, format!("pipeline {other} feeds it"))
             );
         }
-        if stored.name.starts_with("_penstock_") || !taken.insert(stored.clone()) {
+        if stored.name.starts_with("_penstock_")
+            || taken.insert(stored.clone(), &plan.target).is_some_and(|other| *other != plan.target)
+        {
             let detail = "its name is reserved, or is another table's once case is folded";
             let fix = "Give it another name with tables[].target.";
             return Err(Reason::TargetConflict.at(&plan.target, detail).fix(fix));
@@ -71,10 +74,11 @@ pub async fn describe(
         }
         match &tables[at] {
             Some(table) => existing(plan, table, !checks[at].is_empty(), &mapping).map(Some),
+            None if plan.history.is_some() => Ok(None),
             None => mapping.declarations(plan).map(|_| None),
         }
     };
-    Ok(plans.iter().enumerate().map(describe).collect())
+    Ok((0..plans.len()).map(describe).collect())
 }
 
 fn check_grants(grants: &Grants, database: &str) -> Result<()> {
@@ -103,8 +107,9 @@ fn check_names(plan: &Plan) -> Result<()> {
     }
     let mut folded = HashSet::new();
     match plan
-        .replicated()
+        .written()
         .iter()
+        .filter(|_| plan.history.is_none())
         .find(|column| !is_valid(&column.name) || !folded.insert(column.name.to_lowercase()))
     {
         None => Ok(()),
@@ -126,6 +131,9 @@ fn existing(
         let detail = "it is not an InnoDB table, so it cannot commit with the checkpoint";
         return Err(refuse(plan, detail.into(), format!("{alter} ENGINE = InnoDB;")));
     }
+    if plan.history.is_some() {
+        return history::describe(plan, table);
+    }
     let (places, dropped) = plan.places(|name| table.column(name).map(|found| &*found.name));
     let position = |part: &Option<String>| {
         places.iter().position(|place| {
@@ -138,12 +146,15 @@ fn existing(
     let is_key = |order: &Vec<usize>| {
         BTreeSet::from_iter(order.iter().copied()).into_iter().eq(0..plan.key_width)
     };
-    let key_order = (indexes.clone().find_map(|(.., order)| order.filter(is_key)))
-        .ok_or_else(|| plan.unkeyed(format!("{alter} ADD UNIQUE ({});", names(plan.key()))))?;
+    let key_order = (plan
+        .is_keyless()
+        .then(Vec::new)
+        .or_else(|| indexes.clone().find_map(|(.., order)| order.filter(is_key))))
+    .ok_or_else(|| plan.unkeyed(format!("{alter} ADD UNIQUE ({});", names(plan.key()))))?;
 
     // An upsert takes any unique key for the row's own, so every one of them has to be foreseen.
     let mut unique_keys = Vec::new();
-    for (index, parts, order) in indexes {
+    for (index, parts, order) in indexes.filter(|_| !plan.is_keyless()) {
         match order {
             Some(order) if is_key(&order) => {}
             Some(mut columns) => {
@@ -165,7 +176,7 @@ fn existing(
         }
     }
 
-    let Columns { held, limits, needed, alterations } =
+    let Columns { held, limits, needed, generated, alterations } =
         Columns::fit(plan, table, (&places, &dropped), &unique_keys, mapping)?;
     Ok(TargetTable {
         storage: table.created.clone(),
@@ -175,6 +186,7 @@ fn existing(
         key_order,
         adopted: plan.adopted(&places),
         limits,
+        generated,
         unique_keys,
         // A patch is an upsert that leaves cells out, and constraints see the row that it would insert.
         needed: if has_checks { (0..plan.width).collect() } else { needed },

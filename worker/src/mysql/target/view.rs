@@ -63,6 +63,10 @@ impl engine::View for View {
         self.select(table, width, condition).await
     }
 
+    async fn all_rows(&mut self, table: usize) -> Result<Rows<'_>> {
+        self.select(table, self.mirrors[table].plan.width, ("TRUE".into(), Vec::new())).await
+    }
+
     async fn keys_with(
         &mut self,
         table: usize,

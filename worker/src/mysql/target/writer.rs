@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
 use mysql_async::prelude::Queryable;
 
 use super::control::Fence;
+use super::history;
 use super::statements::Statements;
 use super::view::View;
 use crate::engine::{self, Checkpoint, Evicted, Expect};
@@ -111,21 +113,29 @@ impl engine::Transaction for Transaction<'_> {
         self.view
     }
 
-    async fn truncate(&mut self, table: usize) -> Result<()> {
-        self.view
-            .session
-            .strictly(
-                &self.mirrors[table].plan.target,
-                &self.statements(table).truncate(),
-                Vec::new(),
-            )
-            .await
-            .map(drop)
+    async fn truncate(&mut self, table: usize) -> Result<u64> {
+        let sql = self.statements(table).truncate();
+        self.view.session.strictly(&self.mirrors[table].plan.target, &sql, Vec::new()).await?;
+        Ok(self.view.session.connection.affected_rows())
     }
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
-        let statements = self.statements(table);
-        self.run(table, keys, &[&statements.key], |rows| statements.delete(rows)).await.map(drop)
+        let (statements, plan) = (self.statements(table), &self.mirrors[table].plan);
+        if !plan.is_keyless() {
+            return self
+                .run(table, keys, &[&statements.key], |rows| statements.delete(rows))
+                .await
+                .map(drop);
+        }
+        for copies in keys.chunk_by(Row::eq) {
+            let values = [
+                statements.codec.values(&statements.given, &copies[..1]),
+                vec![copies.len().into()],
+            ]
+            .concat();
+            self.view.session.strictly(&plan.target, &statements.delete_copies(), values).await?;
+        }
+        Ok(())
     }
 
     async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
@@ -171,9 +181,12 @@ impl engine::Transaction for Transaction<'_> {
         if rows.is_empty() || loadable && self.try_load(table, rows).await? {
             return Ok(());
         }
-        let (statements, all) =
-            (self.statements(table), Vec::from_iter(0..self.mirrors[table].plan.width));
-        self.run(table, rows, &[&all], |rows| statements.upsert(&all, rows)).await.map(drop)
+        let statements = self.statements(table);
+        self.run(table, rows, &[&statements.given], |rows| {
+            statements.upsert(&statements.given, rows)
+        })
+        .await
+        .map(drop)
     }
 
     async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>> {
@@ -185,7 +198,10 @@ impl engine::Transaction for Transaction<'_> {
         let (mut missing, mut shapes) = (Vec::new(), BTreeMap::<Vec<usize>, Vec<Row>>::new());
         for (at, row) in rows.iter().enumerate() {
             if found.contains(&row.prefix(key.len())) {
-                let present = row.cells().enumerate().filter(|(_, cell)| *cell != Cell::Absent);
+                let present = row
+                    .cells()
+                    .enumerate()
+                    .filter(|(at, cell)| *cell != Cell::Absent && statements.given.contains(at));
                 shapes.entry(present.map(|(at, _)| at).collect()).or_default().push(row.clone());
             } else {
                 missing.push(at);
@@ -195,6 +211,20 @@ impl engine::Transaction for Transaction<'_> {
             self.run(table, &rows, &[&columns], |rows| statements.upsert(&columns, rows)).await?;
         }
         Ok(missing)
+    }
+
+    async fn append(&mut self, table: usize, rows: &[Row]) -> Result<()> {
+        history::append(&mut self.view.session, &self.mirrors[table].plan, rows).await
+    }
+
+    async fn expire(
+        &mut self,
+        table: usize,
+        after: i64,
+        rows: usize,
+        age: Duration,
+    ) -> Result<Option<i64>> {
+        history::expire(&mut self.view.session, &self.mirrors[table].plan, after, rows, age).await
     }
 
     async fn check_fence(&mut self) -> Result<()> {

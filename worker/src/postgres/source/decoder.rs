@@ -3,27 +3,31 @@
 //! A row's own LSN is neither unique nor ordered, so only the end of a commit, or a keepalive
 //! between transactions, ever becomes a position.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use penstock_crds::{Problem, Reason};
 
 use super::pgoutput::{LoggedColumn, Message, OldRow, RowKind};
 use super::position::{History, Lsn, Position};
 use crate::engine::StreamRequest;
 use crate::model::{
-    Action, Cell, Change, Column, Mirror, Plan, Result, RowBuffer, Segment, is_subsequence,
+    Action, Cell, Change, Column, Mirror, Origin, Plan, Result, RowBuffer, Segment, is_subsequence,
 };
 
 /// A transaction is passed on in parts once it has grown to this.
 const PART: usize = 1 << 20;
 
+const YEAR_2000_MICROS: i64 = 946_684_800_000_000;
+
 pub struct Decoder {
     history: History,
-    /// Whether the publication may have tables that are not the pipeline's.
-    is_shared: bool,
+    /// The tables and partitions that the publication is known to have, the pipeline's or not.
+    published: HashSet<u32>,
+    needs_origins: bool,
     mirrors: Rc<[Mirror]>,
     since: Vec<Lsn>,
     planned_at: Lsn,
@@ -44,6 +48,7 @@ pub struct Decoder {
 struct Transaction {
     id: u32,
     commit: Lsn,
+    origin: Option<Rc<Origin>>,
     changes: Vec<Change>,
     weight: usize,
     /// Whether a part of it has been handed over.
@@ -51,7 +56,8 @@ struct Transaction {
 }
 
 impl Transaction {
-    fn push(&mut self, change: Change) {
+    fn push(&mut self, table: usize, action: Action) {
+        let change = Change { table, action, origin: self.origin.clone() };
         self.weight += change.weight();
         self.changes.push(change);
     }
@@ -73,7 +79,11 @@ struct Binding {
 }
 
 impl Decoder {
-    pub fn new(history: History, is_shared: bool, request: &StreamRequest<Position>) -> Self {
+    pub fn new(
+        history: History,
+        published: HashSet<u32>,
+        request: &StreamRequest<Position>,
+    ) -> Self {
         let mut feeds: HashMap<u32, Vec<usize>> = HashMap::default();
         for (table, mirror) in request.mirrors.iter().enumerate() {
             mirror
@@ -85,7 +95,8 @@ impl Decoder {
         }
         Self {
             history,
-            is_shared,
+            published,
+            needs_origins: request.mirrors.iter().any(|mirror| mirror.plan.needs_old_rows()),
             mirrors: request.mirrors.clone(),
             since: request.since.iter().map(|position| position.lsn).collect(),
             planned_at: request.planned_at.lsn,
@@ -104,11 +115,27 @@ impl Decoder {
         match message {
             Message::Keepalive { sent } if self.open.is_none() => self.advance(sent),
             Message::Keepalive { .. } | Message::Note => {}
-            Message::Begin { commit, age, transaction: id } => {
+            Message::Begin { commit, age, committed_at, transaction: id } => {
+                let origin = self.needs_origins.then(|| {
+                    let committed_at =
+                        Timestamp::from_microsecond(committed_at.saturating_add(YEAR_2000_MICROS))
+                            .unwrap_or_default();
+                    Rc::new(Origin {
+                        committed_at,
+                        position: commit.to_string(),
+                        id: id.to_string(),
+                    })
+                });
                 self.committed_at =
                     Instant::now().checked_sub(Duration::from_micros(age.max(0) as u64));
-                self.open =
-                    Some(Transaction { id, commit, changes: Vec::new(), weight: 0, parted: false });
+                self.open = Some(Transaction {
+                    id,
+                    commit,
+                    origin,
+                    changes: Vec::new(),
+                    weight: 0,
+                    parted: false,
+                });
             }
             Message::Commit { end } => {
                 let mut transaction = self.open.take().ok_or_else(out_of_order)?;
@@ -157,12 +184,18 @@ impl Decoder {
         }
     }
 
-    fn row(&mut self, id: u32, kind: RowKind, old: Option<OldRow>, new: &[Cell]) -> Result<()> {
+    fn row<'a>(
+        &mut self,
+        id: u32,
+        kind: RowKind,
+        old: Option<OldRow<'a>>,
+        new: &[Cell<'a>],
+    ) -> Result<()> {
         let open = self.open.as_mut().ok_or_else(out_of_order)?;
         let relation = self.relations.get_mut(&id).ok_or_else(out_of_order)?;
         let backlog = open.commit < self.planned_at;
         let Some(tables) = self.feeds.get(&id) else {
-            return if backlog || self.is_shared {
+            return if backlog || self.published.contains(&id) {
                 Ok(())
             } else {
                 Err(Reason::CatalogChanged.at("the publication", "it has a new table or partition"))
@@ -185,6 +218,24 @@ impl Decoder {
                 Cell::Absent => old_cell(at),
                 cell => cell,
             };
+            if plan.needs_old_rows() {
+                let mut row = |cell: &dyn Fn(usize) -> Cell<'a>| {
+                    self.buffer.row((0..plan.carried.len()).map(cell))
+                };
+                let action = match (kind, old.as_ref().is_some_and(|old| old.whole)) {
+                    _ if !*trusted => Action::Doubt("logged while its columns had other names"),
+                    (RowKind::Insert, _) => Action::Insert { new: row(&new_cell) },
+                    (RowKind::Update, true) => {
+                        Action::Update { old: Some(row(&old_cell)), new: row(&new_cell) }
+                    }
+                    (RowKind::Delete, true) => Action::Delete { old: row(&old_cell) },
+                    (_, false) => Action::Doubt(
+                        "logged without its old row, as the replica identity was not FULL",
+                    ),
+                };
+                open.push(table, action);
+                continue;
+            }
             // A key cell is never NULL, so one that looks it was left out of the replica identity.
             let is_value = |cell| matches!(cell, Cell::Value(_));
             let has_key = |at| {
@@ -197,7 +248,7 @@ impl Decoder {
 
             let (key, row, buffer) = (0..plan.key_width, 0..plan.carried.len(), &mut self.buffer);
             let old_key = old.is_some().then(|| buffer.row(key.clone().map(old_cell)));
-            let mut push = |action| open.push(Change { table, action });
+            let mut push = |action| open.push(table, action);
             match (kind, old_key) {
                 (RowKind::Insert, _) if *trusted => {
                     push(Action::Insert { new: buffer.row(row.map(new_cell)) })
@@ -223,10 +274,13 @@ impl Decoder {
         tables.sort_unstable();
         for same in tables.chunk_by(usize::eq) {
             let plan = &self.mirrors[same[0]].plan;
-            if same.len() < plan.source.parts.len() {
-                return Err(schema_changed(plan, "some of its partitions were truncated"));
+            match (same.len() < plan.source.parts.len(), &plan.history) {
+                (false, _) => open.push(same[0], Action::Truncate),
+                (true, Some(_)) => open.push(same[0], Action::Gap),
+                (true, None) => {
+                    return Err(schema_changed(plan, "some of its partitions were truncated"));
+                }
             }
-            open.push(Change { table: same[0], action: Action::Truncate });
         }
         Ok(())
     }
@@ -254,7 +308,10 @@ fn bind(plan: &Plan, id: u32, logged: &[LoggedColumn], backlog: bool) -> Result<
     let complete =
         plan.carried.iter().zip(&positions).all(|(column, at)| at.is_some() || !column.logged);
     let in_order = is_subsequence(planned, &sent) || is_subsequence(&sent, planned);
-    if backlog || complete && planned == sent {
+    if backlog && plan.history.is_some() {
+        let positions = plan.older_positions(&sent, planned);
+        Ok(Binding { trusted: positions.is_some(), positions: positions.unwrap_or_default() })
+    } else if backlog || complete && planned == sent {
         Ok(Binding { positions, trusted: complete && in_order })
     } else {
         Err(Reason::CatalogChanged.at(&plan.source.name, "its columns changed"))

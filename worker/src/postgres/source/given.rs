@@ -28,7 +28,7 @@ pub struct Given {
     name: String,
     stamp: String,
     pub has_generated_columns: bool,
-    leaves: HashSet<u32>,
+    pub leaves: HashSet<u32>,
     /// The id of each table's entry, and whether that is for all of its rows and columns.
     members: HashMap<u32, (u32, bool)>,
     schemas: HashMap<String, u32>,

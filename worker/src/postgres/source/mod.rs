@@ -18,9 +18,14 @@ mod visibility;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use penstock_crds::Reason;
+
 use super::connect::{Server, Session, Settings};
+use super::sequences;
 use crate::engine::{self, Findings, Retention, StreamRequest};
-use crate::model::{Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable};
+use crate::model::{
+    Counter, Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, ValueType,
+};
 use position::{History, Position};
 
 /// No session writes unless it says so, waits long for a lock, or keeps a snapshot for long.
@@ -52,6 +57,19 @@ impl engine::Source for Source {
 
     const DIALECT: &str = super::DIALECT;
     const FOOTPRINT: Option<&str> = Some("a publication and a slot");
+
+    fn text_type(chars: u32) -> ValueType {
+        super::types::varchar(chars)
+    }
+
+    fn saw(cut: &str, transaction: &str) -> Result<bool> {
+        let seen = visibility::Snapshot::parse(cut)
+            .zip(transaction.parse().ok())
+            .map(|(snapshot, id)| snapshot.sees(id));
+        seen.ok_or_else(|| {
+            Reason::StateUnreadable.at(format!("snapshot {cut:?}"), "it is not one of PostgreSQL's")
+        })
+    }
 
     async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
@@ -152,6 +170,17 @@ impl engine::Source for Source {
             .row("SELECT pg_current_wal_flush_lsn()", &[])
             .await?
             .get(0)))
+    }
+
+    async fn counters(&self, plan: &Plan) -> Result<Vec<Counter>> {
+        let found =
+            sequences::of(&self.session, self.server.user(), plan.source.id, "SELECT").await?;
+        Ok(found
+            .iter()
+            .filter_map(|sequence| {
+                Some(Counter { at: plan.position(&sequence.column)?, last: sequence.last.into() })
+            })
+            .collect())
     }
 
     async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {

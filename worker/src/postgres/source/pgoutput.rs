@@ -34,6 +34,8 @@ pub enum Message<'a> {
     Begin {
         commit: Lsn,
         age: i64,
+        /// In microseconds since the year 2000.
+        committed_at: i64,
         transaction: u32,
     },
     Commit {
@@ -89,8 +91,9 @@ pub fn parse(mut bytes: &[u8]) -> Result<Message<'_>> {
     Ok(match input.try_get_u8()? {
         b'B' => {
             let commit = input.try_get_u64()?.into();
-            let age = sent_at.saturating_sub(input.try_get_i64()?);
-            Message::Begin { commit, age, transaction: input.try_get_u32()? }
+            let committed_at = input.try_get_i64()?;
+            let age = sent_at.saturating_sub(committed_at);
+            Message::Begin { commit, age, committed_at, transaction: input.try_get_u32()? }
         }
         b'C' => {
             take(input, 9)?;

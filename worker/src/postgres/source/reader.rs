@@ -90,6 +90,12 @@ impl engine::Reader for Reader {
         })
     }
 
+    async fn cut<'a>(&'a mut self, plan: &'a Plan) -> Result<(Snapshot<'a>, String)> {
+        let snapshot = self.snapshot(plan).await?;
+        let cut = visibility::current_snapshot(snapshot.session).await?;
+        Ok((snapshot, cut))
+    }
+
     fn horizon(&self) -> Option<Position> {
         self.horizon.map(|lsn| self.history.at(lsn))
     }
@@ -143,6 +149,12 @@ impl engine::Snapshot for Snapshot<'_> {
             }
         };
         Ok(messages.map(unwrap).flat_map(|row| stream::iter(row.transpose())).boxed_local())
+    }
+
+    async fn all_rows(&mut self) -> Result<Rows<'_>> {
+        let sql = "SELECT set_config(name, '0', true) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout')";
+        self.session.batch(sql).await?;
+        self.rows_in(&KeyRange::default()).await
     }
 
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::decoder::Decoder;
+use super::given::Given;
 use super::position::Position;
 use super::visibility::Visibility;
 use super::{Source, pgoutput, slot};
@@ -56,6 +57,10 @@ impl Stream {
             request.from.lsn,
             literal(&identifier(source.given.as_deref().unwrap_or(request.slot))),
         );
+        let published = match &source.given {
+            Some(name) => Given::load(&source.session, source.server.version, name).await?.leaves,
+            None => Default::default(),
+        };
         let connection = Replication::open(&source.server, request.slot, SETTINGS).await?;
         let started = timeout(SILENCE, connection.start(&command)).await;
         let (frames, writer) =
@@ -64,7 +69,7 @@ impl Stream {
         slot::check_continuity(source, request.slot, &request.from, &request.from).await?;
         Ok(Self {
             frames,
-            decoder: Decoder::new(source.history, source.given.is_some(), &request),
+            decoder: Decoder::new(source.history, published, &request),
             visibility: Visibility::new(source.session.clone()),
             ready: VecDeque::new(),
             last_read: 0,

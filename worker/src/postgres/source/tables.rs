@@ -6,9 +6,9 @@ use penstock_crds::{Problem, Reason};
 use super::given::Given;
 use super::{PUBLISHES_GENERATED, Source, publication};
 use crate::model::{Column, Name, Part, Result, SourceTable};
-use crate::postgres::catalog::{self, Attribute, Relation, Table};
+use crate::postgres::catalog::{self, Attribute, Index, Relation, Table};
 use crate::postgres::connect::{Server, Session};
-use crate::postgres::sql::{identifier, qualified};
+use crate::postgres::sql::{identifier, join, qualified};
 use crate::postgres::{DIALECT, kinds};
 
 /// A partition is a part of its table, and an extension's tables are its own business.
@@ -68,7 +68,7 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
         0 => true,
         generated => generated == b's' && logs_generated,
     };
-    let key = key(root)?;
+    let key = key(table)?;
     for leaf in table.leaves() {
         check_identity(leaf, key, server.version, is_logged)?;
     }
@@ -103,6 +103,16 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
             .iter()
             .filter_map(|name| root.attributes.iter().position(|a| a.name == *name))
             .collect(),
+        key_index: String::new(),
+        partial_rows: partial_leaf(table).map(|leaf| {
+            Reason::NoUsableKey
+                .at(
+                    &leaf.name,
+                    "a history needs whole old rows, and its replica identity is not FULL",
+                )
+                .fix(log_whole_rows(table))
+        }),
+        uncopyable: None,
         partitioned: table.is_partitioned(),
         parts: table.leaves().iter().map(part).collect(),
         cascades: Vec::new(),
@@ -112,31 +122,61 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
     })
 }
 
-/// The columns of its replica identity index, or else of its primary key.
-fn key(relation: &Relation) -> Result<&[String]> {
-    let by_index = relation.identity == b'i';
-    let index = relation
-        .unique_indexes
-        .iter()
-        .find(|index| if by_index { index.replica_identity } else { index.primary });
-    let table = qualified(&relation.name);
+/// The columns of its replica identity index or its primary key. If the log has whole rows, any unique
+/// index on columns that are never NULL will do, and so will none.
+fn key(table: &Table) -> Result<&[String]> {
+    let relation = &table.relation;
+    let is_usable = |index: &&Index| {
+        index.key.as_ref().is_some_and(|key| {
+            key.iter().all(|name| relation.attribute(name).is_some_and(|found| found.not_null))
+        })
+    };
+    let (name, unique) =
+        (qualified(&relation.name), relation.unique_indexes.iter().find(is_usable));
     let refuse =
-        |detail: &str, fix: String| Reason::NoUsableKey.at(&relation.name, detail).fix(fix);
-    match index {
-        Some(index) => index.key.as_deref().ok_or_else(|| {
-            refuse(
-                "its primary key is deferrable",
-                format!("Make the primary key of {table} NOT DEFERRABLE."),
-            )
-        }),
-        None if by_index => {
+        |detail: &str, fix: String| Err(Reason::NoUsableKey.at(&relation.name, detail).fix(fix));
+    match (identity(relation), unique) {
+        (Some(Index { key: Some(key), .. }), _) => Ok(key),
+        _ if partial_leaf(table).is_none() && !table.leaves().is_empty() => {
+            Ok(unique.and_then(|index| index.key.as_deref()).unwrap_or_default())
+        }
+        (Some(_), _) => refuse(
+            "its primary key is deferrable",
+            format!("Make the primary key of {name} NOT DEFERRABLE."),
+        ),
+        _ if relation.identity == b'i' => {
             Err(reset_identity(relation, "the index of its replica identity is gone"))
         }
-        None => Err(refuse(
+        (None, Some(index)) => refuse(
+            "it has no primary key, and its unique index is not its replica identity",
+            format!("ALTER TABLE {name} REPLICA IDENTITY USING INDEX {};", identifier(&index.name)),
+        ),
+        (None, None) => refuse(
             "it has no primary key",
-            format!("ALTER TABLE {table} ADD PRIMARY KEY (...);"),
-        )),
+            format!(
+                "ALTER TABLE {name} ADD PRIMARY KEY (...); -- or else: {}",
+                log_whole_rows(table)
+            ),
+        ),
     }
+}
+
+fn identity(relation: &Relation) -> Option<&Index> {
+    relation.unique_indexes.iter().find(|index| {
+        if relation.identity == b'i' { index.replica_identity } else { index.primary }
+    })
+}
+
+fn partial_leaf(table: &Table) -> Option<&Relation> {
+    table.leaves().iter().find(|leaf| leaf.identity != b'f')
+}
+
+fn log_whole_rows(table: &Table) -> String {
+    let partial = table.leaves().iter().filter(|leaf| leaf.identity != b'f');
+    join(
+        partial.map(|leaf| format!("ALTER TABLE {} REPLICA IDENTITY FULL;", qualified(&leaf.name))),
+        " ",
+    )
 }
 
 fn check_identity(
@@ -159,7 +199,12 @@ fn check_identity(
             Err(reset_identity(leaf, "its replica identity is FULL, which covers a virtual column"))
         }
         b'f' => Ok(()),
-        _ if wanted.iter().all(|name| key(leaf).is_ok_and(|identity| identity.contains(name))) => {
+        _ if wanted.iter().all(|name| {
+            identity(leaf)
+                .and_then(|index| index.key.as_ref())
+                .is_some_and(|key| key.contains(name))
+        }) =>
+        {
             Ok(())
         }
         _ => Err(reset_identity(leaf, "its replica identity lacks a part of the key")),

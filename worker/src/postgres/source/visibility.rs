@@ -24,14 +24,24 @@ pub struct Visibility {
     latest: Option<(Snapshot, Instant)>,
 }
 
-struct Snapshot {
+pub struct Snapshot {
     /// The first id that had not finished, nor had any after it.
     horizon: u32,
     running: HashSet<u32>,
 }
 
 impl Snapshot {
-    fn sees(&self, transaction: u32) -> bool {
+    /// From `xmin:xmax:running`, as the server prints one.
+    pub fn parse(text: &str) -> Option<Self> {
+        let short = |id: &str| id.parse::<u64>().ok().map(|id| id as u32);
+        let (horizon, running) = text.split_once(':')?.1.split_once(':')?;
+        Some(Self {
+            horizon: short(horizon)?,
+            running: running.split_terminator(',').map(short).collect::<Option<_>>()?,
+        })
+    }
+
+    pub fn sees(&self, transaction: u32) -> bool {
         (transaction.wrapping_sub(self.horizon) as i32) < 0 && !self.running.contains(&transaction)
     }
 }
@@ -64,12 +74,14 @@ impl Visibility {
     }
 
     async fn snapshot(&self) -> Result<Snapshot> {
-        let sql = "SELECT pg_snapshot_xmax(now)::text::int8, ARRAY(SELECT pg_snapshot_xip(now)::text::int8)
-                   FROM pg_current_snapshot() AS now";
-        let row = self.session.row(sql, &[]).await?;
-        let running = row.get::<_, Vec<i64>>(1).into_iter().map(|id| id as u32).collect();
-        Ok(Snapshot { horizon: row.get::<_, i64>(0) as u32, running })
+        let text = current_snapshot(&self.session).await?;
+        Snapshot::parse(&text)
+            .ok_or_else(|| Reason::UnexpectedError.at("the source's snapshot", "it does not parse"))
     }
+}
+
+pub async fn current_snapshot(session: &Session) -> Result<String> {
+    Ok(session.row("SELECT pg_current_snapshot()::text", &[]).await?.get(0))
 }
 
 /// Returns the end of the log, and has the server flush past it soon: taking a transaction id makes

@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use penstock_crds::state::{Cursors, Sweep, TableCursor};
+use penstock_crds::state::{Cursors, Cutover, Sweep, TableCursor};
 use penstock_crds::{Document, FormatError, Reason};
 
 use super::create;
@@ -30,7 +30,8 @@ fn definitions(schema: &str) -> Vec<String> {
             r#"CREATE TABLE IF NOT EXISTS {} (
                 id text COLLATE "C" PRIMARY KEY, version integer NOT NULL, owner text NOT NULL, term bigint NOT NULL,
                 epoch bigint NOT NULL DEFAULT 1, token text NOT NULL, heartbeat bigint NOT NULL DEFAULT 0,
-                slot text NOT NULL, commits bigint NOT NULL DEFAULT 0, position text, horizon text, resync text)"#,
+                slot text NOT NULL, commits bigint NOT NULL DEFAULT 0, position text, horizon text, resync text,
+                cutover text)"#,
             table(schema, PIPELINES)
         ),
         format!(
@@ -72,7 +73,7 @@ pub async fn locate(session: &Session, id: &str) -> Result<Option<String>> {
 pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
     let Some(home) = locate(session, id).await? else { return Ok(None) };
     let sql = format!(
-        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, target, cursor
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, cutover, target, cursor
          FROM {} LEFT JOIN {} ON pipeline = id WHERE id = $1",
         table(&home, PIPELINES),
         table(&home, TABLES),
@@ -96,6 +97,7 @@ pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
             position: row.get("position"),
             horizon: row.get("horizon"),
             resync: row.get("resync"),
+            cutover: row.get::<_, Option<&str>>("cutover").map(Cutover::named),
             tables,
         },
     }))
@@ -106,7 +108,7 @@ pub async fn fed_by_others(session: &Session, id: &str) -> Result<HashMap<String
     let mut fed = HashMap::new();
     for home in homes(session).await? {
         let sql = format!(
-            "SELECT target, pipeline FROM {} WHERE pipeline <> $1 AND NOT retired",
+            "SELECT split_part(target, ' < ', 1), pipeline FROM {} WHERE pipeline <> $1 AND NOT retired",
             table(&home, TABLES)
         );
         fed.extend(session.rows(&sql, &[&id]).await?.iter().map(|row| (row.get(0), row.get(1))));
@@ -184,11 +186,16 @@ impl Fence {
     ) -> Result<()> {
         let Self { pipelines, tables, .. } = self;
         let sql = format!(
-            "UPDATE {pipelines} SET commits = commits + 1, position = $4, horizon = $5, resync = $6
+            "UPDATE {pipelines} SET commits = commits + 1, position = $4, horizon = $5, resync = $6, cutover = $7
              WHERE id = $1 AND token = $2 AND commits = $3 RETURNING true"
         );
-        let Checkpoint { position, horizon, resync, .. } = checkpoint;
-        self.hit(session, &sql, &[&commits, position, horizon, resync]).await?;
+        let Checkpoint { position, horizon, resync, cutover, .. } = checkpoint;
+        self.hit(
+            session,
+            &sql,
+            &[&commits, position, horizon, resync, &cutover.map(Cutover::name)],
+        )
+        .await?;
         for (target, cursor) in &checkpoint.tables {
             let sql = format!(
                 "INSERT INTO {tables} AS fed (target, pipeline, retired, cursor) VALUES ($1, $2, $3, $4)

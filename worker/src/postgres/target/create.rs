@@ -6,7 +6,7 @@ use penstock_crds::Reason;
 
 use super::fit::{Fit, fit};
 use super::mapping::{self, Chosen};
-use super::{Target, alter};
+use super::{Target, alter, history};
 use crate::model::{Name, Plan, Result, Shape, ValueType};
 use crate::postgres::DIALECT;
 use crate::postgres::connect::Session;
@@ -47,7 +47,7 @@ impl Inventory {
         plans
             .iter()
             .filter(|plan| plan.source.dialect == DIALECT)
-            .flat_map(|plan| plan.replicated())
+            .flat_map(|plan| plan.written())
             .for_each(|column| type_names(&column.value_type, &mut wanted));
         let found = session
             .rows("SELECT oid FROM pg_type WHERE typname = ANY ($1) ORDER BY 1", &[&wanted])
@@ -107,17 +107,18 @@ impl Inventory {
                 .fix("Choose a shorter name."));
         }
         let mut statements = Vec::from_iter(self.creating_in(&table.schema)?);
+        if plan.history.is_some() {
+            statements.push(history::create(plan));
+            return Ok(statements);
+        }
         let mut definitions = Vec::new();
         for at in plan.table_order() {
             let declaration = self.declare_column(plan, at, &mut statements)?;
-            definitions.push(format!("{} {declaration}", identifier(&plan.carried[at].name)));
+            definitions.push(format!("{} {declaration}", identifier(&plan.written()[at].name)));
         }
-        statements.push(format!(
-            "CREATE TABLE {} ({}, PRIMARY KEY ({}))",
-            qualified(table),
-            join(definitions, ", "),
-            names(plan.key())
-        ));
+        definitions
+            .extend((!plan.is_keyless()).then(|| format!("PRIMARY KEY ({})", names(plan.key()))));
+        statements.push(format!("CREATE TABLE {} ({})", qualified(table), join(definitions, ", ")));
         Ok(statements)
     }
 
@@ -128,7 +129,7 @@ impl Inventory {
         at: usize,
         statements: &mut Vec<String>,
     ) -> Result<String> {
-        let column = &plan.carried[at];
+        let column = &plan.written()[at];
         if column.name.len() > MAX_NAME_BYTES || SYSTEM_COLUMNS.contains(&column.name.as_str()) {
             return Err(Reason::TargetIncompatible
                 .at(

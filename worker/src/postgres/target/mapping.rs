@@ -17,7 +17,7 @@ const MAX_VARCHAR: u32 = 16_383;
 
 /// The type that holds every value of a replicated column.
 pub fn declaration(plan: &Plan, at: usize) -> String {
-    let column = &plan.carried[at];
+    let column = &plan.written()[at];
     if plan.source.dialect == DIALECT {
         return column.value_type.declaration.clone();
     }
@@ -49,7 +49,7 @@ pub fn declaration(plan: &Plan, at: usize) -> String {
 
 /// How a column of type `held` takes a replicated column, and what it asks of each value.
 pub fn admission(plan: &Plan, at: usize, held: &ValueType) -> (Fit, Vec<Limit>) {
-    let (column, chosen) = (&plan.carried[at], plan.chosen_type(at).is_some());
+    let (column, chosen) = (&plan.written()[at], plan.may_narrow(at));
     let foreign = plan.source.dialect != DIALECT;
     let direct = if foreign { Fit::Lossy } else { fit(&column.value_type, held) };
     if direct != Fit::Lossy || !(foreign || chosen) {

@@ -4,8 +4,10 @@ mod alter;
 mod columns;
 mod control;
 mod copy;
+mod counters;
 mod create;
 mod fit;
+mod history;
 mod mapping;
 mod statements;
 mod tables;
@@ -21,7 +23,7 @@ use super::keys::BY_KEY;
 use super::sql::{identifier, qualified};
 use crate::engine::{self, Claim, Record};
 use crate::model::{
-    Alteration, Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest,
+    Alteration, Counter, Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest,
 };
 use control::Fence;
 use view::View;
@@ -134,6 +136,12 @@ impl engine::Target for Target {
         let session = self.server.session(&self.tag(), SETTINGS).await?;
         fence.check(&session).await?;
         alter::run(&session, table, change).await
+    }
+
+    async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<bool> {
+        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        fence.check(&session).await?;
+        counters::advance(&session, self.server.user(), mirror, counters).await
     }
 
     async fn forget(&self, fence: Fence) -> Result<()> {

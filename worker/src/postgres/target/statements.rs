@@ -15,6 +15,38 @@ impl Statements<'_> {
         format!("DELETE FROM {}", self.table())
     }
 
+    /// For a table without a key. Rows are compared as text, since not every type has an equality.
+    pub fn delete_copies(&self) -> String {
+        let (table, columns) = (self.table(), &self.mirror.target.columns);
+        let given = join(
+            columns.iter().map(|column| {
+                format!("{}::{}", identifier(&column.name), column.value_type.declaration)
+            }),
+            ", ",
+        );
+        let held =
+            join(columns.iter().map(|column| format!("t.{}", identifier(&column.name))), ", ");
+        format!(
+            "DELETE FROM {table} WHERE (tableoid, ctid) IN (
+                 SELECT leaf, place FROM (
+                     SELECT t.tableoid AS leaf, t.ctid AS place, n.copies, row_number() OVER (PARTITION BY n.whole) AS copy FROM {table} AS t
+                     JOIN (SELECT ROW({given})::text AS whole, count(*) AS copies FROM (SELECT {}) AS given GROUP BY 1) AS n ON ROW({held})::text = n.whole
+                 ) AS found WHERE copy <= copies)",
+            self.incoming(columns.len()),
+        )
+    }
+
+    /// Deletes the rows that differ in a column which cannot be updated.
+    pub fn displace(&self) -> String {
+        let rows = self.incoming(self.mirror.plan.width);
+        format!(
+            "DELETE FROM {} AS t USING (SELECT {rows}) AS n WHERE {} AND NOT ({})",
+            self.table(),
+            self.same_key(),
+            self.same_fixed()
+        )
+    }
+
     pub fn delete(&self) -> String {
         let keys = self.incoming(self.mirror.plan.key_width);
         format!(
@@ -30,22 +62,29 @@ impl Statements<'_> {
         format!(
             "COPY {} ({}) FROM STDIN (FORMAT {format})",
             qualified(&plan.target),
-            names(plan.replicated())
+            names(plan.written())
         )
     }
 
     pub fn upsert(&self) -> String {
         let plan = &self.mirror.plan;
-        let action = match self.assignments(|_, name| format!("excluded.{name}")) {
-            none if none.is_empty() => "NOTHING".into(),
-            assignments => format!("UPDATE SET {assignments}"),
+        let conflict = match self.assignments(|_, name| format!("excluded.{name}")) {
+            _ if plan.is_keyless() => String::new(),
+            none if none.is_empty() => format!("ON CONFLICT ({}) DO NOTHING", names(plan.key())),
+            assignments => {
+                format!("ON CONFLICT ({}) DO UPDATE SET {assignments}", names(plan.key()))
+            }
         };
+        let given = plan
+            .written()
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !self.mirror.target.generated.contains(at));
+        let given = join(given.map(|(_, column)| identifier(&column.name)), ", ");
         format!(
-            "INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE SELECT {} ON CONFLICT ({}) DO {action}",
+            "INSERT INTO {} AS t ({given}) OVERRIDING SYSTEM VALUE SELECT {given} FROM (SELECT {}) AS n {conflict}",
             qualified(&plan.target),
-            names(plan.replicated()),
             self.incoming(plan.width),
-            names(plan.key()),
         )
     }
 
@@ -61,11 +100,12 @@ impl Statements<'_> {
         format!(
             r#"UPDATE {} AS t SET {}
                FROM (SELECT {}, unnest(${masks}::bytea[]) AS "penstock absent", generate_subscripts(${masks}, 1) AS "penstock row") AS n
-               WHERE {} RETURNING n."penstock row""#,
+               WHERE {} AND {} RETURNING n."penstock row""#,
             self.table(),
             self.assignments(keep_absent),
             self.incoming(width),
             self.same_key(),
+            self.same_fixed(),
             masks = width + 1,
         )
     }
@@ -124,12 +164,27 @@ impl Statements<'_> {
         join(self.mirror.plan.key().iter().map(equal), " AND ")
     }
 
+    fn same_fixed(&self) -> String {
+        let equal = |&at: &usize| {
+            format!("t.{0} = n.{0}", identifier(&self.mirror.target.columns[at].name))
+        };
+        join(self.mirror.target.fixed.iter().map(equal).chain(["true".into()]), " AND ")
+    }
+
     fn assignments(&self, value: impl Fn(usize, &str) -> String) -> String {
         let plan = &self.mirror.plan;
         let assign = |(at, column): (usize, &Column)| {
             let name = identifier(&column.name);
             format!("{name} = {}", value(at, &name))
         };
-        join(plan.replicated().iter().enumerate().skip(plan.key_width).map(assign), ", ")
+        join(
+            plan.written()
+                .iter()
+                .enumerate()
+                .skip(plan.key_width)
+                .filter(|(at, _)| self.mirror.target.is_assignable(*at))
+                .map(assign),
+            ", ",
+        )
     }
 }

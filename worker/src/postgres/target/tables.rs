@@ -7,7 +7,7 @@ use penstock_crds::Reason;
 use super::columns::Columns;
 use super::create::Inventory;
 use super::fit::{Fit, has_binary_form, is_scalar};
-use super::{Target, control};
+use super::{Target, control, history};
 use crate::model::{Name, Plan, Result, TargetTable, UniqueKey};
 use crate::postgres::catalog::{self, Index, Relation, Table};
 use crate::postgres::sql::{identifier, names, qualified};
@@ -102,6 +102,17 @@ fn existing(
             .fix(fix));
     }
 
+    let (id, storage, partitioned) = (relation.id, table.storage(), table.is_partitioned());
+    if plan.history.is_some() {
+        return Ok(TargetTable {
+            id,
+            record_id,
+            storage,
+            partitioned,
+            ..history::describe(plan, relation)?
+        });
+    }
+
     let (places, dropped) = plan.places(|name| relation.attribute(name).map(|found| &*found.name));
     let position = |name: &str| {
         places.iter().position(|place| place.as_ref().is_some_and(|place| place.name == name))
@@ -114,9 +125,16 @@ fn existing(
             .eq(0..plan.key_width)
             .then_some(order)
     };
-    let others = relation.unique_indexes.iter().filter(|index| key_order(index).is_none());
+    let others = relation
+        .unique_indexes
+        .iter()
+        .filter(|index| !plan.is_keyless() && key_order(index).is_none());
     let columns = Columns::fit(plan, relation, (&places, &dropped), inventory)?;
-    let key_order = (relation.unique_indexes.iter().find_map(key_order)).ok_or_else(|| {
+    let key_order = (plan
+        .is_keyless()
+        .then(Vec::new)
+        .or_else(|| relation.unique_indexes.iter().find_map(key_order)))
+    .ok_or_else(|| {
         plan.unkeyed(format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key())))
     })?;
     // A row with a NULL in its key could be neither matched nor pruned.
@@ -143,20 +161,29 @@ fn existing(
     let unique_keys: Vec<UniqueKey> =
         others.filter_map(|index| unique_key(definitions.get(&index.id)?)).collect();
     Ok(TargetTable {
-        id: relation.id,
+        id,
         record_id,
-        storage: table.storage(),
-        partitioned: table.is_partitioned(),
+        storage,
+        partitioned,
         estimated_rows: table.estimated_rows(),
         alterations: columns.alterations,
         columns: columns.held,
         key_order,
         adopted: plan.adopted(&places),
         limits: if columns.limits.iter().all(Vec::is_empty) { Vec::new() } else { columns.limits },
-        needed: unique_keys.iter().flat_map(|key| key.columns.clone()).collect(),
+        needed: unique_keys
+            .iter()
+            .flat_map(|key| &key.columns)
+            .chain(&columns.fixed)
+            .copied()
+            .collect(),
+        generated: columns.generated,
+        fixed: columns.fixed,
         unique_keys,
         takes_native: columns.worst == Fit::Same
             && plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
+            // A hash is of text, which only these are in binary too.
+            && plan.hashed().all(|column| ["text", "varchar", "bpchar"].contains(&&*column.value_type.base().name.name))
             && plan.carried.iter().all(|column| is_scalar(&column.value_type)),
     })
 }

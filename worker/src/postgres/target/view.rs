@@ -94,6 +94,10 @@ impl engine::View for View {
         .await
     }
 
+    async fn all_rows(&mut self, table: usize) -> Result<Rows<'_>> {
+        self.select(table, &self.mirrors[table].target.columns, self.table(table), Vec::new()).await
+    }
+
     async fn keys_with(
         &mut self,
         table: usize,

@@ -2,16 +2,17 @@
 //! that has failed reports success.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use futures::SinkExt;
 use tokio_postgres::error::SqlState;
 
 use super::control::Fence;
-use super::copy;
 use super::statements::Statements;
 use super::view::View;
+use super::{copy, history};
 use crate::engine::{self, Checkpoint, Evicted, Expect};
-use crate::model::{Cell, Mirror, Result, Row, RowBuffer};
+use crate::model::{Cell, HISTORY_COLUMNS, Mirror, Result, Row, RowBuffer};
 use crate::postgres::arrays::{self, Array};
 
 /// With fewer rows, COPY does not earn its extra round trips.
@@ -49,20 +50,27 @@ impl Writer {
             .map_err(|error| self.view.failure(table, &error))
     }
 
+    async fn copy(
+        &self,
+        sql: &str,
+        rows: &[Row],
+        width: usize,
+    ) -> std::result::Result<u64, tokio_postgres::Error> {
+        let statement = self.view.session.prepared(sql).await?;
+        let mut sink = pin!(self.view.session.client.copy_in(&statement).await?);
+        for message in copy::messages(rows, width, self.view.encoding) {
+            sink.feed(message).await?;
+        }
+        sink.finish().await
+    }
+
     /// Returns `false`, having written nothing, if a key exists already.
     async fn try_copy(&self, table: usize, rows: &[Row]) -> Result<bool> {
         self.view.session.batch("SAVEPOINT copy").await?;
-        let copied = async {
-            let statement = self.view.session.prepared(&self.statements(table).copy()).await?;
-            let mut sink = pin!(self.view.session.client.copy_in(&statement).await?);
-            for message in
-                copy::messages(rows, self.view.mirrors[table].plan.width, self.view.encoding)
-            {
-                sink.feed(message).await?;
-            }
-            sink.finish().await
-        };
-        match copied.await {
+        match self
+            .copy(&self.statements(table).copy(), rows, self.view.mirrors[table].plan.width)
+            .await
+        {
             Ok(_) => self.view.session.batch("RELEASE copy").await.map(|()| true),
             Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
                 self.view.session.batch("ROLLBACK TO copy; RELEASE copy").await.map(|()| false)
@@ -93,16 +101,23 @@ impl engine::Transaction for Transaction<'_> {
         &mut self.0.view
     }
 
-    async fn truncate(&mut self, table: usize) -> Result<()> {
-        self.0.run(table, &self.0.statements(table).truncate(), &[]).await.map(drop)
+    async fn truncate(&mut self, table: usize) -> Result<u64> {
+        let deleted =
+            self.0.view.session.client.execute(&self.0.statements(table).truncate(), &[]).await;
+        deleted.map_err(|error| self.0.view.failure(table, &error))
     }
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        let columns = Array::columns(keys, self.0.view.mirrors[table].plan.key_width);
-        self.0.run(table, &self.0.statements(table).delete(), &columns).await.map(drop)
+        let (plan, statements) = (&self.0.view.mirrors[table].plan, self.0.statements(table));
+        let (sql, width) = if plan.is_keyless() {
+            (statements.delete_copies(), plan.width)
+        } else {
+            (statements.delete(), plan.key_width)
+        };
+        self.0.run(table, &sql, &Array::columns(keys, width)).await.map(drop)
     }
 
     async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
@@ -129,7 +144,10 @@ impl engine::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(());
         }
-        if expect == Expect::New && rows.len() >= COPY_ROWS {
+        if expect == Expect::New
+            && rows.len() >= COPY_ROWS
+            && writer.view.mirrors[table].target.generated.is_empty()
+        {
             writer.copy_rests[table] = match writer.copy_rests[table] {
                 0 if writer.try_copy(table, rows).await? => return Ok(()),
                 0 => COPY_REST,
@@ -137,6 +155,10 @@ impl engine::Transaction for Transaction<'_> {
             };
         }
         let columns = Array::columns(rows, writer.view.mirrors[table].plan.width);
+        let Mirror { plan, target } = &writer.view.mirrors[table];
+        if !target.fixed.is_empty() && !plan.is_keyless() {
+            writer.run(table, &writer.statements(table).displace(), &columns).await?;
+        }
         writer.run(table, &writer.statements(table).upsert(), &columns).await.map(drop)
     }
 
@@ -157,6 +179,33 @@ impl engine::Transaction for Transaction<'_> {
             found[result.get::<_, i32>(0) as usize - 1] = true;
         }
         Ok((0..rows.len()).filter(|&at| !found[at]).collect())
+    }
+
+    async fn append(&mut self, table: usize, rows: &[Row]) -> Result<()> {
+        let copied = self
+            .0
+            .copy(&history::copy(&self.0.view.mirrors[table].plan), rows, HISTORY_COLUMNS.len())
+            .await;
+        copied.map(drop).map_err(|error| self.0.view.failure(table, &error))
+    }
+
+    async fn expire(
+        &mut self,
+        table: usize,
+        after: i64,
+        rows: usize,
+        age: Duration,
+    ) -> Result<Option<i64>> {
+        let plan = &self.0.view.mirrors[table].plan;
+        let (rows, seconds, source) =
+            (rows as i64, age.as_secs_f64(), plan.source.name.to_string());
+        Ok(self
+            .0
+            .view
+            .session
+            .row(&history::expire(plan), &[&after, &rows, &seconds, &source])
+            .await?
+            .get(0))
     }
 
     async fn check_fence(&mut self) -> Result<()> {

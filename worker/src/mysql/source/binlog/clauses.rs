@@ -76,6 +76,19 @@ pub fn are_idle(clauses: &[Token], plan: &Plan) -> bool {
         })
 }
 
+/// Whether the table has the same rows afterwards, whatever became of their columns.
+pub fn keep_rows(clauses: &[Token]) -> bool {
+    each(clauses).all(|clause| match clause {
+        [verb, what, ..] if is_keyword(what, &["partition", "tablespace"]) => {
+            is_keyword(verb, &["add"]) || is_keyword(verb, IDLE_CLAUSES)
+        }
+        [verb, what, ..] if is_keyword(verb, &["rename"]) => {
+            is_keyword(what, &["column", "index", "key"])
+        }
+        _ => true,
+    })
+}
+
 /// Whether they add a foreign key that does more than restrict.
 pub fn add_cascade(clauses: &[Token]) -> bool {
     clauses.windows(2).any(|pair| {

@@ -11,13 +11,14 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use mysql_async::binlog::events;
 
 use super::event::{self, Event, Query};
 use super::malformed;
 use super::maps::Maps;
 use super::tables::Tables;
-use crate::model::{Action, Change, Result, Row, Segment};
+use crate::model::{Action, Change, Origin, Result, Row, Segment};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
 
@@ -61,6 +62,7 @@ pub struct Decoder {
 struct Transaction {
     gtid: Gtid,
     micros: u64,
+    origin: Option<Rc<Origin>>,
     /// Whether it runs until a commit, and is not a single statement.
     framed: bool,
     /// An XA transaction's id, which is empty until its XA END.
@@ -126,9 +128,19 @@ impl Decoder {
                     None => self.rewound && self.seen.contains(&gtid),
                 };
                 let (xa, changes) = (xa.then(String::new), Vec::new());
+                let origin = self.tables.needs_origins.then(|| {
+                    let committed_at =
+                        Timestamp::from_microsecond(micros as i64).unwrap_or_default();
+                    Rc::new(Origin {
+                        committed_at,
+                        position: gtid.to_string(),
+                        id: gtid.to_string(),
+                    })
+                });
                 self.open = Some(Transaction {
                     gtid,
                     micros,
+                    origin,
                     framed,
                     xa,
                     skipped,
@@ -146,11 +158,17 @@ impl Decoder {
             (Event::Rows(_), Some(open))
                 if open.skipped && (open.xa.is_none() || self.errand.is_some()) => {}
             (Event::Rows(rows), Some(open)) => {
-                self.maps.decode(&self.tables, &rows, (&open.gtid, &self.read), |change| {
-                    (open.weight, self.decoded) =
-                        (open.weight + change.weight(), self.decoded + change.weight());
-                    open.changes.push(change);
-                })?;
+                self.maps.decode(
+                    &self.tables,
+                    &rows,
+                    (&open.gtid, &self.read),
+                    |table, action| {
+                        let change = Change { table, action, origin: open.origin.clone() };
+                        (open.weight, self.decoded) =
+                            (open.weight + change.weight(), self.decoded + change.weight());
+                        open.changes.push(change);
+                    },
+                )?;
             }
             (Event::Query(query), _) => self.query(query)?,
             (Event::Commit | Event::Prepare { one_phase: true }, _) => self.commit(None),
@@ -188,10 +206,12 @@ impl Decoder {
             self.commit(None);
         } else {
             if !open.skipped && self.errand.is_none() {
-                let truncated = self.tables.truncated_by(query, &open.gtid, &self.read)?;
-                open.changes.extend(
-                    truncated.into_iter().map(|table| Change { table, action: Action::Truncate }),
-                );
+                let changes = self.tables.changed_by(query, &open.gtid, &self.read)?.into_iter();
+                open.changes.extend(changes.map(|(table, action)| Change {
+                    table,
+                    action,
+                    origin: open.origin.clone(),
+                }));
             }
             if !open.framed {
                 self.commit(None);
@@ -217,7 +237,10 @@ impl Decoder {
         let Some(open) = self.open.take() else { return };
         let (gtid, micros, skipped) = (open.gtid.clone(), open.micros, open.skipped);
         let (rows, before) = match decided.as_ref().and_then(|id| self.prepared.shift_remove(id)) {
-            Some((held, before)) => (held, Some(before)),
+            Some((mut held, before)) => {
+                held.changes.iter_mut().for_each(|change| change.origin = open.origin.clone());
+                (held, Some(before))
+            }
             None => (open, None),
         };
         if !skipped && (rows.parted || !rows.changes.is_empty()) {
@@ -287,16 +310,24 @@ impl Transaction {
 }
 
 fn as_keys(tables: &Tables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
-    changes.into_iter().flat_map(|Change { table, action }| {
-        let width = tables.mirrors[table].plan.key_width;
+    changes.into_iter().flat_map(|Change { table, action, origin }| {
+        let (plan, width) = (&tables.mirrors[table].plan, tables.mirrors[table].plan.key_width);
         let reread = |row: Row| Action::Reread { key: row.prefix(width) };
+        let how = "in a transaction that was partly rolled back, or an XA one of over 4 MiB";
         let actions = match action {
+            _ if plan.needs_old_rows() => [Some(Action::Doubt(how)), None],
             Action::Insert { new: row } | Action::Delete { old: row } => [Some(reread(row)), None],
             Action::Update { old, new } => [old.map(reread), Some(reread(new))],
             Action::Truncate => [None, None],
             // These read the table already.
-            Action::Reread { .. } | Action::Cascade { .. } | Action::Doubt => [Some(action), None],
+            Action::Reread { .. } | Action::Cascade { .. } | Action::Doubt(_) | Action::Gap => {
+                [Some(action), None]
+            }
         };
-        actions.into_iter().flatten().map(move |action| Change { table, action })
+        actions.into_iter().flatten().map(move |action| Change {
+            table,
+            action,
+            origin: origin.clone(),
+        })
     })
 }

@@ -21,7 +21,8 @@ pub enum Logged<'a> {
 pub struct Shaper<'a> {
     pub plan: &'a Plan,
     pub formats: &'a [Format],
-    pub positions: &'a [usize],
+    /// `None` where a history's table did not have the column yet.
+    pub positions: &'a [Option<usize>],
     pub layout: &'a [Stored],
     pub cells: &'a mut Cells,
 }
@@ -37,6 +38,7 @@ impl Shaper<'_> {
         let (key, whole) = (self.plan.key_width, self.positions.len());
         for_each_row(self.layout, event, images, |first, second| {
             match event.kind {
+                _ if self.plan.needs_old_rows() => push(self.whole(event.kind, first, second)?),
                 RowKind::Delete => push(Action::Delete { old: self.key(first)? }),
                 RowKind::Insert => push(match self.row(whole, first, &[])? {
                     (new, Certainty::Exact) if new.prefix(key).is_whole() => Action::Insert { new },
@@ -53,6 +55,29 @@ impl Shaper<'_> {
         })
     }
 
+    fn whole(&mut self, kind: RowKind, first: &[Logged], second: &[Logged]) -> Option<Action> {
+        if self.positions.iter().flatten().any(|&at| first[at] == Logged::Absent) {
+            return Some(Action::Doubt(
+                "logged in part, as the session's binlog_row_image was not FULL",
+            ));
+        }
+        let width = self.positions.len();
+        let (row, certainty) = self.row(width, first, &[])?;
+        let (action, other) = match kind {
+            RowKind::Insert => (Action::Insert { new: row }, certainty),
+            RowKind::Delete => (Action::Delete { old: row }, certainty),
+            RowKind::Update => self
+                .row(width, second, first)
+                .map(|(new, other)| (Action::Update { old: Some(row), new }, other))?,
+        };
+        Some(match certainty.max(other) {
+            Certainty::Exact => action,
+            Certainty::Doubtful => Action::Doubt(
+                "logged with a value that only the table can give, such as a partial JSON update",
+            ),
+        })
+    }
+
     /// The key of a row that existed, which every kind of image has.
     fn key(&mut self, image: &[Logged]) -> Option<Row> {
         let (key, certainty) = self.row(self.plan.key_width, image, &[])?;
@@ -63,6 +88,10 @@ impl Shaper<'_> {
     fn row(&mut self, width: usize, image: &[Logged], old: &[Logged]) -> Option<(Row, Certainty)> {
         let mut certainty = Certainty::Exact;
         for (at, &position) in self.positions[..width].iter().enumerate() {
+            let Some(position) = position else {
+                self.cells.push(Cell::Absent);
+                continue;
+            };
             let logged = match image[position] {
                 Logged::Absent if self.plan.carried[at].logged => {
                     *old.get(position).unwrap_or(&Logged::Absent)
@@ -76,6 +105,13 @@ impl Shaper<'_> {
                     let spell =
                         |out: &mut _| self.formats[at].spell(self.layout[position], bytes, out);
                     certainty = certainty.max(self.cells.write(spell)?);
+                    // An integer that was logged before its column was widened may have had another sign.
+                    if self.plan.history.is_some()
+                        && self.layout[position].is_narrower(&self.formats[at].declared)
+                        && bytes.last() >= Some(&0x80)
+                    {
+                        certainty = Certainty::Doubtful;
+                    }
                 }
             }
             if logged == Logged::Edited {

@@ -14,7 +14,7 @@ use super::stored::{self, Stored};
 use super::tables::{Interest, Tables};
 use super::value::Format;
 use super::{cascades, malformed};
-use crate::model::{Action, Change, Column, Plan, Result};
+use crate::model::{Action, Column, Plan, Result};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::values::Cells;
 
@@ -35,7 +35,7 @@ struct Map {
     columns: Option<(Vec<Stored>, Vec<String>)>,
     /// For each mirror that it feeds, where each cell is in a logged row. Worked out on first use,
     /// so that a shape from before a table's sweep is never objected to.
-    bindings: Vec<Option<Vec<usize>>>,
+    bindings: Vec<Option<Vec<Option<usize>>>>,
 }
 
 impl Maps {
@@ -66,7 +66,7 @@ impl Maps {
         tables: &Tables,
         event: &RowsEvent,
         (gtid, read): (&Gtid, &Gtids),
-        mut push: impl FnMut(Change),
+        mut push: impl FnMut(usize, Action),
     ) -> Result<()> {
         // An event that only ends a statement may name no table at all.
         let Some(map) = self.by_id.get_mut(&event.table) else {
@@ -86,20 +86,23 @@ impl Maps {
                 continue;
             }
             let (plan, formats) = (&tables.mirrors[table].plan, &tables.formats[table][..]);
+            let backlog = tables.planned_at.contains(gtid);
             let positions = match binding {
                 Some(positions) => positions,
-                unbound => unbound.insert(bind(
-                    plan,
-                    formats,
-                    (layout, names),
-                    tables.planned_at.contains(gtid),
-                )?),
+                unbound => match bind(plan, formats, (layout, names), backlog) {
+                    Ok(positions) => unbound.insert(positions),
+                    Err(problem) if plan.history.is_none() || problem.reason.is_transient() => {
+                        return Err(problem);
+                    }
+                    Err(_) => {
+                        push(table, Action::Doubt("logged with other columns than the table has"));
+                        continue;
+                    }
+                },
             };
             let mut shaper = Shaper { plan, formats, positions, layout, cells: &mut self.cells };
             (images.as_deref())
-                .and_then(|images| {
-                    shaper.rows(event, images, |action| push(Change { table, action }))
-                })
+                .and_then(|images| shaper.rows(event, images, |action| push(table, action)))
                 .ok_or_else(|| malformed(format!("a row of {}", plan.source.name)))?;
         }
         for &(table, cascade) in &interest.cascades {
@@ -109,9 +112,11 @@ impl Maps {
                     cascades::set_off(child, (layout, names), event, images, &mut self.cells)
                 });
                 actions
-                    .unwrap_or(vec![Action::Doubt])
+                    .unwrap_or(vec![Action::Doubt(
+                        "made by a cascading foreign key, which the log leaves out",
+                    )])
                     .into_iter()
-                    .for_each(|action| push(Change { table, action }));
+                    .for_each(|action| push(table, action));
             }
         }
         Ok(())
@@ -124,7 +129,7 @@ fn bind(
     formats: &[Format],
     (layout, names): (&[Stored], &[String]),
     backlog: bool,
-) -> Result<Vec<usize>> {
+) -> Result<Vec<Option<usize>>> {
     let table = &plan.source.name;
     if layout.is_empty() {
         let problem = Reason::Unsupported
@@ -142,7 +147,16 @@ fn bind(
             .position(|name| *name == column.name)
             .filter(|&at| layout[at].suits(&format.declared))
     };
-    let positions: Option<_> = plan.carried.iter().zip(formats).map(find).collect();
+    let positions = if backlog && plan.history.is_some() {
+        let planned = Vec::from_iter(plan.source.columns.iter().map(|column| column.name.clone()));
+        let is_legible = |(at, Format { declared, .. }): (&Option<usize>, &Format)| {
+            at.is_none_or(|at| layout[at].suits(declared) || layout[at].precedes(declared))
+        };
+        plan.older_positions(names, &planned)
+            .filter(|positions| positions.iter().zip(formats).all(is_legible))
+    } else {
+        plan.carried.iter().zip(formats).map(|column| find(column).map(Some)).collect()
+    };
     positions.ok_or_else(|| match backlog {
         true => {
             Reason::SchemaChanged.at(table, "a change was logged with other columns than it has")

@@ -55,6 +55,22 @@ pub fn columns(mut body: &[u8]) -> Option<(Vec<Stored>, Vec<String>)> {
 }
 
 impl Stored {
+    /// Whether it is an integer of fewer bytes than the type has.
+    pub fn is_narrower(self, declared: &Type) -> bool {
+        matches!((self, declared.kind), (Self::Integer { width }, Kind::Integer { bits, .. }) if width < bits as usize / 8)
+    }
+
+    /// Whether it can be read as it is, though the type has gained digits since.
+    pub fn precedes(self, declared: &Type) -> bool {
+        self.is_narrower(declared)
+            || matches!(
+                (self, declared.kind),
+                (Self::Decimal { .. }, Kind::Decimal { .. })
+                    | (Self::Datetime { .. }, Kind::Timestamp { zoned: false, .. })
+                    | (Self::Timestamp { .. }, Kind::Timestamp { zoned: true, .. })
+            )
+    }
+
     fn read(code: u8, metadata: &mut &[u8]) -> Option<Self> {
         let mut byte = || number(metadata, 1).map(|byte| byte as u32);
         let length_width = |max: u32| if max > 255 { 2 } else { 1 };

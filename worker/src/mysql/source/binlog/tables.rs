@@ -11,7 +11,7 @@ use super::statement::{Effect, Statement};
 use super::value::Format;
 use super::{clauses, malformed};
 use crate::engine::StreamRequest;
-use crate::model::{Mirror, Name, Result};
+use crate::model::{Action, Mirror, Name, Result};
 use crate::mysql::session::{Server, Session};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
@@ -33,6 +33,7 @@ pub struct Tables {
     pub formats: Vec<Vec<Format>>,
     since: Vec<Gtids>,
     pub planned_at: Gtids,
+    pub needs_origins: bool,
     pub interests: HashMap<Name, Rc<Interest>>,
 }
 
@@ -75,6 +76,7 @@ impl Tables {
             mirrors: request.mirrors.clone(),
             server: session.server.clone(),
             formats,
+            needs_origins: request.mirrors.iter().any(|mirror| mirror.plan.needs_old_rows()),
             since: request.since.iter().map(|since| since.seen.clone()).collect(),
             planned_at: request.planned_at.seen.clone(),
             interests: interests
@@ -89,9 +91,14 @@ impl Tables {
         !self.since[table].contains(gtid) || read.covers(&self.since[table])
     }
 
-    /// The mirrors that a statement empties. It is an error if it changes one in any other way.
-    pub fn truncated_by(&self, query: Query, gtid: &Gtid, read: &Gtids) -> Result<Vec<usize>> {
-        let (statement, mut truncated) =
+    /// What a statement does to the mirrors. It is an error if only a sweep or a new plan can follow that.
+    pub fn changed_by(
+        &self,
+        query: Query,
+        gtid: &Gtid,
+        read: &Gtids,
+    ) -> Result<Vec<(usize, Action)>> {
+        let (statement, mut changes) =
             (Statement::new(query, self.server.folds_table_names), Vec::new());
         for (table, Mirror { plan, .. }) in self.mirrors.iter().enumerate() {
             let name = &plan.source.name;
@@ -106,8 +113,25 @@ impl Tables {
                 match effect {
                     Effect::Nothing => {}
                     _ if !self.streams(table, gtid, read) => {}
-                    Effect::Truncated if subject == name => truncated.push(table),
+                    Effect::Truncated if subject == name => changes.push((table, Action::Truncate)),
                     Effect::Truncated => {}
+                    Effect::Written if plan.history.is_some() => {
+                        changes.push((table, Action::Doubt("written in statement format")))
+                    }
+                    Effect::Altered if plan.history.is_some() => {
+                        if !self.planned_at.contains(gtid) {
+                            return Err(Reason::CatalogChanged.at(subject, "it was altered"));
+                        }
+                        let keeps_rows = |altered: &_| {
+                            clauses::keep_rows(altered)
+                                && !(clauses::add_cascade(altered)
+                                    && plan.source.cascades.is_empty())
+                        };
+                        changes.extend(
+                            (statement.effect(name, &keeps_rows) == Effect::Altered)
+                                .then_some((table, Action::Gap)),
+                        );
+                    }
                     Effect::Written => {
                         return Err(Reason::ChangeNotLogged
                             .at(subject, "a session wrote it in statement format"));
@@ -121,6 +145,6 @@ impl Tables {
                 }
             }
         }
-        Ok(truncated)
+        Ok(changes)
     }
 }

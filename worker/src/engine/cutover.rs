@@ -1,0 +1,136 @@
+//! The end of a migration. Up to the commit that seals the record, a crash only means waiting again.
+//! After it nothing is ever replicated again, whatever the spec says.
+
+use std::time::Duration;
+
+use penstock_crds::Reason;
+use penstock_crds::state::{Cursors, Cutover, CutoverWait, Sweep};
+use tokio::time::{Instant, sleep};
+
+use super::ledger::amend;
+use super::monitor::Gauge;
+use super::ownership::{heartbeat, outwait_rival};
+use super::session::Session;
+use super::survey::{Purpose, Surveyor};
+use super::{Claim, Job, Journal, Position, Source, Target};
+use crate::model::{Encoding, Result};
+
+const QUIET: Duration = Duration::from_secs(10);
+const LOOK: Duration = Duration::from_millis(100);
+
+/// Returns when the spec asks for a cutover, and the target has all that the source's tables hold.
+pub async fn drain<S: Source, T: Target>(
+    session: &Session<'_, S, T>,
+    gauge: &Gauge<S::Position>,
+) -> Result<()> {
+    let Session { job, source, journal, mirrors, ledger, .. } = session;
+    if job.spec.cutover != Some(true) {
+        return std::future::pending().await;
+    }
+    let began = Instant::now();
+    let obstacle = || match gauge.latest.get() {
+        _ if !is_settled(&ledger.cursors()) => Some(CutoverWait::Sweeps),
+        Some((at, table)) if at.elapsed() < QUIET => {
+            Some(CutoverWait::Writes(mirrors[table].plan.source.name.to_string()))
+        }
+        _ => (began.elapsed() < QUIET).then_some(CutoverWait::Quiet),
+    };
+    loop {
+        let wait = obstacle();
+        say(journal, wait.clone().unwrap_or(CutoverWait::Quiet));
+        if wait.is_none() {
+            let latest = gauge.latest.get();
+            source
+                .outwait_writers(&Vec::from_iter(mirrors.iter().map(|mirror| &mirror.plan.source)))
+                .await?;
+            let mark = source.mark().await?;
+            while !gauge.position().covers(&mark) {
+                sleep(LOOK).await;
+            }
+            if gauge.latest.get() == latest && obstacle().is_none() {
+                return Ok(());
+            }
+        }
+        sleep(LOOK).await;
+    }
+}
+
+/// Only a new kind of wait is news, since the table that was written last keeps changing.
+fn say(journal: &Journal, wait: CutoverWait) {
+    if journal
+        .page()
+        .report
+        .cutover_awaits
+        .as_ref()
+        .is_none_or(|before| before.explain().0 != wait.explain().0)
+    {
+        tracing::info!("{}", wait.explain().1);
+        journal.write(|page| page.report.cutover_awaits = Some(wait));
+    }
+}
+
+fn is_settled(cursors: &Cursors) -> bool {
+    cursors.tables.values().all(|cursor| {
+        cursor.sweep == Sweep::Retired || cursor.sweep == Sweep::Synced && !cursor.owes_gap
+    })
+}
+
+/// Takes a drained or sealed pipeline as far as it can go, on new connections. It stops short, so
+/// that the stream drains again, if it had to spend time on altering a table.
+pub async fn finish<S: Source, T: Target>(
+    job: Job<'_>,
+    claim: &Claim,
+    journal: &Journal,
+) -> Result<()> {
+    let target = &job.target::<T>().await?;
+    let lost = || Reason::Fenced.at(job.id, "its record was removed");
+    let record = target.record().await?.ok_or_else(lost)?;
+    let mut cursors = record.cursors.clone();
+    if cursors.cutover != Some(Cutover::Completed) {
+        outwait_rival(job.id, target, claim, Some(&record)).await?;
+        let (source, slot) = (&job.source::<S>().await?, &record.cursors.slot);
+        let fence = &target.fence(claim, Some(&record), slot, source.default_schema()).await?;
+        source.take_over(slot).await?;
+        // A commit may have been on its way until the fence.
+        cursors = target.record().await?.ok_or_else(lost)?.cursors;
+        let writer = &mut target.writer(fence, [].into(), Encoding::Text).await?;
+        if cursors.cutover.is_none() {
+            tokio::select! {
+                Err(problem) = heartbeat(target, fence) => return Err(problem),
+                altered = advance(job, (source, target, fence), &cursors) => if altered? { return Ok(()) },
+            }
+            amend(writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Sealed)).await?;
+            journal.write_cursors(&cursors);
+        }
+        source.release(slot).await?;
+        amend(writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Completed)).await?;
+    }
+    journal.write_cursors(&cursors);
+    Ok(())
+}
+
+async fn advance<S: Source, T: Target>(
+    job: Job<'_>,
+    (source, target, fence): (&S, &T, &T::Fence),
+    cursors: &Cursors,
+) -> Result<bool> {
+    let (recorded, purpose) = (Some(cursors), Purpose::Replicate { stopped_at: None });
+    let survey = Surveyor { job, source, target, recorded, remembered: recorded, purpose }
+        .survey()
+        .await?
+        .passed()?;
+    let mut altered = false;
+    for table in &survey.tables {
+        let mirror =
+            table.mirror().filter(|_| table.due.is_none() && !table.gap && is_settled(cursors));
+        let mirror = mirror.ok_or_else(|| {
+            Reason::CatalogChanged.at(&table.plan.source.name, "it changed during the cutover")
+        })?;
+        if mirror.plan.history.is_none() {
+            let mut counters = source.counters(&mirror.plan).await?;
+            counters.retain(|counter| mirror.plan.mask(counter.at).is_none());
+            altered |= target.advance(fence, &mirror, &counters).await?;
+        }
+    }
+    Ok(altered)
+}
