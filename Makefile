@@ -10,7 +10,7 @@ demo: tools
 test: tools
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-8} cargo test --locked --workspace --no-fail-fast
 
-# `make bench ONLY=copy` runs the workloads whose names hold that text.
+# `make bench ONLY='copy bulk'` runs only those workloads.
 bench: tools
 	cargo build --locked --release --workspace
 	"$${CARGO_TARGET_DIR:-target}/release/bench" $(ONLY)

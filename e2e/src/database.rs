@@ -102,6 +102,10 @@ impl Store for Database<'_> {
         format!("postgres://{}@{}:{}/{}", self.user, self.server.host, self.server.port, self.name)
     }
 
+    fn reconnect(&self) {
+        self.client.replace(self.server.connect(&self.name));
+    }
+
     fn try_rows(&self, sql: &str) -> Result<Vec<String>, String> {
         let text = |message| match message {
             SimpleQueryMessage::Row(row) => Some(

@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder};
@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use tokio::runtime::Runtime;
 
 use crate::host::{Teardown, free_port, installed, is_root, output};
-use crate::{Cluster, Database, Engine, Process, Store, await_value};
+use crate::{Cluster, Database, Engine, Process, Restart, Stop, Store, await_value};
 
 pub struct MysqlServer {
     pub engine: Engine,
@@ -21,7 +21,8 @@ pub struct MysqlServer {
     pub host: &'static str,
     pub port: u16,
     folder: PathBuf,
-    process: Process,
+    command: Mutex<Command>,
+    process: Mutex<Process>,
     _teardown: Teardown,
 }
 
@@ -102,7 +103,15 @@ impl MysqlServer {
                 .map(|(option, file)| format!("--{option}={}/{file}", folder.display())),
         );
         let process = Process::spawn(server.stdout(Stdio::null()).stderr(Stdio::null()));
-        Self { engine, host, port, folder, process, _teardown: teardown }
+        Self {
+            engine,
+            host,
+            port,
+            folder,
+            command: server.into(),
+            process: process.into(),
+            _teardown: teardown,
+        }
     }
 
     /// Makes this server a replica of `primary`, from the start of its log.
@@ -123,25 +132,40 @@ impl MysqlServer {
 
     /// Stops it dead, with its connections open.
     pub fn freeze(&self) {
-        self.process.signal(Signal::STOP);
+        self.process.lock().unwrap().signal(Signal::STOP);
     }
 
     pub fn wake(&self) {
-        self.process.signal(Signal::CONT);
+        self.process.lock().unwrap().signal(Signal::CONT);
     }
 
     /// A new superuser's connection, with no database.
     pub fn admin(&self) -> MysqlDatabase<'_> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let connection = self.connect(&runtime).into();
+        MysqlDatabase { server: self, name: String::new(), connection, runtime }
+    }
+
+    fn connect(&self, runtime: &Runtime) -> Conn {
         let options = OptsBuilder::default()
             .socket(self.folder.join("socket").to_str())
             .user(Some("root"))
             .init(vec!["SET NAMES utf8mb4, time_zone = '+00:00'"]);
         let log = || fs::read_to_string(self.folder.join("errors.err"));
-        let connection = await_value("the server", || {
+        await_value("the server", || {
             runtime.block_on(Conn::new(options.clone())).map_err(|error| (error, log()))
-        });
-        MysqlDatabase { server: self, name: String::new(), connection: connection.into(), runtime }
+        })
+    }
+}
+
+impl Restart for MysqlServer {
+    fn restart(&self, stop: Stop, meanwhile: &dyn Fn(&Path)) {
+        let mut process = self.process.lock().unwrap();
+        process.signal(if stop == Stop::Clean { Signal::TERM } else { Signal::KILL });
+        process.0.wait().unwrap();
+        meanwhile(&self.folder.join("data"));
+        *process = Process::spawn(&mut self.command.lock().unwrap());
+        self.admin();
     }
 }
 
@@ -208,6 +232,12 @@ impl Store for MysqlDatabase<'_> {
     fn url(&self) -> String {
         let MysqlServer { engine, host, port, .. } = self.server;
         format!("{}://{1}@{host}:{port}/{1}", format!("{engine:?}").to_lowercase(), self.name)
+    }
+
+    fn reconnect(&self) {
+        let connection = self.server.connect(&self.runtime);
+        self.connection.replace(connection);
+        self.run(&format!("USE {}", self.name));
     }
 
     fn try_rows(&self, sql: &str) -> Result<Vec<String>, String> {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::Cluster;
 use crate::host::{Teardown, free_port, installed, is_root, output, tool};
+use crate::{Cluster, Restart, Stop};
 
 /// For tests, which crash servers but never the machine.
 const QUICK: &str = "fsync = off\nshared_buffers = 64MB\nwal_writer_delay = 20ms";
@@ -184,5 +184,13 @@ impl Server {
         if is_root() {
             std::os::unix::fs::chown(path, Some(65534), Some(65534)).unwrap();
         }
+    }
+}
+
+impl Restart for Server {
+    fn restart(&self, stop: Stop, meanwhile: &dyn Fn(&Path)) {
+        self.control(&["stop", "--mode", if stop == Stop::Clean { "fast" } else { "immediate" }]);
+        meanwhile(&self.folder.join("data"));
+        self.control(&["start"]);
     }
 }

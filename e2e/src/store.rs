@@ -35,6 +35,9 @@ pub trait Store {
     /// The rows that the statements give, with `|` between each row's values.
     fn try_rows(&self, sql: &str) -> Result<Vec<String>, String>;
 
+    /// As a superuser, after the server was restarted.
+    fn reconnect(&self);
+
     /// Frees what a pipeline has left on a shared server.
     fn release(&self) {}
 
@@ -119,6 +122,10 @@ impl Store for Box<dyn Store + '_> {
 
     fn try_rows(&self, sql: &str) -> Result<Vec<String>, String> {
         (**self).try_rows(sql)
+    }
+
+    fn reconnect(&self) {
+        (**self).reconnect();
     }
 
     fn release(&self) {

@@ -89,6 +89,13 @@ impl Worker {
         self.process.signal(Signal::CONT);
     }
 
+    /// The processor time that it has used, in the ticks of `/proc/stat`.
+    pub fn ticks(&self) -> u64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.0.id())).unwrap();
+        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+        fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
+
     /// `None` once it has exited.
     pub fn peak_mebibytes(&self) -> Option<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;

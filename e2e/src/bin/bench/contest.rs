@@ -1,104 +1,136 @@
-//! One round: fresh servers, the same work for both contenders, and each result checked.
+//! Runs one workload. The servers are prepared once and saved, and every run starts from a fresh
+//! copy of them, so all contenders meet the very same bytes.
 
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use penstock_e2e::{Engine, Link, Store, Worker, await_that};
+use penstock_e2e::{Restart, Stop, Store, Worker, await_that, output};
 
-use crate::report::{Round, Unit};
+use crate::report::{Results, Run};
 use crate::workloads::{MARKS, Work, Workload};
 
 pub trait Contender {
-    fn target(&self) -> &dyn Store;
-    fn start(&mut self);
-    fn is_synced(&self) -> bool;
-    fn stop(&mut self);
+    fn name(&self) -> &'static str;
+
+    /// Untimed, whenever the servers have been started.
+    fn get_ready(&mut self) {}
+
+    /// Returns once the tables are copied.
+    fn copy(&mut self);
+
+    /// Returns once the backlog has arrived.
+    fn catch_up(&mut self);
+
+    /// Its process, if that is not a part of a server.
+    fn process(&self) -> Option<&Worker> {
+        None
+    }
+
+    fn stop(&mut self) {}
+
+    fn target(&self) -> Option<&dyn Store>;
+
+    /// Queries for the source and for the target that must give the same result.
+    fn checks(&self) -> Vec<[String; 2]>;
 }
 
-pub fn prepare<S: Store>(workload: &Workload, source: S, target: S) -> Link<S, S> {
-    let entries =
-        Vec::from_iter(workload.all_tables().iter().map(|name| format!("{{name: {name}}}")));
-    let marks = format!("CREATE TABLE {MARKS} (id int PRIMARY KEY)");
-    let pair = Link::join(source, target, &marks, &format!("tables: [{}]", entries.join(", ")));
-    (workload.prepare)(&pair.source);
-    pair
+pub type Contenders<'a> = Vec<Box<dyn Contender + 'a>>;
+
+pub fn rounds() -> usize {
+    std::env::var("ROUNDS").map_or(3, |rounds| rounds.parse().expect("ROUNDS is a number"))
 }
 
-/// `settle` leaves the servers with no work of their own to do.
-pub fn run<S: Store>(
+pub fn run(
     workload: &Workload,
-    round: usize,
-    pair: &Link<S, S>,
-    native: &mut dyn Contender,
-    settle: impl Fn(),
-) -> Round {
-    eprintln!("{}: round {}", workload.name, round + 1);
-    let unit = match workload.work {
-        Work::Copy(rows) => Unit::Rate(rows, "rows"),
-        Work::Backlog(changes, _) => Unit::Rate(changes, "changes"),
-        Work::Latency(_) => Unit::Latency,
-    };
-    let (source, mut result) = (&pair.source, Round::new(workload.name, unit));
-    let mut penstock = Penstock { pair, worker: None, peak_mebibytes: 0.0 };
-    let mut contenders: [(&mut dyn Contender, _); 2] =
-        [(native, &mut result.native), (&mut penstock, &mut result.penstock)];
-    contenders.rotate_left(round % 2);
-
-    if let Work::Backlog(_, write) = workload.work {
-        for (contender, _) in &mut contenders {
-            sync(*contender);
+    servers: &[&dyn Restart],
+    source: &dyn Store,
+    mut contenders: Contenders,
+    results: &mut Results,
+) {
+    if let Work::Backlog(_, write) = &workload.work {
+        for contender in &mut contenders {
+            contender.get_ready();
+            contender.copy();
             contender.stop();
         }
         write(source);
         source.run(&format!("INSERT INTO {MARKS} VALUES (0)"));
     }
-    for (contender, times) in contenders {
-        settle();
-        *times = time(&workload.work, source, contender);
-        contender.stop();
-        assert_equal(workload, source, contender.target());
-    }
-    Round { peak_mebibytes: penstock.peak_mebibytes, ..result }
-}
+    save(servers);
 
-pub fn assert_equal(workload: &Workload, source: &dyn Store, target: &dyn Store) {
-    for table in workload.all_tables() {
-        assert_eq!(checksum(source, table), checksum(target, table), "{table}");
-    }
-}
-
-fn checksum(store: &dyn Store, table: &str) -> String {
-    let row = match store.engine() {
-        Engine::Postgres => format!("hashtextextended({table}::text, 0)"),
-        _ => store.value(&format!(
-            "SELECT concat('crc32(concat_ws(0x2c, ', group_concat(column_name ORDER BY ordinal_position), '))')
-             FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = '{table}'"
-        )),
-    };
-    store.value(&format!("SELECT count(*), sum({row}) FROM {table}"))
-}
-
-fn sync(contender: &mut dyn Contender) {
-    contender.start();
-    await_that("the copy", || contender.is_synced());
-}
-
-fn time(work: &Work, source: &dyn Store, contender: &mut dyn Contender) -> Vec<Duration> {
-    let started = Instant::now();
-    match *work {
-        Work::Copy(_) => sync(contender),
-        Work::Backlog(..) => {
-            contender.start();
-            await_that("the backlog", || {
-                contender.target().holds(&format!("EXISTS (TABLE {MARKS})"))
-            });
+    let mut expected = HashMap::new();
+    for _ in 0..rounds() {
+        for contender in &mut contenders {
+            restore(servers);
+            [Some(source), contender.target()].iter().flatten().for_each(|store| store.reconnect());
+            contender.get_ready();
+            let run = time(&workload.work, source, &mut **contender);
+            contender.stop();
+            if matches!(workload.work, Work::Latency(_)) {
+                expected.clear();
+            }
+            for [wanted, found] in contender.checks() {
+                let wanted = expected.entry(wanted).or_insert_with_key(|sql| source.value(sql));
+                assert_eq!(*wanted, contender.target().unwrap().value(&found), "{found}");
+            }
+            results.add(workload, contender.name(), run);
         }
+        contenders.rotate_left(1);
+    }
+}
+
+fn save(servers: &[&dyn Restart]) {
+    let save = |data: &Path| copy_folder(data, &data.with_extension("saved"));
+    servers.iter().for_each(|server| server.restart(Stop::Clean, &save));
+}
+
+fn restore(servers: &[&dyn Restart]) {
+    let restore = |data: &Path| copy_folder(&data.with_extension("saved"), data);
+    servers.iter().for_each(|server| server.restart(Stop::Crash, &restore));
+    output(&mut Command::new("sync"));
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    output(Command::new("rm").arg("-rf").arg(to));
+    output(Command::new("cp").arg("-a").args([from, to]));
+}
+
+fn time(work: &Work, source: &dyn Store, contender: &mut dyn Contender) -> Run {
+    let (started, busy) = (Instant::now(), busy_ticks());
+    match work {
+        Work::Copy(_) | Work::Latency(_) => contender.copy(),
+        Work::Backlog(..) => contender.catch_up(),
+    }
+    let times = match *work {
         Work::Latency(count) => {
-            sync(contender);
-            return (0..count).map(|_| latency(source, contender.target())).collect();
+            Vec::from_iter((0..count).map(|_| latency(source, contender.target().unwrap())))
         }
+        _ => vec![started.elapsed()],
+    };
+    let process = contender.process();
+    Run {
+        times,
+        peak_mebibytes: process.and_then(Worker::peak_mebibytes),
+        cpu_share: process.map(|process| process.ticks() as f64 / (busy_ticks() - busy) as f64),
     }
-    vec![started.elapsed()]
+}
+
+/// The time that all processors have spent on anything.
+fn busy_ticks() -> u64 {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks =
+        Vec::from_iter(stat.split_whitespace().skip(1).map_while(|n| n.parse::<u64>().ok()));
+    let [user, nice, system, _idle, _waiting, interrupts, soft_interrupts, ..] = ticks[..] else {
+        panic!("/proc/stat begins {ticks:?}")
+    };
+    user + nice + system + interrupts + soft_interrupts
+}
+
+pub fn await_mark(target: &dyn Store) {
+    await_that("the backlog", || target.holds(&format!("EXISTS (TABLE {MARKS})")));
 }
 
 pub fn latency(source: &dyn Store, target: &dyn Store) -> Duration {
@@ -112,30 +144,4 @@ pub fn latency(source: &dyn Store, target: &dyn Store) -> Duration {
         sleep(Duration::from_micros(50));
     }
     committed.elapsed()
-}
-
-struct Penstock<'a, S: Store> {
-    pair: &'a Link<S, S>,
-    worker: Option<Worker>,
-    peak_mebibytes: f64,
-}
-
-impl<S: Store> Contender for Penstock<'_, S> {
-    fn target(&self) -> &dyn Store {
-        &self.pair.target
-    }
-
-    fn start(&mut self) {
-        self.worker = Some(self.pair.start());
-    }
-
-    fn is_synced(&self) -> bool {
-        self.pair.is_synced()
-    }
-
-    fn stop(&mut self) {
-        let worker = self.worker.take().unwrap();
-        self.peak_mebibytes = self.peak_mebibytes.max(worker.peak_mebibytes().unwrap());
-        worker.terminate().expect(0, &[]);
-    }
 }

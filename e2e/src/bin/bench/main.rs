@@ -1,14 +1,21 @@
 //! Times Penstock beside the databases' own replication. `docs/benchmark.md` has the method.
 
+mod chart;
 mod contest;
+mod limits;
 mod mysql;
+mod peers;
+mod penstock;
 mod postgres;
 mod report;
 mod scale;
 mod sweeps;
+mod variants;
 mod workloads;
 
-use penstock_e2e::Engine;
+use penstock_e2e::{Engine, program};
+
+use report::Results;
 
 fn main() {
     if cfg!(debug_assertions) {
@@ -16,22 +23,18 @@ fn main() {
         std::process::exit(2);
     }
     // Builds it now, outside any timed run.
-    penstock_e2e::program("penstock");
-    let only = std::env::args().nth(1).unwrap_or_default();
-    let rounds =
-        std::env::var("ROUNDS").map_or(3, |rounds| rounds.parse().expect("ROUNDS is a number"));
-    let chosen = workloads::ALL.iter().filter(|workload| workload.name.contains(&only));
-    let mut lines = Vec::new();
-    for workload in chosen {
-        let run = if workload.engine == Engine::Postgres { postgres::run } else { mysql::run };
-        let mut results = Vec::from_iter((0..rounds).flat_map(|round| run(workload, round)));
-        results.sort_by_key(|round| round.name);
-        lines.extend(results.chunk_by(|a, b| a.name == b.name).map(report::line));
+    let chart = program("penstock").with_file_name("benchmark.svg");
+    let only = Vec::from_iter(std::env::args().skip(1));
+    let is_chosen = |name: &str| only.is_empty() || only.iter().any(|only| only == name);
+    let mut results = Results::default();
+    for workload in workloads::all().iter().filter(|workload| is_chosen(workload.name)) {
+        let run = if workload.source == Engine::Postgres { postgres::run } else { mysql::run };
+        run(workload, &mut results);
     }
-    if !lines.is_empty() {
-        println!("{}\n{}\n", report::HEADER, lines.join("\n"));
-    }
-    if scale::NAME.contains(&only) {
+    println!("{}\n", results.table());
+    std::fs::write(&chart, chart::draw(&results.goals())).unwrap();
+    eprintln!("The chart is {}", chart.display());
+    if is_chosen("scale") {
         println!("{}", scale::run());
     }
 }

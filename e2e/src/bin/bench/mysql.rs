@@ -1,54 +1,72 @@
-//! A round on MySQL, beside a replica that does not flush.
+//! A workload on a MySQL source, beside a replica that does not flush.
 
-use penstock_e2e::{Engine, MysqlDatabase, MysqlServer, Store, await_that};
+use penstock_e2e::{Database, Engine, MysqlDatabase, MysqlServer, Server, Store, await_that};
 
-use crate::contest::{self, Contender};
-use crate::report::Round;
+use crate::contest::{self, Contender, Contenders, await_mark};
+use crate::penstock::Penstock;
+use crate::postgres;
+use crate::report::Results;
+use crate::variants::Variant;
 use crate::workloads::Workload;
 
-const COMMON: [&str; 2] = ["--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=4G"];
+const COMMON: [&str; 3] =
+    ["--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=1G", "--skip-replica-start"];
 const DURABLE: [&str; 2] = ["--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1"];
 const UNFLUSHED: [&str; 2] = ["--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0"];
 
-pub fn run(workload: &Workload, round: usize) -> Vec<Round> {
-    let [from, to, replica] = [UNFLUSHED, DURABLE, UNFLUSHED]
-        .map(|own| MysqlServer::start(Engine::Mysql, &[COMMON, own].concat()));
-    let pair = contest::prepare(workload, MysqlDatabase::source(&from), MysqlDatabase::target(&to));
+pub fn run(workload: &Workload, results: &mut Results) {
+    let start = |own: [&str; 2]| MysqlServer::start(Engine::Mysql, &[&COMMON[..], &own].concat());
+    let from = start(UNFLUSHED);
+    let source = MysqlDatabase::source(&from);
+    workload.prepare(&source);
+    if workload.target == Engine::Postgres {
+        let to = Server::durable(postgres::SETTINGS);
+        let ends = (Box::new(source.admin()) as _, Box::new(Database::target(&to)) as _);
+        let penstock = Penstock::new(workload, Variant::Plain, ends, [from.port, to.port]);
+        return contest::run(workload, &[&from, &to], &source, vec![Box::new(penstock)], results);
+    }
+
+    let (to, replica) = (start(DURABLE), start(UNFLUSHED));
     replica.follow(&from);
-    let mut native = Replica { target: pair.source.on(&replica), source: pair.source.admin() };
-    let admins = [&from, &to, &replica].map(MysqlServer::admin);
-    let settle = || {
-        for admin in &admins {
-            admin.run("SET GLOBAL innodb_max_dirty_pages_pct_lwm = 0, GLOBAL innodb_max_dirty_pages_pct = 0");
-            await_that("a checkpoint", || {
-                admin.value("SHOW STATUS LIKE 'Innodb_buffer_pool_pages_dirty'").ends_with("|0")
-            });
-            admin.run("SET GLOBAL innodb_max_dirty_pages_pct = DEFAULT, GLOBAL innodb_max_dirty_pages_pct_lwm = DEFAULT");
-        }
-    };
-    vec![contest::run(workload, round, &pair, &mut native, settle)]
+    let ends = (Box::new(source.admin()) as _, Box::new(MysqlDatabase::target(&to)) as _);
+    let contenders: Contenders = vec![
+        Box::new(Replica { workload, source: source.admin(), target: source.on(&replica) }),
+        Box::new(Penstock::new(workload, Variant::Plain, ends, [from.port, to.port])),
+    ];
+    contest::run(workload, &[&from, &to, &replica], &source, contenders, results);
 }
 
 struct Replica<'a> {
+    workload: &'a Workload,
     source: MysqlDatabase<'a>,
     target: MysqlDatabase<'a>,
 }
 
 impl Contender for Replica<'_> {
-    fn target(&self) -> &dyn Store {
-        &self.target
+    fn name(&self) -> &'static str {
+        "native"
     }
 
-    fn start(&mut self) {
-        self.target.run("START REPLICA");
-    }
-
-    fn is_synced(&self) -> bool {
+    fn copy(&mut self) {
         let written = self.source.value("SELECT @@gtid_executed");
-        self.target.holds(&format!("GTID_SUBSET('{written}', @@gtid_executed)"))
+        let has_all = format!("GTID_SUBSET('{written}', @@gtid_executed)");
+        await_that("the replica", || self.target.holds(&has_all));
+    }
+
+    fn catch_up(&mut self) {
+        self.target.run("START REPLICA");
+        await_mark(&self.target);
     }
 
     fn stop(&mut self) {
         self.target.run("STOP REPLICA");
+    }
+
+    fn target(&self) -> Option<&dyn Store> {
+        Some(&self.target)
+    }
+
+    fn checks(&self) -> Vec<[String; 2]> {
+        self.workload.checks(&self.target)
     }
 }

@@ -1,84 +1,105 @@
-//! A round on PostgreSQL, beside a subscription.
+//! A workload on a PostgreSQL source, beside a subscription.
 
 use std::process::Command;
 
 use penstock_e2e::{Database, Server, Store, await_that, output, tool};
 
-use crate::contest::{self, Contender};
-use crate::report::Round;
+use crate::contest::{self, Contender, Contenders, await_mark};
+use crate::limits::{Decoding, Writes};
+use crate::peers::{self, Debezium, Pgcopydb};
+use crate::penstock::Penstock;
+use crate::report::Results;
 use crate::sweeps;
-use crate::workloads::{Work, Workload};
+use crate::workloads::{Entrant, Workload};
 
 /// The retry interval keeps a subscription from waiting five seconds before it starts.
-const SETTINGS: &str =
+pub const SETTINGS: &str =
     "shared_buffers = 512MB\nmax_wal_size = 8GB\nwal_retrieve_retry_interval = 10ms";
 
-pub fn run(workload: &Workload, round: usize) -> Vec<Round> {
+/// Has every table, for all but Penstock.
+pub const PUBLICATION: &str = "others";
+
+pub fn run(workload: &Workload, results: &mut Results) {
     let [from, to] = [(); 2].map(|()| Server::durable(SETTINGS));
-    let pair = contest::prepare(workload, Database::source(&from), Database::target(&to));
-    let mut native = Subscription::new(&pair.source, &to, &workload.all_tables());
-    let admins = [&pair.source, &pair.target, &native.target].map(Database::admin);
-    let settle = || {
-        for (admin, sql) in admins.iter().flat_map(|a| [(a, "VACUUM ANALYZE"), (a, "CHECKPOINT")]) {
-            admin.run(sql);
-        }
+    let source = Database::source(&from);
+    source.admin().run("CREATE EXTENSION pgcrypto");
+    workload.prepare(&source);
+    let tables = Vec::from_iter(workload.tables.iter().map(|table| &*table.name));
+    source.run(&format!("CREATE PUBLICATION {PUBLICATION} FOR TABLE {}", tables.join(", ")));
+    source.admin().run("VACUUM ANALYZE");
+
+    let penstock = |variant| {
+        let ends = (Box::new(source.admin()) as _, Box::new(Database::target(&to)) as _);
+        Penstock::new(workload, variant, ends, [from.port, to.port])
     };
-    let first = contest::run(workload, round, &pair, &mut native, settle);
-    let sequels = match workload.work {
-        Work::Copy(rows) => sweeps::run(workload, &pair, rows, &first, settle),
-        _ => Vec::new(),
-    };
-    [vec![first], sequels].concat()
+    let mut contenders = Contenders::new();
+    for entrant in workload.entrants() {
+        contenders.push(match entrant {
+            Entrant::Penstock(variant) => Box::new(penstock(variant)),
+            Entrant::Native => Box::new(Subscription::new(workload, &source, &to)),
+            Entrant::Decoding => Box::new(Decoding::new(workload, &source)),
+            Entrant::Writes(steps) => Box::new(Writes::new(workload, &source, &to, steps)),
+            Entrant::Pgcopydb | Entrant::Debezium if !peers::are_wanted() => continue,
+            Entrant::Pgcopydb => Box::new(Pgcopydb::new(workload, &source, &to)),
+            Entrant::Debezium => Box::new(Debezium::new(workload, &source)),
+            Entrant::Sweeps => continue,
+        });
+    }
+    contest::run(workload, &[&from, &to], &source, contenders, results);
+    if workload.entrants().any(|entrant| entrant == Entrant::Sweeps) {
+        source.reconnect();
+        sweeps::run(workload, &source, &Server::durable(SETTINGS), results);
+    }
+}
+
+/// A new database on `server` with the source's tables, empty.
+pub fn target_like<'a>(source: &Database, server: &'a Server) -> Database<'a> {
+    let target = Database::target(server).admin();
+    let mut dump = Command::new(tool("pg_dump"));
+    dump.args(
+        "--schema-only --no-owner --no-privileges --no-publications --username=postgres".split(' '),
+    );
+    dump.arg("--host").arg(&source.server.folder).arg(format!("--port={}", source.server.port));
+    let schema = output(dump.arg(&source.name));
+    let statements = schema.lines().filter(|line| !line.starts_with('\\'));
+    target.admin().run(&Vec::from_iter(statements).join("\n"));
+    target
 }
 
 struct Subscription<'a> {
+    workload: &'a Workload,
     target: Database<'a>,
-    /// The statement that starts it next.
-    start: String,
+    connection: String,
 }
 
 impl<'a> Subscription<'a> {
-    fn new(source: &Database, server: &'a Server, tables: &[&str]) -> Self {
-        let target = Database::target(server).admin();
-        let Server { folder, host, port, .. } = source.server;
-        let mut dump = Command::new(tool("pg_dump"));
-        dump.args([
-            "--schema-only",
-            "--no-owner",
-            "--no-privileges",
-            "--username=postgres",
-            "--host",
-        ])
-        .arg(folder);
-        let schema = output(dump.arg(format!("--port={port}")).arg(&source.name));
-        target.admin().run(
-            &schema.lines().filter(|line| !line.starts_with('\\')).collect::<Vec<_>>().join("\n"),
-        );
-        source.run(&format!("CREATE PUBLICATION native FOR TABLE {}", tables.join(", ")));
-        let (name, user, password) = (&source.name, &source.user, Database::PASSWORD);
-        let connection =
-            format!("host={host} port={port} dbname={name} user={user} password='{password}'");
+    fn new(workload: &'a Workload, source: &Database, server: &'a Server) -> Self {
         Self {
-            target,
-            start: format!(
-                "CREATE SUBSCRIPTION native CONNECTION $${connection}$$ PUBLICATION native WITH (binary)"
-            ),
+            workload,
+            target: target_like(source, server),
+            connection: source.url_with_password(),
         }
     }
 }
 
 impl Contender for Subscription<'_> {
-    fn target(&self) -> &dyn Store {
-        &self.target
+    fn name(&self) -> &'static str {
+        "native"
     }
 
-    fn start(&mut self) {
-        self.target
-            .run(&std::mem::replace(&mut self.start, "ALTER SUBSCRIPTION native ENABLE".into()));
+    fn copy(&mut self) {
+        let Self { target, connection, .. } = self;
+        target.run(&format!(
+            "CREATE SUBSCRIPTION native CONNECTION '{connection}' PUBLICATION {PUBLICATION} WITH (binary)"
+        ));
+        await_that("the copy", || {
+            target.holds("bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
+        });
     }
 
-    fn is_synced(&self) -> bool {
-        self.target.holds("bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
+    fn catch_up(&mut self) {
+        self.target.run("ALTER SUBSCRIPTION native ENABLE");
+        await_mark(&self.target);
     }
 
     fn stop(&mut self) {
@@ -86,5 +107,13 @@ impl Contender for Subscription<'_> {
         await_that("the subscription to stop", || {
             self.target.holds("count(pid) = 0 FROM pg_stat_subscription")
         });
+    }
+
+    fn target(&self) -> Option<&dyn Store> {
+        Some(&self.target)
+    }
+
+    fn checks(&self) -> Vec<[String; 2]> {
+        self.workload.checks(&self.target)
     }
 }

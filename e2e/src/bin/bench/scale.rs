@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use penstock_e2e::{Cluster, Pair, Server, Store, await_that, free_port, metric};
 use rustix::process::Signal;
 
-pub const NAME: &str = "operator scale and failover";
 const QUIET: Duration = Duration::from_secs(20);
 
 pub fn run() -> String {

@@ -1,0 +1,88 @@
+//! Penstock as a contender.
+
+use std::time::Duration;
+
+use penstock_e2e::{Link, Relay, Store, Worker, await_that};
+
+use crate::contest::{Contender, await_mark, copy_folder};
+use crate::variants::Variant;
+use crate::workloads::{Table, Workload};
+
+const DISTANCE: Duration = Duration::from_millis(5);
+
+pub struct Penstock<'a> {
+    pub link: Link<Box<dyn Store + 'a>, Box<dyn Store + 'a>>,
+    workload: &'a Workload,
+    variant: Variant,
+    worker: Option<Worker>,
+    /// How often the servers have been started.
+    starts: u32,
+}
+
+impl<'a> Penstock<'a> {
+    /// `ports` are those of the two servers.
+    pub fn new(
+        workload: &'a Workload,
+        variant: Variant,
+        (source, target): (Box<dyn Store + 'a>, Box<dyn Store + 'a>),
+        ports: [u16; 2],
+    ) -> Self {
+        let link = Link::join(source, target, "", &variant.spec(&workload.tables));
+        for port in ports.into_iter().filter(|_| variant == Variant::Distant) {
+            link.edit(&format!(":{port}/"), &format!(":{}/", Relay::to(port, DISTANCE).port));
+        }
+        std::fs::create_dir(link.path(".penstock")).unwrap();
+        Self { link, workload, variant, worker: None, starts: 0 }
+    }
+}
+
+/// Cheap enough to ask a hundred times a second.
+pub fn is_synced(target: &dyn Store) -> bool {
+    target.holds(
+        r#"count(*) > 0 AND count(*) = count(CASE WHEN t.cursor LIKE '%"synced"%' THEN 1 END) FROM _penstock_tables AS t"#,
+    )
+}
+
+impl Contender for Penstock<'_> {
+    fn name(&self) -> &'static str {
+        self.variant.name()
+    }
+
+    /// The state folder goes back in time with the servers.
+    fn get_ready(&mut self) {
+        let (state, saved) = (self.link.path(".penstock"), self.link.path("saved"));
+        match self.starts.cmp(&self.workload.work.preparatory_runs()) {
+            std::cmp::Ordering::Less => {}
+            std::cmp::Ordering::Equal => copy_folder(&state, &saved),
+            std::cmp::Ordering::Greater => copy_folder(&saved, &state),
+        }
+        self.starts += 1;
+    }
+
+    fn copy(&mut self) {
+        self.worker = Some(self.link.start());
+        await_that("the copy", || is_synced(&self.link.target));
+    }
+
+    fn catch_up(&mut self) {
+        self.worker = Some(self.link.start());
+        await_mark(&self.link.target);
+    }
+
+    fn process(&self) -> Option<&Worker> {
+        self.worker.as_ref()
+    }
+
+    fn stop(&mut self) {
+        self.worker.take().unwrap().terminate().expect(0, &[]);
+    }
+
+    fn target(&self) -> Option<&dyn Store> {
+        Some(&self.link.target)
+    }
+
+    fn checks(&self) -> Vec<[String; 2]> {
+        let check = |table: &Table| self.variant.check(table, &self.link.source, &self.link.target);
+        self.workload.tables.iter().map(check).collect()
+    }
+}
