@@ -240,6 +240,8 @@ impl Report {
 #[serde(rename_all = "camelCase")]
 pub enum CutoverWait {
     Sweeps,
+    /// For this table, which a wildcard matches, to be replicated or excluded.
+    Skipped(String),
     /// For writes to stop. This source table had the latest.
     Writes(String),
     /// For the quiet to last, and for open transactions to end.
@@ -251,6 +253,7 @@ impl CutoverWait {
     pub fn explain(&self) -> (&'static str, String) {
         match self {
             Self::Sweeps => ("Syncing", "The cutover waits for every table to be synced.".into()),
+            Self::Skipped(table) => ("TableSkipped", format!("The cutover waits because {table} is not replicated. Mend it, or list it in excludeTables.")),
             Self::Writes(table) => ("StillWritten", format!("The cutover waits because {table} is still being written. Stop the application's writes.")),
             Self::Quiet => ("Draining", "The cutover waits for ten seconds without a write, and for open transactions that write the tables.".into()),
         }

@@ -10,14 +10,15 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use kube::core::Status;
 use kube::{Api, Resource, ResourceExt};
 use kube_runtime::reflector::{ObjectRef, Store};
 use penstock_crds::Assignment;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::children::MANAGER;
+use crate::children::{MANAGER, PIPELINE_ANNOTATION};
 use crate::controller::Context;
 use crate::memory::Memory;
 
@@ -109,7 +110,7 @@ fn own_metadata(child: &impl Child) -> impl Serialize {
         child.uid(),
         child.labels(),
         child.owner_references(),
-        child.annotations().get(crate::children::PIPELINE_ANNOTATION),
+        child.annotations().get(PIPELINE_ANNOTATION),
     )
 }
 
@@ -136,6 +137,9 @@ pub async fn put<K: Child>(
     }
 
     let api: Api<K> = context.api(&wanted);
+    if cached.is_none() {
+        refuse_a_strangers(&api, &wanted).await?;
+    }
     context.metrics.writes.inc();
     let mut written = match wanted.restore().filter(|_| cached.is_some()) {
         Some(restore) => {
@@ -157,4 +161,18 @@ pub async fn put<K: Child>(
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     Ok(written.into())
+}
+
+/// Or a Pipeline's name could choose an existing service account, with all its rights.
+async fn refuse_a_strangers<K: Child>(api: &Api<K>, wanted: &K) -> kube::Result<()> {
+    let (name, pipeline) = (wanted.name_any(), wanted.annotations().get(PIPELINE_ANNOTATION));
+    let found = api.list(&ListParams::default().fields(&format!("metadata.name={name}"))).await?;
+    if found.iter().all(|found| found.annotations().get(PIPELINE_ANNOTATION) == pipeline) {
+        return Ok(());
+    }
+    let message = format!(
+        "{} {name} exists, and was not made for this Pipeline. Fix: Give the Pipeline another name.",
+        K::kind(&())
+    );
+    Err(kube::Error::Api(Status::failure(&message, "Forbidden").with_code(403).boxed()))
 }

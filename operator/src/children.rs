@@ -17,6 +17,8 @@ pub const MANAGER: &str = "penstock-operator";
 pub const MANAGED: &str = "app.kubernetes.io/managed-by=penstock-operator";
 pub const PIPELINE_ANNOTATION: &str = "penstock.dev/pipeline";
 
+const INSTANCE: &str = "app.kubernetes.io/instance";
+
 /// Leaves room in 63 characters for what is added to it.
 const MAX_STEM: usize = 40;
 
@@ -41,7 +43,7 @@ pub fn state_name(pipeline: &str) -> String {
 fn selector(pipeline: &Pipeline) -> BTreeMap<String, String> {
     [
         ("app.kubernetes.io/name".into(), "penstock-worker".into()),
-        ("app.kubernetes.io/instance".into(), stem(&pipeline.name_any())),
+        (INSTANCE.into(), stem(&pipeline.name_any())),
     ]
     .into()
 }
@@ -70,10 +72,13 @@ pub struct Children<'a> {
 impl<'a> Children<'a> {
     /// It has no data here, because only the worker writes that.
     pub fn state(pipeline: &Pipeline) -> ConfigMap {
-        ConfigMap {
+        let mut state = ConfigMap {
             metadata: unowned(pipeline, state_name(&pipeline.name_any())),
             ..ConfigMap::default()
-        }
+        };
+        // Argo CD prunes an object that has no owner and an Application's name in this label.
+        state.labels_mut().remove(INSTANCE);
+        state
     }
 
     pub fn new(pipeline: &'a Pipeline, state: &ConfigMap) -> Self {

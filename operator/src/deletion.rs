@@ -3,7 +3,8 @@
 //! Foreground deletion removes an object's dependents before the object. So the state ConfigMap has
 //! no owner, the other children have it as a second owner, and they stay until it is deleted here.
 
-use jiff::{SignedDuration, Timestamp};
+use std::time::Instant;
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, ResourceExt};
@@ -33,7 +34,7 @@ pub async fn advance(
     };
     let retains = pipeline.spec.deletion_policy == Some(DeletionPolicy::Retain);
     if let (Some(object), Some(left), false) =
-        (&state, &left, retains || is_overdue(context, pipeline))
+        (&state, &left, retains || is_overdue(context, memory))
     {
         put(context, &context.config_maps, memory, Children::new(pipeline, object).spec()).await?;
         return Ok(Some(Observation::Deleting(left.clone())));
@@ -52,13 +53,10 @@ pub async fn advance(
     Ok(None)
 }
 
-fn is_overdue(context: &Context, pipeline: &Pipeline) -> bool {
-    let allowed = SignedDuration::from_secs(context.settings.cleanup_deadline.into());
-    pipeline
-        .metadata
-        .deletion_timestamp
-        .as_ref()
-        .is_some_and(|began| Timestamp::now().duration_since(began.0) >= allowed)
+/// Counted from when this operator first asked, since the worker learns of a deletion only from it.
+fn is_overdue(context: &Context, memory: &mut Memory) -> bool {
+    let waited = memory.cleaning_since.get_or_insert_with(Instant::now).elapsed();
+    waited.as_secs() >= context.settings.cleanup_deadline.into()
 }
 
 /// Forgets a Pipeline that is gone, and removes its children if it went without its finalizer.

@@ -44,6 +44,7 @@ async fn pass(
     mut pipeline: Pipeline,
 ) -> kube::Result<Action> {
     let observed = if pipeline.metadata.deletion_timestamp.is_none() {
+        memory.cleaning_since = None;
         set_finalizer(context, &mut pipeline, true).await?;
         converge(context, memory, &pipeline).await
     } else if let Some(waiting) = deletion::advance(context, memory, &mut pipeline).await? {
@@ -83,7 +84,8 @@ async fn converge(
     put(context, &context.roles, memory, children.role()).await?;
     put(context, &context.bindings, memory, children.role_binding()).await?;
     let deployment =
-        put(context, &context.deployments, memory, children.deployment(&context.settings)).await?;
+        put(context, &context.deployments, memory, children.deployment(&context.settings)).await;
+    // Even if the Deployment was refused, an edit has to reach the worker that is running.
     put(context, &context.config_maps, memory, children.spec()).await?;
 
     let state = match read_state(&object) {
@@ -92,21 +94,21 @@ async fn converge(
             return Ok((Observation::Unreadable(object.name_any(), error), Action::await_change()));
         }
     };
-    let life = memory.observe(&state.lease, Instant::now());
+    let ready = pipeline.status.as_ref().and_then(|status| status.condition("Ready"));
+    let was_silent = ready.is_some_and(|ready| ready.reason.starts_with("Worker"));
+    let life = memory.observe(&state.lease, was_silent, Instant::now());
     let mut pods = context.pods.state();
     pods.retain(|pod| children.is_worker(pod));
-    let trouble = troubles::find(&deployment, &pods, Timestamp::now());
+    let (rolling, trouble) = match deployment {
+        Ok(found) => (is_rolling(&found), troubles::find(&found, &pods, Timestamp::now())),
+        Err(kube::Error::Api(status)) if status.is_invalid() => {
+            (true, Some(troubles::invalid(&status.message)))
+        }
+        Err(error) => return Err(error),
+    };
     // A worker that dies makes no event, so look again when its lease would run out.
     let action = life.map_or(Action::await_change(), Action::requeue);
-    Ok((
-        Observation::Worker {
-            state,
-            alive: life.is_some(),
-            rolling: is_rolling(&deployment),
-            trouble,
-        },
-        action,
-    ))
+    Ok((Observation::Worker { state, alive: life.is_some(), rolling, trouble }, action))
 }
 
 pub fn read_state(object: &ConfigMap) -> Result<State, FormatError> {

@@ -20,7 +20,8 @@ pub struct Trouble {
 pub const UNSCHEDULABLE: &str = "WorkerUnschedulable";
 
 pub fn find(deployment: &Deployment, pods: &[Arc<Pod>], now: Timestamp) -> Option<Trouble> {
-    let pods = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let pods =
+        pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod));
     pods.filter_map(|pod| of_pod(pod, now)).min_by(|a, b| a.pod.cmp(&b.pod)).or_else(|| {
         let mut conditions =
             deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
@@ -32,6 +33,19 @@ pub fn find(deployment: &Deployment, pods: &[Arc<Pod>], now: Timestamp) -> Optio
         );
         Some(Trouble { pod: None, reason: "WorkerRefused", message })
     })
+}
+
+pub fn invalid(why: &str) -> Trouble {
+    let message = format!("The workers' Deployment was refused: {why}. Fix: Change spec.worker.");
+    Trouble { pod: None, reason: "WorkerRefused", message }
+}
+
+/// An evicted Pod stays for a long time, beside its replacement.
+fn has_ended(pod: &Pod) -> bool {
+    matches!(
+        pod.status.as_ref().and_then(|status| status.phase.as_deref()),
+        Some("Failed" | "Succeeded")
+    )
 }
 
 fn of_pod(pod: &Pod, now: Timestamp) -> Option<Trouble> {

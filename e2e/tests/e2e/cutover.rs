@@ -3,7 +3,7 @@
 use penstock_e2e::{Engine, Link, Pair, Store, await_that};
 
 use crate::scene::{CLUSTER, Scene};
-use crate::{Any, T};
+use crate::{Any, T, from_mysql};
 
 for_each_pairing!([the_sample_migrates_under_load_and_the_application_goes_on,]);
 
@@ -123,4 +123,23 @@ fn a_cutover_in_a_cluster_says_what_it_waits_for_and_cannot_be_undone() {
     }
     scene.kubectl("delete pipeline/p --timeout=100s");
     scene.pair.assert_mirrored("t");
+}
+
+#[test]
+fn a_cutover_waits_for_a_skipped_table_and_lets_the_applications_role_insert() {
+    let schema =
+        "CREATE TABLE t (id bigint unsigned AUTO_INCREMENT PRIMARY KEY); INSERT INTO t VALUES (7);
+                  CREATE TABLE old (id int PRIMARY KEY) ENGINE = MyISAM";
+    let pair = from_mysql(Engine::Mysql, schema, "tables: [{name: '*'}], cutover: true");
+    let worker = pair.start();
+    worker.await_log(".old is not replicated. Mend it");
+    worker.kill();
+
+    pair.target.run("GRANT SELECT, INSERT ON t TO pg_monitor");
+    pair.edit("cutover", "excludeTables: [old], cutover");
+    pair.start().finish().expect(0, &["the cutover is complete"]);
+    assert_eq!(
+        pair.target.number("SET ROLE pg_monitor; INSERT INTO t DEFAULT VALUES RETURNING id"),
+        8
+    );
 }

@@ -76,6 +76,11 @@ fn confined_operators_take_turns_and_rows_flow_without_them_or_the_api_server() 
     scene.pair.source.admin().run(&format!("{sessions}; UPDATE t SET v = 'during the outage'"));
     scene.pair.await_mirrored("t");
     worker.await_log("the state was not saved");
+
+    // Cut off from its lease, it must not take the target back from a successor that has gone quiet.
+    scene.pair.target.run("UPDATE _penstock_pipelines SET term = term + 1, token = 'successor'");
+    worker.await_log("confirming the lease");
+    assert_eq!(scene.pair.target.value("SELECT token FROM _penstock_pipelines"), "successor");
     cluster.signal_api_server("CONT");
     scene.await_renewals(1);
 }

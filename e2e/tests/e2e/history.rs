@@ -299,3 +299,59 @@ fn an_xa_transaction_is_recorded_when_it_commits_or_stalls_if_it_is_too_large() 
         assert_stalls_until_a_gap(&pair, &xa(&large, "COMMIT"), "ChangeNotLogged");
     }
 }
+
+#[test]
+fn a_backlog_is_not_read_with_other_labels() {
+    for engine in FLAVOURS {
+        let pair = from_mysql(
+            engine,
+            "CREATE TABLE t (id int PRIMARY KEY, s set('x'), e enum('new', 'paid'))",
+            LOG,
+        );
+        let write = "UPDATE t SET e = 'paid'; ALTER TABLE t MODIFY e enum('draft', 'new', 'paid')";
+        assert_stalls_until_a_gap(&pair, write, "ChangeNotLogged");
+    }
+}
+
+#[test]
+fn what_came_and_went_unseen_leaves_a_gap() {
+    let schema = "CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);
+                  CREATE TABLE t (id int PRIMARY KEY, CONSTRAINT up FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE);
+                  INSERT INTO t VALUES (1)";
+    let pair = from_mysql(Engine::Mysql, schema, LOG);
+    pair.sync();
+    pair.source.run("DELETE FROM parent; ALTER TABLE t DROP FOREIGN KEY up");
+    pair.sync();
+    assert_eq!(actions(&pair), "gap");
+
+    let partition = |name, id| {
+        format!(
+            "CREATE TABLE {name} PARTITION OF t FOR VALUES IN ({id}); ALTER TABLE {name} REPLICA IDENTITY FULL"
+        )
+    };
+    let pair = Pair::new(&format!("{SCHEMA} PARTITION BY LIST (id); {}", partition("one", 1)), LOG);
+    pair.sync();
+    pair.source.run(&format!(
+        "{}; INSERT INTO t VALUES (2); ALTER TABLE t DETACH PARTITION two",
+        partition("two", 2)
+    ));
+    pair.sync();
+    assert_eq!(actions(&pair), "gap");
+
+    pair.target.run("DROP TABLE log");
+    pair.sync();
+    assert_eq!(actions(&pair), "gap");
+}
+
+#[test]
+fn a_column_that_is_left_out_does_not_come_in_as_a_new_key() {
+    let pair = Pair::new("CREATE TABLE t (n int, secret int NOT NULL)", LOG);
+    pair.source.log_whole_rows("t");
+    pair.edit("history", "includeColumns: [n], history");
+    pair.sync();
+    pair.source.run("INSERT INTO t VALUES (1, 2); CREATE UNIQUE INDEX hidden ON t (secret)");
+    pair.assert_stalls(&["NoUsableKey", "column secret"]);
+    pair.source.run("DROP INDEX hidden");
+    pair.sync();
+    assert_eq!(entries(&pair.target, "log"), [json!(["insert", {}, {"n": 1}, null])]);
+}

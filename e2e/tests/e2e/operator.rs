@@ -220,3 +220,25 @@ fn the_spec_shapes_the_pods_and_a_refused_pod_shows_on_the_pipeline() {
         json!({"limits": {"cpu": "1", "memory": "1Gi"}, "requests": {"cpu": "100m", "memory": "128Mi"}})
     );
 }
+
+#[test]
+fn a_child_that_cannot_be_applied_is_named_and_holds_up_no_edit() {
+    let scene = Scene::new("refused");
+    scene.kubectl("create serviceaccount p-penstock");
+    scene.apply("tables: [{name: t}]");
+    assert!(
+        scene
+            .await_condition("Ready", "False/ApplyFailed")
+            .contains("ServiceAccount p-penstock exists")
+    );
+    assert_eq!(scene.kubectl("get deployments -o name"), "");
+
+    scene.kubectl("delete serviceaccount p-penstock");
+    let worker = scene.run("tables: [{name: t}], suspend: false");
+    scene.apply(
+        "tables: [{name: t}], suspend: true, worker: {resources: {requests: {memory: 100Gi}}}",
+    );
+    assert!(scene.await_condition("Stalled", "True/WorkerRefused").contains("memory"));
+    worker.await_log("suspended");
+    scene.await_condition("SlotHealthy", "True/Healthy");
+}

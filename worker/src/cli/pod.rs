@@ -11,7 +11,7 @@ use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::state::Report;
+use penstock_crds::state::{Report, SlotReport};
 use penstock_crds::{Assignment, Document, Problem, Reason};
 
 use super::metrics::Metrics;
@@ -169,6 +169,8 @@ async fn work(
             }
         };
         if let Err(problem) = attempt.await {
+            // Nothing is watching the slot now.
+            journal.write(|page| page.report.slot = SlotReport::default());
             retry.after(problem, journal).await;
         }
     }

@@ -124,7 +124,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
             count += new.len();
             let mut changed = Vec::new();
             if self.stale {
-                let held = self.table.held(self.transaction.view(), &new).await?;
+                let held = self.table.held(self.transaction.view().await?, &new).await?;
                 for (row, held) in std::mem::take(&mut new).into_iter().zip(held) {
                     match held {
                         Held::Same => {}
@@ -161,7 +161,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
     pub async fn prune(mut self, range: &KeyRange, reader: &mut impl Reader) -> Result<usize> {
         let table = self.table;
         let keys: Vec<Row> =
-            self.transaction.view().keys_in(table.at, range).await?.try_collect().await?;
+            self.transaction.view().await?.keys_in(table.at, range).await?.try_collect().await?;
         let (count, mut snapshot) = (keys.len(), reader.snapshot(&table.mirror.plan).await?);
         let Strays { unselected, respelt } = table.strays(&mut snapshot, keys).await?;
         self.transaction.delete(table.at, &unselected).await?;
@@ -202,6 +202,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
             let found = self
                 .transaction
                 .view()
+                .await?
                 .keys_with(self.table.at, columns, values, CASCADE_ROWS)
                 .await?;
             let found: Vec<Row> = found.try_collect().await?;

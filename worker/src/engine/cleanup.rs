@@ -39,7 +39,7 @@ pub async fn cleanup<S: Source, T: Target>(
     };
 
     let record = target.record().await?;
-    let foreign = outwait_rival(job.id, &target, claim, record.as_ref()).await?;
+    let foreign = outwait_rival(job.id, &target, claim, record.as_ref(), journal).await?;
     let (mut fence, mut dropped) = (None, false);
     if let Some(record) = &record {
         let slot = &record.cursors.slot;

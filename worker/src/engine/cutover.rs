@@ -9,9 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use super::ledger::amend;
 use super::monitor::Gauge;
-use super::ownership::{heartbeat, outwait_rival};
+use super::ownership::outwait_rival;
 use super::session::Session;
-use super::survey::{Purpose, Surveyor};
 use super::{Claim, Job, Journal, Position, Source, Target};
 use crate::model::{Encoding, Result};
 
@@ -30,6 +29,9 @@ pub async fn drain<S: Source, T: Target>(
     let began = Instant::now();
     let obstacle = || match gauge.latest.get() {
         _ if !is_settled(&ledger.cursors()) => Some(CutoverWait::Sweeps),
+        _ if let Some(table) = journal.page().report.skipped.first() => {
+            Some(CutoverWait::Skipped(table.name.clone()))
+        }
         Some((at, table)) if at.elapsed() < QUIET => {
             Some(CutoverWait::Writes(mirrors[table].plan.source.name.to_string()))
         }
@@ -43,6 +45,7 @@ pub async fn drain<S: Source, T: Target>(
             source
                 .outwait_writers(&Vec::from_iter(mirrors.iter().map(|mirror| &mirror.plan.source)))
                 .await?;
+            advance_counters(session).await?;
             let mark = source.mark().await?;
             while !gauge.position().covers(&mark) {
                 sleep(LOOK).await;
@@ -75,8 +78,7 @@ fn is_settled(cursors: &Cursors) -> bool {
     })
 }
 
-/// Takes a drained or sealed pipeline as far as it can go, on new connections. It stops short, so
-/// that the stream drains again, if it had to spend time on altering a table.
+/// Completes a drained or sealed pipeline, on new connections.
 pub async fn finish<S: Source, T: Target>(
     job: Job<'_>,
     claim: &Claim,
@@ -87,7 +89,7 @@ pub async fn finish<S: Source, T: Target>(
     let record = target.record().await?.ok_or_else(lost)?;
     let mut cursors = record.cursors.clone();
     if cursors.cutover != Some(Cutover::Completed) {
-        outwait_rival(job.id, target, claim, Some(&record)).await?;
+        outwait_rival(job.id, target, claim, Some(&record), journal).await?;
         let (source, slot) = (&job.source::<S>().await?, &record.cursors.slot);
         let fence = &target.fence(claim, Some(&record), slot, source.default_schema()).await?;
         source.take_over(slot).await?;
@@ -95,10 +97,6 @@ pub async fn finish<S: Source, T: Target>(
         cursors = target.record().await?.ok_or_else(lost)?.cursors;
         let writer = &mut target.writer(fence, [].into(), Encoding::Text).await?;
         if cursors.cutover.is_none() {
-            tokio::select! {
-                Err(problem) = heartbeat(target, fence) => return Err(problem),
-                altered = advance(job, (source, target, fence), &cursors) => if altered? { return Ok(()) },
-            }
             amend(writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Sealed)).await?;
             journal.write_cursors(&cursors);
         }
@@ -109,28 +107,15 @@ pub async fn finish<S: Source, T: Target>(
     Ok(())
 }
 
-async fn advance<S: Source, T: Target>(
-    job: Job<'_>,
-    (source, target, fence): (&S, &T, &T::Fence),
-    cursors: &Cursors,
-) -> Result<bool> {
-    let (recorded, purpose) = (Some(cursors), Purpose::Replicate { stopped_at: None });
-    let survey = Surveyor { job, source, target, recorded, remembered: recorded, purpose }
-        .survey()
-        .await?
-        .passed()?;
-    let mut altered = false;
-    for table in &survey.tables {
-        let mirror =
-            table.mirror().filter(|_| table.due.is_none() && !table.gap && is_settled(cursors));
-        let mirror = mirror.ok_or_else(|| {
-            Reason::CatalogChanged.at(&table.plan.source.name, "it changed during the cutover")
-        })?;
-        if mirror.plan.history.is_none() {
-            let mut counters = source.counters(&mirror.plan).await?;
-            counters.retain(|counter| mirror.plan.mask(counter.at).is_none());
-            altered |= target.advance(fence, &mirror, &counters).await?;
-        }
+/// It may take long, so it comes before the last look at the stream.
+async fn advance_counters<S: Source, T: Target>(session: &Session<'_, S, T>) -> Result<()> {
+    let Session { source, target, fence, .. } = session;
+    let survey = session.survey_again().await?;
+    let mirrors = survey.tables.iter().filter_map(|table| table.mirror());
+    for mirror in mirrors.filter(|mirror| mirror.plan.history.is_none()) {
+        let mut counters = source.counters(&mirror.plan).await?;
+        counters.retain(|counter| mirror.plan.mask(counter.at).is_none());
+        target.advance(fence, &mirror, &counters).await?;
     }
-    Ok(altered)
+    Ok(())
 }

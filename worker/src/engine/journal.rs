@@ -146,10 +146,14 @@ impl Journal {
     /// wait for the store, so a worker reconnects even while the API server is down.
     pub async fn flush(&self) {
         if self.saved_slot.borrow().as_ref()
-            == self.page().cursors.as_ref().map(|cursors| &cursors.slot)
+            != self.page().cursors.as_ref().map(|cursors| &cursors.slot)
         {
-            return;
+            self.confirm_lease().await;
         }
+    }
+
+    /// Returns after the next save, which only the holder of the lease can make.
+    pub async fn confirm_lease(&self) {
         let request = self.requested.get() + 1;
         self.requested.set(request);
         self.urgent.notify_one();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use penstock_crds::Reason;
 use tokio::time::{Instant, sleep};
 
-use super::{Claim, Forever, Record, Target};
+use super::{Claim, Forever, Journal, Record, Target};
 use crate::model::{Result, random_token};
 
 /// A lease or a heartbeat that stands still for this long belongs to a dead worker.
@@ -19,6 +19,7 @@ pub async fn outwait_rival(
     target: &impl Target,
     claim: &Claim,
     record: Option<&Record>,
+    journal: &Journal,
 ) -> Result<bool> {
     let is_rival = |held: &Claim| held.owner != claim.owner || held.term > claim.term;
     let Some(seen) = record.filter(|record| is_rival(&record.claim)) else { return Ok(false) };
@@ -28,10 +29,15 @@ pub async fn outwait_rival(
         sleep(Duration::from_millis(500)).await;
         let now = target.record().await?;
         if now.is_some_and(|now| (now.epoch, now.heartbeat) != (seen.epoch, seen.heartbeat)) {
+            // The slot is not ours to report on, or to drop.
+            journal.write(|page| _ = page.cursors.take_if(|ours| ours.slot == seen.cursors.slot));
             let detail = format!("its owner {} is still writing to the target", seen.claim.owner);
             return Err(Reason::OwnedElsewhere.at(format!("pipeline {id}"), detail));
         }
     }
+    // A worker that is cut off from its state may have been replaced, by one that is now suspended.
+    tracing::info!("it has stopped; confirming the lease before taking over");
+    journal.confirm_lease().await;
     Ok(true)
 }
 

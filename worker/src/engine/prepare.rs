@@ -32,9 +32,8 @@ pub async fn prepare<S: Source, T: Target>(
     let record = target.record().await?;
     let mut cursors =
         record.ok_or_else(|| Reason::Fenced.at(job.id, "its record was removed"))?.cursors;
-    let (slot, writer) =
-        (cursors.slot.clone(), &mut target.writer(fence, [].into(), Encoding::Text).await?);
-    source.take_over(&slot).await?;
+    let slot = cursors.slot.clone();
+    let (writer, ()) = &mut tokio::try_join!(biased; target.writer(fence, [].into(), Encoding::Text), source.take_over(&slot))?;
 
     amend(writer, &mut cursors, |cursors| mark_due(cursors, &first, job)).await?;
     job.resync.now.set(false);

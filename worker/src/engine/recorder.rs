@@ -20,7 +20,7 @@ pub struct Recorder<'a> {
     names: Vec<(String, usize)>,
     screens: Vec<Screen<'a>>,
     writes: BTreeMap<usize, Writes>,
-    /// The mirror whose gap was the last row. One gap row stands for a run of them.
+    /// The mirror whose gap was the last row. One gap row stands for a run of them in a batch.
     in_gap: Option<usize>,
     clock: (Timestamp, String),
     buffer: RowBuffer,
@@ -118,6 +118,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn finish(&mut self) -> Vec<(usize, Writes)> {
+        self.in_gap = None;
         std::mem::take(&mut self.writes).into_iter().collect()
     }
 

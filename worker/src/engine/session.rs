@@ -81,15 +81,18 @@ async fn session<S: Source, T: Target>(
     let remembered = journal.page().cursors.clone();
     journal.write(|page| page.report.caught_up = false);
     // After a cutover the source may be gone.
-    let source = job.source::<S>().await;
-    let target =
-        &job.target::<T>().await.map_err(|own| source.as_ref().err().cloned().unwrap_or(own))?;
+    let (source, target) = tokio::join!(biased; job.source::<S>(), job.target::<T>());
+    let target = &target.map_err(|own| source.as_ref().err().cloned().unwrap_or(own))?;
     let record = target.record().await?;
     if record.as_ref().is_some_and(|record| record.cursors.cutover.is_some()) {
         return Ok(());
     }
     let source = &source?;
-    outwait_rival(job.id, target, claim, record.as_ref()).await?;
+    outwait_rival(job.id, target, claim, record.as_ref(), journal).await?;
+    if record.is_none() && remembered.is_some() {
+        // A successor may have cleaned up.
+        journal.confirm_lease().await;
+    }
     let (recorded, remembered) =
         (record.as_ref().map(|record| &record.cursors), remembered.as_ref());
     if let (None, Some(recorded)) = (remembered, recorded) {
@@ -158,11 +161,11 @@ impl<S: Source, T: Target> Session<'_, S, T> {
             encoding: *encoding,
             durable: ledger.durable(),
         };
-        let stream = source.stream(request).await?;
+        let (inbox, gauge) = (Inbox::new(), Gauge::new(ledger.position()));
+        let (stream, pump) =
+            tokio::try_join!(biased; source.stream(request), Pump::new(self, &inbox, &gauge))?;
         tracing::info!(slot, from = %ledger.position(), ?encoding, "streaming");
 
-        let (inbox, gauge) = (Inbox::new(), Gauge::new(ledger.position()));
-        let pump = Pump::new(self, &inbox, &gauge).await?;
         let Err(problem) = tokio::select! {
             biased;
             failed = self.outwait_writers(&inbox) => failed,

@@ -13,7 +13,7 @@ use super::forecast::Forecast;
 use super::ranges::Ranges;
 use super::session::Session;
 use super::walk::{Chunk, Pass, Walk};
-use super::{Reader, Source, Target, Writer, cursor};
+use super::{Reader, Source, Target, Transaction, Writer, cursor};
 use crate::model::{Result, Side};
 
 pub struct Lane<S: Source, T: Target> {
@@ -113,6 +113,8 @@ async fn sweep<S: Source, T: Target>(
             (cut.clone(), cursor.began_with_rows && cut.is_none());
         cursor::count(cursor, &tally);
     };
+    // The writes finish first, since other lanes wait for the commit.
+    transaction.check_fence().await?;
     session.ledger.reach(reader.horizon());
     session.ledger.commit(transaction, None, vec![table.mirror.cursor_name()], advance).await
 }

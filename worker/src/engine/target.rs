@@ -83,13 +83,13 @@ pub trait Target: Sized {
     async fn alter(&self, fence: &Self::Fence, table: &Name, change: &Alteration) -> Result<()>;
 
     /// Moves the table's sequences past the source's and past its rows. A table that the pipeline
-    /// created first gets the sequences that it lacks. Returns whether it had to be altered for that.
+    /// created first gets the sequences that it lacks.
     async fn advance(
         &self,
         fence: &Self::Fence,
         mirror: &Mirror,
         counters: &[Counter],
-    ) -> Result<bool>;
+    ) -> Result<()>;
 
     /// Removes the record.
     async fn forget(&self, fence: Self::Fence) -> Result<()>;
@@ -164,10 +164,10 @@ pub struct Evicted {
 }
 
 /// `table` indexes the writer's mirrors. No set of rows holds a key twice. In a table without
-/// a key, each row that is deleted or written stands for one copy of it.
+/// a key, each row that is deleted or written stands for one copy of it. A write may fail as late as the commit.
 pub trait Transaction {
     /// It sees what this transaction has written.
-    fn view(&mut self) -> &mut impl View;
+    async fn view(&mut self) -> Result<&mut impl View>;
 
     /// Returns how many rows it had.
     async fn truncate(&mut self, table: usize) -> Result<u64>;

@@ -35,7 +35,7 @@ pub enum Limit {
     /// Digits of a second.
     Fraction(u32),
     Json,
-    JsonWithoutNul,
+    JsonOfPlainText,
     /// Every number is a 64-bit integer, or comes through a carelessly parsed double unchanged.
     JsonShortNumbers,
 }
@@ -73,7 +73,7 @@ impl Limit {
                 fraction.bytes().take_while(u8::is_ascii_digit).count() <= *digits as usize
             }
             Self::Json => is_json(text, MAX_JSON_DEPTH).is_some(),
-            Self::JsonWithoutNul => !text.split(r"\\").any(|part| part.contains(r"\u0000")),
+            Self::JsonOfPlainText => text.split(r"\\").all(escapes_plain_text),
             Self::JsonShortNumbers => json_numbers(text).all(is_short),
         }
     }
@@ -99,7 +99,7 @@ impl Limit {
             Self::TimeOfDay => "is negative or longer than a day".into(),
             Self::Fraction(digits) => format!("has more than {digits} digits of a second"),
             Self::Json => "is not JSON".into(),
-            Self::JsonWithoutNul => "holds a NUL character".into(),
+            Self::JsonOfPlainText => "holds a NUL character, or half a surrogate pair".into(),
             Self::JsonShortNumbers => "holds a number that the JSON type could round".into(),
         }
     }
@@ -133,6 +133,15 @@ fn is_json(text: &str, depth: usize) -> Option<()> {
     inner.into_iter().try_for_each(|value| is_json(value.get(), depth))
 }
 
+/// For JSON that has no escaped backslash.
+fn escapes_plain_text(json: &str) -> bool {
+    let units = json.split(r"\u").skip(1).flat_map(|after| {
+        let unit = after.get(..4).and_then(|digits| u16::from_str_radix(digits, 16).ok());
+        unit.into_iter().chain((after.len() > 4).then_some(b' '.into()))
+    });
+    char::decode_utf16(units).all(|decoded| decoded.is_ok_and(|c| c != '\0'))
+}
+
 fn json_numbers(json: &str) -> impl Iterator<Item = &str> {
     let (mut in_string, mut escaped) = (false, false);
     let is_separator = move |c: char| {
@@ -161,6 +170,11 @@ mod tests {
     #[test]
     fn each_limit_parts_its_edge_values() {
         let cases: &[(Limit, &[&str], &[&str])] = &[
+            (
+                Limit::JsonOfPlainText,
+                &[r#""\ud83d\ude00 \\ud83d""#],
+                &[r#""\ud83d""#, r#""\ud83d \ude00""#],
+            ),
             (Limit::Integer(0..=1), &["0", "1"], &["2", "-1", "1.0", "NaN"]),
             (
                 Limit::Digits { whole: 2, scale: 1 },
@@ -197,7 +211,7 @@ mod tests {
                 &[r#" {"a": ["\ud83d\ude00", 1e999]}"#],
                 &[r#"{"a": ["\ud83d"]}"#, "{", ""],
             ),
-            (Limit::JsonWithoutNul, &[r#""\\u0000""#], &[r#""\u0000""#, r#""\\\u0000""#]),
+            (Limit::JsonOfPlainText, &[r#""\\u0000""#], &[r#""\u0000""#, r#""\\\u0000""#]),
             (
                 Limit::JsonShortNumbers,
                 &[r#"[true, 18446744073709551615, -1.25e-3, "\"0.9999999999999999"]"#],

@@ -179,7 +179,8 @@ impl Plan {
         Some(Vec::from_iter(changed.chain(gone)).join(", ")).filter(|text| !text.is_empty())
     }
 
-    fn former(&self, at: usize) -> Option<&str> {
+    /// The name that a column was replicated under, if it was.
+    pub fn former(&self, at: usize) -> Option<&str> {
         self.lineage.as_ref()?.former[at].as_deref()
     }
 

@@ -32,7 +32,9 @@ impl Plan {
             source_table: digest(&self.source.id),
             structure: digest(&(&parts, &self.source.cascades)),
             // Only a history has to know whether one has gone.
-            parts: parts.iter().filter(|_| self.history.is_some()).map(digest).collect(),
+            parts: (parts.iter().map(digest).chain(self.source.cascades.iter().map(digest)))
+                .filter(|_| self.history.is_some())
+                .collect(),
             schema: digest(&(self.key_width, self.width, definitions, key_labels)),
             columns: self.column_stamps(),
             capture: digest(&self.source.capture),

@@ -48,6 +48,10 @@ impl Array {
         arrays
     }
 
+    pub fn weight(&self) -> usize {
+        self.elements.len()
+    }
+
     pub fn push(&mut self, cell: Cell) {
         self.count += 1;
         match cell {

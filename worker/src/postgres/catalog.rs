@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use penstock_crds::Reason;
 
-use super::connect::Session;
+use super::connect::{Params, Session};
 use super::types::Types;
 use crate::model::{Name, Result, ValueType};
 
@@ -141,8 +141,9 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
         names.iter().map(|n| (&*n.schema, &*n.name)).unzip();
     let relations = session.rows(RELATIONS, &[&schemas, &bare]).await?;
     let ids: Vec<u32> = relations.iter().map(|row| row.get("oid")).collect();
-    let attributes = session.rows(ATTRIBUTES, &[&ids]).await?;
-    let indexes = session.rows(INDEXES, &[&ids]).await?;
+    let ids: Params = &[&ids];
+    let (attributes, indexes) =
+        tokio::try_join!(session.rows(ATTRIBUTES, ids), session.rows(INDEXES, ids))?;
     let types = Types::load(
         session,
         attributes.iter().map(|row| (row.get("atttypid"), row.get("atttypmod"))),

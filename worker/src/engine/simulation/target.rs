@@ -103,7 +103,7 @@ impl engine::Target for Target {
         trip().await
     }
 
-    async fn advance(&self, _: &(), _: &Mirror, _: &[crate::model::Counter]) -> Result<bool> {
+    async fn advance(&self, _: &(), _: &Mirror, _: &[crate::model::Counter]) -> Result<()> {
         unreachable!("the simulation has only mirrors with keys")
     }
 
@@ -248,8 +248,8 @@ impl engine::Writer for Connection {
 }
 
 impl engine::Transaction for &mut Connection {
-    fn view(&mut self) -> &mut impl engine::View {
-        &mut **self
+    async fn view(&mut self) -> Result<&mut impl engine::View> {
+        Ok(&mut **self)
     }
 
     async fn truncate(&mut self, table: usize) -> Result<u64> {

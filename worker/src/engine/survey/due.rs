@@ -6,7 +6,7 @@ use penstock_crds::{ExistingRows, Problem, Reason};
 use super::{Due, Purpose, Surveyed, Surveyor};
 use crate::engine::selection::is_newcomer;
 use crate::engine::{Source, Target};
-use crate::model::{Entry, Result, TargetTable, digest};
+use crate::model::{Column, Entry, Result, TargetTable, digest};
 
 impl<S: Source, T: Target> Surveyor<'_, S, T> {
     /// It is an error if a table has to be swept and may not.
@@ -109,6 +109,25 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
         let Some(cursor @ TableCursor { stamps: then, .. }) = self.cursor(entry) else {
             return start(is_lost);
         };
+        // A key is replicated whatever the lists say, and here no key of the target would object to a new one.
+        let is_left_out = |(at, column): &(usize, &Column)| {
+            plan.former(*at).is_none()
+                && entry
+                    .spec
+                    .include_columns
+                    .as_ref()
+                    .is_some_and(|names| !names.contains(&column.name))
+        };
+        if let Some((_, column)) =
+            plan.key().iter().enumerate().find(is_left_out).filter(|_| plan.lineage.is_some())
+        {
+            let detail = format!(
+                "column {} is left out of its history, and has become a part of its key",
+                column.name
+            );
+            let fix = "Add the column to includeColumns, or give the table its old key back.";
+            return Err(Reason::NoUsableKey.at(&plan.source.name, detail).fix(fix));
+        }
         if is_lost || cursor.sweep != Sweep::Synced {
             return start(cursor.sweep != Sweep::Due);
         }
@@ -119,7 +138,10 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
             return Err(reason.at(&plan.source.name, detail));
         }
         match (&then.source_table, &then.capture) == (&now.source_table, &now.capture) {
-            true => Ok((None, then.parts.iter().any(|part| !now.parts.contains(part)))),
+            true => {
+                let has_lost_a_part = then.parts.iter().any(|part| !now.parts.contains(part));
+                Ok((None, has_lost_a_part || target.is_none()))
+            }
             false => start(true),
         }
     }

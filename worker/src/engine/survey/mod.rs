@@ -70,19 +70,18 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
     pub async fn survey(&self) -> Result<Survey> {
         let Self { job, source, target, recorded, .. } = *self;
         let slot = recorded.map(|cursors| cursors.slot.as_str());
-        let mut survey = Survey {
-            findings: source.inspect(slot).await?,
-            is_resync: self.is_resync(),
-            ..Survey::default()
-        };
-        let gap = self.gap().await?;
+        let (findings, gap, head) =
+            tokio::join!(biased; source.inspect(slot), self.gap(), source.head());
+        let mut survey =
+            Survey { findings: findings?, is_resync: self.is_resync(), ..Survey::default() };
+        let gap = gap?;
         if survey
             .findings
             .problems
             .iter()
             .all(|problem| problem.reason != Reason::SourceMisconfigured)
         {
-            survey.taken_at = source.head().await?.to_string();
+            survey.taken_at = head?.to_string();
         }
         if self.may_mend(Reason::PositionLost) {
             let tampered = survey

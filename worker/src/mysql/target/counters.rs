@@ -8,12 +8,11 @@ use crate::mysql::error::explain;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, qualified};
 
-/// Returns whether the table had to be rebuilt to get one.
 pub async fn advance(
     session: &mut Session,
     Mirror { plan, target }: &Mirror,
     counters: &[Counter],
-) -> Result<bool> {
+) -> Result<()> {
     let counter_of =
         |name: &str| counters.iter().find(|counter| target.columns[counter.at].name == name);
     let (rebuild, counter) =
@@ -36,7 +35,7 @@ pub async fn advance(
             }
             (None, _) => (None, None),
         };
-    let Some(counter) = counter else { return Ok(false) };
+    let Some(counter) = counter else { return Ok(()) };
     let sql = format!(
         "ALTER TABLE {} {}AUTO_INCREMENT = {}",
         qualified(&plan.target),
@@ -47,6 +46,5 @@ pub async fn advance(
         .connection
         .query_drop(sql)
         .await
-        .map_err(|error| explain(Side::Target, format!("target table {}", plan.target), &error))?;
-    Ok(rebuild.is_some())
+        .map_err(|error| explain(Side::Target, format!("target table {}", plan.target), &error))
 }

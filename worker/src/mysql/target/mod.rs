@@ -128,7 +128,7 @@ impl engine::Target for Target {
         failure.map_or(Ok(()), Err)
     }
 
-    async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<bool> {
+    async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<()> {
         let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
         fence.check(&mut session).await?;
         counters::advance(&mut session, mirror, counters).await

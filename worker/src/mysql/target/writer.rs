@@ -109,8 +109,8 @@ impl<'a> Transaction<'a> {
 }
 
 impl engine::Transaction for Transaction<'_> {
-    fn view(&mut self) -> &mut impl engine::View {
-        self.view
+    async fn view(&mut self) -> Result<&mut impl engine::View> {
+        Ok(self.view)
     }
 
     async fn truncate(&mut self, table: usize) -> Result<u64> {

@@ -41,8 +41,6 @@ const PINNED: Settings = &[
     ("tcp_keepalives_interval", "5"),
 ];
 
-/// The longest wait for the answer to a small query.
-const DEADLINE: Duration = Duration::from_secs(90);
 const OLDEST_VERSION: i32 = 14_00_00;
 
 /// One running primary. Every later connection of a session must reach the same one.
@@ -145,7 +143,7 @@ impl Server {
     async fn sign_in(&self, tag: &str, settings: Settings<'_>) -> Result<(Session, String, i32)> {
         let session = timeout(self.url.connect_timeout, self.open(tag)).await;
         let session = session.map_err(|_| self.unavailable("it did not answer in time"))??;
-        let row = session.row(&Self::greeting(settings), &[]).await?;
+        let row = session.once(&Self::greeting(settings)).await?;
         if row.get::<_, i32>(1) < OLDEST_VERSION {
             return Err(Reason::Unsupported
                 .at(self.label(), "it is older than PostgreSQL 14")
@@ -208,6 +206,9 @@ pub type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 type Reply<T> = std::result::Result<T, tokio_postgres::Error>;
 
 impl Session {
+    /// The longest wait for the answer to a small query.
+    pub const DEADLINE: Duration = Duration::from_secs(90);
+
     pub async fn prepared(&self, sql: &str) -> Reply<Statement> {
         if let Some(statement) = self.statements.borrow().get(sql) {
             return Ok(statement.clone());
@@ -231,6 +232,11 @@ impl Session {
             .await
     }
 
+    /// One row of a query that is not worth the round trip of preparing it.
+    pub async fn once(&self, sql: &str) -> Result<Row> {
+        self.promptly(self.client.query_typed_one(sql, &[])).await
+    }
+
     /// Several statements run as one transaction, unless they say otherwise.
     pub async fn batch(&self, sql: &str) -> Result<()> {
         self.promptly(self.client.batch_execute(sql)).await
@@ -238,14 +244,14 @@ impl Session {
 
     /// Ends the other sessions that carry `tag` in this database, and takes the tag.
     pub async fn succeed(&self, tag: &str) -> Result<()> {
-        let others = "FROM pg_stat_activity WHERE application_name = $1 AND datname = current_database() AND pid <> pg_backend_pid()";
-        self.rows(&format!("SELECT pg_terminate_backend(pid) {others}"), &[&tag]).await?;
+        let end_others = format!(
+            "SELECT count(pg_terminate_backend(pid)), set_config('application_name', {0}, false) FROM pg_stat_activity
+             WHERE application_name = {0} AND datname = current_database() AND pid <> pg_backend_pid()",
+            literal(tag)
+        );
         for _ in 0..100 {
-            if self.rows(&format!("SELECT pid {others}"), &[&tag]).await?.is_empty() {
-                return self
-                    .rows("SELECT set_config('application_name', $1, false)", &[&tag])
-                    .await
-                    .map(drop);
+            if self.once(&end_others).await?.get::<_, i64>(0) == 0 {
+                return Ok(());
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
@@ -253,10 +259,16 @@ impl Session {
         Err(Reason::Blocked.at(&self.label, detail))
     }
 
+    pub fn failure(&self, error: &tokio_postgres::Error) -> Problem {
+        explain(self.side, &self.label, error)
+    }
+
+    pub fn silence(&self) -> Problem {
+        self.side.unavailable().at(&self.label, "it did not answer in time")
+    }
+
     async fn promptly<T>(&self, reply: impl Future<Output = Reply<T>>) -> Result<T> {
-        match timeout(DEADLINE, reply).await {
-            Ok(reply) => reply.map_err(|error| explain(self.side, &self.label, &error)),
-            Err(_) => Err(self.side.unavailable().at(&self.label, "it did not answer in time")),
-        }
+        let reply = timeout(Self::DEADLINE, reply).await.map_err(|_| self.silence())?;
+        reply.map_err(|error| self.failure(&error))
     }
 }

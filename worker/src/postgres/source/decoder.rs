@@ -27,6 +27,8 @@ pub struct Decoder {
     history: History,
     /// The tables and partitions that the publication is known to have, the pipeline's or not.
     published: HashSet<u32>,
+    /// Those of the backlog that it no longer has.
+    strangers: HashSet<u32>,
     needs_origins: bool,
     mirrors: Rc<[Mirror]>,
     since: Vec<Lsn>,
@@ -96,6 +98,7 @@ impl Decoder {
         Self {
             history,
             published,
+            strangers: HashSet::new(),
             needs_origins: request.mirrors.iter().any(|mirror| mirror.plan.needs_old_rows()),
             mirrors: request.mirrors.clone(),
             since: request.since.iter().map(|position| position.lsn).collect(),
@@ -195,11 +198,23 @@ impl Decoder {
         let relation = self.relations.get_mut(&id).ok_or_else(out_of_order)?;
         let backlog = open.commit < self.planned_at;
         let Some(tables) = self.feeds.get(&id) else {
-            return if backlog || self.published.contains(&id) {
-                Ok(())
-            } else {
-                Err(Reason::CatalogChanged.at("the publication", "it has a new table or partition"))
-            };
+            if !backlog && !self.published.contains(&id) {
+                return Err(
+                    Reason::CatalogChanged.at("the publication", "it has a new table or partition")
+                );
+            }
+            // It may have been a partition that came and went while nobody was watching.
+            if !self.published.contains(&id) && self.strangers.insert(id) {
+                for (table, Mirror { plan, .. }) in self.mirrors.iter().enumerate() {
+                    if plan.history.is_some()
+                        && plan.source.partitioned
+                        && open.commit >= self.since[table]
+                    {
+                        open.push(table, Action::Gap);
+                    }
+                }
+            }
+            return Ok(());
         };
         for (&table, binding) in tables.iter().zip(&mut relation.bindings) {
             if open.commit < self.since[table] {

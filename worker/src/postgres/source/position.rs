@@ -20,7 +20,7 @@ impl History {
     pub async fn current(session: &Session) -> Result<Self> {
         let sql = "SELECT system_identifier, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int4
                    FROM pg_control_system()";
-        let row = session.row(sql, &[]).await?;
+        let row = session.once(sql).await?;
         Ok(Self { system: row.get(0), timeline: row.get::<_, i32>(1) as u32 })
     }
 

@@ -44,12 +44,13 @@ pub async fn set_tables(
 ) -> Result<()> {
     let name = identifier(publication);
     let mut statements = Vec::new();
-    if !exists(session, publication).await? {
+    let (exists, members) =
+        tokio::try_join!(exists(session, publication), members(session, Some(publication)))?;
+    if !exists {
         let generated = server.version >= PUBLISHES_GENERATED;
         let options = if generated { " WITH (publish_generated_columns = stored)" } else { "" };
         statements.push(format!("CREATE PUBLICATION {name}{options}"));
     }
-    let members = members(session, Some(publication)).await?;
     let present: BTreeSet<&Name> = members.iter().map(|member| &member.name).collect();
     let wanted: BTreeSet<&Name> = tables.iter().map(|table| &table.name).collect();
     for (verb, tables) in

@@ -8,7 +8,7 @@ use penstock_crds::Reason;
 use super::position::{Lsn, Position};
 use super::{Source, publication, retention};
 use crate::model::Result;
-use crate::postgres::connect::{Replication, Session, Settings};
+use crate::postgres::connect::{Params, Replication, Session, Settings};
 use crate::postgres::sql::identifier;
 
 /// Creating a slot waits for every open write transaction, and holds back vacuum meanwhile.
@@ -24,10 +24,15 @@ pub async fn check_continuity(
     horizon: &Position,
 ) -> Result<()> {
     let (then, now) = (recorded.history, source.history);
-    let head: Lsn = source.session.row("SELECT pg_current_wal_insert_lsn()", &[]).await?.get(0);
     let sql = "SELECT wal_status IS NOT DISTINCT FROM 'lost', confirmed_flush_lsn FROM pg_replication_slots
                WHERE slot_name = $1 AND database = current_database()";
-    let found = source.session.rows(sql, &[&slot]).await?.pop();
+    let (session, name): (_, Params) = (&source.session, &[&slot]);
+    let (head, mut found, is_published) = tokio::try_join!(
+        session.once("SELECT pg_current_wal_insert_lsn()"),
+        session.rows(sql, name),
+        publication::exists(session, slot),
+    )?;
+    let (head, found): (Lsn, _) = (head.get(0), found.pop());
     let (is_lost, confirmed): (bool, Option<Lsn>) =
         found.as_ref().map_or((false, None), |row| (row.get(0), row.get(1)));
     let gap = if then.system != now.system {
@@ -43,7 +48,7 @@ pub async fn check_continuity(
         || !shares_history(source, horizon).await?
     {
         "the source was restored or promoted from before the target's record"
-    } else if source.given.is_none() && !publication::exists(&source.session, slot).await? {
+    } else if source.given.is_none() && !is_published {
         "its publication was dropped"
     } else {
         return Ok(());

@@ -27,7 +27,8 @@ pub async fn describe(
     slot: Option<&str>,
 ) -> Result<Vec<Result<SourceTable>>> {
     let Source { server, session, .. } = source;
-    let members = publication::members(session, slot).await?;
+    let (members, tables) =
+        tokio::try_join!(publication::members(session, slot), catalog::tables(session, names))?;
     let given = match &source.given {
         Some(name) => Some(Given::load(session, server.version, name).await?),
         None => None,
@@ -48,7 +49,7 @@ pub async fn describe(
         };
         Ok(SourceTable { capture, ..described })
     };
-    Ok(names.iter().zip(catalog::tables(session, names).await?).map(describe).collect())
+    Ok(names.iter().zip(tables).map(describe).collect())
 }
 
 fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<SourceTable> {

@@ -87,10 +87,7 @@ pub async fn current_snapshot(session: &Session) -> Result<String> {
 /// Returns the end of the log, and has the server flush past it soon: taking a transaction id makes
 /// the statement write a commit record.
 pub async fn nudge(session: &Session) -> Result<Lsn> {
-    Ok(session
-        .row("SELECT pg_current_wal_insert_lsn(), pg_current_xact_id()::text", &[])
-        .await?
-        .get(0))
+    Ok(session.once("SELECT pg_current_wal_insert_lsn(), pg_current_xact_id()::text").await?.get(0))
 }
 
 /// The other way round, an asynchronous commit is visible before it is on disk. A row from one must

@@ -8,9 +8,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use penstock_crds::state::{Cursors, Cutover, Sweep, TableCursor};
-use penstock_crds::{Document, FormatError, Reason};
+use penstock_crds::{Document, FormatError, Problem, Reason};
+use tokio_postgres::error::SqlState;
 
 use super::create;
+use super::queue::{Param, Statement};
 use crate::engine::{Checkpoint, Claim, Record};
 use crate::model::{Name, Result, random_token};
 use crate::postgres::connect::{Params, Session};
@@ -133,8 +135,9 @@ impl Fence {
         slot: &str,
         home: &str,
     ) -> Result<Self> {
-        let home = locate(session, id).await?.unwrap_or(home.into());
-        if !homes(session).await?.contains(&home) {
+        let (located, homes) = tokio::try_join!(locate(session, id), homes(session))?;
+        let home = located.unwrap_or(home.into());
+        if !homes.contains(&home) {
             let missing = session
                 .rows("SELECT FROM pg_namespace WHERE nspname = $1", &[&home])
                 .await?
@@ -177,38 +180,61 @@ impl Fence {
         self.hit(session, &sql, &[]).await
     }
 
-    /// Writes the checkpoint in the open transaction.
-    pub async fn checkpoint(
-        &self,
-        session: &Session,
-        commits: i64,
-        checkpoint: &Checkpoint,
-    ) -> Result<()> {
-        let Self { pipelines, tables, .. } = self;
+    /// How a checkpoint or a cursor fails if its row is not this worker's. It has to be an error on the
+    /// server, since the COMMIT is already on its way.
+    pub const REFUSED: SqlState = SqlState::DIVISION_BY_ZERO;
+
+    fn refusing(write: &str, params: Vec<Param>) -> Statement {
+        Statement {
+            sql: format!("WITH fenced AS ({write} RETURNING true) SELECT 1 / count(*) FROM fenced"),
+            params,
+        }
+    }
+
+    pub fn checkpoint(&self, commits: i64, checkpoint: &Checkpoint) -> Statement {
         let sql = format!(
-            "UPDATE {pipelines} SET commits = commits + 1, position = $4, horizon = $5, resync = $6, cutover = $7
-             WHERE id = $1 AND token = $2 AND commits = $3 RETURNING true"
+            "UPDATE {} SET commits = commits + 1, position = $4, horizon = $5, resync = $6, cutover = $7
+             WHERE id = $1 AND token = $2 AND commits = $3",
+            self.pipelines
         );
         let Checkpoint { position, horizon, resync, cutover, .. } = checkpoint;
-        self.hit(
-            session,
+        let (id, token, cutover) =
+            (self.id.clone(), self.token.clone(), cutover.map(Cutover::name));
+        let [position, horizon, resync] =
+            [position, horizon, resync].map(|text| Box::new(text.clone()));
+        Self::refusing(
             &sql,
-            &[&commits, position, horizon, resync, &cutover.map(Cutover::name)],
+            vec![
+                Box::new(id),
+                Box::new(token),
+                Box::new(commits),
+                position,
+                horizon,
+                resync,
+                Box::new(cutover),
+            ],
         )
-        .await?;
-        for (target, cursor) in &checkpoint.tables {
-            let sql = format!(
-                "INSERT INTO {tables} AS fed (target, pipeline, retired, cursor) VALUES ($1, $2, $3, $4)
-                 ON CONFLICT (target) DO UPDATE SET pipeline = $2, retired = $3, cursor = $4
-                 WHERE fed.pipeline = $2 OR fed.retired RETURNING true"
-            );
-            let retired = cursor.sweep == Sweep::Retired;
-            if session.rows(&sql, &[target, &self.id, &retired, &cursor.encode()]).await?.is_empty()
-            {
-                return Err(Reason::TargetConflict.at(target, "another pipeline has taken it"));
-            }
-        }
-        Ok(())
+    }
+
+    pub fn store(&self, target: &str, cursor: &TableCursor) -> Statement {
+        let sql = format!(
+            "INSERT INTO {} AS fed (target, pipeline, cursor, retired) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (target) DO UPDATE SET pipeline = $2, cursor = $3, retired = $4
+             WHERE fed.pipeline = $2 OR fed.retired",
+            self.tables
+        );
+        let retired = Box::new(cursor.sweep == Sweep::Retired);
+        let [target, id, cursor] = [target.into(), self.id.clone(), cursor.encode()].map(Box::new);
+        Self::refusing(&sql, vec![target, id, cursor, retired])
+    }
+
+    pub fn lost(&self) -> Problem {
+        Reason::Fenced
+            .at(format!("pipeline {}", self.id), "its record in the target has changed hands")
+    }
+
+    pub fn taken(target: &str) -> Problem {
+        Reason::TargetConflict.at(target, "another pipeline has taken it")
     }
 
     pub async fn forget(self, session: &Session) -> Result<()> {
@@ -226,8 +252,7 @@ impl Fence {
         let own: Params = &[&self.id, &self.token];
         match session.rows(sql, &[own, more].concat()).await?.is_empty() {
             false => Ok(()),
-            true => Err(Reason::Fenced
-                .at(format!("pipeline {}", self.id), "its record in the target has changed hands")),
+            true => Err(self.lost()),
         }
     }
 }

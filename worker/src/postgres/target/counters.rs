@@ -6,13 +6,16 @@ use crate::postgres::error::explain;
 use crate::postgres::sql::{identifier, literal, qualified};
 use crate::postgres::{catalog, sequences};
 
-/// Returns `false`: nothing here rewrites a table, so no time passes that the source could use.
+/// Unlike an identity, a default that calls a sequence needs a privilege of its own.
+const INSERTERS: &str = "SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+                         FROM pg_class, aclexplode(relacl) WHERE oid = $1 AND privilege_type = 'INSERT'";
+
 pub async fn advance(
     session: &Session,
     user: &str,
     mirror: &Mirror,
     counters: &[Counter],
-) -> Result<bool> {
+) -> Result<()> {
     let (Mirror { plan, target }, table) = (mirror, qualified(&mirror.plan.target));
     let run =
         async |sql: String| {
@@ -51,9 +54,12 @@ pub async fn advance(
                 target.id,
                 attribute.number
             );
+            let inserters = session.rows(INSERTERS, &[&target.id]).await?;
+            let grants = inserters.iter().map(|role| format!("GRANT USAGE ON SEQUENCE {name} TO {};", role.get::<_, &str>(0)));
             format!(
-                "CREATE SEQUENCE {name} OWNED BY {table}.{column}; {alter} SET DEFAULT nextval({})",
-                literal(&name)
+                "CREATE SEQUENCE {name} OWNED BY {table}.{column}; {alter} SET DEFAULT nextval({}); {}",
+                literal(&name),
+                String::from_iter(grants)
             )
         })
         .await?;
@@ -73,5 +79,5 @@ pub async fn advance(
         run(format!("SELECT setval({}, greatest({given}, {held})::int8)", literal(&sequence.name)))
             .await?;
     }
-    Ok(false)
+    Ok(())
 }

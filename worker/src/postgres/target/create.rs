@@ -60,7 +60,7 @@ impl Inventory {
             user: identifier(target.server.user()),
             database: identifier(target.server.database()),
             may_create_schemas: session
-                .row("SELECT has_database_privilege(current_database(), 'CREATE')", &[])
+                .once("SELECT has_database_privilege(current_database(), 'CREATE')")
                 .await?
                 .get(0),
             schemas: session

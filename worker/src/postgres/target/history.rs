@@ -47,7 +47,7 @@ pub fn describe(plan: &Plan, table: &Relation) -> Result<TargetTable> {
     }
 
     let limit = |kind| match kind {
-        Kind::Json => Some(Limit::JsonWithoutNul),
+        Kind::Json => Some(Limit::JsonOfPlainText),
         Kind::Text { .. } if plan.source.dialect != DIALECT => Some(Limit::PlainText),
         _ => None,
     };

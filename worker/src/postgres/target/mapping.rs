@@ -67,7 +67,7 @@ pub fn admission(plan: &Plan, at: usize, held: &ValueType) -> (Fit, Vec<Limit>) 
     };
     by_kind.limits.extend(match (column.kind, kind) {
         (Kind::Text { .. } | Kind::Json, _) if held.base().name.name == "jsonb" => {
-            Some(Limit::JsonWithoutNul)
+            Some(Limit::JsonOfPlainText)
         }
         (Kind::Text { .. } | Kind::Json, _) => Some(Limit::PlainText),
         (_, Some(Kind::Date | Kind::Timestamp { .. })) if foreign => Some(Limit::Calendar),

@@ -9,6 +9,7 @@ mod create;
 mod fit;
 mod history;
 mod mapping;
+mod queue;
 mod statements;
 mod tables;
 mod view;
@@ -59,13 +60,16 @@ impl Target {
 /// them off. Returns whether they are.
 async fn prepare_session(session: &Session) -> Result<bool> {
     let durable = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-    session.batch(durable).await?;
-    match session.batch("SET session_replication_role = replica").await {
+    let (durable, replica, role) = tokio::join!(
+        biased;
+        session.batch(durable),
+        session.batch("SET session_replication_role = replica"),
+        session.once("SELECT current_setting('session_replication_role') = 'replica'"),
+    );
+    durable?;
+    match replica {
         Err(problem) if problem.reason != Reason::MissingPrivilege => Err(problem),
-        _ => Ok(session
-            .row("SELECT current_setting('session_replication_role') = 'replica'", &[])
-            .await?
-            .get(0)),
+        _ => Ok(role?.get(0)),
     }
 }
 
@@ -138,7 +142,7 @@ impl engine::Target for Target {
         alter::run(&session, table, change).await
     }
 
-    async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<bool> {
+    async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<()> {
         let session = self.server.session(&self.tag(), SETTINGS).await?;
         fence.check(&session).await?;
         counters::advance(&session, self.server.user(), mirror, counters).await

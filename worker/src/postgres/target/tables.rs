@@ -31,24 +31,35 @@ pub async fn describe(
     home: &str,
 ) -> Result<Vec<Result<Option<TargetTable>>>> {
     let session = &target.session;
-    let home = control::locate(session, &target.id).await?.unwrap_or(home.into());
-    let control_names = [control::PIPELINES, control::TABLES].map(|name| Name::new(&home, name));
-    let names: Vec<&Name> = plans.iter().map(|plan| &plan.target).chain(&control_names).collect();
-    let mut tables = catalog::tables(session, &names).await?;
+    let find_tables = async {
+        let home = control::locate(session, &target.id).await?.unwrap_or(home.into());
+        let control_names =
+            [control::PIPELINES, control::TABLES].map(|name| Name::new(&home, name));
+        let names: Vec<&Name> =
+            plans.iter().map(|plan| &plan.target).chain(&control_names).collect();
+        Ok((catalog::tables(session, &names).await?, home))
+    };
+    let ((mut tables, home), inventory, fed) = tokio::try_join!(
+        find_tables,
+        Inventory::load(target, plans),
+        control::fed_by_others(session, &target.id)
+    )?;
     let control_tables = tables.split_off(plans.len());
 
     let record_id = control_tables[0].as_ref().map(|table| table.relation.id);
 
-    let inventory = Inventory::load(target, plans).await?;
     let control_access = control_tables.iter().try_for_each(|table| match table {
         Some(table) => check_privileges(&table.relation, target),
         None => inventory.creating_in(&home).map(drop),
     });
-    let fed = control::fed_by_others(session, &target.id).await?;
     let indexes = tables.iter().flatten().map(|table| &table.relation.unique_indexes);
     let indexes: Vec<u32> =
         indexes.filter(|all| all.len() > 1).flatten().map(|index| index.id).collect();
-    let definitions = session.rows(UNIQUE_KEYS, &[&indexes]).await?;
+    let definitions = if indexes.is_empty() {
+        Vec::new()
+    } else {
+        session.rows(UNIQUE_KEYS, &[&indexes]).await?
+    };
     let definitions = definitions.iter().map(|row| (row.get(0), row)).collect();
 
     let describe = |(plan, table): (&&Plan, Option<Table>)| {

@@ -1,19 +1,24 @@
-//! Target transactions. Every statement's result is checked, because the COMMIT of a transaction
-//! that has failed reports success.
+//! Target transactions. A statement waits in a queue until a result is needed, or the commit.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::SinkExt;
+use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 
 use super::control::Fence;
+use super::queue::{Queue, Statement};
 use super::statements::Statements;
 use super::view::View;
 use super::{copy, history};
 use crate::engine::{self, Checkpoint, Evicted, Expect};
 use crate::model::{Cell, HISTORY_COLUMNS, Mirror, Result, Row, RowBuffer};
 use crate::postgres::arrays::{self, Array};
+use crate::postgres::connect::Session;
+
+/// The queue is sent once its rows weigh this much.
+const QUEUE_BYTES: usize = 1 << 20;
 
 /// With fewer rows, COPY does not earn its extra round trips.
 const COPY_ROWS: usize = 200;
@@ -24,30 +29,75 @@ const COPY_REST: u8 = 16;
 pub struct Writer {
     view: View,
     fence: Fence,
+    queue: Queue<Subject>,
+    queued_bytes: usize,
     /// By mirror.
     copy_rests: Vec<u8>,
 }
 
+/// What a statement is about.
+#[derive(Clone)]
+enum Subject {
+    Transaction,
+    Table(usize),
+    Record,
+    Cursor(String),
+}
+
 impl Writer {
     pub fn new(view: View, fence: Fence) -> Self {
-        Self { copy_rests: vec![0; view.mirrors.len()], view, fence }
+        Self {
+            copy_rests: vec![0; view.mirrors.len()],
+            view,
+            fence,
+            queue: Queue::new(),
+            queued_bytes: 0,
+        }
     }
 
     fn statements(&self, table: usize) -> Statements<'_> {
         Statements { mirror: &self.view.mirrors[table], encoding: self.view.encoding }
     }
 
-    async fn run(
-        &self,
+    fn command(&mut self, sql: &str) {
+        self.queue.push(Subject::Transaction, sql.into());
+    }
+
+    async fn write(&mut self, table: usize, sql: String, columns: Vec<Array>) -> Result<()> {
+        self.push(table, sql, columns);
+        if self.queued_bytes >= QUEUE_BYTES {
+            self.send().await?;
+        }
+        Ok(())
+    }
+
+    async fn ask(
+        &mut self,
         table: usize,
-        sql: &str,
-        columns: &[Array],
+        sql: String,
+        columns: Vec<Array>,
     ) -> Result<Vec<tokio_postgres::Row>> {
-        self.view
-            .session
-            .query(sql, &arrays::params(columns))
-            .await
-            .map_err(|error| self.view.failure(table, &error))
+        self.push(table, sql, columns);
+        self.send().await
+    }
+
+    fn push(&mut self, table: usize, sql: String, columns: Vec<Array>) {
+        self.queued_bytes += columns.iter().map(Array::weight).sum::<usize>();
+        let params = columns.into_iter().map(|column| Box::new(column) as _).collect();
+        self.queue.push(Subject::Table(table), Statement { sql, params });
+    }
+
+    async fn send(&mut self) -> Result<Vec<tokio_postgres::Row>> {
+        self.queued_bytes = 0;
+        self.queue.send(&self.view.session).await.map_err(|(subject, error)| {
+            let is_refused = error.code() == Some(&Fence::REFUSED);
+            match subject {
+                Subject::Table(table) => self.view.failure(table, &error),
+                Subject::Record if is_refused => self.fence.lost(),
+                Subject::Cursor(target) if is_refused => Fence::taken(&target),
+                _ => self.view.session.failure(&error),
+            }
+        })
     }
 
     async fn copy(
@@ -65,18 +115,21 @@ impl Writer {
     }
 
     /// Returns `false`, having written nothing, if a key exists already.
-    async fn try_copy(&self, table: usize, rows: &[Row]) -> Result<bool> {
-        self.view.session.batch("SAVEPOINT copy").await?;
-        match self
+    async fn try_copy(&mut self, table: usize, rows: &[Row]) -> Result<bool> {
+        self.command("SAVEPOINT copy");
+        self.send().await?;
+        let copied = self
             .copy(&self.statements(table).copy(), rows, self.view.mirrors[table].plan.width)
-            .await
-        {
-            Ok(_) => self.view.session.batch("RELEASE copy").await.map(|()| true),
+            .await;
+        match &copied {
+            Ok(_) => {}
             Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
-                self.view.session.batch("ROLLBACK TO copy; RELEASE copy").await.map(|()| false)
+                self.view.session.batch("ROLLBACK TO copy").await?
             }
-            Err(error) => Err(self.view.failure(table, &error)),
+            Err(error) => return Err(self.view.failure(table, error)),
         }
+        self.command("RELEASE copy");
+        Ok(copied.is_ok())
     }
 }
 
@@ -88,7 +141,7 @@ impl engine::Writer for Writer {
     }
 
     async fn begin(&mut self) -> Result<Transaction<'_>> {
-        self.view.session.batch("BEGIN").await?;
+        self.command("BEGIN");
         Ok(Transaction(self))
     }
 }
@@ -97,11 +150,13 @@ impl engine::Writer for Writer {
 pub struct Transaction<'a>(&'a mut Writer);
 
 impl engine::Transaction for Transaction<'_> {
-    fn view(&mut self) -> &mut impl engine::View {
-        &mut self.0.view
+    async fn view(&mut self) -> Result<&mut impl engine::View> {
+        self.0.send().await?;
+        Ok(&mut self.0.view)
     }
 
     async fn truncate(&mut self, table: usize) -> Result<u64> {
+        self.0.send().await?;
         let deleted =
             self.0.view.session.client.execute(&self.0.statements(table).truncate(), &[]).await;
         deleted.map_err(|error| self.0.view.failure(table, &error))
@@ -112,21 +167,21 @@ impl engine::Transaction for Transaction<'_> {
             return Ok(());
         }
         let (plan, statements) = (&self.0.view.mirrors[table].plan, self.0.statements(table));
-        let (sql, width) = if plan.is_keyless() {
-            (statements.delete_copies(), plan.width)
-        } else {
-            (statements.delete(), plan.key_width)
-        };
-        self.0.run(table, &sql, &Array::columns(keys, width)).await.map(drop)
+        if plan.is_keyless() {
+            // It scans the table, so it must not count towards the commit's deadline.
+            let (sql, rows) = (statements.delete_copies(), Array::columns(keys, plan.width));
+            return self.0.ask(table, sql, rows).await.map(drop);
+        }
+        self.0.write(table, statements.delete(), Array::columns(keys, plan.key_width)).await
     }
 
     async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
-        let Mirror { plan, target } = &self.0.view.mirrors[table];
+        let Mirror { plan, target } = &self.0.view.mirrors.clone()[table];
         let (mut evicted, mut buffer) = (Evicted::default(), RowBuffer::default());
         let columns = Array::columns(rows, plan.width);
         for unique in target.unique_keys.iter().filter(|_| !rows.is_empty()) {
             for result in
-                self.0.run(table, &self.0.statements(table).evict(unique), &columns).await?
+                self.0.ask(table, self.0.statements(table).evict(unique), columns.clone()).await?
             {
                 let keys = if result.get(plan.key_width) {
                     &mut evicted.rivals
@@ -148,7 +203,8 @@ impl engine::Transaction for Transaction<'_> {
             && rows.len() >= COPY_ROWS
             && writer.view.mirrors[table].target.generated.is_empty()
         {
-            writer.copy_rests[table] = match writer.copy_rests[table] {
+            let rest = writer.copy_rests[table];
+            writer.copy_rests[table] = match rest {
                 0 if writer.try_copy(table, rows).await? => return Ok(()),
                 0 => COPY_REST,
                 rest => rest - 1,
@@ -157,9 +213,9 @@ impl engine::Transaction for Transaction<'_> {
         let columns = Array::columns(rows, writer.view.mirrors[table].plan.width);
         let Mirror { plan, target } = &writer.view.mirrors[table];
         if !target.fixed.is_empty() && !plan.is_keyless() {
-            writer.run(table, &writer.statements(table).displace(), &columns).await?;
+            writer.write(table, writer.statements(table).displace(), columns.clone()).await?;
         }
-        writer.run(table, &writer.statements(table).upsert(), &columns).await.map(drop)
+        writer.write(table, writer.statements(table).upsert(), columns).await
     }
 
     async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>> {
@@ -175,13 +231,14 @@ impl engine::Transaction for Transaction<'_> {
         }
         columns.push(masks);
         let mut found = vec![false; rows.len()];
-        for result in self.0.run(table, &self.0.statements(table).patch(), &columns).await? {
+        for result in self.0.ask(table, self.0.statements(table).patch(), columns).await? {
             found[result.get::<_, i32>(0) as usize - 1] = true;
         }
         Ok((0..rows.len()).filter(|&at| !found[at]).collect())
     }
 
     async fn append(&mut self, table: usize, rows: &[Row]) -> Result<()> {
+        self.0.send().await?;
         let copied = self
             .0
             .copy(&history::copy(&self.0.view.mirrors[table].plan), rows, HISTORY_COLUMNS.len())
@@ -196,6 +253,7 @@ impl engine::Transaction for Transaction<'_> {
         rows: usize,
         age: Duration,
     ) -> Result<Option<i64>> {
+        self.0.send().await?;
         let plan = &self.0.view.mirrors[table].plan;
         let (rows, seconds, source) =
             (rows as i64, age.as_secs_f64(), plan.source.name.to_string());
@@ -209,11 +267,18 @@ impl engine::Transaction for Transaction<'_> {
     }
 
     async fn check_fence(&mut self) -> Result<()> {
+        self.0.send().await?;
         self.0.fence.check(&self.0.view.session).await
     }
 
     async fn commit(self, commits: i64, checkpoint: &Checkpoint) -> Result<()> {
-        self.0.fence.checkpoint(&self.0.view.session, commits, checkpoint).await?;
-        self.0.view.session.batch("COMMIT").await
+        let Writer { queue, fence, .. } = self.0;
+        queue.push(Subject::Record, fence.checkpoint(commits, checkpoint));
+        for (target, cursor) in &checkpoint.tables {
+            queue.push(Subject::Cursor(target.clone()), fence.store(target, cursor));
+        }
+        self.0.command("COMMIT");
+        let sent = timeout(Session::DEADLINE, self.0.send()).await;
+        sent.map_err(|_| self.0.view.session.silence())?.map(drop)
     }
 }

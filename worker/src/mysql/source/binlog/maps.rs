@@ -10,7 +10,7 @@ use penstock_crds::Reason;
 
 use super::event::{RowKind, RowsEvent};
 use super::images::Shaper;
-use super::stored::{self, Stored};
+use super::stored::{self, Columns};
 use super::tables::{Interest, Tables};
 use super::value::Format;
 use super::{cascades, malformed};
@@ -31,8 +31,8 @@ pub struct Maps {
 struct Map {
     body: Vec<u8>,
     interest: Rc<Interest>,
-    /// Each column's layout, and their names if the server logged them. `None` for an unknown format.
-    columns: Option<(Vec<Stored>, Vec<String>)>,
+    /// Empty if one has an unknown format.
+    columns: Columns,
     /// For each mirror that it feeds, where each cell is in a logged row. Worked out on first use,
     /// so that a shape from before a table's sweep is never objected to.
     bindings: Vec<Option<Vec<Option<usize>>>>,
@@ -53,7 +53,7 @@ impl Maps {
             let map = tables.interests.get(&tables.server.stored(&name)).map(|interest| Map {
                 body: body.into(),
                 interest: interest.clone(),
-                columns: stored::columns(rest),
+                columns: stored::columns(rest).unwrap_or_default(),
                 bindings: vec![None; interest.feeds.len()],
             });
             self.by_id.insert(id, map);
@@ -77,8 +77,7 @@ impl Maps {
             };
         };
         let Some(Map { interest, columns, bindings, .. }) = map else { return Ok(()) };
-        let (layout, names) =
-            columns.as_ref().map_or((&[][..], &[][..]), |(layout, names)| (layout, names));
+        let Columns { layout, names, .. } = &*columns;
         let images = event.images().filter(|_| event.width == layout.len());
 
         for (&table, binding) in interest.feeds.iter().zip(bindings) {
@@ -89,7 +88,7 @@ impl Maps {
             let backlog = tables.planned_at.contains(gtid);
             let positions = match binding {
                 Some(positions) => positions,
-                unbound => match bind(plan, formats, (layout, names), backlog) {
+                unbound => match bind(plan, formats, columns, backlog) {
                     Ok(positions) => unbound.insert(positions),
                     Err(problem) if plan.history.is_none() || problem.reason.is_transient() => {
                         return Err(problem);
@@ -127,7 +126,7 @@ impl Maps {
 fn bind(
     plan: &Plan,
     formats: &[Format],
-    (layout, names): (&[Stored], &[String]),
+    columns @ Columns { layout, names, .. }: &Columns,
     backlog: bool,
 ) -> Result<Vec<Option<usize>>> {
     let table = &plan.source.name;
@@ -150,7 +149,10 @@ fn bind(
     let positions = if backlog && plan.history.is_some() {
         let planned = Vec::from_iter(plan.source.columns.iter().map(|column| column.name.clone()));
         let is_legible = |(at, Format { declared, .. }): (&Option<usize>, &Format)| {
-            at.is_none_or(|at| layout[at].suits(declared) || layout[at].precedes(declared))
+            at.is_none_or(|at| {
+                (layout[at].suits(declared) || layout[at].precedes(declared))
+                    && columns.has_labels_of(at, declared)
+            })
         };
         plan.older_positions(names, &planned)
             .filter(|positions| positions.iter().zip(formats).all(is_legible))

@@ -1,11 +1,39 @@
 //! How a table map says that each column is laid out in a row.
 
+use std::collections::HashMap;
+
 use super::bytes::{number, packed, packed_sized, sized, take};
 use crate::model::{Kind, Name};
 use crate::mysql::types::Type;
 
-/// Which field of a table map's optional metadata holds the columns' names.
+/// The fields of a table map's optional metadata.
 const COLUMN_NAMES: u64 = 4;
+const SET_LABELS: u64 = 5;
+const ENUM_LABELS: u64 = 6;
+
+/// A table's columns as they were when its rows were logged.
+#[derive(Default)]
+pub struct Columns {
+    pub layout: Vec<Stored>,
+    /// Empty unless the server logged them.
+    pub names: Vec<String>,
+    /// By column, in its own character set.
+    labels: HashMap<usize, Vec<Vec<u8>>>,
+}
+
+impl Columns {
+    /// Whether the numbers in an ENUM or a SET still stand for the same labels, as far as ASCII can tell.
+    pub fn has_labels_of(&self, at: usize, declared: &Type) -> bool {
+        let logged = self.labels.get(&at).map_or(&[][..], Vec::as_slice);
+        let agree = |(then, now): (&Vec<u8>, &String)| {
+            then == now.as_bytes()
+                || !now.is_ascii() && !then.is_ascii()
+                || then.contains(&0)
+                || now.contains('?')
+        };
+        logged.len() <= declared.labels.len() && logged.iter().zip(&declared.labels).all(agree)
+    }
+}
 
 /// A width counts bytes, and that of `Sized`, `Json` and `Compressed` is the width of the length.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,23 +63,29 @@ pub fn table_name(body: &mut &[u8]) -> Option<Name> {
     Some(Name { schema: part()?, name: part()? })
 }
 
-/// Reads the rest of it: each column's layout, and the names if the server logged them.
-pub fn columns(mut body: &[u8]) -> Option<(Vec<Stored>, Vec<String>)> {
+/// Reads the rest of it.
+pub fn columns(mut body: &[u8]) -> Option<Columns> {
     let body = &mut body;
     let (types, mut metadata) = (packed_sized(body)?, packed_sized(body)?);
-    let layout =
+    let layout: Vec<Stored> =
         types.iter().map(|&code| Stored::read(code, &mut metadata)).collect::<Option<_>>()?;
     take(body, types.len().div_ceil(8))?;
-    let mut names = Vec::new();
+    let (mut names, mut labels) = (Vec::new(), HashMap::new());
     while let Some(field) = number(body, 1) {
-        let mut value = packed_sized(body)?;
-        while field == COLUMN_NAMES
-            && let Some(length) = packed(&mut value)
-        {
-            names.push(String::from_utf8(take(&mut value, length)?.into()).ok()?);
+        let value = &mut packed_sized(body)?;
+        while field == COLUMN_NAMES && !value.is_empty() {
+            names.push(String::from_utf8(packed_sized(value)?.into()).ok()?);
+        }
+        for (at, stored) in layout.iter().enumerate() {
+            if let (SET_LABELS, Stored::Set { .. }) | (ENUM_LABELS, Stored::Enum { .. }) =
+                (field, stored)
+            {
+                let own = (0..packed(value)?).map(|_| packed_sized(value).map(Vec::from));
+                labels.insert(at, own.collect::<Option<_>>()?);
+            }
         }
     }
-    Some((layout, names))
+    Some(Columns { layout, names, labels })
 }
 
 impl Stored {

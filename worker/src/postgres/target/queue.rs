@@ -1,0 +1,69 @@
+//! Statements that are sent together, so that a transaction costs about one round trip.
+//!
+//! The COMMIT of a failed transaction reports success, so every reply is checked, in order. And a
+//! statement that cannot be sent keeps all those after it from being sent.
+
+use futures::future::try_join_all;
+use futures::{FutureExt, poll};
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Error, Row};
+
+use crate::postgres::connect::Session;
+
+pub type Param = Box<dyn ToSql + Sync>;
+
+pub struct Statement {
+    pub sql: String,
+    pub params: Vec<Param>,
+}
+
+/// Each statement is kept with a `Subject`, which explains its failure.
+pub struct Queue<Subject>(Vec<(Subject, Statement)>);
+
+impl<Subject: Clone> Queue<Subject> {
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn push(&mut self, subject: Subject, statement: Statement) {
+        self.0.push((subject, statement));
+    }
+
+    /// Returns the rows of the last statement, or the first failure.
+    pub async fn send(&mut self, session: &Session) -> Result<Vec<Row>, (Subject, Error)> {
+        let queued = std::mem::take(&mut self.0);
+        let prepare = async |(subject, statement): &(Subject, Statement)| {
+            session.prepared(&statement.sql).await.map_err(|error| (subject.clone(), error))
+        };
+        let prepared = try_join_all(queued.iter().map(prepare)).await?;
+
+        let mut replies = Vec::new();
+        for ((subject, Statement { params, .. }), statement) in queued.iter().zip(&prepared) {
+            let reply = async move {
+                let params = Vec::from_iter(params.iter().map(|param| &**param));
+                session
+                    .client
+                    .query(statement, &params)
+                    .await
+                    .map_err(|error| (subject.clone(), error))
+            };
+            // The first poll sends it.
+            let mut reply = reply.boxed_local();
+            replies.push(match poll!(&mut reply) {
+                std::task::Poll::Ready(early) => std::future::ready(Ok(early?)).boxed_local(),
+                std::task::Poll::Pending => reply,
+            });
+        }
+        let mut last = Vec::new();
+        for reply in replies {
+            last = reply.await?;
+        }
+        Ok(last)
+    }
+}
+
+impl From<&str> for Statement {
+    fn from(sql: &str) -> Self {
+        Self { sql: sql.into(), params: Vec::new() }
+    }
+}
