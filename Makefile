@@ -1,6 +1,6 @@
 CONDA_BIN = $(or $(PENSTOCK_TOOLS),/var/tmp/penstock-tools-$(shell id -u))/conda/bin
 
-.PHONY: demo test bench lint generate tools
+.PHONY: demo test soak mutants matrix fuzz installed bench lint generate tools
 
 demo: tools
 	@cargo build --locked --workspace --all-targets
@@ -9,6 +9,16 @@ demo: tools
 # The tests mostly wait for servers, so more of them run at once than there are cores.
 test: tools
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-8} cargo test --locked --workspace --no-fail-fast
+
+# FAULTS is for each of the four pairings. SEED picks another history.
+soak: tools
+	PAIRINGS=4 FAULTS=$(or $(FAULTS),250) cargo test --locked --workspace --test e2e soak:: -- --nocapture
+
+mutants matrix installed: tools
+	e2e/scripts/$@.sh
+
+fuzz:
+	CASES=$(or $(CASES),2000000) cargo test --locked --workspace --bin penstock fuzzed
 
 # `make bench ONLY='copy bulk'` runs only those workloads.
 bench: tools
@@ -20,6 +30,9 @@ lint: tools
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo check --locked --workspace
 	$(CONDA_BIN)/shellcheck --external-sources .ci/run config/image/*.sh e2e/scripts/*.sh
+	$(CONDA_BIN)/actionlint -shellcheck $(CONDA_BIN)/shellcheck .github/workflows/*
+	$(CONDA_BIN)/cargo-deny --locked check licenses
+	git apply --check e2e/mutants/*.patch
 
 generate: tools
 	PENSTOCK_GENERATE=1 cargo test --locked --workspace --test generated

@@ -6,10 +6,11 @@ set -euo pipefail
 tools=${PENSTOCK_TOOLS:-/var/tmp/penstock-tools-$(id -u)}
 
 server_packages=(postgresql=18 etcd kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34
-  kubernetes-helm=4 openssl shellcheck lua=5.1)
+  kubernetes-helm=4 openssl shellcheck actionlint cargo-deny lua=5.1)
 older_postgres=(14 15 16 17)
 node_packages=(containerd runc containernetworking-plugins iptables libip4tc2 libip6tc2 libxtables12
   libnftnl11 libnfnetlink0 libnetfilter-conntrack3)
+client_packages=(pgbouncer libevent-2.1-7 libc-ares2 sysbench libluajit-5.1-2 libaio1 libmariadb3 libpq5)
 mariadb_packages=(mariadb-server mariadb-server-core mariadb-client mariadb-client-core liburing2 libnuma1)
 
 fail() {
@@ -56,12 +57,13 @@ mkdir -p "$tools"
 [ -O "$tools" ] || fail "$tools belongs to another user. Set PENSTOCK_TOOLS to a folder of your own."
 provide conda from_conda "${server_packages[@]}"
 for major in "${older_postgres[@]}"; do provide "postgres$major" from_conda "postgresql=$major"; done
-provide mysql from_conda mysql-server=8.4
+provide "mysql${MYSQL:-8.4}" from_conda "mysql-server=${MYSQL:-8.4}"
 if command -v apt-get >/dev/null; then
   provide mariadb from_debian "${mariadb_packages[@]}"
+  provide clients from_debian "${client_packages[@]}"
   provide prometheus from_debian prometheus
 else
-  echo "MariaDB and promtool come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
+  echo "MariaDB, PgBouncer, sysbench and promtool come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
 fi
 if "$(dirname "$0")/cluster.sh" host-runs-pods >/dev/null; then
   provide debian from_debian "${node_packages[@]}"

@@ -72,7 +72,10 @@ impl Cluster {
         let image = format!("image.repository={IMAGE},image.tag=test,image.pullPolicy=Never");
         let mut helm = self.command("helm");
         helm.args(["upgrade", "--install", "penstock"])
-            .arg(checkout().join("charts/penstock"))
+            .arg(
+                std::env::var_os("PENSTOCK_CHART")
+                    .unwrap_or(checkout().join("charts/penstock").into()),
+            )
             .args(["--namespace=penstock", "--create-namespace"]);
         output(
             helm.args(values.iter().chain([&&*image]).map(|value| format!("--set={value}")))

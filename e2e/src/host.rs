@@ -26,9 +26,13 @@ pub fn installed(name: &str) -> PathBuf {
     path
 }
 
-/// One of Penstock's programs, freshly built with the profile of the caller.
+/// One of Penstock's programs, freshly built with the profile of the caller, unless
+/// `PENSTOCK_PROGRAMS` names a folder of installed ones.
 pub fn program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        if let Some(folder) = std::env::var_os("PENSTOCK_PROGRAMS") {
+            return folder.into();
+        }
         let mut cargo = Command::new(env!("CARGO"));
         let targets = if cfg!(debug_assertions) { "--all-targets" } else { "--release" };
         cargo.args(["build", "--quiet", "--workspace", targets]).current_dir(checkout());

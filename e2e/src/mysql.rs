@@ -75,12 +75,13 @@ impl MysqlServer {
             command
         };
         let (mut server, own) = if engine == Engine::Mysql {
+            let program =
+                &format!("mysql{}/bin/mysqld", std::env::var("MYSQL").unwrap_or("8.4".into()));
             output(
-                command("mysql/bin/mysqld")
-                    .args(["--initialize-insecure", "--innodb-flush-method=nosync"]),
+                command(program).args(["--initialize-insecure", "--innodb-flush-method=nosync"]),
             );
             let own = "--mysqlx=OFF --collation-server=utf8mb4_0900_ai_ci --gtid-mode=ON --enforce-gtid-consistency";
-            (command("mysql/bin/mysqld"), own)
+            (command(program), own)
         } else {
             let install = ["--auth-root-authentication-method=normal", "--skip-test-db"];
             output(command("mariadb/usr/bin/mariadb-install-db").args(install));

@@ -2,7 +2,10 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
@@ -13,42 +16,108 @@ const GULPS_IN_FLIGHT: usize = 16;
 
 pub struct Relay {
     pub port: u16,
+    wires: Mutex<Vec<Weak<Wire>>>,
+    cuts_a_commit: AtomicBool,
 }
+
+struct Wire {
+    client: TcpStream,
+    server: TcpStream,
+    is_held: AtomicBool,
+}
+
+/// Connections on which nothing arrives, not even their end.
+pub struct Held(Vec<Arc<Wire>>);
 
 impl Relay {
     /// Passes connections on to a port of this machine, each way later by `delay`.
-    pub fn to(server: u16, delay: Duration) -> Self {
+    pub fn to(server: u16, delay: Duration) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
+        let relay = Arc::new(Self { port, wires: Mutex::default(), cuts_a_commit: false.into() });
+        let shared = relay.clone();
         spawn(move || {
-            for near in listener.incoming().flatten() {
-                let Ok(far) = TcpStream::connect(("127.0.0.1", server)) else { continue };
-                carry(near.try_clone().unwrap(), far.try_clone().unwrap(), delay);
-                carry(far, near, delay);
+            for client in listener.incoming().flatten() {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", server)) else { continue };
+                let wire = Arc::new(Wire { client, server, is_held: false.into() });
+                shared.wires.lock().unwrap().push(Arc::downgrade(&wire));
+                shared.carry(&wire, (&wire.client, &wire.server), delay);
+                shared.carry(&wire, (&wire.server, &wire.client), delay);
             }
         });
-        Self { port }
+        relay
+    }
+
+    /// New connections are not affected.
+    pub fn hold(&self) -> Held {
+        let wires = Vec::from_iter(self.wires.lock().unwrap().iter().filter_map(Weak::upgrade));
+        wires.iter().for_each(|wire| wire.is_held.store(true, SeqCst));
+        Held(wires)
+    }
+
+    /// The server will get the next COMMIT, and its client no reply. It cannot see through TLS.
+    pub fn cut_a_commit(&self) {
+        self.cuts_a_commit.store(true, SeqCst);
+    }
+
+    pub fn has_cut_the_commit(&self) -> bool {
+        !self.cuts_a_commit.load(SeqCst)
+    }
+
+    fn carry(self: &Arc<Self>, wire: &Arc<Wire>, ends: (&TcpStream, &TcpStream), delay: Duration) {
+        let [mut from, mut to] = [ends.0, ends.1].map(|end| end.try_clone().unwrap());
+        let (sender, in_flight) = sync_channel(GULPS_IN_FLIGHT);
+        spawn(move || {
+            let mut buffer = vec![0; GULP];
+            while let Ok(count @ 1..) = from.read(&mut buffer) {
+                if sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_err() {
+                    break;
+                }
+                sleep(TICK);
+            }
+        });
+        let (relay, wire) = (self.clone(), wire.clone());
+        spawn(move || {
+            let _ = to.set_nodelay(true).and_then(|()| {
+                in_flight.iter().try_for_each(|(due, bytes)| {
+                    sleep(due - Instant::now());
+                    wire.await_release();
+                    if !relay.has_cut_the_commit() && is_commit(&bytes) {
+                        relay.cuts_a_commit.store(false, SeqCst);
+                        // Its reader must not close the server's end before the bytes are there.
+                        wire.client.shutdown(Shutdown::Write)?;
+                    }
+                    to.write_all(&bytes)
+                })
+            });
+            wire.await_release();
+            let _ = to.shutdown(Shutdown::Both);
+        });
     }
 }
 
-fn carry(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
-    let (sender, wire) = sync_channel(GULPS_IN_FLIGHT);
-    spawn(move || {
-        let mut buffer = vec![0; GULP];
-        while let Ok(count @ 1..) = from.read(&mut buffer) {
-            if sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_err() {
-                break;
-            }
-            sleep(TICK);
+/// MySQL's request, or PostgreSQL's reply.
+fn is_commit(bytes: &[u8]) -> bool {
+    bytes.ends_with(b"COMMIT") || bytes.windows(8).any(|text| text == b"\x0bCOMMIT\0")
+}
+
+impl Wire {
+    fn await_release(&self) {
+        while self.is_held.load(SeqCst) {
+            sleep(TICK * 10);
         }
-    });
-    spawn(move || {
-        let _ = to.set_nodelay(true).and_then(|()| {
-            wire.iter().try_for_each(|(due, bytes)| {
-                sleep(due - Instant::now());
-                to.write_all(&bytes)
-            })
-        });
-        let _ = to.shutdown(Shutdown::Both);
-    });
+    }
+}
+
+impl Held {
+    pub fn release(self) {
+        self.0.iter().for_each(|wire| wire.is_held.store(false, SeqCst));
+    }
+
+    pub fn cut(self) {
+        for end in self.0.iter().flat_map(|wire| [&wire.client, &wire.server]) {
+            let _ = end.shutdown(Shutdown::Both);
+        }
+        self.release();
+    }
 }

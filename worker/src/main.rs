@@ -2,6 +2,8 @@
 
 mod cli;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod model;
 mod mysql;
 mod postgres;

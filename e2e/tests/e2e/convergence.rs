@@ -31,8 +31,6 @@ struct History<'a> {
 }
 
 fn the_target_ends_as_the_spec_selects(pair: Any) {
-    let own = pair.source.engine() as u64 * 3 + pair.target.engine() as u64;
-    let seeds = std::env::var("SEEDS").map_or(own..own + 1, |text| parse(&text));
     for table in TABLES {
         pair.source.run(&format!(
             "CREATE TABLE {table} (id int PRIMARY KEY, code int UNIQUE, zone int, body text, secret text);
@@ -53,14 +51,17 @@ fn the_target_ends_as_the_spec_selects(pair: Any) {
         History { pair: &pair, random: Rng::new(), tables: TABLES.map(table), names: 0 };
     history.write_spec();
     pair.sync();
-    for seed in seeds {
+    for seed in seeds(&pair) {
         eprintln!("seed {seed}");
         history.random = Rng::with_seed(seed);
         (0..2).for_each(|_| history.round());
     }
 }
 
-fn parse(range: &str) -> Range<u64> {
+/// One for each pairing, unless `SEEDS` has a range.
+pub fn seeds(pair: &Any) -> Range<u64> {
+    let own = pair.source.engine() as u64 * 3 + pair.target.engine() as u64;
+    let Ok(range) = std::env::var("SEEDS") else { return own..own + 1 };
     let (first, end) = range.split_once("..").expect("SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }

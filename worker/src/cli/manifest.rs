@@ -1,19 +1,15 @@
 //! Reads the manifest that a cluster would take, and holds it to the same rules.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 use penstock_crds::{Pipeline, PipelineSpec, Reason, SecretKeyRef};
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::yaml::{objects, read};
 use crate::engine::Resync;
 use crate::model::{Endpoints, Result};
-
-const MAX_BYTES: u64 = 4 << 20;
 
 pub struct Manifest {
     pub name: String,
@@ -77,33 +73,6 @@ impl Manifest {
         })?;
         Ok(Self { id, name, spec, endpoints, resync })
     }
-}
-
-fn read(file: &Path) -> io::Result<String> {
-    let input: Box<dyn Read> =
-        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-    match io::read_to_string(input.take(MAX_BYTES + 1))? {
-        text if text.len() as u64 > MAX_BYTES => {
-            Err(io::Error::other(format!("it is larger than {MAX_BYTES} bytes")))
-        }
-        text => Ok(text),
-    }
-}
-
-/// Every object in the text, with those inside a `List`.
-fn objects(text: &str) -> Parsed<Vec<Value>> {
-    let mut objects = Vec::new();
-    for document in serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}')) {
-        let mut yaml =
-            serde_yaml::Value::deserialize(document).map_err(|error| error.to_string())?;
-        yaml.apply_merge().map_err(|error| error.to_string())?;
-        let object = serde_json::to_value(yaml).map_err(|error| error.to_string())?;
-        match object["items"].as_array() {
-            Some(items) => objects.extend(items.iter().cloned()),
-            None => objects.push(object),
-        }
-    }
-    Ok(objects)
 }
 
 fn pipeline(object: &Value) -> Parsed<Pipeline> {
@@ -193,6 +162,7 @@ spec:
             CLEAN.replace("hunter2", r#""hunter2\n""#),
             CLEAN.replace("stringData: {password: hunter2}", "data: {password: aHVudGVyMg0K}"),
             CLEAN.replace("excludeColumns: [card]", "<<: {excludeColumns: [card]}"),
+                        CLEAN.replace("{name: shop}", "{name: shop, labels: &lists {}, annotations: *lists}"),
             CLEAN.replace("{name: shop}", "{name: shop, namespace: default, creationTimestamp: null}\nstatus: {observedGeneration: 3}"),
             serde_json::json!({"kind": "List", "items": objects(CLEAN).unwrap()}).to_string(),
         ] {

@@ -12,6 +12,7 @@ mod status;
 mod supervise;
 mod verify;
 mod views;
+mod yaml;
 
 use std::ffi::OsString;
 use std::net::SocketAddr;

@@ -10,9 +10,9 @@ use penstock_crds::Reason;
 use penstock_crds::state::KeyRange;
 
 use super::batch::Writes;
-use super::compare::{Held, LOOKUP_KEYS, Strays, Table, piece};
+use super::compare::{Held, LOOKUP_KEYS, Strays, Table};
 use super::screen::Screen;
-use super::{Evicted, Expect, Reader, Rows, Snapshot, Transaction, View};
+use super::{Evicted, Expect, Reader, Snapshot, Transaction, View};
 use crate::model::{Result, Row};
 
 /// The rows that are re-read tend to be large, and no snapshot may stay open for long.
@@ -120,23 +120,15 @@ impl<'a, T: Transaction> Apply<'a, T> {
         let mut snapshot = reader.snapshot(&self.table.mirror.plan).await?;
         let (mut refresh, mut count) = (Refresh::default(), 0);
         let mut rows = snapshot.rows_in(range).await?;
-        while let Some(mut new) = self.screened(&mut rows).await? {
-            count += new.len();
-            let mut changed = Vec::new();
-            if self.stale {
-                let held = self.table.held(self.transaction.view().await?, &new).await?;
-                for (row, held) in std::mem::take(&mut new).into_iter().zip(held) {
-                    match held {
-                        Held::Same => {}
-                        Held::Different => changed.push(row),
-                        Held::Missing => new.push(row),
-                    }
-                }
-            }
-            self.write(&changed, Expect::Existing, &mut refresh).await?;
-            self.write(&new, Expect::New, &mut refresh).await?;
-            self.tally.copied += (changed.len() + new.len()) as i64;
+        let (mut screen, mut nulled) = (Screen::new(self.table.mirror), 0);
+        let mut next = screen.piece(&mut rows, &mut nulled).await?;
+        while let Some(piece) = next {
+            count += piece.len();
+            // The next piece is read while the target is busy with this one.
+            let write = self.write_differing(piece, &mut refresh);
+            ((), next) = tokio::try_join!(biased; write, screen.piece(&mut rows, &mut nulled))?;
         }
+        self.tally.nulled += nulled;
         drop(rows);
         self.reread(&mut snapshot, refresh).await?;
         snapshot.close().await.map(|()| count)
@@ -147,7 +139,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
         let had = self.transaction.truncate(self.table.at).await?;
         let (mut snapshot, cut) = reader.cut(&self.table.mirror.plan).await?;
         let mut rows = snapshot.all_rows().await?;
-        while let Some(piece) = self.screened(&mut rows).await? {
+        while let Some(piece) = self.screen.piece(&mut rows, &mut self.tally.nulled).await? {
             self.transaction.upsert(self.table.at, &piece, Expect::New).await?;
             self.tally.copied += piece.len() as i64;
         }
@@ -232,7 +224,8 @@ impl<'a, T: Transaction> Apply<'a, T> {
                 self.delete(gone.cloned().collect()).await?;
                 let present = Vec::from_iter(found);
                 let mut rows = snapshot.rows_at(&present).await?;
-                while let Some(piece) = self.screened(&mut rows).await? {
+                while let Some(piece) = self.screen.piece(&mut rows, &mut self.tally.nulled).await?
+                {
                     self.write(&piece, Expect::Existing, &mut refresh).await?;
                 }
             }
@@ -245,13 +238,21 @@ impl<'a, T: Transaction> Apply<'a, T> {
         self.transaction.delete(self.table.at, &keys).await
     }
 
-    async fn screened(&mut self, rows: &mut Rows<'_>) -> Result<Option<Vec<Row>>> {
-        let mut piece = piece(rows).await?;
-        piece
-            .iter_mut()
-            .flatten()
-            .try_for_each(|row| self.screen.pass(row, &mut self.tally.nulled))?;
-        Ok(piece)
+    async fn write_differing(&mut self, mut new: Vec<Row>, refresh: &mut Refresh) -> Result<()> {
+        let mut changed = Vec::new();
+        if self.stale {
+            let held = self.table.held(self.transaction.view().await?, &new).await?;
+            for (row, held) in std::mem::take(&mut new).into_iter().zip(held) {
+                match held {
+                    Held::Same => {}
+                    Held::Different => changed.push(row),
+                    Held::Missing => new.push(row),
+                }
+            }
+        }
+        self.tally.copied += (changed.len() + new.len()) as i64;
+        self.write(&changed, Expect::Existing, refresh).await?;
+        self.write(&new, Expect::New, refresh).await
     }
 
     /// Writes rows of a snapshot. If two of them collide, the source does break the target's key.

@@ -126,6 +126,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         let session @ Session { source, mirrors, ledger, .. } = self.session;
         let mut segment = self.inbox.take().await;
         let mut count = segment.changes.len();
+        self.sorter.begin_batch();
         let mut writes =
             self.sorter.sort(*source, ledger, self.gauge.note(segment.changes)).await?;
         if let (Some(end), true) = (&segment.end, writes.is_empty()) {

@@ -117,8 +117,11 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn finish(&mut self) -> Vec<(usize, Writes)> {
+    pub fn begin_batch(&mut self) {
         self.in_gap = None;
+    }
+
+    pub fn finish(&mut self) -> Vec<(usize, Writes)> {
         std::mem::take(&mut self.writes).into_iter().collect()
     }
 

@@ -2,6 +2,7 @@
 
 use penstock_crds::{Problem, Reason};
 
+use super::{Rows, compare};
 use crate::model::{Cell, Limit, Mirror, Result, Row, RowBuffer};
 
 pub struct Screen<'a> {
@@ -39,6 +40,17 @@ impl<'a> Screen<'a> {
         }
         *row = self.buffer.row(cells.into_iter());
         Ok(())
+    }
+
+    /// The next piece of these rows, passed.
+    pub async fn piece(
+        &mut self,
+        rows: &mut Rows<'_>,
+        nulled: &mut i64,
+    ) -> Result<Option<Vec<Row>>> {
+        let mut piece = compare::piece(rows).await?;
+        piece.iter_mut().flatten().try_for_each(|row| self.pass(row, nulled))?;
+        Ok(piece)
     }
 
     /// Makes rows what the target should hold, and takes out those whose key it could not.

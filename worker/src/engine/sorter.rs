@@ -35,6 +35,11 @@ impl<'a> Sorter<'a> {
         }
     }
 
+    pub fn begin_batch(&mut self) {
+        self.recorder.begin_batch();
+    }
+
+    /// Sorts one part of a batch.
     pub async fn sort<S: Source>(
         &mut self,
         source: &S,

@@ -82,7 +82,7 @@ impl Endpoints {
             let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
             Ok(Endpoint {
                 side,
-                url: url.unwrap_or_default().trim().to_owned(),
+                url: url.unwrap_or_default().trim().trim_start_matches("jdbc:").to_owned(),
                 username: optional(connection.username_secret_ref.as_ref())?,
                 password: optional(connection.password_secret_ref.as_ref())?,
                 ca: optional(tls.and_then(|tls| tls.ca_secret_ref.as_ref()))?,

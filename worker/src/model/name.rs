@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{Pattern, Result};
 
 #[derive(Serialize, Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(test, derive(Default))]
 pub struct Name {
     pub schema: String,
     pub name: String,

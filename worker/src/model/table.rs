@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{Encoding, Kind, Limit, Name};
 
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(test, derive(Default))]
 pub struct SourceTable {
     pub name: Name,
     /// Names the family of databases whose types and collations its columns have.

@@ -33,7 +33,9 @@ impl Url {
                 "password" => password = Some(value),
                 "dbname" => database = Some(value),
                 "connect-timeout" => seconds = value.parse::<u16>().map_err(unusable)?.max(1),
-                "ssl-mode" => mode = Some(value.to_uppercase()),
+                "ssl-mode" | "sslMode" => mode = Some(value.to_uppercase()),
+                // Consoles add these, and the worker has to decide both for itself.
+                "reconnect" | "charset" => {}
                 "ssl-ca" => {
                     endpoint.ca = endpoint.ca.clone().or(Some(endpoint.read_file(&key, &value)?))
                 }

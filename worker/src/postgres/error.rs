@@ -43,6 +43,10 @@ pub fn explain(side: Side, object: impl Display, error: &tokio_postgres::Error) 
 pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Problem {
     let code = error.code.as_str();
     let class = code.get(..2).unwrap_or_default();
+    // A prepared statement is missing, or somebody else's has its name.
+    if matches!(code, "26000" | "42P05") {
+        return pooled(object);
+    }
     let reason = match (class, code) {
         (_, "55P03") | ("40", _) => Reason::Blocked,
         ("08" | "25" | "53" | "55" | "57" | "58", _) => side.unavailable(),
@@ -70,4 +74,11 @@ pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Proble
         (false, None) => format!("SQLSTATE {code}; the server's log has the message"),
     };
     reason.at(object, detail)
+}
+
+/// Settings decide how values are read and how commits are flushed, and a shared process has others.
+pub fn pooled(object: impl Display) -> Problem {
+    Reason::Unsupported
+        .at(object, "a pooler shares its server processes between sessions")
+        .fix("Connect to the server directly, or through a pooler in session mode.")
 }

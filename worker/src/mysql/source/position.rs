@@ -64,3 +64,20 @@ impl FromStr for Position {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_positions() {
+        let uuid = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
+        let samples =
+            [&format!("mysql={uuid}:1-5:7:tag:3,\n{uuid}:9;{uuid}:1"), "mariadb=0-1-5,2-1-7;0-1-3"];
+        crate::fuzz::text(&samples, |text| {
+            let reads_back =
+                |read: &Position| assert_eq!(read.to_string().parse().as_ref(), Ok(read));
+            text.parse().inspect(reads_back).is_ok()
+        });
+    }
+}

@@ -143,3 +143,18 @@ pub fn outside_brackets(test: impl Fn(&Token) -> bool) -> impl FnMut(&Token) -> 
         depth == 0 && test(token)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_filters() {
+        let table = SourceTable::default();
+        let samples = [
+            "`a` = _utf8mb4'x\\'' AND substring(b FROM 1 FOR 2) IN (\"y\", 0x1f, b'1')",
+            "t.a ->> '$.k' <=> 1e3",
+        ];
+        crate::fuzz::text(&samples, |text| scan(text, &table, "").is_ok());
+    }
+}

@@ -15,7 +15,7 @@ use super::Task;
 use super::socket::{Negotiated, Socket};
 use super::url::{Host, SslMode, Url};
 use crate::model::{Endpoint, Result, Side};
-use crate::postgres::error::explain;
+use crate::postgres::error::{explain, pooled};
 use crate::postgres::sql::{join, literal};
 
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
@@ -40,6 +40,9 @@ const PINNED: Settings = &[
     ("tcp_keepalives_idle", "15"),
     ("tcp_keepalives_interval", "5"),
 ];
+
+/// Marks a server process that a session has set up. No other session should ever meet it.
+const MARK: &str = "penstock.session";
 
 const OLDEST_VERSION: i32 = 14_00_00;
 
@@ -126,7 +129,8 @@ impl Server {
         self.url.side.unavailable().at(self.label(), detail)
     }
 
-    /// Returns one row: identity, version, and whether the server is a standby.
+    /// Returns one row: identity, version, whether the server is a standby, whether the process is
+    /// marked already, and its id.
     pub(super) fn greeting(settings: Settings) -> String {
         let pairs = PINNED
             .iter()
@@ -134,7 +138,8 @@ impl Server {
             .map(|(name, value)| format!("({}, {})", literal(name), literal(value)));
         format!(
             "SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), current_setting('port'), current_database()),
-                    current_setting('server_version_num')::int, pg_is_in_recovery(), count(set_config(name, value, false))
+                    current_setting('server_version_num')::int, pg_is_in_recovery(), coalesce(current_setting('{MARK}', true) = 'on', false), pg_backend_pid(),
+                    set_config('{MARK}', 'on', false), count(set_config(name, value, false))
              FROM (VALUES {}) AS setting (name, value) WHERE current_setting(name, true) IS NOT NULL",
             join(pairs, ", ")
         )
@@ -142,7 +147,7 @@ impl Server {
 
     async fn sign_in(&self, tag: &str, settings: Settings<'_>) -> Result<(Session, String, i32)> {
         let session = timeout(self.url.connect_timeout, self.open(tag)).await;
-        let session = session.map_err(|_| self.unavailable("it did not answer in time"))??;
+        let mut session = session.map_err(|_| self.unavailable("it did not answer in time"))??;
         let row = session.once(&Self::greeting(settings)).await?;
         if row.get::<_, i32>(1) < OLDEST_VERSION {
             return Err(Reason::Unsupported
@@ -152,6 +157,10 @@ impl Server {
         if row.get(2) {
             return Err(self.unavailable("it is a standby").fix("Connect to the primary."));
         }
+        if row.get(3) {
+            return Err(session.pooled());
+        }
+        session.process = row.get(4);
         Ok((session, row.get(0), row.get(1)))
     }
 
@@ -186,6 +195,7 @@ impl Server {
         let driver = Task::spawn(async move { _ = connection.await });
         Ok(Session {
             client,
+            process: 0,
             side: url.side,
             label,
             statements: RefCell::default(),
@@ -196,6 +206,8 @@ impl Server {
 
 pub struct Session {
     pub client: Client,
+    /// The server process that has its settings.
+    pub process: i32,
     side: Side,
     label: String,
     statements: RefCell<HashMap<String, Statement>>,
@@ -261,6 +273,10 @@ impl Session {
 
     pub fn failure(&self, error: &tokio_postgres::Error) -> Problem {
         explain(self.side, &self.label, error)
+    }
+
+    pub fn pooled(&self) -> Problem {
+        pooled(&self.label)
     }
 
     pub fn silence(&self) -> Problem {

@@ -228,4 +228,17 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn fuzzed_messages() {
+        let begin = [&b"B"[..], &[1; 20]].concat();
+        let samples = [
+            UPDATE,
+            &begin,
+            b"R\0\0\0\x07s\0t\0d\0\x01\x01id\0\0\0\0\x17\xff\xff\xff\xff",
+            b"T\0\0\0\x01\0\0\0\0\x07",
+            b"D\0\0\0\x07O\0\x01b\0\0\0\x01x",
+        ];
+        crate::fuzz::run(&samples.map(data), |input| parse(input).is_ok());
+    }
 }

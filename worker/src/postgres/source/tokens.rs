@@ -143,4 +143,13 @@ mod tests {
             assert_eq!(scan(text).unwrap_err().reason, Reason::UnstableFilter, "{text}");
         }
     }
+
+    #[test]
+    fn fuzzed_filters() {
+        let samples = [
+            "t.a = E'x\\n' AND (lower(\"B\") <> ALL (ARRAY[$q$y$q$, U&'\\0061']))",
+            "a::numeric(5, 2) BETWEEN 1e3 AND .5 OR a ->> 'k' ~* x'1f'",
+        ];
+        crate::fuzz::text(&samples, |text| scan(text).is_ok());
+    }
 }

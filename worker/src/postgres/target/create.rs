@@ -134,7 +134,7 @@ impl Inventory {
             return Err(Reason::TargetIncompatible
                 .at(
                     format!("column {} of {}", column.name, plan.source.name),
-                    "PostgreSQL does not allow its name",
+                    "PostgreSQL allows a name 63 bytes, and keeps some for its system columns",
                 )
                 .fix("Leave it out with excludeColumns."));
         }

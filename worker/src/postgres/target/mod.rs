@@ -164,7 +164,11 @@ impl engine::Target for Target {
                 Reason::CatalogChanged.at(self.server.label(), "the user's privileges changed")
             );
         }
-        Ok(writer::Writer::new(View { session, mirrors, encoding }, fence.clone()))
+        Ok(writer::Writer::new(
+            View { session, mirrors, encoding },
+            fence.clone(),
+            self.server.version,
+        ))
     }
 
     async fn view(&self, mirrors: Rc<[Mirror]>, encoding: Encoding) -> Result<View> {

@@ -75,16 +75,28 @@ impl Statements<'_> {
                 format!("ON CONFLICT ({}) DO UPDATE SET {assignments}", names(plan.key()))
             }
         };
-        let given = plan
-            .written()
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| !self.mirror.target.generated.contains(at));
-        let given = join(given.map(|(_, column)| identifier(&column.name)), ", ");
         format!(
             "INSERT INTO {} AS t ({given}) OVERRIDING SYSTEM VALUE SELECT {given} FROM (SELECT {}) AS n {conflict}",
             qualified(&plan.target),
             self.incoming(plan.width),
+            given = join(self.given(), ", "),
+        )
+    }
+
+    /// Does what [`Self::upsert`] does, with less work for a row that is there.
+    pub fn merge(&self) -> String {
+        let matched = match self.assignments(|_, name| format!("n.{name}")) {
+            none if none.is_empty() => "DO NOTHING".into(),
+            assignments => format!("UPDATE SET {assignments}"),
+        };
+        format!(
+            "MERGE INTO {} AS t USING (SELECT {}) AS n ON {} WHEN MATCHED THEN {matched}
+             WHEN NOT MATCHED THEN INSERT ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
+            self.table(),
+            self.incoming(self.mirror.plan.width),
+            self.same_key(),
+            join(self.given(), ", "),
+            join(self.given().map(|name| format!("n.{name}")), ", "),
         )
     }
 
@@ -153,6 +165,14 @@ impl Statements<'_> {
 
     fn table(&self) -> String {
         own_rows(&self.mirror.plan.target, self.mirror.target.partitioned)
+    }
+
+    /// The columns that an insert names.
+    fn given(&self) -> impl Iterator<Item = String> {
+        let written = self.mirror.plan.written().iter().enumerate();
+        written
+            .filter(|(at, _)| !self.mirror.target.generated.contains(at))
+            .map(|(_, column)| identifier(&column.name))
     }
 
     fn incoming(&self, width: usize) -> String {

@@ -33,25 +33,29 @@ pub struct Writer {
     queued_bytes: usize,
     /// By mirror.
     copy_rests: Vec<u8>,
+    has_merge: bool,
 }
 
 /// What a statement is about.
 #[derive(Clone)]
 enum Subject {
     Transaction,
+    /// That the transaction has not been given to another server process.
+    Process,
     Table(usize),
     Record,
     Cursor(String),
 }
 
 impl Writer {
-    pub fn new(view: View, fence: Fence) -> Self {
+    pub fn new(view: View, fence: Fence, version: i32) -> Self {
         Self {
             copy_rests: vec![0; view.mirrors.len()],
             view,
             fence,
             queue: Queue::new(),
             queued_bytes: 0,
+            has_merge: version >= 150_000,
         }
     }
 
@@ -93,6 +97,7 @@ impl Writer {
             let is_refused = error.code() == Some(&Fence::REFUSED);
             match subject {
                 Subject::Table(table) => self.view.failure(table, &error),
+                Subject::Process if is_refused => self.view.session.pooled(),
                 Subject::Record if is_refused => self.fence.lost(),
                 Subject::Cursor(target) if is_refused => Fence::taken(&target),
                 _ => self.view.session.failure(&error),
@@ -142,6 +147,9 @@ impl engine::Writer for Writer {
 
     async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.command("BEGIN");
+        let params = vec![Box::new(self.view.session.process) as _];
+        let sql = "SELECT 1 / (pg_backend_pid() = $1)::int".into();
+        self.queue.push(Subject::Process, Statement { sql, params });
         Ok(Transaction(self))
     }
 }
@@ -215,7 +223,12 @@ impl engine::Transaction for Transaction<'_> {
         if !target.fixed.is_empty() && !plan.is_keyless() {
             writer.write(table, writer.statements(table).displace(), columns.clone()).await?;
         }
-        writer.write(table, writer.statements(table).upsert(), columns).await
+        let statements = writer.statements(table);
+        let sql = match expect {
+            Expect::Existing if writer.has_merge => statements.merge(),
+            _ => statements.upsert(),
+        };
+        writer.write(table, sql, columns).await
     }
 
     async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>> {

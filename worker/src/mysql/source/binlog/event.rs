@@ -170,7 +170,7 @@ fn query(event: &events::Event) -> Option<Query<'_>> {
     })
 }
 
-fn rows(code: u8, mut data: &[u8]) -> Option<RowsEvent<'_>> {
+pub fn rows(code: u8, mut data: &[u8]) -> Option<RowsEvent<'_>> {
     let data = &mut data;
     let kind = match code {
         23 | 30 | 166 | 169 => RowKind::Insert,

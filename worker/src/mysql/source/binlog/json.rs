@@ -9,6 +9,8 @@ use crate::mysql::spelling::{self, put, shortest};
 
 /// The server allows no more.
 const MAX_DEPTH: usize = 101;
+/// No value prints longer than this many times its bytes.
+const MAX_GROWTH: usize = 16;
 
 const LITERAL: u64 = 4;
 const INT16: u64 = 5;
@@ -24,7 +26,8 @@ pub fn print(mut document: &[u8], out: &mut Vec<u8>) -> Option<bool> {
         return Some(false);
     };
     // Values could share their bytes, which would let a small document print without end.
-    let mut printer = Printer { out, has_opaque: false, budget: document.len() + 1 };
+    let limit = out.len() + (document.len() + 1) * MAX_GROWTH;
+    let mut printer = Printer { out, has_opaque: false, limit };
     printer.value(code, document, 0)?;
     Some(printer.has_opaque)
 }
@@ -32,12 +35,14 @@ pub fn print(mut document: &[u8], out: &mut Vec<u8>) -> Option<bool> {
 struct Printer<'a> {
     out: &'a mut Vec<u8>,
     has_opaque: bool,
-    budget: usize,
+    limit: usize,
 }
 
 impl Printer<'_> {
     fn value(&mut self, code: u64, mut data: &[u8], depth: usize) -> Option<()> {
-        self.budget = self.budget.checked_sub(1).filter(|_| depth <= MAX_DEPTH)?;
+        if self.out.len() > self.limit || depth > MAX_DEPTH {
+            return None;
+        }
         let (data, out) = (&mut data, &mut *self.out);
         match code {
             0..=3 => {

@@ -9,6 +9,8 @@ mod clauses;
 mod decoder;
 mod dump;
 mod event;
+#[cfg(test)]
+mod fuzz;
 mod images;
 mod json;
 mod maps;

@@ -67,8 +67,10 @@ pub fn table_name(body: &mut &[u8]) -> Option<Name> {
 pub fn columns(mut body: &[u8]) -> Option<Columns> {
     let body = &mut body;
     let (types, mut metadata) = (packed_sized(body)?, packed_sized(body)?);
-    let layout: Vec<Stored> =
-        types.iter().map(|&code| Stored::read(code, &mut metadata)).collect::<Option<_>>()?;
+    let layout: Vec<Stored> = types
+        .iter()
+        .map(|&code| Stored::read(code, &mut metadata).filter(Stored::is_possible))
+        .collect::<Option<_>>()?;
     take(body, types.len().div_ceil(8))?;
     let (mut names, mut labels) = (Vec::new(), HashMap::new());
     while let Some(field) = number(body, 1) {
@@ -134,6 +136,27 @@ impl Stored {
             },
             _ => return None,
         })
+    }
+
+    /// Whether a server could have such a column. The decoders shift by these sizes.
+    fn is_possible(&self) -> bool {
+        match *self {
+            Self::Time { digits } | Self::Datetime { digits } | Self::Timestamp { digits } => {
+                digits <= 6
+            }
+            Self::Decimal { precision, scale } => {
+                (1..=65).contains(&precision) && scale <= precision
+            }
+            Self::Bits { length } => (1..=64).contains(&length),
+            Self::Integer { width }
+            | Self::Float { width }
+            | Self::Enum { width }
+            | Self::Set { width } => (1..=8).contains(&width),
+            Self::Sized { width } | Self::Json { width } | Self::Compressed { width } => {
+                (1..=4).contains(&width)
+            }
+            Self::Year | Self::Date => true,
+        }
     }
 
     /// Takes one value off the front of a row, without its length.

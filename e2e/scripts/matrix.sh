@@ -1,0 +1,14 @@
+#!/bin/bash
+# Runs the tests that every version must pass. Each round also has MariaDB at either end.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+suites=(behaviours:: convergence::postgres_to_postgres:: random_writes:: stream:: types:: mysql_values::)
+failed=0
+for round in ${ROUNDS:-14,8.0 15,8.4 16,9 17,8.0 18,9}; do
+  export POSTGRES=${round%,*} MYSQL=${round#*,}
+  e2e/scripts/tools.sh
+  echo "PostgreSQL $POSTGRES and MySQL $MYSQL"
+  cargo test --quiet --locked --workspace --test e2e -- --test-threads="${RUST_TEST_THREADS:-8}" "${suites[@]}" || failed=1
+done
+exit $failed

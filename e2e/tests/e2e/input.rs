@@ -1,0 +1,100 @@
+//! Manifests and URLs as people come by them, and those that are past a limit.
+
+use std::fs;
+use std::process::Command;
+
+use penstock_e2e::{Database, Engine, Link, Pair, Store, Worker, await_that, program};
+
+use crate::T;
+use crate::scene::Scene;
+
+const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
+
+#[test]
+fn what_kubectl_prints_is_a_manifest() {
+    let scene = Scene::new("printed");
+    scene
+        .cluster
+        .apply(
+            "printed",
+            &scene.pair.manifest().replace("spec: {", &format!("spec: {{ suspend: true, {T},")),
+        )
+        .unwrap();
+    await_that("a status", || {
+        scene.cluster.get("printed", "pipeline/test")["status"]["conditions"].is_array()
+    });
+    for format in ["yaml", "json", "yaml --show-managed-fields"] {
+        let printed = scene.kubectl(&format!("get secret/db pipeline/test -o {format}"));
+        fs::write(scene.pair.path("pipeline.yaml"), printed).unwrap();
+        scene.pair.penstock("check").finish().expect(0, &["to a new table"]);
+    }
+}
+
+#[test]
+fn urls_work_as_consoles_print_them() {
+    let pair = Link::join(Engine::Postgres.source(), Engine::Mysql.target(), SCHEMA, T);
+    let (source, target) = (pair.source.url_with_password(), pair.target.url_with_password());
+    let (address, user) =
+        (pair.source.url(), pair.source.value("SELECT current_database() || '_penstock'"));
+    let password = source.split([':', '@']).nth(2).unwrap();
+    let bare = address.replace(&format!("{user}@"), "").replace("postgres:", "postgresql:");
+    for urls in [
+        [
+            format!("{source}?sslmode=prefer&channel_binding=prefer&options=-c%20work_mem%3D8MB\n"),
+            format!("{target}?ssl-mode=REQUIRED\r\n"),
+        ],
+        [
+            format!("jdbc:{bare}?user={user}&password={password}"),
+            format!("jdbc:{target}?sslMode=REQUIRED"),
+        ],
+        [
+            source.replace("%40", "@").replace("%23", "#").replace("%3A", ":"),
+            format!("{target}?reconnect=true&charset=utf8mb4"),
+        ],
+    ] {
+        let secret = serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"a": urls[0], "b": urls[1]}});
+        let ends = "source: {urlSecretRef: {name: db, key: a}}, target: {urlSecretRef: {name: db, key: b}}";
+        let pipeline = format!(
+            "{{apiVersion: penstock.dev/v1alpha1, kind: Pipeline, metadata: {{name: test}}, spec: {{{ends}, {T}}}}}"
+        );
+        fs::write(pair.path("pipeline.yaml"), format!("{secret}\n---\n{pipeline}")).unwrap();
+        pair.penstock("check").finish().expect(0, &["to a new table"]);
+    }
+    pair.edit(&target, &pair.target.url().replace('@', &format!(":{}@", Database::PASSWORD)));
+    pair.penstock("check").finish().expect(1, &["InvalidUrl", "percent-encoded"]);
+}
+
+#[test]
+fn past_a_limit_the_refusal_takes_little_time_or_memory() {
+    let pair = Pair::new(SCHEMA, T);
+    let with = |spec: String| pair.manifest().replace(T, &spec);
+    let filtered = |filter: String| with(format!("tables: [{{name: t, where: '{filter}'}}]"));
+    let laughs = String::from_iter(
+        (1..30).map(|at| format!("a{at}: &a{at} [*a{0}, *a{0}, *a{0}]\n", at - 1)),
+    );
+    for (manifest, said) in [
+        ("# ".repeat(3 << 20), "larger than 4194304 bytes"),
+        ("[".repeat(3 << 20), "nests deeper than 128"),
+        ("- ".repeat(1 << 19), "recursion limit"),
+        (format!("a0: &a0 x\n{laughs}"), "repetition limit"),
+        (
+            format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(100_000)),
+            "aliases make it larger",
+        ),
+        (with(format!("tables: [{}]", "{name: t},".repeat(2501))), "2500 tables"),
+        (filtered("true OR ".repeat(10_000)), "longer than 65536 bytes"),
+        (filtered(format!("{}true{}", "(".repeat(9000), ")".repeat(9000))), "deeper than 64"),
+    ] {
+        let file = pair.path("hostile.yaml");
+        fs::write(&file, manifest).unwrap();
+        // Of the processor's time, which a busy machine does not stretch.
+        let mut capped = Command::new("prlimit");
+        capped
+            .args(["--data=536870912", "--cpu=20"])
+            .arg(program("penstock"))
+            .args(["check", "-f"])
+            .arg(file);
+        let status = if said.contains("65536") || said.ends_with("64") { 1 } else { 2 };
+        Worker::start(&mut capped).finish().expect(status, &[said]);
+    }
+}

@@ -1,0 +1,149 @@
+//! The load, and what the target must hold. Each transaction moves money between `accounts`, adds a
+//! numbered row to `transfers`, which has a history, and disturbs `letters`, which has a filter.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use penstock_e2e::Store;
+
+use crate::{Any, large};
+
+const KEYS: i64 = 200;
+/// Each selects zone 1, and none zone 0.
+const FILTERS: [&str; 3] = ["zone % 3 > 0", "zone % 2 = 1", "zone % 5 = 1 OR zone % 5 = 2"];
+/// A letter that the load leaves alone.
+pub const UNTOUCHED: i64 = 1_000_000;
+
+#[derive(Default)]
+pub struct Bank {
+    filter: usize,
+    hides_owners: bool,
+    /// The columns of `letters` that come and go.
+    columns: Vec<String>,
+    names: u32,
+    /// How often the books were read while they were synced.
+    pub reads: u64,
+}
+
+impl Bank {
+    pub fn open(source: &dyn Store) -> Self {
+        let (keys, body) = (source.series(1, KEYS), large(1));
+        source.run(&format!(
+            "CREATE TABLE accounts (id int PRIMARY KEY, balance int, owner varchar(20));
+             CREATE TABLE transfers (id int PRIMARY KEY);
+             CREATE TABLE letters (id int PRIMARY KEY, zone int, body text, secret text);
+             INSERT INTO accounts SELECT n, 0, concat('owner ', n) FROM {keys};
+             INSERT INTO letters SELECT n, n, concat(n, {body}), 'canary' FROM {keys};
+             INSERT INTO letters VALUES ({UNTOUCHED}, 0, {body}, 'canary')"
+        ));
+        source.log_whole_rows("transfers");
+        Self::default()
+    }
+
+    pub fn spec(&self) -> String {
+        format!(
+            "copy: {{chunkRows: 20, maxRowsPerSecond: 800}}, tables: [{{name: accounts, excludeColumns: [{}]}},
+             {{name: transfers}}, {{name: transfers, target: audit, history: {{}}}},
+             {{name: letters, where: '{}', excludeColumns: [secret]}}]",
+            if self.hides_owners { "owner" } else { "" },
+            FILTERS[self.filter],
+        )
+    }
+
+    pub fn edit(&mut self, random: &mut Rng) {
+        match random.u8(..4) {
+            0 => self.hides_owners ^= true,
+            _ => self.filter = (self.filter + random.usize(1..FILTERS.len())) % FILTERS.len(),
+        }
+    }
+
+    pub fn alter(&mut self, source: &dyn Store, random: &mut Rng) {
+        self.names += 1;
+        let new = format!("c{}", self.names);
+        let change = match (random.usize(..4), self.columns.len()) {
+            (0, 1..) | (_, 3..) => format!("DROP COLUMN {}", self.columns.remove(0)),
+            (1, 1..) => format!(
+                "RENAME COLUMN {} TO {new}",
+                std::mem::replace(&mut self.columns[0], new.clone())
+            ),
+            _ => {
+                self.columns.push(new.clone());
+                format!("ADD {new} int DEFAULT {}", self.names)
+            }
+        };
+        source.run(&format!("ALTER TABLE letters {change}"));
+    }
+
+    /// One transaction on the source, and one read of the books on the target.
+    pub fn transfer(&mut self, pair: &Any, random: &mut Rng) {
+        let [from, to, letter, amount] = [(); 4].map(|()| random.i64(1..=KEYS));
+        let either = |key: i64| format!("WHERE id IN ({key}, -{key})");
+        let disturbance = match random.u8(..10) {
+            0 => format!("UPDATE accounts SET id = -id {}", either(from)),
+            1 | 2 => format!("UPDATE letters SET id = -id {}", either(letter)),
+            3 => format!("UPDATE letters SET body = {} {}", large(random.u64(..)), either(letter)),
+            4 => format!(
+                "DELETE FROM letters {}; INSERT INTO letters (id, zone, body, secret) VALUES ({letter}, {to}, {}, 'canary')",
+                either(letter),
+                large(random.u64(..))
+            ),
+            _ => format!("UPDATE letters SET zone = zone + 1 {}", either(letter)),
+        };
+        pair.source.run(&format!(
+            "BEGIN; UPDATE accounts SET balance = balance - {amount} {}; {disturbance};
+             INSERT INTO transfers SELECT coalesce(max(id), 0) + 1 FROM transfers;
+             UPDATE accounts SET balance = balance + {amount} {}; COMMIT",
+            either(from),
+            either(to),
+        ));
+        self.read_books(pair);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+
+    fn read_books(&mut self, pair: &Any) {
+        let sql = r#"SELECT count(*), sum(balance) FROM accounts, _penstock_tables AS t
+            WHERE t.target LIKE '%.accounts' AND t.cursor LIKE '%"synced"%'"#;
+        // It fails until the tables are made, and on MySQL if one is rebuilt under it.
+        if let Ok([books]) = pair.target.try_rows(sql).as_deref()
+            && books != "0|NULL"
+        {
+            assert_eq!(*books, format!("{KEYS}|0"), "the books do not balance");
+            self.reads += 1;
+        }
+    }
+
+    pub fn transfers(&self, pair: &Any) -> i64 {
+        pair.source.number("SELECT coalesce(max(id), 0) FROM transfers")
+    }
+
+    pub fn recorded(&self, pair: &Any) -> i64 {
+        pair.target.number("SELECT coalesce(max(id), 0) FROM transfers")
+    }
+
+    /// Fails while the target is behind, and panics if its history is wrong.
+    pub fn audit(&self, pair: &Any) -> Result<(), String> {
+        let fixed = ["id", "zone", "md5(body)"].map(String::from);
+        pair.difference("transfers", "id", "true")?;
+        pair.difference(
+            "accounts",
+            if self.hides_owners { "id, balance" } else { "id, balance, owner" },
+            "true",
+        )?;
+        pair.difference(
+            "letters",
+            &[&fixed[..], &self.columns].concat().join(", "),
+            FILTERS[self.filter],
+        )?;
+        assert!(!pair.target.columns("letters").contains("secret"));
+        let id = pair.target.dialect("record ->> 'id'", "json_extract(record, '$.id')");
+        let history = pair.target.try_rows(&format!("SELECT {id} FROM audit ORDER BY seq"))?;
+        let wanted = (1..=self.transfers(pair)).map(|id| id.to_string());
+        let fault = wanted.zip(&history).find(|(wanted, found)| wanted != *found);
+        assert_eq!(
+            (fault, history.len() as i64),
+            (None, self.transfers(pair)),
+            "the history is wrong"
+        );
+        pair.is_synced().then_some(()).ok_or("a sweep is under way".into())
+    }
+}
