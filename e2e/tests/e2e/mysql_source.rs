@@ -329,3 +329,15 @@ fn a_target_with_counters_and_clocks_of_its_own_keeps_the_sources_values() {
         assert_eq!(pair.target.value("SELECT id FROM t"), "1");
     }
 }
+
+#[test]
+fn an_invisible_column_is_copied_and_streamed() {
+    for engine in FLAVOURS {
+        let schema = "CREATE TABLE t (id int PRIMARY KEY, unseen int INVISIBLE, v int); INSERT INTO t (id, unseen, v) VALUES (1, 2, 3)";
+        let pair = from_mysql(engine, schema, T);
+        pair.sync();
+        pair.source.run("INSERT INTO t (id, unseen, v) VALUES (4, 5, 6)");
+        pair.sync();
+        pair.difference("t", "id, unseen, v", "true").unwrap();
+    }
+}

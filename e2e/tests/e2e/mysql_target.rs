@@ -348,3 +348,23 @@ fn ssl_modes_and_client_certificates_work() {
         }
     }
 }
+
+#[test]
+fn a_decimal_finer_than_mysqls_is_kept_as_text() {
+    let digits = format!("0.{}", "1".repeat(38));
+    let schema = format!(
+        "CREATE TABLE t (id int PRIMARY KEY, v decimal(65, 38)); INSERT INTO t VALUES (1, {digits})"
+    );
+    let pair = Link::join(Engine::Mariadb.source(), Engine::Mysql.target(), &schema, T);
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT v FROM t"), digits);
+}
+
+#[test]
+fn an_auto_increment_key_of_zero_is_kept() {
+    for pair in pairs("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0)", T) {
+        pair.target.run("CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY)");
+        pair.sync();
+        assert_eq!(pair.target.value("SELECT id FROM t"), "0");
+    }
+}

@@ -246,3 +246,18 @@ fn state_that_is_damaged_or_newer_is_refused_by_name_and_left_as_it_is() {
         pair.penstock("run").finish().expect(1, &["StateUnreadable", "cursor of public.t"]);
     }
 }
+
+#[test]
+fn a_slot_in_another_database_of_the_server_is_named_and_left_alone() {
+    let schema = "CREATE TABLE t (id int PRIMARY KEY)";
+    let (pair, other) = (Pair::new(schema, "tables: [{name: t}]"), Pair::new(schema, ""));
+    pair.sync();
+    other.source.run("INSERT INTO t VALUES (1)");
+    pair.edit(&pair.source.url(), &other.source.url());
+    let resync = || pair.penstock("run --until-synced --resync").finish();
+    let refused = resync().expect(1, &["PositionLost", &format!("database {}", pair.source.name)]);
+    let (_, statements) = refused.fix().split_once(": ").unwrap();
+    pair.source.admin().run(statements);
+    resync().expect(0, &[]);
+    assert_eq!(pair.target.value("TABLE t"), "1");
+}

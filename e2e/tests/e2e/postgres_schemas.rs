@@ -125,3 +125,43 @@ fn a_publication_that_was_tampered_with_stalls_even_if_it_was_put_right() {
         pair.assert_mirrored("t");
     }
 }
+
+#[test]
+fn a_field_that_a_composite_loses_leaves_the_target() {
+    let schema = "CREATE TYPE person AS (name text, secret text); CREATE TABLE t (id int PRIMARY KEY, who person);
+                  INSERT INTO t VALUES (1, '(a,hidden)')";
+    let pair = Pair::new(schema, "tables: [{name: t, columns: [{name: who, type: text}]}]");
+    pair.sync();
+    pair.source.run("ALTER TYPE person DROP ATTRIBUTE secret");
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT who FROM t"), "(a)");
+}
+
+#[test]
+fn a_new_expression_of_a_generated_column_is_swept_in() {
+    let pair = Pair::new(SCHEMA, T);
+    let version = pair.source.number("SHOW server_version_num");
+    let kind = if version >= 18_00_00 { "VIRTUAL" } else { "STORED" };
+    let add = |factor| format!("ADD more int GENERATED ALWAYS AS (n * {factor}) {kind}");
+    pair.source.run(&format!("ALTER TABLE t {}", add(2)));
+    pair.sync();
+    pair.source.run(&match version {
+        17_00_00.. => "ALTER TABLE t ALTER more SET EXPRESSION AS (n * 4)".into(),
+        _ => format!("ALTER TABLE t DROP more, {}", add(4)),
+    });
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT more FROM t ORDER BY id"), "4 8");
+}
+
+#[test]
+fn a_table_whose_next_partition_would_have_no_identity_is_not_published() {
+    let schema = "CREATE TABLE t (n int) PARTITION BY LIST (n); CREATE TABLE one PARTITION OF t FOR VALUES IN (1);
+                  ALTER TABLE one REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)";
+    let pair = Pair::new(schema, T);
+    pair.assert_stalls(&["NoUsableKey", "new partition"]);
+    pair.set_spec("tables: [{name: one}]");
+    pair.sync();
+    pair.source.run("CREATE TABLE two PARTITION OF t FOR VALUES IN (2); INSERT INTO t VALUES (1), (2); DELETE FROM two");
+    pair.sync();
+    pair.assert_mirrored("one");
+}

@@ -196,3 +196,22 @@ fn a_table_has_one_writer() {
     pair.edit("{name: test}", "{name: second}");
     pair.assert_stalls(&["TargetConflict", "pipeline default/test feeds it"]);
 }
+
+#[test]
+fn a_rule_and_a_publication_that_would_refuse_deletes_are_named() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)",
+        "tables: [{name: t}]",
+    );
+    pair.target.run(
+        "CREATE TABLE t (id int NOT NULL UNIQUE); CREATE PUBLICATION onward FOR TABLE t;
+         CREATE RULE keep AS ON DELETE TO t DO INSTEAD NOTHING",
+    );
+    pair.target.run(pair.assert_stalls(&["TargetIncompatible", "DROP RULE"]).fix());
+    pair.sync();
+    pair.source.run("DELETE FROM t");
+    pair.assert_stalls(&["TargetIncompatible", "REPLICA IDENTITY FULL"]);
+    pair.target.log_whole_rows("t");
+    pair.sync();
+    pair.assert_mirrored("t");
+}

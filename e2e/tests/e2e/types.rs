@@ -226,3 +226,30 @@ fn an_extension_type_is_asked_for_and_then_found_in_any_schema() {
     pair.assert_verified();
     pair.assert_mirrored("t");
 }
+
+#[test]
+fn keys_are_compared_by_their_own_operators_whatever_the_search_path() {
+    let extension = "CREATE SCHEMA extensions; CREATE EXTENSION ltree SCHEMA extensions";
+    let schema = format!(
+        "{extension}; CREATE TYPE mood AS ENUM ('up', 'down'); CREATE DOMAIN feeling AS mood;
+         CREATE TABLE paths (path extensions.ltree PRIMARY KEY, v int);
+         CREATE TABLE mixed (n int, path extensions.ltree, felt feeling, v int, PRIMARY KEY (n, path, felt));
+         CREATE TABLE moods (felt feeling, n int, v int, PRIMARY KEY (felt, n));
+         INSERT INTO paths SELECT ('a.' || n)::extensions.ltree, n FROM generate_series(1, 30) AS n;
+         INSERT INTO mixed SELECT n, path, felt, v FROM paths, generate_series(1, 2) AS n, unnest(enum_range(NULL::mood)) AS felt;
+         INSERT INTO moods SELECT felt, v, v FROM mixed WHERE n = 1"
+    );
+    let pair = Pair::new(
+        &schema,
+        "copy: {chunkRows: 7}, tables: [{name: paths}, {name: mixed}, {name: moods}]",
+    );
+    pair.target.run(extension);
+    pair.sync();
+    assert_eq!(pair.swept("mixed"), [120, 0]);
+    for table in ["paths", "mixed", "moods"] {
+        pair.source.run(&format!("DELETE FROM {table} WHERE v < 5; UPDATE {table} SET v = -v"));
+        pair.sync();
+        pair.assert_mirrored(table);
+    }
+    pair.assert_verified();
+}

@@ -23,8 +23,9 @@ impl Plan {
                 .map(|c| (c.id, &c.name, c.value_type.id, c.value_type.modifier, &c.collation)),
         );
         // A key with a label that the plan lacks is taken for one that cannot exist.
-        let key_labels =
-            Vec::from_iter(self.key().iter().flat_map(|column| column.value_type.labels()));
+        let key_labels = self.key().iter().flat_map(|column| column.value_type.labels());
+        let fields = columns.clone().flat_map(|column| column.value_type.fields());
+        let insides = Vec::from_iter(key_labels.chain(fields));
         Stamps {
             source: self.source.name.to_string(),
             entry: digest(&(filter, settings, self.mask_key.as_ref().map(MaskKey::fingerprint))),
@@ -35,7 +36,7 @@ impl Plan {
             parts: (parts.iter().map(digest).chain(self.source.cascades.iter().map(digest)))
                 .filter(|_| self.history.is_some())
                 .collect(),
-            schema: digest(&(self.key_width, self.width, definitions, key_labels)),
+            schema: digest(&(self.key_width, self.width, definitions, insides)),
             columns: self.column_stamps(),
             capture: digest(&self.source.capture),
             storage: digest(&self.source.storage),
@@ -75,6 +76,8 @@ impl Plan {
             Some(((then.lists == now.lists).then_some(Reason::SchemaChanged), columns()))
         } else if then.storage != now.storage && then.catalog != now.catalog {
             changed("it was rewritten, and a column in use was altered, so values may have changed")
+        } else if then.catalog != now.catalog && self.carried.iter().any(|column| !column.logged) {
+            changed("a column in use was altered, which may have changed a generated one's values")
         } else if !is_subsequence(&then.labels, &now.labels) {
             changed("a label of an enum was renamed")
         } else if then.capture != now.capture {

@@ -139,6 +139,18 @@ impl ValueType {
         }
     }
 
+    /// The names and types of the fields of every composite that it is made of.
+    pub fn fields(&self) -> Vec<String> {
+        match &self.shape {
+            Shape::Base { .. } | Shape::Enum(_) => Vec::new(),
+            Shape::Domain(inner) | Shape::Array(inner) => inner.fields(),
+            Shape::Composite(fields) => fields
+                .iter()
+                .map(|(name, field)| format!("{name} {} {:?}", field.id, field.fields()))
+                .collect(),
+        }
+    }
+
     /// The ids and labels of every enum that it is made of.
     pub fn labels(&self) -> Vec<String> {
         match &self.shape {

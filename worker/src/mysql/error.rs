@@ -44,7 +44,9 @@ pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> P
         1044 | 1095 | 1142 | 1143 | 1227 => (Reason::MissingPrivilege, true),
         1049 => (Reason::InvalidUrl, true),
         1205 | 1213 => (Reason::Blocked, true),
-        // Shutting down, killed, timed out, read-only, or out of connections or space.
+        // Offline, killed, out of memory or threads, or cut off from the rest of its cluster.
+        1041 | 1047 | 1135 | 3032 | 3100 | 3101 | 3169 => (side.unavailable(), true),
+        // Shutting down, interrupted, timed out, read-only, or out of connections or space.
         1021
         | 1040
         | 1053

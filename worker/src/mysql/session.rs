@@ -21,6 +21,7 @@ const TARGET_SETTINGS: &[&str] = &[
     "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
          foreign_key_checks = 0, unique_checks = 1, innodb_lock_wait_timeout = 30, lock_wait_timeout = 30",
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    "SET sql_big_selects = 1 /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */",
 ];
 
 /// No session writes or waits long for a lock, and a filter's functions give the same on all.

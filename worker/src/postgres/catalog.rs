@@ -55,6 +55,7 @@ pub struct Relation {
     pub row_security: bool,
     /// Whether writing it fires a trigger. Foreign keys are triggers too.
     pub triggers: bool,
+    pub rule: Option<String>,
     pub attributes: Vec<Attribute>,
     pub unique_indexes: Vec<Index>,
 }
@@ -107,7 +108,8 @@ const RELATIONS: &str = "
            has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE')
                AND has_table_privilege(c.oid, 'DELETE') AS writable,
            row_security_active(c.oid) AS row_security,
-           EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled = 'O') AS triggers
+           EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled = 'O') AS triggers,
+           (SELECT rulename FROM pg_rewrite WHERE ev_class = c.oid LIMIT 1) AS rule
     FROM tree JOIN pg_class c ON c.oid = tree.id JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE root OR relkind <> 'p'
     ORDER BY at, root DESC, c.oid";
@@ -178,6 +180,7 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
             writable: row.get("writable"),
             row_security: row.get("row_security"),
             triggers: row.get("triggers"),
+            rule: row.get("rule"),
         };
         match &mut tables[row.get::<_, i64>("at") as usize - 1] {
             Some(table) => table.partitions.push(relation),

@@ -28,7 +28,7 @@ pub fn explain(side: Side, object: impl Display, error: &tokio_postgres::Error) 
                     code: error.code().code().into(),
                     message: error.message().into(),
                     column,
-                    routine: String::new(),
+                    routine: error.routine().unwrap_or_default().into(),
                 },
             )
         }
@@ -46,6 +46,11 @@ pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Proble
     // A prepared statement is missing, or somebody else's has its name.
     if matches!(code, "26000" | "42P05") {
         return pooled(object);
+    }
+    // Its code is also that of a database which accepts no connections.
+    if error.routine == "CheckCmdReplicaIdentity" {
+        let fix = "Give the table a replica identity, such as REPLICA IDENTITY FULL, or do not publish it.";
+        return Reason::TargetIncompatible.at(object, &error.message).fix(fix);
     }
     let reason = match (class, code) {
         (_, "55P03") | ("40", _) => Reason::Blocked,

@@ -8,9 +8,9 @@ use tokio_postgres::RowStream;
 
 use super::arrays::{self, Array};
 use super::connect::{Session, Settings};
-use super::sql::{cells, join, literal, names, qualified};
+use super::sql::{aliases, cells, identifier, join, literal, names, qualified};
 use crate::engine::Rows;
-use crate::model::{Column, Encoding, Name, Result, RowBuffer, Shape};
+use crate::model::{Column, Encoding, Name, Result, RowBuffer, Shape, ValueType};
 
 /// Stale statistics must not turn every chunk into a scan of the whole table.
 pub const BY_KEY: Settings = &[
@@ -57,10 +57,61 @@ pub fn within(key: &[Column], range: &KeyRange, target: &Name) -> Result<String>
         let value = |(part, column): (&KeyPart, &Column)| {
             format!("{}::{}", literal(&part.text), qualified(&column.value_type.base().name))
         };
-        let values = join(parts.iter().zip(key).map(value), ", ");
-        conditions.push(format!("({}) {operator} ({values})", names(key)));
+        conditions.push(compare(key, operator, Vec::from_iter(parts.iter().zip(key).map(value))));
     }
     Ok(join(conditions, " AND "))
+}
+
+/// `operator` is `>` or `<=`.
+fn compare(key: &[Column], operator: &str, values: Vec<String>) -> String {
+    if key.iter().all(|column| extension(column).is_none()) {
+        return format!(
+            "({}) {operator} ({})",
+            join(key.iter().map(operand), ", "),
+            values.join(", ")
+        );
+    }
+    // A comparison of rows can name only one schema's operator.
+    let (strict, inclusive) = if operator == ">" { (">", ">=") } else { ("<", "<=") };
+    key.iter().zip(values).rev().fold(String::new(), |rest, (column, value)| {
+        let is = |operator| condition(column, operator, &value);
+        match rest.is_empty() {
+            true => is(operator),
+            false => format!("{} AND ({} OR {rest})", is(inclusive), is(strict)),
+        }
+    })
+}
+
+/// Compares a column as its index does, whatever the search path.
+pub fn condition(column: &Column, operator: &str, value: &str) -> String {
+    match extension(column) {
+        Some(schema) => {
+            format!("{} OPERATOR({}.{operator}) {value}", operand(column), identifier(schema))
+        }
+        None => format!("{} {operator} {value}", operand(column)),
+    }
+}
+
+/// The schema of a type that brings its own operators.
+fn extension(column: &Column) -> Option<&str> {
+    let ValueType { shape, name, .. } = column.value_type.base();
+    (*shape == Shape::Base { portable: true } && name.schema != "pg_catalog")
+        .then_some(&name.schema)
+}
+
+/// A domain over an enum has no operators.
+fn operand(column: &Column) -> String {
+    match column.value_type.base() {
+        ValueType { shape: Shape::Enum(_), name, .. } => {
+            format!("{}::{}", identifier(&column.name), qualified(name))
+        }
+        _ => identifier(&column.name),
+    }
+}
+
+/// The condition that `columns` hold what `aliases` name.
+pub fn equal(columns: &[Column], aliases: &[String]) -> String {
+    join(columns.iter().zip(aliases).map(|(column, alias)| condition(column, "=", alias)), " AND ")
 }
 
 /// The condition that `columns` hold one of the rows in the parameters.
@@ -69,9 +120,16 @@ pub fn among(columns: &[Column], encoding: Encoding) -> String {
     match columns {
         // An index takes a whole array in one descent, several times quicker than a join.
         [only] if !matches!(only.value_type.base().shape, Shape::Array(_)) => {
-            format!("{} = ANY (ARRAY(SELECT {wanted}))", names(columns))
+            condition(only, "=", &format!("ANY (ARRAY(SELECT {wanted}))"))
         }
-        _ => format!("({}) IN (SELECT {wanted})", names(columns)),
+        _ => {
+            let aliases = aliases("k", columns.len());
+            format!(
+                "EXISTS (SELECT FROM (SELECT {wanted}) AS wanted ({}) WHERE {})",
+                aliases.join(", "),
+                equal(columns, &aliases)
+            )
+        }
     }
 }
 

@@ -30,6 +30,11 @@ pub fn names(columns: &[Column]) -> String {
     join(columns.iter().map(|column| identifier(&column.name)), ", ")
 }
 
+/// Names for a subquery's columns that hide none of a table's.
+pub fn aliases(stem: &str, count: usize) -> Vec<String> {
+    (0..count).map(|at| format!(r#""penstock {stem}{at}""#)).collect()
+}
+
 /// Selects a value so that its binary result is the cell that the stream would carry. A cast to
 /// text would differ from the type's own output: it trims padding and spells out booleans.
 pub fn cell(expression: &str, encoding: Encoding) -> String {

@@ -1,6 +1,7 @@
 //! How near a position is to being purged. Nothing holds the log back: it expires by age.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::gtid::Gtids;
@@ -28,10 +29,7 @@ impl Backlog {
         if !log::is_kept(&mut *link.session().await, position).await? {
             return Ok(Retention::Lost);
         }
-        let seconds: u64 =
-            link.session().await.one("SELECT @@GLOBAL.binlog_expire_logs_seconds").await?;
-        let (limit, position) =
-            ((seconds > 0).then(|| Duration::from_secs(seconds)), position.start());
+        let (limit, position) = (expiry(link).await?, position.start());
         if position.covers(&log::head(&mut *link.session().await).await?) {
             return Ok(Retention::ByAge { limit, age: Some(Duration::ZERO) });
         }
@@ -47,4 +45,16 @@ impl Backlog {
         self.0.replace(Some(start));
         Ok(Retention::ByAge { limit, age })
     }
+}
+
+/// Not every version has each of these variables.
+async fn expiry(link: &Link) -> Result<Option<Duration>> {
+    let sql = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge')";
+    let found: HashMap<String, String> =
+        link.session().await.rows(sql, ()).await?.into_iter().collect();
+    let whole = |name: &str| found.get(name)?.parse::<u64>().ok().filter(|number| *number > 0);
+    let seconds =
+        whole("binlog_expire_logs_seconds").or(whole("expire_logs_days").map(|days| days * 86_400));
+    let purges = found.get("binlog_expire_logs_auto_purge").is_none_or(|value| value == "ON");
+    Ok(seconds.filter(|_| purges).map(Duration::from_secs))
 }

@@ -111,7 +111,9 @@ impl Mapping {
         }
         let collation = column.collation.clone();
         let known = collation.iter().all(|collation| self.collations.contains(&collation.name));
-        (known && held.kind != Kind::Json && !held.has_doubtful_labels())
+        let is_too_fine =
+            !self.is_mariadb && matches!(held.kind, Kind::Decimal { scale: 31.., .. });
+        (known && !is_too_fine && held.kind != Kind::Json && !held.has_doubtful_labels())
             .then_some(Declaration { held, collation })
     }
 }

@@ -9,7 +9,7 @@ use super::position::{Lsn, Position};
 use super::{Source, publication, retention};
 use crate::model::Result;
 use crate::postgres::connect::{Params, Replication, Session, Settings};
-use crate::postgres::sql::identifier;
+use crate::postgres::sql::{identifier, literal};
 
 /// Creating a slot waits for every open write transaction, and holds back vacuum meanwhile.
 const CREATING: Settings = &[("lock_timeout", "60s"), ("statement_timeout", "0")];
@@ -102,7 +102,15 @@ pub async fn create(source: &Source, slot: &str) -> Result<Lsn> {
 }
 
 pub async fn remove(session: &Session, slot: &str) -> Result<bool> {
-    let sql = "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots
-               WHERE slot_name = $1 AND database = current_database()";
+    // It may be in use there, if this pipeline's target is a clone of another's.
+    let sql = "SELECT database FROM pg_replication_slots WHERE slot_name = $1 AND database <> current_database()";
+    if let Some(row) = session.rows(sql, &[&slot]).await?.pop() {
+        let detail = format!("it belongs to database {} of this server", row.get::<_, &str>(0));
+        return Err(Reason::PositionLost.at(format!("slot {slot}"), detail).fix(format!(
+            "Connect to that database again, or run this in it: SELECT pg_drop_replication_slot({}); DROP PUBLICATION IF EXISTS {};",
+            literal(slot), identifier(slot),
+        )));
+    }
+    let sql = "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots WHERE slot_name = $1";
     Ok(!session.rows(sql, &[&slot]).await?.is_empty())
 }

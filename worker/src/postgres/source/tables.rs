@@ -45,7 +45,10 @@ pub async fn describe(
         check_privileges(&table.relation, server.user(), own.is_some() || given.is_some())?;
         let capture = match &given {
             Some(given) => Some(given.capture(&table)?),
-            None => own.map(|member| member.stamp.clone()),
+            None => {
+                check_later_partitions(&table)?;
+                own.map(|member| member.stamp.clone())
+            }
         };
         Ok(SourceTable { capture, ..described })
     };
@@ -210,6 +213,19 @@ fn check_identity(
         }
         _ => Err(reset_identity(leaf, "its replica identity lacks a part of the key")),
     }
+}
+
+/// A new partition is published at once, and inherits no replica identity but the primary key.
+fn check_later_partitions(table: &Table) -> Result<()> {
+    let has_primary_key =
+        table.relation.unique_indexes.iter().any(|index| index.primary && index.key.is_some());
+    if has_primary_key || !table.is_partitioned() {
+        return Ok(());
+    }
+    let detail =
+        "it has no usable primary key, so publishing it would make updates of a new partition fail";
+    let fix = "Add a primary key, list its partitions one by one, or publish it yourself and set source.publication.";
+    Err(Reason::NoUsableKey.at(&table.relation.name, detail).fix(fix))
 }
 
 fn reset_identity(relation: &Relation, detail: &str) -> Problem {

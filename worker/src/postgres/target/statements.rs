@@ -2,7 +2,8 @@
 
 use crate::model::{Column, Encoding, Mirror, UniqueKey};
 use crate::postgres::arrays::unnest;
-use crate::postgres::sql::{cell, identifier, join, names, own_rows, qualified};
+use crate::postgres::keys;
+use crate::postgres::sql::{aliases, cell, identifier, join, names, own_rows, qualified};
 
 pub struct Statements<'a> {
     pub mirror: &'a Mirror,
@@ -127,9 +128,6 @@ impl Statements<'_> {
         let plan = &self.mirror.plan;
         // The incoming columns are renamed, so that the index's own expressions mean the table's.
         let key: Vec<String> = plan.key().iter().map(|column| identifier(&column.name)).collect();
-        let aliases = |stem, count| {
-            (0..count).map(|at| format!(r#""penstock {stem}{at}""#)).collect::<Vec<_>>()
-        };
         let (new_key, values) = (aliases("k", key.len()), aliases("v", unique.expressions.len()));
         // IS NOT DISTINCT FROM could use no index.
         let collides =
@@ -142,7 +140,7 @@ impl Statements<'_> {
         format!(
             "WITH incoming ({new_key}, {values}) AS (SELECT {key}, {expressions} FROM (SELECT {incoming}) AS n WHERE {predicate}),
              removed AS (
-                 DELETE FROM {table} AS t USING incoming WHERE {collides} AND ({predicate}) AND ({key}) <> ({new_key})
+                 DELETE FROM {table} AS t USING incoming WHERE {collides} AND ({predicate}) AND NOT ({same_key})
                  RETURNING {removed}
              )
              SELECT *, false FROM removed UNION ALL
@@ -155,6 +153,7 @@ impl Statements<'_> {
             expressions = unique.expressions.join(", "),
             collides = join(collides, " AND "),
             nulls = unique.nulls_collide,
+            same_key = keys::equal(self.mirror.target_key(), &new_key),
             removed = cells(&key),
             rival = cells(&new_key),
             key = key.join(", "),
@@ -180,15 +179,12 @@ impl Statements<'_> {
     }
 
     fn same_key(&self) -> String {
-        let equal = |column: &Column| format!("t.{0} = n.{0}", identifier(&column.name));
-        join(self.mirror.plan.key().iter().map(equal), " AND ")
+        join(self.mirror.target_key().iter().map(same), " AND ")
     }
 
     fn same_fixed(&self) -> String {
-        let equal = |&at: &usize| {
-            format!("t.{0} = n.{0}", identifier(&self.mirror.target.columns[at].name))
-        };
-        join(self.mirror.target.fixed.iter().map(equal).chain(["true".into()]), " AND ")
+        let fixed = self.mirror.target.fixed.iter().map(|&at| &self.mirror.target.columns[at]);
+        join(fixed.map(same).chain(["true".into()]), " AND ")
     }
 
     fn assignments(&self, value: impl Fn(usize, &str) -> String) -> String {
@@ -207,4 +203,8 @@ impl Statements<'_> {
             ", ",
         )
     }
+}
+
+fn same(column: &Column) -> String {
+    format!("t.{}", keys::condition(column, "=", &format!("n.{}", identifier(&column.name))))
 }

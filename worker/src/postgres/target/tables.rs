@@ -100,6 +100,11 @@ fn existing(
             .at(&plan.target, detail)
             .fix("Replace it with an ordinary, logged table."));
     }
+    if let Some(rule) = relation.rule.as_deref().map(identifier) {
+        let problem = Reason::TargetIncompatible
+            .at(&plan.target, format!("rule {rule} could redirect or drop writes"));
+        return Err(problem.fix(format!("DROP RULE {rule} ON {name};")));
+    }
     check_privileges(relation, target)?;
     if !target.replica && table.leaves().iter().any(|leaf| leaf.triggers) {
         let user = identifier(target.server.user());
