@@ -323,6 +323,9 @@ fn what_came_and_went_unseen_leaves_a_gap() {
     pair.source.run("DELETE FROM parent; ALTER TABLE t DROP FOREIGN KEY up");
     pair.sync();
     assert_eq!(actions(&pair), "gap");
+    pair.target.run("DROP TABLE log");
+    pair.sync();
+    assert_eq!(actions(&pair), "gap");
 
     let partition = |name, id| {
         format!(

@@ -138,22 +138,6 @@ fn a_field_that_a_composite_loses_leaves_the_target() {
 }
 
 #[test]
-fn a_new_expression_of_a_generated_column_is_swept_in() {
-    let pair = Pair::new(SCHEMA, T);
-    let version = pair.source.number("SHOW server_version_num");
-    let kind = if version >= 18_00_00 { "VIRTUAL" } else { "STORED" };
-    let add = |factor| format!("ADD more int GENERATED ALWAYS AS (n * {factor}) {kind}");
-    pair.source.run(&format!("ALTER TABLE t {}", add(2)));
-    pair.sync();
-    pair.source.run(&match version {
-        17_00_00.. => "ALTER TABLE t ALTER more SET EXPRESSION AS (n * 4)".into(),
-        _ => format!("ALTER TABLE t DROP more, {}", add(4)),
-    });
-    pair.sync();
-    assert_eq!(pair.target.value("SELECT more FROM t ORDER BY id"), "4 8");
-}
-
-#[test]
 fn a_table_whose_next_partition_would_have_no_identity_is_not_published() {
     let schema = "CREATE TABLE t (n int) PARTITION BY LIST (n); CREATE TABLE one PARTITION OF t FOR VALUES IN (1);
                   ALTER TABLE one REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)";

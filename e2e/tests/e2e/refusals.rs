@@ -150,7 +150,7 @@ fn a_bad_connection_is_named() {
         (&database, "/absent'", ["InvalidUrl", "\"absent\" does not exist"]),
         (&database, "/x?sslmode=on'", ["InvalidUrl", "sslmode"]),
         (&database, "/x?sslmode=require'", ["TlsFailed", "does not offer TLS"]),
-        ("postgres://", "jdbc:postgresql://", ["InvalidUrl", "source URL"]),
+        ("postgres://", "oracle://", ["InvalidUrl", "source URL"]),
     ] {
         pair.set_spec("tables: [{name: t}]");
         pair.edit(from, to);

@@ -210,7 +210,9 @@ fn a_rule_and_a_publication_that_would_refuse_deletes_are_named() {
     pair.target.run(pair.assert_stalls(&["TargetIncompatible", "DROP RULE"]).fix());
     pair.sync();
     pair.source.run("DELETE FROM t");
-    pair.assert_stalls(&["TargetIncompatible", "REPLICA IDENTITY FULL"]);
+    pair.penstock("run --until-synced")
+        .finish()
+        .expect(1, &["TargetIncompatible", "REPLICA IDENTITY FULL"]);
     pair.target.log_whole_rows("t");
     pair.sync();
     pair.assert_mirrored("t");

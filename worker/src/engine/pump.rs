@@ -41,7 +41,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         let Session { source, target, fence, mirrors, encoding, .. } = session;
         let writer = target.writer(fence, mirrors.clone(), *encoding);
         let (reader, writer) = tokio::try_join!(source.reader(*encoding), writer)?;
-        Ok(Self {
+        let mut pump = Self {
             session,
             inbox,
             gauge,
@@ -51,11 +51,12 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             expiry: Expiry::new(mirrors),
             sweeping: true,
             next_poll: Instant::now() + POLL,
-        })
+        };
+        // On an idle source the session counts as caught up from its first moment.
+        pump.record_gaps().await.map(|()| pump)
     }
 
     pub async fn run(mut self) -> Forever {
-        self.record_gaps().await?;
         loop {
             self.stream_turn().await?;
             self.expiry.step(&mut self.stream.writer, &self.session.ledger).await?;

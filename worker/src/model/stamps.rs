@@ -76,8 +76,6 @@ impl Plan {
             Some(((then.lists == now.lists).then_some(Reason::SchemaChanged), columns()))
         } else if then.storage != now.storage && then.catalog != now.catalog {
             changed("it was rewritten, and a column in use was altered, so values may have changed")
-        } else if then.catalog != now.catalog && self.carried.iter().any(|column| !column.logged) {
-            changed("a column in use was altered, which may have changed a generated one's values")
         } else if !is_subsequence(&then.labels, &now.labels) {
             changed("a label of an enum was renamed")
         } else if then.capture != now.capture {
