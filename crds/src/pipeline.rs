@@ -153,7 +153,7 @@ pub enum OnPositionLost {
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct CopySpec {
-    /// How many key ranges are copied at once. Each takes a connection to both databases. Default 2.
+    /// How many key ranges are copied at once. Each takes a connection to both databases. Default 3.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("self >= 1 && self <= 16").message("parallelism must be between 1 and 16"))]
     pub parallelism: Option<i32>,

@@ -71,7 +71,7 @@ spec:
                     minimum: -2147483647
                     maximum: 2147483647
                   parallelism:
-                    description: How many key ranges are copied at once. Each takes a connection to both databases. Default 2.
+                    description: How many key ranges are copied at once. Each takes a connection to both databases. Default 3.
                     format: int32
                     nullable: true
                     type: integer

@@ -10,7 +10,7 @@ const CHUNK_TIME: Duration = Duration::from_millis(750);
 /// Round trips alone can outlast that aim, so only a chunk this slow shrinks below the first size.
 const SLOW_CHUNK: Duration = Duration::from_secs(5);
 const DEFAULT_CHUNK_ROWS: usize = 100_000;
-const DEFAULT_PARALLELISM: usize = 2;
+const DEFAULT_PARALLELISM: usize = 3;
 
 /// A table starts small, because nothing is known yet of how wide its rows are.
 const FIRST_CHUNK_ROWS: usize = 256;
