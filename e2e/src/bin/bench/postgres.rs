@@ -27,6 +27,8 @@ pub fn run(workload: &Workload, results: &mut Results) {
     let tables = Vec::from_iter(workload.tables.iter().map(|table| &*table.name));
     source.run(&format!("CREATE PUBLICATION {PUBLICATION} FOR TABLE {}", tables.join(", ")));
     source.admin().run("VACUUM ANALYZE");
+    // The first read of the new statistics would write to the log.
+    source.admin().run("VACUUM");
 
     let penstock = |variant| {
         let ends = (Box::new(source.admin()) as _, Box::new(Database::target(&to)) as _);
