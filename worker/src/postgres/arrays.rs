@@ -18,11 +18,25 @@ pub fn unnest<'a>(
     columns: impl IntoIterator<Item = &'a Column>,
     encoding: Encoding,
 ) -> Vec<String> {
+    unnest_from(columns, encoding, |array| array)
+}
+
+/// Hides how many rows there are, so that the planner looks each one up by key. Told of thousands,
+/// it scans a table of any ordinary size, which takes several times as long.
+pub fn unnest_uncounted(columns: &[Column], encoding: Encoding) -> Vec<String> {
+    unnest_from(columns, encoding, |array| format!("(SELECT {array})"))
+}
+
+fn unnest_from<'a>(
+    columns: impl IntoIterator<Item = &'a Column>,
+    encoding: Encoding,
+    wrap: fn(String) -> String,
+) -> Vec<String> {
     let select = |(column, at): (&Column, usize)| {
         let base = qualified(&column.value_type.base().name);
         let values = match encoding {
-            Encoding::Native => format!("unnest(${at}::{base}[])"),
-            Encoding::Text => format!("unnest(${at}::text[])::{base}"),
+            Encoding::Native => format!("unnest({})", wrap(format!("${at}::{base}[]"))),
+            Encoding::Text => format!("unnest({})::{base}", wrap(format!("${at}::text[]"))),
         };
         let collate = column.collation.as_ref().map(|name| format!(" COLLATE {}", qualified(name)));
         format!("{values}{} AS {}", collate.unwrap_or_default(), identifier(&column.name))

@@ -1,7 +1,7 @@
 //! The set-based statements that write one table. Rows arrive as one array for each column.
 
 use crate::model::{Column, Encoding, Mirror, UniqueKey};
-use crate::postgres::arrays::unnest;
+use crate::postgres::arrays::{unnest, unnest_uncounted};
 use crate::postgres::keys;
 use crate::postgres::sql::{aliases, cell, identifier, join, names, own_rows, qualified};
 
@@ -39,7 +39,7 @@ impl Statements<'_> {
 
     /// Deletes the rows that differ in a column which cannot be updated.
     pub fn displace(&self) -> String {
-        let rows = self.incoming(self.mirror.plan.width);
+        let rows = self.sought(self.mirror.plan.width);
         format!(
             "DELETE FROM {} AS t USING (SELECT {rows}) AS n WHERE {} AND NOT ({})",
             self.table(),
@@ -49,7 +49,7 @@ impl Statements<'_> {
     }
 
     pub fn delete(&self) -> String {
-        let keys = self.incoming(self.mirror.plan.key_width);
+        let keys = self.sought(self.mirror.plan.key_width);
         format!(
             "DELETE FROM {} AS t USING (SELECT {keys}) AS n WHERE {}",
             self.table(),
@@ -94,7 +94,7 @@ impl Statements<'_> {
             "MERGE INTO {} AS t USING (SELECT {}) AS n ON {} WHEN MATCHED THEN {matched}
              WHEN NOT MATCHED THEN INSERT ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
             self.table(),
-            self.incoming(self.mirror.plan.width),
+            self.sought(self.mirror.plan.width),
             self.same_key(),
             join(self.given(), ", "),
             join(self.given().map(|name| format!("n.{name}")), ", "),
@@ -176,6 +176,11 @@ impl Statements<'_> {
 
     fn incoming(&self, width: usize) -> String {
         join(unnest(&self.mirror.target.columns[..width], self.encoding), ", ")
+    }
+
+    /// Incoming rows that are joined to the table by key.
+    fn sought(&self, width: usize) -> String {
+        join(unnest_uncounted(&self.mirror.target.columns[..width], self.encoding), ", ")
     }
 
     fn same_key(&self) -> String {
