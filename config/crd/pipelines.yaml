@@ -347,6 +347,9 @@ spec:
                         required:
                         - name
                         type: object
+                        x-kubernetes-validations:
+                        - message: set type, onInvalid or mask
+                          rule: has(self.type) || has(self.onInvalid) || has(self.mask)
                       nullable: true
                       type: array
                     excludeColumns:

@@ -1,10 +1,12 @@
 //! What a worker keeps in its state ConfigMap or folder: the lease, the cursors and its report.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Document, Problem, SkippedTable, TablePhase, TableStatus};
+use crate::{Document, FormatError, Problem, SkippedTable, TablePhase, TableStatus};
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +20,12 @@ pub struct State {
 impl State {
     /// The ConfigMap key, or the file, that holds it.
     pub const KEY: &str = "state.json";
+
+    /// A ConfigMap that no worker has written yet holds the default.
+    pub fn of(object: &ConfigMap) -> Result<Self, FormatError> {
+        let text = object.data.as_ref().and_then(|data| data.get(Self::KEY));
+        text.map_or(Ok(Self::default()), |text| Self::decode(text))
+    }
 }
 
 impl Document for State {
@@ -32,6 +40,11 @@ pub struct Lease {
     /// Rises each time the lease is taken.
     pub term: i64,
     pub renewals: i64,
+}
+
+impl Lease {
+    /// A lease or a heartbeat that stands still for this long belongs to a dead worker.
+    pub const PERIOD: Duration = Duration::from_secs(15);
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]

@@ -93,6 +93,7 @@ pub enum ExistingRows {
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.type) || has(self.onInvalid) || has(self.mask)").message("set type, onInvalid or mask"))]
 pub struct ColumnSpec {
     /// A replicated column of the source table.
     pub name: String,

@@ -18,7 +18,7 @@ use penstock_crds::Assignment;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::children::{MANAGER, PIPELINE_ANNOTATION};
+use crate::children::{MANAGER, PIPELINE_ANNOTATION, is_child_of};
 use crate::controller::Context;
 use crate::memory::Memory;
 
@@ -137,9 +137,7 @@ pub async fn put<K: Child>(
     }
 
     let api: Api<K> = context.api(&wanted);
-    if cached.is_none() {
-        refuse_a_strangers(&api, &wanted).await?;
-    }
+    refuse_foreign(&api, &wanted, cached.as_deref()).await?;
     context.metrics.writes.inc();
     let mut written = match wanted.restore().filter(|_| cached.is_some()) {
         Some(restore) => {
@@ -164,10 +162,23 @@ pub async fn put<K: Child>(
 }
 
 /// Or a Pipeline's name could choose an existing service account, with all its rights.
-async fn refuse_a_strangers<K: Child>(api: &Api<K>, wanted: &K) -> kube::Result<()> {
-    let (name, pipeline) = (wanted.name_any(), wanted.annotations().get(PIPELINE_ANNOTATION));
-    let found = api.list(&ListParams::default().fields(&format!("metadata.name={name}"))).await?;
-    if found.iter().all(|found| found.annotations().get(PIPELINE_ANNOTATION) == pipeline) {
+async fn refuse_foreign<K: Child>(
+    api: &Api<K>,
+    wanted: &K,
+    cached: Option<&K>,
+) -> kube::Result<()> {
+    let (name, pipeline) = (wanted.name_any(), &wanted.annotations()[PIPELINE_ANNOTATION]);
+    let is_ours = match cached {
+        // It has the operator's label, so a missing annotation is an edit to undo.
+        Some(found) => {
+            found.annotations().get(PIPELINE_ANNOTATION).is_none_or(|owner| owner == pipeline)
+        }
+        None => {
+            let named = ListParams::default().fields(&format!("metadata.name={name}"));
+            api.list(&named).await?.iter().all(|found| is_child_of(pipeline, found))
+        }
+    };
+    if is_ours {
         return Ok(());
     }
     let message = format!(

@@ -40,6 +40,11 @@ pub fn state_name(pipeline: &str) -> String {
     format!("{}-penstock-state", stem(pipeline))
 }
 
+/// Another object can have a child's name: a stranger's, or that of a Pipeline with the same stem.
+pub fn is_child_of(pipeline: &str, object: &impl Resource) -> bool {
+    object.annotations().get(PIPELINE_ANNOTATION).is_some_and(|owner| owner == pipeline)
+}
+
 fn selector(pipeline: &Pipeline) -> BTreeMap<String, String> {
     [
         ("app.kubernetes.io/name".into(), "penstock-worker".into()),

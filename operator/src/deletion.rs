@@ -12,12 +12,12 @@ use penstock_crds::state::{Activity, Notice, State};
 use penstock_crds::{DeletionPolicy, Pipeline, PipelineStatus};
 
 use crate::cache::put;
-use crate::children::{Children, full_name, state_name};
+use crate::children::{Children, full_name, is_child_of, state_name};
 use crate::conditions::Observation;
 use crate::controller::Context;
 use crate::events;
 use crate::memory::Memory;
-use crate::reconcile::{publish, read_state};
+use crate::patches::publish;
 
 /// Returns what it is waiting for, or `None` once the Pipeline may go.
 pub async fn advance(
@@ -26,7 +26,7 @@ pub async fn advance(
     pipeline: &mut Pipeline,
 ) -> kube::Result<Option<Observation>> {
     let maps: Api<ConfigMap> = context.api(pipeline);
-    let state = maps.get_opt(&state_name(&pipeline.name_any())).await?;
+    let state = state_of(&maps, &pipeline.name_any()).await?;
     // The state and the worker may have gone first, as they do with their namespace.
     let left = match &state {
         Some(object) => leftovers(object),
@@ -53,6 +53,10 @@ pub async fn advance(
     Ok(None)
 }
 
+async fn state_of(maps: &Api<ConfigMap>, pipeline: &str) -> kube::Result<Option<ConfigMap>> {
+    Ok(maps.get_opt(&state_name(pipeline)).await?.filter(|found| is_child_of(pipeline, found)))
+}
+
 /// Counted from when this operator first asked, since the worker learns of a deletion only from it.
 fn is_overdue(context: &Context, memory: &mut Memory) -> bool {
     let waited = memory.cleaning_since.get_or_insert_with(Instant::now).elapsed();
@@ -65,7 +69,7 @@ pub async fn remove_orphan(context: &Context, namespace: &str, name: &str) -> ku
     context.metrics.show(&pipeline, None, &mut context.recall(&pipeline).series);
     let pipelines: Api<Pipeline> = Api::namespaced(context.client.clone(), namespace);
     let maps: Api<ConfigMap> = Api::namespaced(context.client.clone(), namespace);
-    let Some(object) = maps.get_opt(&state_name(name)).await? else { return Ok(()) };
+    let Some(object) = state_of(&maps, name).await? else { return Ok(()) };
     // The cache may merely be behind.
     if pipelines.get_opt(name).await?.is_some() {
         return Ok(());
@@ -84,7 +88,7 @@ fn footprint(slot: &str) -> String {
 
 /// What may still exist in the databases, and why if the worker has said.
 fn leftovers(object: &ConfigMap) -> Option<String> {
-    let Ok(State { cursors, report, .. }) = read_state(object) else {
+    let Ok(State { cursors, report, .. }) = State::of(object) else {
         return Some("the pipeline's slot, publication and checkpoint".into());
     };
     let left = footprint(&cursors?.slot);

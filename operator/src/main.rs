@@ -10,6 +10,7 @@ mod events;
 mod leader;
 mod memory;
 mod metrics;
+mod patches;
 mod pod;
 mod reconcile;
 mod settings;

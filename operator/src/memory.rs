@@ -8,9 +8,6 @@ use penstock_crds::state::Lease;
 
 use crate::metrics::ConditionLabels;
 
-/// After this long without a renewal, a worker's report no longer counts.
-const SILENCE: Duration = Duration::from_secs(15);
-
 #[derive(Default)]
 pub struct Memory {
     /// By kind and name: a digest of what was applied, and the version that it left.
@@ -24,13 +21,18 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// For how much longer the lease counts as live, on the operator's own clock. One that
-    /// `was_silent` before this operator started has to move first.
-    pub fn observe(&mut self, lease: &Lease, was_silent: bool, now: Instant) -> Option<Duration> {
+    /// For how much longer the lease counts as live, on the operator's own clock. If the worker
+    /// `was_in_trouble` before this operator started, it has to move first.
+    pub fn observe(
+        &mut self,
+        lease: &Lease,
+        was_in_trouble: bool,
+        now: Instant,
+    ) -> Option<Duration> {
         let until = match self.lease.take() {
             Some((seen, until)) if seen == *lease => until,
-            None if was_silent => now,
-            _ => now + SILENCE,
+            None if was_in_trouble => now,
+            _ => now + Lease::PERIOD,
         };
         self.lease = Some((lease.clone(), until));
         Some(until - now).filter(|left| !left.is_zero())
@@ -46,7 +48,7 @@ mod tests {
         let (mut memory, mut lease, now) = (Memory::default(), Lease::default(), Instant::now());
         assert_eq!(memory.observe(&lease, true, now), None);
         lease.renewals += 1;
-        assert_eq!(memory.observe(&lease, true, now), Some(SILENCE));
-        assert_eq!(memory.observe(&lease, false, now + SILENCE), None);
+        assert_eq!(memory.observe(&lease, true, now), Some(Lease::PERIOD));
+        assert_eq!(memory.observe(&lease, false, now + Lease::PERIOD), None);
     }
 }

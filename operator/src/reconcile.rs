@@ -5,22 +5,19 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Patch, PatchParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::ResourceExt;
+use kube::core::Status;
 use kube_runtime::controller::Action;
+use penstock_crds::Pipeline;
 use penstock_crds::state::State;
-use penstock_crds::{Document, FormatError, Pipeline, PipelineStatus};
-use serde_json::json;
 
 use crate::cache::put;
-use crate::children::{Children, MANAGER, full_name};
+use crate::children::{Children, full_name};
 use crate::conditions::{self, Observation};
 use crate::controller::Context;
 use crate::memory::Memory;
+use crate::patches::{publish, set_finalizer};
 use crate::{deletion, events, troubles};
-
-const FINALIZER: &str = "penstock.dev/cleanup";
 
 #[tracing::instrument(level = "debug", skip_all, fields(pipeline = full_name(&pipeline)), err(level = "debug"))]
 pub async fn reconcile(pipeline: Arc<Pipeline>, context: Arc<Context>) -> kube::Result<Action> {
@@ -30,12 +27,16 @@ pub async fn reconcile(pipeline: Arc<Pipeline>, context: Arc<Context>) -> kube::
     context.remember(name, memory);
     context.metrics.reconciles.observe(started.elapsed().as_secs_f64());
     match outcome {
-        // The cache was behind, and the watch is about to say so.
-        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {
+        Err(kube::Error::Api(status)) if is_stale(&status) => {
             Ok(Action::requeue(Duration::from_secs(1)))
         }
         outcome => outcome,
     }
+}
+
+/// The cache was behind, and the watch is about to say so.
+fn is_stale(status: &Status) -> bool {
+    status.is_conflict() || status.is_not_found()
 }
 
 async fn pass(
@@ -54,7 +55,7 @@ async fn pass(
     };
     let (observation, outcome) = match observed {
         Ok((observation, action)) => (observation, Ok(action)),
-        Err(kube::Error::Api(status)) if !status.is_conflict() => {
+        Err(kube::Error::Api(status)) if !is_stale(&status) => {
             (Observation::Refused(status.message.clone()), Err(kube::Error::Api(status)))
         }
         Err(error) => return Err(error),
@@ -88,15 +89,15 @@ async fn converge(
     // Even if the Deployment was refused, an edit has to reach the worker that is running.
     put(context, &context.config_maps, memory, children.spec()).await?;
 
-    let state = match read_state(&object) {
+    let state = match State::of(&object) {
         Ok(state) => Box::new(state),
         Err(error) => {
             return Ok((Observation::Unreadable(object.name_any(), error), Action::await_change()));
         }
     };
     let ready = pipeline.status.as_ref().and_then(|status| status.condition("Ready"));
-    let was_silent = ready.is_some_and(|ready| ready.reason.starts_with("Worker"));
-    let life = memory.observe(&state.lease, was_silent, Instant::now());
+    let was_in_trouble = ready.is_some_and(|ready| ready.reason.starts_with("Worker"));
+    let life = memory.observe(&state.lease, was_in_trouble, Instant::now());
     let mut pods = context.pods.state();
     pods.retain(|pod| children.is_worker(pod));
     let (rolling, trouble) = match deployment {
@@ -111,54 +112,9 @@ async fn converge(
     Ok((Observation::Worker { state, alive: life.is_some(), rolling, trouble }, action))
 }
 
-pub fn read_state(object: &ConfigMap) -> Result<State, FormatError> {
-    let text = object.data.as_ref().and_then(|data| data.get(State::KEY));
-    text.map_or(Ok(State::default()), |text| State::decode(text))
-}
-
 /// Whether a Pod from an earlier template may still be running.
 fn is_rolling(deployment: &Deployment) -> bool {
     let status = deployment.status.clone().unwrap_or_default();
     status.observed_generation < deployment.metadata.generation
         || status.replicas > status.updated_replicas
-}
-
-async fn set_finalizer(
-    context: &Context,
-    pipeline: &mut Pipeline,
-    wanted: bool,
-) -> kube::Result<()> {
-    let mut finalizers: Vec<&str> = pipeline.finalizers().iter().map(String::as_str).collect();
-    if finalizers.contains(&FINALIZER) == wanted {
-        return Ok(());
-    }
-    finalizers.retain(|finalizer| *finalizer != FINALIZER);
-    finalizers.extend(wanted.then_some(FINALIZER));
-    let patch = json!({"metadata": {"resourceVersion": pipeline.resource_version(), "finalizers": finalizers}});
-    let pipelines: Api<Pipeline> = context.api(pipeline);
-    context.metrics.writes.inc();
-    *pipeline = pipelines
-        .patch(&pipeline.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-        .await?;
-    Ok(())
-}
-
-/// Returns whether it differed. It lands only on the version that was read, so each transition is seen once.
-pub async fn publish(
-    context: &Context,
-    pipeline: &mut Pipeline,
-    status: PipelineStatus,
-) -> kube::Result<bool> {
-    if pipeline.status.as_ref() == Some(&status) {
-        return Ok(false);
-    }
-    let patch = json!({
-        "apiVersion": Pipeline::api_version(&()), "kind": Pipeline::kind(&()),
-        "metadata": {"resourceVersion": pipeline.resource_version()}, "status": status,
-    });
-    let (pipelines, params): (Api<Pipeline>, _) =
-        (context.api(pipeline), PatchParams::apply(MANAGER).force());
-    context.metrics.writes.inc();
-    *pipeline = pipelines.patch_status(&pipeline.name_any(), &params, &Patch::Apply(patch)).await?;
-    Ok(true)
 }

@@ -128,3 +128,23 @@ fn an_excluded_value_reaches_no_target_state_or_log_even_when_it_breaks_the_filt
         assert!(!text.contains("4111999911119999"), "{text}");
     }
 }
+
+#[test]
+fn a_value_that_the_server_quotes_under_a_harmless_code_is_withheld() {
+    let schema =
+        "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'canary &')";
+    let pair = Pair::new(schema, "tables: [{name: t, where: numnode(v::tsquery) > 0}]");
+    let filtered = pair.penstock("run").finish().expect(1, &["InvalidFilter", "42601"]);
+
+    pair.target.admin().run(&format!(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+         AS 'BEGIN RAISE check_violation USING MESSAGE = NEW.v; END';
+         CREATE TRIGGER refuse BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION refuse();
+         ALTER TABLE t ENABLE ALWAYS TRIGGER refuse;
+         GRANT SET ON PARAMETER session_replication_role TO {}",
+        pair.target.user
+    ));
+    pair.set_spec("tables: [{name: t}]");
+    let raised = pair.penstock("run").finish().expect(1, &["TargetRejectedRow", "23514"]);
+    assert!(!filtered.printed.contains("canary") && !raised.printed.contains("canary"));
+}

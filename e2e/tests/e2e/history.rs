@@ -193,10 +193,14 @@ fn old_rows_expire_and_only_their_own_sources(pair: Any) {
         pair.source.series(1, 5000)
     ));
     pair.sync();
-    pair.target.run("UPDATE log SET committed_at = '2001-01-01'");
+    // Commits are not logged quite in the order of their times.
+    let age = "UPDATE log SET committed_at = '2001-01-01' WHERE";
+    pair.target.run(&format!("{age} seq <> 4500"));
     pair.source.run("DELETE FROM t WHERE id = 1");
     let _worker = pair.start();
-    await_that("the old rows to go", || actions(&pair) == "insert delete");
+    await_that("the old rows to go", || actions(&pair) == "insert insert delete");
+    pair.target.run(&format!("{age} seq = 4500"));
+    await_that("the younger row to go", || actions(&pair) == "insert delete");
     assert!(pair.target.holds("count(*) = 1 FROM log WHERE source_table LIKE '%.kept'"));
 }
 

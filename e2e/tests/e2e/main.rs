@@ -20,6 +20,7 @@ mod input;
 mod keys;
 mod lifecycle;
 mod masks;
+mod mysql_cases;
 mod mysql_source;
 mod mysql_target;
 mod mysql_values;

@@ -242,3 +242,24 @@ fn a_child_that_cannot_be_applied_is_named_and_holds_up_no_edit() {
     worker.await_log("suspended");
     scene.await_condition("SlotHealthy", "True/Healthy");
 }
+
+#[test]
+fn objects_that_only_have_a_childs_name_are_neither_taken_nor_deleted() {
+    let scene = Scene::new("namesakes");
+    for owner in ["nobody", "other"] {
+        scene.kubectl("create configmap p-penstock-state --from-literal=a=b");
+        if owner == "other" {
+            scene.kubectl("annotate configmap p-penstock-state penstock.dev/pipeline=other");
+            scene.kubectl(
+                "label configmap p-penstock-state app.kubernetes.io/managed-by=penstock-operator",
+            );
+        }
+        scene.apply("tables: [{name: t}]");
+        assert!(
+            scene.await_condition("Ready", "False/ApplyFailed").contains("p-penstock-state exists")
+        );
+        scene.kubectl("delete pipeline p");
+        assert_eq!(scene.kubectl("get configmap p-penstock-state -o jsonpath={.data.a}"), "b");
+        scene.kubectl("delete configmap p-penstock-state");
+    }
+}

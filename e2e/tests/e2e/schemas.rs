@@ -228,3 +228,16 @@ fn a_generated_column_is_swept_when_what_it_is_made_of_changes() {
         assert_eq!(pair.target.value("TABLE t"), "1|2.00", "{engine:?}");
     }
 }
+
+#[test]
+fn a_mysql_column_that_is_retyped_keeps_its_counter() {
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL); INSERT INTO t VALUES (1, 1)";
+    let pair = Link::join(Engine::Mariadb.source(), Engine::Mysql.target(), schema, T);
+    pair.sync();
+    pair.target.run("ALTER TABLE t ADD KEY (n), MODIFY n int NOT NULL AUTO_INCREMENT");
+    pair.source.run("ALTER TABLE t MODIFY n bigint NOT NULL");
+    pair.sync();
+    assert!(
+        pair.target.value("SHOW CREATE TABLE t").contains("`n` bigint NOT NULL AUTO_INCREMENT")
+    );
+}

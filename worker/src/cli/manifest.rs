@@ -83,19 +83,27 @@ fn pipeline(object: &Value) -> Parsed<Pipeline> {
     let pipeline: Pipeline =
         serde_path_to_error::deserialize(object).map_err(|error| error.to_string())?;
     // As when a list's items are commented out. Read as absent, it would select everything.
-    for (at, entry) in object["spec"]["tables"].as_array().into_iter().flatten().enumerate() {
-        if let Some((field, _)) =
-            entry.as_object().into_iter().flatten().find(|(_, value)| value.is_null())
-        {
-            return Err(format!(
-                "spec.tables[{at}].{field} is blank: give it a value, or remove it"
-            ));
-        }
+    if let Some(path) = blank_field(&object["spec"]["tables"]) {
+        return Err(format!("spec.tables{path} is blank: give it a value, or remove it"));
     }
     let understood = serde_json::to_value(&pipeline).map_err(|error| error.to_string())?;
     match unknown_field(object, &understood) {
         Some(path) => Err(format!("unknown field {}", path.trim_start_matches('.'))),
         None => pipeline.validate_cel().map(|()| pipeline).map_err(|errors| errors.to_string()),
+    }
+}
+
+fn blank_field(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => Some(String::new()),
+        Value::Object(fields) => {
+            fields.iter().find_map(|(name, value)| Some(format!(".{name}{}", blank_field(value)?)))
+        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(at, item)| Some(format!("[{at}]{}", blank_field(item)?))),
+        _ => None,
     }
 }
 
@@ -180,6 +188,8 @@ spec:
             ("[card]", "[card]\n      includeColumns: [id]", "not both"),
             ("[card]", "[card]\n      excludeColumns: []", "duplicate"),
             ("[card]", "# [card]", "spec.tables[0].excludeColumns is blank"),
+            ("[card]", "[card]\n      columns: [{name: a, mask: }]", "columns[0].mask is blank"),
+            ("[card]", "[card]\n      columns: [{name: a}]", "set type, onInvalid or mask"),
             ("[card]", "card", "spec.tables[0].excludeColumns"),
             ("a@one", "a:hunter2@one", "must not hold a password"),
             ("    url: postgres://a@two/shop", "    schema: x", "exactly one of url"),

@@ -1,6 +1,6 @@
 //! Deletes the rows of histories that are past their retention, a few at a time between batches.
 //!
-//! Rows age in the order of `seq`, so it moves along that and needs no other index.
+//! Rows age roughly in the order of `seq`, so it moves along that and needs no other index.
 
 use std::time::Duration;
 

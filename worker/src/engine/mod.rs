@@ -54,7 +54,6 @@ pub use cleanup::cleanup;
 pub use health::{recall, watch_health};
 pub use journal::{Journal, Page};
 pub use ledger::Durable;
-pub use ownership::LEASE_PERIOD;
 pub use session::{is_completed, replicate};
 pub use source::{
     Findings, Position, Reader, Retention, Rows, Snapshot, Source, Stream, StreamRequest,

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use penstock_crds::Reason;
+use penstock_crds::state::Lease;
 use tokio::time::{Instant, sleep};
 
 use super::{Claim, Forever, Journal, Record, Target};
 use crate::model::{Result, random_token};
 
-/// A lease or a heartbeat that stands still for this long belongs to a dead worker.
-pub const LEASE_PERIOD: Duration = Duration::from_secs(15);
 const HEARTBEAT: Duration = Duration::from_secs(3);
 
 /// Returns at once if the record is this claim's. Otherwise returns `true`, once its holder has
@@ -24,7 +23,7 @@ pub async fn outwait_rival(
     let is_rival = |held: &Claim| held.owner != claim.owner || held.term > claim.term;
     let Some(seen) = record.filter(|record| is_rival(&record.claim)) else { return Ok(false) };
     tracing::info!("another owner ran this pipeline last; waiting to see that it has stopped");
-    let deadline = Instant::now() + LEASE_PERIOD;
+    let deadline = Instant::now() + Lease::PERIOD;
     while Instant::now() < deadline {
         sleep(Duration::from_millis(500)).await;
         let now = target.record().await?;

@@ -38,15 +38,13 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
         inbox: &'a Inbox<S::Position>,
         gauge: &'a Gauge<S::Position>,
     ) -> Result<Self> {
-        let Session { source, target, fence, mirrors, encoding, .. } = session;
-        let writer = target.writer(fence, mirrors.clone(), *encoding);
-        let (reader, writer) = tokio::try_join!(source.reader(*encoding), writer)?;
+        let Session { mirrors, encoding, .. } = session;
         let mut pump = Self {
             session,
             inbox,
             gauge,
             sorter: Sorter::new(mirrors, *encoding),
-            stream: Lane { reader, writer },
+            stream: Lane::open(session).await?,
             sweeper: Sweeper::new(session),
             expiry: Expiry::new(mirrors),
             sweeping: true,

@@ -40,7 +40,7 @@ pub async fn entries<'a>(
             hash_map::Entry::Vacant(place) => place.insert(source.tables(pattern.schema()).await?),
         };
         for name in tables.iter().filter(|name| pattern.matches(name)) {
-            let is_left_out = name.name.starts_with("_penstock_")
+            let is_left_out = name.is_reserved()
                 || named.contains(name)
                 || excluded.iter().any(|pattern| pattern.matches(name));
             if !is_left_out {

@@ -21,6 +21,15 @@ pub struct Lane<S: Source, T: Target> {
     pub writer: T::Writer,
 }
 
+impl<S: Source, T: Target> Lane<S, T> {
+    pub async fn open(session: &Session<'_, S, T>) -> Result<Self> {
+        let Session { source, target, fence, mirrors, encoding, .. } = session;
+        let writer = target.writer(fence, mirrors.clone(), *encoding);
+        let (reader, writer) = tokio::try_join!(source.reader(*encoding), writer)?;
+        Ok(Self { reader, writer })
+    }
+}
+
 pub struct Sweeper<'a, S: Source, T: Target> {
     session: &'a Session<'a, S, T>,
     walk: Walk<'a>,
@@ -59,11 +68,8 @@ impl<'a, S: Source, T: Target> Sweeper<'a, S, T> {
 
     /// Starts chunks until the turn `is_over`, and returns when they have all committed.
     pub async fn take_turn(&mut self, is_over: impl Fn() -> bool) -> Result<()> {
-        let Session { source, target, fence, mirrors, encoding, .. } = self.session;
         while self.lanes.len() < self.walk.parallelism() {
-            let writer = target.writer(fence, mirrors.clone(), *encoding);
-            let (reader, writer) = tokio::try_join!(source.reader(*encoding), writer)?;
-            self.lanes.push(Lane { reader, writer });
+            self.lanes.push(Lane::open(self.session).await?);
         }
         let (session, walk) = (self.session, &self.walk);
         let work = self.lanes.iter_mut().map(async |lane| {

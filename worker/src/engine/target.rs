@@ -187,7 +187,7 @@ pub trait Transaction {
     async fn append(&mut self, table: usize, rows: &[Row]) -> Result<()>;
 
     /// Looks at up to `rows` rows of a history after the `seq` given, and deletes this mirror's among
-    /// them that are older than `age`. Returns the last `seq` that is that old, if any is.
+    /// them that are older than `age`. Returns the `seq` up to which all are that old, if there are any rows.
     async fn expire(
         &mut self,
         table: usize,

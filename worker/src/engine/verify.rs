@@ -151,10 +151,7 @@ async fn mirrors(
     let mirror = |table: &Surveyed| {
         table.mirror().ok_or_else(|| {
             Reason::TargetIncompatible
-                .at(
-                    format!("target table {}", table.plan.target),
-                    "it has yet to be created or altered",
-                )
+                .at(table.plan.target_table(), "it has yet to be created or altered")
                 .fix("Run the pipeline first.")
         })
     };

@@ -1,14 +1,43 @@
 //! What every dialect asks of a filter's text. It is only ever tokenized: a parser would group
 //! operators unlike the server, so the server gets the text as it was written.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use penstock_crds::{Problem, Reason};
 use sqlparser::dialect::Dialect;
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
-use super::{Name, Result};
+use super::{Column, Filter, Name, Result, SourceTable};
 
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 64;
+
+/// The filters that have passed, so that a catalog poll does not ask again.
+#[derive(Default)]
+pub struct Vetted(RefCell<HashMap<(Name, String), Passed>>);
+
+/// A filter, and the columns that its table had when it passed.
+type Passed = (Vec<Column>, Filter);
+
+impl Vetted {
+    pub async fn get_or(
+        &self,
+        table: &SourceTable,
+        text: &str,
+        vet: impl Future<Output = Result<Filter>>,
+    ) -> Result<Filter> {
+        let key = (table.name.clone(), text.to_owned());
+        if let Some((_, filter)) =
+            self.0.borrow().get(&key).filter(|(then, _)| *then == table.columns)
+        {
+            return Ok(filter.clone());
+        }
+        let filter = vet.await?;
+        self.0.borrow_mut().insert(key, (table.columns.clone(), filter.clone()));
+        Ok(filter)
+    }
+}
 
 pub fn refuse(reason: Reason, table: &Name, detail: impl std::fmt::Display) -> Problem {
     reason.at(format!("filter of {table}"), detail)

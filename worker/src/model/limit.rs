@@ -62,9 +62,9 @@ impl Limit {
                 text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
                     && value.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
             }
-            Self::Calendar => is_on_calendar(text).is_some(),
+            Self::Calendar => calendar_date(text).is_some(),
             Self::UnixTime => {
-                is_on_calendar(text).is_some()
+                calendar_date(text).is_some()
                     && ("1970-01-01 00:00:01".."2038-01-19 03:14:08").contains(&text)
             }
             Self::TimeOfDay => value.get(2) == Some(&b':') && ("00"..="24:00:00").contains(&text),
@@ -72,7 +72,7 @@ impl Limit {
                 let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
                 fraction.bytes().take_while(u8::is_ascii_digit).count() <= *digits as usize
             }
-            Self::Json => is_json(text, MAX_JSON_DEPTH).is_some(),
+            Self::Json => check_json(text, MAX_JSON_DEPTH).is_some(),
             Self::JsonOfPlainText => text.split(r"\\").all(escapes_plain_text),
             Self::JsonShortNumbers => json_numbers(text).all(is_short),
         }
@@ -115,13 +115,13 @@ fn significant(number: &str) -> (&str, &str) {
     (before.trim_start_matches(['-', '0']), after.trim_end_matches('0'))
 }
 
-fn is_on_calendar(text: &str) -> Option<jiff::civil::Date> {
+fn calendar_date(text: &str) -> Option<jiff::civil::Date> {
     let date: jiff::civil::Date = text.get(..10)?.parse().ok()?;
     (date.year() > 0 && !text.ends_with("BC")).then_some(date)
 }
 
 /// Strings are decoded, since servers refuse half a surrogate pair. Numbers are not, since any size is JSON.
-fn is_json(text: &str, depth: usize) -> Option<()> {
+fn check_json(text: &str, depth: usize) -> Option<()> {
     let text = serde_json::from_str::<&RawValue>(text).ok()?.get();
     let inner: Vec<&RawValue> = match text.bytes().next()? {
         b'{' => serde_json::from_str::<HashMap<String, _>>(text).ok()?.into_values().collect(),
@@ -130,7 +130,7 @@ fn is_json(text: &str, depth: usize) -> Option<()> {
         _ => return Some(()),
     };
     let depth = depth.checked_sub(1)?;
-    inner.into_iter().try_for_each(|value| is_json(value.get(), depth))
+    inner.into_iter().try_for_each(|value| check_json(value.get(), depth))
 }
 
 /// For JSON that has no escaped backslash.

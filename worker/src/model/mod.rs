@@ -1,4 +1,4 @@
-//! Cells, changes and table plans: pure data, no I/O.
+//! Cells, changes and table plans: what the engine and the databases share.
 
 mod alike;
 mod change;

@@ -29,6 +29,11 @@ impl Name {
         Self { schema: schema.into(), name: name.into() }
     }
 
+    /// Whether it is of the kind that Penstock gives its own tables.
+    pub fn is_reserved(&self) -> bool {
+        self.name.starts_with("_penstock_")
+    }
+
     /// Parses `name` or `schema.name`, with no wildcard.
     pub fn parse(text: &str, default_schema: &str) -> Result<Self> {
         Pattern::parse(text, default_schema)?.name().ok_or_else(|| {

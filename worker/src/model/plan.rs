@@ -44,6 +44,14 @@ pub struct Filter {
     pub columns: Vec<String>,
 }
 
+impl Filter {
+    pub fn columns_of<'a>(&'a self, table: &'a SourceTable) -> impl Iterator<Item = &'a Column> {
+        self.columns
+            .iter()
+            .filter_map(|name| table.columns.iter().find(|column| column.name == *name))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub source: SourceTable,
@@ -244,6 +252,17 @@ impl Plan {
             .collect()
     }
 
+    /// As a problem names it.
+    pub fn target_table(&self) -> String {
+        format!("target table {}", self.target)
+    }
+
+    pub fn fed_by(&self, pipeline: &str) -> Problem {
+        Reason::TargetConflict
+            .at(&self.target, format!("pipeline {pipeline} feeds it"))
+            .fix("Choose another target table, or clean up the other pipeline.")
+    }
+
     pub fn incompatible(&self, column: &str, detail: &str, fix: String) -> Problem {
         Reason::TargetIncompatible
             .at(format!("column {column} of target table {}", self.target), detail)
@@ -253,7 +272,7 @@ impl Plan {
     /// The problem with a target table that has no index to match rows by. `statement` adds one.
     pub fn unkeyed(&self, statement: String) -> Problem {
         let detail = "it has no immediate unique key on the source's key columns";
-        Reason::TargetIncompatible.at(format!("target table {}", self.target), detail).fix(
+        Reason::TargetIncompatible.at(self.target_table(), detail).fix(
             match self.lineage {
                 None => statement,
                 Some(_) => "If the source's key changed, drop the target table, and it is created with the new one. Or give it that key yourself.".into(),

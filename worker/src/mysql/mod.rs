@@ -1,6 +1,7 @@
 //! All that is particular to MySQL and MariaDB, as a source and as a target.
 
 mod catalog;
+mod cells;
 mod error;
 mod grants;
 mod ranges;

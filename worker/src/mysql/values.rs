@@ -7,10 +7,11 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Value};
 use penstock_crds::Problem;
 
+use super::cells::Cells;
 use super::spelling::{self, Clock, Date, put};
 use super::sql::{identifier, list};
 use crate::engine::Rows;
-use crate::model::{self, Cell, Column, Kind, Row, RowBuffer};
+use crate::model::{self, Cell, Column, Kind, Row};
 
 /// Columns of one table, each with the kind that its values travel as.
 pub struct Codec<'a> {
@@ -178,39 +179,6 @@ impl<'a> Codec<'a> {
     }
 }
 
-/// Builds rows out of cells that are written one by one.
-#[derive(Default)]
-pub struct Cells {
-    text: Vec<u8>,
-    /// A value's place in `text`, or the cell that has none.
-    spans: Vec<Result<(usize, usize), Cell<'static>>>,
-    buffer: RowBuffer,
-}
-
-impl Cells {
-    pub fn push(&mut self, cell: Cell<'static>) {
-        self.spans.push(Err(cell));
-    }
-
-    pub fn write<T>(&mut self, spell: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        let start = self.text.len();
-        let outcome = spell(&mut self.text);
-        self.spans.push(Ok((start, self.text.len())));
-        outcome
-    }
-
-    pub fn take_row(&mut self) -> Row {
-        let cell = |span: &Result<_, _>| {
-            span.map_or_else(|cell| cell, |(start, end)| Cell::Value(&self.text[start..end]))
-        };
-        let row = self.buffer.row(self.spans.iter().map(cell));
-        self.spans.clear();
-        self.text.clear();
-        self.text.shrink_to(1 << 20);
-        row
-    }
-}
-
 /// Cuts rows into statements. Their sizes are powers of two, so that few have to be prepared.
 pub fn slices(mut rows: &[Row], width: usize, max_bytes: usize) -> impl Iterator<Item = &[Row]> {
     const MAX_ROWS: usize = 512;
@@ -232,6 +200,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::RowBuffer;
 
     proptest! {
         #![proptest_config(crate::seeded())]

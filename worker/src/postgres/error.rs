@@ -71,14 +71,19 @@ pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Proble
         "08", "0A", "21", "23", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57",
         "58",
     ];
-    let detail = match (value_free.contains(&class), &error.column) {
+    let is_shown = value_free.contains(&class) && error.routine != "exec_stmt_raise";
+    let detail = match (is_shown, &error.column) {
         (true, _) => format!("{} (SQLSTATE {code})", error.message),
         (false, Some(column)) => {
             format!("SQLSTATE {code} in column {column}; the server's log has the message")
         }
-        (false, None) => format!("SQLSTATE {code}; the server's log has the message"),
+        (false, None) => withheld(code),
     };
     reason.at(object, detail)
+}
+
+pub fn withheld(code: &str) -> String {
+    format!("SQLSTATE {code}; the server's log has the message")
 }
 
 /// Settings decide how values are read and how commits are flushed, and a shared process has others.

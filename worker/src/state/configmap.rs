@@ -12,7 +12,7 @@ use penstock_crds::{Document, Reason};
 use tokio::time::{Instant, timeout};
 
 use super::{Store, Unsaved};
-use crate::engine::{Claim, LEASE_PERIOD, Page};
+use crate::engine::{Claim, Page};
 use crate::model::Result;
 
 /// A standby also looks whenever the ConfigMap changes.
@@ -50,10 +50,14 @@ impl ConfigMapStore {
                         Lease { holder: Some(pod.into()), term: lease.term + 1, renewals: 0 };
                     let state =
                         State { lease: taken, cursors: store.state.cursors.clone(), report: None };
-                    if (free || still_since.elapsed() >= LEASE_PERIOD)
-                        && store.write(state).await.is_ok()
-                    {
-                        return Ok(store);
+                    if free || still_since.elapsed() >= Lease::PERIOD {
+                        match store.write(state).await {
+                            Ok(()) => return Ok(store),
+                            Err(Unsaved::Never(problem)) => return Err(problem),
+                            Err(Unsaved::Later(error)) => {
+                                tracing::warn!("the lease was not taken: {error}")
+                            }
+                        }
                     }
                     watched = Some((lease, still_since));
                 }
@@ -65,12 +69,9 @@ impl ConfigMapStore {
     /// Reads the state without taking the lease.
     pub async fn read(api: &Api<ConfigMap>, name: &str) -> std::result::Result<Self, Unsaved> {
         let object = promptly(api.get(name)).await?;
-        let state = match object.data.as_ref().and_then(|data| data.get(State::KEY)) {
-            Some(text) => State::decode(text).map_err(|error| {
-                Unsaved::Never(Reason::StateUnreadable.at(format!("ConfigMap {name}"), error))
-            })?,
-            None => State::default(),
-        };
+        let state = State::of(&object).map_err(|error| {
+            Unsaved::Never(Reason::StateUnreadable.at(format!("ConfigMap {name}"), error))
+        })?;
         Ok(Self { api: api.clone(), name: name.into(), object, state })
     }
 

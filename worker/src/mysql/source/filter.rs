@@ -3,16 +3,13 @@
 //! Rows are judged in a temporary table that is cut from the real one, so each column keeps its
 //! type, collation, padding and labels. That works on a read-only replica too.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-
 use mysql_async::prelude::Queryable;
 use mysql_async::{Error, Value};
 use penstock_crds::{Problem, Reason};
 
 use super::{Link, tokens};
 use crate::model::condition::refuse;
-use crate::model::{Column, Filter, Name, Plan, Result, Row, Side, SourceTable, digest};
+use crate::model::{Filter, Plan, Result, Row, Side, SourceTable, digest};
 use crate::mysql::error::explain;
 use crate::mysql::grants::Grants;
 use crate::mysql::session::Session;
@@ -21,28 +18,8 @@ use crate::mysql::values::{Codec, slices};
 
 const NUMBER: &str = "`penstock row`";
 
-/// The filters that have passed, so that a catalog poll does not ask again.
-#[derive(Default)]
-pub struct Filters(RefCell<HashMap<(Name, String), Passed>>);
-
-/// A filter, and the columns that its table had when it passed.
-type Passed = (Vec<Column>, Filter);
-
-impl Filters {
-    pub async fn vet(&self, link: &Link, table: &SourceTable, text: &str) -> Result<Filter> {
-        let key = (table.name.clone(), text.to_owned());
-        if let Some((_, filter)) =
-            self.0.borrow().get(&key).filter(|(then, _)| *then == table.columns)
-        {
-            return Ok(filter.clone());
-        }
-        let filter = vet(&mut *link.session().await, &link.url.database, table, text).await?;
-        self.0.borrow_mut().insert(key, (table.columns.clone(), filter.clone()));
-        Ok(filter)
-    }
-}
-
-async fn vet(session: &mut Session, home: &str, table: &SourceTable, text: &str) -> Result<Filter> {
+pub async fn vet(link: &Link, table: &SourceTable, text: &str) -> Result<Filter> {
+    let (session, home) = (&mut *link.session().await, &link.url.database);
     let (sql_mode, format): (String, String) =
         session.one("SELECT @@GLOBAL.sql_mode, @@binlog_format").await?;
     let filter = Filter { text: text.into(), columns: tokens::scan(text, table, &sql_mode)? };
@@ -89,17 +66,10 @@ async fn vet(session: &mut Session, home: &str, table: &SourceTable, text: &str)
     Ok(filter)
 }
 
-fn judged<'a>(table: &'a SourceTable, filter: &'a Filter) -> impl Iterator<Item = &'a Column> {
-    filter
-        .columns
-        .iter()
-        .filter_map(|name| table.columns.iter().find(|column| column.name == *name))
-}
-
 /// The temporary table for a filter's columns, as they are defined now.
 fn bench(table: &SourceTable, filter: &Filter) -> String {
     let columns =
-        Vec::from_iter(judged(table, filter).map(|c| (&c.name, c.value_type.id, &c.collation)));
+        Vec::from_iter(filter.columns_of(table).map(|c| (&c.name, c.value_type.id, &c.collation)));
     identifier(&format!("_penstock_{}", digest(&(&table.name, columns))))
 }
 
@@ -110,7 +80,7 @@ fn judging(table: &SourceTable, filter: &Filter) -> String {
 
 pub async fn judge(session: &mut Session, plan: &Plan, inputs: &[Row]) -> Result<Vec<bool>> {
     let Some(filter) = &plan.filter else { return Ok(vec![true; inputs.len()]) };
-    let (table, codec) = (&plan.source, Codec::own(judged(&plan.source, filter)));
+    let (table, codec) = (&plan.source, Codec::own(filter.columns_of(&plan.source)));
     let (bench, columns) = (bench(table, filter), Vec::from_iter(0..filter.columns.len()));
     let tuple =
         list(["?".into()].into_iter().chain(columns.iter().map(|&at| codec.typed(at, "?"))));

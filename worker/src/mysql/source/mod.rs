@@ -22,6 +22,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::session::{Server, Session};
 use super::url::Url;
 use crate::engine::{self, Findings, Retention, StreamRequest};
+use crate::model::condition::Vetted;
 use crate::model::{
     Counter, Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, ValueType,
     digest,
@@ -30,7 +31,7 @@ use position::Position;
 
 pub struct Source {
     link: Rc<Link>,
-    filters: filter::Filters,
+    filters: Vetted,
     backlog: retention::Backlog,
 }
 
@@ -111,7 +112,7 @@ impl engine::Source for Source {
     }
 
     async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
-        self.filters.vet(&self.link, table, text).await
+        self.filters.get_or(table, text, filter::vet(&self.link, table, text)).await
     }
 
     async fn retention(&self, _: &str, position: Option<&Position>) -> Result<Retention> {

@@ -21,7 +21,7 @@ use crate::mysql::values::Codec;
 /// worker soon loses it.
 const BRIEFLY: &str = "SET lock_wait_timeout = 1, wait_timeout = 2";
 
-/// The limits on a statement's time.
+/// Lifts the limits on a statement's time.
 const UNHURRIED: &str =
     "SET wait_timeout = 60 /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */";
 const AS_BEFORE: &str = "SET wait_timeout = 86400 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */";

@@ -92,7 +92,7 @@ fn source_table(
     let alter = format!("ALTER TABLE {}", qualified(name));
     let refuse = |reason: Reason, detail: &str, fix: String| Err(reason.at(name, detail).fix(fix));
     match table.engine.as_deref() {
-        _ if name.name.starts_with("_penstock_") => {
+        _ if name.is_reserved() => {
             return refuse(
                 Reason::Unsupported,
                 "it is one of Penstock's own tables",

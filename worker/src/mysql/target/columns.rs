@@ -106,10 +106,12 @@ impl Pairing<'_> {
     fn modify(&self, to: &dyn Display, nullable: bool) -> String {
         let (table, name) =
             (qualified(&self.plan.target), identifier(&self.plan.written()[self.at].name));
-        format!(
-            "ALTER TABLE {table} MODIFY {name} {to} {}",
-            if nullable { "NULL" } else { "NOT NULL" }
-        )
+        let attributes = match (nullable, self.found.is_counter) {
+            (true, _) => "NULL",
+            (false, false) => "NOT NULL",
+            (false, true) => "NOT NULL AUTO_INCREMENT",
+        };
+        format!("ALTER TABLE {table} MODIFY {name} {to} {attributes}")
     }
 
     fn refuse<T>(&self, detail: &str, fix: String) -> Result<T> {

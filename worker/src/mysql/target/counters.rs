@@ -46,5 +46,5 @@ pub async fn advance(
         .connection
         .query_drop(sql)
         .await
-        .map_err(|error| explain(Side::Target, format!("target table {}", plan.target), &error))
+        .map_err(|error| explain(Side::Target, plan.target_table(), &error))
 }

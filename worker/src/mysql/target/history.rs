@@ -55,9 +55,7 @@ pub fn describe(plan: &Plan, table: &Table) -> Result<TargetTable> {
         .then(|| "a history needs an AUTO_INCREMENT column seq".into()));
     if let Some(detail) = detail {
         let fix = format!("Choose another target, or give it this shape: {};", create(plan));
-        return Err(Reason::TargetIncompatible
-            .at(format!("target table {}", plan.target), detail)
-            .fix(fix));
+        return Err(Reason::TargetIncompatible.at(plan.target_table(), detail).fix(fix));
     }
     // A MySQL source can hold bytes that are no text.
     let is_text = |kind| plan.source.dialect == DIALECT && matches!(kind, Kind::Text { .. });
@@ -91,7 +89,7 @@ pub async fn append(session: &mut Session, plan: &Plan, rows: &[Row]) -> Result<
             "INSERT INTO {table} ({columns}) VALUES {}",
             vec!["(?, ?, ?, ?, ?, ?, ?, ?)"; rows.len()].join(", ")
         );
-        session.strictly(format!("target table {}", plan.target), &sql, values.collect()).await?;
+        session.strictly(plan.target_table(), &sql, values.collect()).await?;
     }
     Ok(())
 }
@@ -109,14 +107,16 @@ pub async fn expire(
         age.as_micros() as u64,
     );
     let sql = format!(
-        "SELECT MAX(seq) FROM (SELECT seq, committed_at FROM {table} WHERE seq > ? ORDER BY seq LIMIT ?) AS front WHERE {is_old}"
+        "SELECT MAX(IF(is_old, seq, NULL)), MIN(IF(is_old, NULL, seq))
+         FROM (SELECT seq, {is_old} AS is_old FROM {table} WHERE seq > ? ORDER BY seq LIMIT ?) AS front"
     );
-    let last: Option<i64> = session.rows(&sql, (after, rows, age)).await?.pop().flatten();
-    if let Some(last) = last {
+    let (old, young): (Option<i64>, Option<i64>) =
+        session.rows(&sql, (age, after, rows)).await?.pop().unwrap_or_default();
+    if let Some(last) = old {
         let sql = format!(
             "DELETE FROM {table} WHERE seq > ? AND seq <= ? AND source_table = ? AND {is_old}"
         );
         session.count(&sql, (after, last, plan.source.name.to_string(), age)).await?;
     }
-    Ok(last)
+    Ok(young.map(|seq| seq - 1).or(old))
 }

@@ -106,8 +106,7 @@ impl engine::Target for Target {
         };
         // It warns of types that are out of fashion. The next survey checks what it made.
         let created = session.connection.query_drop(sql).await;
-        created
-            .map_err(|error| explain(Side::Target, format!("target table {}", plan.target), &error))
+        created.map_err(|error| explain(Side::Target, plan.target_table(), &error))
     }
 
     /// On a connection of its own, because a rewrite takes long and the heartbeat has to go on.

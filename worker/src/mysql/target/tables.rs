@@ -50,11 +50,9 @@ pub async fn describe(
             .into_iter()
             .try_for_each(|database| check_grants(&grants, database))?;
         if let Some(other) = fed.get(&plan.target.to_string()) {
-            return Err(
-                Reason::TargetConflict.at(&plan.target, format!("pipeline {other} feeds it"))
-            );
+            return Err(plan.fed_by(other));
         }
-        if stored.name.starts_with("_penstock_")
+        if stored.is_reserved()
             || taken.insert(stored.clone(), &plan.target).is_some_and(|other| *other != plan.target)
         {
             let detail = "its name is reserved, or is another table's once case is folded";
@@ -195,5 +193,5 @@ fn existing(
 }
 
 fn refuse(plan: &Plan, detail: String, fix: String) -> Problem {
-    Reason::TargetIncompatible.at(format!("target table {}", plan.target), detail).fix(fix)
+    Reason::TargetIncompatible.at(plan.target_table(), detail).fix(fix)
 }

@@ -28,8 +28,7 @@ impl View {
     ) -> Result<Rows<'_>> {
         let Mirror { plan, target } = &self.mirrors[table];
         let from = format!("{} WHERE {condition}", qualified(&plan.target));
-        let failure =
-            move |error| explain(Side::Target, format!("target table {}", plan.target), &error);
+        let failure = move |error| explain(Side::Target, plan.target_table(), &error);
         Codec::own(&target.columns[..width])
             .select(&mut self.session.connection, (from, values), failure)
             .await

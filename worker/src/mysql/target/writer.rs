@@ -14,8 +14,9 @@ use super::statements::Statements;
 use super::view::View;
 use crate::engine::{self, Checkpoint, Evicted, Expect};
 use crate::model::{Cell, Mirror, Result, Row, Side};
+use crate::mysql::cells::Cells;
 use crate::mysql::error::explain;
-use crate::mysql::values::{Cells, slices};
+use crate::mysql::values::slices;
 
 /// With fewer rows, LOAD DATA does not earn its extra round trips.
 const LOAD_ROWS: usize = 200;
@@ -70,7 +71,7 @@ impl<'a> Transaction<'a> {
         let (mut keys, mut cells) = (Vec::new(), Cells::default());
         for slice in slices(rows, plan.width, self.view.session.server.max_packet / 4) {
             let values = bound.iter().flat_map(|columns| statements.codec.values(columns, slice));
-            let object = format!("target table {}", plan.target);
+            let object = plan.target_table();
             let results =
                 self.view.session.strictly(object, &sql(slice.len()), values.collect()).await?;
             keys.extend(results.into_iter().map(|result| statements.codec.row(result, &mut cells)));
@@ -93,11 +94,7 @@ impl<'a> Transaction<'a> {
         connection.set_infile_handler(async { Ok(futures::stream::iter(packets).boxed()) });
         let loaded = connection.query_drop(statements.load()).await;
         loaded.map_err(|error| {
-            explain(
-                Side::Target,
-                format!("target table {}", self.mirrors[table].plan.target),
-                &error,
-            )
+            explain(Side::Target, self.mirrors[table].plan.target_table(), &error)
         })?;
         let whole =
             connection.get_warnings() == 0 && connection.affected_rows() == rows.len() as u64;

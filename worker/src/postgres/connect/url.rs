@@ -63,14 +63,17 @@ impl Url {
             client_certificate: None,
             client_key: None,
         };
-        let (mut names, mut ports) = (String::new(), String::new());
+        let (mut names, mut ports, mut weakest) = (String::new(), String::new(), SslMode::Disable);
         for (key, value) in endpoint.keywords()? {
-            match key.as_str() {
-                "host" => names = value,
-                "port" => ports = value,
+            match (key.as_str(), value.as_str()) {
+                ("host", _) => names = value,
+                ("port", _) => ports = value,
+                ("ssl", "true") => weakest = weakest.max(SslMode::Require),
+                ("sslrootcert", "system") => weakest = SslMode::VerifyFull,
                 _ => url.set(&key, value, endpoint)?,
             }
         }
+        url.ssl_mode = url.ssl_mode.max(weakest);
         url.hosts = hosts(&names, &ports).map_err(|detail| endpoint.invalid(detail))?;
         if !endpoint.local_files && url.hosts.iter().any(Host::is_socket) {
             return Err(endpoint.invalid("a Pipeline may not connect to a Unix socket"));
@@ -106,11 +109,9 @@ impl Url {
             ("sslmode", "disable") => self.ssl_mode = SslMode::Disable,
             ("sslmode", "allow") => self.ssl_mode = SslMode::Allow,
             ("sslmode", "prefer") => self.ssl_mode = SslMode::Prefer,
-            ("sslmode", "require") | ("ssl", "true") => self.ssl_mode = SslMode::Require,
+            ("sslmode", "require") => self.ssl_mode = SslMode::Require,
             ("sslmode", "verify-ca") => self.ssl_mode = SslMode::VerifyCa,
-            ("sslmode", "verify-full") | ("sslrootcert", "system") => {
-                self.ssl_mode = SslMode::VerifyFull
-            }
+            ("sslmode", "verify-full") => self.ssl_mode = SslMode::VerifyFull,
             ("sslrootcert", _) => self.ca = Some(file()?),
             ("sslcert", _) => self.client_certificate = Some(file()?),
             ("sslkey", _) => self.client_key = Some(file()?),
@@ -182,6 +183,18 @@ mod tests {
 
         let url = parse("postgres://?host=db&port=1&user=app").unwrap();
         assert_eq!((&*url.database, &url.hosts[0]), ("app", &Host { name: "db".into(), port: 1 }));
+    }
+
+    #[test]
+    fn no_option_weakens_what_another_asks_of_tls() {
+        for options in [
+            "sslrootcert=system&sslmode=require",
+            "sslrootcert=system&ssl=true",
+            "sslmode=verify-full&ssl=true",
+        ] {
+            let url = parse(&format!("postgres://a@db/x?{options}")).unwrap();
+            assert_eq!(url.ssl_mode, SslMode::VerifyFull, "{options}");
+        }
     }
 
     #[test]

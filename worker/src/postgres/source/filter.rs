@@ -1,17 +1,14 @@
 //! Has the source vet a filter, and judge rows with it.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-
 use penstock_crds::{Problem, Reason};
 use tokio_postgres::error::SqlState;
 
 use super::tokens::{self, Mentions};
 use crate::model::condition::refuse;
-use crate::model::{Column, Encoding, Filter, Plan, Result, Row, Side, SourceTable};
+use crate::model::{Encoding, Filter, Plan, Result, Row, Side, SourceTable};
 use crate::postgres::arrays::{self, Array};
 use crate::postgres::connect::Session;
-use crate::postgres::error::explain;
+use crate::postgres::error::{explain, withheld};
 use crate::postgres::sql::{identifier, join, qualified};
 
 /// Built-in functions that are stable only because of settings that every session pins. The same
@@ -50,28 +47,7 @@ const UNSTABLE: &str = "
 /// Date literals that the server reads from its clock.
 const RELATIVE_TIMES: &[&str] = &["now", "today", "tomorrow", "yesterday"];
 
-/// The filters that have passed, so that a catalog poll does not ask again.
-#[derive(Default)]
-pub struct Vetted(RefCell<HashMap<(u32, String), Passed>>);
-
-/// A filter, and the columns that its table had when it passed.
-type Passed = (Vec<Column>, Filter);
-
-impl Vetted {
-    pub async fn vet(&self, session: &Session, table: &SourceTable, text: &str) -> Result<Filter> {
-        let key = (table.id, text.to_owned());
-        if let Some((_, filter)) =
-            self.0.borrow().get(&key).filter(|(columns, _)| *columns == table.columns)
-        {
-            return Ok(filter.clone());
-        }
-        let filter = vet(session, table, text).await?;
-        self.0.borrow_mut().insert(key, (table.columns.clone(), filter.clone()));
-        Ok(filter)
-    }
-}
-
-async fn vet(session: &Session, table: &SourceTable, text: &str) -> Result<Filter> {
+pub async fn vet(session: &Session, table: &SourceTable, text: &str) -> Result<Filter> {
     let is_column = |name: &str| table.columns.iter().any(|column| column.name == name);
     let Mentions { columns, functions, operators, strings } =
         tokens::scan(text, &table.name, is_column)?;
@@ -138,11 +114,7 @@ async fn vet(session: &Session, table: &SourceTable, text: &str) -> Result<Filte
 
 /// Returns the numbers of the rows that pass. The last parameter is how many rows there are.
 fn judging(table: &SourceTable, filter: &Filter, encoding: Encoding) -> String {
-    let columns = filter
-        .columns
-        .iter()
-        .filter_map(|name| table.columns.iter().find(|column| column.name == *name));
-    let mut list = arrays::unnest(columns, encoding);
+    let mut list = arrays::unnest(filter.columns_of(table), encoding);
     list.push(format!(r#"generate_series(1, ${}::int4) AS "penstock row""#, list.len() + 1));
     let (list, alias) = (join(list, ", "), identifier(&table.name.name));
     format!(
@@ -171,12 +143,15 @@ pub async fn judge(
     Ok(verdicts)
 }
 
-/// Explains an error from a query that has the filter in it.
+/// Explains an error from a query that has the filter in it. A function may take a value for a name
+/// or a query, and quote it in an error of any class.
 pub fn failure(table: &SourceTable, error: &tokio_postgres::Error) -> Problem {
-    match explain(Side::Source, format!("source table {}", table.name), error) {
-        Problem { reason: Reason::UnexpectedError, detail, .. } if error.code().is_some() => {
+    let problem = explain(Side::Source, format!("source table {}", table.name), error);
+    match (problem.reason, error.code().map(|code| withheld(code.code()))) {
+        (Reason::SourceUnavailable | Reason::Blocked, _) | (_, None) => problem,
+        (Reason::UnexpectedError, Some(detail)) => {
             refuse(Reason::InvalidFilter, &table.name, format!("it failed on a row with {detail}"))
         }
-        problem => problem,
+        (_, Some(detail)) => Problem { detail, ..problem },
     }
 }

@@ -23,6 +23,7 @@ use penstock_crds::Reason;
 use super::connect::{Server, Session, Settings};
 use super::sequences;
 use crate::engine::{self, Findings, Retention, StreamRequest};
+use crate::model::condition::Vetted;
 use crate::model::{
     Counter, Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, ValueType,
 };
@@ -45,7 +46,7 @@ pub struct Source {
     history: History,
     /// The `application_name` of new connections.
     tag: RefCell<String>,
-    filters: filter::Vetted,
+    filters: Vetted,
     /// A publication that somebody else made, to read instead of the pipeline's own.
     given: Option<String>,
 }
@@ -80,7 +81,7 @@ impl engine::Source for Source {
             session: Rc::new(session),
             history,
             tag,
-            filters: filter::Vetted::default(),
+            filters: Vetted::default(),
             given: publication.map(Into::into),
         })
     }
@@ -114,7 +115,7 @@ impl engine::Source for Source {
     }
 
     async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
-        self.filters.vet(&self.session, table, text).await
+        self.filters.get_or(table, text, filter::vet(&self.session, table, text)).await
     }
 
     async fn retention(&self, slot: &str, position: Option<&Position>) -> Result<Retention> {

@@ -63,7 +63,7 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
             .at(&leaf.name, detail)
             .fix("Replicate an ordinary, logged table."));
     }
-    if root.name.name.starts_with("_penstock_") {
+    if root.name.is_reserved() {
         return Err(Reason::Unsupported
             .at(&root.name, "it is one of Penstock's own tables")
             .fix("Remove the entry."));

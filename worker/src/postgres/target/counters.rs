@@ -17,12 +17,13 @@ pub async fn advance(
     counters: &[Counter],
 ) -> Result<()> {
     let (Mirror { plan, target }, table) = (mirror, qualified(&mirror.plan.target));
-    let run =
-        async |sql: String| {
-            session.client.batch_execute(&sql).await.map_err(|error| {
-                explain(Side::Target, format!("target table {}", plan.target), &error)
-            })
-        };
+    let run = async |sql: String| {
+        session
+            .client
+            .batch_execute(&sql)
+            .await
+            .map_err(|error| explain(Side::Target, plan.target_table(), &error))
+    };
     let is_number = |at: usize| {
         matches!(
             target.columns[at].kind,

@@ -41,9 +41,7 @@ pub fn describe(plan: &Plan, table: &Relation) -> Result<TargetTable> {
     .or(unfilled.map(|found| format!("nothing fills its column {}", found.name)));
     if let Some(detail) = detail {
         let fix = format!("Choose another target, or give it this shape: {};", create(plan));
-        return Err(Reason::TargetIncompatible
-            .at(format!("target table {}", plan.target), detail)
-            .fix(fix));
+        return Err(Reason::TargetIncompatible.at(plan.target_table(), detail).fix(fix));
     }
 
     let limit = |kind| match kind {
@@ -71,8 +69,9 @@ pub fn expire(plan: &Plan) -> String {
     let (table, is_old) =
         (qualified(&plan.target), "committed_at < now() - make_interval(secs => $3)");
     format!(
-        "WITH front AS (SELECT max(seq) AS last FROM (SELECT seq, committed_at FROM {table} WHERE seq > $1 ORDER BY seq LIMIT $2) AS next WHERE {is_old}),
-              gone AS (DELETE FROM {table} WHERE seq > $1 AND seq <= (TABLE front) AND source_table = $4 AND {is_old})
-         TABLE front"
+        "WITH next AS (SELECT seq, {is_old} AS is_old FROM {table} WHERE seq > $1 ORDER BY seq LIMIT $2),
+              front AS (SELECT max(seq) FILTER (WHERE is_old) AS old, min(seq) FILTER (WHERE NOT is_old) AS young FROM next),
+              gone AS (DELETE FROM {table} WHERE seq > $1 AND seq <= (SELECT old FROM front) AND source_table = $4 AND {is_old})
+         SELECT coalesce(young - 1, old) FROM front"
     )
 }

@@ -65,11 +65,9 @@ pub async fn describe(
     let describe = |(plan, table): (&&Plan, Option<Table>)| {
         control_access.clone()?;
         if let Some(other) = fed.get(&plan.target.to_string()) {
-            let problem =
-                Reason::TargetConflict.at(&plan.target, format!("pipeline {other} feeds it"));
-            return Err(problem.fix("Choose another target table, or clean up the other pipeline."));
+            return Err(plan.fed_by(other));
         }
-        if plan.target.name.starts_with("_penstock_") {
+        if plan.target.is_reserved() {
             return Err(Reason::TargetConflict
                 .at(&plan.target, "names that start with _penstock_ are reserved"));
         }
@@ -113,9 +111,7 @@ fn existing(
             _ => format!("ALTER ROLE {user} SET session_replication_role = replica;"),
         };
         let detail = format!("it has foreign keys or triggers, which user {user} may not turn off");
-        return Err(Reason::MissingPrivilege
-            .at(format!("target table {}", plan.target), detail)
-            .fix(fix));
+        return Err(Reason::MissingPrivilege.at(plan.target_table(), detail).fix(fix));
     }
 
     let (id, storage, partitioned) = (relation.id, table.storage(), table.is_partitioned());

@@ -25,7 +25,7 @@ pub struct View {
 
 impl View {
     pub fn failure(&self, table: usize, error: &tokio_postgres::Error) -> Problem {
-        explain(Side::Target, format!("target table {}", self.mirrors[table].plan.target), error)
+        explain(Side::Target, self.mirrors[table].plan.target_table(), error)
     }
 
     fn table(&self, table: usize) -> String {

@@ -5,7 +5,7 @@ use super::images::{Logged, for_each_row};
 use super::stored::Stored;
 use super::value::{Certainty, Format};
 use crate::model::{Action, Cell, Plan};
-use crate::mysql::values::Cells;
+use crate::mysql::cells::Cells;
 
 /// `None` if rows may have changed that the log gives no way to find.
 pub fn set_off(

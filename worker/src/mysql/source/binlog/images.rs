@@ -5,7 +5,7 @@ use super::event::{RowKind, RowsEvent};
 use super::stored::Stored;
 use super::value::{Certainty, Format};
 use crate::model::{Action, Cell, Plan, Row};
-use crate::mysql::values::Cells;
+use crate::mysql::cells::Cells;
 
 /// One column of one image of a row.
 #[derive(Clone, Copy, PartialEq)]

@@ -15,8 +15,8 @@ use super::tables::{Interest, Tables};
 use super::value::Format;
 use super::{cascades, malformed};
 use crate::model::{Action, Column, Plan, Result};
+use crate::mysql::cells::Cells;
 use crate::mysql::source::gtid::{Gtid, Gtids};
-use crate::mysql::values::Cells;
 
 /// A server gives a table a new id whenever it opens it again, so old maps are dropped in time.
 const MAX_MAPS: usize = 20_000;
