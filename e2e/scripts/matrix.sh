@@ -3,9 +3,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-suites=(behaviours:: convergence::postgres_to_postgres:: random_writes:: stream:: types:: mysql_values::)
+suites=(behaviours:: cascades:: convergence::postgres_to_postgres:: random_writes:: stream:: types:: mysql_values::)
 failed=0
-for round in ${ROUNDS:-14,8.0 15,8.4 16,9 17,8.0 18,9}; do
+for round in ${ROUNDS:-14,8.0 15,8.4 16,9 17,8.4 18,9}; do
   export POSTGRES=${round%,*} MYSQL=${round#*,}
   e2e/scripts/tools.sh
   echo "PostgreSQL $POSTGRES and MySQL $MYSQL"

@@ -74,9 +74,9 @@ impl MysqlServer {
             }
             command
         };
+        let version = std::env::var("MYSQL").unwrap_or("8.4".into());
         let (mut server, own) = if engine == Engine::Mysql {
-            let program =
-                &format!("mysql{}/bin/mysqld", std::env::var("MYSQL").unwrap_or("8.4".into()));
+            let program = &format!("mysql{version}/bin/mysqld");
             output(
                 command(program).args(["--initialize-insecure", "--innodb-flush-method=nosync"]),
             );
@@ -104,7 +104,7 @@ impl MysqlServer {
                 .map(|(option, file)| format!("--{option}={}/{file}", folder.display())),
         );
         let process = Process::spawn(server.stdout(Stdio::null()).stderr(Stdio::null()));
-        Self {
+        let server = Self {
             engine,
             host,
             port,
@@ -112,7 +112,12 @@ impl MysqlServer {
             command: server.into(),
             process: process.into(),
             _teardown: teardown,
+        };
+        // The tests use MD5(), which it no longer has built in.
+        if engine == Engine::Mysql && version == "9" {
+            server.admin().run("INSTALL COMPONENT 'file://component_classic_hashing'");
         }
+        server
     }
 
     /// Makes this server a replica of `primary`, from the start of its log.

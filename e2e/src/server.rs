@@ -21,7 +21,7 @@ pub struct Server {
     pub folder: PathBuf,
     /// Prefixes the command that starts it.
     launcher: Vec<String>,
-    major: u32,
+    pub major: u32,
     _teardown: Teardown,
 }
 

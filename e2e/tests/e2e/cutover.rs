@@ -142,4 +142,6 @@ fn a_cutover_waits_for_a_skipped_table_and_lets_the_applications_role_insert() {
         pair.target.number("SET ROLE pg_monitor; INSERT INTO t DEFAULT VALUES RETURNING id"),
         8
     );
+    let verified = pair.penstock("verify").finish().expect(1, &["1 extra", "cutover is past"]);
+    assert!(!verified.printed.contains("resync"));
 }

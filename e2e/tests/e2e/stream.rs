@@ -1,4 +1,4 @@
-use penstock_e2e::{Pair, Store, await_that};
+use penstock_e2e::{Pair, Server, Store, await_that};
 
 use crate::LARGE;
 
@@ -110,7 +110,9 @@ fn generated_columns_arrive_with_the_values_of_the_source() {
                   CREATE TABLE full_rows (id int PRIMARY KEY, stored int GENERATED ALWAYS AS (id * 2) STORED);
                   ALTER TABLE full_rows REPLICA IDENTITY FULL;
                   INSERT INTO t (n) VALUES (1), (2); INSERT INTO full_rows VALUES (1)";
-    let pair = Pair::new(schema, "tables: [{name: t}, {name: full_rows}]");
+    let computed = if Server::shared_source().major >= 18 { "VIRTUAL" } else { "STORED" };
+    let pair =
+        Pair::new(&schema.replace("VIRTUAL", computed), "tables: [{name: t}, {name: full_rows}]");
     pair.sync();
     pair.source.run("UPDATE t SET n = 10 WHERE id = 1; INSERT INTO t (n) VALUES (3); UPDATE full_rows SET id = 2");
     pair.sync();

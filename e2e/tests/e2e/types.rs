@@ -1,4 +1,4 @@
-use penstock_e2e::{Pair, Store};
+use penstock_e2e::{Pair, Server, Store};
 
 /// Each built-in type with its edge values.
 const BUILT_IN: &[(&str, &[&str])] = &[
@@ -136,7 +136,9 @@ fn columns(types: &[&[(&str, &[&str])]], as_arrays: bool) -> Columns {
             false => (name.to_string(), values.collect()),
         }
     };
-    types.iter().copied().flatten().map(column).collect()
+    let exists =
+        |(name, _): &&(&str, _)| *name != "numeric(5,-2)" || Server::shared_source().major >= 15;
+    types.iter().copied().flatten().filter(exists).map(column).collect()
 }
 
 /// Sends every value through the copy, the stream's COPY, its upserts, a filter and a re-read.

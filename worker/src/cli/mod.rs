@@ -95,7 +95,7 @@ pub async fn main() -> ExitCode {
             let shown = status
                 .show()
                 .await
-                .inspect_err(|error| eprintln!("error: the Pipelines were not read: {error}"));
+                .inspect_err(|error| eprintln!("error: the Pipelines were not read: {error}\n  fix: Point KUBECONFIG at the cluster. Without one, use `penstock check -f FILE`."));
             return if shown.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
         &Command::Completions { shell } => {

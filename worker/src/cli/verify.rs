@@ -42,7 +42,7 @@ pub async fn run(job: Job<'_>, format: Format, bars: Option<MultiProgress>) -> R
 fn print(comparison: &Comparison) {
     for table @ TableComparison { name, target, key_columns, rows, .. } in &comparison.tables {
         let verdict = if table.is_equal() { "matches" } else { "differs from" };
-        say(format!("{target} {verdict} {name} ({rows} rows)"));
+        say(format!("{target} {verdict} the source's {name} ({rows} rows)"));
         let kinds = [
             ("missing", &table.missing),
             ("extra", &table.extra),
@@ -70,12 +70,21 @@ fn print(comparison: &Comparison) {
     for name in &comparison.skipped {
         say(format!("{name} is not replicated, and was not compared. `penstock check` says why."));
     }
-    if comparison.worker_stopped {
-        say("No worker is running, so the target may only be behind.");
+    if comparison.tables.is_empty() {
+        say("There is no mirror to compare. A history has nothing to be compared with.");
     }
-    if !comparison.equal {
-        say(
+    match comparison {
+        Comparison { equal: true, .. } => {}
+        Comparison { cut_over: true, .. } => {
+            say("The cutover is past, so what either side has been given since then differs.");
+        }
+        Comparison { worker_stopped: true, .. } => {
+            say(
+                "No worker is running, so the target may only be behind. Run the pipeline, and verify again.",
+            );
+        }
+        _ => say(
             "A resync repairs this: change the penstock.dev/resync annotation, or use run --resync.",
-        );
+        ),
     }
 }

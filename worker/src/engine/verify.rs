@@ -7,7 +7,7 @@ use std::rc::Rc;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use penstock_crds::Reason;
-use penstock_crds::state::KeyRange;
+use penstock_crds::state::{Cursors, KeyRange};
 use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
@@ -32,6 +32,8 @@ pub struct Comparison {
     pub equal: bool,
     /// Whether differences were found with no worker running, so the target may only be behind.
     pub worker_stopped: bool,
+    /// Whether the target has been handed to the application, whose own writes are differences.
+    pub cut_over: bool,
     pub tables: Vec<TableComparison>,
     /// The tables that a wildcard matches and that are not replicated.
     pub skipped: Vec<String>,
@@ -71,7 +73,9 @@ pub async fn verify<S: Source, T: Target>(
     progress: &dyn Fn(u64, u64),
 ) -> Result<Comparison> {
     let (source, target) = tokio::try_join!(job.source::<S>(), job.target::<T>())?;
-    let (mirrors, skipped) = mirrors(job, &source, &target).await?;
+    let recorded = target.record().await?.map(|record| record.cursors);
+    let cut_over = recorded.as_ref().is_some_and(|cursors| cursors.cutover.is_some());
+    let (mirrors, skipped) = mirrors(job, &source, &target, recorded.as_ref()).await?;
     let (encoding, mut walk) =
         (Encoding::shared_by(&mirrors), Walk::new(&mirrors, job.spec.copy.as_ref()));
     let (keyless, keyed): (Vec<usize>, Vec<usize>) =
@@ -136,16 +140,21 @@ pub async fn verify<S: Source, T: Target>(
     }
     let tables = state.into_inner().tables;
     let equal = tables.iter().all(TableComparison::is_equal);
-    Ok(Comparison { equal, worker_stopped: recheck.worker_stopped && !equal, tables, skipped })
+    Ok(Comparison {
+        equal,
+        worker_stopped: recheck.worker_stopped && !equal,
+        cut_over,
+        tables,
+        skipped,
+    })
 }
 
 async fn mirrors(
     job: Job<'_>,
     source: &impl Source,
     target: &impl Target,
+    recorded: Option<&Cursors>,
 ) -> Result<(Rc<[Mirror]>, Vec<String>)> {
-    let record = target.record().await?;
-    let recorded = record.as_ref().map(|record| &record.cursors);
     let surveyor =
         Surveyor { job, source, target, recorded, remembered: None, purpose: Purpose::Verify };
     let mirror = |table: &Surveyed| {

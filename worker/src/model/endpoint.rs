@@ -61,8 +61,12 @@ impl Endpoints {
             Reason::SecretMissing.at(format!("key {key} of Secret {name}"), detail)
         };
         let bytes = |reference: &SecretKeyRef| {
-            let mut bytes =
-                secret(reference).ok_or_else(|| missing(reference, "it does not exist"))?;
+            let mut bytes = secret(reference).ok_or_else(|| {
+                missing(
+                    reference,
+                    "the Pipeline's namespace has no such Secret, or it has no such key",
+                )
+            })?;
             // `echo` and editors leave a line ending that is no part of the value.
             while bytes.pop_if(|byte| b"\r\n".contains(byte)).is_some() {}
             Ok(bytes)

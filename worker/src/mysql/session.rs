@@ -9,6 +9,7 @@ use penstock_crds::{Problem, Reason};
 use tokio::time::{sleep, timeout};
 
 use super::error::{NO_SUCH_SESSION, classify, explain};
+use super::sql::identifier;
 use super::url::Url;
 use crate::model::{Name, Result, Side};
 
@@ -97,10 +98,19 @@ impl Session {
                 Server { identity, is_mariadb, max_packet, loads_data, folds_table_names },
             ))
         };
-        let opened = timeout(url.connect_timeout, open)
-            .await
-            .map_err(|_| url.side.unavailable().at(&url.label, "it did not answer in time"))?;
-        let (connection, server) = opened.map_err(|error| explain(url.side, &url.label, &error))?;
+        let opened = timeout(url.connect_timeout, open).await.map_err(|_| {
+            url.side
+                .unavailable()
+                .at(&url.label, "it did not answer in time, or is not MySQL or MariaDB")
+        })?;
+        let (connection, server) =
+            opened.map_err(|error| match explain(url.side, &url.label, &error) {
+                problem if problem.reason == Reason::MissingPrivilege => problem.fix(format!(
+                    "Correct the URL's database, or GRANT SELECT ON {}.* to the user.",
+                    identifier(&url.database)
+                )),
+                problem => problem,
+            })?;
         Ok(Self { connection, server, side: url.side, label: url.label.clone() })
     }
 

@@ -78,7 +78,10 @@ async fn absence(session: &mut Session, name: &Name, grants: &Grants) -> Problem
 
 fn unreadable(name: &Name, Grants { account, .. }: &Grants) -> Problem {
     Reason::MissingPrivilege
-        .at(format!("source table {name}"), format!("user {account} may not read it, if it exists"))
+        .at(
+            format!("source table {name}"),
+            format!("user {account} may not read it, if database {} has such a table", name.schema),
+        )
         .fix(format!("GRANT SELECT ON {} TO {account};", qualified(name)))
 }
 

@@ -51,7 +51,7 @@ impl Socket {
         match tcp.read_u8().await.map_err(unavailable)? {
             b'S' => {}
             b'N' => return Err(failed("the server does not offer TLS".into())),
-            _ => return Err(url.side.unavailable().at(label, "it refused the connection")),
+            _ => return Err(url.side.unavailable().at(label, "it is full, or is not PostgreSQL")),
         }
         match tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, tcp).await {
             Ok(stream) => {
