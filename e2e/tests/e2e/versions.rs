@@ -1,4 +1,4 @@
-//! What differs between versions of PostgreSQL. `POSTGRES=15 make test` runs every test on one.
+//! What differs between versions of PostgreSQL. `make matrix` runs the shared tests on each.
 
 use penstock_e2e::{Pair, Server, Store, await_that};
 
