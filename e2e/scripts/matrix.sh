@@ -5,6 +5,8 @@ cd "$(dirname "$0")/../.."
 
 suites=(behaviours:: cascades:: convergence::postgres_to_postgres:: random_writes:: stream:: types:: mysql_values::)
 failed=0
+echo "The pairings that make test leaves out"
+cargo test --quiet --locked --workspace --features every-pairing --test e2e -- --test-threads="${RUST_TEST_THREADS:-8}" ::also_ || failed=1
 for round in ${ROUNDS:-14,8.0 15,8.4 16,9 17,8.4 18,9}; do
   export POSTGRES=${round%,*} MYSQL=${round#*,}
   e2e/scripts/tools.sh

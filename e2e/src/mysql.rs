@@ -77,14 +77,18 @@ impl MysqlServer {
         let version = std::env::var("MYSQL").unwrap_or("8.4".into());
         let (mut server, own) = if engine == Engine::Mysql {
             let program = &format!("mysql{version}/bin/mysqld");
-            output(
-                command(program).args(["--initialize-insecure", "--innodb-flush-method=nosync"]),
-            );
+            let install = ["--initialize-insecure", "--innodb-flush-method=nosync"];
+            initialise(engine, options, &folder, command(program).args(install));
             let own = "--mysqlx=OFF --collation-server=utf8mb4_0900_ai_ci --gtid-mode=ON --enforce-gtid-consistency";
             (command(program), own)
         } else {
             let install = ["--auth-root-authentication-method=normal", "--skip-test-db"];
-            output(command("mariadb/usr/bin/mariadb-install-db").args(install));
+            initialise(
+                engine,
+                options,
+                &folder,
+                command("mariadb/usr/bin/mariadb-install-db").args(install),
+            );
             (command("mariadb/usr/sbin/mariadbd"), "--binlog-format=ROW --log-slave-updates")
         };
         let port = free_port();
@@ -162,6 +166,24 @@ impl MysqlServer {
             runtime.block_on(Conn::new(options.clone())).map_err(|error| (error, log()))
         })
     }
+}
+
+/// That takes seconds, so it is done once for each kind of server, and the others get a copy.
+fn initialise(engine: Engine, options: &[&str], folder: &Path, install: &mut Command) {
+    static TEMPLATES: [OnceLock<(PathBuf, Teardown)>; 6] = [const { OnceLock::new() }; 6];
+    let folds_names = options.iter().any(|option| option.starts_with("--lower-case"));
+    let (template, _) =
+        TEMPLATES[engine as usize * 2 + usize::from(folds_names)].get_or_init(|| {
+            let template =
+                tempfile::Builder::new().prefix("penstock-mysql-").tempdir().unwrap().keep();
+            let teardown = Teardown::new(r#"rm -rf "$1""#, &[&template]);
+            output(install);
+            fs::rename(folder.join("data"), template.join("data")).unwrap();
+            // It holds the server's UUID.
+            let _ = fs::remove_file(template.join("data/auto.cnf"));
+            (template, teardown)
+        });
+    output(Command::new("cp").arg("-a").arg(template.join("data")).arg(folder));
 }
 
 impl Restart for MysqlServer {

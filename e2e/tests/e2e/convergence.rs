@@ -8,7 +8,8 @@ use penstock_e2e::{Engine, Store, Worker, await_value};
 
 use crate::{Any, large};
 
-for_each_pairing!([the_target_ends_as_the_spec_selects,]);
+between!(postgres_to_postgres, Postgres, Postgres, [the_target_ends_as_the_spec_selects,]);
+with_mysql_at_an_end!([the_target_ends_as_the_spec_selects,]);
 
 const KEYS: i64 = 200;
 const TABLES: [&str; 2] = ["a", "b"];

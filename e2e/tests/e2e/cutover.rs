@@ -5,7 +5,13 @@ use penstock_e2e::{Engine, Link, Pair, Store, await_that};
 use crate::scene::{CLUSTER, Scene};
 use crate::{Any, T, from_mysql};
 
-for_each_pairing!([the_sample_migrates_under_load_and_the_application_goes_on,]);
+between!(
+    postgres_to_postgres,
+    Postgres,
+    Postgres,
+    [the_sample_migrates_under_load_and_the_application_goes_on,]
+);
+with_mysql_at_an_end!([the_sample_migrates_under_load_and_the_application_goes_on,]);
 
 fn counted(store: &dyn Store) -> String {
     format!(

@@ -96,13 +96,15 @@ fn a_changed_mask_or_key_sweeps_the_table(pair: Any) {
     let other_key = "maskKeySecretRef: {name: other, key: key}";
     for (mask, key, wanted) in [
         ("", MASK_KEY, "42".into()),
-        (", mask: Hash", MASK_KEY, hash("42")),
-        (", mask: Hash", other_key, hmac("second", "42")),
-        (", mask: Redact", other_key, "[redacted]".into()),
-        (", mask: Nullify", other_key, "NULL".into()),
+        ("Hash", MASK_KEY, hash("42")),
+        ("Hash", other_key, hmac("second", "42")),
+        ("Redact", other_key, "[redacted]".into()),
+        ("Nullify", other_key, "NULL".into()),
         ("", other_key, "42".into()),
     ] {
-        pair.set_spec(&format!("{key}, tables: [{{name: t, columns: [{{name: v{mask}}}]}}]"));
+        let column =
+            if mask.is_empty() { String::new() } else { format!("{{name: v, mask: {mask}}}") };
+        pair.set_spec(&format!("{key}, tables: [{{name: t, columns: [{column}]}}]"));
         pair.edit("---", &format!("---\n{secret}\n---"));
         pair.sync();
         assert_eq!(pair.target.value("SELECT v FROM t"), wanted);
