@@ -52,9 +52,9 @@ impl Format {
                     Date { year: packed >> 9, month: packed >> 5 & 15, day: packed & 31 },
                 );
             }
-            Stored::Time { .. } => spelling::clock(out, unpack_clock(signed_time(bytes, 3))),
+            Stored::Time { .. } => spelling::clock(out, unpack_clock(signed_time(bytes, 3)?)),
             Stored::Datetime { .. } => {
-                let (date, time) = unpack_datetime(signed_time(bytes, 5));
+                let (date, time) = unpack_datetime(signed_time(bytes, 5)?);
                 spelling::timestamp(out, date, time, false);
             }
             Stored::Timestamp { .. } => timestamp(bytes, out)?,
@@ -169,12 +169,12 @@ pub fn decimal(bytes: &[u8], precision: u32, scale: u32, out: &mut Vec<u8>) -> O
 
 /// A TIME or DATETIME, in the packed form that has its microseconds in the low 24 bits. It is logged
 /// as one big-endian number with its sign flipped, in which the fraction takes the last bytes.
-fn signed_time(bytes: &[u8], whole_width: usize) -> i64 {
+fn signed_time(bytes: &[u8], whole_width: usize) -> Option<i64> {
     let fraction_bits = 8 * (bytes.len() - whole_width);
     let number = big_endian(bytes).wrapping_sub(1 << (8 * bytes.len() - 1)) as i64;
-    let (whole, fraction) =
-        (number.abs() >> fraction_bits, number.abs() & ((1 << fraction_bits) - 1));
-    number.signum() * (whole << 24 | i64::from(micros(fraction as u32, fraction_bits / 8)))
+    let size = number.checked_abs()?;
+    let (whole, fraction) = (size >> fraction_bits, size & ((1 << fraction_bits) - 1));
+    Some(number.signum() * (whole << 24 | i64::from(micros(fraction as u32, fraction_bits / 8))))
 }
 
 /// Each byte of a fraction holds two more digits.
@@ -244,13 +244,26 @@ mod tests {
         ("json", Stored::Json { width: 1 }),
     ];
 
+    fn edge() -> impl Strategy<Value = u8> {
+        prop::sample::select(&[0, 0x7f, 0x80, 0xff])
+    }
+
+    #[test]
+    fn the_one_datetime_that_has_no_opposite_is_refused() {
+        assert_eq!(signed_time(&[0; 8], 5), None);
+    }
+
     // That the values are right is shown against real servers, in the end-to-end tests.
     proptest! {
         #![proptest_config(ProptestConfig { cases: 5000, ..crate::seeded() })]
         #[test]
         fn any_bytes_give_text_or_a_refusal(
             (declared, stored) in prop::sample::select(TYPES),
-            row in prop::collection::vec(prop_oneof![0..16u8, any::<u8>()], 0..48),
+            row in prop_oneof![
+                prop::collection::vec(prop_oneof![0..16u8, any::<u8>()], 0..48),
+                // The ends of every range, which random bytes all but never reach.
+                (edge(), edge()).prop_map(|(first, rest)| [vec![first], vec![rest; 47]].concat()),
+            ],
         ) {
             let format = Format { declared: Type::parse(declared).unwrap(), charset: None, judged: true };
             let mut out = Vec::new();
