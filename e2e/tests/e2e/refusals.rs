@@ -219,3 +219,13 @@ fn a_locked_table_never_makes_the_application_wait_behind_the_worker() {
     worker.finish().expect(0, &[]);
     pair.assert_mirrored("t");
 }
+
+#[test]
+fn row_security_that_is_turned_on_later_stalls_a_resync_and_prunes_nothing() {
+    let pair = Pair::new(SCHEMA, "tables: [{name: t}]");
+    pair.sync();
+    pair.source.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
+    let resync = pair.penstock("run --until-synced --resync").finish();
+    resync.expect(1, &["MissingPrivilege", "BYPASSRLS"]);
+    assert_eq!(pair.target.value("SELECT id FROM t"), "1");
+}

@@ -1,3 +1,6 @@
+use std::thread::sleep;
+use std::time::Duration;
+
 use penstock_e2e::{Pair, Server, Store, await_that};
 
 use crate::LARGE;
@@ -192,4 +195,41 @@ fn a_blocked_target_keeps_the_slot_from_being_acknowledged() {
     blocker.run("ROLLBACK");
     pair.sync();
     pair.assert_mirrored("t");
+}
+
+#[test]
+fn rows_that_share_a_log_position_or_precede_the_checkpoint_arrive() {
+    let pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY)", T);
+    pair.sync();
+    let slow = pair.source.admin();
+    slow.run("BEGIN; COPY t FROM PROGRAM 'seq 1 500'");
+    pair.source.run("INSERT INTO t VALUES (501)");
+    pair.sync();
+    assert_eq!(pair.target.value("TABLE t"), "501");
+    slow.run("COMMIT");
+    pair.sync();
+    assert_eq!(pair.target.number("SELECT count(*) FROM t"), 501);
+}
+
+#[test]
+fn a_target_that_is_slower_than_the_senders_timeout_keeps_the_stream() {
+    let pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY, v text)", T);
+    let _worker = pair.streaming();
+    pair.target.run(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(70); RETURN NEW; END';
+         CREATE TRIGGER dawdle AFTER INSERT ON t FOR EACH ROW WHEN (NEW.id = 1) EXECUTE FUNCTION dawdle();
+         ALTER TABLE t ENABLE ALWAYS TRIGGER dawdle",
+    );
+    let sender = "SELECT active_pid FROM pg_replication_slots WHERE database = current_database()";
+    let before = pair.source.number(sender);
+    // More than the queues hold, so that the worker stops reading.
+    pair.source.run(
+        "INSERT INTO t SELECT id, repeat(md5(id::text), 30) FROM generate_series(1, 60000) AS id",
+    );
+    let asleep = "count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    let admin = pair.target.admin();
+    await_that("the target to dawdle", || admin.holds(asleep));
+    sleep(Duration::from_secs(65));
+    pair.await_mirrored("t");
+    assert_eq!(pair.source.number(sender), before);
 }
