@@ -104,12 +104,15 @@ fn a_source_shuts_down_cleanly_while_the_target_is_blocked() {
     let _worker = pair.streaming();
     pair.target.run("BEGIN; LOCK t");
     pair.source.run("INSERT INTO t SELECT generate_series(2, 300000)");
-    await_that("the worker to wait", || {
-        pair.target
-            .holds("count(*) > 0 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted")
+    await_that("the worker to have waited for a while", || {
+        pair.target.holds(
+            "count(*) > 0 FROM pg_locks
+             WHERE relation = 't'::regclass AND waitstart < clock_timestamp() - interval '5 s'",
+        )
     });
-    // Shorter than any timeout that would free it otherwise.
-    server.control(&["restart", "--mode=fast", "--timeout=25"]);
+    // Shorter than what is left of the worker's own wait for the lock.
+    server.control(&["stop", "--mode=fast", "--timeout=20"]);
+    server.control(&["start"]);
     pair.target.run("ROLLBACK");
     pair.source.reconnect();
     pair.await_mirrored("t");

@@ -69,8 +69,11 @@ pub async fn monitor<S: Source, T: Target>(
         let lag =
             if reached { gauge.delay.get() } else { gauge.delay.get().max(probed_at.elapsed()) };
         if Instant::now() >= next_probe {
+            // Asked even behind a blocked target: a source that is shutting down waits for the
+            // stream, and this failure is what closes it.
+            let head = source.head().await?;
             if reached {
-                (probe, probed_at) = (source.head().await?, Instant::now());
+                (probe, probed_at) = (head, Instant::now());
                 gauge.delay.take();
             } else if (PROBE..PROBE * 3).contains(&probed_at.elapsed()) {
                 // The head may be inside a record that an idle source is in no hurry to finish.
