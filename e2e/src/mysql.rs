@@ -140,6 +140,13 @@ impl MysqlServer {
         });
     }
 
+    /// How many rows all its sessions have stepped through, in tables and indexes.
+    pub fn rows_read(&self) -> u64 {
+        let counters =
+            self.admin().try_rows("SHOW GLOBAL STATUS LIKE 'Handler_read%next'").unwrap();
+        counters.iter().map(|row| row.split_once('|').unwrap().1.parse::<u64>().unwrap()).sum()
+    }
+
     /// Stops it dead, with its connections open.
     pub fn freeze(&self) {
         self.process.lock().unwrap().signal(Signal::STOP);

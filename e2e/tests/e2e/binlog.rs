@@ -243,8 +243,22 @@ fn a_read_only_replica_serves_as_the_source_and_its_primary_can_take_over() {
     }
 }
 
+/// Runs `meanwhile` while an update is in the log, and no other session can see it.
+fn while_a_commit_is_invisible<R>(pair: &FromMysql, meanwhile: impl FnOnce() -> R) -> R {
+    let logged = || pair.source.value("SELECT @@gtid_binlog_pos");
+    let (before, MysqlDatabase { server, name, .. }) = (logged(), &pair.source);
+    pair.source.run("SET GLOBAL rpl_semi_sync_master_enabled = ON");
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.admin().run(&format!("UPDATE {name}.t SET v = concat(v, '+')")));
+        await_that("the commit to be logged", || logged() != before);
+        let outcome = meanwhile();
+        pair.source.run("SET GLOBAL rpl_semi_sync_master_enabled = OFF");
+        outcome
+    })
+}
+
 #[test]
-fn a_commit_is_not_applied_before_the_copy_can_see_it() {
+fn a_commit_that_is_logged_before_it_is_visible_is_neither_missed_nor_applied_early() {
     let server = MysqlServer::start(
         Engine::Mariadb,
         &["--rpl-semi-sync-master-wait-point=AFTER_SYNC", "--rpl-semi-sync-master-timeout=100000"],
@@ -252,25 +266,52 @@ fn a_commit_is_not_applied_before_the_copy_can_see_it() {
     let pair = Link::join(
         MysqlDatabase::source(&server),
         Engine::Postgres.target(),
-        &format!("{TABLE}; INSERT INTO t (id) VALUES (1)"),
+        &format!("{TABLE}; INSERT INTO t (id, v) VALUES (1, 'v')"),
         T,
     );
-    let _worker = pair.streaming();
-    let logged = || pair.source.value("SELECT @@gtid_binlog_pos");
-    let (before, name) = (logged(), pair.source.name.clone());
-    pair.source.run("SET GLOBAL rpl_semi_sync_master_enabled = ON");
-    std::thread::scope(|scope| {
-        scope.spawn(|| server.admin().run(&format!("UPDATE {name}.t SET v = 'waiting'")));
-        await_that("the commit to be logged", || logged() != before);
+    let await_heartbeats = || {
+        await_that("the record", || pair.target.holds("true FROM _penstock_pipelines"));
         let beat = pair.target.number("SELECT heartbeat FROM _penstock_pipelines");
         await_that("some seconds", || {
             pair.target.holds(&format!("heartbeat > {beat} + 1 FROM _penstock_pipelines"))
         });
-        let seen = [pair.source.value("SELECT v FROM t"), pair.target.value("SELECT v FROM t")];
-        pair.source.run("SET GLOBAL rpl_semi_sync_master_enabled = OFF");
-        assert_eq!(seen, ["default", "default"]);
+    };
+    let _worker = while_a_commit_is_invisible(&pair, || {
+        let first_copy = pair.start();
+        await_heartbeats();
+        first_copy
     });
-    await_that("the commit", || pair.target.holds("v = 'waiting' FROM t"));
+    await_that("the first commit", || pair.target.holds("v = 'v+' FROM t"));
+
+    let seen = while_a_commit_is_invisible(&pair, || {
+        await_heartbeats();
+        [pair.source.value("SELECT v FROM t"), pair.target.value("SELECT v FROM t")]
+    });
+    assert_eq!(seen, ["v+", "v+"]);
+    await_that("the second commit", || pair.target.holds("v = 'v++' FROM t"));
+}
+
+#[test]
+fn an_incident_stalls_until_a_resync() {
+    for engine in FLAVOURS {
+        let server = MysqlServer::start(
+            engine,
+            &["--binlog-stmt-cache-size=4096", "--max-binlog-stmt-cache-size=4096"],
+        );
+        let schema = format!("{TABLE}; CREATE TABLE plain (body longtext) ENGINE = MyISAM");
+        let pair =
+            Link::join(MysqlDatabase::source(&server), Engine::Postgres.target(), &schema, T);
+        pair.sync();
+        // The rows can be neither logged nor undone.
+        let rows = pair.source.series(1, 100);
+        let overflow = format!("INSERT INTO plain SELECT repeat('x', 9000) FROM {rows}");
+        pair.source.try_rows(&overflow).unwrap_err();
+        pair.source.run("INSERT INTO t (id) VALUES (1)");
+        pair.penstock("run --until-synced").finish().expect(1, &["PositionLost", "incident"]);
+        pair.penstock("run --until-synced --resync").finish().expect(0, &[]);
+        pair.source.run("INSERT INTO t (id) VALUES (2)");
+        assert_synced(&pair);
+    }
 }
 
 #[test]

@@ -184,6 +184,38 @@ fn a_server_that_folds_names_is_followed_and_two_tables_that_would_collide_are_r
 }
 
 #[test]
+fn tables_whose_names_differ_only_in_case_keep_their_own_cursors() {
+    let schema = "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE T LIKE t;
+                  INSERT INTO t VALUES (1); INSERT INTO T VALUES (2), (3)";
+    let spec = "tables: [{name: t}, {name: T}]";
+    for engine in FLAVOURS {
+        let pair = Link::join(engine.source(), engine.target(), schema, spec);
+        pair.sync();
+        pair.sync();
+        assert_eq!([pair.swept("t"), pair.swept("T")], [[1, 0], [2, 0]]);
+    }
+}
+
+#[test]
+fn a_chunk_of_a_composite_key_reads_only_its_own_part_of_the_index() {
+    for engine in FLAVOURS {
+        let server = MysqlServer::start(engine, &[]);
+        let source = MysqlDatabase::source(&server);
+        let schema = format!(
+            "CREATE TABLE t (a int, b int, PRIMARY KEY (a, b)); INSERT INTO t SELECT n % 2, n FROM {}",
+            source.series(1, 10_000)
+        );
+        let spec = &format!("{T}, copy: {{chunkRows: 200}}");
+        let pair = Link::join(source, Engine::Postgres.target(), &schema, spec);
+        let before = server.rows_read();
+        pair.sync();
+        // Once for the chunk's end and once for its rows, where scans would take 25 times.
+        let read = server.rows_read() - before;
+        assert!((10_000..50_000).contains(&read), "{engine:?} read {read} rows");
+    }
+}
+
+#[test]
 fn the_copy_and_the_stream_both_mean_what_the_source_means() {
     let filters = [
         "word = 'E'",

@@ -231,19 +231,12 @@ fn rows_are_found_by_their_key_and_not_by_a_scan() {
     for flavour in FLAVOURS {
         let server = MysqlServer::start(flavour, &[]);
         let pair = pair(&server, schema, T);
-        let rows_read = || {
-            let counters =
-                pair.target.try_rows("SHOW GLOBAL STATUS LIKE 'Handler_read%next'").unwrap();
-            counters
-                .iter()
-                .map(|row| row.split_once('|').unwrap().1.parse::<u64>().unwrap())
-                .sum::<u64>()
-        };
         pair.sync();
-        let before = rows_read();
+        let before = server.rows_read();
         pair.source.run("DELETE FROM t WHERE b::int <= 9");
         pair.sync();
-        assert!(rows_read() - before < 10_000, "{flavour:?} read {} rows", rows_read() - before);
+        let read = server.rows_read() - before;
+        assert!(read < 10_000, "{flavour:?} read {read} rows");
         pair.difference("t", "a, b", "true").unwrap();
     }
 }

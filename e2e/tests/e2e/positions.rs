@@ -41,6 +41,20 @@ fn a_slot_or_publication_that_was_dropped_advanced_or_made_again_is_a_gap() {
 }
 
 #[test]
+fn changes_that_the_source_skips_for_want_of_a_publication_are_not_acknowledged() {
+    let pair = Pair::new(SCHEMA, T);
+    let (worker, admin) = (pair.streaming(), pair.source.admin());
+    let before = admin.value(&format!(
+        "DROP PUBLICATION {}; INSERT INTO t VALUES (2); SELECT pg_current_wal_insert_lsn()",
+        pair.slot()
+    ));
+    worker.finish().expect(1, &["PositionLost", "publication"]);
+    assert!(admin.holds(&format!(
+        "confirmed_flush_lsn <= '{before}' FROM pg_replication_slots WHERE database = current_database()"
+    )));
+}
+
+#[test]
 fn a_slot_whose_log_was_removed_is_a_gap() {
     let server = Server::start("max_slot_wal_keep_size = 0");
     let pair = Pair::on(&server, &server, SCHEMA, T);

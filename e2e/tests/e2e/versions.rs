@@ -49,6 +49,22 @@ fn postgres_17() {
 }
 
 #[test]
+fn a_generated_key_is_refused_unless_the_server_logs_it() {
+    let schema = "CREATE TABLE t (n int, id int GENERATED ALWAYS AS (n * 2) STORED PRIMARY KEY);
+                  INSERT INTO t VALUES (1), (2)";
+    let older = Server::of_version(17, "");
+    let pair = Pair::on(&older, &older, schema, T);
+    pair.assert_stalls(&["NoUsableKey", "key column id is generated"]);
+    assert_eq!(pair.source.replication_objects(), "");
+
+    let pair = Pair::new(schema, T);
+    pair.sync();
+    pair.source.run("DELETE FROM t WHERE n = 1; UPDATE t SET n = 3");
+    pair.sync();
+    pair.assert_mirrored("t");
+}
+
+#[test]
 fn a_slot_that_was_synchronised_to_a_standby_outlives_its_primary() {
     let primary = Server::of_version(17, "");
     let pair = Pair::on(

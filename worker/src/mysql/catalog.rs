@@ -141,7 +141,11 @@ pub async fn about<T: FromRow>(
         databases.entry(schema).or_insert_with(|| vec![schema.into()]).push(name.into());
     }
     let mut found = HashMap::<Name, Vec<Row>>::new();
-    for (schema, values) in databases {
+    for (schema, mut values) in databases {
+        // MariaDB looks up only the first name if they all differ in case alone. No table has this one.
+        if values.len() > 2 {
+            values.push("".into());
+        }
         let tables = vec!["?"; values.len() - 1].join(", ");
         let sql = sql.replace("$tables", &format!("table_schema = ? AND table_name IN ({tables})"));
         for row in session.rows::<Row>(&sql, values).await? {

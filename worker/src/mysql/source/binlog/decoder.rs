@@ -13,6 +13,7 @@ use std::time::Instant;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use mysql_async::binlog::events;
+use penstock_crds::{Problem, Reason};
 
 use super::event::{self, Event, Query};
 use super::malformed;
@@ -47,6 +48,9 @@ pub struct Decoder {
     /// If this is an errand, the one transaction that it is for.
     errand: Option<Gtid>,
     open: Option<Transaction>,
+    /// MariaDB gives an incident no GTID, and sends it even from before the starting position. So
+    /// it counts as part of the next transaction, which a resync can get past.
+    after_incident: bool,
     /// Oldest first, each with what had been read before it.
     prepared: IndexMap<String, (Transaction, Gtids)>,
     /// The changes of whole transactions, and when the last of any committed.
@@ -87,6 +91,7 @@ impl Decoder {
             seen: from.seen,
             errand: None,
             open: None,
+            after_incident: false,
             prepared: IndexMap::new(),
             closed: Vec::new(),
             committed_at: None,
@@ -121,12 +126,18 @@ impl Decoder {
     pub fn push(&mut self, event: &events::Event) -> Result<()> {
         match (event::parse(event)?, &mut self.open) {
             (Event::Harmless, _) => {}
+            (Event::Resumed, _) => self.after_incident = false,
+            (Event::Incident, None) => self.after_incident = true,
+            (Event::Incident, Some(_)) => return Err(incident()),
             (Event::Begin { gtid, framed, xa, micros }, None) => {
                 self.maps.tidy();
                 let skipped = match &self.errand {
                     Some(wanted) => *wanted != gtid,
                     None => self.rewound && self.seen.contains(&gtid),
                 };
+                if std::mem::take(&mut self.after_incident) && !skipped {
+                    return Err(incident());
+                }
                 let (xa, changes) = (xa.then(String::new), Vec::new());
                 let origin = self.tables.needs_origins.then(|| {
                     let committed_at =
@@ -307,6 +318,11 @@ impl Transaction {
             (self.changes, self.weight, self.parted) = (Vec::new(), 0, true);
         }
     }
+}
+
+fn incident() -> Problem {
+    let detail = "it records an incident, so the source could not log some change";
+    Reason::PositionLost.at("the binary log", detail)
 }
 
 fn as_keys(tables: &Tables, changes: Vec<Change>) -> impl Iterator<Item = Change> {

@@ -24,17 +24,19 @@ const ANONYMOUS_GTID: u8 = 34;
 const XA_PREPARE: u8 = 38;
 const PARTIAL_UPDATE: u8 = 39;
 const MARIADB_GTID: u8 = 162;
+const MARIADB_GTID_LIST: u8 = 163;
 const COMPRESSED_QUERY: u8 = 165;
 
 /// These describe the file, annotate rows, or supply a statement that follows with values or data.
 /// The driver unpacks a compressed transaction (40) into the events after it.
-const HARMLESS: [u8; 18] = [3, 4, 5, 9, 11, 13, 14, 15, 17, 28, 29, 35, 36, 37, 40, 160, 161, 163];
-const START_ENCRYPTION: u8 = 164;
+const HARMLESS: [u8; 19] =
+    [3, 4, 5, 9, 11, 13, 14, 15, 17, 28, 29, 35, 36, 37, 40, 160, 161, 163, 164];
 
 /// Flags of a MariaDB GTID event, and of any event's header.
 const STANDALONE: u64 = 1;
 const PREPARED_XA: u64 = 64;
 const USES_TEMPORARY_TABLE: u16 = 4;
+const ARTIFICIAL: u16 = 32;
 
 pub enum Event<'a> {
     /// `framed` if it runs until a commit, which MySQL says only in the next event.
@@ -54,6 +56,10 @@ pub enum Event<'a> {
     Prepare {
         one_phase: bool,
     },
+    /// The source could not log some change.
+    Incident,
+    /// MariaDB has passed over the transactions before the starting position.
+    Resumed,
     Harmless,
 }
 
@@ -109,13 +115,9 @@ pub fn parse(event: &events::Event) -> Result<Event<'_>> {
         }
         MARIADB_GTID => mariadb_begin(event),
         _ if MYSQL_GTIDS.contains(&code) => mysql_begin(event),
-        _ if HARMLESS.contains(&code) || HEARTBEATS.contains(&code) || code == START_ENCRYPTION => {
-            Some(Event::Harmless)
-        }
-        INCIDENT => {
-            let detail = "it records an incident, so the source could not log some change";
-            return Err(Reason::PositionLost.at("the binary log", detail));
-        }
+        INCIDENT => Some(Event::Incident),
+        MARIADB_GTID_LIST if event.header().flags_raw() & ARTIFICIAL != 0 => Some(Event::Resumed),
+        _ if HARMLESS.contains(&code) || HEARTBEATS.contains(&code) => Some(Event::Harmless),
         ANONYMOUS_GTID => {
             let detail =
                 "it has a transaction without a GTID, from a time when gtid_mode was not ON";

@@ -43,7 +43,7 @@ pub async fn renames(
     loop {
         // An event that the stream would stop at renames nothing, and a resync has to get past it.
         match (event::parse(&dump.next().await?), &current) {
-            (Ok(Event::Harmless), _) => continue,
+            (Ok(Event::Harmless | Event::Resumed), _) => continue,
             (Ok(Event::Begin { gtid, .. }), _) => {
                 read.insert(current.insert(gtid));
                 continue;
