@@ -30,6 +30,8 @@ start_node() {
     mkdir -p "$group"
     echo "$group" >>"$dir/cgroups"
     if [ "$hierarchy" = cpuset ]; then cp "$parent"/cpuset.{cpus,mems} "$group"; fi
+    # Or the whole node would get no more of a busy machine than any one process beside it.
+    if [ "$hierarchy" = cpu ]; then echo 8192 >"$group/cpu.shares"; fi
   done
   # shellcheck disable=SC2016 # The inner shell expands these.
   spawn node bash -ec 'while read -r group; do echo $$ >"$group/cgroup.procs"; done <"$1/cgroups"

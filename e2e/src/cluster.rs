@@ -136,19 +136,28 @@ impl Cluster {
     #[track_caller]
     pub fn await_condition(&self, namespace: &str, name: &str, kind: &str, wanted: &str) -> String {
         await_value(&format!("{kind} to be {wanted}"), || {
-            let pipeline = self.get(namespace, &format!("pipeline/{name}"));
-            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            let mut conditions = pipeline["status"]["conditions"].as_array().into_iter().flatten();
-            let found = conditions.find(|condition| {
-                condition["type"] == kind
-                    && condition["observedGeneration"] == pipeline["metadata"]["generation"]
-                    && format!("{}/{}", text(&condition["status"]), text(&condition["reason"]))
-                        == wanted
-            });
-            found
-                .map(|condition| text(&condition["message"]))
-                .ok_or_else(|| pipeline["status"].clone())
+            self.condition(namespace, name, kind, wanted)
         })
+    }
+
+    /// One look of [`Cluster::await_condition`]. The error is the status.
+    pub fn condition(
+        &self,
+        namespace: &str,
+        name: &str,
+        kind: &str,
+        wanted: &str,
+    ) -> Result<String, Value> {
+        let pipeline = self.get(namespace, &format!("pipeline/{name}"));
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let mut conditions = pipeline["status"]["conditions"].as_array().into_iter().flatten();
+        let found = conditions.find(|condition| {
+            condition["type"] == kind
+                && condition["observedGeneration"] == pipeline["metadata"]["generation"]
+                && format!("{}/{}", text(&condition["status"]), text(&condition["reason"]))
+                    == wanted
+        });
+        found.map(|condition| text(&condition["message"])).ok_or_else(|| pipeline["status"].clone())
     }
 
     /// Starts an operator outside any Pod, as the chart's Deployment would.

@@ -1,12 +1,14 @@
 //! Makes one test of a behaviour for each pairing of databases.
 
-/// `make test` leaves two pairings to `make matrix`, and still has every database at each end.
+/// For the long suites. `make test` leaves the pairings of different databases to `make matrix`.
 macro_rules! for_each_pairing {
     ($behaviours:tt) => {
         between!(postgres_to_postgres, Postgres, Postgres, $behaviours);
-        between!(postgres_to_mariadb, Postgres, Mariadb, $behaviours);
         between!(mysql_to_mysql, Mysql, Mysql, $behaviours);
-        between!(mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        between!(also_postgres_to_mariadb, Postgres, Mariadb, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        between!(also_mariadb_to_postgres, Mariadb, Postgres, $behaviours);
         #[cfg(feature = "every-pairing")]
         between!(also_postgres_to_mysql, Postgres, Mysql, $behaviours);
         #[cfg(feature = "every-pairing")]

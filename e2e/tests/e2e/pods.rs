@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::io::Write;
+use std::mem::replace;
 use std::process::Stdio;
 
 use penstock_e2e::{
     Cluster, Database, Engine, Link, MysqlDatabase, MysqlServer, Pair, Process, Server, Store,
-    await_that, output,
+    await_that, await_value, output,
 };
 
 const SPEC: &str = "
@@ -52,11 +53,17 @@ fn mysql_reaches_postgresql_through_a_pod_and_status_tells_how_it_goes() {
     condition("Synced", "True/Synced");
     condition("SlotHealthy", "True/Healthy");
     assert_eq!(cluster.get("default", "pipeline/test")["status"]["tables"][0]["valuesNulled"], 1);
-    let restarts = "get pods -o jsonpath={.items[0].status.containerStatuses[0].restartCount}{.items[0].status.containerStatuses[0].ready}";
-    kill_worker(&cluster);
-    await_that("a restart", || cluster.kubectl(restarts) == "1true");
-    kill_worker(&cluster);
-    assert!(condition("Stalled", "True/WorkerCrashing").contains("status 137"));
+    // It shows only in the pause before a restart, and each pause is longer than the last.
+    let mut killed = String::new();
+    let stalled = await_value("the crashes to show", || {
+        let running = cluster
+            .kubectl("get pods -o jsonpath={.items[0].status.containerStatuses[?(@.ready==true)].containerID}");
+        if !running.is_empty() && replace(&mut killed, running) != killed {
+            kill_worker(&cluster);
+        }
+        cluster.condition("default", "test", "Stalled", "True/WorkerCrashing")
+    });
+    assert!(stalled.contains("status 137"), "{stalled}");
     pair.source.run("UPDATE t SET region = 'EU'");
     await_that("the stream", || {
         pair.target.value("TABLE t ORDER BY id") == "1|EU|NULL 2|EU|2025-01-01"
