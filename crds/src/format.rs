@@ -1,7 +1,11 @@
 //! The envelope of every stored document: JSON with a version, which is read first.
+//!
+//! A new field needs only `#[serde(default)]`, if an older release may safely drop it. Any other
+//! change raises the document's version and adds a migration.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
@@ -21,6 +25,9 @@ impl From<serde_json::Error> for FormatError {
 pub trait Document: Serialize + DeserializeOwned {
     const VERSION: u32;
 
+    /// Each rewrites a document as the next version. The first takes version 1.
+    const MIGRATIONS: &[fn(&mut Value)] = &[];
+
     fn encode(&self) -> String {
         #[derive(Serialize)]
         struct Envelope<'a, T> {
@@ -37,9 +44,47 @@ pub trait Document: Serialize + DeserializeOwned {
         struct Envelope {
             version: u32,
         }
-        match serde_json::from_str::<Envelope>(text)?.version {
-            found if found == Self::VERSION => Ok(serde_json::from_str(text)?),
-            found => Err(FormatError::Version { found, supported: Self::VERSION }),
+        let found = serde_json::from_str::<Envelope>(text)?.version;
+        if found == Self::VERSION {
+            return Ok(serde_json::from_str(text)?);
+        }
+        if !(1..=Self::MIGRATIONS.len()).contains(&(found as usize)) {
+            return Err(FormatError::Version { found, supported: Self::VERSION });
+        }
+        let mut document: Value = serde_json::from_str(text)?;
+        for migrate in &Self::MIGRATIONS[found as usize - 1..] {
+            migrate(&mut document);
+        }
+        Ok(serde_json::from_value(document)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Serialize, Deserialize, Debug, PartialEq)]
+    struct Renamed {
+        third: i32,
+    }
+
+    impl Document for Renamed {
+        const VERSION: u32 = 3;
+        const MIGRATIONS: &[fn(&mut Value)] = &[
+            |document| document["second"] = document["first"].take(),
+            |document| document["third"] = document["second"].take(),
+        ];
+    }
+
+    #[test]
+    fn an_older_version_passes_through_each_later_migration_and_a_newer_one_is_refused() {
+        for (version, field) in [(1, "first"), (2, "second"), (3, "third")] {
+            let text = format!(r#"{{"version": {version}, "{field}": 7}}"#);
+            assert_eq!(Renamed::decode(&text).unwrap(), Renamed { third: 7 });
+        }
+        for version in [0, 4] {
+            let refused = Renamed::decode(&format!(r#"{{"version": {version}, "third": 7}}"#));
+            assert!(matches!(refused, Err(FormatError::Version { supported: 3, .. })));
         }
     }
 }

@@ -5,10 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 macro_rules! reasons {
-    ($($name:ident, $transient:ident, $meaning:literal, $remedy:literal;)*) => {
+    ($($(#[$attribute:meta])* $name:ident, $transient:ident, $meaning:literal, $remedy:literal;)*) => {
         #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Reason {
-            $(#[doc = $meaning] $name,)*
+            $(#[doc = $meaning] $(#[$attribute])* $name,)*
         }
 
         impl Reason {
@@ -139,6 +139,13 @@ reasons! {
     UnexpectedError, STALL,
         "A server answered in a way that the worker does not know to be safe.",
         "Look in the server's log for the cause.";
+    WorkerOutdated, RETRY,
+        "The spec has a field, a value or a format that only a later release of the worker knows.",
+        "Wait for the worker's Pod to be replaced. If it is not, give the operator a worker image of its own release.";
+    #[serde(other)]
+    Unknown, STALL,
+        "A worker of a later release gave a reason that this release does not know.",
+        "Follow the fix in the message, and upgrade the operator.";
 }
 
 impl fmt::Display for Reason {

@@ -87,6 +87,7 @@ impl Cutover {
     }
 }
 
+/// The fields of version 1 have no defaults, so that a damaged cursor is refused and never guessed at.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct TableCursor {
@@ -225,7 +226,7 @@ pub struct KeyPart {
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Report {
     /// The generation of the spec, and the resync annotation, that the worker is acting on.
     pub generation: i64,
@@ -297,7 +298,7 @@ pub enum Activity {
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct SlotReport {
     pub health: SlotHealth,
     /// What holds the log back, if it is at risk.

@@ -2,9 +2,12 @@
 
 use std::fs;
 
-use penstock_crds::Document;
-use penstock_crds::state::State;
+use kube::CustomResourceExt;
+use penstock_crds::state::{Activity, State, TableCursor};
+use penstock_crds::{Assignment, Document, Pipeline, Reason};
 use serde_json::Value;
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../e2e/fixtures");
 
 /// Fields may be added, and the version may rise.
 fn keeps(new: &Value, old: &Value) -> bool {
@@ -21,17 +24,72 @@ fn keeps(new: &Value, old: &Value) -> bool {
 
 #[test]
 fn every_version_of_the_configmap_and_of_the_folder_loses_no_field() {
-    for version in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../e2e/fixtures")).unwrap() {
+    for version in fs::read_dir(FIXTURES).unwrap() {
         let version = version.unwrap().path();
         let read = |file| fs::read_to_string(version.join(file)).unwrap();
         let configmap: Value = serde_yaml::from_str(&read("configmap.yaml")).unwrap();
         let in_cluster = configmap["data"][State::KEY].as_str().unwrap().to_owned();
         for old in [in_cluster, read("postgres/state.json"), read("mysql/state.json")] {
-            let new = State::decode(&old).unwrap().encode();
-            assert!(
-                keeps(&serde_json::from_str(&new).unwrap(), &serde_json::from_str(&old).unwrap()),
-                "{old}\n{new}"
-            );
+            assert_opens_whole::<State>(&old);
         }
     }
+}
+
+fn assert_opens_whole<D: Document>(old: &str) {
+    let new = D::decode(old).unwrap().encode();
+    let parse = |text| serde_json::from_str::<Value>(text).unwrap();
+    assert!(keeps(&parse(&new), &parse(old)), "{old}\n{new}");
+}
+
+/// Between them, the lines have every field and every variant.
+#[test]
+fn every_version_of_a_cursor_and_of_a_report_keeps_its_names() {
+    for version in fs::read_dir(FIXTURES).unwrap() {
+        let version = version.unwrap().path();
+        let read = |file| fs::read_to_string(version.join(file)).unwrap();
+        read("cursors.jsonl").lines().for_each(assert_opens_whole::<TableCursor>);
+        read("states.jsonl").lines().for_each(assert_opens_whole::<State>);
+        for reason in read("reasons.txt").lines() {
+            let known: Reason = serde_json::from_value(reason.into()).unwrap();
+            assert_eq!(known.to_string(), reason);
+        }
+    }
+}
+
+#[test]
+fn a_report_from_a_later_release_is_read_as_far_as_it_is_known() {
+    let text = r#"{"version": 1, "lease": {"term": 1, "renewals": 0}, "report": {"novelty": 1, "activity":
+                   {"blocked": {"reason": "Novel", "object": "t", "detail": "d", "fix": "f"}}}}"#;
+    let activity = State::decode(text).unwrap().report.unwrap().activity;
+    assert_eq!(activity, Activity::Blocked(Reason::Unknown.at("t", "d").fix("f")));
+}
+
+/// The paths of the fields and enum values in a schema.
+fn paths(schema: &Value, path: &str, found: &mut Vec<String>) {
+    found.push(path.into());
+    let values = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    found.extend(values.map(|value| format!("{path}={value}")));
+    let schema = schema.get("items").unwrap_or(schema);
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        paths(field, &format!("{path}.{name}"), found);
+    }
+}
+
+#[test]
+fn the_spec_keeps_its_fields_and_gains_none_that_a_released_worker_would_ignore() {
+    let crd = serde_json::to_value(Pipeline::crd()).unwrap();
+    let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    let mut today = Vec::new();
+    paths(schema, "spec", &mut today);
+    // Only the operator reads these.
+    today.retain(|path| !path.starts_with("spec.worker."));
+    let released = fs::read_to_string(format!("{FIXTURES}/v1/spec.txt")).unwrap();
+    for path in released.lines() {
+        assert!(today.iter().any(|kept| kept == path), "{path} is gone");
+    }
+    today.retain(|path| !released.lines().any(|known| known == path));
+    assert!(
+        today.is_empty() || Assignment::VERSION > 1,
+        "the worker of format 1 drops fields that it does not know, so raise Assignment::VERSION for {today:?}"
+    );
 }

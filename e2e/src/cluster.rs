@@ -173,6 +173,22 @@ impl Cluster {
 
     /// Likewise for a Pipeline's worker.
     pub fn start_worker(&self, namespace: &str, name: &str, pod: &str, port: u16) -> Worker {
+        self.start_worker_with(
+            namespace,
+            name,
+            pod,
+            &[("PENSTOCK_LISTEN", &format!("127.0.0.1:{port}"))],
+        )
+    }
+
+    /// `variables` override those of the Deployment.
+    pub fn start_worker_with(
+        &self,
+        namespace: &str,
+        name: &str,
+        pod: &str,
+        variables: &[(&str, &str)],
+    ) -> Worker {
         let template = await_value("the Deployment", || {
             let deployment = self.get(namespace, &format!("deployment/{name}-penstock"));
             Some(deployment["spec"]["template"]["spec"].clone())
@@ -184,7 +200,7 @@ impl Cluster {
             command
                 .env(variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap_or(pod));
         }
-        command.arg("run").env("PENSTOCK_LISTEN", format!("127.0.0.1:{port}"));
+        command.arg("run").envs(variables.iter().copied());
         self.run_as(namespace, template["serviceAccountName"].as_str().unwrap(), &mut command)
     }
 

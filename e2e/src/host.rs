@@ -36,16 +36,29 @@ pub fn program(name: &str) -> PathBuf {
         let mut cargo = Command::new(env!("CARGO"));
         let targets = if cfg!(debug_assertions) { "--all-targets" } else { "--release" };
         cargo.args(["build", "--quiet", "--workspace", targets]).current_dir(checkout());
-        // Cargo sets these for the running program, and would rebuild dependencies if it saw them.
-        let inherited = std::env::vars().map(|(name, _)| name);
-        inherited
-            .filter(|name| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
-            .for_each(|name| _ = cargo.env_remove(name));
-        output(&mut cargo);
+        build(&mut cargo);
         let this = std::env::current_exe().unwrap();
         this.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().into()
     });
     FOLDER.join(name)
+}
+
+/// The released `penstock`. `None`, after a notice, in a clone without the history to build it from.
+pub fn released_program() -> Option<&'static Path> {
+    static PATH: LazyLock<String> = LazyLock::new(|| {
+        build(Command::new(checkout().join("e2e/scripts/released.sh")).stderr(Stdio::inherit()))
+    });
+    (!PATH.is_empty()).then(|| Path::new(&*PATH))
+}
+
+fn build(command: &mut Command) -> String {
+    // Cargo sets these for the running program, and would rebuild dependencies if it saw them.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST") {
+            command.env_remove(name);
+        }
+    }
+    output(command)
 }
 
 /// Runs a command that must succeed, and returns what it printed.

@@ -21,7 +21,7 @@ pub use certificates::{SIGNED, certificate};
 pub use cluster::Cluster;
 pub use collector::Collector;
 pub use database::Database;
-pub use host::{Process, checkout, free_port, installed, output, program, tool};
+pub use host::{Process, checkout, free_port, installed, output, program, released_program, tool};
 pub use mysql::{MysqlDatabase, MysqlServer};
 pub use pair::{Link, Pair};
 pub use pooler::Pooler;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Database, Finished, Server, Store, Worker, await_value, checkout};
+use crate::{Database, Finished, Server, Store, Worker, await_value, checkout, program};
 
 pub struct Link<S: Store, T: Store> {
     pub source: S,
@@ -77,7 +77,11 @@ impl<S: Store, T: Store> Link<S, T> {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Worker::command();
+        self.command_of(&program("penstock"), arguments)
+    }
+
+    pub fn command_of(&self, program: &Path, arguments: &str) -> Command {
+        let mut command = Command::new(program);
         command.args(arguments.split(' ')).args(["-f", "pipeline.yaml"]).current_dir(&self.folder);
         command
     }

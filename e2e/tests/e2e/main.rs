@@ -45,6 +45,7 @@ mod targets;
 mod telemetry;
 mod terminal;
 mod types;
+mod upgrade;
 mod versions;
 mod wildcards;
 

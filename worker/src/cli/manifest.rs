@@ -108,7 +108,7 @@ fn blank_field(value: &Value) -> Option<String> {
 }
 
 /// The path of a field that did not survive being read. A misspelt `excludeColumns` must not pass.
-fn unknown_field(given: &Value, understood: &Value) -> Option<String> {
+pub fn unknown_field(given: &Value, understood: &Value) -> Option<String> {
     match given {
         Value::Object(fields) => {
             fields.iter().filter(|(name, _)| *name != "status").find_map(|(name, value)| {

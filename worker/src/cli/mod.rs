@@ -1,5 +1,6 @@
 //! The command line. Exit status: 0 fine, 1 a finding or a stall, 2 bad usage or a bad manifest.
 
+mod assignment;
 mod databases;
 mod local;
 mod manifest;

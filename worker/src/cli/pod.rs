@@ -11,9 +11,10 @@ use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::state::{Report, SlotReport};
-use penstock_crds::{Assignment, Document, Problem, Reason};
+use penstock_crds::state::{Activity, Report, SlotReport};
+use penstock_crds::{Assignment, Problem, Reason};
 
+use super::assignment::{Received, Revision};
 use super::metrics::Metrics;
 use super::retry::Retry;
 use super::supervise::{OnStall, supervise};
@@ -80,12 +81,12 @@ impl Pod {
         command: impl AsyncFnOnce(Job) -> Result<ExitCode>,
     ) -> Result<ExitCode> {
         let object = config_maps().await?.get(&self.spec_map).await.map_err(unreachable_api)?;
-        let Assignment { id, spec, resync: token, .. } = assignment(&object)?;
+        let Assignment { id, spec, resync: token, .. } = Received::read(&object)?.assignment?;
         let resync = &Resync { token, now: false.into() };
         command(Job { id: &id, spec: &spec, endpoints: &mounted_endpoints(&spec)?, resync }).await
     }
 
-    fn assignments(&self, api: &Api<ConfigMap>) -> impl Stream<Item = Result<Assignment>> {
+    fn assignments(&self, api: &Api<ConfigMap>) -> impl Stream<Item = Result<Received>> {
         let only_ours =
             watcher::Config::default().fields(&format!("metadata.name={}", self.spec_map));
         watcher(api.clone(), only_ours).default_backoff().applied_objects().filter_map(
@@ -93,7 +94,7 @@ impl Pod {
                 let object = event
                     .inspect_err(|error| tracing::warn!("the spec is not being watched: {error}"))
                     .ok()?;
-                Some(assignment(&object))
+                Some(Received::read(&object))
             },
         )
     }
@@ -101,12 +102,12 @@ impl Pod {
 
 /// Works on the newest assignment, and drops the work when a different one arrives.
 async fn serve(
-    assignments: impl Stream<Item = Result<Assignment>>,
+    assignments: impl Stream<Item = Result<Received>>,
     claim: &Claim,
     journal: &Journal,
 ) -> Problem {
     let mut assignments = pin!(assignments.fuse());
-    let mut next_after = async |current: Option<&Assignment>| loop {
+    let mut next_after = async |current: Option<&Received>| loop {
         match assignments.select_next_some().await {
             Ok(next) if Some(&next) == current => {}
             next => return next,
@@ -115,28 +116,38 @@ async fn serve(
     let (mut next, mut held) = (next_after(None).await, None);
     loop {
         let current = match next {
-            Ok(assignment) => assignment,
+            Ok(received) => received,
             Err(problem) => return problem,
         };
-        tracing::info!(
-            generation = current.generation,
-            deleting = current.deleting,
-            "took up the spec"
-        );
+        let Revision { generation, resync } = current.revision.clone();
         journal.write(|page| {
             page.report = Report {
-                generation: current.generation,
-                resync: current.resync.clone(),
+                generation,
+                resync,
                 slot: page.report.slot.clone(),
                 notices: page.report.notices.clone(),
                 ..Report::default()
             }
         });
+        let act = async {
+            match &current.assignment {
+                Ok(assignment) => work(assignment, claim, journal, &mut held).await,
+                Err(problem) => await_replacement(problem, journal).await,
+            }
+        };
         next = tokio::select! {
             next = next_after(Some(&current)) => next,
-            never = work(&current, claim, journal, &mut held) => match never {},
+            never = act => match never {},
         };
     }
+}
+
+/// Stays up, so that status says why no rows move and the lease is handed over at once.
+async fn await_replacement(problem: &Problem, journal: &Journal) -> Infallible {
+    tracing::warn!("{problem}");
+    journal.write(|page| page.report.slot = SlotReport::default());
+    journal.write_halt(Activity::Blocked(problem.clone()));
+    std::future::pending().await
 }
 
 /// `held` keeps the last credentials for the clean-up, because Helm deletes a Secret before the
@@ -147,7 +158,8 @@ async fn work(
     journal: &Journal,
     held: &mut Option<Endpoints>,
 ) -> Infallible {
-    let Assignment { id, spec, deleting, .. } = assignment;
+    let Assignment { id, spec, deleting, generation, .. } = assignment;
+    tracing::info!(generation, deleting, "took up the spec");
     let (mut retry, resync) =
         (Retry::new(), &Resync { token: assignment.resync.clone(), now: false.into() });
     // Without cursors nothing was ever made, or it has been removed.
@@ -190,12 +202,6 @@ fn mounted_endpoints(spec: &penstock_crds::PipelineSpec) -> Result<Endpoints> {
     Endpoints::resolve(spec, false, |secret| {
         std::fs::read(folder.join(&secret.name).join(&secret.key)).ok()
     })
-}
-
-fn assignment(object: &ConfigMap) -> Result<Assignment> {
-    let text = object.data.as_ref().and_then(|data| data.get(Assignment::KEY));
-    Assignment::decode(text.map_or("", String::as_str))
-        .map_err(|error| Reason::StateUnreadable.at("the spec ConfigMap", error))
 }
 
 async fn config_maps() -> Result<Api<ConfigMap>> {

@@ -13,6 +13,8 @@ mod mask;
 mod mirror;
 mod name;
 mod pattern;
+#[cfg(test)]
+mod pinned;
 mod plan;
 mod row;
 mod stamps;

@@ -163,6 +163,16 @@ mod tests {
         }
     }
 
+    /// They are part of the digests that released workers have stored.
+    #[test]
+    fn type_ids_stay_as_they_were_stored() {
+        let declarations = ["int(11) unsigned", "decimal(9,2)", "enum('a','b')", "vector(3)"];
+        assert_eq!(
+            declarations.map(|declared| value_type(declared).id),
+            [1500921200, 1777833203, 2663349869, 979503105]
+        );
+    }
+
     #[test]
     fn anything_else_is_refused() {
         for text in ["", "varchar", "int; DROP", "int NOT NULL", "time /* mariadb-5.3 */", "enum"] {

@@ -11,7 +11,10 @@ use crate::engine::{Checkpoint, Claim, Record};
 use crate::model::{Result, random_token};
 use crate::mysql::session::Session;
 
-const VERSION: u32 = 1;
+/// Each takes the control tables from one version of the record to the next, when a worker fences a
+/// record of that version. Other pipelines share the tables, so a statement only adds, and can run twice.
+const MIGRATIONS: &[&str] = &[];
+const VERSION: u32 = 1 + MIGRATIONS.len() as u32;
 
 /// Names are binary, or `Foo` and `foo` would share a row.
 const DEFINITIONS: [&str; 2] = [
@@ -33,18 +36,20 @@ async fn exist(session: &mut Session) -> Result<bool> {
     Ok(session.rows::<u8>(sql, ()).await?.len() == DEFINITIONS.len())
 }
 
-pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
-    if !exist(session).await? {
-        return Ok(None);
+/// The version of the pipeline's record, if it has one. Fails if that cannot be read.
+async fn version(session: &mut Session, id: &str) -> Result<Option<u32>> {
+    match session.rows("SELECT version FROM _penstock_pipelines WHERE id = ?", (id,)).await?.pop() {
+        Some(found) if !(1..=VERSION).contains(&found) => {
+            let error = FormatError::Version { found, supported: VERSION };
+            Err(Reason::StateUnreadable.at(format!("record of {id} in _penstock_pipelines"), error))
+        }
+        found => Ok(found),
     }
-    if let [found] =
-        session.rows("SELECT version FROM _penstock_pipelines WHERE id = ?", (id,)).await?[..]
-        && found != VERSION
-    {
-        let error = FormatError::Version { found, supported: VERSION };
-        return Err(
-            Reason::StateUnreadable.at(format!("record of {id} in _penstock_pipelines"), error)
-        );
+}
+
+pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
+    if !exist(session).await? || version(session, id).await?.is_none() {
+        return Ok(None);
     }
     let sql =
         "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, cutover, target, `cursor`
@@ -118,6 +123,10 @@ impl Fence {
                 session.command(definition).await?;
             }
         }
+        let version = version(session, id).await?.unwrap_or(VERSION);
+        for migration in &MIGRATIONS[version as usize - 1..] {
+            session.command(migration).await?;
+        }
         let (fence, Claim { owner, term }) = (Self { id: id.into(), token: random_token() }, claim);
         match seen {
             None => {
@@ -125,8 +134,8 @@ impl Fence {
                 session.count(sql, (id, &fence.token, VERSION, owner, term, slot)).await?
             }
             Some(record) => {
-                let sql = "UPDATE _penstock_pipelines SET token = ?, owner = ?, term = ?, epoch = epoch + 1 WHERE id = ? AND epoch = ?";
-                session.count(sql, (&fence.token, owner, term, id, record.epoch)).await?
+                let sql = "UPDATE _penstock_pipelines SET token = ?, version = ?, owner = ?, term = ?, epoch = epoch + 1 WHERE id = ? AND epoch = ?";
+                session.count(sql, (&fence.token, VERSION, owner, term, id, record.epoch)).await?
             }
         };
         fence.check(session).await.map(|()| fence)

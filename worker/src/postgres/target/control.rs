@@ -18,7 +18,12 @@ use crate::model::{Name, Result, random_token};
 use crate::postgres::connect::{Params, Session};
 use crate::postgres::sql::{identifier, qualified};
 
-const VERSION: i32 = 1;
+/// Each takes the control tables from one version of the record to the next, when a worker fences a
+/// record of that version. Other pipelines share the tables, so a statement only adds, and can run twice.
+/// `$home` stands for their schema.
+const MIGRATIONS: &[&str] = &[];
+const VERSION: i32 = 1 + MIGRATIONS.len() as i32;
+
 pub const PIPELINES: &str = "_penstock_pipelines";
 pub const TABLES: &str = "_penstock_tables";
 
@@ -57,11 +62,15 @@ async fn homes(session: &Session) -> Result<Vec<String>> {
 
 /// The schema that holds the pipeline's record, if it has one of a version that can be read.
 pub async fn locate(session: &Session, id: &str) -> Result<Option<String>> {
+    Ok(locate_version(session, id).await?.map(|(home, _)| home))
+}
+
+async fn locate_version(session: &Session, id: &str) -> Result<Option<(String, i32)>> {
     for home in homes(session).await? {
         let sql = format!("SELECT version FROM {} WHERE id = $1", table(&home, PIPELINES));
         match session.rows(&sql, &[&id]).await?.first().map(|row| row.get(0)) {
             None => {}
-            Some(VERSION) => return Ok(Some(home)),
+            Some(found @ 1..=VERSION) => return Ok(Some((home, found))),
             Some(found) => {
                 let error = FormatError::Version { found: found as u32, supported: VERSION as u32 };
                 return Err(Reason::StateUnreadable
@@ -135,8 +144,11 @@ impl Fence {
         slot: &str,
         home: &str,
     ) -> Result<Self> {
-        let (located, homes) = tokio::try_join!(locate(session, id), homes(session))?;
-        let home = located.unwrap_or(home.into());
+        let (located, homes) = tokio::try_join!(locate_version(session, id), homes(session))?;
+        let (home, version) = located.unwrap_or((home.into(), VERSION));
+        for migration in &MIGRATIONS[version as usize - 1..] {
+            create::run(session, vec![migration.replace("$home", &identifier(&home))]).await?;
+        }
         if !homes.contains(&home) {
             let missing = session
                 .rows("SELECT FROM pg_namespace WHERE nspname = $1", &[&home])
@@ -154,7 +166,7 @@ impl Fence {
         };
         let sql = format!(
             "INSERT INTO {} AS record (id, token, version, owner, term, slot) VALUES ($1, $2, $3, $4, $5, $6)
-             ON CONFLICT (id) DO UPDATE SET token = $2, owner = $4, term = $5, epoch = record.epoch + 1
+             ON CONFLICT (id) DO UPDATE SET token = $2, version = $3, owner = $4, term = $5, epoch = record.epoch + 1
              WHERE record.epoch = $7 RETURNING true",
             fence.pipelines
         );

@@ -1,0 +1,26 @@
+#!/bin/bash
+# Builds the released worker from this repository's history, for the upgrade test, and prints its
+# path. It shares the target folder, so that only Penstock's own crates are compiled.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+commit=cacc0b4372efb12668317ebed12c08fef02154bf
+CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+export CARGO_TARGET_DIR
+program=$CARGO_TARGET_DIR/debug/penstock-v1
+
+if [ ! -x "$program" ]; then
+  if ! git cat-file -e "$commit" 2>/dev/null; then
+    echo "NOT TESTED: the upgrade, because this clone lacks commit $commit. Run git fetch --unshallow." >&2
+    exit 0
+  fi
+  sources=$(mktemp -d)
+  trap 'rm -rf "$sources"' EXIT
+  git archive "$commit" | tar -x -C "$sources"
+  cd "$sources"
+  # Another version and name keep what is built apart from today's crates and program.
+  sed -i 's/^version = "0.1.0"/version = "0.1.0+v1"/' Cargo.toml
+  printf '[[bin]]\nname = "penstock-v1"\npath = "src/main.rs"\n' >>worker/Cargo.toml
+  # Naming a test gives the dependencies the features that today's tests build them with.
+  cargo build --quiet --workspace --bin penstock-v1 --test stored
+fi
+echo "$program"
