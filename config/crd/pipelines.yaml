@@ -299,7 +299,7 @@ spec:
                 - message: set exactly one of url and urlSecretRef
                   rule: has(self.url) != has(self.urlSecretRef)
                 - message: 'url must not hold a password: use passwordSecretRef or urlSecretRef'
-                  rule: '!has(self.url) || !self.url.matches(''://[^/@:]*:[^@]*@|[?&]password='')'
+                  rule: '!has(self.url) || !self.url.matches(''[?&]password='') && (!self.url.matches(''://[^/@:]*:[^@]*@'') || self.url.matches(''^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@''))'
               suspend:
                 description: Stop moving rows. The slot stays, retains log, and is still watched.
                 nullable: true
@@ -551,7 +551,7 @@ spec:
                 - message: set exactly one of url and urlSecretRef
                   rule: has(self.url) != has(self.urlSecretRef)
                 - message: 'url must not hold a password: use passwordSecretRef or urlSecretRef'
-                  rule: '!has(self.url) || !self.url.matches(''://[^/@:]*:[^@]*@|[?&]password='')'
+                  rule: '!has(self.url) || !self.url.matches(''[?&]password='') && (!self.url.matches(''://[^/@:]*:[^@]*@'') || self.url.matches(''^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@''))'
               worker:
                 description: The worker's Pods. Their image and service account are the operator's to choose.
                 nullable: true
@@ -1388,6 +1388,21 @@ spec:
                   - rowsPruned
                   - target
                   - valuesNulled
+                  type: object
+                type: array
+              warnings:
+                description: 'The first 50 warnings: data that is left out, and risks. The pipeline runs in spite of them.'
+                items:
+                  properties:
+                    message:
+                      description: What was found, and the fix.
+                      type: string
+                    reason:
+                      description: The kind of warning.
+                      type: string
+                  required:
+                  - message
+                  - reason
                   type: object
                 type: array
             type: object

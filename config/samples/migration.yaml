@@ -1,4 +1,4 @@
-# Moves a whole database. When it is time to switch, stop the application and turn the cutover on.
+# Moves tables to another database. When it is time to switch, stop the application and turn the cutover on.
 apiVersion: penstock.dev/v1alpha1
 kind: Pipeline
 metadata:
@@ -9,5 +9,7 @@ spec:
   target:
     urlSecretRef: {name: shop-databases, key: target}
   tables:
+    # Every table in the schema public, or in a MySQL URL's database.
+    # For every schema of a PostgreSQL database, write "*.*".
     - name: "*"
   cutover: false

@@ -8,8 +8,12 @@ pub fn one_url() -> kube::core::Rule {
         .message("set exactly one of url and urlSecretRef")
 }
 
+/// The second pattern is a port or an IPv6 address before a database. An @ after that is in an option.
 pub fn no_password_in_url() -> kube::core::Rule {
-    kube::core::Rule::new("!has(self.url) || !self.url.matches('://[^/@:]*:[^@]*@|[?&]password=')")
+    kube::core::Rule::new(
+        "!has(self.url) || !self.url.matches('[?&]password=') && (!self.url.matches('://[^/@:]*:[^@]*@') \
+         || self.url.matches('^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@'))",
+    )
         .message("url must not hold a password: use passwordSecretRef or urlSecretRef")
 }
 

@@ -5,6 +5,7 @@ mod connection;
 mod format;
 mod health;
 mod pipeline;
+mod problem;
 mod reason;
 pub mod state;
 mod status;
@@ -18,7 +19,8 @@ pub use health::HealthSpec;
 pub use pipeline::{
     CopySpec, DeletionPolicy, OnPositionLost, OnSchemaChange, Pipeline, PipelineSpec,
 };
-pub use reason::{Problem, Reason};
-pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus};
+pub use problem::{Problem, Side, Sql};
+pub use reason::Reason;
+pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus, Warning};
 pub use table::{ColumnSpec, ExistingRows, HistoryAction, HistorySpec, Mask, OnInvalid, TableSpec};
 pub use worker::{Resources, WorkerSpec};

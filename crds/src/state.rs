@@ -1,12 +1,13 @@
 //! What a worker keeps in its state ConfigMap or folder: the lease, the cursors and its report.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Document, FormatError, Problem, SkippedTable, TablePhase, TableStatus};
+use crate::{Document, FormatError, Problem, SkippedTable, TablePhase, TableStatus, Warning};
 
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
@@ -117,6 +118,9 @@ pub struct TableCursor {
     pub rows_copied: i64,
     pub rows_pruned: i64,
     pub values_nulled: i64,
+    /// About how many rows the target table holds, where only that can show that it was truncated.
+    #[serde(default)]
+    pub target_rows: i64,
 }
 
 impl Document for TableCursor {
@@ -153,6 +157,12 @@ pub struct Stamps {
     pub target_storage: String,
     /// The control table's identity, which a restore from a dump changes along with every other.
     pub target_record: String,
+    /// The files of a partitioned target table, one for each partition.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub target_parts: Vec<String>,
+    /// How its `money` values were printed, if not with two decimals.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub money: String,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -234,6 +244,9 @@ pub struct Report {
     pub activity: Activity,
     pub tables: Vec<TableStatus>,
     pub skipped: Vec<SkippedTable>,
+    pub warnings: Vec<Warning>,
+    /// Present once the source's tables have been listed.
+    pub counts: Option<TableCounts>,
     /// The latest few, oldest first.
     pub notices: Vec<Notice>,
     pub caught_up: bool,
@@ -250,12 +263,51 @@ impl Report {
     }
 }
 
+/// What becomes of the source's tables. Each is in one count, apart from `refused_by_target`.
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TableCounts {
+    pub replicated: usize,
+    /// Those that have a history and no mirror.
+    pub history_only: usize,
+    /// Those that have a problem which stops the pipeline.
+    pub failing: usize,
+    /// Those that a wildcard matches and that cannot be replicated.
+    pub skipped: usize,
+    /// The skipped tables that the target cannot take.
+    pub refused_by_target: usize,
+    pub excluded: usize,
+    pub not_selected: usize,
+}
+
+impl fmt::Display for TableCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let causes = [
+            (self.history_only, "with only a history"),
+            (self.failing, "with errors"),
+            (self.skipped, "skipped"),
+            (self.excluded, "in excludeTables"),
+            (self.not_selected, "not selected"),
+        ];
+        let left_out: usize = causes.iter().map(|(count, _)| count).sum();
+        write!(f, "Source tables: {} replicated, {left_out} not replicated", self.replicated)?;
+        if left_out > 0 {
+            let causes = causes.iter().filter(|(count, _)| *count > 0);
+            let causes = Vec::from_iter(causes.map(|(count, cause)| format!("{count} {cause}")));
+            write!(f, " ({})", causes.join(", "))?;
+        }
+        f.write_str(".")
+    }
+}
+
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub enum CutoverWait {
     Sweeps,
     /// For this table, which a wildcard matches, to be replicated or excluded.
     Skipped(String),
+    /// For the warning with this message to go.
+    LeftOut(String),
     /// For writes to stop. This source table had the latest.
     Writes(String),
     /// For the quiet to last, and for open transactions to end.
@@ -268,6 +320,7 @@ impl CutoverWait {
         match self {
             Self::Sweeps => ("Syncing", "The cutover waits for every table to be synced.".into()),
             Self::Skipped(table) => ("TableSkipped", format!("The cutover waits because {table} is not replicated. Mend it, or list it in excludeTables.")),
+            Self::LeftOut(warning) => ("DataLeftOut", format!("The cutover waits because data would be left out. {warning}")),
             Self::Writes(table) => ("StillWritten", format!("The cutover waits because {table} is still being written. Stop the application's writes.")),
             Self::Quiet => ("Draining", "The cutover waits for ten seconds without a write, and for open transactions that write the tables.".into()),
         }

@@ -47,6 +47,10 @@ pub struct PipelineStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped_tables: Vec<SkippedTable>,
 
+    /// The first 50 warnings: data that is left out, and risks. The pipeline runs in spite of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+
     /// The last value of the penstock.dev/resync annotation for which a sweep has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_handled_resync: Option<String>,
@@ -105,5 +109,14 @@ pub struct SkippedTable {
     pub reason: String,
 
     /// What is wrong, and the fix.
+    pub message: String,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Warning {
+    /// The kind of warning.
+    pub reason: String,
+
+    /// What was found, and the fix.
     pub message: String,
 }

@@ -47,8 +47,8 @@ fn the_checked_in_crds_are_current() {
 
 #[test]
 fn the_reasons_page_is_current() {
-    let table = |transient| {
-        let rows = Reason::ALL.iter().filter(|reason| reason.is_transient() == transient);
+    let table = |is_listed: fn(Reason) -> bool| {
+        let rows = Reason::ALL.iter().filter(|reason| is_listed(**reason));
         let rows = rows.map(|r| format!("| `{r}` | {} | {} |\n", r.meaning(), r.remedy()));
         format!("| Reason | Meaning | Remedy |\n|---|---|---|\n{}", rows.collect::<String>())
     };
@@ -71,9 +71,22 @@ goes on by itself.
 The worker reconnects with a backoff that grows to 10 seconds. In a cluster `Ready` is false and
 `Reconciling` is true.
 
+{}
+## Warnings
+
+The pipeline runs. `check`, `verify` and `run` print each warning, `--strict` makes them exit with status 1,
+and in a cluster the warnings are in `status.warnings`.
+
+These mean that data is left out, so a [cutover](cutover.md) waits until they are gone:
+
+{}
+These do not hold a cutover:
+
 {}",
-        table(false),
-        table(true)
+        table(|reason| !reason.is_transient() && !reason.is_warning()),
+        table(Reason::is_transient),
+        table(Reason::holds_cutover),
+        table(|reason| reason.is_warning() && !reason.holds_cutover()),
     );
     assert_current("docs/reasons.md", &expected);
 }

@@ -44,6 +44,12 @@ from_debian() {
   for archive in "$1"/archives/*.deb; do dpkg --extract "$archive" "$1"; done
 }
 
+# The yen has no decimals, which changes what a stored money value means.
+japanese_locale() {
+  from_debian "$@"
+  I18NPATH=$1/usr/share/i18n localedef --inputfile ja_JP --charmap UTF-8 "$1/ja_JP.UTF-8"
+}
+
 # Only its jars are used, by a small program that is compiled beside them.
 debezium() {
   "$tools/java/bin/pip" install --quiet --no-deps --root-user-action ignore --target "$@"
@@ -61,9 +67,10 @@ provide "mysql${MYSQL:-8.4}" from_conda "mysql-server=${MYSQL:-8.4}"
 if command -v apt-get >/dev/null; then
   provide mariadb from_debian "${mariadb_packages[@]}"
   provide clients from_debian "${client_packages[@]}"
+  provide locales japanese_locale locales
   provide prometheus from_debian prometheus
 else
-  echo "MariaDB, PgBouncer, sysbench and promtool come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
+  echo "MariaDB, PgBouncer, sysbench, promtool and a locale come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
 fi
 if "$(dirname "$0")/cluster.sh" host-runs-pods >/dev/null; then
   provide debian from_debian "${node_packages[@]}"

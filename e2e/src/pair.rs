@@ -110,6 +110,19 @@ impl<S: Store, T: Store> Link<S, T> {
         self.penstock("run --until-synced").finish().expect(1, said)
     }
 
+    /// Runs what `check -o sql` prints, each part on its database, and returns all of it.
+    #[track_caller]
+    pub fn run_fixes(&self, source: &dyn Store, target: &dyn Store) -> String {
+        let printed = self.penstock("check -o sql").finish().printed;
+        for (heading, database) in [("-- On the source\n", source), ("-- On the target\n", target)]
+        {
+            let part = printed.split_once(heading).and_then(|(_, part)| part.split("\n\n").next());
+            let lines = part.unwrap_or_default().lines().filter(|line| !line.starts_with("--"));
+            lines.for_each(|line| database.run(line));
+        }
+        printed
+    }
+
     /// Asserts that neither `verify` nor a resync finds a row to object to.
     #[track_caller]
     pub fn assert_verified(&self) {

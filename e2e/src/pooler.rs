@@ -16,7 +16,7 @@ pub struct Pooler {
 }
 
 impl Pooler {
-    /// `mode` is its `pool_mode`.
+    /// `mode` is its `pool_mode`, which more lines of settings may follow.
     pub fn start(Database { server, user, .. }: &Database, mode: &str) -> Self {
         let (port, settings) = (free_port(), NamedTempFile::new().unwrap());
         let text = format!(

@@ -14,10 +14,13 @@ const TICK: Duration = Duration::from_millis(1);
 const GULP: usize = 1 << 20;
 const GULPS_IN_FLIGHT: usize = 16;
 
+const COPY_BOTH: &[u8] = b"W\0\0\0\x07\0\0\0";
+
 pub struct Relay {
     pub port: u16,
     wires: Mutex<Vec<Weak<Wire>>>,
     cuts_a_commit: AtomicBool,
+    gathers_stream_start: AtomicBool,
 }
 
 struct Wire {
@@ -34,7 +37,12 @@ impl Relay {
     pub fn to(server: u16, delay: Duration) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let relay = Arc::new(Self { port, wires: Mutex::default(), cuts_a_commit: false.into() });
+        let relay = Arc::new(Self {
+            port,
+            wires: Mutex::default(),
+            cuts_a_commit: false.into(),
+            gathers_stream_start: false.into(),
+        });
         let shared = relay.clone();
         spawn(move || {
             for client in listener.incoming().flatten() {
@@ -55,6 +63,18 @@ impl Relay {
         Held(wires)
     }
 
+    /// Holds only the connection that was opened last.
+    pub fn hold_newest(&self) -> Held {
+        let newest = self.wires.lock().unwrap().iter().rev().find_map(Weak::upgrade).unwrap();
+        newest.is_held.store(true, SeqCst);
+        Held(vec![newest])
+    }
+
+    /// The start of a PostgreSQL stream will arrive in one piece with what follows it.
+    pub fn gather_stream_start(&self) {
+        self.gathers_stream_start.store(true, SeqCst);
+    }
+
     /// The server will get the next COMMIT, and its client no reply. It cannot see through TLS.
     pub fn cut_a_commit(&self) {
         self.cuts_a_commit.store(true, SeqCst);
@@ -67,9 +87,14 @@ impl Relay {
     fn carry(self: &Arc<Self>, wire: &Arc<Wire>, ends: (&TcpStream, &TcpStream), delay: Duration) {
         let [mut from, mut to] = [ends.0, ends.1].map(|end| end.try_clone().unwrap());
         let (sender, in_flight) = sync_channel(GULPS_IN_FLIGHT);
+        let relay = self.clone();
         spawn(move || {
             let mut buffer = vec![0; GULP];
-            while let Ok(count @ 1..) = from.read(&mut buffer) {
+            while let Ok(mut count @ 1..) = from.read(&mut buffer) {
+                if relay.gathers_stream_start.load(SeqCst) && buffer[..count] == *COPY_BOTH {
+                    sleep(Duration::from_millis(500));
+                    count += from.read(&mut buffer[count..]).unwrap_or(0);
+                }
                 if sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_err() {
                     break;
                 }

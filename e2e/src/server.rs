@@ -46,6 +46,12 @@ impl Server {
             .initialise(&format!("{QUICK}\n{settings}"))
     }
 
+    /// It also knows the locale `ja_JP.UTF-8`.
+    pub fn with_locales() -> Self {
+        let path = format!("LOCPATH={}:/usr/lib/locale", installed("locales").display());
+        Self::empty("127.0.0.1", vec!["env".into(), path]).initialise(QUICK)
+    }
+
     /// Lets anybody on this machine in, for workers that have no mounted Secrets.
     pub fn trusting(self) -> Self {
         self.write(

@@ -113,9 +113,11 @@ impl Drop for Worker {
 }
 
 impl Finished {
-    /// The last remedy that it printed.
+    /// The last remedy that it printed, from its statements on if it ends in any.
     pub fn fix(&self) -> &str {
-        self.printed.rsplit_once("fix: ").unwrap().1.trim()
+        let line = self.printed.rsplit_once("fix: ").unwrap().1.lines().next().unwrap();
+        let after = |side| line.split_once(&format!("run this on the {side}: "));
+        after("source").or(after("target")).map_or(line, |(_, statements)| statements)
     }
 
     #[track_caller]

@@ -116,6 +116,7 @@ pub fn status(pipeline: &Pipeline, observation: &Observation, now: Timestamp) ->
         safe_log_seconds: log.safe_seconds.map(|seconds| rough(seconds, 1)),
         tables: report.map(|report| report.tables.clone()).unwrap_or_default(),
         skipped_tables: report.map(|report| report.skipped.clone()).unwrap_or_default(),
+        warnings: report.map(|report| report.warnings.clone()).unwrap_or_default(),
         last_handled_resync,
     }
 }
@@ -198,6 +199,9 @@ fn synced(report: &Report) -> Option<Verdict> {
     let any = |phase| report.tables.iter().any(|table| table.phase == phase);
     if report.activity == Activity::Completed {
         Some(verdict(true, "Completed", COMPLETED))
+    } else if report.is_synced() && !(report.skipped.is_empty() && report.warnings.is_empty()) {
+        let message = "Every table in status.tables matches its spec. See status.skippedTables and status.warnings for the rest.";
+        Some(verdict(true, "Synced", message))
     } else if report.is_synced() {
         Some(verdict(true, "Synced", "Every table matches its spec."))
     } else if any(TablePhase::Copying) {
@@ -252,7 +256,10 @@ fn slot_healthy(SlotReport { health, cause, .. }: &SlotReport) -> Verdict {
 
 fn completed(report: &Report) -> Option<Verdict> {
     match report.activity {
-        Activity::Completed => Some(verdict(true, "Completed", COMPLETED)),
+        Activity::Completed => {
+            let counts = report.counts.map(|counts| format!(" {counts}")).unwrap_or_default();
+            Some(verdict(true, "Completed", format!("{COMPLETED}{counts}")))
+        }
         Activity::Running => report
             .cutover_awaits
             .as_ref()

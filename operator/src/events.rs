@@ -48,7 +48,7 @@ fn is_news(before: Option<&Condition>, now: &Condition) -> bool {
         && match (&*now.type_, &*now.status) {
             ("Ready", _) => !["Starting", "CatalogChanged", "Deleting"].contains(&&*now.reason),
             ("Synced", "True") | ("SlotHealthy" | "WorkersHealthy", "False") => true,
-            ("Completed", "False") => now.reason == "StillWritten",
+            ("Completed", "False") => ["StillWritten", "DataLeftOut"].contains(&&*now.reason),
             ("SlotHealthy" | "WorkersHealthy", "True") => was_false,
             ("CaughtUp", _) => {
                 now.reason == "Lagging"

@@ -8,6 +8,7 @@ mod model;
 mod mysql;
 mod postgres;
 mod state;
+mod watchdog;
 
 // One thread is enough to keep both databases busy, and lets the engine share state without locks.
 #[tokio::main(flavor = "current_thread")]

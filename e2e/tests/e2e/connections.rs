@@ -70,6 +70,13 @@ fn each_sslmode_means_what_it_means_to_libpq() {
         assert_connects(&pair, host, options, failure);
     }
 
+    serve(&pair, "db", "host all all all scram-sha-256");
+    for (ca, warns) in [("ca.crt", false), ("other.crt", true)] {
+        assert_connects(&pair, "127.0.0.1", &format!("sslrootcert={ca}"), None);
+        let printed = pair.penstock("check").finish().printed;
+        assert_eq!(printed.contains("not encrypted, because TLS failed"), warns, "{printed}");
+    }
+
     serve(&pair, "db", "hostnossl all all all scram-sha-256");
     assert_connects(&pair, "127.0.0.1", "sslmode=prefer", None);
     assert_connects(&pair, "127.0.0.1", "sslmode=require", Some("AuthenticationFailed"));

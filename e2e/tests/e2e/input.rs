@@ -65,6 +65,35 @@ fn urls_work_as_consoles_print_them() {
 }
 
 #[test]
+fn brackets_in_text_and_an_at_sign_in_an_option_are_only_text() {
+    let pair = Pair::new(SCHEMA, T);
+    let (user, url) = (format!("{}@corp", pair.source.user), pair.source.url());
+    let bare = url.replace(&format!("{}@", pair.source.user), "");
+    let rename = format!(r#"ALTER ROLE {} RENAME TO "{user}""#, pair.source.user);
+    pair.source.admin().run(&rename);
+    let entries = (0..130).map(|at| {
+        format!("    - name: t\n      target: t{at}\n      where: id::text LIKE '{{%'\n")
+    });
+    let password = "passwordSecretRef: {name: db, key: password}";
+    let head = pair.manifest().split("spec:").next().unwrap().to_owned();
+    let spec = format!(
+        "spec:\n  source: {{url: '{bare}?user={user}', {password}}}\n  target: {{url: '{}', {password}}}\n  tables:\n",
+        pair.target.url()
+    );
+    fs::write(pair.path("pipeline.yaml"), head + &spec + &String::from_iter(entries)).unwrap();
+    pair.penstock("check").finish().expect(0, &["public.t129"]);
+
+    let scene = Scene::new("at-sign");
+    let apply = |url: &str| {
+        scene.cluster.apply("at-sign", &scene.manifest(T).replace(&scene.pair.source.url(), url))
+    };
+    apply("postgres://host:5432/db?user=me@corp").unwrap();
+    for url in ["postgres://me:secret@host/db", "postgres://me:1/x?y=z@host/db"] {
+        assert!(apply(url).unwrap_err().contains("must not hold a password"), "{url}");
+    }
+}
+
+#[test]
 fn past_a_limit_the_refusal_takes_little_time_or_memory() {
     let pair = Pair::new(SCHEMA, T);
     let with = |spec: String| pair.manifest().replace(T, &spec);
@@ -75,13 +104,15 @@ fn past_a_limit_the_refusal_takes_little_time_or_memory() {
     for (manifest, said) in [
         ("# ".repeat(3 << 20), "larger than 4194304 bytes"),
         ("[".repeat(3 << 20), "nests deeper than 128"),
-        ("- ".repeat(1 << 19), "recursion limit"),
+        ("- ".repeat(1 << 19), "nests deeper than 128"),
         (format!("a0: &a0 x\n{laughs}"), "repetition limit"),
         (
             format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(100_000)),
             "aliases make it larger",
         ),
         (with(format!("tables: [{}]", "{name: t},".repeat(2501))), "2500 tables"),
+        (with(format!("tables: [{}]", "{name: t},".repeat(100_000))), "2500 tables"),
+        (r#"["]","#.repeat(500_000), "nests deeper than 128"),
         (filtered("true OR ".repeat(10_000)), "longer than 65536 bytes"),
         (filtered(format!("{}true{}", "(".repeat(9000), ")".repeat(9000))), "deeper than 64"),
     ] {

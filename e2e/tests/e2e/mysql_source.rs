@@ -15,7 +15,8 @@ fn mend(pair: &FromMysql) -> String {
         checked
             .printed
             .lines()
-            .filter_map(|line| line.strip_prefix("  fix: "))
+            .filter_map(|line| line.strip_prefix("  fix: ")?.rsplit("on the source: ").next())
+            .filter(|fix| fix.contains(';'))
             .for_each(|fix| pair.source.run(fix));
         said += &checked.printed;
     }

@@ -72,8 +72,7 @@ fn a_column_under_a_view_can_be_retyped_by_hand() {
     pair.target.run(view);
     pair.source.run("ALTER TABLE t ALTER n TYPE bigint; UPDATE t SET n = 1e10");
     let stalled = pair.penstock("run").finish().expect(1, &["could not be altered"]);
-    pair.target
-        .run(&format!("DROP VIEW report; {} {view}", stalled.fix().split_once(": ").unwrap().1));
+    pair.target.run(&format!("DROP VIEW report; {} {view}", stalled.fix()));
     pair.sync();
     pair.assert_mirrored("t");
 }

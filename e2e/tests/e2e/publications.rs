@@ -21,7 +21,8 @@ fn a_given_publication_is_checked_and_never_altered_or_dropped() {
         let mend = |said| dba.run(pair.assert_stalls(&["PublicationUnsuitable", said]).fix());
         mend("does not exist");
         dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert'); ALTER PUBLICATION "Given" ADD TABLE other"#);
-        mend("leaves out an operation");
+        pair.assert_stalls(&["leaves out an operation", "name a new publication"]);
+        dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert, update, delete, truncate')"#);
         mend("does not have it");
 
         let worker = pair.streaming();

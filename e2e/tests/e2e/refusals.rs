@@ -1,19 +1,19 @@
 //! Bad input gets a reason, a name and a fix, and leaves the source as it was.
 
-use penstock_e2e::{Pair, Server, Store, await_that};
+use penstock_e2e::{Finished, Pair, Server, Store, await_that};
 
 const SCHEMA: &str =
     "CREATE TABLE t (id int PRIMARY KEY, v text, at timestamptz); INSERT INTO t VALUES (1)";
 
 #[track_caller]
-fn assert_refused(pair: &Pair, said: &[&str]) -> String {
-    let printed = pair.assert_stalls(&[said, &["fix: "]].concat()).printed;
+fn assert_refused(pair: &Pair, said: &[&str]) -> Finished {
+    let stalled = pair.assert_stalls(&[said, &["fix: "]].concat());
     assert_eq!(pair.source.replication_objects(), "");
     assert_eq!(
         pair.target.value("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"),
         ""
     );
-    printed
+    stalled
 }
 
 #[test]
@@ -128,8 +128,7 @@ fn each_missing_privilege_comes_with_the_statement_that_grants_it() {
         (&target, format!("REVOKE CREATE ON SCHEMA public FROM {}", target.user)),
     ] {
         database.run(&revoke);
-        let printed = assert_refused(&pair, &["MissingPrivilege", &database.user]);
-        database.run(printed.rsplit_once("fix: ").unwrap().1);
+        database.run(assert_refused(&pair, &["MissingPrivilege", &database.user]).fix());
         pair.penstock("check").finish().expect(0, &[]);
     }
     pair.sync();
@@ -187,7 +186,7 @@ fn check_lists_every_problem_at_once_or_else_the_plan_and_changes_nothing() {
     pair.penstock("check").finish().expect(
         0,
         &[
-            "warning: max_slot_wal_keep_size",
+            "max_slot_wal_keep_size is unlimited",
             "create a publication",
             "copy public.t (2 of 3 columns",
         ],

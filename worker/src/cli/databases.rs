@@ -1,8 +1,6 @@
 //! Picks the source and target implementations by the URLs' schemes.
 
-use penstock_crds::state::Cursors;
-
-use crate::engine::{self, Claim, Comparison, Forever, Job, Journal, Outlook};
+use crate::engine::{self, Claim, Comparison, Forever, Job, Journal, Outlook, Remembered};
 use crate::model::{Endpoint, Result};
 use crate::{mysql, postgres};
 
@@ -59,7 +57,7 @@ pub async fn recall(job: Job<'_>, journal: &Journal) -> Result<()> {
     }
 }
 
-pub async fn check(job: Job<'_>, remembered: Option<&Cursors>) -> Result<Outlook> {
+pub async fn check(job: Job<'_>, remembered: &Remembered<'_>) -> Result<Outlook> {
     Ok(for_pairing!(check(job, remembered)))
 }
 

@@ -7,20 +7,28 @@ use std::time::Duration;
 
 use indicatif::MultiProgress;
 use penstock_crds::Reason;
-use penstock_crds::state::{Activity, Report};
+use penstock_crds::state::{Activity, CutoverWait, Report};
 use tokio::time::Instant;
 
+use super::findings::shortfall;
 use super::manifest::Manifest;
 use super::metrics::Metrics;
 use super::retry::Retry;
 use super::supervise::{OnStall, supervise};
-use super::{databases, output, progress, stop_requested};
-use crate::engine::{Job, Journal};
+use super::{check, databases, output, progress, stop_requested};
+use crate::engine::{Job, Journal, Remembered};
 use crate::model::Result;
 use crate::state::{self, FolderStore, Store, Unsaved};
 
 /// A slot stays in use for a moment after its reader has gone.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(3);
+
+/// When `run` ends by itself, and what it then counts as a failure.
+#[derive(Clone, Copy)]
+pub struct Goal {
+    pub until_synced: bool,
+    pub strict: bool,
+}
 
 pub struct Local {
     manifest: Manifest,
@@ -43,7 +51,7 @@ impl Local {
 
     pub async fn run(
         &self,
-        until_synced: bool,
+        Goal { until_synced, strict }: Goal,
         bars: Option<MultiProgress>,
         listen: &[SocketAddr],
     ) -> Result<ExitCode> {
@@ -61,12 +69,13 @@ impl Local {
         let is_done = |report: &Report| {
             report.activity == Activity::Completed
                 || stops_early && report.is_synced() && report.caught_up
+                || until_synced && held_cutover(report).is_some()
         };
         let outcome = tokio::select! {
             biased;
             never = progress::show(&journal, bars) => match never {},
             () = stop => Ok(ExitCode::SUCCESS),
-            _ = pages.wait_for(|page| is_done(&page.report)) => Ok(ExitCode::SUCCESS),
+            Ok(page) = pages.wait_for(|page| is_done(&page.report)) => Ok(conclude(&page.report, strict)),
             Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
             stall = supervise(self.job(), &claim, &journal, OnStall::Return) => Err(stall),
         };
@@ -76,9 +85,8 @@ impl Local {
         }
     }
 
-    pub async fn check(&self) -> Result<ExitCode> {
-        let remembered = FolderStore::read(&self.folder)?.cursors;
-        Ok(output::outlook(&databases::check(self.job(), remembered.as_ref()).await?))
+    pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
+        check::run(self.job(), Remembered::of(&FolderStore::read(&self.folder)?), options).await
     }
 
     pub async fn cleanup(&self) -> Result<ExitCode> {
@@ -101,4 +109,22 @@ impl Local {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// What a cutover waits for, if only the user can end that wait.
+fn held_cutover(report: &Report) -> Option<String> {
+    match &report.cutover_awaits {
+        Some(wait @ (CutoverWait::Skipped(_) | CutoverWait::LeftOut(_))) => Some(wait.explain().1),
+        _ => None,
+    }
+}
+
+/// The warnings and the skipped tables have been logged already.
+fn conclude(report: &Report, strict: bool) -> ExitCode {
+    let counts = report.counts.unwrap_or_default();
+    let shortfall = shortfall(&counts, !report.warnings.is_empty(), strict).map(String::from);
+    let failure = held_cutover(report).or(shortfall);
+    failure.iter().for_each(|failure| output::say(format!("error: {failure}")));
+    report.counts.iter().for_each(output::say);
+    if failure.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -1,7 +1,9 @@
 //! The command line. Exit status: 0 fine, 1 a finding or a stall, 2 bad usage or a bad manifest.
 
 mod assignment;
+mod check;
 mod databases;
+mod findings;
 mod local;
 mod manifest;
 mod metrics;
@@ -25,7 +27,7 @@ use penstock_crds::Assignment;
 use penstock_telemetry::LogFormat;
 use tokio::signal::unix::{SignalKind, signal};
 
-use local::Local;
+use local::{Goal, Local};
 use pod::Pod;
 
 /// Keeps chosen rows and columns of one database in another.
@@ -51,19 +53,26 @@ enum Command {
         /// Sweep every table first. This also mends a lost position, and accepts a schema change
         #[arg(long, requires = "file")]
         resync: bool,
+        /// At the end of the run, exit with 1 also for a warning or a skipped table
+        #[arg(long, requires = "file")]
+        strict: bool,
         /// Serve /metrics and /healthz at the first of these addresses that can be bound
         #[arg(long, value_name = "IP:PORT", value_delimiter = ',', env = Assignment::LISTEN_VARIABLE)]
         listen: Vec<SocketAddr>,
     },
     /// Print every problem with its fix, and what `run` would do. Changes nothing
-    Check(Input),
+    Check {
+        #[command(flatten)]
+        input: Input,
+        #[command(flatten)]
+        options: check::Options,
+    },
     /// Compare every row of the target with the source, and name the keys that differ. Changes nothing
     Verify {
         #[command(flatten)]
         input: Input,
-        /// How to print the result
-        #[arg(short, long, value_enum, default_value_t)]
-        output: output::Format,
+        #[command(flatten)]
+        options: verify::Options,
     },
     /// Drop the pipeline's slot, publication and checkpoint. Target tables stay
     Cleanup(Input),
@@ -90,7 +99,7 @@ pub async fn main() -> ExitCode {
     let input = match &command {
         Command::Run { input, .. }
         | Command::Verify { input, .. }
-        | Command::Check(input)
+        | Command::Check { input, .. }
         | Command::Cleanup(input) => input,
         Command::Status(status) => {
             let shown = status
@@ -113,19 +122,19 @@ pub async fn main() -> ExitCode {
                 return ExitCode::from(2);
             }
             Ok(local) => match command {
-                Command::Run { until_synced, resync, listen, .. } => {
+                Command::Run { until_synced, resync, strict, listen, .. } => {
                     local.job().resync.now.set(resync);
-                    local.run(until_synced, bars, &listen).await
+                    local.run(Goal { until_synced, strict }, bars, &listen).await
                 }
-                Command::Verify { output, .. } => verify::run(local.job(), output, bars).await,
-                Command::Cleanup(_) => local.cleanup().await,
-                _ => local.check().await,
+                Command::Verify { options, .. } => verify::run(local.job(), options, bars).await,
+                Command::Check { options, .. } => local.check(options).await,
+                _ => local.cleanup().await,
             },
         },
         (None, Some(pod), Command::Run { listen, .. }) => pod.run(listen).await,
-        (None, Some(pod), Command::Check(_)) => pod.check().await,
-        (None, Some(pod), &Command::Verify { output, .. }) => {
-            pod.with_job(async |job| verify::run(job, output, bars).await).await
+        (None, Some(pod), &Command::Check { options, .. }) => pod.check(options).await,
+        (None, Some(pod), &Command::Verify { options, .. }) => {
+            pod.with_job(async |job| verify::run(job, options, bars).await).await
         }
         (None, _, _) => Cli::command()
             .error(clap::error::ErrorKind::MissingRequiredArgument, "name a manifest with -f FILE")

@@ -1,13 +1,10 @@
 //! What the commands print. Results go to standard output; logs and failures to standard error.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use indicatif::MultiProgress;
 use penstock_crds::Problem;
 use penstock_telemetry::{LogFormat, Traces};
-
-use crate::engine::Outlook;
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]
 pub enum Format {
@@ -46,21 +43,6 @@ pub fn say(text: impl std::fmt::Display) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
-pub fn problem(problem: &Problem) {
-    let _ = writeln!(io::stderr(), "{}", describe(problem));
-}
-
-fn describe(Problem { reason, object, detail, fix }: &Problem) -> String {
-    format!("error: {reason}: {object}: {detail}\n  fix: {fix}")
-}
-
-pub fn outlook(Outlook { findings, steps }: &Outlook) -> ExitCode {
-    findings.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
-    findings.problems.iter().for_each(|problem| say(describe(problem)));
-    if !findings.problems.is_empty() {
-        return ExitCode::FAILURE;
-    }
-    say("No problem found. A run would:");
-    steps.iter().for_each(|step| say(format!("  - {step}")));
-    ExitCode::SUCCESS
+pub fn problem(Problem { reason, object, detail, fix, .. }: &Problem) {
+    let _ = writeln!(io::stderr(), "error: {reason}: {object}: {detail}\n  fix: {fix}");
 }

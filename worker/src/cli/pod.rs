@@ -18,8 +18,8 @@ use super::assignment::{Received, Revision};
 use super::metrics::Metrics;
 use super::retry::Retry;
 use super::supervise::{OnStall, supervise};
-use super::{databases, output, progress, stop_requested};
-use crate::engine::{Claim, Job, Journal, Resync};
+use super::{check, databases, progress, stop_requested};
+use crate::engine::{Claim, Job, Journal, Remembered, Resync};
 use crate::model::{Endpoints, Result};
 use crate::state::{self, ConfigMapStore, Store, Unsaved};
 
@@ -64,14 +64,13 @@ impl Pod {
         }
     }
 
-    pub async fn check(&self) -> Result<ExitCode> {
+    pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
         let store = ConfigMapStore::read(&config_maps().await?, &self.state_map).await;
         let store = store.map_err(|error| match error {
             Unsaved::Later(error) => unreachable_api(error),
             Unsaved::Never(problem) => problem,
         })?;
-        let remembered = store.state().cursors.as_ref();
-        self.with_job(async |job| Ok(output::outlook(&databases::check(job, remembered).await?)))
+        self.with_job(async |job| check::run(job, Remembered::of(store.state()), options).await)
             .await
     }
 
@@ -121,6 +120,7 @@ async fn serve(
         };
         let Revision { generation, resync } = current.revision.clone();
         journal.write(|page| {
+            page.setback = None;
             page.report = Report {
                 generation,
                 resync,

@@ -5,16 +5,28 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use serde_json::json;
 
 use super::databases;
+use super::findings::{print_coverage, shortfall};
 use super::output::{Format, say};
-use crate::engine::{Comparison, Job, Keys, TableComparison};
+use crate::engine::{Comparison, Coverage, Job, Keys, TableComparison};
 use crate::model::Result;
 
 const LOG_EVERY: Duration = Duration::from_secs(5);
 const KEYS_SHOWN: usize = 10;
 
-pub async fn run(job: Job<'_>, format: Format, bars: Option<MultiProgress>) -> Result<ExitCode> {
+#[derive(clap::Args, Clone, Copy)]
+pub struct Options {
+    /// How to print the result
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    /// Exit with 1 also for a warning, a skipped table or a row that could not be compared
+    #[arg(long)]
+    strict: bool,
+}
+
+pub async fn run(job: Job<'_>, options: Options, bars: Option<MultiProgress>) -> Result<ExitCode> {
     let style = ProgressStyle::with_template("comparing {bar:30.cyan/blue} {pos:>3}%")
         .expect("a valid template");
     let (bar, logged) = (
@@ -32,11 +44,26 @@ pub async fn run(job: Job<'_>, format: Format, bars: Option<MultiProgress>) -> R
     let comparison = databases::verify(job, &progress).await;
     bar.iter().for_each(ProgressBar::finish_and_clear);
     let comparison = comparison?;
-    match format {
-        Format::Text => print(&comparison),
-        Format::Json => say(serde_json::to_string_pretty(&comparison).expect("it is plain data")),
+    let Coverage { counts, warnings, .. } = &comparison.coverage;
+    let has_doubts =
+        !warnings.is_empty() || comparison.tables.iter().any(|t| t.unsettled.count > 0);
+    let shortfall = shortfall(counts, has_doubts, options.strict);
+    let passed = comparison.equal && shortfall.is_none();
+    match options.output {
+        Format::Text => {
+            print(&comparison);
+            shortfall.iter().for_each(|shortfall| say(format!("error: {shortfall}")));
+            say(counts);
+        }
+        Format::Json => {
+            let mut result = json!(comparison);
+            result["passed"] = json!(passed);
+            result["warnings"] = json!(warnings);
+            result["counts"] = json!(counts);
+            say(format!("{result:#}"));
+        }
     }
-    Ok(if comparison.equal { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn print(comparison: &Comparison) {
@@ -67,9 +94,7 @@ fn print(comparison: &Comparison) {
             ));
         }
     }
-    for name in &comparison.skipped {
-        say(format!("{name} is not replicated, and was not compared. `penstock check` says why."));
-    }
+    print_coverage(&comparison.coverage, "not replicated, and so not compared:");
     if comparison.tables.is_empty() {
         say("There is no mirror to compare. A history has nothing to be compared with.");
     }

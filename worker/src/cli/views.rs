@@ -107,6 +107,7 @@ pub fn detail(pipeline: &Pipeline) -> String {
     let mut troubles = Vec::from_iter(
         troubles.chain(status.skipped_tables.iter().map(|table| (&table.reason, &table.message))),
     );
+    troubles.extend(status.warnings.iter().map(|warning| (&warning.reason, &warning.message)));
     troubles.dedup_by_key(|(_, message)| *message);
     lines.extend(troubles.into_iter().map(|(reason, message)| {
         format!("\n{reason}: {}", message.replacen(" Fix: ", "\n  fix: ", 1))

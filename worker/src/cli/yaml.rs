@@ -4,14 +4,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use saphyr_parser::{Event, Parser};
 use serde::Deserialize;
 use serde_json::Value;
 
 const MAX_BYTES: usize = 4 << 20;
 /// As JSON, with every alias written out.
 const MAX_EXPANDED_BYTES: usize = 2 * MAX_BYTES;
-/// The parser has the same limit, but gets there in time that grows with the square of the depth.
+/// serde_yaml has the same limit, but gets there in time that grows with the square of the depth.
 const MAX_DEPTH: usize = 128;
+/// The Pipeline's rules have the same limits, but apply them only once all of it is in memory.
+const MAX_ITEMS: [(&str, usize); 2] = [("tables", 2500), ("excludeTables", 2500)];
 
 pub fn read(file: &Path) -> io::Result<String> {
     let input: Box<dyn Read> =
@@ -27,7 +30,7 @@ pub fn read(file: &Path) -> io::Result<String> {
 /// Every object in the text, with those inside a `List`.
 pub fn objects(text: &str) -> Result<Vec<Value>, String> {
     let text = text.trim_start_matches('\u{feff}');
-    check_depth(text).and_then(|()| check_expansion(text))?;
+    check_shape(text).and_then(|()| check_expansion(text))?;
     let mut objects = Vec::new();
     for document in serde_yaml::Deserializer::from_str(text) {
         let mut yaml =
@@ -42,16 +45,46 @@ pub fn objects(text: &str) -> Result<Vec<Value>, String> {
     Ok(objects)
 }
 
-fn check_depth(text: &str) -> Result<(), String> {
-    let deeper = |depth: usize, byte| match byte {
-        b'[' | b'{' => (depth < MAX_DEPTH).then_some(depth + 1),
-        b']' | b'}' => Some(depth.saturating_sub(1)),
-        _ => Some(depth),
-    };
-    text.bytes()
-        .try_fold(0, deeper)
-        .map(drop)
-        .ok_or(format!("it nests deeper than {MAX_DEPTH} levels"))
+/// An open mapping or sequence.
+struct Level {
+    items: usize,
+    /// The key and the limit of a list that has one.
+    limit: Option<(&'static str, usize)>,
+}
+
+/// Stops at the first limit that is passed. Any error of syntax is left to serde_yaml.
+fn check_shape(text: &str) -> Result<(), String> {
+    let too_deep = || format!("it nests deeper than {MAX_DEPTH} levels");
+    let (mut levels, mut next_limit) = (Vec::<Level>::new(), None);
+    for event in Parser::new_from_str(text) {
+        let event = match event {
+            Ok((event, _)) => event,
+            // The scanner reads ahead in brackets, and so may meet its own limit first.
+            Err(error) if error.info().contains("recursion limit") => return Err(too_deep()),
+            Err(_) => return Ok(()),
+        };
+        if matches!(event, Event::SequenceEnd | Event::MappingEnd) {
+            levels.pop();
+        } else if let Some(level) = levels.last_mut() {
+            level.items += 1;
+            if let Some((key, max)) = level.limit.filter(|(_, max)| level.items > *max) {
+                return Err(format!("{key} is too long: list between 1 and {max} tables"));
+            }
+        }
+        let limit = next_limit.take();
+        match event {
+            Event::Scalar(value, ..) => {
+                next_limit = MAX_ITEMS.into_iter().find(|(key, _)| *key == value)
+            }
+            Event::SequenceStart(..) => levels.push(Level { items: 0, limit }),
+            Event::MappingStart(..) => levels.push(Level { items: 0, limit: None }),
+            _ => {}
+        }
+        if levels.len() > MAX_DEPTH {
+            return Err(too_deep());
+        }
+    }
+    Ok(())
 }
 
 fn check_expansion(text: &str) -> Result<(), String> {

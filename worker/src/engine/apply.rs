@@ -40,6 +40,8 @@ pub struct Tally {
     pub copied: i64,
     pub pruned: i64,
     pub nulled: i64,
+    /// At least as many rows as it deleted, for whatever cause.
+    pub deleted: i64,
     /// Whether it leaves rows that only a sweep will put right.
     pub doubt: bool,
 }
@@ -66,7 +68,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
         let table = self.table;
         self.tally.doubt |= writes.doubt;
         if writes.truncate {
-            self.transaction.truncate(table.at).await?;
+            self.tally.deleted += self.transaction.truncate(table.at).await? as i64;
         }
         if table.mirror.plan.history.is_some() {
             self.tally.nulled += writes.nulled;
@@ -79,6 +81,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
                 .inserts
                 .iter_mut()
                 .try_for_each(|row| self.screen.pass(row, &mut self.tally.nulled))?;
+            self.tally.deleted += writes.deletes.len() as i64;
             self.transaction.delete(table.at, &writes.deletes).await?;
             return self.transaction.upsert(table.at, &writes.inserts, Expect::New).await;
         }
@@ -145,6 +148,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
         }
         drop(rows);
         self.tally.pruned = (had as i64 - self.tally.copied).max(0);
+        self.tally.deleted += self.tally.pruned;
         snapshot.close().await.map(|()| cut)
     }
 
@@ -158,6 +162,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
         let Strays { unselected, respelt } = table.strays(&mut snapshot, keys).await?;
         self.transaction.delete(table.at, &unselected).await?;
         self.tally.pruned += unselected.len() as i64;
+        self.tally.deleted += unselected.len() as i64;
         let refresh = Refresh { evicted: respelt.into_iter().collect(), ..Refresh::default() };
         self.reread(&mut snapshot, refresh).await?;
         snapshot.close().await.map(|()| count)
@@ -165,7 +170,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
 
     async fn make_room(&mut self, writes: &mut Writes, unsure: &mut HashSet<Row>) -> Result<()> {
         let rows = [&writes.inserts[..], &writes.updates, &writes.patches].concat();
-        let Evicted { removed, rivals } = self.transaction.evict(self.table.at, &rows).await?;
+        let Evicted { removed, rivals } = self.evict(&rows).await?;
         let (mut removed, rivals) = (HashSet::from_iter(removed), HashSet::from_iter(rivals));
         for rows in [&mut writes.inserts, &mut writes.updates, &mut writes.patches] {
             rows.retain(|row| !rivals.contains(&self.table.key(row)));
@@ -235,7 +240,14 @@ impl<'a, T: Transaction> Apply<'a, T> {
 
     async fn delete(&mut self, mut keys: Vec<Row>) -> Result<()> {
         keys.retain(|key| self.screen.could_hold(key));
+        self.tally.deleted += keys.len() as i64;
         self.transaction.delete(self.table.at, &keys).await
+    }
+
+    async fn evict(&mut self, rows: &[Row]) -> Result<Evicted> {
+        let evicted = self.transaction.evict(self.table.at, rows).await?;
+        self.tally.deleted += evicted.removed.len() as i64;
+        Ok(evicted)
     }
 
     async fn write_differing(&mut self, mut new: Vec<Row>, refresh: &mut Refresh) -> Result<()> {
@@ -258,7 +270,7 @@ impl<'a, T: Transaction> Apply<'a, T> {
     /// Writes rows of a snapshot. If two of them collide, the source does break the target's key.
     async fn write(&mut self, rows: &[Row], expect: Expect, refresh: &mut Refresh) -> Result<()> {
         if self.has_unique_keys() {
-            let Evicted { removed, rivals } = self.transaction.evict(self.table.at, rows).await?;
+            let Evicted { removed, rivals } = self.evict(rows).await?;
             if !rivals.is_empty() || removed.iter().any(|key| refresh.written.contains(key)) {
                 let detail = "two rows of the source share a value that is unique on the target";
                 let fix = "Drop the target's unique key, or make the source's rows distinct.";

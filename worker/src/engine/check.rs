@@ -1,24 +1,55 @@
 //! What a run would meet and do, found without changing anything.
 
-use penstock_crds::state::{Cursors, Sweep};
+use futures::future::try_join_all;
+use penstock_crds::state::{Activity, Cursors, State, Sweep};
+use penstock_crds::{Problem, Reason};
+use tokio::time::Instant;
 
+use super::coverage::{Coverage, audit};
 use super::forecast::{Forecast, forecast};
-use super::survey::{Purpose, Surveyed, Surveyor};
-use super::{Findings, Job, Source, Target};
-use crate::model::{Plan, Result};
+use super::pace::Pace;
+use super::survey::{Purpose, Survey, Surveyed, Surveyor};
+use super::{Job, Source, Target, generators, rehearsal};
+use crate::model::{Encoding, Result};
 
 #[derive(Default)]
 pub struct Outlook {
-    pub findings: Findings,
+    pub problems: Vec<Problem>,
+    /// `None` if the tables were not looked at.
+    pub coverage: Option<Coverage>,
     /// What a run would do, in order.
     pub steps: Vec<String>,
 }
 
-pub async fn check<S: Source, T: Target>(job: Job<'_>, remembered: Option<&Cursors>) -> Outlook {
-    let failed = |problems| Outlook {
-        findings: Findings { problems, warnings: Vec::new() },
-        steps: Vec::new(),
-    };
+/// What the state ConfigMap or folder says of earlier runs.
+pub struct Remembered<'a> {
+    cursors: Option<&'a Cursors>,
+    /// A stall that only writing the row can show.
+    row_stall: Option<&'a Problem>,
+}
+
+impl<'a> Remembered<'a> {
+    pub fn of(state: &'a State) -> Self {
+        use Reason::*;
+        let row_stall = match state.report.as_ref().map(|report| &report.activity) {
+            Some(Activity::Blocked(problem)) => Some(problem).filter(|problem| {
+                matches!(
+                    problem.reason,
+                    ChangeNotLogged
+                        | InvalidFilter
+                        | TargetRejectedRow
+                        | UnexpectedError
+                        | ValueDoesNotFit
+                )
+            }),
+            _ => None,
+        };
+        Self { cursors: state.cursors.as_ref(), row_stall }
+    }
+}
+
+pub async fn check<S: Source, T: Target>(job: Job<'_>, remembered: &Remembered<'_>) -> Outlook {
+    let failed = |problems| Outlook { problems, ..Outlook::default() };
     match tokio::join!(job.source::<S>(), job.target::<T>()) {
         (Ok(source), Ok(target)) => look(job, &source, &target, remembered)
             .await
@@ -31,7 +62,7 @@ async fn look<S: Source>(
     job: Job<'_>,
     source: &S,
     target: &impl Target,
-    remembered: Option<&Cursors>,
+    Remembered { cursors: remembered, row_stall }: &Remembered<'_>,
 ) -> Result<Outlook> {
     let record = target.record().await?;
     if record.as_ref().is_some_and(|record| record.cursors.cutover.is_some()) {
@@ -42,20 +73,85 @@ async fn look<S: Source>(
     }
     let (recorded, purpose) =
         (record.as_ref().map(|record| &record.cursors), Purpose::Replicate { stopped_at: None });
-    let mut survey =
-        Surveyor { job, source, target, recorded, remembered, purpose }.survey().await?;
-    let mut findings = std::mem::take(&mut survey.findings);
-    let skipped = survey.skipped.iter();
-    findings
-        .warnings
-        .extend(skipped.map(|(name, problem)| format!("{name} is skipped. {problem}")));
-    findings.warnings.extend(survey.tables.iter().filter_map(|table| costly_cascade(&table.plan)));
-    if !findings.problems.is_empty() {
-        return Ok(Outlook { findings, steps: Vec::new() });
+    let surveyor = Surveyor { job, source, target, recorded, remembered: *remembered, purpose };
+    let survey = surveyor.survey().await?;
+    let mut coverage = audit(job, (source, target), &survey).await?;
+    let mut problems = survey.findings.problems.clone();
+    problems.extend(preparation_problems(job, (source, target), &survey, recorded).await?);
+    if !problems.is_empty() {
+        return Ok(Outlook { problems, coverage: Some(coverage), steps: Vec::new() });
     }
-    let forecasts = forecast(source, target, &survey).await?;
-    findings.problems.extend(forecasts.iter().filter_map(|forecast| forecast.objection(job)));
 
+    let forecasts = forecast(source, target, &survey).await?;
+    problems.extend(forecasts.iter().filter_map(|forecast| forecast.objection(job)));
+    match recorded.filter(|cursors| cursors.position.is_some()) {
+        None => problems.extend(open_connections(job, source, target).await.err()),
+        Some(cursors) => {
+            match next_rows(job, (source, target), &survey, cursors, *row_stall).await? {
+                Some(warning) if warning.reason.is_warning() => coverage.warnings.push(warning),
+                stall => problems.extend(stall),
+            }
+        }
+    }
+    let steps = steps::<S>(job, &survey, &forecasts, recorded);
+    Ok(Outlook { problems, coverage: Some(coverage), steps })
+}
+
+/// What would fail between the survey and the first row, or at the cutover.
+async fn preparation_problems(
+    job: Job<'_>,
+    (source, target): (&impl Source, &impl Target),
+    survey: &Survey,
+    recorded: Option<&Cursors>,
+) -> Result<Vec<Problem>> {
+    let (slot, ends) = (recorded.map(|cursors| &*cursors.slot), job.spec.cutover == Some(true));
+    let mut problems = source.rehearse(slot, &survey.sources(), ends).await?;
+    let advanced = survey.tables.iter().filter(|table| ends && table.plan.history.is_none());
+    let advanced = Vec::from_iter(advanced.filter_map(|table| table.target.as_ref()));
+    problems.extend(target.rehearse(&survey.plans(), &survey.missing(), &advanced).await?);
+    if ends {
+        problems.extend(generators::unreadable(source, survey).await?);
+    }
+    Ok(problems)
+}
+
+/// Opens, beside the two that are open, as many connections as a first copy needs.
+async fn open_connections(job: Job<'_>, source: &impl Source, target: &impl Target) -> Result<()> {
+    let lanes = Pace::new(&job.spec.copy.clone().unwrap_or_default(), Instant::now()).parallelism;
+    let readers = try_join_all((0..lanes + 2).map(|_| source.reader(Encoding::Text)));
+    let writers = try_join_all((0..lanes + 1).map(|_| target.view([].into(), Encoding::Text)));
+    tokio::try_join!(readers, writers).map(drop)
+}
+
+/// The stall that the next rows would cause, or a warning if the last run's could not be ruled out.
+async fn next_rows(
+    job: Job<'_>,
+    (source, target): (&impl Source, &impl Target),
+    survey: &Survey,
+    cursors: &Cursors,
+    row_stall: Option<&Problem>,
+) -> Result<Option<Problem>> {
+    if source.is_streaming(&cursors.slot).await? {
+        // A worker is trying those rows itself, so its report is current.
+        return Ok(row_stall.cloned());
+    }
+    Ok(match rehearsal::rehearse(job, (source, target), survey, cursors).await {
+        Ok(true) => None,
+        Err(problem) if job.mends(problem.reason) => None,
+        Err(problem) if !problem.reason.is_transient() => Some(problem),
+        Ok(false) | Err(_) => row_stall.map(|stall| {
+            let detail = format!("the last run stalled with {}: {}", stall.reason, stall.detail);
+            Reason::LastRunStalled.at(&stall.object, detail).fix(&stall.fix)
+        }),
+    })
+}
+
+fn steps<S: Source>(
+    job: Job,
+    survey: &Survey,
+    forecasts: &[Forecast],
+    recorded: Option<&Cursors>,
+) -> Vec<String> {
     let started = recorded.filter(|cursors| cursors.position.is_some());
     let mut steps = vec![match (started, S::FOOTPRINT) {
         _ if survey.lost.is_some() => "start from a new position".into(),
@@ -86,15 +182,12 @@ async fn look<S: Source>(
             .map(|(name, _)| format!("stop feeding {name}, and leave it as it is")),
     );
     if job.spec.cutover == Some(true) {
-        for table in survey.tables.iter().filter(|table| table.plan.history.is_none()) {
-            findings.problems.extend(source.counters(&table.plan).await.err());
-        }
         steps.push(
             "wait for the writes to stop, move the target's sequences, and complete the cutover"
                 .into(),
         );
     }
-    Ok(Outlook { findings, steps })
+    steps
 }
 
 fn step(table: &Surveyed, forecast: Option<&Forecast>, cursors: Option<&Cursors>) -> String {
@@ -129,20 +222,4 @@ fn step(table: &Surveyed, forecast: Option<&Forecast>, cursors: Option<&Cursors>
             if target.is_some() { "the empty" } else { "a new" },
         ),
     }
-}
-
-fn costly_cascade(plan: &Plan) -> Option<String> {
-    let mut cascades = plan.source.cascades.iter();
-    let cascade =
-        cascades.find(|cascade| cascade.on_delete && plan.traced_by(cascade).is_none())?;
-    if plan.history.is_some() {
-        return Some(format!(
-            "a delete from {} stalls the pipeline, because the history of {} cannot record what its foreign key {} changes.",
-            cascade.parent, plan.source.name, cascade.name
-        ));
-    }
-    Some(format!(
-        "a delete from {} sweeps all of {}, because the target's rows do not tell which ones its foreign key {} changes.",
-        cascade.parent, plan.source.name, cascade.name
-    ))
 }

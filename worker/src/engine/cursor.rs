@@ -8,6 +8,7 @@ pub fn begin_sweep(cursor: &mut TableCursor, has_rows: bool) {
     cursor.sweep = Sweep::Filling { ranges: vec![KeyRange::default()] };
     (cursor.began_with_rows, cursor.again, cursor.copied_from) = (has_rows, false, None);
     (cursor.rows_read, cursor.rows_copied, cursor.rows_pruned, cursor.values_nulled) = (0, 0, 0, 0);
+    cursor.target_rows = 0;
 }
 
 pub fn has_finished_pass(cursor: &TableCursor) -> bool {
@@ -31,10 +32,19 @@ pub fn may_be_stale(cursor: &TableCursor) -> bool {
     cursor.began_with_rows && cursor.sweep != Sweep::Synced
 }
 
+/// Writing a cursor in every batch would be slow, so deletions wait in `unrecorded` until they are a
+/// fair share of the table.
+pub fn deletions_to_record(cursor: &TableCursor, unrecorded: &mut i64, deleted: i64) -> i64 {
+    *unrecorded += deleted;
+    let is_fair_share = cursor.target_rows > 0 && *unrecorded > cursor.target_rows / 8;
+    if is_fair_share { std::mem::take(unrecorded) } else { 0 }
+}
+
 pub fn count(cursor: &mut TableCursor, tally: &Tally) {
     cursor.rows_copied += tally.copied;
     cursor.rows_pruned += tally.pruned;
     cursor.values_nulled += tally.nulled;
+    cursor.target_rows = (cursor.target_rows - tally.deleted).max(0);
     match cursor.sweep {
         _ if !tally.doubt => {}
         // Starting over each time could keep a sweep from ever reaching the end of its table.

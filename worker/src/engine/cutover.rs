@@ -11,8 +11,8 @@ use super::ledger::amend;
 use super::monitor::Gauge;
 use super::ownership::outwait_rival;
 use super::session::Session;
-use super::{Claim, Job, Journal, Position, Source, Target};
-use crate::model::{Encoding, Result};
+use super::{Claim, Job, Journal, Position, Source, Target, generators};
+use crate::model::{Encoding, Links, Result};
 
 const QUIET: Duration = Duration::from_secs(10);
 const LOOK: Duration = Duration::from_millis(100);
@@ -22,7 +22,7 @@ pub async fn drain<S: Source, T: Target>(
     session: &Session<'_, S, T>,
     gauge: &Gauge<S::Position>,
 ) -> Result<()> {
-    let Session { job, source, journal, mirrors, ledger, .. } = session;
+    let Session { job, source, target, fence, journal, mirrors, ledger, .. } = session;
     if job.spec.cutover != Some(true) {
         return std::future::pending().await;
     }
@@ -31,6 +31,9 @@ pub async fn drain<S: Source, T: Target>(
         _ if !is_settled(&ledger.cursors()) => Some(CutoverWait::Sweeps),
         _ if let Some(table) = journal.page().report.skipped.first() => {
             Some(CutoverWait::Skipped(table.name.clone()))
+        }
+        _ if let Some(warning) = &journal.page().left_out => {
+            Some(CutoverWait::LeftOut(warning.to_string()))
         }
         Some((at, table)) if at.elapsed() < QUIET => {
             Some(CutoverWait::Writes(mirrors[table].plan.source.name.to_string()))
@@ -45,7 +48,8 @@ pub async fn drain<S: Source, T: Target>(
             source
                 .outwait_writers(&Vec::from_iter(mirrors.iter().map(|mirror| &mirror.plan.source)))
                 .await?;
-            advance_counters(session).await?;
+            // It may take long, so it comes before the last look at the stream.
+            generators::advance((*source, *target, *fence), &session.survey_again().await?).await?;
             let mark = source.mark().await?;
             while !gauge.position().covers(&mark) {
                 sleep(LOOK).await;
@@ -58,15 +62,13 @@ pub async fn drain<S: Source, T: Target>(
     }
 }
 
-/// Only a new kind of wait is news, since the table that was written last keeps changing.
 fn say(journal: &Journal, wait: CutoverWait) {
-    if journal
-        .page()
-        .report
-        .cutover_awaits
-        .as_ref()
-        .is_none_or(|before| before.explain().0 != wait.explain().0)
-    {
+    let is_news = match (&journal.page().report.cutover_awaits, &wait) {
+        // The table that was written last keeps changing.
+        (Some(CutoverWait::Writes(_)), CutoverWait::Writes(_)) => false,
+        (before, _) => before.as_ref() != Some(&wait),
+    };
+    if is_news {
         tracing::info!("{}", wait.explain().1);
         journal.write(|page| page.report.cutover_awaits = Some(wait));
     }
@@ -95,27 +97,16 @@ pub async fn finish<S: Source, T: Target>(
         source.take_over(slot).await?;
         // A commit may have been on its way until the fence.
         cursors = target.record().await?.ok_or_else(lost)?.cursors;
-        let writer = &mut target.writer(fence, [].into(), Encoding::Text).await?;
+        let writer = &mut target.writer(Some(fence), [].into(), Encoding::Text).await?;
         if cursors.cutover.is_none() {
             amend(writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Sealed)).await?;
             journal.write_cursors(&cursors);
         }
+        // From now on a pipeline may run the other way.
+        target.announce(fence, &Links { pipeline: job.id.into(), ..Links::default() }).await?;
         source.release(slot).await?;
         amend(writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Completed)).await?;
     }
     journal.write_cursors(&cursors);
-    Ok(())
-}
-
-/// It may take long, so it comes before the last look at the stream.
-async fn advance_counters<S: Source, T: Target>(session: &Session<'_, S, T>) -> Result<()> {
-    let Session { source, target, fence, .. } = session;
-    let survey = session.survey_again().await?;
-    let mirrors = survey.tables.iter().filter_map(|table| table.mirror());
-    for mirror in mirrors.filter(|mirror| mirror.plan.history.is_none()) {
-        let mut counters = source.counters(&mirror.plan).await?;
-        counters.retain(|counter| mirror.plan.mask(counter.at).is_none());
-        target.advance(fence, &mirror, &counters).await?;
-    }
     Ok(())
 }

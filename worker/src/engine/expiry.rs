@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::{POLL, Position, Transaction, Writer};
 use crate::model::{Mirror, Result};
 
-const STEP_ROWS: usize = 2000;
+const STEP_ROWS: usize = 5000;
 
 pub struct Expiry(Vec<Front>);
 
@@ -39,26 +39,38 @@ impl Expiry {
         self.0.iter().map(|front| front.due).min()
     }
 
-    /// Takes one step, if one is due.
-    pub async fn step<P: Position>(
+    /// Takes the steps that are due: at least one, and more for as long as `allowance` lasts.
+    pub async fn take_turn<P: Position>(
+        &mut self,
+        writer: &mut impl Writer,
+        ledger: &Ledger<P>,
+        allowance: Duration,
+    ) -> Result<()> {
+        let began = Instant::now();
+        while let Some(front) = self.0.iter_mut().min_by_key(|front| front.due)
+            && front.due <= Instant::now()
+        {
+            front.step(writer, ledger).await?;
+            if began.elapsed() >= allowance {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Front {
+    async fn step<P: Position>(
         &mut self,
         writer: &mut impl Writer,
         ledger: &Ledger<P>,
     ) -> Result<()> {
-        let Some(front) = self
-            .0
-            .iter_mut()
-            .min_by_key(|front| front.due)
-            .filter(|front| front.due <= Instant::now())
-        else {
-            return Ok(());
-        };
         let mut transaction = writer.begin().await?;
-        let reached = transaction.expire(front.table, front.after, STEP_ROWS, front.age).await?;
+        let reached = transaction.expire(self.table, self.after, STEP_ROWS, self.age).await?;
         let has_more =
-            reached.is_some_and(|seq| seq.saturating_sub(front.after) >= STEP_ROWS as i64 / 2);
-        front.due = Instant::now() + if has_more { Duration::ZERO } else { POLL };
-        front.after = reached.unwrap_or(front.after);
+            reached.is_some_and(|seq| seq.saturating_sub(self.after) >= STEP_ROWS as i64 / 2);
+        self.due = Instant::now() + if has_more { Duration::ZERO } else { POLL };
+        self.after = reached.unwrap_or(self.after);
         ledger.commit(transaction, None, Vec::new(), |_, _| {}).await
     }
 }

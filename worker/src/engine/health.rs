@@ -1,8 +1,9 @@
-//! Watches the log that the source keeps for a pipeline. It has a connection of its own, because it
-//! matters most while no session is running.
+//! Watches what a pipeline costs its source: the log that is kept for it, and the tables that are
+//! published for it. It has a connection of its own, because it matters most while no session is running.
 
 use std::time::Duration;
 
+use penstock_crds::Reason;
 use penstock_crds::state::{Activity, Cursors, SlotHealth, SlotReport};
 use tokio::time::{sleep, timeout};
 
@@ -44,6 +45,17 @@ fn replicating(page: &Page) -> Option<&Cursors> {
     page.cursors.as_ref().filter(|cursors| cursors.cutover.is_none())
 }
 
+/// Gives the application its writes back, where they fail because a table is published.
+pub async fn protect(source: &impl Source, slot: &str, journal: &Journal) -> Result<()> {
+    match source.withdraw_harmed(slot).await {
+        Ok(tables) => tables.iter().for_each(|table| journal.announce_withdrawal(table)),
+        Err(problem) if problem.reason == Reason::SourceUnavailable => return Err(problem),
+        // The next look tries again, and must not keep the slot from being measured.
+        Err(problem) => tracing::warn!("a table whose writes fail is still published: {problem}"),
+    }
+    Ok(())
+}
+
 /// Returns if the source stops answering.
 async fn measure<S: Source>(job: Job<'_>, journal: &Journal) -> Result<()> {
     let source = job.source::<S>().await?;
@@ -52,6 +64,7 @@ async fn measure<S: Source>(job: Job<'_>, journal: &Journal) -> Result<()> {
         let known = replicating(&journal.page())
             .map(|cursors| (cursors.slot.clone(), cursors.position.clone()));
         let Some((slot, position)) = known else { return Ok(()) };
+        protect(&source, &slot, journal).await?;
         let position = position.as_deref().map(str::parse).transpose()?;
         let Ok(retention) = timeout(DEADLINE, source.retention(&slot, position.as_ref())).await
         else {

@@ -9,7 +9,7 @@ use super::{Forever, Stream};
 use crate::model::Segment;
 
 /// Reading pauses while this much is waiting, and a batch takes no more.
-const CAPACITY: usize = 8 << 20;
+pub const CAPACITY: usize = 8 << 20;
 
 pub struct Inbox<P> {
     segments: RefCell<VecDeque<(Segment<P>, usize)>>,

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use penstock_crds::state::{Activity, Cursors, Notice, Report};
-use penstock_crds::{Problem, SkippedTable};
+use penstock_crds::{Problem, SkippedTable, Warning};
 use tokio::sync::{Notify, watch};
 
-use crate::model::{Name, digest};
+use super::coverage::Coverage;
+use super::survey::Skipped;
+use crate::model::{Name, digest, random_token};
 
 /// A report has to fit a ConfigMap.
 const MAX_SKIPPED: usize = 50;
+const MAX_WARNINGS: usize = 50;
 const MAX_NOTICES: usize = 20;
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +26,19 @@ pub struct Page {
     /// How many attempts have failed, by reason.
     pub failures: BTreeMap<String, u64>,
     pub lag: Duration,
+    /// The first warning that holds a cutover.
+    pub left_out: Option<Problem>,
+    pub setback: Option<Setback>,
+}
+
+/// The failure that last stopped the stream.
+#[derive(Clone, Debug)]
+pub struct Setback {
+    pub problem: Problem,
+    /// The record's commits at that time.
+    pub commits: i64,
+    /// Whether the stream had been stopped before, with no commit since.
+    pub is_repeated: bool,
 }
 
 pub struct Journal {
@@ -109,11 +125,45 @@ impl Journal {
         });
     }
 
-    pub fn write_skipped(&self, skipped: &[(Name, Problem)]) {
-        let listed = |(name, problem): &(Name, Problem)| SkippedTable {
-            name: name.to_string(),
-            reason: problem.reason.to_string(),
-            message: problem.message(),
+    pub fn announce_withdrawal(&self, table: &Name) {
+        let message = format!(
+            "{table} has no usable replica identity, so PostgreSQL refused the application's updates and deletes. It is no longer published."
+        );
+        let id = random_token();
+        self.announce(Notice { id, warning: true, reason: "TableWithdrawn".into(), message });
+    }
+
+    pub fn write_setback(&self, problem: &Problem, commits: i64) {
+        self.write(|page| {
+            let is_repeated = page.setback.as_ref().is_some_and(|last| last.commits == commits);
+            page.setback = Some(Setback { problem: problem.clone(), commits, is_repeated });
+        });
+    }
+
+    pub fn write_coverage(&self, Coverage { counts, skipped, warnings }: &Coverage) {
+        self.write_skipped(skipped);
+        let listed = |warning: &Problem| Warning {
+            reason: warning.reason.to_string(),
+            message: warning.message(),
+        };
+        let listed = Vec::from_iter(warnings.iter().take(MAX_WARNINGS).map(listed));
+        for warning @ Warning { reason, message } in &listed {
+            if !self.page().report.warnings.contains(warning) {
+                let (reason, message) = (reason.clone(), format!("{reason}: {message}"));
+                self.announce(Notice { id: digest(&message), warning: true, reason, message });
+            }
+        }
+        self.write(|page| {
+            (page.report.counts, page.report.warnings) = (Some(*counts), listed);
+            page.left_out = warnings.iter().find(|one| one.reason.holds_cutover()).cloned();
+        });
+    }
+
+    pub fn write_skipped(&self, skipped: &[Skipped]) {
+        let listed = |Skipped { table, problems }: &Skipped| SkippedTable {
+            name: table.to_string(),
+            reason: problems.first().reason.to_string(),
+            message: problems.first().message(),
         };
         let skipped = Vec::from_iter(skipped.iter().take(MAX_SKIPPED).map(listed));
         for table @ SkippedTable { name, reason, message } in &skipped {

@@ -6,7 +6,7 @@ use penstock_crds::state::{Cursors, TableCursor};
 use tokio::sync::{Mutex, watch};
 
 use super::{Checkpoint, Position, Transaction, Writer};
-use crate::model::Result;
+use crate::model::{Mirror, Result};
 
 /// A position that the target has durably committed. Only the ledger can make one, so nothing that
 /// was merely received can be acknowledged to the source.
@@ -48,6 +48,12 @@ impl<P: Position> Ledger<P> {
 
     pub fn position(&self) -> P {
         self.durable.borrow().0.clone()
+    }
+
+    /// For each mirror, the position before which its changes are left to its sweep.
+    pub fn since(&self, mirrors: &[Mirror]) -> Result<Vec<P>> {
+        let cursors = self.cursors();
+        mirrors.iter().map(|mirror| cursors.tables[&mirror.cursor_name()].since.parse()).collect()
     }
 
     pub fn durable(&self) -> watch::Receiver<Durable<P>> {

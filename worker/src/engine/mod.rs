@@ -12,15 +12,18 @@ mod census;
 mod check;
 mod cleanup;
 mod compare;
+mod coverage;
 mod cursor;
 mod cutover;
 mod expiry;
 mod forecast;
+mod generators;
 mod health;
 mod inbox;
 mod journal;
 mod judge;
 mod ledger;
+mod loops;
 mod monitor;
 mod ownership;
 mod pace;
@@ -29,6 +32,7 @@ mod pump;
 mod ranges;
 mod recheck;
 mod recorder;
+mod rehearsal;
 mod screen;
 mod selection;
 mod session;
@@ -49,8 +53,9 @@ use std::time::Duration;
 use penstock_crds::state::Cursors;
 use penstock_crds::{OnPositionLost, OnSchemaChange, PipelineSpec, Reason};
 
-pub use check::{Outlook, check};
+pub use check::{Outlook, Remembered, check};
 pub use cleanup::cleanup;
+pub use coverage::Coverage;
 pub use health::{recall, watch_health};
 pub use journal::{Journal, Page};
 pub use ledger::Durable;
@@ -58,7 +63,10 @@ pub use session::{is_completed, replicate};
 pub use source::{
     Findings, Position, Reader, Retention, Rows, Snapshot, Source, Stream, StreamRequest,
 };
-pub use target::{Checkpoint, Claim, Evicted, Expect, Record, Target, Transaction, View, Writer};
+pub use survey::Skipped;
+pub use target::{
+    Checkpoint, Claim, Counter, Evicted, Expect, Record, Target, Transaction, View, Writer,
+};
 pub use verify::{Comparison, Keys, TableComparison, verify};
 
 use crate::model::{Endpoints, Result};

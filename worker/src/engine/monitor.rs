@@ -88,8 +88,16 @@ pub async fn monitor<S: Source, T: Target>(
             journal.write_cursors(&cursors);
             journal.write(|page| page.report.tables = tables);
         }
+        let commits = ledger.cursors().commits;
         journal.write(|page| {
-            page.report.activity = Activity::Running;
+            let has_nothing_to_do = position.covers(start)
+                && page.report.tables.iter().all(|table| table.phase == TablePhase::Synced);
+            page.setback.take_if(|setback| setback.commits != commits || has_nothing_to_do);
+            // An attempt may take long to fail, and would hide the last failure from status meanwhile.
+            page.report.activity = match page.setback.as_ref().filter(|last| last.is_repeated) {
+                Some(setback) => Activity::Blocked(setback.problem.clone()),
+                None => Activity::Running,
+            };
             page.report.caught_up = position.covers(start) && lag <= max_lag;
             (page.lag, page.report.lag_seconds) = (lag, Some(lag.as_secs() as i64));
             page.changes +=

@@ -17,7 +17,7 @@ const FIRST_CHUNK_ROWS: usize = 256;
 
 pub struct Pace {
     pub parallelism: usize,
-    max_rows: usize,
+    pub max_rows: usize,
     rows_per_second: Option<usize>,
     due: Instant,
 }

@@ -9,23 +9,25 @@ use std::rc::Rc;
 use penstock_crds::Reason;
 use penstock_crds::state::{Cursors, Stamps, Sweep};
 
+use super::coverage::audit;
 use super::ledger::amend;
 use super::survey::{Purpose, Survey, Surveyed, Surveyor};
-use super::{Job, Journal, Source, Target, cursor};
-use crate::model::{Encoding, Mirror, Result};
+use super::{Job, Journal, Source, Target, cursor, loops};
+use crate::model::{Encoding, Links, Mirror, Name, Result, TargetTable};
 
 pub struct Prepared<P> {
     pub cursors: Cursors,
     pub mirrors: Rc<[Mirror]>,
     /// The mirrors were planned from a catalog at least this new.
     pub planned_at: P,
+    pub announced: Links,
 }
 
 #[tracing::instrument(level = "debug", skip_all, err(level = "debug"))]
 pub async fn prepare<S: Source, T: Target>(
     job: Job<'_>,
     (source, target, fence): (&S, &T, &T::Fence),
-    first: Survey,
+    mut first: Survey,
     journal: &Journal,
 ) -> Result<Prepared<S::Position>> {
     // The record could move until it was fenced, so only what it says now counts.
@@ -33,21 +35,21 @@ pub async fn prepare<S: Source, T: Target>(
     let mut cursors =
         record.ok_or_else(|| Reason::Fenced.at(job.id, "its record was removed"))?.cursors;
     let slot = cursors.slot.clone();
-    let (writer, ()) = &mut tokio::try_join!(biased; target.writer(fence, [].into(), Encoding::Text), source.take_over(&slot))?;
+    let (writer, ()) = &mut tokio::try_join!(biased; target.writer(Some(fence), [].into(), Encoding::Text), source.take_over(&slot))?;
 
+    loops::claim(job.id, (source, target, fence), &mut first).await?;
     amend(writer, &mut cursors, |cursors| mark_due(cursors, &first, job)).await?;
     job.resync.now.set(false);
-    // Histories may share a table.
-    let mut shaped = HashSet::new();
-    for table in first.tables.iter().filter(|table| shaped.insert(&table.plan.target)) {
-        shape(target, fence, table).await?;
+    for Surveyed { plan, target: found, .. } in &first.tables {
+        if let Some(found) = found {
+            alter(target, fence, &plan.target, found).await?;
+        }
     }
+    target.create(fence, &first.plans(), &first.missing()).await?;
     if cursors.position.is_none() {
         source.release(&slot).await?;
     }
-    source
-        .capture(&slot, &Vec::from_iter(first.tables.iter().map(|table| &table.plan.source)))
-        .await?;
+    source.capture(&slot, &first.sources()).await?;
     let position = match cursors.position.clone() {
         Some(position) => position,
         None => source.create_slot(&slot).await?.to_string(),
@@ -76,8 +78,9 @@ pub async fn prepare<S: Source, T: Target>(
     {
         due.iter().for_each(|due| journal.announce_sweep(&plan.source.name, &due.cause, &since));
     }
-    journal.write_skipped(&second.skipped);
-    Ok(Prepared { cursors, mirrors, planned_at })
+    // The second survey does not know the tables that were just created to be the pipeline's.
+    journal.write_coverage(&audit(job, (source, target), &first).await?);
+    Ok(Prepared { cursors, mirrors, planned_at, announced: loops::confirmed(job.id, &first) })
 }
 
 fn mark_due(cursors: &mut Cursors, survey: &Survey, job: Job) {
@@ -114,12 +117,12 @@ fn mark_due(cursors: &mut Cursors, survey: &Survey, job: Job) {
     }
 }
 
-async fn shape<T: Target>(target: &T, fence: &T::Fence, table: &Surveyed) -> Result<()> {
-    let name = &table.plan.target;
-    let Some(found) = &table.target else {
-        tracing::info!(table = %name, "creating the target table");
-        return target.create(fence, &table.plan).await;
-    };
+async fn alter<T: Target>(
+    target: &T,
+    fence: &T::Fence,
+    name: &Name,
+    found: &TargetTable,
+) -> Result<()> {
     for change in &found.alterations {
         tracing::info!("{}", change.attempts[0]);
         match target.alter(fence, name, change).await {
@@ -151,8 +154,9 @@ fn confirm(first: &Survey, second: &Survey) -> Result<Rc<[Mirror]>> {
 }
 
 fn begin_sweeps(cursors: &mut Cursors, survey: &Survey, since: &str) {
-    for Surveyed { plan, stamps, due, .. } in &survey.tables {
+    for Surveyed { plan, stamps, due, target_rows, .. } in &survey.tables {
         let cursor = cursors.tables.entry(plan.cursor_name()).or_default();
+        cursor.target_rows = *target_rows;
         if plan.history.is_some() && due.is_none() {
             // Its backlog may have the old columns.
             cursor.stamps =

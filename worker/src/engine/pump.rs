@@ -27,6 +27,8 @@ pub struct Pump<'a, S: Source, T: Target> {
     stream: Lane<S, T>,
     sweeper: Sweeper<'a, S, T>,
     expiry: Expiry,
+    /// By mirror, the deleted rows that its cursor's `target_rows` does not yet allow for.
+    deleted: Vec<i64>,
     /// Whether any table is not yet synced.
     sweeping: bool,
     next_poll: Instant,
@@ -47,6 +49,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             stream: Lane::open(session).await?,
             sweeper: Sweeper::new(session),
             expiry: Expiry::new(mirrors),
+            deleted: vec![0; mirrors.len()],
             sweeping: true,
             next_poll: Instant::now() + POLL,
         };
@@ -56,12 +59,15 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
 
     pub async fn run(mut self) -> Forever {
         loop {
+            let began = Instant::now();
             self.stream_turn().await?;
-            self.expiry.step(&mut self.stream.writer, &self.session.ledger).await?;
             if self.sweeping && self.session.may_sweep.get() {
                 self.sweep_turn().await?;
                 self.advance_sweeps().await?;
             }
+            // Retention gets as long as the writes had, so that it keeps up with a backlog.
+            let (writer, ledger) = (&mut self.stream.writer, &self.session.ledger);
+            self.expiry.take_turn(writer, ledger, began.elapsed().min(POLL)).await?;
             if Instant::now() >= self.next_poll {
                 self.poll().await?;
             }
@@ -152,6 +158,14 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             writes = self.sorter.sort(*source, ledger, self.gauge.note(segment.changes)).await?;
         };
 
+        for (&table, tally) in &mut tallies {
+            if tally.deleted > 0 {
+                let cursors = ledger.cursors();
+                let cursor = &cursors.tables[&mirrors[table].cursor_name()];
+                tally.deleted =
+                    cursor::deletions_to_record(cursor, &mut self.deleted[table], tally.deleted);
+            }
+        }
         tallies.retain(|_, tally| *tally != Tally::default());
         self.sweeping |= tallies.values().any(|tally| tally.doubt);
         let tallies = BTreeMap::from_iter(
@@ -213,18 +227,29 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
     async fn poll(&mut self) -> Result<()> {
         let survey = self.session.survey_again().await?;
         let mut restamped = BTreeMap::new();
-        for table in survey.tables {
-            let name = table.plan.cursor_name();
+        for (at, mut table) in survey.tables.into_iter().enumerate() {
+            let (name, cursors) = (table.plan.cursor_name(), self.session.ledger.cursors());
+            let cursor = &cursors.tables[&name];
             // A history reads its backlog by the names that the columns had.
-            let needs_old = table.plan.history.is_some()
-                && !self.gauge.position().covers(&self.session.planned_at);
-            if self.session.ledger.cursors().tables[&name].stamps != table.stamps && !needs_old {
-                restamped.insert(name, table.stamps);
+            if table.plan.history.is_some()
+                && !self.gauge.position().covers(&self.session.planned_at)
+            {
+                table.stamps = cursor.stamps.clone();
+            }
+            if cursor.target_rows != table.target_rows {
+                self.deleted[at] = 0;
+            }
+            if cursor.stamps != table.stamps || cursor.target_rows != table.target_rows {
+                restamped.insert(name, (table.stamps, table.target_rows));
             }
         }
         self.next_poll = Instant::now() + POLL;
         let restamp = |name: &str, cursor: &mut TableCursor| {
-            (cursor.stamps, cursor.stamped_at) = (restamped[name].clone(), survey.taken_at.clone());
+            let (stamps, target_rows) = &restamped[name];
+            cursor.target_rows = *target_rows;
+            if cursor.stamps != *stamps {
+                (cursor.stamps, cursor.stamped_at) = (stamps.clone(), survey.taken_at.clone());
+            }
         };
         self.checkpoint(restamped.keys().cloned().collect(), restamp).await
     }

@@ -82,9 +82,10 @@ impl<'a> Screen<'a> {
                 plan.target
             ),
         );
-        match at < plan.key_width {
-            true => problem.fix("Correct the row on the source, or give the column a wider type in tables[].columns."),
-            false => problem,
+        match limit {
+            Limit::Packet { remedy, .. } => problem.fix(*remedy),
+            _ if at < plan.key_width => problem.fix("Correct the row on the source, or give the column a wider type in tables[].columns."),
+            _ => problem,
         }
     }
 }

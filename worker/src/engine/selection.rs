@@ -11,50 +11,109 @@ use crate::model::{Column, Entry, Name, Pattern, Plan, Result};
 /// As many as a spec may list.
 const MAX_TABLES: usize = 2500;
 
-/// The entries in the spec's order, and then those of its wildcards by name. `schema` is the one
-/// for target tables, if they do not keep the source's.
-pub async fn entries<'a>(
-    spec: &'a PipelineSpec,
-    source: &impl Source,
-    schema: Option<&str>,
-    problems: &mut Vec<Problem>,
-) -> Result<Vec<Entry<'a>>> {
-    let parse = |text: &str| Pattern::parse(text, source.default_schema());
-    let (mut entries, mut wildcards) = (Vec::new(), Vec::new());
-    for table in &spec.tables {
-        let listed = parse(&table.name).and_then(|pattern| match pattern.name() {
-            Some(name) => entry(table, name, schema, false).map(|entry| entries.push(entry)),
-            None => check_wildcard(table, &pattern, &wildcards)
-                .map(|()| wildcards.push((pattern, table))),
-        });
-        problems.extend(listed.err());
-    }
-    let excluded = spec.exclude_tables.iter().flatten().map(|text| parse(text));
-    let excluded = Vec::from_iter(excluded.filter_map(|p| p.map_err(|p| problems.push(p)).ok()));
+/// The spec's names, parsed.
+///
+/// On a server that folds names, whatever leaves a table out matches in any case, or a difference of
+/// case would leak the table. A wildcard's own match stays exact: it never selects more than it did.
+pub struct Selector<'a> {
+    pub named: Vec<(Name, &'a TableSpec)>,
+    pub wildcards: Vec<(Pattern, &'a TableSpec)>,
+    /// Folded like the source's names, each with its text.
+    pub exclusions: Vec<(Pattern, &'a str)>,
+    folds_names: bool,
+}
 
-    let named: HashSet<Name> = entries.iter().map(|entry| entry.source.clone()).collect();
-    let (mut schemas, listed) = (HashMap::new(), entries.len());
-    for (pattern, table) in &wildcards {
-        let tables = match schemas.entry(pattern.schema()) {
-            hash_map::Entry::Occupied(listed) => listed.into_mut(),
-            hash_map::Entry::Vacant(place) => place.insert(source.tables(pattern.schema()).await?),
-        };
-        for name in tables.iter().filter(|name| pattern.matches(name)) {
-            let is_left_out = name.is_reserved()
-                || named.contains(name)
-                || excluded.iter().any(|pattern| pattern.matches(name));
-            if !is_left_out {
-                entries.push(entry(table, name.clone(), schema, true)?);
+pub struct Selection<'a> {
+    /// In the spec's order, and then those of its wildcards by name.
+    pub entries: Vec<Entry<'a>>,
+    pub warnings: Vec<Problem>,
+}
+
+impl<'a> Selector<'a> {
+    pub fn parse(
+        spec: &'a PipelineSpec,
+        source: &impl Source,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let parse = |text: &str| Pattern::parse(text, source.default_schema());
+        let folds_names = source.folds_names();
+        let (mut named, mut wildcards, mut exclusions) = (Vec::new(), Vec::new(), Vec::new());
+        for table in &spec.tables {
+            match parse(&table.name).map(|pattern| (pattern.name(), pattern)) {
+                Ok((Some(name), _)) => named.push((name, table)),
+                Ok((None, pattern)) => match check_wildcard(table, &pattern, &wildcards) {
+                    Ok(()) => wildcards.push((pattern, table)),
+                    Err(problem) => problems.push(problem),
+                },
+                Err(problem) => problems.push(problem),
             }
         }
+        for text in spec.exclude_tables.iter().flatten() {
+            match parse(text) {
+                Ok(pattern) if folds_names => exclusions.push((pattern.to_lowercase(), &**text)),
+                Ok(pattern) => exclusions.push((pattern, text)),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        Self { named, wildcards, exclusions, folds_names }
     }
-    entries[listed..].sort_by(|a, b| a.source.cmp(&b.source));
-    if entries.len() > MAX_TABLES {
-        let problem =
-            Reason::Unsupported.at("the spec", format!("it selects over {MAX_TABLES} tables"));
-        return Err(problem.fix("Leave some out with excludeTables, or split the pipeline."));
+
+    pub fn stored(&self, table: &Name) -> Name {
+        table.stored(self.folds_names)
     }
-    Ok(entries)
+
+    pub fn excludes(&self, table: &Name) -> bool {
+        let table = self.stored(table);
+        self.exclusions.iter().any(|(pattern, _)| pattern.matches(&table))
+    }
+
+    pub fn wildcard_for(&self, table: &Name) -> Option<&'a TableSpec> {
+        self.wildcards.iter().find(|(pattern, _)| pattern.matches(table)).map(|(_, spec)| *spec)
+    }
+
+    /// `schema` is the one for target tables, if they do not keep the source's.
+    pub async fn select(
+        &self,
+        source: &impl Source,
+        schema: Option<&str>,
+        problems: &mut Vec<Problem>,
+    ) -> Result<Selection<'a>> {
+        let (mut entries, mut warnings) = (Vec::new(), Vec::new());
+        for (name, table) in &self.named {
+            match entry(table, name.clone(), schema, false) {
+                Ok(entry) => entries.push(entry),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        let named: HashSet<Name> = self.named.iter().map(|(name, _)| self.stored(name)).collect();
+        let (mut schemas, listed) = (HashMap::new(), entries.len());
+        for (pattern, table) in &self.wildcards {
+            let tables = match schemas.entry(pattern.schema()) {
+                hash_map::Entry::Occupied(listed) => listed.into_mut(),
+                hash_map::Entry::Vacant(place) => {
+                    place.insert(source.tables(pattern.schema()).await?)
+                }
+            };
+            let matching =
+                tables.iter().filter(|name| pattern.matches(name) && !name.is_reserved());
+            if matching.clone().next().is_none() {
+                let object = format!("wildcard {}", table.name);
+                warnings.push(Reason::WildcardUnmatched.at(object, "it matches no table"));
+            }
+            for name in matching {
+                if !named.contains(&self.stored(name)) && !self.excludes(name) {
+                    entries.push(entry(table, name.clone(), schema, true)?);
+                }
+            }
+        }
+        entries[listed..].sort_by(|a, b| a.source.cmp(&b.source));
+        if entries.len() > MAX_TABLES {
+            let problem =
+                Reason::Unsupported.at("the spec", format!("it selects over {MAX_TABLES} tables"));
+            return Err(problem.fix("Leave some out with excludeTables, or split the pipeline."));
+        }
+        Ok(Selection { entries, warnings })
+    }
 }
 
 fn entry<'a>(
@@ -104,15 +163,15 @@ pub fn is_newcomer(entry: &Entry, cursors: Option<&Cursors>) -> bool {
 /// Removes and returns the entries whose target is taken. A newcomer takes none from another entry.
 pub fn take_conflicts<'a>(
     entries: &mut Vec<Entry<'a>>,
-    same_database: bool,
+    (same_database, folds_names): (bool, bool),
     cursors: Option<&Cursors>,
 ) -> Vec<(Entry<'a>, Problem)> {
-    let mut sources = HashSet::new();
+    let (mut sources, stored) = (HashSet::new(), |name: &Name| name.stored(folds_names));
     if same_database {
-        let copies = entries.iter().filter(|entry| entry.source != entry.target);
-        let copies: HashSet<Name> = copies.map(|entry| entry.target.clone()).collect();
-        entries.retain(|entry| !(entry.matched && copies.contains(&entry.source)));
-        sources.extend(entries.iter().map(|entry| entry.source.clone()));
+        let copies = entries.iter().filter(|entry| stored(&entry.source) != stored(&entry.target));
+        let copies: HashSet<Name> = copies.map(|entry| stored(&entry.target)).collect();
+        entries.retain(|entry| !(entry.matched && copies.contains(&stored(&entry.source))));
+        sources.extend(entries.iter().map(|entry| stored(&entry.source)));
     }
     let mut order = Vec::from_iter(0..entries.len());
     order.sort_by_cached_key(|&at| is_newcomer(&entries[at], cursors));
@@ -120,7 +179,7 @@ pub fn take_conflicts<'a>(
         (HashMap::new(), HashSet::new(), vec![None; entries.len()]);
     let is_history = |at: usize| entries[at].spec.history.is_some();
     for (at, target) in order.into_iter().map(|at| (at, &entries[at].target)) {
-        if sources.contains(target) {
+        if sources.contains(&stored(target)) {
             details[at] = Some("it is also a source table of this pipeline");
         } else if *targets.entry(target).or_insert(is_history(at)) != is_history(at)
             || !cursors.insert(entries[at].cursor_name())
@@ -140,7 +199,7 @@ pub fn take_conflicts<'a>(
 
 /// Migration tools and detached partitions leave copies of a table under other names. A wildcard
 /// must not take from one of those what the table's own entry leaves out.
-pub fn check_lookalike(newcomer: &Plan, named: &Plan) -> Result<()> {
+pub fn check_lookalike(newcomer: &Plan, named: &Plan, folds_names: bool) -> Result<()> {
     let has = |column: &&Column| newcomer.source.columns.iter().any(|own| own.name == column.name);
     let shared = Vec::from_iter(named.source.columns.iter().filter(has));
     let leaks_column =
@@ -148,7 +207,7 @@ pub fn check_lookalike(newcomer: &Plan, named: &Plan) -> Result<()> {
     let leaks_rows = || {
         named.filter.is_some()
             && named.filter != newcomer.filter
-            && newcomer.source.name.name.contains(&named.source.name.name)
+            && newcomer.source.name.name.contains(&named.source.name.stored(folds_names).name)
     };
     if shared.len() * 4 >= named.source.columns.len() * 3
         && (shared.iter().any(leaks_column) || leaks_rows())

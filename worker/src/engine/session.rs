@@ -1,14 +1,17 @@
 //! One session: check both databases, fence the target, prepare the tables, and pump.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
 use penstock_crds::state::{Activity, Cursors, Cutover, Sweep};
 use penstock_crds::{Problem, Reason};
+use tokio::time::Instant;
 
 use super::compare::Table;
+use super::coverage::audit;
 use super::forecast::forecast;
+use super::health::protect;
 use super::inbox::Inbox;
 use super::ledger::Ledger;
 use super::monitor::{Gauge, monitor};
@@ -16,11 +19,18 @@ use super::ownership::{heartbeat, new_slot_name, outwait_rival};
 use super::prepare::{Prepared, prepare};
 use super::pump::Pump;
 use super::survey::{Purpose, Survey, Surveyed, Surveyor};
-use super::{Claim, Forever, Job, Journal, Source, StreamRequest, Target, cursor, cutover};
-use crate::model::{Encoding, Mirror, Result, TargetTable};
+use super::{Claim, Forever, Job, Journal, Source, StreamRequest, Target, cursor, cutover, loops};
+use crate::model::{Encoding, Links, Mirror, Result, TargetTable};
 
 /// The statements of one migration come in quick succession, and one sweep can answer them all.
 const SETTLE: Duration = Duration::from_millis(200);
+
+/// So many sessions in a row, each this short and each ended by the same failure, are getting nowhere.
+const REPEATS: u32 = 5;
+const SHORT_SESSION: Duration = Duration::from_secs(5);
+
+/// Listing all of the source's tables costs more than a poll, so it is done only this often.
+const AUDIT: Duration = Duration::from_secs(30);
 
 /// What every part of a running pipeline shares.
 pub struct Session<'a, S: Source, T: Target> {
@@ -36,6 +46,8 @@ pub struct Session<'a, S: Source, T: Target> {
     pub planned_at: S::Position,
     /// Set once snapshots see all that the stream leaves to the sweeps.
     pub may_sweep: Cell<bool>,
+    announced: RefCell<Links>,
+    audited_at: Cell<Instant>,
 }
 
 /// Replicates until something fails.
@@ -45,11 +57,23 @@ pub async fn replicate<S: Source, T: Target>(
     journal: &Journal,
 ) -> Forever {
     // This needs no record: after a crash the stream stops at the same place again.
-    let mut stopped_at = None;
+    let (mut stopped_at, mut repeats) = (None, 0);
     while !is_completed(journal) {
-        match session::<S, T>(job, claim, journal, stopped_at.take().as_ref()).await {
+        let (began, last) = (Instant::now(), stopped_at.take());
+        let has_streamed = Cell::new(false);
+        match session::<S, T>(job, claim, journal, last.as_ref(), &has_streamed).await {
             Ok(()) => cutover::finish::<S, T>(job, claim, journal).await?,
             Err(problem) if job.mends(problem.reason) => {
+                let is_repeat = last.as_ref() == Some(&problem);
+                if is_repeat && !has_streamed.get() {
+                    // The session that was to mend it could not even start.
+                    return Err(problem);
+                }
+                repeats =
+                    if is_repeat && began.elapsed() < SHORT_SESSION { repeats + 1 } else { 1 };
+                if repeats == REPEATS {
+                    return Err(Reason::RepeatedFailure.at(problem.object, problem.detail));
+                }
                 stopped_at = Some(problem);
                 tokio::time::sleep(SETTLE).await;
             }
@@ -77,6 +101,7 @@ async fn session<S: Source, T: Target>(
     claim: &Claim,
     journal: &Journal,
     stopped_at: Option<&Problem>,
+    has_streamed: &Cell<bool>,
 ) -> Result<()> {
     let remembered = journal.page().cursors.clone();
     journal.write(|page| page.report.caught_up = false);
@@ -100,9 +125,12 @@ async fn session<S: Source, T: Target>(
         journal.write_cursors(recorded);
     }
     let purpose = Purpose::Replicate { stopped_at };
+    if let Some(recorded) = recorded {
+        // A command that is about to stall and exit does not wait for the health watch.
+        protect(source, &recorded.slot, journal).await?;
+    }
     let survey =
         Surveyor { job, source, target, recorded, remembered, purpose }.survey().await?.passed()?;
-    survey.findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     if let Some(problem) =
         forecast(source, target, &survey).await?.iter().find_map(|f| f.objection(job))
     {
@@ -124,7 +152,7 @@ async fn session<S: Source, T: Target>(
 
     let fence = &target.fence(claim, record.as_ref(), &slot, &survey.home).await?;
     let run = async {
-        let Prepared { cursors, mirrors, planned_at } =
+        let Prepared { cursors, mirrors, planned_at, announced } =
             prepare(job, (source, target, fence), survey, journal).await?;
         let (encoding, ledger) = (Encoding::shared_by(&mirrors), Ledger::open(cursors)?);
         let session = Session {
@@ -138,8 +166,12 @@ async fn session<S: Source, T: Target>(
             ledger,
             planned_at,
             may_sweep: false.into(),
+            announced: announced.into(),
+            audited_at: Instant::now().into(),
         };
-        session.run(&slot).await
+        has_streamed.set(true);
+        let ended = session.run(&slot).await;
+        ended.inspect_err(|problem| session.note_setback(problem))
     };
     tokio::select! {
         biased;
@@ -151,15 +183,14 @@ async fn session<S: Source, T: Target>(
 impl<S: Source, T: Target> Session<'_, S, T> {
     async fn run(&self, slot: &str) -> Result<()> {
         let Self { source, mirrors, encoding, ledger, planned_at, .. } = self;
-        let since = |mirror: &Mirror| ledger.cursors().tables[&mirror.cursor_name()].since.parse();
         let request = StreamRequest {
             slot,
             from: ledger.position(),
             mirrors: mirrors.clone(),
-            since: mirrors.iter().map(since).collect::<Result<_>>()?,
+            since: ledger.since(mirrors)?,
             planned_at: planned_at.clone(),
             encoding: *encoding,
-            durable: ledger.durable(),
+            durable: Some(ledger.durable()),
         };
         let (inbox, gauge) = (Inbox::new(), Gauge::new(ledger.position()));
         let (stream, pump) =
@@ -192,6 +223,12 @@ impl<S: Source, T: Target> Session<'_, S, T> {
         Err(problem)
     }
 
+    fn note_setback(&self, problem: &Problem) {
+        if problem.reason != Reason::CatalogChanged && !self.job.mends(problem.reason) {
+            self.journal.write_setback(problem, self.ledger.cursors().commits);
+        }
+    }
+
     /// Holds back the sweeps that have not begun to read, and not the stream.
     async fn outwait_writers(&self, inbox: &Inbox<S::Position>) -> Forever {
         let has_not_begun = |mirror: &&Mirror| {
@@ -220,8 +257,6 @@ impl<S: Source, T: Target> Session<'_, S, T> {
 
         for (at, Surveyed { plan, target: now, due, gap, .. }) in survey.tables.iter().enumerate() {
             let is_same = |(now, then): (&TargetTable, &Mirror)| {
-                let (storage, estimated_rows) =
-                    (then.target.storage.clone(), then.target.estimated_rows);
                 plan.cursor_name() == then.plan.cursor_name()
                     && (plan.history.is_none()
                         || (&plan.carried, &plan.source.parts, &plan.source.cascades)
@@ -230,7 +265,7 @@ impl<S: Source, T: Target> Session<'_, S, T> {
                                 &then.plan.source.parts,
                                 &then.plan.source.cascades,
                             ))
-                    && TargetTable { storage, estimated_rows, ..now.clone() } == then.target
+                    && now.is_written_like(&then.target)
             };
             if due.is_some() || *gap || !now.as_ref().zip(self.mirrors.get(at)).is_some_and(is_same)
             {
@@ -239,10 +274,25 @@ impl<S: Source, T: Target> Session<'_, S, T> {
                 return Err(Reason::CatalogChanged.at(&plan.source.name, detail));
             }
         }
-        match self.mirrors.get(survey.tables.len()) {
-            Some(gone) => Err(Reason::CatalogChanged.at(&gone.plan.source.name, "it is gone")),
-            None => Ok(survey),
+        if let Some(gone) = self.mirrors.get(survey.tables.len()) {
+            return Err(Reason::CatalogChanged.at(&gone.plan.source.name, "it is gone"));
         }
+        self.publish(&survey).await.map(|()| survey)
+    }
+
+    /// Passes on what a survey has learnt, to the pipelines downstream and to status.
+    async fn publish(&self, survey: &Survey) -> Result<()> {
+        let Self { job, source, target, fence, journal, .. } = *self;
+        let links = loops::confirmed(job.id, survey);
+        if links != *self.announced.borrow() {
+            target.announce(fence, &links).await?;
+            self.announced.replace(links);
+        }
+        if job.spec.cutover == Some(true) || self.audited_at.get().elapsed() >= AUDIT {
+            journal.write_coverage(&audit(job, (source, target), survey).await?);
+            self.audited_at.set(Instant::now());
+        }
+        Ok(())
     }
 
     pub fn table(&self, at: usize) -> Table<'_> {

@@ -1,6 +1,8 @@
 //! Turns changes into writes: judge each one, and only then merge, count or record it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use penstock_crds::state::Sweep;
 
 use super::bag::Bag;
 use super::batch::{Layout, Merger, Writes};
@@ -53,11 +55,18 @@ impl<'a> Sorter<'a> {
         let mut verdicts = self.judge.verdicts(source, rows).await?.into_iter();
 
         let (mut mergers, mut bags, cursors) = (BTreeMap::new(), BTreeMap::new(), ledger.cursors());
+        let mut doubted = BTreeSet::new();
         for change in changes {
             let [old, new] = judged(mirrors, &change)
                 .map(|row| row.and_then(|_| verdicts.next()).unwrap_or(Verdict::Out));
             let (table, plan) = (change.table, &mirrors[change.table].plan);
             let cursor = || &cursors.tables[&plan.cursor_name()];
+            if let (Action::Doubt(how), None) = (&change.action, &plan.history)
+                && cursor().sweep == Sweep::Synced
+                && doubted.insert(table)
+            {
+                tracing::warn!("{} will be swept, because a change was {how}", plan.source.name);
+            }
             if plan.history.is_some() {
                 if let Err(problem) = self.recorder.push(&change, Verdicts { old, new }) {
                     let excused = cursor().excused_until.as_deref().map(str::parse).transpose()?;

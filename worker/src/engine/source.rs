@@ -12,8 +12,8 @@ use tokio::sync::watch;
 
 use super::ledger::Durable;
 use crate::model::{
-    Counter, Encoding, Endpoint, Filter, Mirror, Name, Plan, Renames, Result, Row, Segment,
-    SourceTable, ValueType,
+    Encoding, Endpoint, Filter, Generator, Inventory, Links, Mirror, Name, Plan, Renames, Result,
+    Row, Segment, Sequence, SourceTable, ValueType,
 };
 
 /// A place in the source's log, between two transactions. Its text is what gets stored.
@@ -25,7 +25,7 @@ pub trait Position: Clone + PartialEq + Display + FromStr<Err = Problem> {
 #[derive(Default)]
 pub struct Findings {
     pub problems: Vec<Problem>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Problem>,
 }
 
 /// How the source keeps the log that a pipeline needs.
@@ -56,8 +56,8 @@ pub struct StreamRequest<'a, P> {
     /// The mirrors were planned from a catalog at least this new.
     pub planned_at: P,
     pub encoding: Encoding,
-    /// The only positions that may be acknowledged.
-    pub durable: watch::Receiver<Durable<P>>,
+    /// The only positions that may be acknowledged. `None` in a rehearsal, which acknowledges nothing.
+    pub durable: Option<watch::Receiver<Durable<P>>>,
 }
 
 /// `slot` names whatever the pipeline keeps on the source.
@@ -84,11 +84,35 @@ pub trait Source: Sized {
     /// Equal for two connections only if they reach the same database.
     fn identity(&self) -> &str;
 
+    /// Like [`Source::identity`], but it outlasts a restart, and a copy of the server may share it.
+    fn database_id(&self) -> &str;
+
+    /// Whether it takes table names that differ only in case for the same.
+    fn folds_names(&self) -> bool;
+
     /// The schema of a table whose name has none.
     fn default_schema(&self) -> &str;
 
     /// Checks the server and the user. Changes nothing.
     async fn inspect(&self, slot: Option<&str>) -> Result<Findings>;
+
+    /// What would keep a run from capturing exactly `tables` and streaming them, and from releasing
+    /// the slot if it `ends`. Changes nothing.
+    async fn rehearse(
+        &self,
+        slot: Option<&str>,
+        tables: &[&SourceTable],
+        ends: bool,
+    ) -> Result<Vec<Problem>>;
+
+    /// Whether a worker is reading the log for this slot now.
+    async fn is_streaming(&self, slot: &str) -> Result<bool>;
+
+    /// What its database holds. Where each schema is a database, it lists only these `schemas`.
+    async fn inventory(&self, schemas: &[&str]) -> Result<Inventory>;
+
+    /// What the pipelines that write any of these tables have announced.
+    async fn links(&self, tables: &[&Name]) -> Result<Vec<Links>>;
 
     /// The tables that a wildcard can match, in one schema or in all.
     async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>>;
@@ -129,6 +153,10 @@ pub trait Source: Sized {
     /// Makes the log carry the changes of exactly these tables.
     async fn capture(&self, slot: &str, tables: &[&SourceTable]) -> Result<()>;
 
+    /// Stops capturing the tables whose writes have come to fail because they are captured, and
+    /// returns their names.
+    async fn withdraw_harmed(&self, slot: &str) -> Result<Vec<Name>>;
+
     /// Starts to retain the log, and returns where it starts.
     async fn create_slot(&self, slot: &str) -> Result<Self::Position>;
 
@@ -150,7 +178,11 @@ pub trait Source: Sized {
     /// The end of the log. Unlike [`Source::mark`] it never writes.
     async fn head(&self) -> Result<Self::Position>;
 
-    async fn counters(&self, plan: &Plan) -> Result<Vec<Counter>>;
+    /// For each plan, how its replicated columns get their ids.
+    async fn generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>>;
+
+    /// The first value that it has not given out.
+    async fn next_value(&self, sequence: &Sequence) -> Result<i128>;
 
     /// The filter's verdict on each of `inputs`, which hold the filter's columns in its order.
     async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>>;

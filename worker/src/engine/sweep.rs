@@ -24,7 +24,7 @@ pub struct Lane<S: Source, T: Target> {
 impl<S: Source, T: Target> Lane<S, T> {
     pub async fn open(session: &Session<'_, S, T>) -> Result<Self> {
         let Session { source, target, fence, mirrors, encoding, .. } = session;
-        let writer = target.writer(fence, mirrors.clone(), *encoding);
+        let writer = target.writer(Some(fence), mirrors.clone(), *encoding);
         let (reader, writer) = tokio::try_join!(source.reader(*encoding), writer)?;
         Ok(Self { reader, writer })
     }

@@ -3,11 +3,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use penstock_crds::Problem;
 use penstock_crds::state::{Cursors, Cutover, KeyPart, KeyRange, TableCursor};
 
-use super::Rows;
+use super::{Findings, Rows};
 use crate::model::{
-    Alteration, Counter, Encoding, Endpoint, Mirror, Name, Plan, Result, Row, TargetTable,
+    Alteration, Checked, Encoding, Endpoint, Generator, Links, Mirror, Name, Plan, Result, Row,
+    TargetTable,
 };
 
 /// The right to run a pipeline, as its lease gives it.
@@ -37,6 +39,12 @@ pub struct Checkpoint {
     pub tables: Vec<(String, TableCursor)>,
 }
 
+/// A generator of the source, with the next value of its sequence if it has one.
+pub struct Counter {
+    pub generator: Generator,
+    pub next: Option<i128>,
+}
+
 pub trait Target: Sized {
     /// Proof that this worker was the last to fence the target. Nothing is written without one.
     type Fence;
@@ -49,6 +57,28 @@ pub trait Target: Sized {
     /// Equal for two connections only if they reach the same database.
     fn identity(&self) -> &str;
 
+    /// As [`Source::database_id`](super::Source::database_id) gives it for the same database.
+    fn database_id(&self) -> &str;
+
+    /// Whether it takes table names that differ only in case for the same.
+    fn folds_names(&self) -> bool;
+
+    /// Whether a cutover leaves the table giving out ids as this generator would. `table` is `None`
+    /// while it has yet to be created.
+    fn carries(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool;
+
+    /// Checks the server and the connection. Changes nothing.
+    async fn inspect(&self) -> Result<Findings>;
+
+    /// What would keep a run from creating the `missing` tables among `plans`, and from moving the
+    /// sequences of the `advanced` ones. Leaves no trace.
+    async fn rehearse(
+        &self,
+        plans: &[&Plan],
+        missing: &[&Plan],
+        advanced: &[&TargetTable],
+    ) -> Result<Vec<Problem>>;
+
     /// The schema for target tables, if they cannot keep the source's.
     fn default_schema(&self, source_dialect: &str) -> Option<&str>;
 
@@ -60,10 +90,13 @@ pub trait Target: Sized {
         &self,
         plans: &[&Plan],
         home: &str,
-    ) -> Result<Vec<Result<Option<TargetTable>>>>;
+    ) -> Result<Vec<Checked<Option<TargetTable>>>>;
 
     /// Whether it has a row, or one with a value in `column`.
     async fn holds_any(&self, table: &Name, column: Option<&str>) -> Result<bool>;
+
+    /// How many rows it has, up to `limit`.
+    async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64>;
 
     /// Shuts out every earlier worker, unless the record has changed hands since it was `seen`. A
     /// missing record is made in the schema `home`.
@@ -78,7 +111,11 @@ pub trait Target: Sized {
     /// Shows other owners that this one is alive.
     async fn heartbeat(&self, fence: &Self::Fence) -> Result<()>;
 
-    async fn create(&self, fence: &Self::Fence, plan: &Plan) -> Result<()>;
+    /// Replaces what the pipeline has announced, where any user of the database can read it.
+    async fn announce(&self, fence: &Self::Fence, links: &Links) -> Result<()>;
+
+    /// Creates the `missing` tables. They share their types with the tables of all the `plans`.
+    async fn create(&self, fence: &Self::Fence, plans: &[&Plan], missing: &[&Plan]) -> Result<()>;
 
     async fn alter(&self, fence: &Self::Fence, table: &Name, change: &Alteration) -> Result<()>;
 
@@ -91,13 +128,13 @@ pub trait Target: Sized {
         counters: &[Counter],
     ) -> Result<()>;
 
-    /// Removes the record.
+    /// Removes the record, and what the pipeline has announced.
     async fn forget(&self, fence: Self::Fence) -> Result<()>;
 
-    /// A new connection.
+    /// A new connection. One without a fence is for a rehearsal, and cannot commit.
     async fn writer(
         &self,
-        fence: &Self::Fence,
+        fence: Option<&Self::Fence>,
         mirrors: Rc<[Mirror]>,
         encoding: Encoding,
     ) -> Result<Self::Writer>;

@@ -12,6 +12,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
 use super::compare::{Held, Table, piece};
+use super::coverage::{Coverage, audit};
 use super::ranges::Ranges;
 use super::recheck::{Finding, Recheck};
 use super::screen::Screen;
@@ -37,6 +38,8 @@ pub struct Comparison {
     pub tables: Vec<TableComparison>,
     /// The tables that a wildcard matches and that are not replicated.
     pub skipped: Vec<String>,
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 #[derive(Serialize, Default)]
@@ -75,7 +78,7 @@ pub async fn verify<S: Source, T: Target>(
     let (source, target) = tokio::try_join!(job.source::<S>(), job.target::<T>())?;
     let recorded = target.record().await?.map(|record| record.cursors);
     let cut_over = recorded.as_ref().is_some_and(|cursors| cursors.cutover.is_some());
-    let (mirrors, skipped) = mirrors(job, &source, &target, recorded.as_ref()).await?;
+    let (mirrors, coverage) = mirrors(job, &source, &target, recorded.as_ref()).await?;
     let (encoding, mut walk) =
         (Encoding::shared_by(&mirrors), Walk::new(&mirrors, job.spec.copy.as_ref()));
     let (keyless, keyed): (Vec<usize>, Vec<usize>) =
@@ -145,7 +148,8 @@ pub async fn verify<S: Source, T: Target>(
         worker_stopped: recheck.worker_stopped && !equal,
         cut_over,
         tables,
-        skipped,
+        skipped: coverage.skipped.iter().map(|skipped| skipped.table.to_string()).collect(),
+        coverage,
     })
 }
 
@@ -154,7 +158,7 @@ async fn mirrors(
     source: &impl Source,
     target: &impl Target,
     recorded: Option<&Cursors>,
-) -> Result<(Rc<[Mirror]>, Vec<String>)> {
+) -> Result<(Rc<[Mirror]>, Coverage)> {
     let surveyor =
         Surveyor { job, source, target, recorded, remembered: None, purpose: Purpose::Verify };
     let mirror = |table: &Surveyed| {
@@ -165,16 +169,9 @@ async fn mirrors(
         })
     };
     let survey = surveyor.survey().await?.passed()?;
-    let skipped = survey.skipped.iter().map(|(name, _)| name.to_string()).collect();
-    Ok((
-        survey
-            .tables
-            .iter()
-            .filter(|table| table.plan.history.is_none())
-            .map(mirror)
-            .collect::<Result<_>>()?,
-        skipped,
-    ))
+    let mirrored = survey.tables.iter().filter(|table| table.plan.history.is_none());
+    let mirrors = mirrored.map(mirror).collect::<Result<_>>()?;
+    Ok((mirrors, audit(job, (source, target), &survey).await?))
 }
 
 /// How many rows a chunk has, and the keys of those that seem wrong.

@@ -1,34 +1,8 @@
 //! Where a database is and how to sign in, with every Secret reference resolved.
 
-use std::fmt;
-
-use penstock_crds::{Connection, PipelineSpec, Reason, SecretKeyRef};
+use penstock_crds::{Connection, PipelineSpec, Reason, SecretKeyRef, Side};
 
 use super::{MaskKey, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Source,
-    Target,
-}
-
-impl Side {
-    pub fn unavailable(self) -> Reason {
-        match self {
-            Self::Source => Reason::SourceUnavailable,
-            Self::Target => Reason::TargetUnavailable,
-        }
-    }
-}
-
-impl fmt::Display for Side {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Source => "source",
-            Self::Target => "target",
-        })
-    }
-}
 
 /// Has no `Debug`, because it holds passwords.
 #[derive(Clone, PartialEq)]

@@ -56,6 +56,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn is_exact_number(self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Number)
+    }
+
     /// The most characters that a value is spelt with, where that is declared.
     pub fn max_chars(self) -> Option<u32> {
         match self {

@@ -17,6 +17,13 @@ pub enum Limit {
         scale: u32,
     },
     Finite,
+    /// For an interval, which is text that need not end in a digit.
+    NotInfinity,
+    /// The most bytes that the server takes in one value, and what to do about a longer one.
+    Packet {
+        bytes: usize,
+        remedy: &'static str,
+    },
     /// The length of text in characters, or in bytes, and that of a binary value.
     Chars(u32),
     Bytes(u32),
@@ -42,8 +49,13 @@ pub enum Limit {
 
 impl Limit {
     pub fn admits(&self, value: &[u8]) -> bool {
+        if let Self::Packet { bytes, .. } = self {
+            return value.len() <= *bytes;
+        }
         let Ok(text) = str::from_utf8(value) else { return false };
         match self {
+            Self::Packet { .. } => true,
+            Self::NotInfinity => !text.ends_with("infinity"),
             Self::Integer(range) => text.parse().is_ok_and(|number| range.contains(&number)),
             Self::Digits { whole, scale } => {
                 let (before, after) = significant(text);
@@ -88,6 +100,12 @@ impl Limit {
                 format!("does not fit {whole} digits before the point and {scale} after it")
             }
             Self::Finite => "is NaN or infinite".into(),
+            Self::NotInfinity => "is infinite, which needs PostgreSQL 17".into(),
+            Self::Packet { bytes, .. } => {
+                format!(
+                    "is larger than the target's max_allowed_packet of {bytes} bytes, in which binary data counts twice"
+                )
+            }
             Self::Chars(max) => format!("is longer than {max} characters"),
             Self::Bytes(max) | Self::Octets(max) => format!("is longer than {max} bytes"),
             Self::PlainText => "holds a NUL character, or is not Unicode".into(),

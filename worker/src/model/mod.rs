@@ -2,13 +2,17 @@
 
 mod alike;
 mod change;
+mod claims;
 pub mod condition;
 mod endpoint;
 mod fit;
+mod generator;
+mod inventory;
 mod json;
 mod kind;
 mod limit;
 mod lineage;
+mod links;
 mod mask;
 mod mirror;
 mod name;
@@ -16,30 +20,40 @@ mod pattern;
 #[cfg(test)]
 mod pinned;
 mod plan;
+mod problems;
 mod row;
 mod stamps;
 mod table;
 mod url;
 
 pub use change::{Action, Change, Origin, Segment};
-pub use endpoint::{Endpoint, Endpoints, Side};
+pub use claims::{TableClaim, rival_claims};
+pub use endpoint::{Endpoint, Endpoints};
 pub use fit::Fit;
+pub use generator::{Generator, Method, Sequence};
+pub use inventory::{Inventory, Listed, Role};
 pub use json::put_object;
 pub use kind::Kind;
 pub use limit::Limit;
 pub use lineage::{Lineage, Place, Renames};
+pub use links::{Links, Upstream};
 pub use mask::MaskKey;
 pub use mirror::Mirror;
 pub use name::Name;
 pub use pattern::Pattern;
+pub use penstock_crds::Side;
 pub use plan::{Entry, Filter, HISTORY_COLUMNS, Plan};
+pub use problems::{Checked, Problems};
 pub use row::{Cell, Encoding, Row, RowBuffer, put_line};
 pub use table::{
-    Alteration, Cascade, Column, Counter, Part, Shape, SourceTable, TargetTable, UniqueKey,
+    Alteration, Cascade, Column, MoneyLocale, Part, Shape, SourceTable, TargetTable, UniqueKey,
     ValueType,
 };
 
 pub type Result<T> = std::result::Result<T, penstock_crds::Problem>;
+
+/// The remedy for a deadlock, on any database.
+pub const DEADLOCK: &str = "Nothing to do: the server has ended the deadlock, and the worker tries again. If it keeps happening, find the other session that locks the pipeline's tables.";
 
 /// A short digest that is the same in every release, so it may be stored.
 pub fn digest(value: &impl serde::Serialize) -> String {

@@ -29,6 +29,14 @@ impl Name {
         Self { schema: schema.into(), name: name.into() }
     }
 
+    /// The name as a server keeps it, which may fold names to lower case.
+    pub fn stored(&self, folds_names: bool) -> Self {
+        match folds_names {
+            true => Self::new(self.schema.to_lowercase(), self.name.to_lowercase()),
+            false => self.clone(),
+        }
+    }
+
     /// Whether it is of the kind that Penstock gives its own tables.
     pub fn is_reserved(&self) -> bool {
         self.name.starts_with("_penstock_")

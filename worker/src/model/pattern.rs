@@ -56,6 +56,19 @@ impl Pattern {
         self.schema.literal()
     }
 
+    pub fn matches_schema(&self, schema: &str) -> bool {
+        self.schema.matches(schema)
+    }
+
+    /// Whether it matches a table of this name in any schema, if case is ignored.
+    pub fn resembles(&self, table: &Name) -> bool {
+        self.name.to_lowercase().matches(&table.name.to_lowercase())
+    }
+
+    pub fn to_lowercase(&self) -> Self {
+        Self { schema: self.schema.to_lowercase(), name: self.name.to_lowercase() }
+    }
+
     pub fn matches(&self, table: &Name) -> bool {
         self.schema.matches(&table.schema) && self.name.matches(&table.name)
     }
@@ -67,6 +80,10 @@ impl Pattern {
 }
 
 impl Glob {
+    fn to_lowercase(&self) -> Self {
+        Self(self.0.iter().map(|piece| piece.to_lowercase()).collect())
+    }
+
     fn literal(&self) -> Option<&str> {
         if let [only] = &self.0[..] { Some(only) } else { None }
     }

@@ -2,7 +2,9 @@
 
 use penstock_crds::{ColumnSpec, HistorySpec, Mask, OnInvalid, Problem, Reason, TableSpec};
 
-use super::{Cascade, Column, Lineage, MaskKey, Name, Result, SourceTable, ValueType};
+use super::{
+    Cascade, Checked, Column, Lineage, MaskKey, Name, Problems, Side, SourceTable, ValueType,
+};
 
 /// An entry of `spec.tables` for one table, with its names resolved.
 #[derive(Clone, Debug)]
@@ -83,20 +85,22 @@ impl Plan {
         filter: Option<Filter>,
         mask_key: Option<&MaskKey>,
         text: fn(u32) -> ValueType,
-    ) -> Result<Self> {
+    ) -> Checked<Self> {
         let TableSpec { include_columns: included, exclude_columns: excluded, .. } = entry.spec;
         let at = |column: &str| format!("column {column} of {}", source.name);
-        let mut listed = included.iter().chain(excluded).flatten();
-        if let Some(name) = listed.find(|name| source.columns.iter().all(|c| c.name != **name)) {
-            return Err(Reason::ColumnNotFound.at(at(name), "the source has no such column"));
+        let mut problems = Problems::default();
+        for name in included.iter().chain(excluded).flatten() {
+            if source.columns.iter().all(|column| column.name != *name) {
+                problems.push(Reason::ColumnNotFound.at(at(name), "the source has no such column"));
+            }
         }
 
         let is_excluded =
             |column: &Column| excluded.iter().flatten().any(|name| *name == column.name);
         let mut carried: Vec<Column> =
             source.key.iter().map(|&at| source.columns[at].clone()).collect();
-        if let Some(column) = carried.iter().find(|column| is_excluded(column)) {
-            return Err(Reason::KeyExcluded.at(at(&column.name), "it is part of the key"));
+        for column in carried.iter().filter(|column| is_excluded(column)) {
+            problems.push(Reason::KeyExcluded.at(at(&column.name), "it is part of the key"));
         }
         let key_width = carried.len();
 
@@ -111,15 +115,13 @@ impl Plan {
 
         let is_judged = |column: &&Column| filter.iter().any(|f| f.columns.contains(&column.name));
         carried.extend(left_out.into_iter().filter(is_judged).cloned());
-        if let Some(obstacle) = carried.iter().find_map(|column| column.obstacle.clone()) {
-            return Err(obstacle);
-        }
-        let settings = settings(entry, &carried[..width], key_width)?;
+        problems.extend(carried.iter().filter_map(|column| column.obstacle.clone()));
+        let settings = settings(entry, &carried[..width], key_width, &mut problems);
         let hashed = settings.iter().find(|setting| setting.mask == Some(Mask::Hash));
         if let (Some(setting), None) = (hashed, mask_key) {
             let problem = Reason::InvalidSpec
                 .at(at(&setting.name), "it is to be hashed, and there is no key");
-            return Err(problem.fix("Set spec.maskKeySecretRef."));
+            problems.push(problem.fix("Set spec.maskKeySecretRef."));
         }
         let plan = Self {
             written: carried
@@ -139,12 +141,15 @@ impl Plan {
             width,
             settings,
         };
-        plan.check_old_rows().map(|()| plan)
+        if plan.needs_old_rows() {
+            problems.extend(plan.old_row_problems());
+        }
+        problems.or(plan)
     }
 
-    fn check_old_rows(&self) -> Result<()> {
+    fn old_row_problems(&self) -> impl Iterator<Item = Problem> {
         let Self { source, carried, .. } = self;
-        let unlogged = carried.iter().find(|column| !column.logged).map(|column| {
+        let unlogged = carried.iter().filter(|column| !column.logged).map(|column| {
             let detail = "it is generated and not reliably logged, and a history or a table without a key cannot read it from the table";
             Reason::Unsupported.at(format!("column {} of {}", column.name, source.name), detail).fix("Leave it out with excludeColumns.")
         });
@@ -152,14 +157,7 @@ impl Plan {
             Reason::InvalidSpec.at(&source.name, "it has no key, and no column is selected")
         });
         let uncopyable = source.uncopyable.clone().filter(|_| self.is_keyless());
-        source
-            .partial_rows
-            .clone()
-            .or(unlogged)
-            .or(empty)
-            .or(uncopyable)
-            .filter(|_| self.needs_old_rows())
-            .map_or(Ok(()), Err)
+        source.partial_rows.clone().into_iter().chain(unlogged).chain(empty).chain(uncopyable)
     }
 
     pub fn cursor_name(&self) -> String {
@@ -263,50 +261,74 @@ impl Plan {
             .fix("Choose another target table, or clean up the other pipeline.")
     }
 
-    pub fn incompatible(&self, column: &str, detail: &str, fix: String) -> Problem {
+    /// The problem with a column of the target table. Its fix changes neither database.
+    pub fn incompatible(&self, column: &str, detail: &str) -> Problem {
+        let fix = match self.position(column) {
+            Some(at) if at >= self.key_width => "Leave the column out with excludeColumns.",
+            _ => "Choose another target table with tables[].target.",
+        };
         Reason::TargetIncompatible
             .at(format!("column {column} of target table {}", self.target), detail)
             .fix(fix)
     }
 
+    /// The problem with a target column of type `held` that may not hold every value. `admits` says
+    /// whether a plan can use the column.
+    pub fn too_narrow(&self, at: usize, held: &str, admits: impl Fn(&Self) -> bool) -> Problem {
+        let Column { name, value_type, .. } = &self.written[at];
+        let detail = format!("{held} does not hold every {} exactly", value_type.declaration);
+        let mut narrowed = self.clone();
+        narrowed.settings[at].target_type = Some(held.into());
+        match admits(&narrowed) {
+            true => self.incompatible(name, &detail).fix(format!(
+                "Give the column type: {held:?} in tables[].columns, and each value is checked instead."
+            )),
+            false => self.incompatible(name, &detail),
+        }
+    }
+
     /// The problem with a target table that has no index to match rows by. `statement` adds one.
     pub fn unkeyed(&self, statement: String) -> Problem {
         let detail = "it has no immediate unique key on the source's key columns";
-        Reason::TargetIncompatible.at(self.target_table(), detail).fix(
-            match self.lineage {
-                None => statement,
-                Some(_) => "If the source's key changed, drop the target table, and it is created with the new one. Or give it that key yourself.".into(),
-            },
-        )
+        let problem = Reason::TargetIncompatible.at(self.target_table(), detail);
+        match self.lineage {
+            None => problem.fix_sql(Side::Target, statement),
+            Some(_) => problem.fix("If the source's key changed, drop the target table, and it is created with the new one. Or give it that key yourself."),
+        }
     }
 }
 
-fn settings(entry: &Entry, replicated: &[Column], key_width: usize) -> Result<Vec<ColumnSpec>> {
+fn settings(
+    entry: &Entry,
+    replicated: &[Column],
+    key_width: usize,
+    problems: &mut Problems,
+) -> Vec<ColumnSpec> {
     let mut settings = vec![ColumnSpec::default(); replicated.len()];
     for setting in entry.spec.columns.iter().flatten() {
         let object = format!("column {} of {}", setting.name, entry.source);
-        let invalid = |detail| Err(Reason::InvalidSpec.at(&object, detail));
-        match replicated.iter().position(|column| column.name == setting.name) {
+        let invalid = |detail| Reason::InvalidSpec.at(&object, detail);
+        problems.push(match replicated.iter().position(|column| column.name == setting.name) {
             None => {
                 let detail = "tables[].columns names it, and no such column is replicated";
-                return Err(Reason::ColumnNotFound.at(object, detail));
+                Reason::ColumnNotFound.at(&object, detail)
             }
-            Some(at) if !settings[at].name.is_empty() => {
-                return invalid("tables[].columns lists it twice");
-            }
+            Some(at) if !settings[at].name.is_empty() => invalid("tables[].columns lists it twice"),
             Some(at) if at < key_width && setting.on_invalid == Some(OnInvalid::SetNull) => {
-                return invalid("it is part of the key, so onInvalid cannot be SetNull");
+                invalid("it is part of the key, so onInvalid cannot be SetNull")
             }
             Some(at) if at < key_width && setting.mask.is_some() => {
-                let problem = Reason::InvalidSpec
-                    .at(&object, "it is part of the key, so it cannot be masked");
-                return Err(problem.fix("Remove the mask: rows are matched by their key."));
+                invalid("it is part of the key, so it cannot be masked")
+                    .fix("Remove the mask: rows are matched by their key.")
             }
             Some(_) if entry.spec.history.is_some() && setting.target_type.is_some() => {
-                return invalid("a history writes JSON, so it takes no type");
+                invalid("a history writes JSON, so it takes no type")
             }
-            Some(at) => settings[at] = setting.clone(),
-        }
+            Some(at) => {
+                settings[at] = setting.clone();
+                continue;
+            }
+        });
     }
-    Ok(settings)
+    settings
 }

@@ -26,6 +26,8 @@ impl Plan {
         let key_labels = self.key().iter().flat_map(|column| column.value_type.labels());
         let fields = columns.clone().flat_map(|column| column.value_type.fields());
         let insides = Vec::from_iter(key_labels.chain(fields));
+        let has_money = self.carried.iter().any(|column| column.value_type.contains("money"));
+        let money_locale = self.source.money_locale.as_ref().filter(|_| has_money);
         Stamps {
             source: self.source.name.to_string(),
             entry: digest(&(filter, settings, self.mask_key.as_ref().map(MaskKey::fingerprint))),
@@ -45,6 +47,10 @@ impl Plan {
             target_table: target.map(|target| digest(&target.id)).unwrap_or_default(),
             target_storage: digest(&target.map(|target| &target.storage)),
             target_record: digest(&target.map(|target| target.record_id)),
+            target_parts: (target.iter().filter(|target| target.partitioned))
+                .flat_map(|target| target.storage.split_whitespace().map(String::from))
+                .collect(),
+            money: money_locale.map(|locale| locale.sample.clone()).unwrap_or_default(),
         }
     }
 
@@ -78,6 +84,10 @@ impl Plan {
             changed("it was rewritten, and a column in use was altered, so values may have changed")
         } else if !is_subsequence(&then.labels, &now.labels) {
             changed("a label of an enum was renamed")
+        } else if then.money != now.money {
+            Some((None, "its money values were read under another lc_monetary".into()))
+        } else if then.capture != now.capture && self.source.withdrawn {
+            changed("it was not published while it lacked a usable replica identity")
         } else if then.capture != now.capture {
             let detail = "it left the publication, or the publication was altered";
             Some((Some(Reason::PublicationChanged), detail.into()))

@@ -3,7 +3,7 @@
 use penstock_crds::{Problem, Reason};
 use serde::Serialize;
 
-use super::{Encoding, Kind, Limit, Name};
+use super::{Encoding, Kind, Limit, Name, Problems, Side};
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(test, derive(Default))]
@@ -17,6 +17,8 @@ pub struct SourceTable {
     /// Indexes into `columns`, in key order, and the name of their index. Empty if it has no key.
     pub key: Vec<usize>,
     pub key_index: String,
+    /// What keeps it from being replicated although it can be described, such as missing privileges.
+    pub obstacles: Problems,
     /// What to say if whole old rows are needed, when the log lacks them.
     pub partial_rows: Option<Problem>,
     /// What to say if it has to be copied without a key, when it cannot be.
@@ -27,9 +29,14 @@ pub struct SourceTable {
     pub cascades: Vec<Cascade>,
     /// Identifies its membership of the pipeline's publication, if it has one.
     pub capture: Option<String>,
+    /// Whether a worker took it out of the publication, so that the application could write it again.
+    pub withdrawn: bool,
     /// Identifies its files, which a rewrite replaces.
     pub storage: String,
     pub estimated_rows: i64,
+    /// Its server's, in that server's own numbering. 0 where nothing depends on it.
+    pub server_version: i32,
+    pub money_locale: Option<MoneyLocale>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +146,16 @@ impl ValueType {
         }
     }
 
+    /// Whether it is, or is made of, a base type of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        match &self.shape {
+            Shape::Base { .. } => self.name.name == name,
+            Shape::Enum(_) => false,
+            Shape::Domain(inner) | Shape::Array(inner) => inner.contains(name),
+            Shape::Composite(fields) => fields.iter().any(|(_, field)| field.contains(name)),
+        }
+    }
+
     /// The names and types of the fields of every composite that it is made of.
     pub fn fields(&self) -> Vec<String> {
         match &self.shape {
@@ -174,7 +191,7 @@ pub struct TargetTable {
     pub id: u32,
     /// The id of the table that holds the pipeline's record, if there is one.
     pub record_id: Option<u32>,
-    /// Identifies its files, which a TRUNCATE replaces.
+    /// Identifies its files, which a TRUNCATE replaces. A partitioned table has a word for each partition.
     pub storage: String,
     pub partitioned: bool,
     pub estimated_rows: i64,
@@ -196,6 +213,9 @@ pub struct TargetTable {
     pub generated: Vec<usize>,
     /// Those that it lets be inserted and never updated.
     pub fixed: Vec<usize>,
+    /// Those that it has a default or an identity for, and the one that is AUTO_INCREMENT.
+    pub defaulted: Vec<usize>,
+    pub auto_increment: Option<usize>,
     /// Whether it can be fed in [`Encoding::Native`].
     pub takes_native: bool,
 }
@@ -203,6 +223,18 @@ pub struct TargetTable {
 impl TargetTable {
     pub fn is_assignable(&self, at: usize) -> bool {
         !self.generated.contains(&at) && !self.fixed.contains(&at)
+    }
+
+    /// Whether the statements that were made for `other` suit this table too.
+    pub fn is_written_like(&self, other: &Self) -> bool {
+        let essentials = |table: &Self| Self {
+            storage: String::new(),
+            estimated_rows: 0,
+            defaulted: Vec::new(),
+            auto_increment: None,
+            ..table.clone()
+        };
+        essentials(self) == essentials(other)
     }
 }
 
@@ -225,10 +257,8 @@ impl Alteration {
     pub fn refusal(&self, cause: Problem) -> Problem {
         Reason::TargetIncompatible
             .at(cause.object, format!("it could not be altered: {}", cause.detail))
-            .fix(format!(
-                "Remove what stands in the way, drop the table, or run this yourself: {};",
-                self.attempts[0]
-            ))
+            .fix("Remove what stands in the way, and the worker tries again.")
+            .or_sql(Side::Target, format!("{};", self.attempts[0]))
     }
 }
 
@@ -242,9 +272,10 @@ pub struct UniqueKey {
     pub nulls_collide: bool,
 }
 
-/// A replicated column that a sequence fills on the source, and the last value that it gave out.
-#[derive(Clone, Copy)]
-pub struct Counter {
-    pub at: usize,
-    pub last: i128,
+/// A locale in which `money` does not have two decimals.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MoneyLocale {
+    pub name: String,
+    /// How it prints one amount. Locales that print alike have many names.
+    pub sample: String,
 }

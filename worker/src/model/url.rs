@@ -5,6 +5,10 @@ use percent_encoding::percent_decode_str;
 
 use super::{Endpoint, Result};
 
+/// After any other option, an @ more likely ends a password that has a ? in it.
+const MAY_HOLD_AT: [&str; 6] =
+    ["user", "password", "dbname", "options", "application_name", "fallback_application_name"];
+
 impl Endpoint {
     /// The URL as `user`, `password`, `dbname`, `host` and `port`, and then its options. A later
     /// one overrides an earlier one. Several hosts or ports are joined by commas.
@@ -34,7 +38,11 @@ fn keywords(url: &str) -> std::result::Result<Vec<(String, String)>, &'static st
     let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
     let (credentials, addresses) = authority.rsplit_once('@').unwrap_or(("", authority));
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-    if database.contains('@') || query.contains('@') {
+    let has_stray_at = |option: &str| {
+        option.contains('@')
+            && !option.split_once('=').is_some_and(|(key, _)| MAY_HOLD_AT.contains(&key))
+    };
+    if database.contains('@') || query.split('&').any(has_stray_at) {
         return Err(
             "it has an @ that is not percent-encoded, or a password with a / or ? that is not",
         );

@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use mysql_async::prelude::FromRow;
 use mysql_async::{Row, Value};
 
+use super::definition::{self, Definition};
+use super::lexer::{self, Syntax, Token};
 use super::session::Session;
-use crate::model::{Name, Result};
+use super::sql::qualified;
+use crate::model::{Name, Result, Sequence};
 
 pub struct Table {
     /// `None` for a view.
@@ -20,6 +23,16 @@ pub struct Table {
 }
 
 impl Table {
+    /// Gives each column its `definition`. That takes a query for each table, so it is done only on need.
+    pub async fn load_definitions(&mut self, session: &mut Session, name: &Name) -> Result<()> {
+        let text = definition::show_create(session, name).await?;
+        let mut definitions = definition::parse(&text, session.server.is_mariadb);
+        for column in &mut self.columns {
+            column.definition = definitions.remove(&column.name);
+        }
+        Ok(())
+    }
+
     /// Column names ignore case.
     pub fn column(&self, name: &str) -> Option<&Attribute> {
         self.columns.iter().find(|column| column.name.to_lowercase() == name.to_lowercase())
@@ -34,6 +47,8 @@ pub struct Attribute {
     pub nullable: bool,
     /// Whether a row can be inserted without it.
     pub optional: bool,
+    pub has_default: bool,
+    pub definition: Option<Definition>,
     pub generated: bool,
     pub is_virtual: bool,
     /// AUTO_INCREMENT, and ON UPDATE.
@@ -66,7 +81,7 @@ pub async fn tables(session: &mut Session, names: &[&Name]) -> Result<Vec<Option
 pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<Attribute>>> {
     let sql = "SELECT column_name, column_type, character_set_name, collation_name, is_nullable = 'YES',
                       column_default IS NOT NULL, COALESCE(generation_expression, '') <> '', LOWER(extra),
-                      privileges LIKE '%select%', column_key = 'PRI', table_name
+                      privileges LIKE '%select%', column_key = 'PRI', COALESCE(column_default, 'NULL') <> 'NULL', table_name
                FROM information_schema.columns WHERE $tables ORDER BY ordinal_position";
     type Described = (
         String,
@@ -77,6 +92,7 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
         bool,
         bool,
         String,
+        bool,
         bool,
         bool,
         Value,
@@ -93,6 +109,7 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
             extra,
             readable,
             is_primary,
+            has_default,
             _,
         ) = described;
         Attribute {
@@ -101,6 +118,8 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
             collation: charset.zip(collation).map(|(schema, name)| Name { schema, name }),
             nullable,
             optional: nullable || filled || generated || extra.contains("auto_increment"),
+            has_default,
+            definition: None,
             generated,
             is_virtual: extra.contains("virtual"),
             is_counter: extra.contains("auto_increment"),
@@ -113,20 +132,61 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
     Ok(tables.into_iter().map(|rows| rows.into_iter().map(attribute).collect()).collect())
 }
 
-/// The table's AUTO_INCREMENT column, and the next value that it will give.
-pub async fn counter(session: &mut Session, table: &Name) -> Result<Option<(String, u64)>> {
+/// For each name, the columns whose default is an expression, each with that expression.
+pub async fn computed_defaults(
+    session: &mut Session,
+    names: &[&Name],
+) -> Result<Vec<Vec<(String, String)>>> {
+    // MariaDB quotes a constant text, and MySQL marks an expression.
+    let is_expression = match session.server.is_mariadb {
+        true => "column_default LIKE '%(%' AND column_default NOT LIKE '''%'",
+        false => "extra LIKE '%DEFAULT_GENERATED%'",
+    };
+    let sql = format!(
+        "SELECT column_name, column_default, table_name FROM information_schema.columns WHERE $tables AND {is_expression}"
+    );
+    let tables = about::<(String, Vec<u8>, Value)>(session, names, &sql).await?;
+    let default = |(column, text, _): (String, Vec<u8>, Value)| {
+        (column, String::from_utf8_lossy(&text).into())
+    };
+    Ok(tables.into_iter().map(|rows| rows.into_iter().map(default).collect()).collect())
+}
+
+/// The MariaDB sequence that a default draws on, and whether the default is no more than that.
+pub fn drawn_sequence(default: &str) -> Option<(Name, bool)> {
+    let tokens = lexer::tokens(default, Syntax::default())?;
+    tokens.windows(6).find_map(|window| match window {
+        [call, Token::Symbol('('), schema, Token::Symbol('.'), name, Token::Symbol(')')]
+            if call.is_keyword(&["nextval"]) =>
+        {
+            Some((Name::new(schema.name()?, name.name()?), tokens.len() == window.len()))
+        }
+        _ => None,
+    })
+}
+
+/// A MariaDB sequence, and the first value that it has neither given out nor cached.
+pub async fn sequence(session: &mut Session, name: &Name) -> Result<(Sequence, i128)> {
+    let sql = format!(
+        "SELECT next_not_cached_value, increment, minimum_value, maximum_value, cycle_option, @@auto_increment_increment FROM {}",
+        qualified(name)
+    );
+    let (next, increment, min, max, cycles, default_step): (i128, i128, _, _, _, _) =
+        session.one(&sql).await?;
+    let increment = if increment == 0 { default_step } else { increment };
+    let sequence = Sequence { name: name.clone(), is_shared: true, increment, min, max, cycles };
+    let next = sequence.after(next - increment);
+    Ok((sequence, next))
+}
+
+/// The next value of the table's AUTO_INCREMENT column.
+pub async fn auto_increment(session: &mut Session, table: &Name) -> Result<i128> {
     if !session.server.is_mariadb {
         session.command("SET information_schema_stats_expiry = 0").await?;
     }
     let sql = "SELECT auto_increment, table_name FROM information_schema.tables WHERE $tables";
-    let next = about::<(Option<u64>, Value)>(session, &[table], sql)
-        .await?
-        .concat()
-        .pop()
-        .and_then(|(next, _)| next);
-    let column =
-        columns(session, &[table]).await?.into_iter().flatten().find(|column| column.is_counter);
-    Ok(column.map(|column| (column.name, next.unwrap_or(1))))
+    let rows = about::<(Option<u64>, Value)>(session, &[table], sql).await?.concat();
+    Ok(rows.first().and_then(|(next, _)| *next).unwrap_or(1).into())
 }
 
 /// For each name, the rows that `sql` selects about it. `$tables` stands for the condition that

@@ -6,9 +6,10 @@ use std::io::ErrorKind;
 use mysql_async::{DriverError, Error, IoError};
 use penstock_crds::{Problem, Reason};
 
-use crate::model::Side;
+use crate::model::{DEADLOCK, Side};
 
 const DUPLICATE_KEY: u16 = 1062;
+const NO_PARTITION: u16 = 1526;
 const SUBQUERY_ROWS: u16 = 1242;
 pub const NO_SUCH_SESSION: u16 = 1094;
 pub const CANNOT_SEND_LOG: u16 = 1236;
@@ -33,6 +34,23 @@ pub fn explain(side: Side, object: impl Display, error: &Error) -> Problem {
         _ => Reason::UnexpectedError.at(object, "the driver did not understand the server"),
     }
 }
+
+/// A server that is sent too large a packet hangs up, so its own error seldom arrives.
+pub fn may_be_for_size(error: &Error) -> bool {
+    match error {
+        Error::Server(error) => matches!(error.code, 1105 | 1153 | 1156 | 1301),
+        Error::Io(IoError::Io(io)) => io.kind() != ErrorKind::TimedOut,
+        _ => true,
+    }
+}
+
+pub fn too_large(object: impl Display, max_packet: usize) -> Problem {
+    let detail =
+        format!("a row is larger than the target's max_allowed_packet of {max_packet} bytes");
+    Reason::TargetRejectedRow.at(object, detail).fix(RAISE_PACKET)
+}
+
+pub const RAISE_PACKET: &str = "Leave the large column out, or raise max_allowed_packet in the target's option file and with: SET GLOBAL max_allowed_packet = 1073741824;";
 
 /// Warnings have numbers too, and count as errors.
 pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> Problem {
@@ -68,9 +86,10 @@ pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> P
         1050 | 1054 | 1146 | 1412 | 1615 => (Reason::CatalogChanged, true),
         _ if side == Side::Source => (Reason::UnexpectedError, false),
         // A table that cannot be created: its names, its key or its width.
-        1059 | 1060 | 1070 | 1071 | 1074 | 1103 | 1117 | 1118 | 1166 | 1170 | 1291 | 1425 => {
-            (Reason::TargetIncompatible, true)
-        }
+        1059 | 1060 | 1173 | 3750 | 1070 | 1071 | 1074 | 1103 | 1117 | 1118 | 1166 | 1170
+        | 1291 | 1425 => (Reason::TargetIncompatible, true),
+        // An attribute that the column's new type cannot have.
+        1063 | 1067 | 1101 | 1294 => (Reason::TargetRejectedRow, false),
         1048 | 1105 | 1153 | 1264 | 1265 | 1301 | 1364 | 1406 | 3819 | 4025 => {
             (Reason::TargetRejectedRow, code != 1105)
         }
@@ -79,13 +98,30 @@ pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> P
             return Reason::TargetRejectedRow
                 .at(object, "two rows of the source share a value that is unique on the target");
         }
-        DUPLICATE_KEY | 1292 | 1366 | 1416 | 1526 | 3140 | 3157 | 3548 => {
+        DUPLICATE_KEY | 1292 | 1366 | 1416 | NO_PARTITION | 3140 | 3157 | 3548 => {
             (Reason::TargetRejectedRow, false)
         }
         _ => (Reason::UnexpectedError, false),
     };
-    match safe {
-        true => reason.at(object, format!("{message} (error {code})")),
-        false => reason.at(object, format!("error {code}, whose message may quote a value")),
-    }
+    let detail = match code {
+        NO_PARTITION => format!("no partition takes a row (error {code})"),
+        _ if safe => format!("{message} (error {code})"),
+        _ => format!("error {code}, whose message may quote a value"),
+    };
+    reason.at(object, detail).fix(remedy(code).unwrap_or(reason.remedy()))
+}
+
+/// For the errors that their reason's general remedy would not mend.
+fn remedy(code: u16) -> Option<&'static str> {
+    Some(match code {
+        1021 | 1114 => "Free some disk space on the server.",
+        1040 | 1203 | 1226 => {
+            "End some sessions, or raise the limit that the message names, such as max_connections or the user's MAX_USER_CONNECTIONS."
+        }
+        1153 | 1301 => RAISE_PACKET,
+        1213 => DEADLOCK,
+        1290 | 1836 => "Connect to a server that takes writes, or turn read_only off.",
+        NO_PARTITION => "Create the missing partition on the target.",
+        _ => return None,
+    })
 }

@@ -2,8 +2,12 @@
 
 mod catalog;
 mod cells;
+mod definition;
 mod error;
 mod grants;
+mod lexer;
+mod links;
+mod probe;
 mod ranges;
 mod session;
 mod source;

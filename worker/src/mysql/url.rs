@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
 use crate::model::{Endpoint, Result, Side};
 
@@ -16,6 +16,7 @@ pub struct Url {
     pub options: OptsBuilder,
     /// Whether to go on without TLS if the server offers none.
     pub tls_optional: bool,
+    pub tls_warning: Option<Problem>,
 }
 
 impl Url {
@@ -78,9 +79,16 @@ impl Url {
             .pass(endpoint.password.clone().or(password))
             .db_name(Some(&database))
             .ssl_opts(tls(&endpoint, mode)?);
+        let label = format!("{} {host}:{port}/{database}", endpoint.side);
+        let tls_warning =
+            (endpoint.ca.is_some() && matches!(mode, "PREFERRED" | "REQUIRED")).then(|| {
+                Reason::TlsNotVerified
+                    .at(&label, format!("a CA is given, and ssl-mode={mode} does not use it"))
+            });
         Ok(Self {
             side: endpoint.side,
-            label: format!("{} {host}:{port}/{database}", endpoint.side),
+            label,
+            tls_warning,
             database,
             connect_timeout: Duration::from_secs(seconds.into()),
             options,

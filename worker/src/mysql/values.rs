@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use futures::{StreamExt, stream};
+use mysql_async::Value;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Value};
 use penstock_crds::Problem;
 
 use super::cells::Cells;
+use super::session::Session;
 use super::spelling::{self, Clock, Date, put};
 use super::sql::{identifier, list};
 use crate::engine::Rows;
@@ -119,16 +120,17 @@ impl<'a> Codec<'a> {
     /// rounds a FLOAT to six digits.
     pub async fn select(
         self,
-        connection: &'a mut Conn,
+        Session { connection, thread, .. }: &'a mut Session,
         (from, values): (String, Vec<Value>),
         explain: impl Fn(mysql_async::Error) -> Problem + Copy + 'a,
     ) -> model::Result<Rows<'a>> {
         let names = list((0..self.columns.len()).map(|at| self.name(at)));
-        let results = connection.exec_iter(format!("SELECT {names} FROM {from}"), values).await;
+        let (thread, sql) = (&*thread, format!("SELECT {names} FROM {from}"));
+        let results = thread.watch(connection.exec_iter(sql, values)).await;
         let state = (results.map_err(explain)?, self, Cells::default());
         let rows = stream::try_unfold(state, move |(mut results, codec, mut cells)| async move {
-            let row =
-                results.next().await.map_err(explain)?.map(|result| codec.row(result, &mut cells));
+            let result = thread.watch(results.next()).await.map_err(explain)?;
+            let row = result.map(|result| codec.row(result, &mut cells));
             Ok(row.map(|row| (row, (results, codec, cells))))
         });
         Ok(rows.boxed_local())

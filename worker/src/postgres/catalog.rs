@@ -49,6 +49,13 @@ pub struct Relation {
     estimated_rows: i64,
     pub owner: String,
     pub owned: bool,
+    /// Whether becoming its owner would bring far more than the table, as becoming a superuser does.
+    pub owner_is_privileged: bool,
+    /// Whether its primary key is `WITHOUT OVERLAPS`.
+    pub has_temporal_key: bool,
+    /// Whether some publication leaves out one of its columns. Under `REPLICA IDENTITY FULL`, that
+    /// makes its updates fail.
+    pub is_partly_published: bool,
     pub reachable: bool,
     pub readable: bool,
     pub writable: bool,
@@ -80,6 +87,8 @@ pub struct Attribute {
     /// NOT NULL, with nothing to fill it.
     pub required: bool,
     pub not_null: bool,
+    /// False too under `NOT NULL ... NOT VALID`, which holds only for new rows.
+    pub never_null: bool,
     pub has_default: bool,
 }
 
@@ -104,6 +113,15 @@ const RELATIONS: &str = "
     SELECT at, c.oid, nspname, relname, relkind, relreplident, relpersistence = 'p' AS logged, link,
            greatest(reltuples::int8, pg_stat_get_live_tuples(c.oid)) AS rows,
            pg_get_userbyid(relowner) AS owner, pg_has_role(relowner, 'USAGE') AS owned,
+           NOT pg_has_role(relowner, 'USAGE') AND EXISTS (
+               SELECT FROM pg_roles r WHERE pg_has_role(relowner, r.oid, 'MEMBER')
+                  AND (rolsuper OR rolcreaterole OR rolbypassrls OR rolname ~ '^pg_.*_server_')) AS owner_is_privileged,
+           EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indisexclusion) AS has_temporal_key,
+           relreplident <> 'f' AND EXISTS (
+               SELECT FROM pg_publication p LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid
+               WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL
+                  OR (puballtables OR r.oid IS NOT NULL) AND to_jsonb(p) ->> 'pubgencols' = 'n'
+                     AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '')) AS is_partly_published,
            has_schema_privilege(n.oid, 'USAGE') AS reachable, has_table_privilege(c.oid, 'SELECT') AS readable,
            has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE')
                AND has_table_privilege(c.oid, 'DELETE') AS writable,
@@ -119,6 +137,8 @@ const ATTRIBUTES: &str = "
     SELECT attrelid, attnum, attname, a.xmin::text AS revision, atttypid, atttypmod, nspname, collname,
            coalesce(collisdeterministic, true) AS deterministic, attgenerated, attidentity = 'a' AS always_identity,
            atthasdef OR attidentity <> '' AS has_default, attnotnull, attnotnull AND NOT atthasdef AND attidentity = '' AS required,
+           attnotnull AND NOT EXISTS (
+               SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum) AS never_null,
            (SELECT relfilenode FROM pg_class WHERE oid = attrelid) AS file
     FROM pg_attribute a
     LEFT JOIN pg_collation c ON c.oid = attcollation AND collprovider <> 'd'
@@ -175,6 +195,9 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
             estimated_rows: row.get("rows"),
             owner: row.get("owner"),
             owned: row.get("owned"),
+            owner_is_privileged: row.get("owner_is_privileged"),
+            has_temporal_key: row.get("has_temporal_key"),
+            is_partly_published: row.get("is_partly_published"),
             reachable: row.get("reachable"),
             readable: row.get("readable"),
             writable: row.get("writable"),
@@ -188,6 +211,17 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
         }
     }
     Ok(tables)
+}
+
+/// The same after a restart. A server that was restored or promoted has another timeline.
+pub async fn database_id(session: &Session) -> Result<String> {
+    let sql = "SELECT concat_ws(' ', system_identifier, timeline_id, current_setting('port'), current_database())
+               FROM pg_control_system(), pg_control_checkpoint()";
+    match session.once(sql).await {
+        // A managed target need not show these. Its tables are then not recognised in a loop.
+        Err(problem) if problem.reason == Reason::MissingPrivilege => Ok(String::new()),
+        row => Ok(row?.get(0)),
+    }
 }
 
 fn by_relation(rows: &[tokio_postgres::Row]) -> HashMap<u32, Vec<&tokio_postgres::Row>> {
@@ -210,6 +244,7 @@ fn attribute(row: &tokio_postgres::Row, types: &Types) -> Option<Attribute> {
         always_identity: row.get("always_identity"),
         required: row.get("required"),
         not_null: row.get("attnotnull"),
+        never_null: row.get("never_null"),
         has_default: row.get("has_default"),
     })
 }

@@ -4,8 +4,34 @@ use std::error::Error;
 use std::fmt::Display;
 
 use penstock_crds::{Problem, Reason};
+use tokio_postgres::error::{DbError, SqlState};
 
-use crate::model::Side;
+use crate::model::{DEADLOCK, Side};
+use crate::watchdog::Silence;
+
+pub const TOO_MANY_CONNECTIONS: &str = "End some sessions, or raise the limit that the message names: max_connections, max_wal_senders or the user's CONNECTION LIMIT.";
+
+/// Why a request has no result.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Driver(#[from] tokio_postgres::Error),
+    #[error(transparent)]
+    Silent(#[from] Silence),
+}
+
+impl Failure {
+    pub fn as_db_error(&self) -> Option<&DbError> {
+        match self {
+            Self::Driver(error) => error.as_db_error(),
+            Self::Silent(_) => None,
+        }
+    }
+
+    pub fn code(&self) -> Option<&SqlState> {
+        self.as_db_error().map(DbError::code)
+    }
+}
 
 /// The parts of an error that may be shown. Its detail and context can quote a whole row.
 #[derive(Default)]
@@ -17,7 +43,14 @@ pub struct ServerError {
     pub routine: String,
 }
 
-pub fn explain(side: Side, object: impl Display, error: &tokio_postgres::Error) -> Problem {
+pub fn explain(side: Side, object: impl Display, failure: &Failure) -> Problem {
+    let error = match failure {
+        Failure::Driver(error) => error,
+        Failure::Silent(silence) => {
+            let fix = "Check the network, and that no commit waits for a synchronous standby.";
+            return side.unavailable().at(object, silence).fix(fix);
+        }
+    };
     match (error.as_db_error(), error.source()) {
         (Some(error), _) => {
             let column = error.column().map(str::to_owned);
@@ -63,7 +96,8 @@ pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Proble
             _,
             "0A000" | "3F000" | "42703" | "42704" | "42710" | "42804" | "42P01" | "42P07" | "42P10",
         ) => Reason::CatalogChanged,
-        ("22" | "23" | "54", _) if side == Side::Target => Reason::TargetRejectedRow,
+        ("22" | "23" | "54", _) | (_, "P0001") if side == Side::Target => Reason::TargetRejectedRow,
+        (_, "22021" | "22P05") => Reason::ValueDoesNotFit,
         _ => Reason::UnexpectedError,
     };
     // Data errors, and whatever a function raises, may have a value in the message itself.
@@ -74,12 +108,37 @@ pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Proble
     let is_shown = value_free.contains(&class) && error.routine != "exec_stmt_raise";
     let detail = match (is_shown, &error.column) {
         (true, _) => format!("{} (SQLSTATE {code})", error.message),
+        _ if matches!(code, "22021" | "22P05") => {
+            format!(
+                "some text does not convert between UTF-8 and the {side} database's encoding (SQLSTATE {code})"
+            )
+        }
         (false, Some(column)) => {
             format!("SQLSTATE {code} in column {column}; the server's log has the message")
         }
         (false, None) => withheld(code),
     };
-    reason.at(object, detail)
+    reason.at(object, detail).fix(remedy(side, error).unwrap_or(reason.remedy()))
+}
+
+/// For the errors that their reason's general remedy would not mend.
+fn remedy(side: Side, error: &ServerError) -> Option<&'static str> {
+    Some(match (error.code.as_str(), side) {
+        ("22021" | "22P05", Side::Source) => {
+            "Correct the text on the source, or leave its column out. The server's log names the bytes. If the same error then comes from the stream, ask for a resync to get past the old value."
+        }
+        ("22021" | "22P05", Side::Target) => {
+            "Use a target database with the encoding UTF8, or leave the column out."
+        }
+        ("23514", _) if error.routine == "ExecFindPartition" => {
+            "Create the missing partition on the target, or a default partition."
+        }
+        ("40P01" | "40001", _) => DEADLOCK,
+        ("53100", _) => "Free some disk space on the server.",
+        ("53300", _) => TOO_MANY_CONNECTIONS,
+        ("P0001", Side::Target) => "Change or disable the target's trigger that raises the error.",
+        _ => return None,
+    })
 }
 
 pub fn withheld(code: &str) -> String {

@@ -1,13 +1,12 @@
 //! Finds a table's rows by ranges or lists of its keys, for either side.
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use penstock_crds::Problem;
 use penstock_crds::state::{KeyPart, KeyRange};
 
-use tokio_postgres::RowStream;
-
 use super::arrays::{self, Array};
-use super::connect::{Session, Settings};
+use super::connect::{Reply, Session, Settings};
+use super::error::Failure;
 use super::sql::{aliases, cells, identifier, join, literal, names, qualified};
 use crate::engine::Rows;
 use crate::model::{Column, Encoding, Name, Result, RowBuffer, Shape, ValueType};
@@ -27,7 +26,7 @@ pub async fn boundary(
     key: &[Column],
     condition: &str,
     rows: usize,
-) -> std::result::Result<Option<Vec<KeyPart>>, tokio_postgres::Error> {
+) -> Reply<Option<Vec<KeyPart>>> {
     let sql = format!(
         "SELECT {} FROM (SELECT {key} FROM {table} WHERE {condition} ORDER BY {key} OFFSET {} LIMIT 1) AS boundary",
         cells(key, Encoding::Text),
@@ -38,7 +37,7 @@ pub async fn boundary(
         let part = |(at, column)| KeyPart { type_name: type_tag(column), text: row.get(at) };
         key.iter().enumerate().map(part).collect()
     };
-    Ok(session.client.query_typed_opt(&sql, &[]).await?.map(parts))
+    Ok(session.query_once(&sql).await?.pop().map(parts))
 }
 
 fn type_tag(column: &Column) -> String {
@@ -135,10 +134,10 @@ pub fn among(columns: &[Column], encoding: Encoding) -> String {
 
 /// The first `width` cells of each row of a query.
 pub async fn select<'a>(
-    session: &Session,
+    session: &'a Session,
     (sql, params): (&str, Vec<Array>),
     width: usize,
-    explain: impl Fn(tokio_postgres::Error) -> Problem + 'a,
+    explain: impl Fn(Failure) -> Problem + 'a,
 ) -> Result<Rows<'a>> {
     let (results, mut buffer) =
         (query(session, sql, params).await.map_err(&explain)?, RowBuffer::default());
@@ -152,7 +151,7 @@ pub async fn gather<'a>(
     session: &Session,
     (sql, params): (&str, Vec<Array>),
     width: usize,
-    explain: impl Fn(tokio_postgres::Error) -> Problem,
+    explain: impl Fn(Failure) -> Problem,
 ) -> Result<Rows<'a>> {
     let list = |form: fn(usize) -> String| join((0..width).map(form), ", ");
     let (arrays, names) = (list(|at| format!("array_agg(c{at})")), list(|at| format!("c{at}")));
@@ -167,14 +166,16 @@ pub async fn gather<'a>(
     Ok(futures::stream::iter(rows).map(Ok).boxed_local())
 }
 
-async fn query(
-    session: &Session,
+async fn query<'a>(
+    session: &'a Session,
     sql: &str,
     params: Vec<Array>,
-) -> std::result::Result<RowStream, tokio_postgres::Error> {
-    match params.is_empty() {
+) -> Reply<impl Stream<Item = Reply<tokio_postgres::Row>> + use<'a>> {
+    let statement = match params.is_empty() {
         // Its values are in its text, so it is not worth keeping.
-        true => session.client.query_raw(sql, params).await,
-        false => session.client.query_raw(&session.prepared(sql).await?, params).await,
-    }
+        true => session.call(async |client| client.prepare(sql).await).await?,
+        false => session.prepared(sql).await?,
+    };
+    let rows = session.call(async |client| client.query_raw(&statement, params).await).await?;
+    Ok(session.receive(rows))
 }

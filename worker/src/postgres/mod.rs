@@ -6,6 +6,7 @@ mod connect;
 mod error;
 mod keys;
 mod kinds;
+mod links;
 mod sequences;
 mod source;
 mod sql;

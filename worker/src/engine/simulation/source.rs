@@ -16,8 +16,9 @@ use super::world::{
 };
 use crate::engine::{self, Durable, Findings, Rows, StreamRequest};
 use crate::model::{
-    Action, Cascade, Cell, Change, Column, Encoding, Endpoint, Filter, Kind, Mirror, Name, Plan,
-    Renames, Result, Row, Segment, Shape, SourceTable, ValueType,
+    Action, Cascade, Cell, Change, Column, Encoding, Endpoint, Filter, Generator, Inventory, Kind,
+    Links, Mirror, Name, Plan, Renames, Result, Row, Segment, Sequence, Shape, SourceTable,
+    ValueType,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,15 +74,9 @@ fn describe(name: &Name) -> SourceTable {
         id: world(|world| world.ids[table_at(&name.name)]),
         columns: COLUMNS.into_iter().zip(1..).map(column).collect(),
         key: vec![0],
-        key_index: String::new(),
-        partial_rows: None,
-        uncopyable: None,
-        partitioned: false,
-        parts: Vec::new(),
         cascades: vec![cascade],
         capture: Some(String::new()),
-        storage: String::new(),
-        estimated_rows: 0,
+        ..SourceTable::default()
     }
 }
 
@@ -101,8 +96,40 @@ impl engine::Source for Source {
         unreachable!("the simulation has only mirrors with keys")
     }
 
-    async fn counters(&self, _: &Plan) -> Result<Vec<crate::model::Counter>> {
-        unreachable!("the simulation has only mirrors with keys")
+    async fn generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
+        Ok(vec![Vec::new(); plans.len()])
+    }
+
+    async fn next_value(&self, _: &Sequence) -> Result<i128> {
+        unreachable!("the simulation has no sequences")
+    }
+
+    async fn rehearse(&self, _: Option<&str>, _: &[&SourceTable], _: bool) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
+    async fn is_streaming(&self, _: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn inventory(&self, _: &[&str]) -> Result<Inventory> {
+        Ok(Inventory::default())
+    }
+
+    async fn links(&self, _: &[&Name]) -> Result<Vec<Links>> {
+        Ok(Vec::new())
+    }
+
+    async fn withdraw_harmed(&self, _: &str) -> Result<Vec<Name>> {
+        Ok(Vec::new())
+    }
+
+    fn database_id(&self) -> &str {
+        self.identity()
+    }
+
+    fn folds_names(&self) -> bool {
+        false
     }
 
     async fn connect(_: &Endpoint, _: Option<&str>) -> Result<Self> {
@@ -190,7 +217,7 @@ impl engine::Source for Source {
     async fn stream(&self, request: StreamRequest<'_, Position>) -> Result<Stream> {
         let StreamRequest { slot, from, mirrors, since, durable, .. } = request;
         self.check_continuity(slot, &from, &from).await?;
-        Ok(Stream { at: from.0, mirrors, since, durable, ready: VecDeque::new() })
+        Ok(Stream { at: from.0, mirrors, since, durable: durable.unwrap(), ready: VecDeque::new() })
     }
 
     async fn reader(&self, _: Encoding) -> Result<Reader> {

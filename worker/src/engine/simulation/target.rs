@@ -5,15 +5,17 @@ use std::rc::Rc;
 use std::slice::from_ref;
 
 use futures::{StreamExt, stream};
+use penstock_crds::Problem;
 use penstock_crds::state::{Cursors, KeyPart, KeyRange, Sweep};
 
 use super::source::{filter, is_within, key_parts};
 use super::world::{
     Held, Values, World, column_at, first_byte, pack, selected, table_at, trip, world,
 };
-use crate::engine::{self, Checkpoint, Claim, Evicted, Expect, Record, Rows};
+use crate::engine::{self, Checkpoint, Claim, Counter, Evicted, Expect, Findings, Record, Rows};
 use crate::model::{
-    Alteration, Cell, Encoding, Endpoint, Mirror, Name, Plan, Result, Row, TargetTable, UniqueKey,
+    Alteration, Cell, Checked, Encoding, Endpoint, Generator, Links, Mirror, Name, Plan, Result,
+    Row, TargetTable, UniqueKey,
 };
 
 pub struct Target;
@@ -26,6 +28,7 @@ fn describe(world: &World, plan: &Plan) -> Option<TargetTable> {
     Some(TargetTable {
         alterations: toggled.map(|name| Alteration::of_column([name.into()])).collect(),
         columns: plan.replicated().into(),
+        estimated_rows: held.rows.len() as i64,
         unique_keys: Vec::from_iter(world.unique.then(UniqueKey::default)),
         needed: Vec::from_iter(world.unique.then_some(1)),
         ..TargetTable::default()
@@ -53,7 +56,11 @@ impl engine::Target for Target {
         Ok(world(|world| world.target.record.clone()))
     }
 
-    async fn describe(&self, plans: &[&Plan], _: &str) -> Result<Vec<Result<Option<TargetTable>>>> {
+    async fn describe(
+        &self,
+        plans: &[&Plan],
+        _: &str,
+    ) -> Result<Vec<Checked<Option<TargetTable>>>> {
         trip()
             .await
             .map(|()| plans.iter().map(|plan| Ok(world(|world| describe(world, plan)))).collect())
@@ -81,13 +88,45 @@ impl engine::Target for Target {
         trip().await
     }
 
-    async fn create(&self, _: &(), plan: &Plan) -> Result<()> {
-        let columns = plan.replicated().iter().map(|column| column.name.clone()).collect();
-        world(|world| {
-            world.target.tables[table_at(&plan.target.name)] =
-                Some(Held { columns, ..Held::default() })
-        });
+    fn database_id(&self) -> &str {
+        self.identity()
+    }
+
+    fn folds_names(&self) -> bool {
+        false
+    }
+
+    fn carries(_: &Plan, _: Option<&TargetTable>, _: &Generator) -> bool {
+        false
+    }
+
+    async fn inspect(&self) -> Result<Findings> {
+        Ok(Findings::default())
+    }
+
+    async fn rehearse(&self, _: &[&Plan], _: &[&Plan], _: &[&TargetTable]) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
+    async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64> {
+        let held = world(|world| world.target.tables[table_at(&table.name)].clone().unwrap());
+        Ok(limit.min(held.rows.len() as i64))
+    }
+
+    async fn announce(&self, _: &(), _: &Links) -> Result<()> {
         trip().await
+    }
+
+    async fn create(&self, _: &(), _: &[&Plan], missing: &[&Plan]) -> Result<()> {
+        for plan in missing {
+            let columns = plan.replicated().iter().map(|column| column.name.clone()).collect();
+            world(|world| {
+                world.target.tables[table_at(&plan.target.name)] =
+                    Some(Held { columns, ..Held::default() })
+            });
+            trip().await?;
+        }
+        Ok(())
     }
 
     /// An alteration is the name of the column that it drops or adds.
@@ -103,7 +142,7 @@ impl engine::Target for Target {
         trip().await
     }
 
-    async fn advance(&self, _: &(), _: &Mirror, _: &[crate::model::Counter]) -> Result<()> {
+    async fn advance(&self, _: &(), _: &Mirror, _: &[Counter]) -> Result<()> {
         unreachable!("the simulation has only mirrors with keys")
     }
 
@@ -114,7 +153,7 @@ impl engine::Target for Target {
 
     async fn writer(
         &self,
-        _: &(),
+        _: Option<&()>,
         mirrors: Rc<[Mirror]>,
         encoding: Encoding,
     ) -> Result<Connection> {

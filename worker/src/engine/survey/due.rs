@@ -75,9 +75,6 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
             _ if !target.alterations.is_empty() && !self.may_mend(Reason::SchemaChanged) => {
                 return Err(Reason::SchemaChanged.at(&plan.source.name, "an enum has a new label"));
             }
-            _ if cursor.stamps.target_storage != now.target_storage && !has_rows().await? => {
-                "its target table was emptied".into()
-            }
             _ => return Ok(None),
         };
         due(&cause, has_rows().await?)

@@ -5,19 +5,26 @@
 
 mod due;
 mod gap;
+mod loss;
+
+use std::collections::HashSet;
 
 use penstock_crds::state::{Cursors, Stamps, Sweep, TableCursor};
-use penstock_crds::{Problem, Reason};
+use penstock_crds::{ExistingRows, Problem, Reason};
 
-use super::selection::{self, is_newcomer};
+use super::loops::{self, Link};
+use super::selection::{self, Selection, Selector, is_newcomer};
 use super::{Findings, Job, Source, Target};
-use crate::model::{Entry, Mirror, Name, Plan, Renames, Result, SourceTable, TargetTable};
+use crate::model::{
+    Checked, Entry, Mirror, Name, Plan, Problems, Renames, Result, Side, SourceTable, TargetTable,
+};
 
 #[derive(Default)]
 pub struct Survey {
     pub tables: Vec<Surveyed>,
-    /// The tables that a wildcard matches, and that cannot be replicated.
-    pub skipped: Vec<(Name, Problem)>,
+    pub skipped: Vec<Skipped>,
+    /// The source tables that the problems in `findings` are about.
+    pub failing: Vec<Name>,
     pub findings: Findings,
     /// Why the stream has to start from a new position, if it has and may.
     pub lost: Option<Problem>,
@@ -26,6 +33,26 @@ pub struct Survey {
     /// Where the source's log ended before its catalog was read.
     pub taken_at: String,
     pub is_resync: bool,
+}
+
+/// A table that a wildcard matches, and that cannot be replicated.
+#[derive(Clone)]
+pub struct Skipped {
+    pub table: Name,
+    pub problems: Problems,
+}
+
+impl Skipped {
+    /// Whether the target cannot take it. Any other cause is a property of the source's table.
+    pub fn is_refused_by_target(&self) -> bool {
+        use Reason::{ReplicationLoop, TargetConflict, TargetIncompatible, TargetNotEmpty};
+        self.problems.iter().any(|problem| {
+            matches!(
+                problem.reason,
+                ReplicationLoop | TargetConflict | TargetIncompatible | TargetNotEmpty
+            ) || problem.sql.as_ref().is_some_and(|sql| sql.side == Side::Target)
+        })
+    }
 }
 
 pub struct Surveyed {
@@ -37,6 +64,10 @@ pub struct Surveyed {
     pub due: Option<Due>,
     /// Whether it is a history that may have missed changes.
     pub gap: bool,
+    pub link: Link,
+    /// As in [`TableCursor::target_rows`].
+    pub target_rows: i64,
+    pub replaces_rows: bool,
 }
 
 pub struct Due {
@@ -70,11 +101,15 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
     pub async fn survey(&self) -> Result<Survey> {
         let Self { job, source, target, recorded, .. } = *self;
         let slot = recorded.map(|cursors| cursors.slot.as_str());
-        let (findings, gap, head) =
-            tokio::join!(biased; source.inspect(slot), self.gap(), source.head());
+        let (findings, gap, head, of_target) =
+            tokio::join!(biased; source.inspect(slot), self.gap(), source.head(), target.inspect());
         let mut survey =
             Survey { findings: findings?, is_resync: self.is_resync(), ..Survey::default() };
-        let gap = gap?;
+        let (gap, of_target) = (gap?, of_target?);
+        survey.findings.warnings.extend(of_target.warnings);
+        if self.purpose != Purpose::Verify {
+            survey.findings.problems.extend(of_target.problems);
+        }
         if survey
             .findings
             .problems
@@ -95,46 +130,78 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         }
 
         let schema = job.spec.target.schema.as_deref().or(target.default_schema(S::DIALECT));
-        let mut entries =
-            selection::entries(job.spec, source, schema, &mut survey.findings.problems).await?;
+        let selector = Selector::parse(job.spec, source, &mut survey.findings.problems);
+        let Selection { mut entries, warnings } =
+            selector.select(source, schema, &mut survey.findings.problems).await?;
+        survey.findings.warnings.extend(warnings);
         let home = schema.or(entries.first().map(|entry| entry.target.schema.as_str()));
         survey.home = home.unwrap_or(source.default_schema()).into();
-        let same_database = source.identity() == target.identity();
-        for (entry, problem) in selection::take_conflicts(&mut entries, same_database, recorded) {
-            self.keep::<()>(&mut survey, &entry, Err(problem))?;
+        let server = (source.identity() == target.identity(), source.folds_names());
+        for (entry, problem) in selection::take_conflicts(&mut entries, server, recorded) {
+            self.keep(&mut survey, &entry, Err::<(), _>(problem))?;
         }
 
         let planned = self.plan(&mut survey, entries).await?;
         let planned = self.skip_lookalikes(&mut survey, planned)?;
         let mut planned = self.trace(&mut survey, planned, gap.is_none()).await?;
         let described = self.describe_targets(&mut planned, &survey.home).await?;
+        let sources = Vec::from_iter(planned.iter().map(|(entry, _)| &entry.source));
+        let announced = source.links(&sources).await?;
         for ((entry, plan), table) in planned.into_iter().zip(described) {
-            let surveyed = async {
-                let stamps = plan.stamps(&entry, table.as_ref().map_err(Clone::clone)?.as_ref());
-                let mut surveyed = Surveyed { plan, target: table?, stamps, due: None, gap: false };
-                match surveyed.plan.history {
-                    None => {
-                        surveyed.due = self.due(&entry, &surveyed, survey.lost.as_ref()).await?
-                    }
-                    Some(_) => {
-                        (surveyed.due, surveyed.gap) =
-                            self.history_due(&entry, &surveyed, survey.lost.is_some()).await?
-                    }
-                }
-                Ok(surveyed)
-            };
-            let surveyed = surveyed.await;
+            let link = loops::link((source, target), &plan, self.cursor(&entry), &announced);
+            let surveyed = self.assess(&entry, plan, table, link, survey.lost.as_ref()).await;
             let kept = self.keep(&mut survey, &entry, surveyed)?;
             survey.tables.extend(kept);
         }
 
         if survey.tables.is_empty() && recorded.is_none() {
             // With nothing to go on with, the spec is the likelier fault.
-            survey.findings.problems.extend(survey.skipped.drain(..).map(|(_, problem)| problem));
+            for Skipped { table, problems } in std::mem::take(&mut survey.skipped) {
+                survey.fail(table, problems);
+            }
         }
         // It comes last, because a missing privilege can hide a record too.
         survey.findings.problems.extend(self.forgotten().filter(|_| survey.lost.is_none()));
         Ok(survey)
+    }
+
+    /// Decides what a planned table needs, unless anything on either side stands in its way.
+    async fn assess(
+        &self,
+        entry: &Entry<'_>,
+        plan: Plan,
+        target: Checked<Option<TargetTable>>,
+        link: Link,
+        lost: Option<&Problem>,
+    ) -> Checked<Surveyed> {
+        let mut problems = plan.source.obstacles.clone();
+        if self.purpose != Purpose::Verify {
+            problems.note(link.check(&plan));
+        }
+        let target = problems.note(target).flatten();
+        problems.or(())?;
+
+        let mut table = Surveyed {
+            stamps: plan.stamps(entry, target.as_ref()),
+            replaces_rows: entry.spec.existing_rows == Some(ExistingRows::Replace),
+            plan,
+            target,
+            link,
+            due: None,
+            gap: false,
+            target_rows: 0,
+        };
+        if table.plan.history.is_some() {
+            (table.due, table.gap) = self.history_due(entry, &table, lost.is_some()).await?;
+            return Ok(table);
+        }
+        table.due = self.due(entry, &table, lost).await?;
+        if let (None, Some(cursor), Purpose::Replicate { .. }) =
+            (&table.due, self.cursor(entry), self.purpose)
+        {
+            (table.due, table.target_rows) = self.loss(cursor, &table).await?;
+        }
+        Ok(table)
     }
 
     async fn plan(&self, survey: &mut Survey, entries: Vec<Entry<'a>>) -> Result<Planned<'a>> {
@@ -142,18 +209,28 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         let tables = self.describe(&names).await?;
         let mut planned = Vec::new();
         for (entry, table) in entries.into_iter().zip(tables) {
-            let plan = async {
-                let table = table?;
-                let filter = match &entry.spec.filter {
-                    Some(text) => Some(self.source.vet_filter(&table, text).await?),
-                    None => None,
-                };
-                Plan::new(&entry, table, filter, self.job.endpoints.mask_key.as_ref(), S::text_type)
+            let plan = match table {
+                Ok(table) => self.plan_table(&entry, table).await,
+                Err(problem) => Err(problem.into()),
             };
-            let plan = plan.await;
             planned.extend(self.keep(survey, &entry, plan)?.map(|plan| (entry, plan)));
         }
         Ok(planned)
+    }
+
+    /// A table with obstacles is planned all the same, so that its target's problems are found too.
+    async fn plan_table(&self, entry: &Entry<'_>, table: SourceTable) -> Checked<Plan> {
+        let (mut problems, mut filter) = (table.obstacles.clone(), None);
+        let is_readable = table.obstacles.iter().next().is_none();
+        if let Some(text) = entry.spec.filter.as_ref().filter(|_| is_readable) {
+            filter = problems.note(self.source.vet_filter(&table, text).await);
+        }
+        let mask_key = self.job.endpoints.mask_key.as_ref();
+        match problems.note(Plan::new(entry, table, filter, mask_key, S::text_type)) {
+            Some(plan) if !is_readable => Ok(plan),
+            Some(plan) => problems.or(plan),
+            None => Err(problems),
+        }
     }
 
     /// A catalog takes several queries to read, and DDL between two of them looks like a fault. So
@@ -161,10 +238,16 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
     async fn describe(&self, names: &[&Name]) -> Result<Vec<Result<SourceTable>>> {
         let slot = self.recorded.map(|cursors| &*cursors.slot);
         let tables = self.source.describe(names, slot).await?;
-        let faulty = names.iter().zip(&tables).filter(|(_, table)| table.is_err());
-        let (names, faults): (Vec<&Name>, Vec<_>) =
-            faulty.map(|(name, table)| (*name, table.clone())).unzip();
-        if !names.is_empty() && self.source.describe(&names, slot).await? != faults {
+        let fault = |table: &Result<SourceTable>| match table {
+            Ok(table) => table.obstacles.iter().next().cloned(),
+            Err(problem) => Some(problem.clone()),
+        };
+        let faulty =
+            names.iter().zip(&tables).filter_map(|(name, table)| Some((*name, fault(table)?)));
+        let (names, faults): (Vec<&Name>, Vec<Problem>) = faulty.unzip();
+        if !names.is_empty()
+            && !self.source.describe(&names, slot).await?.iter().filter_map(fault).eq(faults)
+        {
             return Err(
                 Reason::CatalogChanged.at("a table", "it changed while it was being checked")
             );
@@ -175,7 +258,9 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
     fn skip_lookalikes(&self, survey: &mut Survey, planned: Planned<'a>) -> Result<Planned<'a>> {
         let named = || planned.iter().filter(|(entry, _)| !entry.matched);
         let check = |(entry, plan): &(Entry, Plan)| match is_newcomer(entry, self.recorded) {
-            true => named().try_for_each(|(_, named)| selection::check_lookalike(plan, named)),
+            true => named().try_for_each(|(_, named)| {
+                selection::check_lookalike(plan, named, self.source.folds_names())
+            }),
             false => Ok(()),
         };
         let (verdicts, mut kept) = (Vec::from_iter(planned.iter().map(check)), Vec::new());
@@ -190,7 +275,7 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         &self,
         planned: &mut Planned<'a>,
         home: &str,
-    ) -> Result<Vec<Result<Option<TargetTable>>>> {
+    ) -> Result<Vec<Checked<Option<TargetTable>>>> {
         loop {
             let plans = Vec::from_iter(planned.iter().map(|(_, plan)| plan));
             let (described, mut disowned) = (self.target.describe(&plans, home).await?, false);
@@ -267,23 +352,56 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
     }
 
     /// Notes a stall and goes on, so that one survey finds every problem. A transient fault ends it.
-    fn keep<V>(&self, survey: &mut Survey, entry: &Entry, result: Result<V>) -> Result<Option<V>> {
-        match result {
+    fn keep<V>(
+        &self,
+        survey: &mut Survey,
+        entry: &Entry,
+        result: std::result::Result<V, impl Into<Problems>>,
+    ) -> Result<Option<V>> {
+        let problems: Problems = match result {
             Ok(value) => return Ok(Some(value)),
-            Err(problem) if problem.reason.is_transient() => return Err(problem),
+            Err(problems) => problems.into(),
+        };
+        if let Some(fault) = problems.iter().find(|problem| problem.reason.is_transient()) {
+            return Err(fault.clone());
+        }
+        let table = entry.source.clone();
+        if entry.matched && problems.first().reason == Reason::TableNotFound {
             // It was dropped a moment ago, and so no longer matches.
-            Err(problem) if entry.matched && problem.reason == Reason::TableNotFound => {}
-            Err(problem) if is_newcomer(entry, self.recorded) => {
-                survey.skipped.push((entry.source.clone(), problem))
-            }
-            Err(problem) if survey.findings.problems.contains(&problem) => {}
-            Err(problem) => survey.findings.problems.push(problem),
+        } else if is_newcomer(entry, self.recorded) {
+            survey.skipped.push(Skipped { table, problems });
+        } else {
+            survey.fail(table, problems);
         }
         Ok(None)
     }
 }
 
 impl Survey {
+    fn fail(&mut self, table: Name, problems: Problems) {
+        self.failing.push(table);
+        for problem in problems {
+            if !self.findings.problems.contains(&problem) {
+                self.findings.problems.push(problem);
+            }
+        }
+    }
+
+    pub fn plans(&self) -> Vec<&Plan> {
+        self.tables.iter().map(|table| &table.plan).collect()
+    }
+
+    /// One plan for each target table that has to be created. Histories may share a table.
+    pub fn missing(&self) -> Vec<&Plan> {
+        let mut seen = HashSet::new();
+        let missing = self.tables.iter().filter(|table| table.target.is_none());
+        missing.map(|table| &table.plan).filter(|plan| seen.insert(&plan.target)).collect()
+    }
+
+    pub fn sources(&self) -> Vec<&SourceTable> {
+        self.tables.iter().map(|table| &table.plan.source).collect()
+    }
+
     /// Fails with the first problem, having logged the others.
     pub fn passed(self) -> Result<Self> {
         match self.findings.problems.split_first() {

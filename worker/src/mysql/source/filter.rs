@@ -43,12 +43,15 @@ pub async fn vet(link: &Link, table: &SourceTable, text: &str) -> Result<Filter>
             &table.name,
             format!("user {account} may not create the temporary table that it is judged in"),
         );
-        return Err(problem.fix(format!("GRANT CREATE TEMPORARY TABLES ON {home}.* TO {account};")));
+        return Err(problem.fix_sql(
+            Side::Source,
+            format!("GRANT CREATE TEMPORARY TABLES ON {home}.* TO {account};"),
+        ));
     }
     created?;
 
     for sql in [format!("SELECT 1 FROM {source} WHERE ({text})"), judging(table, &filter)] {
-        let tried = session.connection.query_drop(format!("{sql} LIMIT 0")).await;
+        let tried = session.execute(&format!("{sql} LIMIT 0")).await;
         tried.map_err(|error| match (explain(Side::Source, &table.name, &error), &error) {
             // No row has been read, so the server's message is safe to show.
             (problem, Error::Server(error))
@@ -98,7 +101,8 @@ pub async fn judge(session: &mut Session, plan: &Plan, inputs: &[Row]) -> Result
         });
         session.count(&sql, Vec::from_iter(values)).await?;
     }
-    let passed = session.connection.query::<usize, _>(judging(table, filter)).await;
+    let passed =
+        session.thread.watch(session.connection.query::<usize, _>(judging(table, filter))).await;
     let mut verdicts = vec![false; inputs.len()];
     for number in passed.map_err(|error| failure(plan, &error))? {
         verdicts[number] = true;

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 
 use mysql_async::Value;
 use penstock_crds::Reason;
-use sqlparser::tokenizer::Token;
 
-use super::tokens::{is_keyword, statement_tokens};
-use crate::model::{Cascade, Name, Result};
+use crate::model::{Cascade, Name, Result, Side};
 use crate::mysql::catalog::{self, Attribute};
+use crate::mysql::definition::show_create;
 use crate::mysql::grants::Grants;
+use crate::mysql::lexer::{self, Syntax, Token};
 use crate::mysql::session::Session;
 use crate::mysql::sql::qualified;
 use crate::mysql::types::value_type;
@@ -48,13 +48,10 @@ impl Ancestry {
             let mut parents = Vec::new();
             for ((name, references), columns) in wanted.into_iter().zip(references).zip(columns) {
                 // MariaDB's catalog shows the rules only to a user who may write the table.
-                let (_, definition): (Value, Vec<u8>) = match references.is_empty() {
-                    true => (Value::NULL, Vec::new()),
-                    false => {
-                        session.one(&format!("SHOW CREATE TABLE {}", qualified(&name))).await?
-                    }
+                let lines = match references.is_empty() {
+                    true => String::new(),
+                    false => show_create(session, &name).await?,
                 };
-                let lines = String::from_utf8_lossy(&definition);
                 let keys =
                     Vec::from_iter(lines.lines().filter_map(|line| parse(line, &name.schema)));
                 parents.extend(keys.iter().map(|key| key.parent.clone()));
@@ -90,7 +87,7 @@ impl Ancestry {
                 let fix = format!("GRANT SELECT ON {} TO {account};", qualified(&below.parent));
                 return Err(Reason::MissingPrivilege
                     .at(format!("source table {}", below.parent), detail)
-                    .fix(fix));
+                    .fix_sql(Side::Source, fix));
             }
             for key in keys {
                 let moves = below.on_update
@@ -128,24 +125,22 @@ impl Ancestry {
 
 /// A line of SHOW CREATE TABLE, if it is a foreign key that does more than restrict.
 fn parse(line: &str, schema: &str) -> Option<ForeignKey> {
-    let tokens = statement_tokens(line)?;
-    let [constraint, Token::Word(name), foreign, rest @ ..] = &tokens[..] else { return None };
-    let parts = Vec::from_iter(rest.split(|token| matches!(token, Token::LParen | Token::RParen)));
+    let tokens = lexer::tokens(line, Syntax::default())?;
+    let [constraint, name, foreign, rest @ ..] = &tokens[..] else { return None };
+    let parts = Vec::from_iter(
+        rest.split(|token| matches!(token, Token::Symbol('(') | Token::Symbol(')'))),
+    );
     let [_, columns, [_, parent @ ..], referenced, rules] = parts[..] else { return None };
-    let words = |tokens: &[Token]| {
-        Vec::from_iter(tokens.iter().filter_map(|token| match token {
-            Token::Word(word) => Some(word.value.clone()),
-            _ => None,
-        }))
-    };
-    let rule = |event| match rules.windows(2).find(|pair| is_keyword(&pair[0], &[event])) {
-        Some([_, action]) if is_keyword(action, &["cascade"]) => Rule::Cascade,
-        Some([_, action]) if is_keyword(action, &["set"]) => Rule::SetNull,
+    let words =
+        |tokens: &[Token]| Vec::from_iter(tokens.iter().filter_map(Token::name).map(String::from));
+    let rule = |event| match rules.windows(2).find(|pair| pair[0].is_keyword(&[event])) {
+        Some([_, action]) if action.is_keyword(&["cascade"]) => Rule::Cascade,
+        Some([_, action]) if action.is_keyword(&["set"]) => Rule::SetNull,
         _ => Rule::Restrict,
     };
     let mut parent = words(parent);
     let key = ForeignKey {
-        name: name.value.clone(),
+        name: name.name()?.into(),
         columns: words(columns),
         parent: Name { name: parent.pop()?, schema: parent.pop().unwrap_or(schema.into()) },
         referenced: words(referenced),
@@ -153,6 +148,6 @@ fn parse(line: &str, schema: &str) -> Option<ForeignKey> {
         on_update: rule("update"),
     };
     let acts = [key.on_delete, key.on_update] != [Rule::Restrict; 2];
-    (is_keyword(constraint, &["constraint"]) && is_keyword(foreign, &["foreign"]) && acts)
+    (constraint.is_keyword(&["constraint"]) && foreign.is_keyword(&["foreign"]) && acts)
         .then_some(key)
 }

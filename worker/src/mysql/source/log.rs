@@ -65,6 +65,26 @@ async fn has_logged(session: &mut Session, gtids: &Gtids) -> Result<bool> {
     }))
 }
 
+/// Whether it is a replica that has not been promoted: it is applying, or is stopped and read-only.
+async fn is_following(session: &mut Session) -> Result<bool> {
+    let is_read_only: bool = session.one("SELECT @@GLOBAL.read_only + 0").await?;
+    if session.server.is_mariadb {
+        let running: Vec<(String, String)> =
+            session.query("SHOW GLOBAL STATUS LIKE 'Slaves\\_running'").await?;
+        let has_followed: bool = session.one("SELECT @@GLOBAL.gtid_slave_pos <> ''").await?;
+        return Ok(running.iter().any(|(_, count)| count != "0") || has_followed && is_read_only);
+    }
+    let renamed = session.connection.server_version() >= (8, 0, 22);
+    let (sql, column) = match renamed {
+        true => ("SHOW REPLICA STATUS", "Replica_SQL_Running"),
+        false => ("SHOW SLAVE STATUS", "Slave_SQL_Running"),
+    };
+    let channels: Vec<Row> = session.query(sql).await?;
+    Ok(channels
+        .iter()
+        .any(|channel| is_read_only || channel.get::<String, _>(column).as_deref() == Some("Yes")))
+}
+
 pub async fn check_continuity(
     session: &mut Session,
     position: &Position,
@@ -73,6 +93,11 @@ pub async fn check_continuity(
     let gap = if !has_logged(session, &position.seen).await?
         || !has_logged(session, &horizon.seen).await?
     {
+        if is_following(session).await? {
+            let detail =
+                "the source is a replica, and has yet to apply transactions that the target has";
+            return Err(Reason::SourceBehind.at("the binary log position", detail));
+        }
         "the source lacks transactions that the target has, so it is another server, or was restored or promoted"
     } else if !is_kept(session, position).await? {
         "the source has purged log that it needs"

@@ -4,6 +4,7 @@ mod binlog;
 mod filter;
 mod foreign_keys;
 mod gtid;
+mod inventory;
 mod log;
 mod position;
 mod reader;
@@ -16,16 +17,17 @@ mod tokens;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::links;
 use super::session::{Server, Session};
 use super::url::Url;
 use crate::engine::{self, Findings, Retention, StreamRequest};
 use crate::model::condition::Vetted;
 use crate::model::{
-    Counter, Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, ValueType,
-    digest,
+    Encoding, Endpoint, Filter, Generator, Inventory, Links, Name, Plan, Renames, Result, Row,
+    Sequence, SourceTable, ValueType, digest,
 };
 use position::Position;
 
@@ -53,6 +55,10 @@ impl Link {
         let tag = self.tag.borrow().clone();
         Session::join(&self.url, &self.server, tag.as_deref()).await
     }
+}
+
+fn tag(slot: &str) -> String {
+    format!("penstock source {}", digest(&slot))
 }
 
 /// Values always travel as text, so the encoding is not looked at.
@@ -91,12 +97,37 @@ impl engine::Source for Source {
         &self.link.server.identity
     }
 
+    fn database_id(&self) -> &str {
+        self.identity()
+    }
+
+    fn folds_names(&self) -> bool {
+        self.link.server.folds_table_names
+    }
+
     fn default_schema(&self) -> &str {
         &self.link.url.database
     }
 
     async fn inspect(&self, _: Option<&str>) -> Result<Findings> {
-        settings::inspect(&mut *self.link.session().await, &self.link.url.label).await
+        settings::inspect(&mut *self.link.session().await, &self.link.url).await
+    }
+
+    /// Nothing is made on the server, and `inspect` has seen to the privileges.
+    async fn rehearse(&self, _: Option<&str>, _: &[&SourceTable], _: bool) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
+    async fn is_streaming(&self, slot: &str) -> Result<bool> {
+        self.link.session().await.is_anyone_seated(&tag(slot)).await
+    }
+
+    async fn inventory(&self, schemas: &[&str]) -> Result<Inventory> {
+        inventory::list(&mut *self.link.session().await, &self.link.url.label, schemas).await
+    }
+
+    async fn links(&self, _: &[&Name]) -> Result<Vec<Links>> {
+        links::read(&mut *self.link.session().await).await
     }
 
     async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
@@ -132,13 +163,17 @@ impl engine::Source for Source {
     }
 
     async fn take_over(&self, slot: &str) -> Result<()> {
-        let tag = format!("penstock source {}", digest(&slot));
+        let tag = tag(slot);
         self.link.tag.replace(Some(tag.clone()));
         self.link.session().await.succeed(&tag).await
     }
 
     async fn capture(&self, _: &str, _: &[&SourceTable]) -> Result<()> {
         Ok(())
+    }
+
+    async fn withdraw_harmed(&self, _: &str) -> Result<Vec<Name>> {
+        Ok(Vec::new())
     }
 
     async fn create_slot(&self, _: &str) -> Result<Position> {
@@ -165,8 +200,12 @@ impl engine::Source for Source {
         log::head(&mut *self.link.session().await).await.map(Position::from)
     }
 
-    async fn counters(&self, plan: &Plan) -> Result<Vec<Counter>> {
-        tables::counters(&mut *self.link.session().await, plan).await
+    async fn generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
+        inventory::generators(&mut *self.link.session().await, plans).await
+    }
+
+    async fn next_value(&self, sequence: &Sequence) -> Result<i128> {
+        inventory::next_value(&mut *self.link.session().await, sequence).await
     }
 
     async fn judge(&self, plan: &Plan, _: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {

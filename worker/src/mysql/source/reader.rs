@@ -111,9 +111,8 @@ impl Snapshot<'_> {
         let (plan, columns) = (self.plan, &self.plan.carried[..width]);
         let filter = plan.filter.as_ref().map_or("TRUE", |filter| &filter.text);
         let from = format!("{} WHERE {condition} AND ({filter})", by_key(plan));
-        let connection = &mut self.reader.session.connection;
         Codec::own(columns)
-            .select(connection, (from, values), move |error| failure(plan, &error))
+            .select(&mut self.reader.session, (from, values), move |error| failure(plan, &error))
             .await
     }
 

@@ -10,7 +10,7 @@ use super::gtid::Gtids;
 use super::position::Position;
 use super::{Link, log};
 use crate::engine::{self, StreamRequest};
-use crate::model::{Result, Segment};
+use crate::model::{Result, Segment, random_token};
 
 /// Events are decoded for as long as they have arrived, up to this many bytes.
 const GULP: usize = 512 << 10;
@@ -27,7 +27,9 @@ pub struct Stream {
 
 impl Stream {
     pub async fn start(link: Rc<Link>, request: StreamRequest<'_, Position>) -> Result<Self> {
-        let server_id = Dump::server_id(request.slot);
+        // A rehearsal must not evict the reader of a worker that starts meanwhile.
+        let name = request.durable.as_ref().map_or_else(random_token, |_| request.slot.into());
+        let server_id = Dump::server_id(&name);
         let tables = Tables::load(&mut *link.session().await, &request).await?;
         Ok(Self {
             dump: Dump::open(link.new_session().await?, server_id, request.from.start()).await?,

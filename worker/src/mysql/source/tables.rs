@@ -1,12 +1,11 @@
 //! Decides whether a table's rows can be copied, and whether the log carries all its changes.
 
-use mysql_async::prelude::Queryable;
 use penstock_crds::{Problem, Reason};
 
 use super::binlog::Charset;
 use super::foreign_keys::Ancestry;
 use super::log;
-use crate::model::{Column, Counter, Kind, Name, Plan, Result, Side, SourceTable};
+use crate::model::{Column, Kind, Name, Problems, Result, Side, SourceTable};
 use crate::mysql::DIALECT;
 use crate::mysql::catalog::{self, Attribute, Table};
 use crate::mysql::error::explain;
@@ -14,6 +13,8 @@ use crate::mysql::grants::Grants;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, qualified};
 use crate::mysql::types::{Type, value_type};
+
+const BLOCKS_WRITES: &str = "writes to the table wait while it is rebuilt";
 
 pub async fn list(session: &mut Session, schema: Option<&str>) -> Result<Vec<Name>> {
     let condition = match schema {
@@ -49,7 +50,17 @@ pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Resu
     for (&name, table) in names.iter().zip(tables) {
         described.push(match table {
             None => Err(absence(session, name, &grants).await),
-            Some(table) => {
+            Some(mut table) => {
+                let is_unsupported = |column: &Attribute| {
+                    column
+                        .collation
+                        .as_ref()
+                        .is_some_and(|collation| !charsets.contains(&collation.schema))
+                };
+                if table.columns.iter().any(is_unsupported) && table.engine.is_some() {
+                    // It only improves a fix, and a user with privileges on single columns is refused it.
+                    let _ = table.load_definitions(session, name).await;
+                }
                 source_table(name, table, &charsets, &grants, &image).and_then(|table| {
                     let cascades = ancestry.cascades(name, &grants)?;
                     cascades
@@ -67,11 +78,11 @@ pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Resu
 
 /// The catalog hides a table that the user has no privilege on.
 async fn absence(session: &mut Session, name: &Name, grants: &Grants) -> Problem {
-    let probe =
-        session.connection.query_drop(format!("SELECT 1 FROM {} LIMIT 0", qualified(name))).await;
+    let probe = session.execute(&format!("SELECT 1 FROM {} LIMIT 0", qualified(name))).await;
     match probe.map_err(|error| explain(Side::Source, name, &error).reason) {
         Err(Reason::MissingPrivilege) => unreadable(name, grants),
         Ok(()) => Reason::CatalogChanged.at(name, "it was made a moment ago"),
+        Err(Reason::SourceUnavailable) => session.unavailable("the connection was lost"),
         _ => Reason::TableNotFound.at(name, "the source has no such table"),
     }
 }
@@ -82,7 +93,7 @@ fn unreadable(name: &Name, Grants { account, .. }: &Grants) -> Problem {
             format!("source table {name}"),
             format!("user {account} may not read it, if database {} has such a table", name.schema),
         )
-        .fix(format!("GRANT SELECT ON {} TO {account};", qualified(name)))
+        .fix_sql(Side::Source, format!("GRANT SELECT ON {} TO {account};", qualified(name)))
 }
 
 fn source_table(
@@ -110,7 +121,12 @@ fn source_table(
         Some(engine) => {
             let detail =
                 format!("it is a {engine} table, so it has no snapshots and no transactions");
-            return refuse(Reason::Unsupported, &detail, format!("{alter} ENGINE = InnoDB;"));
+            let problem = Reason::Unsupported.at(name, detail).fix("Leave the table out.");
+            return Err(problem.or_risky_sql(
+                Side::Source,
+                BLOCKS_WRITES,
+                format!("{alter} ENGINE = InnoDB;"),
+            ));
         }
         None => {
             let detail = "it is a view, so its changes are not logged";
@@ -157,11 +173,13 @@ fn source_table(
     }
     let partial_rows = (image != "FULL").then(|| {
         let detail = format!("a history, or a table without a key, needs whole old rows, and binlog_row_image is {image}");
-        Reason::NoUsableKey.at(name, detail).fix("SET GLOBAL binlog_row_image = FULL; -- and in the option file, to outlast a restart")
+        Reason::NoUsableKey.at(name, detail).fix_sql(Side::Source, "SET GLOBAL binlog_row_image = FULL; -- and in the option file, to outlast a restart")
     });
     let uncopyable = (!grants.include("LOCK TABLES", Some(&name.schema))).then(|| {
-        let fix = format!("GRANT LOCK TABLES ON {}.* TO {}; -- or else: {alter} ADD PRIMARY KEY (...);", identifier(&name.schema), grants.account);
-        Reason::NoUsableKey.at(name, "it has no key, and copying it without one takes a brief lock that the user may not take").fix(fix)
+        let sql = format!("GRANT LOCK TABLES ON {}.* TO {};", identifier(&name.schema), grants.account);
+        Reason::NoUsableKey.at(name, "it has no key, and copying it without one takes a brief lock that the user may not take")
+            .fix("Leave the table out, or ADD PRIMARY KEY to it.")
+            .or_sql(Side::Source, sql)
     });
     Ok(SourceTable {
         name: name.clone(),
@@ -170,12 +188,16 @@ fn source_table(
         columns: table.columns.iter().map(|found| column(name, found, charsets, grants)).collect(),
         key,
         key_index,
+        obstacles: Problems::default(),
         partial_rows,
         uncopyable,
         partitioned: false,
         parts: Vec::new(),
         cascades: Vec::new(),
         capture: Some(String::new()),
+        withdrawn: false,
+        server_version: 0,
+        money_locale: None,
         storage: String::new(),
         estimated_rows: table.estimated_rows,
     })
@@ -192,11 +214,21 @@ fn column(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants)
                 .fix("Leave it out with excludeColumns, or change its type."),
         ),
         Some(charset) if !charsets.contains(charset) => {
-            let (table, name) = (qualified(table), identifier(name));
-            Some(unsupported(format!("its character set, {charset}, is not supported")).fix(format!(
-                "ALTER TABLE {table} MODIFY {name} {declaration} CHARACTER SET utf8mb4{}; -- or leave it out with excludeColumns",
-                if found.nullable { "" } else { " NOT NULL" },
-            )))
+            let problem = unsupported(format!("its character set, {charset}, is not supported"))
+                .fix("Leave it out with excludeColumns.");
+            Some(match found.definition.as_ref().zip(Type::parse(declaration)) {
+                Some((definition, held)) => {
+                    let converted = format!("{declaration} CHARACTER SET utf8mb4");
+                    let definition = definition.changed(Some((&held, &converted)), found.nullable);
+                    let sql = format!(
+                        "ALTER TABLE {} MODIFY {} {definition};",
+                        qualified(table),
+                        identifier(name)
+                    );
+                    problem.or_risky_sql(Side::Source, BLOCKS_WRITES, sql)
+                }
+                None => problem,
+            })
         }
         _ => None,
     };
@@ -213,11 +245,4 @@ fn column(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants)
         generated: found.generated,
         obstacle,
     }
-}
-
-pub async fn counters(session: &mut Session, plan: &Plan) -> Result<Vec<Counter>> {
-    let found = catalog::counter(session, &plan.source.name).await?;
-    Ok(Vec::from_iter(found.and_then(|(column, next)| {
-        Some(Counter { at: plan.position(&column)?, last: i128::from(next) - 1 })
-    })))
 }

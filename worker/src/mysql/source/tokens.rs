@@ -1,17 +1,18 @@
-//! What can be told about a filter from its text, and how any statement's text is cut into words.
+//! What can be told about a filter from its text.
 
 use std::collections::BTreeSet;
 
 use penstock_crds::Reason;
 use sqlparser::dialect::MySqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::Token;
 
 use crate::model::condition::{self, refuse};
 use crate::model::{Result, SourceTable};
+use crate::mysql::lexer::{self, Syntax};
 
 /// The catalog does not say which functions depend on their arguments alone, so these are the ones
 /// that do, in both servers, after the operators and type names that a bracket can follow.
-const STABLE: &str = "
+pub const STABLE: &str = "
     and or xor not in is between like rlike regexp escape case when then else div mod of interval row binary char
     nchar decimal datetime time float double varchar
     abs acos adddate addtime ascii asin atan atan2 bin bin_to_uuid bit_count bit_length cast ceil ceiling char_length
@@ -87,12 +88,14 @@ pub fn scan(text: &str, table: &SourceTable, sql_mode: &str) -> Result<Vec<Strin
                     format!("{}() is not known to depend on its arguments alone", word.value);
                 return Err(unstable(detail));
             }
-            Token::Word(word) => {
-                let named = table.columns.iter().map(|column| &column.name);
-                columns
-                    .extend(named.filter(|name| name.to_lowercase() == word.value.to_lowercase()));
-            }
             _ => {}
+        }
+    }
+    for (token, span) in lexer::spanned(text, Syntax::default()).unwrap_or_default() {
+        // Double quotes hold text here, never a name.
+        if let Some(word) = token.name().filter(|_| !text[span].starts_with('"')) {
+            let named = table.columns.iter().map(|column| &column.name);
+            columns.extend(named.filter(|name| name.to_lowercase() == word.to_lowercase()));
         }
     }
     Ok(columns.into_iter().cloned().collect())
@@ -113,35 +116,9 @@ fn is_substring_length(tokens: &[Token]) -> bool {
     matches!(tokens, [.., before, last] if is_keyword(last, &["for"]) && !is_keyword(before, &["value"]))
 }
 
-pub fn is_keyword(token: &Token, keywords: &[&str]) -> bool {
+fn is_keyword(token: &Token, keywords: &[&str]) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none()
         && keywords.iter().any(|keyword| word.value.eq_ignore_ascii_case(keyword)))
-}
-
-/// A statement's tokens, without white space and comments.
-pub fn statement_tokens(sql: &str) -> Option<Vec<Token>> {
-    let mut tokens =
-        Tokenizer::new(&MySqlDialect {}, &sql.replace("/*M!", "/*!")).tokenize().ok()?;
-    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
-    Some(tokens)
-}
-
-/// Under ANSI_QUOTES a name may stand in double quotes.
-pub fn name(token: &Token) -> Option<&str> {
-    match token {
-        Token::Word(word) => Some(&word.value),
-        Token::DoubleQuotedString(name) => Some(name),
-        _ => None,
-    }
-}
-
-/// A test for each token in turn, which holds only outside brackets.
-pub fn outside_brackets(test: impl Fn(&Token) -> bool) -> impl FnMut(&Token) -> bool {
-    let mut depth = 0;
-    move |token| {
-        depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
-        depth == 0 && test(token)
-    }
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use penstock_crds::state::{Cursors, Cutover, Sweep, TableCursor};
 use penstock_crds::{Document, FormatError, Reason};
 
 use crate::engine::{Checkpoint, Claim, Record};
-use crate::model::{Result, random_token};
+use crate::model::{Links, Result, TableClaim, random_token, rival_claims};
+use crate::mysql::links;
 use crate::mysql::session::Session;
 
 /// Each takes the control tables from one version of the record to the next, when a worker fences a
@@ -94,17 +95,19 @@ pub async fn fed_by_others(session: &mut Session, id: &str) -> Result<HashMap<St
     if !exist(session).await? {
         return Ok(HashMap::new());
     }
-    Ok(session
-        .rows(
-            "SELECT SUBSTRING_INDEX(target, ' < ', 1), pipeline FROM _penstock_tables WHERE pipeline <> ? AND NOT retired",
-            (id,),
-        )
-        .await?
-        .into_iter()
-        .collect())
+    let sql = r#"SELECT SUBSTRING_INDEX(target, ' < ', 1), pipeline, `cursor` NOT LIKE '%"phase":"due"%' FROM _penstock_tables
+                 WHERE NOT retired AND (pipeline <> ? OR target LIKE '% < %')"#;
+    let folds_names = session.server.folds_table_names;
+    let claim = |(table, pipeline, has_begun): (String, String, bool)| TableClaim {
+        table: if folds_names { table.to_lowercase() } else { table },
+        pipeline,
+        has_begun,
+    };
+    Ok(rival_claims(id, session.rows(sql, (id,)).await?.into_iter().map(claim).collect()))
 }
 
-#[derive(Clone)]
+/// The default one holds no record, so nothing commits behind it.
+#[derive(Clone, Default)]
 pub struct Fence {
     id: String,
     token: String,
@@ -155,6 +158,11 @@ impl Fence {
         .await
     }
 
+    pub async fn announce(&self, session: &mut Session, links: &Links) -> Result<()> {
+        self.check(session).await?;
+        links::write(session, links).await
+    }
+
     /// Writes the checkpoint in the open transaction.
     pub async fn checkpoint(
         &self,
@@ -192,6 +200,7 @@ impl Fence {
     }
 
     pub async fn forget(self, session: &mut Session) -> Result<()> {
+        self.announce(session, &Links { pipeline: self.id.clone(), ..Links::default() }).await?;
         session.command("BEGIN").await?;
         self.hit(session, "DELETE FROM _penstock_pipelines WHERE", Vec::new()).await?;
         session.count("DELETE FROM _penstock_tables WHERE pipeline = ?", (&self.id,)).await?;

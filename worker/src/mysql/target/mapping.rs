@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::model::{Column, Fit, Kind, Limit, Name, Plan, Result, ValueType, is_subsequence};
+use crate::model::{
+    Checked, Column, Fit, Kind, Limit, Name, Plan, Problems, Result, ValueType, is_subsequence,
+};
 use crate::mysql::DIALECT;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, list, names, qualified};
@@ -50,7 +52,7 @@ impl Mapping {
         Name::new("utf8mb4", if self.is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" })
     }
 
-    pub fn create(&self, plan: &Plan) -> Result<String> {
+    pub fn create(&self, plan: &Plan) -> Checked<String> {
         let declarations = self.declarations(plan)?;
         let define = |at: usize| {
             let null = if at < plan.key_width { "NOT NULL" } else { "NULL" };
@@ -65,13 +67,13 @@ impl Mapping {
     }
 
     /// For each replicated column, the type that the spec chooses or else one that holds its values.
-    pub fn declarations(&self, plan: &Plan) -> Result<Vec<Declaration>> {
+    pub fn declarations(&self, plan: &Plan) -> Checked<Vec<Declaration>> {
         let variable = plan.key().iter().filter(|column| fixed_key(column.kind).is_none()).count();
         let key_share = KEY_BYTES
             .saturating_sub(FIXED_PART_BYTES * (plan.key_width - variable) as u32)
             / variable.max(1) as u32;
         let mut inline_room = INLINE_BYTES;
-        let declare = |(at, column): (usize, &Column)| {
+        let declare = |(at, column): (usize, &Column)| -> Result<Declaration> {
             if let Some(chosen) = plan.chosen_type(at) {
                 let chosen = self.parse(chosen).ok_or_else(|| plan.unusable_type(at, false))?;
                 let admitted = admission(plan, at, &chosen, at < plan.key_width).is_some();
@@ -87,7 +89,10 @@ impl Mapping {
                 Declaration { collation: ascii.or(mapped.collation), ..mapped }
             }))
         };
-        plan.written().iter().enumerate().map(declare).collect()
+        let mut problems = Problems::default();
+        let declarations = plan.written().iter().enumerate().map(declare);
+        let declarations = declarations.filter_map(|declared| problems.note(declared)).collect();
+        problems.or(declarations)
     }
 
     fn parse(&self, text: &str) -> Option<Declaration> {

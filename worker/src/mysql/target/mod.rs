@@ -5,6 +5,7 @@ mod control;
 mod counters;
 mod history;
 mod mapping;
+mod settings;
 mod statements;
 mod tables;
 mod view;
@@ -12,17 +13,17 @@ mod writer;
 
 use std::rc::Rc;
 
-use mysql_async::prelude::Queryable;
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 use tokio::sync::Mutex;
 
 use super::error::explain;
 use super::session::{Server, Session};
 use super::sql::{identifier, qualified};
 use super::url::Url;
-use crate::engine::{self, Claim, Record};
+use crate::engine::{self, Claim, Counter, Findings, Record};
 use crate::model::{
-    Alteration, Counter, Encoding, Endpoint, Mirror, Name, Plan, Result, Side, TargetTable, digest,
+    Alteration, Checked, Encoding, Endpoint, Generator, Links, Mirror, Name, Plan, Result, Side,
+    TargetTable, digest,
 };
 use control::Fence;
 use view::View;
@@ -42,6 +43,13 @@ impl Target {
     }
 }
 
+fn creation(mapping: &mapping::Mapping, plan: &Plan) -> Result<String> {
+    match plan.history {
+        Some(_) => Ok(history::create(plan)),
+        None => mapping.create(plan).map_err(|problems| problems.first()),
+    }
+}
+
 /// The control tables are always in the URL's database, so `home` is not used.
 impl engine::Target for Target {
     type Fence = Fence;
@@ -58,6 +66,47 @@ impl engine::Target for Target {
         &self.server.identity
     }
 
+    fn database_id(&self) -> &str {
+        self.identity()
+    }
+
+    fn folds_names(&self) -> bool {
+        self.server.folds_table_names
+    }
+
+    fn carries(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
+        counters::carries(plan, table, generator)
+    }
+
+    async fn inspect(&self) -> Result<Findings> {
+        settings::inspect(&mut *self.session.lock().await, &self.url).await
+    }
+
+    /// DDL cannot be rolled back, but a temporary table meets nearly the same limits and leaves no trace.
+    async fn rehearse(
+        &self,
+        _: &[&Plan],
+        missing: &[&Plan],
+        _: &[&TargetTable],
+    ) -> Result<Vec<Problem>> {
+        let mut problems = Vec::new();
+        if missing.is_empty() {
+            return Ok(problems);
+        }
+        let session = &mut Session::join(&self.url, &self.server, None).await?;
+        let mapping = mapping::Mapping::load(session).await?;
+        for plan in missing {
+            let sql = creation(&mapping, plan)?.replacen("CREATE", "CREATE TEMPORARY", 1);
+            let Err(error) = session.execute(&sql).await else { continue };
+            match explain(Side::Target, plan.target_table(), &error) {
+                problem if problem.reason == Reason::TargetIncompatible => problems.push(problem),
+                // CREATE TEMPORARY TABLES is not among the privileges that a target's user needs.
+                _ => break,
+            }
+        }
+        Ok(problems)
+    }
+
     fn default_schema(&self, _: &str) -> Option<&str> {
         Some(&self.url.database)
     }
@@ -70,14 +119,27 @@ impl engine::Target for Target {
         &self,
         plans: &[&Plan],
         _home: &str,
-    ) -> Result<Vec<Result<Option<TargetTable>>>> {
+    ) -> Result<Vec<Checked<Option<TargetTable>>>> {
         tables::describe(&mut *self.session.lock().await, &self.url.database, &self.id, plans).await
     }
 
     async fn holds_any(&self, table: &Name, column: Option<&str>) -> Result<bool> {
         let value = column.map_or("1".into(), identifier);
         let sql = format!("SELECT 1 FROM {} WHERE {value} IS NOT NULL LIMIT 1", qualified(table));
-        Ok(!self.session.lock().await.rows::<u8>(&sql, ()).await?.is_empty())
+        let rows: Vec<u8> = match column {
+            // It may scan the table, and the heartbeat has to go on.
+            Some(_) => Session::join(&self.url, &self.server, None).await?.query(&sql).await?,
+            None => self.session.lock().await.query(&sql).await?,
+        };
+        Ok(!rows.is_empty())
+    }
+
+    async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64> {
+        let sql = format!(
+            "SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {limit}) AS counted",
+            qualified(table)
+        );
+        self.session.lock().await.one(&sql).await
     }
 
     async fn fence(
@@ -97,16 +159,24 @@ impl engine::Target for Target {
         fence.heartbeat(&mut *self.session.lock().await).await
     }
 
-    async fn create(&self, fence: &Fence, plan: &Plan) -> Result<()> {
-        let session = &mut *self.session.lock().await;
-        fence.check(session).await?;
-        let sql = match plan.history {
-            Some(_) => history::create(plan),
-            None => mapping::Mapping::load(session).await?.create(plan)?,
-        };
-        // It warns of types that are out of fashion. The next survey checks what it made.
-        let created = session.connection.query_drop(sql).await;
-        created.map_err(|error| explain(Side::Target, plan.target_table(), &error))
+    async fn announce(&self, fence: &Fence, links: &Links) -> Result<()> {
+        fence.announce(&mut *self.session.lock().await, links).await
+    }
+
+    async fn create(&self, fence: &Fence, _: &[&Plan], missing: &[&Plan]) -> Result<()> {
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let mapping = mapping::Mapping::load(&mut *self.session.lock().await).await?;
+        for plan in missing {
+            tracing::info!(table = %plan.target, "creating the target table");
+            let session = &mut *self.session.lock().await;
+            fence.check(session).await?;
+            // It warns of types that are out of fashion. The next survey checks what it made.
+            let created = session.execute(&creation(&mapping, plan)?).await;
+            created.map_err(|error| explain(Side::Target, plan.target_table(), &error))?;
+        }
+        Ok(())
     }
 
     /// On a connection of its own, because a rewrite takes long and the heartbeat has to go on.
@@ -115,7 +185,7 @@ impl engine::Target for Target {
         fence.check(&mut session).await?;
         let mut failure = None;
         for statement in &change.attempts {
-            let Err(error) = session.connection.query_drop(statement).await else { return Ok(()) };
+            let Err(error) = session.execute(statement).await else { return Ok(()) };
             let problem = explain(Side::Target, format!("target table {table}"), &error);
             match problem.reason {
                 Reason::TargetRejectedRow => failure = Some(change.refusal(problem)),
@@ -140,12 +210,12 @@ impl engine::Target for Target {
     /// No table here takes another encoding than text.
     async fn writer(
         &self,
-        fence: &Fence,
+        fence: Option<&Fence>,
         mirrors: Rc<[Mirror]>,
         _: Encoding,
     ) -> Result<Self::Writer> {
         let session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
-        Ok(writer::Writer::new(View { session, mirrors }, fence.clone()))
+        Ok(writer::Writer::new(View { session, mirrors }, fence.cloned().unwrap_or_default()))
     }
 
     async fn view(&self, mirrors: Rc<[Mirror]>, _: Encoding) -> Result<View> {

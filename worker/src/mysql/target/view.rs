@@ -30,7 +30,7 @@ impl View {
         let from = format!("{} WHERE {condition}", qualified(&plan.target));
         let failure = move |error| explain(Side::Target, plan.target_table(), &error);
         Codec::own(&target.columns[..width])
-            .select(&mut self.session.connection, (from, values), failure)
+            .select(&mut self.session, (from, values), failure)
             .await
     }
 

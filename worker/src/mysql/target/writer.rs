@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use futures::StreamExt;
-use mysql_async::prelude::Queryable;
 
 use super::control::Fence;
 use super::history;
@@ -90,12 +89,13 @@ impl<'a> Transaction<'a> {
             .map(move |at| Ok(lines.slice(at..lines.len().min(at + packet))));
         self.view.session.command("SAVEPOINT loading").await?;
 
-        let connection = &mut self.view.session.connection;
-        connection.set_infile_handler(async { Ok(futures::stream::iter(packets).boxed()) });
-        let loaded = connection.query_drop(statements.load()).await;
+        let session = &mut self.view.session;
+        session.connection.set_infile_handler(async { Ok(futures::stream::iter(packets).boxed()) });
+        let loaded = session.execute(&statements.load()).await;
         loaded.map_err(|error| {
             explain(Side::Target, self.mirrors[table].plan.target_table(), &error)
         })?;
+        let connection = &session.connection;
         let whole =
             connection.get_warnings() == 0 && connection.affected_rows() == rows.len() as u64;
         if !whole {

@@ -1,13 +1,17 @@
 //! From a URL to a signed-in connection, for SQL or for replication.
 
+mod pooler;
+mod probe;
 mod replication;
+mod server;
 mod session;
 mod socket;
 mod tls;
 mod url;
 
 pub use replication::{Frame, Frames, Replication};
-pub use session::{Params, Server, Session, Settings};
+pub use server::{Server, Settings};
+pub use session::{Params, Reply, Session};
 
 /// Ends a background task with its owner, so that a dropped session leaves nothing running.
 pub struct Task(tokio::task::JoinHandle<()>);

@@ -13,10 +13,12 @@ use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio_postgres::config::ChannelBinding;
 
-use super::session::{Server, Settings};
+use super::probe::Backend;
+use super::server::{Server, Settings};
 use super::socket::Socket;
 use crate::model::{Result, Side};
 use crate::postgres::error::{ServerError, classify};
+use crate::watchdog::watch;
 
 pub enum Frame {
     CopyBoth,
@@ -29,7 +31,7 @@ pub enum Frame {
 pub struct Frames {
     socket: ReadHalf<Socket>,
     buffer: BytesMut,
-    label: String,
+    backend: Backend,
 }
 
 impl Frames {
@@ -39,16 +41,17 @@ impl Frames {
     /// Waits for bytes, takes whatever else is there, and returns how many that made.
     pub async fn read(&mut self) -> Result<usize> {
         self.buffer.reserve(Self::GULP);
-        let (mut total, mut read) = (0, Some(self.socket.read_buf(&mut self.buffer).await));
-        while let Some(count) = read {
-            match count.map_err(|error| self.broken(error))? {
-                0 if total == 0 => return Err(self.broken("it closed the replication connection")),
-                0 => break,
-                count => total += count,
-            }
-            read = (total < Self::GULP)
-                .then(|| self.socket.read_buf(&mut self.buffer).now_or_never())
-                .flatten();
+        let first = watch(&self.backend, self.socket.read_buf(&mut self.buffer)).await;
+        let first = first.map_err(|silence| self.broken(silence))?;
+        let mut total = first.map_err(|error| self.broken(error))?;
+        if total == 0 {
+            return Err(self.broken("it closed the replication connection"));
+        }
+        // A failure is left to the next read, because these bytes may hold the server's reason for it.
+        while total < Self::GULP
+            && let Some(Ok(count @ 1..)) = self.socket.read_buf(&mut self.buffer).now_or_never()
+        {
+            total += count;
         }
         Ok(total)
     }
@@ -69,7 +72,11 @@ impl Frames {
             }
             _ => match Message::parse(&mut frame).map_err(|error| self.broken(error))? {
                 Some(Message::ErrorResponse(body)) => {
-                    return Err(classify(Side::Source, &self.label, &fields(body.fields())));
+                    return Err(classify(
+                        Side::Source,
+                        self.backend.server.label(),
+                        &fields(body.fields()),
+                    ));
                 }
                 Some(Message::NoticeResponse(body)) => Frame::Warning(fields(body.fields())),
                 Some(message) => Frame::Other(message),
@@ -88,7 +95,7 @@ impl Frames {
     }
 
     pub fn broken(&self, detail: impl std::fmt::Display) -> Problem {
-        Reason::SourceUnavailable.at(&self.label, detail)
+        self.backend.server.unavailable(detail)
     }
 }
 
@@ -119,9 +126,10 @@ impl Replication {
                 .channel_binding
                 .clone()
                 .filter(|_| url.channel_binding != ChannelBinding::Disable);
+            let backend = Backend::new(server, &socket);
             let (socket, writer) = tokio::io::split(socket);
             let mut connection =
-                Self { frames: Frames { socket, buffer: BytesMut::new(), label }, writer };
+                Self { frames: Frames { socket, buffer: BytesMut::new(), backend }, writer };
 
             let mut parameters = vec![
                 ("user", url.user.as_str()),
@@ -134,7 +142,9 @@ impl Replication {
             connection.send(|out| frontend::startup_message(parameters, out)).await?;
             connection.authenticate(server, binding).await?;
             connection.finish_command().await?;
-            let greeting = connection.command(&Server::greeting(settings)).await?;
+            let greeting = connection.command(&server.greeting(settings)).await?;
+            connection.frames.backend.process =
+                greeting.get(1).and_then(|id| id.parse().ok()).unwrap_or_default();
             server.confirm(greeting.first().map_or("", String::as_str)).map(|()| connection)
         };
         let opened = tokio::time::timeout(server.url.connect_timeout, opened).await;

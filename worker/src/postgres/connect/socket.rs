@@ -5,7 +5,8 @@ use std::future::{Ready, ready};
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{self, Context, Poll};
 use std::time::Duration;
 
 use penstock_crds::Reason;
@@ -19,26 +20,33 @@ use super::tls;
 use super::url::{Host, Url};
 use crate::model::Result;
 
+pub const NO_TLS: &str = "the server does not offer TLS";
+
 trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
 
 pub struct Socket {
     io: Box<dyn Io>,
     pub channel_binding: Option<Vec<u8>>,
+    /// The bytes that were read and written.
+    pub traffic: Arc<AtomicU64>,
 }
 
 impl Socket {
+    pub fn new(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Self {
+        Self { io: Box::new(io), channel_binding: None, traffic: Arc::default() }
+    }
+
     /// `label` names the server in errors.
     pub async fn open(url: &Url, host: &Host, encrypted: bool, label: &str) -> Result<Self> {
         let unavailable = |error: io::Error| url.side.unavailable().at(label, error);
-        let plain = |io: Box<dyn Io>| Self { io, channel_binding: None };
         if host.is_socket() {
             let path = format!("{}/.s.PGSQL.{}", host.name, host.port);
-            return Ok(plain(Box::new(UnixStream::connect(path).await.map_err(unavailable)?)));
+            return Ok(Self::new(UnixStream::connect(path).await.map_err(unavailable)?));
         }
         let mut tcp = connect(host).await.map_err(unavailable)?;
         if !encrypted {
-            return Ok(plain(Box::new(tcp)));
+            return Ok(Self::new(tcp));
         }
 
         let failed = |detail: String| Reason::TlsFailed.at(label, detail);
@@ -50,16 +58,14 @@ impl Socket {
         tcp.write_all(&request).await.map_err(unavailable)?;
         match tcp.read_u8().await.map_err(unavailable)? {
             b'S' => {}
-            b'N' => return Err(failed("the server does not offer TLS".into())),
+            b'N' => return Err(failed(NO_TLS.into())),
             _ => return Err(url.side.unavailable().at(label, "it is full, or is not PostgreSQL")),
         }
         match tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, tcp).await {
             Ok(stream) => {
                 let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-                Ok(Self {
-                    channel_binding: certificate.and_then(tls::channel_binding),
-                    io: Box::new(stream),
-                })
+                let channel_binding = certificate.and_then(tls::channel_binding);
+                Ok(Self { channel_binding, ..Self::new(stream) })
             }
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 Err(failed(error.to_string()))
@@ -107,7 +113,10 @@ impl AsyncRead for Socket {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(cx, buffer)
+        let before = buffer.filled().len();
+        task::ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+        self.traffic.fetch_add((buffer.filled().len() - before) as u64, Ordering::Relaxed);
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -117,7 +126,9 @@ impl AsyncWrite for Socket {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(cx, bytes)
+        let written = task::ready!(Pin::new(&mut self.io).poll_write(cx, bytes))?;
+        self.traffic.fetch_add(written as u64, Ordering::Relaxed);
+        Poll::Ready(Ok(written))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {

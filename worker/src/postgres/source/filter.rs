@@ -8,7 +8,7 @@ use crate::model::condition::refuse;
 use crate::model::{Encoding, Filter, Plan, Result, Row, Side, SourceTable};
 use crate::postgres::arrays::{self, Array};
 use crate::postgres::connect::Session;
-use crate::postgres::error::{explain, withheld};
+use crate::postgres::error::{Failure, explain, withheld};
 use crate::postgres::sql::{identifier, join, qualified};
 
 /// Built-in functions that are stable only because of settings that every session pins. The same
@@ -66,7 +66,7 @@ pub async fn vet(session: &Session, table: &SourceTable, text: &str) -> Result<F
         |text: &str| format!("SELECT FROM {} WHERE ({text}) LIMIT 0", qualified(&table.name));
     for sql in [on_table(text), judging(table, &filter, Encoding::Text)] {
         // No row has been read, so the server's message is safe to show.
-        session.client.prepare(&sql).await.map_err(|error| {
+        session.call(async |client| client.prepare(&sql).await).await.map_err(|error| {
             match (failure(table, &error), error.as_db_error()) {
                 (problem, Some(error))
                     if !problem.reason.is_transient()
@@ -96,7 +96,7 @@ pub async fn vet(session: &Session, table: &SourceTable, text: &str) -> Result<F
                 )
             };
             let probe = on_table(&['\'', '$'].into_iter().fold(text.into(), swap));
-            match session.client.query_typed(&probe, &[]).await {
+            match session.query_once(&probe).await {
                 Err(error) if error.code() == Some(&SqlState::INVALID_DATETIME_FORMAT) => {
                     return Err(refuse(
                         Reason::UnstableFilter,
@@ -145,10 +145,12 @@ pub async fn judge(
 
 /// Explains an error from a query that has the filter in it. A function may take a value for a name
 /// or a query, and quote it in an error of any class.
-pub fn failure(table: &SourceTable, error: &tokio_postgres::Error) -> Problem {
+pub fn failure(table: &SourceTable, error: &Failure) -> Problem {
     let problem = explain(Side::Source, format!("source table {}", table.name), error);
     match (problem.reason, error.code().map(|code| withheld(code.code()))) {
-        (Reason::SourceUnavailable | Reason::Blocked, _) | (_, None) => problem,
+        (Reason::SourceUnavailable | Reason::Blocked | Reason::ValueDoesNotFit, _) | (_, None) => {
+            problem
+        }
         (Reason::UnexpectedError, Some(detail)) => {
             refuse(Reason::InvalidFilter, &table.name, format!("it failed on a row with {detail}"))
         }

@@ -3,6 +3,7 @@
 mod decoder;
 mod filter;
 mod given;
+mod inventory;
 mod pgoutput;
 mod position;
 mod publication;
@@ -18,14 +19,15 @@ mod visibility;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
 use super::connect::{Server, Session, Settings};
-use super::sequences;
+use super::{catalog, links, sequences};
 use crate::engine::{self, Findings, Retention, StreamRequest};
 use crate::model::condition::Vetted;
 use crate::model::{
-    Counter, Encoding, Endpoint, Filter, Name, Plan, Renames, Result, Row, SourceTable, ValueType,
+    Encoding, Endpoint, Filter, Generator, Inventory, Links, Name, Plan, Renames, Result, Row,
+    Sequence, Side, SourceTable, ValueType,
 };
 use position::{History, Position};
 
@@ -44,6 +46,7 @@ pub struct Source {
     server: Server,
     session: Rc<Session>,
     history: History,
+    database_id: String,
     /// The `application_name` of new connections.
     tag: RefCell<String>,
     filters: Vetted,
@@ -74,12 +77,14 @@ impl engine::Source for Source {
 
     async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
-        let history = History::current(&session).await?;
+        let (history, database_id) =
+            tokio::try_join!(History::current(&session), catalog::database_id(&session))?;
         let tag = RefCell::new("penstock".into());
         Ok(Self {
             server,
             session: Rc::new(session),
             history,
+            database_id,
             tag,
             filters: Vetted::default(),
             given: publication.map(Into::into),
@@ -90,12 +95,49 @@ impl engine::Source for Source {
         &self.server.identity
     }
 
+    fn database_id(&self) -> &str {
+        &self.database_id
+    }
+
+    fn folds_names(&self) -> bool {
+        false
+    }
+
     fn default_schema(&self) -> &str {
         "public"
     }
 
     async fn inspect(&self, slot: Option<&str>) -> Result<Findings> {
         settings::inspect(self, slot).await
+    }
+
+    async fn rehearse(
+        &self,
+        slot: Option<&str>,
+        tables: &[&SourceTable],
+        ends: bool,
+    ) -> Result<Vec<Problem>> {
+        let mut problems = Vec::from_iter(slot::try_sender(self, slot).await?);
+        if let Some(slot) = slot {
+            let is_dropped = ends || self.given.is_some();
+            if is_dropped || !publication::has_exactly(&self.session, slot, tables).await? {
+                problems
+                    .extend(publication::foreign_owner(&self.server, &self.session, slot).await?);
+            }
+        }
+        Ok(problems)
+    }
+
+    async fn is_streaming(&self, slot: &str) -> Result<bool> {
+        slot::is_active(&self.session, slot).await
+    }
+
+    async fn inventory(&self, _: &[&str]) -> Result<Inventory> {
+        inventory::list(&self.session).await
+    }
+
+    async fn links(&self, tables: &[&Name]) -> Result<Vec<Links>> {
+        links::read(&self.session, tables).await
     }
 
     async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
@@ -143,6 +185,10 @@ impl engine::Source for Source {
         }
     }
 
+    async fn withdraw_harmed(&self, slot: &str) -> Result<Vec<Name>> {
+        publication::withdraw_harmed(&self.session, slot).await
+    }
+
     async fn create_slot(&self, slot: &str) -> Result<Position> {
         slot::create(self, slot).await.map(|lsn| self.history.at(lsn))
     }
@@ -173,15 +219,12 @@ impl engine::Source for Source {
             .get(0)))
     }
 
-    async fn counters(&self, plan: &Plan) -> Result<Vec<Counter>> {
-        let found =
-            sequences::of(&self.session, self.server.user(), plan.source.id, "SELECT").await?;
-        Ok(found
-            .iter()
-            .filter_map(|sequence| {
-                Some(Counter { at: plan.position(&sequence.column)?, last: sequence.last.into() })
-            })
-            .collect())
+    async fn generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
+        inventory::generators(&self.session, plans).await
+    }
+
+    async fn next_value(&self, sequence: &Sequence) -> Result<i128> {
+        sequences::next_value(&self.session, (Side::Source, self.server.user()), sequence).await
     }
 
     async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {

@@ -3,10 +3,33 @@
 
 use std::collections::BTreeSet;
 
+use penstock_crds::{Problem, Reason};
+
 use super::PUBLISHES_GENERATED;
-use crate::model::{Name, Result, SourceTable};
+use crate::model::{Name, Result, Side, SourceTable};
 use crate::postgres::connect::{Server, Session};
-use crate::postgres::sql::{identifier, join, qualified};
+use crate::postgres::sql::{identifier, join, literal, qualified};
+
+/// The members that the server refuses to update or delete from, because they or a partition of theirs
+/// have no replica identity, or have one that covers a virtual column.
+const HARMED: &str = "
+    WITH RECURSIVE tree (member, id) AS (
+        SELECT prrelid, prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+        WHERE pubname = $1 AND pg_has_role(pubowner, 'USAGE')
+        UNION ALL
+        SELECT member, inhrelid FROM tree JOIN pg_inherits ON inhparent = id JOIN pg_class c ON c.oid = inhrelid AND relispartition
+    )
+    SELECT DISTINCT member, nspname, root.relname
+    FROM tree JOIN pg_class c ON c.oid = id JOIN pg_class root ON root.oid = member JOIN pg_namespace n ON n.oid = root.relnamespace
+    WHERE c.relkind = 'r' AND CASE c.relreplident
+        WHEN 'f' THEN EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attgenerated = 'v' AND NOT attisdropped)
+        WHEN 'n' THEN true
+        ELSE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisvalid AND indimmediate
+                            AND CASE c.relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END)
+    END";
+
+/// Starts the publication's comment, which goes on with the ids of the tables that were withdrawn.
+const WITHDRAWN: &str = "Withdrawn by Penstock:";
 
 pub struct Member {
     pub table: u32,
@@ -33,6 +56,65 @@ pub async fn exists(session: &Session, publication: &str) -> Result<bool> {
         .rows("SELECT FROM pg_publication WHERE pubname = $1", &[&publication])
         .await?
         .is_empty())
+}
+
+pub async fn has_exactly(
+    session: &Session,
+    publication: &str,
+    tables: &[&SourceTable],
+) -> Result<bool> {
+    let members = members(session, Some(publication)).await?;
+    Ok(BTreeSet::from_iter(members.iter().map(|member| member.table))
+        == BTreeSet::from_iter(tables.iter().map(|table| table.id)))
+}
+
+/// The problem if the user may not alter or drop it, as after the source's user was changed.
+pub async fn foreign_owner(
+    server: &Server,
+    session: &Session,
+    publication: &str,
+) -> Result<Option<Problem>> {
+    let sql = "SELECT pg_get_userbyid(pubowner) FROM pg_publication WHERE pubname = $1 AND NOT pg_has_role(pubowner, 'USAGE')";
+    let user = identifier(server.user());
+    Ok(session.rows(sql, &[&publication]).await?.pop().map(|row| {
+        let detail = format!(
+            "it belongs to {}, so user {user} may not alter or drop it",
+            identifier(row.get(0))
+        );
+        let sql = format!("ALTER PUBLICATION {} OWNER TO {user};", identifier(publication));
+        Reason::MissingPrivilege
+            .at(format!("publication {publication}"), detail)
+            .fix_sql(Side::Source, sql)
+    }))
+}
+
+/// The ids of the tables that [`withdraw_harmed`] has taken out.
+pub async fn withdrawn(session: &Session, publication: Option<&str>) -> Result<Vec<u32>> {
+    let sql =
+        "SELECT obj_description(oid, 'pg_publication') FROM pg_publication WHERE pubname = $1";
+    let comment: Option<String> =
+        session.rows(sql, &[&publication]).await?.pop().and_then(|row| row.get(0));
+    let ids = comment.as_deref().and_then(|comment| comment.strip_prefix(WITHDRAWN));
+    Ok(ids.unwrap_or_default().split_whitespace().filter_map(|id| id.parse().ok()).collect())
+}
+
+/// The comment commits with the change, so that no worker takes it for somebody else's tampering.
+pub async fn withdraw_harmed(session: &Session, publication: &str) -> Result<Vec<Name>> {
+    let harmed = session.rows(HARMED, &[&publication]).await?;
+    if harmed.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut ids = withdrawn(session, Some(publication)).await?;
+    ids.extend(harmed.iter().map(|row| row.get::<_, u32>(0)));
+    let tables =
+        Vec::from_iter(harmed.iter().map(|row| Name { schema: row.get(1), name: row.get(2) }));
+    let statements = format!(
+        "ALTER PUBLICATION {name} DROP TABLE {}; COMMENT ON PUBLICATION {name} IS {}",
+        join(tables.iter().map(|table| format!("ONLY {}", qualified(table))), ", "),
+        literal(&format!("{WITHDRAWN} {}", join(ids.iter().map(u32::to_string), " "))),
+        name = identifier(publication),
+    );
+    write(session, &statements).await.map(|()| tables)
 }
 
 /// The lock that this takes on a table blocks no reader and no writer.
@@ -62,6 +144,11 @@ pub async fn set_tables(
     }
     if statements.is_empty() {
         return Ok(());
+    }
+    if exists {
+        foreign_owner(server, session, publication).await?.map_or(Ok(()), Err)?;
+        // Each withdrawn table is now either published again or no longer wanted.
+        statements.push(format!("COMMENT ON PUBLICATION {name} IS NULL"));
     }
     write(session, &join(statements, "; ")).await
 }

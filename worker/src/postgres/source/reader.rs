@@ -11,7 +11,7 @@ use crate::engine::{self, Rows};
 use crate::model::{Column, Encoding, Plan, Result, Row, Side};
 use crate::postgres::arrays::Array;
 use crate::postgres::connect::{Server, Session, Settings};
-use crate::postgres::error::explain;
+use crate::postgres::error::{Failure, explain};
 use crate::postgres::keys::{self, BY_KEY, within};
 use crate::postgres::sql::{cells, own_rows, qualified};
 
@@ -63,11 +63,7 @@ impl engine::Reader for Reader {
         let begin = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; LOCK {lock} IN ACCESS SHARE MODE"
         );
-        self.session
-            .client
-            .batch_execute(&begin)
-            .await
-            .map_err(|error| unreadable(plan, &error))?;
+        self.session.execute(&begin).await.map_err(|error| unreadable(plan, &error))?;
 
         let sql = "SELECT attnum, attname, atttypid, atttypmod, pg_current_wal_insert_lsn() FROM pg_attribute
                    WHERE attrelid = $1 AND attrelid = $2::text::regclass AND attnum > 0";
@@ -133,8 +129,8 @@ impl engine::Snapshot for Snapshot<'_> {
             "COPY ({}) TO STDOUT (FORMAT binary)",
             self.select(plan.width, &within(plan.key(), range, &plan.target)?)
         );
-        let messages =
-            self.session.client.copy_out(&sql).await.map_err(|error| unreadable(plan, &error))?;
+        let messages = self.session.call(async |client| client.copy_out(&sql).await).await;
+        let messages = self.session.receive(messages.map_err(|error| unreadable(plan, &error))?);
         // The server sends one message for each row, and the row is already packed as ours are.
         let mut skip = COPY_HEADER;
         let unwrap = move |message: std::result::Result<Bytes, _>| {
@@ -179,7 +175,7 @@ impl engine::Snapshot for Snapshot<'_> {
     }
 }
 
-fn unreadable(plan: &Plan, error: &tokio_postgres::Error) -> Problem {
+fn unreadable(plan: &Plan, error: &Failure) -> Problem {
     match plan.filter {
         Some(_) => filter::failure(&plan.source, error),
         None => explain(Side::Source, format!("source table {}", plan.source.name), error),

@@ -46,6 +46,6 @@ pub async fn measure(session: &Session, slot: &str, was_created: bool) -> Result
     Ok(Retention::BySize { retained, safe: bytes("safe_wal_size"), holder })
 }
 
-pub async fn oldest_transaction(session: &Session) -> Result<Option<String>> {
+async fn oldest_transaction(session: &Session) -> Result<Option<String>> {
     Ok(session.rows(OLDEST, &[]).await?.pop().map(|row| row.get(0)))
 }

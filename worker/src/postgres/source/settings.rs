@@ -1,10 +1,11 @@
 //! Whether the server and the user allow logical replication that cannot hurt the application.
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
-use super::Source;
+use super::given::Given;
+use super::{Source, publication, slot};
 use crate::engine::Findings;
-use crate::model::Result;
+use crate::model::{Result, Side};
 use crate::postgres::sql::identifier;
 
 // Amazon RDS grants replication through a role.
@@ -29,62 +30,77 @@ pub async fn inspect(
     let row = session.row(SETTINGS, &[&slot]).await?;
     let (user, database) = (identifier(server.user()), identifier(server.database()));
     let mut findings = Findings::default();
-    let mut refuse = |reason: Reason, detail: &str, fix: &str| {
-        findings.problems.push(reason.at(server.label(), detail).fix(fix))
-    };
+    let at = |reason: Reason, detail: &str| reason.at(server.label(), detail);
+    let Findings { problems, warnings } = &mut findings;
 
     let wal_level: &str = row.get("wal_level");
     if wal_level != "logical" {
-        let fix = "Run ALTER SYSTEM SET wal_level = logical; and restart the server.";
-        refuse(Reason::SourceMisconfigured, &format!("wal_level is {wal_level}"), fix);
+        let sql = "ALTER SYSTEM SET wal_level = logical; -- and restart the server";
+        let problem = at(Reason::SourceMisconfigured, &format!("wal_level is {wal_level}"));
+        problems.push(problem.fix_sql(Side::Source, sql));
     }
     if !row.get::<_, bool>("senders") {
-        refuse(
-            Reason::SourceMisconfigured,
-            "max_wal_senders is 0",
-            "Raise it and restart the server.",
-        );
+        let problem = at(Reason::SourceMisconfigured, "max_wal_senders is 0");
+        problems.push(problem.fix("Raise it and restart the server."));
     }
     if !row.get::<_, bool>("has_room") {
         let fix = "Drop an unused slot, or raise max_replication_slots and restart the server.";
-        refuse(Reason::SourceMisconfigured, "every replication slot is taken", fix);
+        problems.push(at(Reason::SourceMisconfigured, "every replication slot is taken").fix(fix));
     }
     if !row.get::<_, bool>("replicates") {
-        refuse(
-            Reason::MissingPrivilege,
-            &format!("user {user} may not replicate"),
-            &format!("ALTER ROLE {user} REPLICATION;"),
-        );
+        let problem = at(Reason::MissingPrivilege, &format!("user {user} may not replicate"));
+        problems.push(problem.fix_sql(Side::Source, format!("ALTER ROLE {user} REPLICATION;")));
     }
     if !row.get::<_, bool>("publishes") && given.is_none() {
-        let fix = format!("GRANT CREATE ON DATABASE {database} TO {user};");
-        refuse(
-            Reason::MissingPrivilege,
-            &format!("user {user} may not create a publication"),
-            &fix,
-        );
+        let problem =
+            at(Reason::MissingPrivilege, &format!("user {user} may not create a publication"));
+        let sql = format!("GRANT CREATE ON DATABASE {database} TO {user};");
+        problems.push(problem.fix(Given::ADVICE).or_sql(Side::Source, sql));
     }
     if !row.get::<_, bool>("complete") {
         let detail =
             format!("the options of publication {} were altered", slot.unwrap_or_default());
-        refuse(Reason::PublicationChanged, &detail, Reason::PublicationChanged.remedy());
+        problems.push(at(Reason::PublicationChanged, &detail));
+    }
+    if let Some(name) = given {
+        problems.extend(Given::load(session, server.version, name).await?.problem);
+    }
+    if let Some(slot) = slot {
+        match slot::check_database(session, slot).await {
+            Err(problem) if problem.reason == Reason::PositionLost => problems.push(problem),
+            checked => checked?,
+        }
+        let foreign = publication::foreign_owner(server, session, slot).await?;
+        warnings.extend(foreign.map(|problem| Problem { reason: Reason::RiskySetting, ..problem }));
     }
 
     // A transaction is applied only once it is visible, and it is visible only once its synchronous
     // standby has confirmed it. As that standby, the worker would hold up every commit.
     let standbys = row.get::<_, &str>("standbys").trim().to_uppercase();
-    let quorum = standbys.starts_with("ANY ");
-    if standbys.contains('*') && !quorum {
-        let detail = "synchronous_standby_names has a *, so commits could wait for the pipeline";
-        refuse(Reason::SourceMisconfigured, detail, "List the synchronous standbys by name.");
-    } else if standbys.contains('*') {
-        findings.warnings.push("synchronous_standby_names has a *, so the pipeline counts towards the quorum. List the standbys by name.".into());
+    if standbys.contains('*') {
+        let fix = "List the synchronous standbys by name.";
+        if standbys.starts_with("ANY ") {
+            let detail =
+                "synchronous_standby_names has a *, so the pipeline counts towards the quorum";
+            warnings.push(at(Reason::RiskySetting, detail).fix(fix));
+        } else {
+            let detail =
+                "synchronous_standby_names has a *, so commits could wait for the pipeline";
+            problems.push(at(Reason::SourceMisconfigured, detail).fix(fix));
+        }
     }
     if row.get("unlimited") {
-        findings.warnings.push("max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk. Set a limit: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB';".into());
+        let detail =
+            "max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk";
+        let sql = "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; -- or what the disk can spare, and reload";
+        warnings.push(at(Reason::RiskySetting, detail).fix_sql(Side::Source, sql));
     }
     if row.get("expires") {
-        findings.warnings.push("idle_replication_slot_timeout is set, so a pipeline that is suspended or stalled for that long loses its position, however little log it retains.".into());
+        let detail = "idle_replication_slot_timeout is set, so a pipeline that is suspended or stalled for that long loses its position, however little log it retains";
+        warnings.push(
+            at(Reason::RiskySetting, detail).fix("Keep it longer than a pipeline may be stopped."),
+        );
     }
+    warnings.extend(server.tls_warning());
     Ok(findings)
 }

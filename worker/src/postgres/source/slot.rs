@@ -3,16 +3,17 @@
 //! Asked to start before a slot's confirmed position, the server starts at that position and tells
 //! only its own log. So a gap has to be looked for: it never shows as an error.
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
 use super::position::{Lsn, Position};
-use super::{Source, publication, retention};
+use super::{Source, publication, settings};
 use crate::model::Result;
 use crate::postgres::connect::{Params, Replication, Session, Settings};
 use crate::postgres::sql::{identifier, literal};
 
-/// Creating a slot waits for every open write transaction, and holds back vacuum meanwhile.
-const CREATING: Settings = &[("lock_timeout", "60s"), ("statement_timeout", "0")];
+/// Creating a slot waits for the open write transactions, and then for those that began meanwhile. A
+/// new attempt would start both waits again, so there is no limit. Nothing queues behind these waits.
+const CREATING: Settings = &[("lock_timeout", "0"), ("statement_timeout", "0")];
 
 /// The first version whose slots can be kept on a standby.
 const FAILS_OVER: i32 = 17_00_00;
@@ -72,6 +73,23 @@ async fn shares_history(source: &Source, recorded: &Position) -> Result<bool> {
     Ok(fork.is_some_and(|fork| fork >= recorded.lsn))
 }
 
+pub async fn is_active(session: &Session, slot: &str) -> Result<bool> {
+    let sql = "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active";
+    Ok(!session.rows(sql, &[&slot]).await?.is_empty())
+}
+
+/// Why the pipeline would get no WAL sender, unless it has one.
+pub async fn try_sender(source: &Source, slot: Option<&str>) -> Result<Option<Problem>> {
+    if is_active(&source.session, slot.unwrap_or_default()).await? {
+        return Ok(None);
+    }
+    let Err(refusal) = Replication::open(&source.server, "penstock", &[]).await else {
+        return Ok(None);
+    };
+    // A wrong setting or a missing privilege is among the findings on the server, with a better fix.
+    Ok(settings::inspect(source, slot).await?.problems.is_empty().then_some(refusal))
+}
+
 pub async fn create(source: &Source, slot: &str) -> Result<Lsn> {
     tracing::info!(slot, "creating the slot, which waits for open write transactions");
     let mut connection = Replication::open(&source.server, slot, CREATING).await?;
@@ -82,27 +100,15 @@ pub async fn create(source: &Source, slot: &str) -> Result<Lsn> {
     };
     let command =
         format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput {options}", identifier(slot));
-    match connection.command(&command).await {
-        Ok(values) => {
-            let start = values.get(1).and_then(|lsn| lsn.parse().ok());
-            start.ok_or_else(|| {
-                Reason::UnexpectedError.at(format!("slot {slot}"), "it was made without a position")
-            })
-        }
-        Err(problem) if problem.reason == Reason::Blocked => {
-            let oldest = retention::oldest_transaction(&source.session).await?;
-            let detail = format!(
-                "creating it waits for {}",
-                oldest.as_deref().unwrap_or("an open transaction")
-            );
-            Err(Reason::Blocked.at(format!("slot {slot}"), detail))
-        }
-        Err(problem) => Err(problem),
-    }
+    let start = connection.command(&command).await?.get(1).and_then(|lsn| lsn.parse().ok());
+    start.ok_or_else(|| {
+        Reason::UnexpectedError.at(format!("slot {slot}"), "it was made without a position")
+    })
 }
 
-pub async fn remove(session: &Session, slot: &str) -> Result<bool> {
-    // It may be in use there, if this pipeline's target is a clone of another's.
+/// A slot of another database is never dropped. It may be in use there, if this pipeline's target is
+/// a clone of another's.
+pub async fn check_database(session: &Session, slot: &str) -> Result<()> {
     let sql = "SELECT database FROM pg_replication_slots WHERE slot_name = $1 AND database <> current_database()";
     if let Some(row) = session.rows(sql, &[&slot]).await?.pop() {
         let detail = format!("it belongs to database {} of this server", row.get::<_, &str>(0));
@@ -111,6 +117,11 @@ pub async fn remove(session: &Session, slot: &str) -> Result<bool> {
             literal(slot), identifier(slot),
         )));
     }
+    Ok(())
+}
+
+pub async fn remove(session: &Session, slot: &str) -> Result<bool> {
+    check_database(session, slot).await?;
     let sql = "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots WHERE slot_name = $1";
     Ok(!session.rows(sql, &[&slot]).await?.is_empty())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use penstock_crds::Reason;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::decoder::Decoder;
 use super::given::Given;
@@ -24,8 +24,6 @@ const SETTINGS: Settings = &[
     ("idle_in_transaction_session_timeout", "0"),
 ];
 
-/// A busy sender answers within half its timeout, so this much silence means that it is gone.
-const SILENCE: Duration = Duration::from_secs(90);
 const ACKNOWLEDGE: Duration = Duration::from_millis(500);
 
 /// The sender writes each message by itself. While its reader keeps pace each one is a packet, and
@@ -62,9 +60,7 @@ impl Stream {
             None => Default::default(),
         };
         let connection = Replication::open(&source.server, request.slot, SETTINGS).await?;
-        let started = timeout(SILENCE, connection.start(&command)).await;
-        let (frames, writer) =
-            started.map_err(|_| source.server.unavailable("it did not start to stream"))??;
+        let (frames, writer) = connection.start(&command).await?;
         // Now that the slot is held, nobody can move it between this check and the first change.
         slot::check_continuity(source, request.slot, &request.from, &request.from).await?;
         Ok(Self {
@@ -81,14 +77,15 @@ impl Stream {
         if (BUSY..Frames::GULP).contains(&self.last_read) {
             sleep(LONGEST_PAUSE.min(self.decoder.lag() / PAUSE_SHARE)).await;
         }
-        let read = timeout(SILENCE, self.frames.read()).await;
-        self.last_read =
-            read.map_err(|_| self.frames.broken("the replication connection has gone silent"))??;
+        self.last_read = self.frames.read().await?;
         Ok(())
     }
 
-    fn decode(&mut self) -> Result<()> {
+    /// Returns whether there was any frame to decode.
+    fn decode(&mut self) -> Result<bool> {
+        let mut any = false;
         while let Some(frame) = self.frames.buffered()? {
+            any = true;
             match frame {
                 Frame::CopyData(bytes) => {
                     let message = pgoutput::parse(&bytes).map_err(|error| {
@@ -105,7 +102,7 @@ impl Stream {
                 Frame::Warning(_) | Frame::CopyBoth | Frame::Other(_) => {}
             }
         }
-        Ok(())
+        Ok(any)
     }
 }
 
@@ -117,8 +114,10 @@ impl engine::Stream for Stream {
             if let Some(segment) = self.ready.pop_front() {
                 return Ok(segment);
             }
-            self.read().await?;
-            self.decode()?;
+            // The read that started the stream may have brought its first frames, or its error.
+            while !self.decode()? {
+                self.read().await?;
+            }
             let transactions = self.decoder.drain_into(&mut self.ready);
             self.visibility.wait_for(transactions).await?;
         }
@@ -129,10 +128,12 @@ impl engine::Stream for Stream {
 /// same transaction would be sent and time out again for ever.
 async fn acknowledge(
     mut writer: impl AsyncWrite + Unpin,
-    durable: watch::Receiver<Durable<Position>>,
+    durable: Option<watch::Receiver<Durable<Position>>>,
 ) {
     for tick in 0u64.. {
-        let frame = pgoutput::status_update(durable.borrow().position().lsn, tick % 10 == 0);
+        // The server takes position 0 for no news.
+        let lsn = durable.as_ref().map_or(0.into(), |durable| durable.borrow().position().lsn);
+        let frame = pgoutput::status_update(lsn, tick % 10 == 0);
         // The reading half meets the same failure, and reports it.
         if writer.write_all(&frame).await.is_err() || writer.flush().await.is_err() {
             return;

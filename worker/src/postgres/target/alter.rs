@@ -63,7 +63,7 @@ pub fn add_labels(source: &ValueType, target: &ValueType) -> Vec<String> {
 pub async fn run(session: &Session, table: &Name, change: &Alteration) -> Result<()> {
     let mut failure = None;
     for statement in &change.attempts {
-        let Err(error) = session.client.batch_execute(statement).await else { return Ok(()) };
+        let Err(error) = session.execute(statement).await else { return Ok(()) };
         let problem = explain(Side::Target, format!("target table {table}"), &error);
         // Another table that needs the same type may have made it since the survey.
         let is_made = error.code() == Some(&SqlState::DUPLICATE_OBJECT);

@@ -1,12 +1,16 @@
 //! Whether an existing table's columns can take a plan's, as they are or once they are altered.
 
-use super::create::Inventory;
+use std::mem::discriminant;
+
 use super::fit::Fit;
+use super::inventory::Inventory;
 use super::{alter, mapping};
-use crate::model::{Alteration, Column, Limit, Place, Plan, Result, ValueType};
+use crate::model::{
+    Alteration, Checked, Column, Kind, Limit, Place, Plan, Problems, Result, Side, ValueType,
+};
 use crate::postgres::catalog::{Attribute, Relation};
 use crate::postgres::kinds;
-use crate::postgres::sql::{identifier, qualified};
+use crate::postgres::sql::{identifier, join, qualified};
 
 pub struct Columns {
     pub held: Vec<Column>,
@@ -14,6 +18,7 @@ pub struct Columns {
     pub worst: Fit,
     pub generated: Vec<usize>,
     pub fixed: Vec<usize>,
+    pub defaulted: Vec<usize>,
     pub alterations: Vec<Alteration>,
 }
 
@@ -23,19 +28,22 @@ impl Columns {
         table: &Relation,
         (places, dropped): (&[Option<Place>], &[&str]),
         inventory: &Inventory,
-    ) -> Result<Self> {
+    ) -> Checked<Self> {
         let is_unfilled = |found: &&Attribute| {
             found.required
                 && !dropped.contains(&&*found.name)
                 && places.iter().flatten().all(|place| place.name != found.name)
         };
-        if let Some(Attribute { name, .. }) = table.attributes.iter().find(is_unfilled) {
-            let fix = format!("{} DROP NOT NULL;", alter_column(plan, name));
-            return Err(plan.incompatible(
-                name,
-                "it is not replicated, but is NOT NULL and has no default",
-                fix,
-            ));
+        let mut problems = Problems::default();
+        for Attribute { name, .. } in table.attributes.iter().filter(is_unfilled) {
+            let problem =
+                plan.incompatible(name, "it is not replicated, but is NOT NULL and has no default");
+            let sql = format!("{} DROP NOT NULL;", alter_column(plan, name));
+            problems.push(
+                problem
+                    .fix("Replicate the column, or give it a default.")
+                    .or_sql(Side::Target, sql),
+            );
         }
 
         let mut alterations =
@@ -51,30 +59,32 @@ impl Columns {
             worst: Fit::Same,
             generated: Vec::new(),
             fixed: Vec::new(),
+            defaulted: Vec::new(),
             alterations,
         };
         for (at, place) in places.iter().enumerate() {
-            match place
+            let found = place
                 .as_ref()
-                .and_then(|place| Some((table.attribute(place.name)?, place.outdated)))
-            {
-                Some((found, outdated)) => columns.keep(plan, at, found, outdated, inventory)?,
-                None => columns.add(plan, at, inventory)?,
-            }
+                .and_then(|place| Some((table.attribute(place.name)?, place.outdated)));
+            problems.note(match found {
+                Some((found, outdated)) => columns.keep(plan, at, found, outdated, inventory),
+                None => columns.add(plan, at, inventory),
+            });
         }
-        Ok(columns)
+        problems.or(columns)
     }
 
     fn add(&mut self, plan: &Plan, at: usize, inventory: &Inventory) -> Result<()> {
         let column = &plan.written()[at];
+        let made = self.alterations.len();
         let change =
             alter::add_column(&plan.target, &column.name, &self.declare(plan, at, inventory)?);
         if plan.lineage.is_none() {
-            return Err(plan.incompatible(
-                &column.name,
-                "the target lacks it",
-                format!("{};", change.attempts[0]),
-            ));
+            let needed = self.alterations[made..].iter().chain([&change]);
+            let sql = join(needed.map(|change| format!("{};", change.attempts[0])), " ");
+            return Err(plan
+                .incompatible(&column.name, "the target lacks it")
+                .or_sql(Side::Target, sql));
         }
         self.alterations.push(change);
         self.held.push(column.clone());
@@ -97,11 +107,15 @@ impl Columns {
             found.collation.clone(),
         ));
         check_attributes(plan, at, found)?;
+        if !outdated {
+            inventory.check_money(plan, at, held)?;
+        }
+        self.defaulted.extend(found.has_default.then_some(at));
         self.generated.extend((found.generated != 0).then_some(at));
         self.fixed.extend((found.always_identity && at >= plan.key_width).then_some(at));
 
         let labels = alter::add_labels(&column.value_type, held);
-        match check_type(plan, at, held, inventory.chosen.get(plan, at)?) {
+        match check_type(plan, at, found, inventory.chosen.get(plan, at)?) {
             Ok((fit, limits)) if !(outdated && plan.created()) => {
                 self.worst = self.worst.max(fit);
                 self.limits.push(limits);
@@ -109,11 +123,8 @@ impl Columns {
             Err(_) if !outdated && !labels.is_empty() => {
                 let statements = labels.join("; ");
                 if plan.lineage.is_none() {
-                    return Err(plan.incompatible(
-                        &column.name,
-                        "its enum lacks a label",
-                        format!("{statements};"),
-                    ));
+                    let problem = plan.incompatible(&column.name, "its enum lacks a label");
+                    return Err(problem.fix_sql(Side::Target, format!("{statements};")));
                 }
                 self.alterations.push(Alteration {
                     attempts: vec![statements],
@@ -148,52 +159,60 @@ impl Columns {
 fn check_type(
     plan: &Plan,
     at: usize,
-    held: &ValueType,
+    found: &Attribute,
     chosen: Option<&ValueType>,
 ) -> Result<(Fit, Vec<Limit>)> {
-    let column = &plan.written()[at];
-    let (fit, limits) = mapping::admission(plan, at, held);
-    let alter = alter_column(plan, &column.name);
-    let (detail, fix) = if let Some(ValueType { declaration, .. }) = chosen.filter(|c| *c != held) {
-        (
-            format!("it is {}, and the spec says {declaration}", held.declaration),
-            format!(
-                "{alter} TYPE {declaration} USING {}::text::{declaration};",
-                identifier(&column.name)
-            ),
-        )
-    } else if fit == Fit::Lossy || at < plan.key_width && fit == Fit::Reformatted {
-        (
-            format!(
-                "{} does not hold every {} exactly",
-                held.declaration, column.value_type.declaration
-            ),
-            format!("{alter} TYPE {};", mapping::declaration(plan, at)),
-        )
+    let (column, held) = (&plan.written()[at], &found.value_type);
+    let worst = if at < plan.key_width { Fit::Wider } else { Fit::Reformatted };
+    let admits = |plan: &Plan| mapping::admission(plan, at, held).0 <= worst;
+    if let Some(chosen) = chosen.filter(|chosen| *chosen != held) {
+        let detail =
+            format!("it is {}, and the spec says {}", held.declaration, chosen.declaration);
+        let problem =
+            plan.incompatible(&column.name, &detail).fix("Correct the type in tables[].columns.");
+        Err(problem
+            .or_sql(Side::Target, retype(plan, found, &chosen.declaration, kinds::kind(chosen))))
+    } else if admits(plan) {
+        Ok(mapping::admission(plan, at, held))
     } else {
-        return Ok((fit, limits));
-    };
-    Err(plan.incompatible(&column.name, &detail, fix))
+        let sql = retype(plan, found, &mapping::declaration(plan, at), column.kind);
+        Err(plan.too_narrow(at, &held.declaration, admits).or_sql(Side::Target, sql))
+    }
+}
+
+/// A change of type keeps the column's default and constraints, and would drop its collation.
+fn retype(plan: &Plan, found: &Attribute, declaration: &str, kind: Kind) -> String {
+    let mut sql = format!("{} TYPE {declaration}", alter_column(plan, &found.name));
+    let is_text = ["text", "varchar", "character"].iter().any(|name| declaration.starts_with(name));
+    if let Some(collation) = found.collation.as_ref().filter(|_| is_text) {
+        sql += &format!(" COLLATE {}", qualified(collation));
+    }
+    // Anything casts to text, and so do numbers and the sizes of one kind to each other.
+    let old = kinds::kind(&found.value_type);
+    let is_resized = kind.is_exact_number() && old.is_exact_number()
+        || discriminant(&kind) == discriminant(&old) && !matches!(kind, Kind::Text { .. });
+    if !is_text && !is_resized {
+        sql += &format!(" USING {}::text::{declaration}", identifier(&found.name));
+    }
+    sql + ";"
 }
 
 fn check_attributes(plan: &Plan, at: usize, found: &Attribute) -> Result<()> {
     let (alter, in_key) = (alter_column(plan, &found.name), at < plan.key_width);
-    let (detail, fix) = if found.generated != 0 && !plan.written()[at].generated {
-        (
-            "the target generates it, and the source does not",
-            "Leave it out with excludeColumns, or make it an ordinary column.".into(),
-        )
+    let refuse = |detail| plan.incompatible(&found.name, detail);
+    if found.generated != 0 && !plan.written()[at].generated {
+        Err(refuse("the target generates it, and the source does not")
+            .fix("Leave it out with excludeColumns, or make it an ordinary column."))
     } else if found.not_null && plan.is_nullified(at) {
-        ("its mask is Nullify, and it is NOT NULL", format!("{alter} DROP NOT NULL;"))
+        let problem = refuse("its mask is Nullify, and it is NOT NULL").fix("Choose another mask.");
+        Err(problem.or_sql(Side::Target, format!("{alter} DROP NOT NULL;")))
     } else if in_key && !found.deterministic && found.collation != plan.written()[at].collation {
-        (
-            "its collation makes distinct keys equal",
-            format!(r#"{alter} TYPE {} COLLATE "default";"#, found.value_type.declaration),
-        )
+        let sql = format!(r#"{alter} TYPE {} COLLATE "default";"#, found.value_type.declaration);
+        let risk = "comparisons with the column then become exact";
+        Err(refuse("its collation makes distinct keys equal").or_risky_sql(Side::Target, risk, sql))
     } else {
-        return Ok(());
-    };
-    Err(plan.incompatible(&found.name, detail, fix))
+        Ok(())
+    }
 }
 
 fn alter_column(plan: &Plan, name: &str) -> String {

@@ -14,8 +14,9 @@ use tokio_postgres::error::SqlState;
 use super::create;
 use super::queue::{Param, Statement};
 use crate::engine::{Checkpoint, Claim, Record};
-use crate::model::{Name, Result, random_token};
+use crate::model::{Links, Name, Result, TableClaim, random_token, rival_claims};
 use crate::postgres::connect::{Params, Session};
+use crate::postgres::links;
 use crate::postgres::sql::{identifier, qualified};
 
 /// Each takes the control tables from one version of the record to the next, when a worker fences a
@@ -116,21 +117,29 @@ pub async fn read(session: &Session, id: &str) -> Result<Option<Record>> {
 
 /// The target tables that other pipelines feed, each with that pipeline's id.
 pub async fn fed_by_others(session: &Session, id: &str) -> Result<HashMap<String, String>> {
-    let mut fed = HashMap::new();
+    let mut claims = Vec::new();
     for home in homes(session).await? {
         let sql = format!(
-            "SELECT split_part(target, ' < ', 1), pipeline FROM {} WHERE pipeline <> $1 AND NOT retired",
+            r#"SELECT split_part(target, ' < ', 1), pipeline, cursor NOT LIKE '%"phase":"due"%' FROM {}
+               WHERE NOT retired AND (pipeline <> $1 OR target LIKE '% < %')"#,
             table(&home, TABLES)
         );
-        fed.extend(session.rows(&sql, &[&id]).await?.iter().map(|row| (row.get(0), row.get(1))));
+        let rows = session.rows(&sql, &[&id]).await?;
+        claims.extend(rows.iter().map(|row| TableClaim {
+            table: row.get(0),
+            pipeline: row.get(1),
+            has_begun: row.get(2),
+        }));
     }
-    Ok(fed)
+    Ok(rival_claims(id, claims))
 }
 
-#[derive(Clone)]
+/// The default one holds no record, so nothing commits behind it.
+#[derive(Clone, Default)]
 pub struct Fence {
     id: String,
     token: String,
+    pub home: String,
     pipelines: String,
     tables: String,
 }
@@ -163,6 +172,7 @@ impl Fence {
             token: random_token(),
             pipelines: table(&home, PIPELINES),
             tables: table(&home, TABLES),
+            home,
         };
         let sql = format!(
             "INSERT INTO {} AS record (id, token, version, owner, term, slot) VALUES ($1, $2, $3, $4, $5, $6)
@@ -190,6 +200,25 @@ impl Fence {
             self.pipelines
         );
         self.hit(session, &sql, &[]).await
+    }
+
+    pub async fn announce(&self, session: &Session, links: &Links) -> Result<()> {
+        let statements = links::statements(session, &self.home, links).await?;
+        if statements.is_empty() {
+            return Ok(());
+        }
+        self.check(session).await?;
+        match create::run(session, statements).await {
+            // A user with no more than the rights to the rows could always run a pipeline.
+            Err(problem) if problem.reason == Reason::MissingPrivilege => {
+                let (home, detail) = (&self.home, problem.detail);
+                tracing::warn!(
+                    "other pipelines cannot see this one, and so cannot refuse to close a loop through it. That takes CREATE on schema {home}: {detail}"
+                );
+                Ok(())
+            }
+            announced => announced,
+        }
     }
 
     /// How a checkpoint or a cursor fails if its row is not this worker's. It has to be an error on the
@@ -250,6 +279,7 @@ impl Fence {
     }
 
     pub async fn forget(self, session: &Session) -> Result<()> {
+        self.announce(session, &Links { pipeline: self.id.clone(), ..Links::default() }).await?;
         let sql = format!(
             "WITH record AS (DELETE FROM {} WHERE id = $1 AND token = $2 RETURNING id),
                   cursors AS (DELETE FROM {} WHERE pipeline IN (TABLE record))

@@ -107,7 +107,10 @@ async fn resolve(session: &Session, text: &str) -> Result<Option<ValueType>> {
         let sql = "SELECT FROM to_regtype($1) AS t WHERE t IS NOT NULL";
         match session.query(sql, &[&text]).await?.is_empty() {
             true => Ok(None),
-            false => session.client.prepare(&format!("SELECT NULL::{text}")).await.map(Some),
+            false => session
+                .call(async |client| client.prepare(&format!("SELECT NULL::{text}")).await)
+                .await
+                .map(Some),
         }
     };
     let statement = match resolved.await {

@@ -8,6 +8,7 @@ mod counters;
 mod create;
 mod fit;
 mod history;
+mod inventory;
 mod mapping;
 mod queue;
 mod statements;
@@ -17,14 +18,16 @@ mod writer;
 
 use std::rc::Rc;
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
+use super::catalog;
 use super::connect::{Server, Session, Settings};
 use super::keys::BY_KEY;
 use super::sql::{identifier, qualified};
-use crate::engine::{self, Claim, Record};
+use crate::engine::{self, Claim, Counter, Findings, Record};
 use crate::model::{
-    Alteration, Counter, Encoding, Endpoint, Mirror, Name, Plan, Result, TargetTable, digest,
+    Alteration, Checked, Encoding, Endpoint, Generator, Links, Mirror, Name, Plan, Result, Side,
+    TargetTable, digest,
 };
 use control::Fence;
 use view::View;
@@ -44,8 +47,11 @@ pub struct Target {
     server: Server,
     session: Session,
     id: String,
-    /// Whether sessions run with foreign keys and triggers off.
+    /// Whether rows are written with foreign keys and triggers off.
     replica: bool,
+    /// Whether DDL fires the event triggers. It does not for a user who cannot leave the replica role.
+    origin: bool,
+    database_id: String,
 }
 
 impl Target {
@@ -53,23 +59,32 @@ impl Target {
     fn tag(&self) -> String {
         format!("penstock {}", digest(&self.id))
     }
+
+    /// A connection for work that may take long, while the heartbeat has to go on.
+    async fn side_session(&self) -> Result<Session> {
+        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        tokio::try_join!(make_durable(&session), take_role(&session, "origin"))?;
+        Ok(session)
+    }
 }
 
-/// A commit must be on disk before the source is told, whatever the server's default. Foreign keys
-/// and triggers would act on rows that arrive out of order, so they go off if the user may turn
-/// them off. Returns whether they are.
-async fn prepare_session(session: &Session) -> Result<bool> {
-    let durable = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-    let (durable, replica, role) = tokio::join!(
-        biased;
-        session.batch(durable),
-        session.batch("SET session_replication_role = replica"),
-        session.once("SELECT current_setting('session_replication_role') = 'replica'"),
+/// A commit must be on disk before the source is told, whatever the server's default.
+async fn make_durable(session: &Session) -> Result<()> {
+    session.batch("SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'").await
+}
+
+/// Gives the session a replication role if the user may, and returns whether it has that role.
+///
+/// Rows are written as `replica`, because foreign keys and triggers would act on rows that arrive out of
+/// order. DDL runs as `origin`, because the target's event triggers have to see it.
+async fn take_role(session: &Session, role: &str) -> Result<bool> {
+    let (set, has) = (
+        format!("SET session_replication_role = {role}"),
+        format!("SELECT current_setting('session_replication_role') = '{role}'"),
     );
-    durable?;
-    match replica {
-        Err(problem) if problem.reason != Reason::MissingPrivilege => Err(problem),
-        _ => Ok(role?.get(0)),
+    match tokio::join!(biased; session.batch(&set), session.once(&has)) {
+        (Err(problem), _) if problem.reason != Reason::MissingPrivilege => Err(problem),
+        (_, has) => Ok(has?.get(0)),
     }
 }
 
@@ -80,12 +95,57 @@ impl engine::Target for Target {
 
     async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
-        let replica = prepare_session(&session).await?;
-        Ok(Self { server, session, id: id.into(), replica })
+        let ((), replica) =
+            tokio::try_join!(make_durable(&session), take_role(&session, "replica"))?;
+        let (origin, database_id) =
+            tokio::try_join!(take_role(&session, "origin"), catalog::database_id(&session))?;
+        Ok(Self { server, session, id: id.into(), replica, origin, database_id })
     }
 
     fn identity(&self) -> &str {
         &self.server.identity
+    }
+
+    fn database_id(&self) -> &str {
+        &self.database_id
+    }
+
+    fn folds_names(&self) -> bool {
+        false
+    }
+
+    fn carries(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
+        table.is_some_and(|table| table.defaulted.contains(&generator.at))
+            || (table.is_none() || plan.created()) && counters::can_add(plan, table, generator)
+    }
+
+    async fn inspect(&self) -> Result<Findings> {
+        let mut warnings = Vec::from_iter(self.server.tls_warning());
+        let sql = "SELECT evtname FROM pg_event_trigger WHERE evtenabled = 'O' ORDER BY 1";
+        for row in if self.origin { Vec::new() } else { self.session.rows(sql, &[]).await? } {
+            let (name, user) = (identifier(row.get(0)), identifier(self.server.user()));
+            let detail = format!(
+                "user {user} always has session_replication_role = replica, so the tables that it creates do not fire it"
+            );
+            let problem = Reason::RiskySetting.at(format!("event trigger {name}"), detail);
+            warnings.push(
+                problem.fix_sql(Side::Target, format!("ALTER EVENT TRIGGER {name} ENABLE ALWAYS;")),
+            );
+        }
+        Ok(Findings { problems: Vec::new(), warnings })
+    }
+
+    async fn rehearse(
+        &self,
+        plans: &[&Plan],
+        missing: &[&Plan],
+        advanced: &[&TargetTable],
+    ) -> Result<Vec<Problem>> {
+        let mut problems = create::rehearse(self, plans, missing).await?;
+        problems.extend(
+            counters::missing_privileges(&self.session, self.server.user(), advanced).await?,
+        );
+        Ok(problems)
     }
 
     fn default_schema(&self, source_dialect: &str) -> Option<&str> {
@@ -100,7 +160,7 @@ impl engine::Target for Target {
         &self,
         plans: &[&Plan],
         home: &str,
-    ) -> Result<Vec<Result<Option<TargetTable>>>> {
+    ) -> Result<Vec<Checked<Option<TargetTable>>>> {
         tables::describe(self, plans, home).await
     }
 
@@ -110,7 +170,19 @@ impl engine::Target for Target {
             "SELECT EXISTS (SELECT FROM {} WHERE num_nulls({value}) = 0)",
             qualified(table)
         );
-        Ok(self.session.row(&sql, &[]).await?.get(0))
+        let row = match column {
+            Some(_) => self.side_session().await?.once(&sql).await?,
+            None => self.session.once(&sql).await?,
+        };
+        Ok(row.get(0))
+    }
+
+    async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64> {
+        let sql = format!(
+            "SELECT count(*) FROM (SELECT FROM {} LIMIT {limit}) AS counted",
+            qualified(table)
+        );
+        Ok(self.session.once(&sql).await?.get(0))
     }
 
     async fn fence(
@@ -129,23 +201,24 @@ impl engine::Target for Target {
         fence.heartbeat(&self.session).await
     }
 
-    async fn create(&self, fence: &Fence, plan: &Plan) -> Result<()> {
-        fence.check(&self.session).await?;
-        let inventory = create::Inventory::load(self, &[plan]).await?;
-        create::run(&self.session, inventory.statements(plan)?).await
+    async fn announce(&self, fence: &Fence, links: &Links) -> Result<()> {
+        fence.announce(&self.session, links).await
     }
 
-    /// On a connection of its own, because a rewrite takes long and the heartbeat has to go on.
+    async fn create(&self, fence: &Fence, plans: &[&Plan], missing: &[&Plan]) -> Result<()> {
+        create::tables(self, fence, plans, missing).await
+    }
+
     async fn alter(&self, fence: &Fence, table: &Name, change: &Alteration) -> Result<()> {
-        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        let session = self.side_session().await?;
         fence.check(&session).await?;
         alter::run(&session, table, change).await
     }
 
     async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<()> {
-        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        let session = self.side_session().await?;
         fence.check(&session).await?;
-        counters::advance(&session, self.server.user(), mirror, counters).await
+        counters::advance(&session, (self.server.user(), &fence.home), mirror, counters).await
     }
 
     async fn forget(&self, fence: Fence) -> Result<()> {
@@ -154,19 +227,21 @@ impl engine::Target for Target {
 
     async fn writer(
         &self,
-        fence: &Fence,
+        fence: Option<&Fence>,
         mirrors: Rc<[Mirror]>,
         encoding: Encoding,
     ) -> Result<Self::Writer> {
         let session = self.server.session(&self.tag(), SETTINGS).await?;
-        if prepare_session(&session).await? != self.replica {
+        let ((), replica) =
+            tokio::try_join!(make_durable(&session), take_role(&session, "replica"))?;
+        if replica != self.replica {
             return Err(
                 Reason::CatalogChanged.at(self.server.label(), "the user's privileges changed")
             );
         }
         Ok(writer::Writer::new(
             View { session, mirrors, encoding },
-            fence.clone(),
+            fence.cloned().unwrap_or_default(),
             self.server.version,
         ))
     }

@@ -5,10 +5,11 @@
 
 use futures::future::try_join_all;
 use futures::{FutureExt, poll};
+use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Error, Row};
 
 use crate::postgres::connect::Session;
+use crate::postgres::error::Failure;
 
 pub type Param = Box<dyn ToSql + Sync>;
 
@@ -30,7 +31,7 @@ impl<Subject: Clone> Queue<Subject> {
     }
 
     /// Returns the rows of the last statement, or the first failure.
-    pub async fn send(&mut self, session: &Session) -> Result<Vec<Row>, (Subject, Error)> {
+    pub async fn send(&mut self, session: &Session) -> Result<Vec<Row>, (Subject, Failure)> {
         let queued = std::mem::take(&mut self.0);
         let prepare = async |(subject, statement): &(Subject, Statement)| {
             session.prepared(&statement.sql).await.map_err(|error| (subject.clone(), error))
@@ -42,8 +43,7 @@ impl<Subject: Clone> Queue<Subject> {
             let reply = async move {
                 let params = Vec::from_iter(params.iter().map(|param| &**param));
                 session
-                    .client
-                    .query(statement, &params)
+                    .call(async |client| client.query(statement, &params).await)
                     .await
                     .map_err(|error| (subject.clone(), error))
             };

@@ -10,7 +10,7 @@ use crate::engine::{self, Rows};
 use crate::model::{Column, Encoding, Mirror, Result, Row, Side};
 use crate::postgres::arrays::{Array, unnest};
 use crate::postgres::connect::Session;
-use crate::postgres::error::explain;
+use crate::postgres::error::{Failure, explain};
 use crate::postgres::keys::{self, among, within};
 use crate::postgres::sql::{cells, join, own_rows};
 
@@ -24,7 +24,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn failure(&self, table: usize, error: &tokio_postgres::Error) -> Problem {
+    pub fn failure(&self, table: usize, error: &Failure) -> Problem {
         explain(Side::Target, self.mirrors[table].plan.target_table(), error)
     }
 

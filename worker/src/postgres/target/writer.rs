@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::SinkExt;
-use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 
 use super::control::Fence;
@@ -15,7 +14,7 @@ use super::{copy, history};
 use crate::engine::{self, Checkpoint, Evicted, Expect};
 use crate::model::{Cell, HISTORY_COLUMNS, Mirror, Result, Row, RowBuffer};
 use crate::postgres::arrays::{self, Array};
-use crate::postgres::connect::Session;
+use crate::postgres::connect::Reply;
 
 /// The queue is sent once its rows weigh this much.
 const QUEUE_BYTES: usize = 1 << 20;
@@ -105,18 +104,17 @@ impl Writer {
         })
     }
 
-    async fn copy(
-        &self,
-        sql: &str,
-        rows: &[Row],
-        width: usize,
-    ) -> std::result::Result<u64, tokio_postgres::Error> {
-        let statement = self.view.session.prepared(sql).await?;
-        let mut sink = pin!(self.view.session.client.copy_in(&statement).await?);
-        for message in copy::messages(rows, width, self.view.encoding) {
-            sink.feed(message).await?;
-        }
-        sink.finish().await
+    async fn copy(&self, sql: &str, rows: &[Row], width: usize) -> Reply<u64> {
+        let View { session, encoding, .. } = &self.view;
+        let statement = session.prepared(sql).await?;
+        let copied = session.call(async |client| {
+            let mut sink = pin!(client.copy_in(&statement).await?);
+            for message in copy::messages(rows, width, *encoding) {
+                sink.feed(message).await?;
+            }
+            sink.finish().await
+        });
+        copied.await
     }
 
     /// Returns `false`, having written nothing, if a key exists already.
@@ -147,7 +145,7 @@ impl engine::Writer for Writer {
 
     async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.command("BEGIN");
-        let params = vec![Box::new(self.view.session.process) as _];
+        let params = vec![Box::new(self.view.session.process()) as _];
         let sql = "SELECT 1 / (pg_backend_pid() = $1)::int".into();
         self.queue.push(Subject::Process, Statement { sql, params });
         Ok(Transaction(self))
@@ -165,8 +163,9 @@ impl engine::Transaction for Transaction<'_> {
 
     async fn truncate(&mut self, table: usize) -> Result<u64> {
         self.0.send().await?;
+        let sql = self.0.statements(table).truncate();
         let deleted =
-            self.0.view.session.client.execute(&self.0.statements(table).truncate(), &[]).await;
+            self.0.view.session.call(async |client| client.execute(&sql, &[]).await).await;
         deleted.map_err(|error| self.0.view.failure(table, &error))
     }
 
@@ -176,9 +175,8 @@ impl engine::Transaction for Transaction<'_> {
         }
         let (plan, statements) = (&self.0.view.mirrors[table].plan, self.0.statements(table));
         if plan.is_keyless() {
-            // It scans the table, so it must not count towards the commit's deadline.
             let (sql, rows) = (statements.delete_copies(), Array::columns(keys, plan.width));
-            return self.0.ask(table, sql, rows).await.map(drop);
+            return self.0.write(table, sql, rows).await;
         }
         self.0.write(table, statements.delete(), Array::columns(keys, plan.key_width)).await
     }
@@ -291,7 +289,6 @@ impl engine::Transaction for Transaction<'_> {
             queue.push(Subject::Cursor(target.clone()), fence.store(target, cursor));
         }
         self.0.command("COMMIT");
-        let sent = timeout(Session::DEADLINE, self.0.send()).await;
-        sent.map_err(|_| self.0.view.session.silence())?.map(drop)
+        self.0.send().await.map(drop)
     }
 }

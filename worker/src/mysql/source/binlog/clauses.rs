@@ -1,9 +1,7 @@
 //! What the clauses of an ALTER TABLE do.
 
-use sqlparser::tokenizer::Token;
-
 use crate::model::{Column, Plan};
-use crate::mysql::source::tokens::{is_keyword, name, outside_brackets};
+use crate::mysql::lexer::{Token, outside_brackets};
 
 /// The first words of the clauses of an ALTER TABLE that change no row and no column.
 const IDLE_CLAUSES: &[&str] = &[
@@ -31,7 +29,6 @@ const IDLE_CLAUSES: &[&str] = &[
     "partition",
     "rebuild",
     "remove",
-    "reorganize",
     "row_format",
     "stats_auto_recalc",
     "stats_persistent",
@@ -51,26 +48,27 @@ pub fn are_idle(clauses: &[Token], plan: &Plan) -> bool {
     // A generated column changes with the columns that it is made of.
     let derives = plan.carried.iter().any(|column| column.generated);
     !add_cascade(clauses)
+        && keep_engine(clauses)
         && each(clauses).all(|clause| match clause {
             [] => true,
-            [verb, ..] if is_keyword(verb, IDLE_CLAUSES) => true,
-            [verb, what, ..] if is_keyword(what, &["partition"]) => is_keyword(verb, &["add"]),
+            [verb, ..] if verb.is_keyword(&["reorganize"]) => has_ranges(clause),
+            [verb, ..] if verb.is_keyword(IDLE_CLAUSES) => true,
+            [verb, what, ..] if what.is_keyword(&["partition"]) => verb.is_keyword(&["add"]),
             [verb, what, ..]
-                if is_keyword(verb, &["add", "drop", "rename"])
-                    && is_keyword(what, INDEX_WORDS) =>
+                if verb.is_keyword(&["add", "drop", "rename"]) && what.is_keyword(INDEX_WORDS) =>
             {
-                !is_keyword(what, &["primary"])
+                !what.is_keyword(&["primary"])
             }
             _ if let Some((old, new)) = rename(clause) => {
                 !in_use(old) && !is_taken_up(new) && !derives
             }
             // A minimal image leaves out a key that took its default, so the default must stay.
-            [verb, rest @ ..] if is_keyword(verb, &["alter"]) => {
+            [verb, rest @ ..] if verb.is_keyword(&["alter"]) => {
                 !subjects(rest).any(|word| among(plan.key(), word))
             }
-            [verb, rest @ ..] if is_keyword(verb, &["add"]) => !subjects(rest).any(is_taken_up),
+            [verb, rest @ ..] if verb.is_keyword(&["add"]) => !subjects(rest).any(is_taken_up),
             [verb, rest @ ..] => {
-                (is_keyword(verb, &["drop"]) || is_keyword(verb, &["modify"]) && !derives)
+                (verb.is_keyword(&["drop"]) || verb.is_keyword(&["modify"]) && !derives)
                     && !subjects(rest).any(in_use)
             }
         })
@@ -78,21 +76,49 @@ pub fn are_idle(clauses: &[Token], plan: &Plan) -> bool {
 
 /// Whether the table has the same rows afterwards, whatever became of their columns.
 pub fn keep_rows(clauses: &[Token]) -> bool {
-    each(clauses).all(|clause| match clause {
-        [verb, what, ..] if is_keyword(what, &["partition", "tablespace"]) => {
-            is_keyword(verb, &["add"]) || is_keyword(verb, IDLE_CLAUSES)
+    keep_engine(clauses)
+        && each(clauses).all(|clause| match clause {
+            [verb, ..] if verb.is_keyword(&["reorganize"]) => has_ranges(clause),
+            [verb, what, ..] if what.is_keyword(&["partition", "tablespace"]) => {
+                verb.is_keyword(&["add"]) || verb.is_keyword(IDLE_CLAUSES)
+            }
+            [verb, what, ..] if verb.is_keyword(&["rename"]) => {
+                what.is_keyword(&["column", "index", "key"])
+            }
+            _ => true,
+        })
+}
+
+/// The server refuses to reorganise ranges into less than they covered. With lists it goes ahead, and
+/// drops the rows that no new partition takes.
+fn has_ranges(clause: &[Token]) -> bool {
+    clause.windows(2).any(|pair| pair[0].is_keyword(&["less"]) && pair[1].is_keyword(&["than"]))
+}
+
+/// A way through BLACKHOLE and back empties the table. The option may stand anywhere among others.
+fn keep_engine(clauses: &[Token]) -> bool {
+    each(clauses).all(|clause| {
+        let is_about_column = clause.first().is_some_and(|verb| {
+            verb.is_keyword(&["add", "change", "drop", "modify", "rename", "alter"])
+        });
+        let mut words = clause.iter().filter(|token| **token != Token::Symbol('='));
+        while !is_about_column && words.any(|token| token.is_keyword(&["engine"])) {
+            if !words
+                .next()
+                .and_then(Token::name)
+                .is_some_and(|name| name.eq_ignore_ascii_case("innodb"))
+            {
+                return false;
+            }
         }
-        [verb, what, ..] if is_keyword(verb, &["rename"]) => {
-            is_keyword(what, &["column", "index", "key"])
-        }
-        _ => true,
+        true
     })
 }
 
 /// Whether they add a foreign key that does more than restrict.
 pub fn add_cascade(clauses: &[Token]) -> bool {
     clauses.windows(2).any(|pair| {
-        is_keyword(&pair[0], &["delete", "update"]) && is_keyword(&pair[1], &["cascade", "set"])
+        pair[0].is_keyword(&["delete", "update"]) && pair[1].is_keyword(&["cascade", "set"])
     })
 }
 
@@ -102,16 +128,18 @@ pub fn renames(clauses: &[Token]) -> Vec<(String, String)> {
 }
 
 fn each(clauses: &[Token]) -> impl Iterator<Item = &[Token]> {
-    clauses.split(outside_brackets(|token| *token == Token::Comma))
+    // The partitions that are reorganised are a list with commas of its own.
+    let is_one = clauses.first().is_some_and(|verb| verb.is_keyword(&["reorganize"]));
+    clauses.split(outside_brackets(move |token| !is_one && *token == Token::Symbol(',')))
 }
 
 fn rename(clause: &[Token]) -> Option<(&str, &str)> {
     match (clause, without_noise(clause.get(1..)?)) {
-        ([verb, ..], [old, new, ..]) if is_keyword(verb, &["change"]) => name(old).zip(name(new)),
+        ([verb, ..], [old, new, ..]) if verb.is_keyword(&["change"]) => old.name().zip(new.name()),
         ([verb, what, ..], [old, _, new])
-            if is_keyword(verb, &["rename"]) && is_keyword(what, &["column"]) =>
+            if verb.is_keyword(&["rename"]) && what.is_keyword(&["column"]) =>
         {
-            name(old).zip(name(new))
+            old.name().zip(new.name())
         }
         _ => None,
     }
@@ -121,13 +149,13 @@ fn rename(clause: &[Token]) -> Option<(&str, &str)> {
 fn subjects(rest: &[Token]) -> impl Iterator<Item = &str> {
     let rest = without_noise(rest);
     rest.iter()
-        .take(if rest.first() == Some(&Token::LParen) { usize::MAX } else { 1 })
-        .filter_map(name)
+        .take(if rest.first() == Some(&Token::Symbol('(')) { usize::MAX } else { 1 })
+        .filter_map(Token::name)
 }
 
 fn without_noise(tokens: &[Token]) -> &[Token] {
     &tokens[tokens
         .iter()
-        .take_while(|token| is_keyword(token, &["column", "if", "not", "exists"]))
+        .take_while(|token| token.is_keyword(&["column", "if", "not", "exists"]))
         .count()..]
 }

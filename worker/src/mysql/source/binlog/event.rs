@@ -10,6 +10,7 @@ use penstock_crds::Reason;
 use super::bytes::{Bitmap, number, packed, take};
 use super::malformed;
 use crate::model::Result;
+use crate::mysql::lexer::Syntax;
 use crate::mysql::source::gtid::{Gtid, Origin};
 use crate::mysql::spelling::big_endian;
 
@@ -37,6 +38,10 @@ const STANDALONE: u64 = 1;
 const PREPARED_XA: u64 = 64;
 const USES_TEMPORARY_TABLE: u16 = 4;
 const ARTIFICIAL: u16 = 32;
+
+/// Bits of `sql_mode`.
+const ANSI_QUOTES: u64 = 1 << 2;
+const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
 pub enum Event<'a> {
     /// `framed` if it runs until a commit, which MySQL says only in the next event.
@@ -68,6 +73,7 @@ pub struct Query<'a> {
     pub sql: Cow<'a, [u8]>,
     /// A name in it may be that of a temporary table.
     pub temporary: bool,
+    pub syntax: Syntax,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -163,13 +169,27 @@ fn query(event: &events::Event) -> Option<Query<'_>> {
     take(data, 8)?;
     let (database, _error, variables) = (number(data, 1)?, number(data, 2)?, number(data, 2)?);
     let load_header = if header.event_type_raw() == LOAD_QUERY { 13 } else { 0 };
-    take(data, load_header + variables as usize)?;
+    take(data, load_header)?;
+    let sql_mode = sql_mode(take(data, variables as usize)?).unwrap_or(0);
     let (database, _nul) = (take(data, database as usize)?, take(data, 1)?);
     Some(Query {
         database,
         sql: inflated(data, header.event_type_raw() == COMPRESSED_QUERY)?,
         temporary: header.flags_raw() & USES_TEMPORARY_TABLE != 0,
+        syntax: Syntax {
+            ansi_quotes: sql_mode & ANSI_QUOTES != 0,
+            no_backslash_escapes: sql_mode & NO_BACKSLASH_ESCAPES != 0,
+            ..Syntax::default()
+        },
     })
+}
+
+/// Of the session's variables, both servers write its flags first and then its `sql_mode`.
+fn sql_mode(mut variables: &[u8]) -> Option<u64> {
+    if variables.first() == Some(&0) {
+        take(&mut variables, 5)?;
+    }
+    number(&mut variables.strip_prefix(&[1])?, 8)
 }
 
 pub fn rows(code: u8, mut data: &[u8]) -> Option<RowsEvent<'_>> {

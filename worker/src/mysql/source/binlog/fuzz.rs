@@ -105,8 +105,9 @@ fn fuzzed_statements() {
         "XA COMMIT X'61',X'',1",
     ];
     crate::fuzz::run(&samples, |sql| {
-        let statement =
-            Statement::new(Query { database: b"d", sql: sql.into(), temporary: false }, true);
+        let query =
+            Query { database: b"d", sql: sql.into(), temporary: false, syntax: Default::default() };
+        let statement = Statement::new(query, &Default::default());
         statement.effect(&Name::new("d", "t"), &|_| false);
         true
     });

@@ -33,7 +33,7 @@ pub async fn renames(
     tables: &[(&Name, Position)],
     from: &Position,
 ) -> Result<Vec<Renames>> {
-    let (head, folds_names) = (log::head(&mut session).await?, session.server.folds_table_names);
+    let (head, server) = (log::head(&mut session).await?, session.server.clone());
     let (mut renames, mut read) = (vec![Renames::default(); tables.len()], from.seen.clone());
     if read.covers(&head) {
         return Ok(renames);
@@ -49,7 +49,7 @@ pub async fn renames(
                 continue;
             }
             (Ok(Event::Query(query)), Some(gtid)) => {
-                let statement = Statement::new(query, folds_names);
+                let statement = Statement::new(query, &server);
                 for ((table, known), renames) in tables.iter().zip(&mut renames) {
                     if let Some(altered) =
                         statement.clauses_for(table).filter(|_| !known.seen.contains(gtid))

@@ -17,6 +17,8 @@ use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
 use crate::mysql::types::Type;
 
+const UNSEEN: &str = "perhaps made by a trigger, a view or a function, in a session that logs statements and not rows";
+
 /// What the rows of one logged table are needed for.
 #[derive(Default)]
 pub struct Interest {
@@ -98,8 +100,7 @@ impl Tables {
         gtid: &Gtid,
         read: &Gtids,
     ) -> Result<Vec<(usize, Action)>> {
-        let (statement, mut changes) =
-            (Statement::new(query, self.server.folds_table_names), Vec::new());
+        let (statement, mut changes) = (Statement::new(query, &self.server), Vec::new());
         for (table, Mirror { plan, .. }) in self.mirrors.iter().enumerate() {
             let name = &plan.source.name;
             let own = (name, statement.effect(name, &|altered| clauses::are_idle(altered, plan)));
@@ -115,6 +116,11 @@ impl Tables {
                     _ if !self.streams(table, gtid, read) => {}
                     Effect::Truncated if subject == name => changes.push((table, Action::Truncate)),
                     Effect::Truncated => {}
+                    // A history cannot be swept, and most such statements leave it alone.
+                    Effect::MaybeWritten if plan.history.is_some() => {
+                        changes.push((table, Action::Gap))
+                    }
+                    Effect::MaybeWritten => changes.push((table, Action::Doubt(UNSEEN))),
                     Effect::Written if plan.history.is_some() => {
                         changes.push((table, Action::Doubt("written in statement format")))
                     }

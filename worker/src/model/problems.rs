@@ -1,0 +1,56 @@
+//! Several problems with one table, so that one `check` reports them all.
+
+use penstock_crds::Problem;
+
+pub type Checked<T> = Result<T, Problems>;
+
+/// As an error, it is never empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Problems(Vec<Problem>);
+
+impl Problems {
+    pub fn push(&mut self, problem: Problem) {
+        if !self.0.contains(&problem) {
+            self.0.push(problem);
+        }
+    }
+
+    /// Notes a failure and lets the caller go on.
+    pub fn note<T>(&mut self, result: Result<T, impl Into<Self>>) -> Option<T> {
+        result.map_err(|problems| self.extend(problems.into())).ok()
+    }
+
+    /// Fails if any problem was noted.
+    pub fn or<T>(self, value: T) -> Checked<T> {
+        if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Problem> {
+        self.0.iter()
+    }
+
+    pub fn first(&self) -> Problem {
+        self.0[0].clone()
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+impl Extend<Problem> for Problems {
+    fn extend<I: IntoIterator<Item = Problem>>(&mut self, problems: I) {
+        problems.into_iter().for_each(|problem| self.push(problem));
+    }
+}
+
+impl IntoIterator for Problems {
+    type Item = Problem;
+    type IntoIter = std::vec::IntoIter<Problem>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
