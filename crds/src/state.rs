@@ -157,9 +157,9 @@ pub struct Stamps {
     pub target_storage: String,
     /// The control table's identity, which a restore from a dump changes along with every other.
     pub target_record: String,
-    /// The files of a partitioned target table, one for each partition.
+    /// The id and the file of each partition of the target table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub target_parts: Vec<String>,
+    pub target_parts: Vec<(u32, u32)>,
     /// How its `money` values were printed, if not with two decimals.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub money: String,

@@ -27,6 +27,7 @@ struct Wire {
     client: TcpStream,
     server: TcpStream,
     is_held: AtomicBool,
+    is_stream: AtomicBool,
 }
 
 /// Connections on which nothing arrives, not even their end.
@@ -47,7 +48,12 @@ impl Relay {
         spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", server)) else { continue };
-                let wire = Arc::new(Wire { client, server, is_held: false.into() });
+                let wire = Arc::new(Wire {
+                    client,
+                    server,
+                    is_held: false.into(),
+                    is_stream: false.into(),
+                });
                 shared.wires.lock().unwrap().push(Arc::downgrade(&wire));
                 shared.carry(&wire, (&wire.client, &wire.server), delay);
                 shared.carry(&wire, (&wire.server, &wire.client), delay);
@@ -58,16 +64,25 @@ impl Relay {
 
     /// New connections are not affected.
     pub fn hold(&self) -> Held {
-        let wires = Vec::from_iter(self.wires.lock().unwrap().iter().filter_map(Weak::upgrade));
-        wires.iter().for_each(|wire| wire.is_held.store(true, SeqCst));
-        Held(wires)
+        self.hold_each(|_| true)
     }
 
     /// Holds only the connection that was opened last.
     pub fn hold_newest(&self) -> Held {
         let newest = self.wires.lock().unwrap().iter().rev().find_map(Weak::upgrade).unwrap();
-        newest.is_held.store(true, SeqCst);
-        Held(vec![newest])
+        self.hold_each(|wire| Arc::ptr_eq(wire, &newest))
+    }
+
+    /// Holds only the connections that carry a PostgreSQL stream.
+    pub fn hold_streams(&self) -> Held {
+        self.hold_each(|wire| wire.is_stream.load(SeqCst))
+    }
+
+    fn hold_each(&self, is_chosen: impl Fn(&Arc<Wire>) -> bool) -> Held {
+        let wires = self.wires.lock().unwrap();
+        let wires = Vec::from_iter(wires.iter().filter_map(Weak::upgrade).filter(is_chosen));
+        wires.iter().for_each(|wire| wire.is_held.store(true, SeqCst));
+        Held(wires)
     }
 
     /// The start of a PostgreSQL stream will arrive in one piece with what follows it.
@@ -107,6 +122,7 @@ impl Relay {
                 in_flight.iter().try_for_each(|(due, bytes)| {
                     sleep(due - Instant::now());
                     wire.await_release();
+                    wire.is_stream.fetch_or(bytes.starts_with(COPY_BOTH), SeqCst);
                     if !relay.has_cut_the_commit() && is_commit(&bytes) {
                         relay.cuts_a_commit.store(false, SeqCst);
                         // Its reader must not close the server's end before the bytes are there.

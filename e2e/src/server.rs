@@ -125,6 +125,16 @@ impl Server {
         standby.launch()
     }
 
+    /// As from a snapshot of its disk: the same in all but its address.
+    pub fn twin(&self) -> Self {
+        let twin =
+            Self { major: self.major, port: self.port, ..Self::empty("127.0.0.2", Vec::new()) };
+        self.restart(Stop::Clean, &|data| {
+            drop(output(Command::new("cp").arg("-a").args([data, &twin.folder])))
+        });
+        twin.launch()
+    }
+
     fn launch(self) -> Self {
         let place = format!(
             "listen_addresses = '{}'\nport = {}\nunix_socket_directories = '{}'",

@@ -107,3 +107,18 @@ fn new_tables_fire_the_targets_event_triggers() {
         pair.assert_mirrored("t");
     }
 }
+
+#[test]
+fn a_target_that_forbids_all_ddl_stops_neither_the_stream_nor_the_cutover() {
+    let pair = Pair::new(SCHEMA, T);
+    pair.sync();
+    pair.target.admin().run(
+        "CREATE FUNCTION forbid() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'no DDL'; END$$;
+         CREATE EVENT TRIGGER forbid ON ddl_command_start EXECUTE FUNCTION forbid()",
+    );
+    pair.source.run("INSERT INTO t VALUES (2, 2)");
+    pair.set_spec(&format!("{T}, cutover: true"));
+    pair.start().finish().expect(0, &["may misjudge a loop", "the cutover is complete"]);
+    pair.assert_mirrored("t");
+    assert_eq!(pair.source.replication_objects(), "");
+}

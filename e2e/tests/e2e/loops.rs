@@ -119,3 +119,15 @@ fn of_pipelines_that_start_together_as_a_loop_one_is_refused() {
         nodes[(refused + 1) % size].count_to(300);
     }
 }
+
+#[test]
+fn a_server_and_its_copy_are_told_apart() {
+    let server = Server::start("");
+    let a = Database::source(&server);
+    a.run("CREATE TABLE t (id int PRIMARY KEY, n int)");
+    let twin = server.twin();
+    let (a, b) = (a.on(&server), a.on(&twin));
+    let join = |source, target, id| Link::join(source, target, "", &format!("{REPLACE}, id: {id}"));
+    join(a.admin(), b.admin(), "forth").sync();
+    join(b.admin(), a.admin(), "back").assert_stalls(&["ReplicationLoop"]);
+}

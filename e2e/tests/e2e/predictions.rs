@@ -37,6 +37,15 @@ fn check_tries_the_row_that_stalls_and_leaves_no_trace(pair: Any) {
 }
 
 #[test]
+fn check_tries_the_row_that_stalls_also_when_another_table_is_new() {
+    let pair = Pair::new(TABLE, "tables: [{name: '*'}]");
+    pair.sync();
+    pair.target.run("ALTER TABLE t ADD CHECK (n > 0)");
+    pair.source.run("INSERT INTO t VALUES (2, -1); CREATE TABLE u (id int PRIMARY KEY)");
+    pair.assert_stalls(&["TargetRejectedRow"]);
+}
+
+#[test]
 fn check_needs_a_wal_sender_and_as_many_connections_as_a_run() {
     let server = Server::start("max_wal_senders = 1");
     let [first, second] = [(); 2].map(|()| Pair::on(&server, Server::shared_target(), TABLE, T));

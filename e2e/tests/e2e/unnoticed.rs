@@ -84,7 +84,7 @@ fn a_busy_target_table_that_is_truncated_is_copied_again(pair: Any) {
 }
 
 #[test]
-fn a_truncated_target_partition_is_copied_again_and_a_new_one_costs_nothing() {
+fn a_truncated_target_partition_is_copied_again_and_a_new_or_dropped_one_is_not() {
     let pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)", T);
     let partition = |id| format!("CREATE TABLE t{id} PARTITION OF t FOR VALUES IN ({id})");
     pair.target.run(&format!(
@@ -98,6 +98,8 @@ fn a_truncated_target_partition_is_copied_again_and_a_new_one_costs_nothing() {
     pair.target.run("TRUNCATE t2");
     pair.sync();
     pair.assert_mirrored("t");
+    pair.target.run("DROP TABLE t1");
+    assert!(!pair.sync().printed.contains("swept"));
 }
 
 #[test]

@@ -36,6 +36,17 @@ fn a_writer_whose_connection_alone_goes_silent_is_replaced() {
     }
 }
 
+#[test]
+fn a_stream_whose_connection_alone_goes_silent_is_opened_again() {
+    let pair = Pair::new(TABLE, T);
+    let relay = relay_to(&pair, &pair.source);
+    let worker = pair.streaming();
+    let _held = relay.hold_streams();
+    pair.source.run("INSERT INTO t VALUES (2, 'b')");
+    worker.await_log("the connection has gone silent");
+    pair.await_mirrored("t");
+}
+
 /// Each of the three waits outlasts every deadline that a connection has.
 #[test]
 fn healthy_work_may_take_as_long_as_it_needs() {

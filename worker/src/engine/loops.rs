@@ -44,12 +44,19 @@ pub fn link(
 ) -> Link {
     let (from, to) =
         (plan.source.name.stored(source.folds_names()), plan.target.stored(target.folds_names()));
+    // Two copies of one server share their ids, and only their running instances differ.
+    let (source_id, target_id) = match source.database_id() == target.database_id()
+        && source.identity() != target.identity()
+    {
+        true => (source.identity(), target.identity()),
+        false => (source.database_id(), target.database_id()),
+    };
     let is_fed = |cursor: &TableCursor| {
         cursor.sweep != Sweep::Retired && cursor.stamps.source == plan.source.name.to_string()
     };
     Link {
-        source: digest(&(source.database_id(), from.to_string())),
-        target: digest(&(target.database_id(), to.to_string())),
+        source: digest(&(source_id, from.to_string())),
+        target: digest(&(target_id, to.to_string())),
         target_name: to.to_string(),
         feeders: feeders(&from, announced),
         is_new: !cursor.is_some_and(is_fed),
@@ -65,10 +72,6 @@ fn feeders(table: &Name, announced: &[Links]) -> Vec<(String, Upstream)> {
 
 impl Link {
     pub fn check(&self, plan: &Plan) -> Result<()> {
-        // The target is then a copy of the source's server, and the digests cannot tell the two apart.
-        if self.source == self.target {
-            return Ok(());
-        }
         let leads_back = |(_, upstream): &&(String, Upstream)| {
             upstream.get(&self.target).is_some_and(|is_confirmed| *is_confirmed || self.is_new)
         };

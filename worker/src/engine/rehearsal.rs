@@ -32,7 +32,11 @@ pub async fn rehearse<S: Source, T: Target>(
 ) -> Result<bool> {
     // A table that is swept from the start leaves the rows of its backlog behind.
     let ready = survey.tables.iter().map(|table| table.mirror().filter(|_| table.due.is_none()));
-    let Some(mirrors) = ready.collect::<Option<Rc<[Mirror]>>>() else { return Ok(true) };
+    let mirrors: Rc<[Mirror]> = ready.flatten().collect();
+    if mirrors.is_empty() {
+        return Ok(false);
+    }
+    let has_all = mirrors.len() == survey.tables.len();
     let encoding = Encoding::shared_by(&mirrors);
     let ledger = Ledger::open(cursors.clone())?;
     let head: S::Position = survey.taken_at.parse()?;
@@ -40,7 +44,7 @@ pub async fn rehearse<S: Source, T: Target>(
     let pace = Pace::new(&job.spec.copy.clone().unwrap_or_default(), Instant::now());
     let both = async {
         let swept = rehearsal.chunks(&pace).await?;
-        Ok(rehearsal.backlog(head).await? && swept)
+        Ok(rehearsal.backlog(head).await? && swept && has_all)
     };
     timeout(PATIENCE, both).await.unwrap_or(Ok(false))
 }
@@ -132,6 +136,10 @@ impl<S: Source, T: Target> Rehearsal<'_, S, T> {
                 let segment = inbox.take().await;
                 weight += segment.weight();
                 for (at, writes) in sorter.sort(*source, ledger, segment.changes).await? {
+                    // Deleting a whole table could go on long after the rehearsal has given up.
+                    if writes.truncate {
+                        return Ok(false);
+                    }
                     let tally = &mut Tally::default();
                     self.apply(&mut transaction, at, tally).batch(writes, &mut reader).await?;
                 }

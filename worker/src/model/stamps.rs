@@ -47,9 +47,7 @@ impl Plan {
             target_table: target.map(|target| digest(&target.id)).unwrap_or_default(),
             target_storage: digest(&target.map(|target| &target.storage)),
             target_record: digest(&target.map(|target| target.record_id)),
-            target_parts: (target.iter().filter(|target| target.partitioned))
-                .flat_map(|target| target.storage.split_whitespace().map(String::from))
-                .collect(),
+            target_parts: target.map(|target| target.partitions.clone()).unwrap_or_default(),
             money: money_locale.map(|locale| locale.sample.clone()).unwrap_or_default(),
         }
     }

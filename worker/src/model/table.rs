@@ -191,9 +191,11 @@ pub struct TargetTable {
     pub id: u32,
     /// The id of the table that holds the pipeline's record, if there is one.
     pub record_id: Option<u32>,
-    /// Identifies its files, which a TRUNCATE replaces. A partitioned table has a word for each partition.
+    /// Identifies its files, which a TRUNCATE replaces.
     pub storage: String,
     pub partitioned: bool,
+    /// The id and the file of each partition.
+    pub partitions: Vec<(u32, u32)>,
     pub estimated_rows: i64,
     /// What has to be done before it can be fed. Until then, only its key is described for sure.
     pub alterations: Vec<Alteration>,

@@ -43,7 +43,7 @@ pub struct Relation {
     pub kind: u8,
     pub identity: u8,
     pub logged: bool,
-    file: Option<u32>,
+    pub file: Option<u32>,
     /// Differs after a partition, or one above it, is detached and attached again.
     pub link: String,
     estimated_rows: i64,

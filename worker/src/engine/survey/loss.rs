@@ -24,10 +24,11 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
             if !self.target.holds_any(&plan.target, None).await? {
                 return due("its target table was emptied", false);
             }
-            let has_lost_a_file = match target.partitioned {
-                true => then.target_parts.iter().any(|file| !now.target_parts.contains(file)),
-                false => true,
+            // A partition that is gone was dropped on purpose, and its rows would have no place.
+            let is_replaced = |(id, file): &(u32, u32)| {
+                now.target_parts.iter().any(|part| part.0 == *id && part.1 != *file)
             };
+            let has_lost_a_file = !target.partitioned || then.target_parts.iter().any(is_replaced);
             // After a restore from a dump, the table has another identity and the same rows.
             if has_files(target) && then.target_table == now.target_table && has_lost_a_file {
                 return due(

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::server::Server;
-use super::socket::Socket;
 use crate::postgres::error::TOO_MANY_CONNECTIONS;
 use crate::watchdog::{Activity, Probe};
 
@@ -16,8 +15,9 @@ pub struct Backend {
 }
 
 impl Backend {
-    pub fn new(server: &Server, socket: &Socket) -> Self {
-        Self { server: server.clone(), process: 0, traffic: socket.traffic.clone() }
+    /// While `traffic` grows, the connection is taken to be alive.
+    pub fn new(server: &Server, traffic: Arc<AtomicU64>) -> Self {
+        Self { server: server.clone(), process: 0, traffic }
     }
 }
 

@@ -126,7 +126,8 @@ impl Replication {
                 .channel_binding
                 .clone()
                 .filter(|_| url.channel_binding != ChannelBinding::Disable);
-            let backend = Backend::new(server, &socket);
+            // Acknowledgements go out whether or not anybody hears them, so they are no sign of life.
+            let backend = Backend::new(server, Default::default());
             let (socket, writer) = tokio::io::split(socket);
             let mut connection =
                 Self { frames: Frames { socket, buffer: BytesMut::new(), backend }, writer };

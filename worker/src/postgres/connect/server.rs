@@ -215,7 +215,7 @@ impl Server {
         url.options.iter().for_each(|options| _ = config.options(options));
 
         let socket = Socket::open(url, &self.host, self.encrypted, &label).await?;
-        let backend = Backend::new(self, &socket);
+        let backend = Backend::new(self, socket.traffic.clone());
         let (client, connection) =
             config.connect_raw(socket, Negotiated).await.map_err(|error| {
                 match error.source().map(|cause| (cause, cause.downcast_ref::<std::io::Error>())) {

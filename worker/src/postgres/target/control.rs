@@ -209,11 +209,12 @@ impl Fence {
         }
         self.check(session).await?;
         match create::run(session, statements).await {
-            // A user with no more than the rights to the rows could always run a pipeline.
-            Err(problem) if problem.reason == Reason::MissingPrivilege => {
+            // A pipeline could always run without DDL, so a missing privilege or an event trigger
+            // must not stop it now.
+            Err(problem) if !problem.reason.is_transient() => {
                 let (home, detail) = (&self.home, problem.detail);
                 tracing::warn!(
-                    "other pipelines cannot see this one, and so cannot refuse to close a loop through it. That takes CREATE on schema {home}: {detail}"
+                    "the pipeline cannot keep its domain in schema {home} up to date, so other pipelines may misjudge a loop through it: {detail}"
                 );
                 Ok(())
             }

@@ -144,12 +144,14 @@ fn existing(
     }
 
     let (id, storage, partitioned) = (relation.id, table.storage(), table.is_partitioned());
+    let partitions = table.partitions.iter().filter_map(|one| Some((one.id, one.file?))).collect();
     if plan.history.is_some() {
         return Ok(TargetTable {
             id,
             record_id,
             storage,
             partitioned,
+            partitions,
             ..history::describe(plan, relation)?
         });
     }
@@ -237,6 +239,7 @@ fn existing(
         record_id,
         storage,
         partitioned,
+        partitions,
         estimated_rows: table.estimated_rows(),
         alterations: columns.alterations,
         columns: columns.held,

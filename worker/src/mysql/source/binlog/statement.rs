@@ -219,9 +219,19 @@ impl<'a> Statement<'a> {
     /// Whether DML that does not name the table may write it all the same. A user cannot see the
     /// triggers of a table, so any table or view of the same database may lead to it.
     fn may_reach(&self, parts: &Parts, table: &Name) -> bool {
-        let is_single = ["insert", "replace"].contains(&&*parts.verb);
-        let Some((schema, _, after)) =
-            split_name(parts.subject, &self.database).filter(|_| is_single)
+        let writes_one_table = |(.., after): &(&str, &str, &[Token])| match &*parts.verb {
+            "insert" | "replace" => true,
+            "update" => after.first().is_some_and(|next| next.is_keyword(&["set"])),
+            "delete" => {
+                after.first().is_none_or(|next| next.is_keyword(&["where", "order", "limit"]))
+            }
+            _ => false,
+        };
+        let subject = match parts.subject {
+            [from, rest @ ..] if from.is_keyword(&["from"]) => rest,
+            subject => subject,
+        };
+        let Some((schema, _, after)) = split_name(subject, &self.database).filter(writes_one_table)
         else {
             let names_schema = parts
                 .rest
@@ -355,6 +365,11 @@ mod tests {
                 b"REPLACE INTO percona.checksums (a) SELECT COUNT(*) FROM tables FORCE INDEX (i)",
                 Nothing,
             ),
+            (b"UPDATE `percona`.`checksums` SET chunk_time = '0.1' WHERE db = 'online'", Nothing),
+            (b"DELETE FROM percona.checksums WHERE db = 'online'", Nothing),
+            (b"UPDATE other.u SET v = f()", MaybeWritten),
+            (b"UPDATE other.u, w SET w.v = 1", MaybeWritten),
+            (b"DELETE FROM other.u USING other.u JOIN w", MaybeWritten),
             (b"INSERT INTO other.u SELECT f(id) FROM tables", MaybeWritten),
             (b"ALTER TABLE u COMMENT '\x95\\', RENAME tables, COMMENT '\x95\\'", Altered),
         ];
