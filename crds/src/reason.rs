@@ -164,13 +164,13 @@ reasons! {
         "Select the child tables, or list them in excludeTables.";
     LargeObjectsLeftOut, Hold,
         "The source has large objects, which its log does not carry.",
-        "Move them with pg_dump --large-objects, and then add pg_catalog.pg_largeobject to excludeTables.";
+        "Add pg_catalog.pg_largeobject to excludeTables. If the application needs them, first stop its writes and move them, between PostgreSQL databases with: pg_dump --data-only --blobs --exclude-schema='*' SOURCE | psql TARGET";
     WildcardUnmatched, Hold,
         "A wildcard matches no table.",
         "Correct the name, which is case-sensitive, or remove the entry.";
     SchemaLeftOut, Hold,
         "A bare * matches only in the schema public, and another schema has tables too.",
-        "Write *.* to select every schema, or public.* to mean that schema alone. Or list the other tables in excludeTables.";
+        "Write \"*.*\" to select every schema, or \"public.*\" to mean that schema alone. Or list the other tables in excludeTables.";
     MirrorOverridden, Hold,
         "A history entry names a table, so the wildcard that also matches the table does not mirror it.",
         "Add a second entry with only the table's name to mirror it too, or list the table in excludeTables.";
@@ -189,6 +189,12 @@ reasons! {
     ViewLeftOut, Warn,
         "A wildcard in a migration matches a materialized view or a foreign table, which is not replicated.",
         "Create it on the target yourself, and list it in excludeTables.";
+    InheritanceLeftOut, Warn,
+        "Child tables arrive as tables of their own, so a query of their parent on the target does not include their rows.",
+        "On a PostgreSQL target, run ALTER TABLE CHILD INHERIT PARENT for each child. On MySQL, query the tables through a view.";
+    CutoverNotReady, Warn,
+        "The pipeline runs, and its cutover would stall.",
+        "Apply the fix before you stop the application.";
     LoopNotRuledOut, Warn,
         "The pipeline takes over a table, and its user cannot see whether another pipeline feeds the source.",
         "Make sure that no pipeline runs the other way, or grant SELECT on the whole database.";

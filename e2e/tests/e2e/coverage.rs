@@ -1,6 +1,10 @@
 //! No success hides a table or a row that was left out.
 
-use penstock_e2e::{Engine, Link, MysqlDatabase, MysqlServer, Pair, Store, await_that};
+use std::process::Command;
+
+use penstock_e2e::{
+    Engine, Link, MysqlDatabase, MysqlServer, Pair, Store, await_that, output, tool,
+};
 
 use crate::scene::Scene;
 use crate::{Any, T};
@@ -47,12 +51,44 @@ fn child_tables_hold_the_cutover() {
 }
 
 #[test]
+fn a_migration_warns_until_the_targets_child_tables_inherit_too() {
+    let schema = format!(
+        "{TABLE}; CREATE TABLE child (PRIMARY KEY (id)) INHERITS (t); INSERT INTO child VALUES (2)"
+    );
+    let pair = Pair::new(&schema, "tables: [{name: '*'}], cutover: false");
+    pair.sync().expect(0, &["InheritanceLeftOut", "public.child"]);
+    pair.target.run("ALTER TABLE child INHERIT t");
+    pair.source.run("INSERT INTO child VALUES (1); DELETE FROM ONLY t");
+    assert!(!pair.sync().printed.contains("InheritanceLeftOut"));
+    assert_eq!(pair.target.value("SELECT id FROM t ORDER BY id"), "1 2");
+}
+
+#[test]
 fn large_objects_hold_the_cutover() {
     let pair = Pair::new(
         "CREATE TABLE t (id int PRIMARY KEY, photo oid); INSERT INTO t VALUES (1, lo_from_bytea(0, 'x'))",
-        "",
+        T,
     );
     let mended = format!("{T}, excludeTables: [pg_catalog.pg_largeobject]");
+    pair.target.admin().run(&format!("CREATE ROLE {}_app", pair.source.name));
+    let printed = pair.sync().printed;
+    let command = printed.split("with: ").nth(1).unwrap().lines().next().unwrap();
+    let [source, target] = [&pair.source, &pair.target].map(|database| {
+        format!(
+            "'host={} port={} user=postgres dbname={}'",
+            database.server.folder.display(),
+            database.server.port,
+            database.name
+        )
+    });
+    let command = command
+        .replace("SOURCE", &source)
+        .replace("TARGET", &format!("-v ON_ERROR_STOP=1 {target}"));
+    output(
+        Command::new("/bin/sh").args(["-c", &command]).env("PATH", tool("psql").parent().unwrap()),
+    );
+    assert_eq!(pair.target.admin().value("SELECT encode(lo_get(photo), 'escape') FROM t"), "x");
+
     assert_holds_the_cutover(&pair, T, &["LargeObjectsLeftOut"], &mended);
 }
 

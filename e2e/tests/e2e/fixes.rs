@@ -97,12 +97,11 @@ fn a_fix_that_removes_something_is_only_offered() {
 #[test]
 fn a_modified_mysql_column_keeps_its_default_and_all_else() {
     for engine in FLAVOURS {
-        let schema =
-            "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp NOT NULL, note text, n int)";
+        let schema = "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp NOT NULL, note text, n int, email text)";
         let pair = Link::join(Engine::Postgres.source(), engine.target(), schema, T);
         pair.target.run(
             "CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, at datetime NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP,
-                             note varchar(9) NOT NULL DEFAULT 'it''s' COMMENT 'kept', n int, own varchar(3) COLLATE latin1_bin NOT NULL COMMENT 'mine')",
+                             note varchar(9) NOT NULL DEFAULT 'it''s' COMMENT 'kept', n int, email varchar(99) CHARSET latin1 UNIQUE, own varchar(3) COLLATE latin1_bin NOT NULL COMMENT 'mine')",
         );
         pair.run_fixes(&pair.source, &pair.target);
         pair.sync();

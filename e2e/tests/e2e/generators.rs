@@ -79,3 +79,25 @@ fn mariadbs_sequences_survive_or_are_named() {
     assert_eq!(next_ids(&pair.target, &["a", "b"]), "21 31");
     assert_eq!(own.target.value("INSERT INTO a VALUES () RETURNING id"), "21");
 }
+
+#[test]
+fn check_foresees_a_cutover_that_may_not_add_a_sequence() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES",
+        "tables: [{name: t}], cutover: false",
+    );
+    pair.sync();
+    let (dba, user) = (pair.target.admin(), &pair.target.user);
+    let app = format!("{user}_app");
+    dba.run(&format!(
+        "CREATE ROLE {app}; ALTER TABLE t OWNER TO postgres; GRANT ALL ON t TO {user}, {app}"
+    ));
+    pair.penstock("check").finish().expect(0, &["CutoverNotReady", "does not own it"]);
+
+    pair.edit("cutover: false", "cutover: true");
+    dba.run(pair.assert_stalls(&["MissingPrivilege", "does not own it"]).fix());
+    pair.start().finish().expect(0, &["the cutover is complete"]);
+    let insert =
+        format!("SET ROLE {app}; INSERT INTO t DEFAULT VALUES; SELECT currval('t_id_seq')");
+    assert_eq!(dba.value(&insert), "2");
+}

@@ -40,6 +40,16 @@ fn nothing_is_set_through_a_pooler_that_shares_its_processes() {
 }
 
 #[test]
+fn a_source_behind_a_pooler_in_session_mode_is_told_to_connect_directly() {
+    let server = Server::start("").trusting();
+    let pair = Pair::on(&server, Server::shared_target(), SCHEMA, T);
+    let pooler = Pooler::start(&pair.source, "session");
+    let url = pair.source.url();
+    pair.edit(&url, &url.replace(&server.port.to_string(), &pooler.port.to_string()));
+    pair.penstock("check").finish().expect(1, &["Connect to the server directly"]);
+}
+
+#[test]
 fn a_table_whose_writes_have_come_to_fail_is_unpublished_and_later_swept() {
     let pair = Pair::new(&format!("{SCHEMA}; ALTER TABLE t REPLICA IDENTITY FULL"), T);
     for (harm, mend, suspended) in [

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use saphyr_parser::{Event, Parser};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -30,7 +31,9 @@ pub fn read(file: &Path) -> io::Result<String> {
 /// Every object in the text, with those inside a `List`.
 pub fn objects(text: &str) -> Result<Vec<Value>, String> {
     let text = text.trim_start_matches('\u{feff}');
-    check_shape(text).and_then(|()| check_expansion(text))?;
+    check_shape(text)?;
+    check_syntax(text)?;
+    check_expansion(text)?;
     let mut objects = Vec::new();
     for document in serde_yaml::Deserializer::from_str(text) {
         let mut yaml =
@@ -85,6 +88,13 @@ fn check_shape(text: &str) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// The next check would repeat an error's place for each level above it.
+fn check_syntax(text: &str) -> Result<(), String> {
+    serde_yaml::Deserializer::from_str(text)
+        .try_for_each(|document| IgnoredAny::deserialize(document).map(drop))
+        .map_err(|error| error.to_string())
 }
 
 fn check_expansion(text: &str) -> Result<(), String> {

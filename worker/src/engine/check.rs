@@ -78,6 +78,12 @@ async fn look<S: Source>(
     let mut coverage = audit(job, (source, target), &survey).await?;
     let mut problems = survey.findings.problems.clone();
     problems.extend(preparation_problems(job, (source, target), &survey, recorded).await?);
+    if job.spec.cutover == Some(false) {
+        let obstacles = generators::obstacles(source, target, &survey).await?.into_iter();
+        coverage
+            .warnings
+            .extend(obstacles.map(|one| Problem { reason: Reason::CutoverNotReady, ..one }));
+    }
     if !problems.is_empty() {
         return Ok(Outlook { problems, coverage: Some(coverage), steps: Vec::new() });
     }
@@ -106,11 +112,9 @@ async fn preparation_problems(
 ) -> Result<Vec<Problem>> {
     let (slot, ends) = (recorded.map(|cursors| &*cursors.slot), job.spec.cutover == Some(true));
     let mut problems = source.rehearse(slot, &survey.sources(), ends).await?;
-    let advanced = survey.tables.iter().filter(|table| ends && table.plan.history.is_none());
-    let advanced = Vec::from_iter(advanced.filter_map(|table| table.target.as_ref()));
-    problems.extend(target.rehearse(&survey.plans(), &survey.missing(), &advanced).await?);
+    problems.extend(target.rehearse(&survey.plans(), &survey.missing()).await?);
     if ends {
-        problems.extend(generators::unreadable(source, survey).await?);
+        problems.extend(generators::obstacles(source, target, survey).await?);
     }
     Ok(problems)
 }
@@ -200,7 +204,7 @@ fn step(table: &Surveyed, forecast: Option<&Forecast>, cursors: Option<&Cursors>
             if table.gap { ", after a gap row" } else { "" }
         ),
         (Some(due), _) if plan.is_keyless() => format!(
-            "replace all of {to} from one snapshot of {from}, which has no key, because {}",
+            "copy all of {from}, which has no key, to {to} from one snapshot, because {}",
             due.cause
         ),
         (None, _) if cursor.is_some_and(|cursor| !cursor.sweep.ranges().is_empty()) => {

@@ -60,6 +60,7 @@ pub async fn audit<S: Source, T: Target>(
     warnings.extend(survey.tables.iter().filter_map(|table| costly_cascade(&table.plan)));
     if is_migration {
         warnings.extend(audit.objects_to_move_by_hand());
+        warnings.extend(audit.detached_children());
         warnings.extend(generators::left_out::<T>(source, survey).await?);
         warnings.extend(inventory.migration_warnings.iter().cloned());
     }
@@ -156,6 +157,25 @@ impl<'a> Audit<'a> {
             let detail =
                 format!("the rows in its child tables are not replicated: {}", list(children));
             Reason::ChildTablesLeftOut.at(parent, detail)
+        })
+    }
+
+    fn detached_children(&self) -> impl Iterator<Item = Problem> {
+        let mut children = BTreeMap::<&Name, Vec<&Name>>::new();
+        for Surveyed { plan, target, .. } in &self.survey.tables {
+            if plan.history.is_none()
+                && !target.as_ref().is_some_and(|target| target.has_parent)
+                && let Some(parent) = self.selected_ancestor(&plan.source.name)
+            {
+                children.entry(parent).or_default().push(&plan.source.name);
+            }
+        }
+        children.into_iter().map(|(parent, children)| {
+            let detail = format!(
+                "on the target, a query of it does not include the rows of {}",
+                list(children)
+            );
+            Reason::InheritanceLeftOut.at(parent, detail)
         })
     }
 

@@ -41,7 +41,7 @@ fn warning(plan: &Plan, generator: &Generator) -> Problem {
     Reason::GeneratorLeftOut.at(
         format!("column {} of {}", plan.carried[generator.at].name, plan.source.name),
         format!("the source fills it from {origin}, and the target will not do the same"),
-    )
+    ).fix("Give the target's column a default that does the same, before the application writes to it.")
 }
 
 async fn counter(source: &impl Source, generator: Generator) -> Result<Counter> {
@@ -52,10 +52,17 @@ async fn counter(source: &impl Source, generator: Generator) -> Result<Counter> 
     Ok(Counter { generator, next })
 }
 
-/// What would keep a cutover from reading the source's sequences.
-pub async fn unreadable(source: &impl Source, survey: &Survey) -> Result<Vec<Problem>> {
+/// What would keep a cutover from reading the source's sequences, or from moving the target's.
+pub async fn obstacles(
+    source: &impl Source,
+    target: &impl Target,
+    survey: &Survey,
+) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
-    for (_, generators) in of_mirrors(source, survey).await? {
+    for (table, generators) in of_mirrors(source, survey).await? {
+        if let Some(mirror) = table.mirror() {
+            problems.extend(target.rehearse_advance(&mirror, &generators).await?);
+        }
         for generator in generators {
             problems.extend(counter(source, generator).await.err());
         }

@@ -77,8 +77,7 @@ impl Link {
         };
         let Some((pipeline, _)) = self.feeders.iter().find(leads_back) else { return Ok(()) };
         let detail = format!(
-            "its changes already reach the source's {} through pipeline {pipeline}, so feeding it would close a loop",
-            plan.source.name
+            "its changes already reach its source table through pipeline {pipeline}, so feeding it would close a loop"
         );
         Err(Reason::ReplicationLoop.at(plan.target_table(), detail))
     }

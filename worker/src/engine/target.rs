@@ -70,14 +70,8 @@ pub trait Target: Sized {
     /// Checks the server and the connection. Changes nothing.
     async fn inspect(&self) -> Result<Findings>;
 
-    /// What would keep a run from creating the `missing` tables among `plans`, and from moving the
-    /// sequences of the `advanced` ones. Leaves no trace.
-    async fn rehearse(
-        &self,
-        plans: &[&Plan],
-        missing: &[&Plan],
-        advanced: &[&TargetTable],
-    ) -> Result<Vec<Problem>>;
+    /// What would keep a run from creating the `missing` tables among `plans`. Leaves no trace.
+    async fn rehearse(&self, plans: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>>;
 
     /// The schema for target tables, if they cannot keep the source's.
     fn default_schema(&self, source_dialect: &str) -> Option<&str>;
@@ -118,6 +112,13 @@ pub trait Target: Sized {
     async fn create(&self, fence: &Self::Fence, plans: &[&Plan], missing: &[&Plan]) -> Result<()>;
 
     async fn alter(&self, fence: &Self::Fence, table: &Name, change: &Alteration) -> Result<()>;
+
+    /// What would keep [`Self::advance`] from carrying these generators over. Changes nothing.
+    async fn rehearse_advance(
+        &self,
+        mirror: &Mirror,
+        generators: &[Generator],
+    ) -> Result<Vec<Problem>>;
 
     /// Moves the table's sequences past the source's and past its rows. A table that the pipeline
     /// created first gets the sequences that it lacks.

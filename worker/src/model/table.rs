@@ -196,6 +196,8 @@ pub struct TargetTable {
     pub partitioned: bool,
     /// The id and the file of each partition.
     pub partitions: Vec<(u32, u32)>,
+    /// Whether queries of another table include its rows.
+    pub has_parent: bool,
     pub estimated_rows: i64,
     /// What has to be done before it can be fed. Until then, only its key is described for sure.
     pub alterations: Vec<Alteration>,
@@ -231,6 +233,7 @@ impl TargetTable {
     pub fn is_written_like(&self, other: &Self) -> bool {
         let essentials = |table: &Self| Self {
             storage: String::new(),
+            has_parent: false,
             estimated_rows: 0,
             defaulted: Vec::new(),
             auto_increment: None,

@@ -59,6 +59,7 @@ pub struct Relation {
     pub reachable: bool,
     pub readable: bool,
     pub writable: bool,
+    pub has_parent: bool,
     pub row_security: bool,
     /// Whether writing it fires a trigger. Foreign keys are triggers too.
     pub triggers: bool,
@@ -125,6 +126,7 @@ const RELATIONS: &str = "
            has_schema_privilege(n.oid, 'USAGE') AS reachable, has_table_privilege(c.oid, 'SELECT') AS readable,
            has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE')
                AND has_table_privilege(c.oid, 'DELETE') AS writable,
+           EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) AS has_parent,
            row_security_active(c.oid) AS row_security,
            EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled = 'O') AS triggers,
            (SELECT rulename FROM pg_rewrite WHERE ev_class = c.oid LIMIT 1) AS rule
@@ -201,6 +203,7 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
             reachable: row.get("reachable"),
             readable: row.get("readable"),
             writable: row.get("writable"),
+            has_parent: row.get("has_parent"),
             row_security: row.get("row_security"),
             triggers: row.get("triggers"),
             rule: row.get("rule"),

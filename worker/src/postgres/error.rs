@@ -78,7 +78,7 @@ pub fn classify(side: Side, object: impl Display, error: &ServerError) -> Proble
     let class = code.get(..2).unwrap_or_default();
     // A prepared statement is missing, or somebody else's has its name.
     if matches!(code, "26000" | "42P05") {
-        return pooled(object);
+        return pooled(side, object);
     }
     // Its code is also that of a database which accepts no connections.
     if error.routine == "CheckCmdReplicaIdentity" {
@@ -130,6 +130,10 @@ fn remedy(side: Side, error: &ServerError) -> Option<&'static str> {
         ("22021" | "22P05", Side::Target) => {
             "Use a target database with the encoding UTF8, or leave the column out."
         }
+        // The server's own errors name their routine.
+        ("08P01", Side::Source) if error.routine.is_empty() => {
+            "Connect to the server directly. A pooler has answered, and few pass on replication connections."
+        }
         ("23514", _) if error.routine == "ExecFindPartition" => {
             "Create the missing partition on the target, or a default partition."
         }
@@ -146,8 +150,10 @@ pub fn withheld(code: &str) -> String {
 }
 
 /// Settings decide how values are read and how commits are flushed, and a shared process has others.
-pub fn pooled(object: impl Display) -> Problem {
-    Reason::Unsupported
-        .at(object, "a pooler shares its server processes between sessions")
-        .fix("Connect to the server directly, or through a pooler in session mode.")
+pub fn pooled(side: Side, object: impl Display) -> Problem {
+    let fix = match side {
+        Side::Source => "Connect to the server directly.",
+        Side::Target => "Connect to the server directly, or through a pooler in session mode.",
+    };
+    Reason::Unsupported.at(object, "a pooler shares its server processes between sessions").fix(fix)
 }

@@ -104,7 +104,11 @@ impl engine::Target for Target {
         Ok(Findings::default())
     }
 
-    async fn rehearse(&self, _: &[&Plan], _: &[&Plan], _: &[&TargetTable]) -> Result<Vec<Problem>> {
+    async fn rehearse_advance(&self, _: &Mirror, _: &[Generator]) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
+    async fn rehearse(&self, _: &[&Plan], _: &[&Plan]) -> Result<Vec<Problem>> {
         Ok(Vec::new())
     }
 

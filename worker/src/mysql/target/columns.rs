@@ -174,6 +174,37 @@ impl Pairing<'_> {
         }
     }
 
+    /// Why the column does not hold the source's values.
+    fn misfit(
+        &self,
+        declared: Option<&Declaration>,
+        wanted: &Declaration,
+        exact: &Name,
+    ) -> Problem {
+        let Self { plan, at, found, unique } = *self;
+        let nullable = found.nullable && at >= plan.key_width;
+        if let Some(Declaration { held, collation: Some(collation) }) = declared {
+            let recoded = Declaration { held: held.clone(), collation: Some(exact.clone()) };
+            if admission(plan, at, &recoded, unique).is_some() {
+                let detail =
+                    format!("its character set {} lacks some characters", collation.schema);
+                return self.or_modify(
+                    plan.incompatible(&found.name, &detail),
+                    Some(&recoded),
+                    nullable,
+                );
+            }
+        }
+        let admits =
+            |plan: &Plan| declared.is_some_and(|to| admission(plan, at, to, unique).is_some());
+        let problem = plan.too_narrow(at, &found.declaration, admits);
+        let is_indexable = !["text", "blob"].iter().any(|large| wanted.held.name.ends_with(large));
+        match unique && !is_indexable {
+            true => problem.fix("Make it a VARCHAR or a VARBINARY, or drop its unique key."),
+            false => self.or_modify(problem, Some(wanted), nullable),
+        }
+    }
+
     fn check_type(&self, wanted: &Declaration, exact: &Name) -> Result<Vec<Limit>> {
         let Self { plan, at, found, unique } = *self;
         let column = &plan.written()[at];
@@ -188,10 +219,9 @@ impl Pairing<'_> {
                 .fix("Correct the type in tables[].columns.");
             return Err(self.or_modify(problem, Some(wanted), nullable));
         }
-        let limits = |plan: &Plan| admission(plan, at, declared.as_ref()?, unique);
-        let (Some(limits), Some(declared)) = (limits(plan), &declared) else {
-            let problem = plan.too_narrow(at, &found.declaration, |plan| limits(plan).is_some());
-            return Err(self.or_modify(problem, Some(wanted), nullable));
+        let limits = declared.as_ref().and_then(|declared| admission(plan, at, declared, unique));
+        let (Some(limits), Some(declared)) = (limits, &declared) else {
+            return Err(self.misfit(declared.as_ref(), wanted, exact));
         };
         let keeps_apart = found.collation.is_none()
             || found.collation == column.collation

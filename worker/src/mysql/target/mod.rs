@@ -83,12 +83,7 @@ impl engine::Target for Target {
     }
 
     /// DDL cannot be rolled back, but a temporary table meets nearly the same limits and leaves no trace.
-    async fn rehearse(
-        &self,
-        _: &[&Plan],
-        missing: &[&Plan],
-        _: &[&TargetTable],
-    ) -> Result<Vec<Problem>> {
+    async fn rehearse(&self, _: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
         if missing.is_empty() {
             return Ok(problems);
@@ -195,6 +190,11 @@ impl engine::Target for Target {
             }
         }
         failure.map_or(Ok(()), Err)
+    }
+
+    /// The privileges that every table needs are enough.
+    async fn rehearse_advance(&self, _: &Mirror, _: &[Generator]) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
     }
 
     async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<()> {

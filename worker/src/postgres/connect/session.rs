@@ -120,6 +120,6 @@ impl Session {
     }
 
     pub fn pooled(&self) -> Problem {
-        pooled(self.backend.server.label())
+        pooled(self.backend.server.url.side, self.backend.server.label())
     }
 }

@@ -1,18 +1,18 @@
 //! At a cutover, makes the target's sequences go on where the source's left off.
 
-use penstock_crds::Problem;
+use penstock_crds::{Problem, Reason};
 
 use crate::engine::Counter;
 use crate::model::{
     Generator, Kind, Method, Mirror, Name, Plan, Result, Sequence, Side, TargetTable,
 };
-use crate::postgres::catalog::{self, Attribute};
+use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::Session;
 use crate::postgres::error::explain;
 use crate::postgres::sequences::{self, ColumnDefault};
 use crate::postgres::sql::{identifier, join, literal, qualified};
 
-/// Unlike an identity, a default that calls a sequence needs a privilege of its own.
+/// A default that calls a sequence needs a privilege of its own, and so does `currval`.
 const INSERTERS: &str = "SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
                          FROM pg_class, aclexplode(relacl) WHERE oid = $1 AND privilege_type = 'INSERT'";
 
@@ -22,20 +22,51 @@ pub fn can_add(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) 
     generator.plain_sequence().is_some() && columns[generator.at].kind.is_exact_number()
 }
 
+/// The column that a cutover has to give this generator, if any.
+fn lacking<'t>(
+    mirror: &Mirror,
+    table: &'t Relation,
+    generator: &Generator,
+) -> Option<&'t Attribute> {
+    let Mirror { plan, target } = mirror;
+    let column = table.attribute(&target.columns[generator.at].name)?;
+    (plan.created() && !column.has_default && can_add(plan, Some(target), generator))
+        .then_some(column)
+}
+
+fn check_owned(user: &str, plan: &Plan, table: &Relation) -> Result<()> {
+    if table.owned {
+        return Ok(());
+    }
+    let (name, user) = (qualified(&plan.target), identifier(user));
+    let detail = format!("a cutover gives it a sequence, and user {user} does not own it");
+    Err(Reason::MissingPrivilege
+        .at(plan.target_table(), detail)
+        .fix("Give its id column an identity or a default yourself.")
+        .or_risky_sql(
+            Side::Target,
+            "the table then changes hands until you give it back",
+            format!("ALTER TABLE {name} OWNER TO {user};"),
+        ))
+}
+
 pub async fn missing_privileges(
     session: &Session,
     user: &str,
-    tables: &[&TargetTable],
+    mirror: &Mirror,
+    generators: &[Generator],
 ) -> Result<Vec<Problem>> {
-    let mut problems = Vec::new();
-    for default in
-        sequences::defaults(session, &Vec::from_iter(tables.iter().map(|table| table.id))).await?
+    let (Mirror { plan, target }, mut problems) = (mirror, Vec::new());
+    if !generators.is_empty()
+        && let Some(Table { relation, .. }) =
+            catalog::tables(session, &[&plan.target]).await?.pop().flatten()
+        && generators.iter().any(|generator| lacking(mirror, &relation, generator).is_some())
     {
-        let is_fed = |table: &&TargetTable| {
-            table.id == default.table
-                && table.columns.iter().any(|column| column.name == default.column)
-        };
-        if let Some(sequence) = default.sequence.as_ref().filter(|_| tables.iter().any(is_fed)) {
+        problems.extend(check_owned(user, plan, &relation).err());
+    }
+    for ColumnDefault { column, sequence, .. } in sequences::defaults(session, &[target.id]).await?
+    {
+        if let Some(sequence) = sequence.filter(|_| plan.position(&column).is_some()) {
             problems.extend(
                 sequences::check_privileges(session, (Side::Target, user), &sequence.name)
                     .await
@@ -62,15 +93,11 @@ pub async fn advance(
     };
     let found = catalog::tables(session, &[&plan.target]).await?.pop().flatten();
     for Counter { generator, next } in counters {
-        let column = found
-            .as_ref()
-            .and_then(|found| found.relation.attribute(&target.columns[generator.at].name));
-        if let (Some(column), Some(sequence), Some(next)) =
-            (column, generator.plain_sequence(), next)
-            && plan.created()
-            && !column.has_default
-            && can_add(plan, Some(target), generator)
+        if let (Some(Table { relation, .. }), Some(sequence), Some(next)) =
+            (&found, generator.plain_sequence(), next)
+            && let Some(column) = lacking(mirror, relation, generator)
         {
+            check_owned(user, plan, relation)?;
             let options = options(sequence, *next, target.columns[generator.at].kind);
             run(add(session, mirror, (column, sequence, home), &options).await?).await?;
         }
@@ -137,26 +164,40 @@ async fn add(
     let (table, name) = (qualified(&plan.target), identifier(&column.name));
     let alter = format!("ALTER TABLE {table} ALTER {name}");
     let is_integer = ["int2", "int4", "int8"].contains(&&*column.value_type.name.name);
+    let is_identity = !sequence.is_shared && column.not_null && is_integer;
     let (own, owner) = match sequence.is_shared {
         true => (shared_name(session, plan, &sequence.name, home).await?, String::new()),
-        false if column.not_null && is_integer => {
-            return Ok(format!("{alter} ADD GENERATED BY DEFAULT AS IDENTITY ({options})"));
-        }
         false => {
-            let own =
-                Name::new(&plan.target.schema, format!("seq_{}_{}", target.id, column.number));
-            (own, format!("OWNED BY {table}.{name}"))
+            (own_name(session, plan, target.id, column).await?, format!("OWNED BY {table}.{name}"))
         }
     };
-    let (own, inserters) = (qualified(&own), session.rows(INSERTERS, &[&target.id]).await?);
+    let own = qualified(&own);
+    let create = match is_identity {
+        true => {
+            format!("{alter} ADD GENERATED BY DEFAULT AS IDENTITY (SEQUENCE NAME {own} {options})")
+        }
+        false => format!(
+            "CREATE SEQUENCE IF NOT EXISTS {own} {options} {owner}; {alter} SET DEFAULT nextval({})",
+            literal(&own)
+        ),
+    };
+    let inserters = session.rows(INSERTERS, &[&target.id]).await?;
     let grant = |role: &tokio_postgres::Row| {
         format!("GRANT USAGE ON SEQUENCE {own} TO {}", role.get::<_, &str>(0))
     };
-    Ok(format!(
-        "CREATE SEQUENCE IF NOT EXISTS {own} {options} {owner}; {alter} SET DEFAULT nextval({}); {}",
-        literal(&own),
-        join(inserters.iter().map(grant), "; ")
-    ))
+    Ok(format!("{create}; {}", join(inserters.iter().map(grant), "; ")))
+}
+
+/// The name that `serial` would give, which applications spell out, unless it is too long or taken.
+async fn own_name(session: &Session, plan: &Plan, table: u32, column: &Attribute) -> Result<Name> {
+    let usual = Name::new(&plan.target.schema, format!("{}_{}_seq", plan.target.name, column.name));
+    let sql = "SELECT WHERE $1::text = $1::text::name::text AND to_regclass($2) IS NULL";
+    let is_free = !session.rows(sql, &[&usual.name, &qualified(&usual)]).await?.is_empty();
+    Ok(if is_free {
+        usual
+    } else {
+        Name::new(usual.schema, format!("seq_{table}_{}", column.number))
+    })
 }
 
 /// One name for all the tables that share the sequence, whichever schemas they are in.

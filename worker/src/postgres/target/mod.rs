@@ -135,17 +135,8 @@ impl engine::Target for Target {
         Ok(Findings { problems: Vec::new(), warnings })
     }
 
-    async fn rehearse(
-        &self,
-        plans: &[&Plan],
-        missing: &[&Plan],
-        advanced: &[&TargetTable],
-    ) -> Result<Vec<Problem>> {
-        let mut problems = create::rehearse(self, plans, missing).await?;
-        problems.extend(
-            counters::missing_privileges(&self.session, self.server.user(), advanced).await?,
-        );
-        Ok(problems)
+    async fn rehearse(&self, plans: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>> {
+        create::rehearse(self, plans, missing).await
     }
 
     fn default_schema(&self, source_dialect: &str) -> Option<&str> {
@@ -213,6 +204,14 @@ impl engine::Target for Target {
         let session = self.side_session().await?;
         fence.check(&session).await?;
         alter::run(&session, table, change).await
+    }
+
+    async fn rehearse_advance(
+        &self,
+        mirror: &Mirror,
+        generators: &[Generator],
+    ) -> Result<Vec<Problem>> {
+        counters::missing_privileges(&self.session, self.server.user(), mirror, generators).await
     }
 
     async fn advance(&self, fence: &Fence, mirror: &Mirror, counters: &[Counter]) -> Result<()> {

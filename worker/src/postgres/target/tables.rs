@@ -240,6 +240,7 @@ fn existing(
         storage,
         partitioned,
         partitions,
+        has_parent: relation.has_parent,
         estimated_rows: table.estimated_rows(),
         alterations: columns.alterations,
         columns: columns.held,
