@@ -7,6 +7,100 @@ use crate::{FLAVOURS, T, from_mysql};
 
 const ALL: &str = "tables: [{name: '*'}]";
 
+/// Runs every statement that `check` offers, risky ones too, until `--strict` passes. They must
+/// include each of the `kinds`.
+#[track_caller]
+fn assert_mended_by(pair: &Link<impl Store, impl Store>, run: impl Fn(&str, &str), kinds: &[&str]) {
+    let mut ran = String::new();
+    for _ in 0..5 {
+        let json: Value =
+            serde_json::from_str(&pair.penstock("check -o json").finish().printed).unwrap();
+        let found = ["problems", "warnings"].iter().flat_map(|list| json[list].as_array().unwrap());
+        for sql in found.map(|problem| &problem["sql"]).filter(|sql| sql.is_object()) {
+            let text = sql["text"].as_str().unwrap();
+            if !ran.contains(text) {
+                run(sql["side"].as_str().unwrap(), text);
+                ran += text;
+            }
+        }
+    }
+    pair.penstock("check --strict").finish().expect(0, &[]);
+    kinds.iter().for_each(|kind| assert!(ran.contains(kind), "{kind} is not in: {ran}"));
+}
+
+#[test]
+fn the_offered_statements_take_a_bare_postgresql_user_to_a_cutover() {
+    let server = Server::start("wal_level = replica");
+    let schema = "CREATE SCHEMA s; CREATE TABLE s.t (id serial PRIMARY KEY, n int, secret int); INSERT INTO s.t VALUES (1, NULL, 1);
+                  ALTER TABLE s.t ENABLE ROW LEVEL SECURITY";
+    let spec = "tables: [{name: s.t, columns: [{name: secret, mask: Nullify}]}], cutover: true";
+    let pair = Pair::on(&server, Server::shared_target(), schema, spec);
+    pair.edit("source: {", "source: {publication: mine, ");
+    pair.source.admin().run(&format!("REVOKE {}_app FROM {}", pair.source.name, pair.source.user));
+    pair.target.admin().run(
+        "CREATE SCHEMA s; CREATE SEQUENCE s.ids; CREATE TABLE s.t (id int UNIQUE DEFAULT nextval('s.ids'), n int, secret int NOT NULL);
+         ALTER TABLE s.t ENABLE ROW LEVEL SECURITY",
+    );
+    pair.target.admin().run(&format!("GRANT CREATE ON SCHEMA public TO {}", pair.target.user));
+    let run = |side: &str, sql: &str| {
+        if side == "source" { &pair.source } else { &pair.target }.admin().run(sql);
+        if sql.starts_with("ALTER SYSTEM") {
+            server.control(&["restart"]);
+        }
+    };
+    let kinds = [
+        "wal_level",
+        "max_slot_wal_keep_size",
+        "CREATE PUBLICATION",
+        "GRANT USAGE ON SCHEMA",
+        "GRANT SELECT ON \"s\"",
+        "BYPASSRLS",
+        "GRANT SELECT, INSERT",
+        "SET NOT NULL",
+        "DROP NOT NULL",
+        "GRANT SELECT ON SEQUENCE",
+        "GRANT SELECT, UPDATE ON SEQUENCE",
+    ];
+    assert_mended_by(&pair, run, &kinds);
+    pair.start().finish().expect(0, &["the cutover is complete"]);
+    assert_eq!(pair.target.admin().value("TABLE s.t"), "1|NULL|NULL");
+}
+
+#[test]
+fn the_offered_statements_prepare_a_bare_mysql_source() {
+    for engine in FLAVOURS {
+        let mut options = vec![
+            "--binlog-format=MIXED",
+            "--binlog-row-metadata=MINIMAL",
+            "--binlog-row-image=MINIMAL",
+        ];
+        options.extend((engine == Engine::Mysql).then_some("--gtid-mode=OFF"));
+        let server = MysqlServer::start(engine, &options);
+        let schema = "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1), (2);
+                      CREATE TABLE t (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)";
+        let spec = "tables: [{name: t}, {name: keyless, where: n > 1}]";
+        let pair =
+            Link::join(MysqlDatabase::source(&server), Engine::Postgres.target(), schema, spec);
+        pair.source.run(&format!(
+            "REVOKE ALL, GRANT OPTION FROM {0}; GRANT SELECT ON t TO {0}; GRANT SELECT (n) ON keyless TO {0}",
+            pair.source.name
+        ));
+        let kinds = [
+            "binlog_format",
+            "binlog_row_metadata",
+            "binlog_row_image",
+            "sync_binlog",
+            "REPLICATION SLAVE",
+            "LOCK TABLES",
+            "TEMPORARY TABLES",
+            "`parent`",
+        ];
+        assert_mended_by(&pair, |_, sql| pair.source.run(sql), &kinds);
+        pair.sync();
+        assert_eq!(pair.target.value("TABLE keyless"), "2");
+    }
+}
+
 #[test]
 fn one_check_prints_every_fix_for_both_postgresql_databases() {
     let schema = "
