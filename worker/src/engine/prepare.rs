@@ -65,10 +65,11 @@ pub async fn prepare<S: Source, T: Target>(
     let any_due = first.tables.iter().any(|table| table.due.is_some());
     let planned_at = if any_due { source.barrier().await? } else { source.mark().await? };
     let (recorded, purpose) = (Some(&cursors), Purpose::Replicate { stopped_at: None });
-    let second = Surveyor { job, source, target, recorded, remembered: recorded, purpose }
-        .survey()
-        .await?
-        .passed()?;
+    let surveyor = Surveyor { job, source, target, recorded, remembered: recorded, purpose };
+    // The second survey does not know the tables that were just created to be the pipeline's.
+    let (second, coverage) =
+        tokio::try_join!(biased; surveyor.survey(), audit(job, (source, target), &first))?;
+    let second = second.passed()?;
     let mirrors = confirm(&first, &second)?;
     let since = planned_at.to_string();
     amend(writer, &mut cursors, |cursors| begin_sweeps(cursors, &second, &since)).await?;
@@ -78,8 +79,7 @@ pub async fn prepare<S: Source, T: Target>(
     {
         due.iter().for_each(|due| journal.announce_sweep(&plan.source.name, &due.cause, &since));
     }
-    // The second survey does not know the tables that were just created to be the pipeline's.
-    journal.write_coverage(&audit(job, (source, target), &first).await?);
+    journal.write_coverage(&coverage);
     Ok(Prepared { cursors, mirrors, planned_at, announced: loops::confirmed(job.id, &first) })
 }
 

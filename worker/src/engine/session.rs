@@ -125,12 +125,13 @@ async fn session<S: Source, T: Target>(
         journal.write_cursors(recorded);
     }
     let purpose = Purpose::Replicate { stopped_at };
-    if let Some(recorded) = recorded {
+    let surveyor = Surveyor { job, source, target, recorded, remembered, purpose };
+    let surveyed = surveyor.survey().await.and_then(Survey::passed);
+    if let (Err(_), Some(recorded)) = (&surveyed, recorded) {
         // A command that is about to stall and exit does not wait for the health watch.
         protect(source, &recorded.slot, journal).await?;
     }
-    let survey =
-        Surveyor { job, source, target, recorded, remembered, purpose }.survey().await?.passed()?;
+    let survey = surveyed?;
     if let Some(problem) =
         forecast(source, target, &survey).await?.iter().find_map(|f| f.objection(job))
     {

@@ -144,9 +144,12 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         let planned = self.plan(&mut survey, entries).await?;
         let planned = self.skip_lookalikes(&mut survey, planned)?;
         let mut planned = self.trace(&mut survey, planned, gap.is_none()).await?;
-        let described = self.describe_targets(&mut planned, &survey.home).await?;
-        let sources = Vec::from_iter(planned.iter().map(|(entry, _)| &entry.source));
-        let announced = source.links(&sources).await?;
+        let sources = Vec::from_iter(planned.iter().map(|(entry, _)| entry.source.clone()));
+        let sources = Vec::from_iter(&sources);
+        let (described, announced) = tokio::try_join!(biased;
+            self.describe_targets(&mut planned, &survey.home),
+            source.links(&sources),
+        )?;
         for ((entry, plan), table) in planned.into_iter().zip(described) {
             let link = loops::link((source, target), &plan, self.cursor(&entry), &announced);
             let surveyed = self.assess(&entry, plan, table, link, survey.lost.as_ref()).await;

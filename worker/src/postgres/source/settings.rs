@@ -6,6 +6,7 @@ use super::given::Given;
 use super::{Source, publication, slot};
 use crate::engine::Findings;
 use crate::model::{Result, Side};
+use crate::postgres::connect::{Server, Session};
 use crate::postgres::sql::identifier;
 
 // Amazon RDS grants replication through a role.
@@ -27,9 +28,10 @@ pub async fn inspect(
     Source { server, session, given, .. }: &Source,
     slot: Option<&str>,
 ) -> Result<Findings> {
-    let row = session.row(SETTINGS, &[&slot]).await?;
+    let settings = async { session.row(SETTINGS, &[&slot]).await };
+    let (row, mut findings) =
+        tokio::try_join!(biased; settings, inspect_slot(server, session, slot))?;
     let (user, database) = (identifier(server.user()), identifier(server.database()));
-    let mut findings = Findings::default();
     let at = |reason: Reason, detail: &str| reason.at(server.label(), detail);
     let Findings { problems, warnings } = &mut findings;
 
@@ -65,14 +67,6 @@ pub async fn inspect(
     if let Some(name) = given {
         problems.extend(Given::load(session, server.version, name).await?.problem);
     }
-    if let Some(slot) = slot {
-        match slot::check_database(session, slot).await {
-            Err(problem) if problem.reason == Reason::PositionLost => problems.push(problem),
-            checked => checked?,
-        }
-        let foreign = publication::foreign_owner(server, session, slot).await?;
-        warnings.extend(foreign.map(|problem| Problem { reason: Reason::RiskySetting, ..problem }));
-    }
 
     // A transaction is applied only once it is visible, and it is visible only once its synchronous
     // standby has confirmed it. As that standby, the worker would hold up every commit.
@@ -102,5 +96,22 @@ pub async fn inspect(
         );
     }
     warnings.extend(server.tls_warning());
+    Ok(findings)
+}
+
+async fn inspect_slot(server: &Server, session: &Session, slot: Option<&str>) -> Result<Findings> {
+    let mut findings = Findings::default();
+    let Some(slot) = slot else { return Ok(findings) };
+    let (is_here, foreign) = tokio::join!(
+        slot::check_database(session, slot),
+        publication::foreign_owner(server, session, slot)
+    );
+    match is_here {
+        Err(problem) if problem.reason == Reason::PositionLost => findings.problems.push(problem),
+        checked => checked?,
+    }
+    findings
+        .warnings
+        .extend(foreign?.map(|problem| Problem { reason: Reason::RiskySetting, ..problem }));
     Ok(findings)
 }
