@@ -46,6 +46,24 @@ fn check_tries_the_row_that_stalls_also_when_another_table_is_new() {
 }
 
 #[test]
+fn a_refused_row_merges_with_its_correction_however_the_backlog_arrives() {
+    let pair = Pair::new(TABLE, T);
+    pair.sync();
+    pair.target.run("ALTER TABLE t ADD CHECK (n > 0)");
+    // The source decodes the other table's rows between the two changes, and sends nothing meanwhile.
+    for sql in [
+        "INSERT INTO t VALUES (2, -1)",
+        "CREATE TABLE other AS SELECT generate_series(1, 30000)",
+        "UPDATE t SET n = 2 WHERE id = 2",
+    ] {
+        pair.source.run(sql);
+    }
+    pair.penstock("check").finish().expect(0, &["No problem found"]);
+    pair.sync();
+    pair.assert_mirrored("t");
+}
+
+#[test]
 fn check_needs_a_wal_sender_and_as_many_connections_as_a_run() {
     let server = Server::start("max_wal_senders = 1");
     let [first, second] = [(); 2].map(|()| Pair::on(&server, Server::shared_target(), TABLE, T));

@@ -2,14 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
-use super::{Forever, Stream};
+use super::{Forever, Position, Stream};
 use crate::model::Segment;
 
 /// Reading pauses while this much is waiting, and a batch takes no more.
 pub const CAPACITY: usize = 8 << 20;
+
+/// The most weight and the most time that [`Inbox::gather`] waits for.
+const GATHERED: (usize, Duration) = (1 << 20, Duration::from_secs(2));
 
 pub struct Inbox<P> {
     segments: RefCell<VecDeque<(Segment<P>, usize)>>,
@@ -62,6 +67,26 @@ impl<P> Inbox<P> {
         if self.is_empty() {
             self.arrived.notified().await;
         }
+    }
+
+    /// Waits for a small backlog to arrive whole, up to `head`. A row that the target refused then
+    /// merges with its correction, where otherwise the timing of the reads would decide.
+    pub async fn gather(&self, head: &P)
+    where
+        P: Position,
+    {
+        let (weight, patience) = GATHERED;
+        let has_head = || {
+            let segments = self.segments.borrow();
+            let last = segments.iter().rev().find_map(|(segment, _)| segment.end.as_ref());
+            last.is_some_and(|end| end.covers(head))
+        };
+        let gathered = async {
+            while self.weight.get() < weight && !has_head() {
+                self.arrived.notified().await;
+            }
+        };
+        let _ = timeout(patience, gathered).await;
     }
 
     pub fn wake(&self) {

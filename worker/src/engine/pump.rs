@@ -31,6 +31,8 @@ pub struct Pump<'a, S: Source, T: Target> {
     deleted: Vec<i64>,
     /// Whether any table is not yet synced.
     sweeping: bool,
+    /// Whether the session's first changes have come.
+    has_begun: bool,
     next_poll: Instant,
 }
 
@@ -51,6 +53,7 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
             expiry: Expiry::new(mirrors),
             deleted: vec![0; mirrors.len()],
             sweeping: true,
+            has_begun: false,
             next_poll: Instant::now() + POLL,
         };
         // On an idle source the session counts as caught up from its first moment.
@@ -111,6 +114,10 @@ impl<'a, S: Source, T: Target> Pump<'a, S, T> {
 
     /// Applies what has arrived, and keeps the turn for as long as there is a backlog.
     async fn stream_turn(&mut self) -> Result<()> {
+        if !self.has_begun && self.inbox.has_changes() {
+            self.has_begun = true;
+            self.inbox.gather(&self.session.planned_at).await;
+        }
         let mut more = !self.inbox.is_empty();
         while more {
             self.apply_batch().await?;

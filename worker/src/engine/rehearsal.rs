@@ -132,6 +132,7 @@ impl<S: Source, T: Target> Rehearsal<'_, S, T> {
         let (inbox, mut sorter) = (Inbox::<S::Position>::new(), Sorter::new(mirrors, *encoding));
         let write = async {
             let (mut transaction, mut weight) = (writer.begin().await?, 0);
+            inbox.gather(&head).await;
             loop {
                 let segment = inbox.take().await;
                 weight += segment.weight();
