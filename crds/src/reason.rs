@@ -1,5 +1,5 @@
 //! Why a pipeline is not moving or may not do what is expected, and what to do about it.
-//! `docs/reasons.md` is made from this table.
+//! `docs/reference/reasons.md` is made from this table.
 
 use std::fmt;
 

@@ -77,7 +77,7 @@ The worker reconnects with a backoff that grows to 10 seconds. In a cluster `Rea
 The pipeline runs. `check`, `verify` and `run` print each warning, `--strict` makes them exit with status 1,
 and in a cluster the warnings are in `status.warnings`.
 
-These mean that data is left out, so a [cutover](cutover.md) waits until they are gone:
+These mean that data is left out, so a [cutover](../guides/migrate.md) waits until they are gone:
 
 {}
 These do not hold a cutover:
@@ -88,5 +88,5 @@ These do not hold a cutover:
         table(Reason::holds_cutover),
         table(|reason| reason.is_warning() && !reason.holds_cutover()),
     );
-    assert_current("docs/reasons.md", &expected);
+    assert_current("docs/reference/reasons.md", &expected);
 }
