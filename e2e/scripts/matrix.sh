@@ -3,7 +3,15 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-suites=(behaviours:: cascades:: convergence::postgres_to_postgres:: random_writes:: stream:: types:: mysql_values::)
+suites=(
+  consistency::across_engines::
+  consistency::convergence::postgres_to_postgres::
+  consistency::random_writes::
+  mysql::cascades::
+  stream::row_changes::
+  values::mysql_types::
+  values::postgres_types::
+)
 failed=0
 echo "The pairings that make test leaves out"
 cargo test --quiet --locked --workspace --features every-pairing --test e2e -- --test-threads="${RUST_TEST_THREADS:-8}" ::also_ || failed=1

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use penstock_e2e::Store;
 
-use crate::{Any, large};
+use crate::support::{AnyPair, large_literal};
 
 const KEYS: i64 = 200;
 /// Each selects zone 1, and none zone 0.
@@ -27,7 +27,7 @@ pub struct Bank {
 
 impl Bank {
     pub fn open(source: &dyn Store) -> Self {
-        let (keys, body) = (source.series(1, KEYS), large(1));
+        let (keys, body) = (source.series(1, KEYS), large_literal(1));
         source.run(&format!(
             "CREATE TABLE accounts (id int PRIMARY KEY, balance int, owner varchar(20));
              CREATE TABLE transfers (id int PRIMARY KEY);
@@ -75,17 +75,21 @@ impl Bank {
     }
 
     /// One transaction on the source, and one read of the books on the target.
-    pub fn transfer(&mut self, pair: &Any, random: &mut Rng) {
+    pub fn transfer(&mut self, pair: &AnyPair, random: &mut Rng) {
         let [from, to, letter, amount] = [(); 4].map(|()| random.i64(1..=KEYS));
         let either = |key: i64| format!("WHERE id IN ({key}, -{key})");
         let disturbance = match random.u8(..10) {
             0 => format!("UPDATE accounts SET id = -id {}", either(from)),
             1 | 2 => format!("UPDATE letters SET id = -id {}", either(letter)),
-            3 => format!("UPDATE letters SET body = {} {}", large(random.u64(..)), either(letter)),
+            3 => format!(
+                "UPDATE letters SET body = {} {}",
+                large_literal(random.u64(..)),
+                either(letter)
+            ),
             4 => format!(
                 "DELETE FROM letters {}; INSERT INTO letters (id, zone, body, secret) VALUES ({letter}, {to}, {}, 'canary')",
                 either(letter),
-                large(random.u64(..))
+                large_literal(random.u64(..))
             ),
             _ => format!("UPDATE letters SET zone = zone + 1 {}", either(letter)),
         };
@@ -100,7 +104,7 @@ impl Bank {
         std::thread::sleep(Duration::from_millis(10));
     }
 
-    fn read_books(&mut self, pair: &Any) {
+    fn read_books(&mut self, pair: &AnyPair) {
         let sql = r#"SELECT count(*), sum(balance) FROM accounts, _penstock_tables AS t
             WHERE t.target LIKE '%.accounts' AND t.cursor LIKE '%"synced"%'"#;
         // It fails until the tables are made, and on MySQL if one is rebuilt under it.
@@ -112,16 +116,16 @@ impl Bank {
         }
     }
 
-    pub fn transfers(&self, pair: &Any) -> i64 {
+    pub fn transfers(&self, pair: &AnyPair) -> i64 {
         pair.source.number("SELECT coalesce(max(id), 0) FROM transfers")
     }
 
-    pub fn recorded(&self, pair: &Any) -> i64 {
+    pub fn recorded(&self, pair: &AnyPair) -> i64 {
         pair.target.number("SELECT coalesce(max(id), 0) FROM transfers")
     }
 
     /// Fails while the target is behind, and panics if its history is wrong.
-    pub fn audit(&self, pair: &Any) -> Result<(), String> {
+    pub fn audit(&self, pair: &AnyPair) -> Result<(), String> {
         let fixed = ["id", "zone", "md5(body)"].map(String::from);
         pair.difference("transfers", "id", "true")?;
         pair.difference(

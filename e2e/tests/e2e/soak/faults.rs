@@ -5,7 +5,7 @@ use penstock_e2e::{Engine, Store, await_that, free_port};
 
 use super::Soak;
 use super::bank::UNTOUCHED;
-use super::ends::Host;
+use super::endpoint::Host;
 use Fault::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! Seeded faults under a bank's load. `docs/testing.md` has the method.
 
 mod bank;
-mod ends;
+mod endpoint;
 mod faults;
 
 use std::collections::BTreeMap;
@@ -12,9 +12,9 @@ use fastrand::Rng;
 use penstock_e2e::Engine::{Mysql, Postgres};
 use penstock_e2e::{Cluster, Engine, Link, Worker, await_value, free_port};
 
-use crate::Any;
+use crate::support::AnyPair;
 use bank::Bank;
-use ends::End;
+use endpoint::Endpoint;
 use faults::Fault;
 
 const PAIRINGS: [[Engine; 2]; 4] =
@@ -29,8 +29,8 @@ struct Soak<'a> {
     /// Held during an outage, so that the operator is back before the next.
     operator: &'a Mutex<Worker>,
     namespace: String,
-    ends: &'a [End; 2],
-    pair: Any,
+    ends: &'a [Endpoint; 2],
+    pair: AnyPair,
     bank: Bank,
     worker: Option<Worker>,
     random: Rng,
@@ -49,7 +49,7 @@ fn nothing_is_lost_whatever_fails() {
         for (at, engines) in PAIRINGS.into_iter().enumerate().take(setting("PAIRINGS").unwrap_or(1))
         {
             scope.spawn(move || {
-                let ends = engines.map(End::start);
+                let ends = engines.map(Endpoint::start);
                 let random = Rng::with_seed((seed * PAIRINGS.len() + at) as u64);
                 Soak::new(cluster, operator, &ends, random).run(faults);
             });
@@ -61,7 +61,7 @@ impl<'a> Soak<'a> {
     fn new(
         cluster: &'a Cluster,
         operator: &'a Mutex<Worker>,
-        ends: &'a [End; 2],
+        ends: &'a [Endpoint; 2],
         random: Rng,
     ) -> Self {
         let pair = Link::join(ends[0].source(), ends[1].target(), "", "");
@@ -112,7 +112,8 @@ impl<'a> Soak<'a> {
     fn footprint(&mut self) -> (f64, i64) {
         self.audit();
         let sessions = await_value("no more sessions than the manual says", || {
-            let counts = [End::sessions(&self.pair.source), End::sessions(&self.pair.target)];
+            let counts =
+                [Endpoint::sessions(&self.pair.source), Endpoint::sessions(&self.pair.target)];
             (counts[0] <= 5 && counts[1] <= 2).then_some(counts[0] + counts[1]).ok_or(counts)
         });
         (self.worker().peak_mebibytes().unwrap(), sessions)

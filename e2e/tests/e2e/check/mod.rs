@@ -1,0 +1,5 @@
+//! `penstock check`: what it refuses, what it predicts, and the fixes that it prints.
+
+mod predictions;
+mod printed_fixes;
+mod refusals;

@@ -1,0 +1,5 @@
+//! Reading whole tables: the initial copy, resyncs and `verify`.
+
+mod initial_copy;
+mod spec_edits;
+mod verify_and_resync;

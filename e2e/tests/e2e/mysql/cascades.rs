@@ -1,0 +1,80 @@
+//! Rows that MySQL's foreign keys change are missing from the binlog, and still reach the target.
+
+use penstock_e2e::{Engine, Link, Store, await_value};
+
+use crate::support::{MYSQL_ENGINES, TABLE_T, from_mysql};
+
+const SCHEMA: &str = "
+    CREATE TABLE shops (id int PRIMARY KEY, code varchar(9) UNIQUE);
+    CREATE TABLE orders (id int PRIMARY KEY, shop int, FOREIGN KEY (shop) REFERENCES shops (id) ON DELETE CASCADE ON UPDATE CASCADE);
+    CREATE TABLE items (id int PRIMARY KEY, ord int, FOREIGN KEY (ord) REFERENCES orders (id) ON DELETE CASCADE);
+    CREATE TABLE staff (id int PRIMARY KEY, code varchar(9), boss int,
+                        FOREIGN KEY (code) REFERENCES shops (code) ON DELETE SET NULL ON UPDATE CASCADE,
+                        FOREIGN KEY (boss) REFERENCES staff (id) ON DELETE CASCADE);
+    INSERT INTO shops VALUES (1, 'a'), (2, 'b'), (3, 'c');
+    INSERT INTO orders VALUES (1, 1), (2, 1), (3, 2), (4, 3);
+    INSERT INTO items VALUES (1, 1), (2, 2), (3, 3), (4, 4);
+    INSERT INTO staff VALUES (1, 'A', NULL), (2, 'b', 1), (3, 'c', 2), (4, 'c', 3)";
+
+#[test]
+fn every_action_arrives_at_any_depth_though_the_parent_is_not_replicated() {
+    for (source, target) in [(Engine::Mysql, Engine::Mariadb), (Engine::Mariadb, Engine::Postgres)]
+    {
+        let spec = "tables: [{name: orders}, {name: items}, {name: staff}]";
+        let pair = Link::join(source.source(), target.target(), SCHEMA, spec);
+        pair.penstock("check").finish().expect(0, &["shops sweeps all of", ".items"]);
+        let _worker = pair.streaming();
+        for sql in [
+            "DELETE FROM orders WHERE id = 2",
+            "DELETE FROM shops WHERE id = 1",
+            "UPDATE shops SET id = 20, code = 'z' WHERE id = 2",
+            "DELETE FROM staff WHERE id = 2",
+            "SET binlog_row_image = MINIMAL; UPDATE staff SET code = 'z'; DELETE FROM shops WHERE id = 20",
+            "BEGIN; DELETE FROM shops; INSERT INTO shops VALUES (3, 'c'); INSERT INTO orders VALUES (9, 3); COMMIT",
+        ] {
+            pair.source.run(sql);
+            for (table, columns) in
+                [("orders", "id, shop"), ("items", "id, ord"), ("staff", "id, code, boss")]
+            {
+                await_value(sql, || pair.difference(table, columns, "true"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_delete_takes_its_children_along_in_the_same_commit_and_without_a_sweep() {
+    for engine in MYSQL_ENGINES {
+        let pair =
+            from_mysql(engine, SCHEMA, "tables: [{name: shops, where: id > 1}, {name: orders}]");
+        pair.sync();
+        pair.source.run("INSERT INTO orders VALUES (5, 1); DELETE FROM shops WHERE id < 3; UPDATE shops SET code = 'x'");
+        pair.sync();
+        assert_eq!(
+            (pair.target.value("TABLE orders"), pair.swept("orders")),
+            ("4|3".into(), [4, 0])
+        );
+    }
+}
+
+#[test]
+fn a_foreign_key_that_is_added_later_is_followed() {
+    for engine in MYSQL_ENGINES {
+        let schema = format!(
+            "{SCHEMA}; CREATE TABLE t (id int PRIMARY KEY, shop int); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)"
+        );
+        let pair = from_mysql(engine, &schema, TABLE_T);
+        pair.sync();
+        let add = "ALTER TABLE t ADD CONSTRAINT owner FOREIGN KEY (shop) REFERENCES shops (id) ON DELETE CASCADE";
+        // The catalog ends as it began, so only the log tells.
+        pair.source.run(&format!(
+            "{add}; DELETE FROM shops WHERE id = 1; ALTER TABLE t DROP FOREIGN KEY owner"
+        ));
+        pair.sync();
+        pair.difference("t", "id, shop", "true").unwrap();
+
+        let _worker = pair.streaming();
+        pair.source.run(&format!("{add}; DELETE FROM shops WHERE id = 2"));
+        await_value("the cascade", || pair.difference("t", "id, shop", "true"));
+    }
+}

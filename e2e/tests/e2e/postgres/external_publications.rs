@@ -1,0 +1,62 @@
+//! `source.publication` names an external publication, for a source user who owns nothing.
+
+use penstock_e2e::{Engine, Link, Pair, Server, Store};
+
+use crate::support::TABLE_T;
+
+fn with_publication(pair: &Link<impl Store, impl Store>, spec: &str) {
+    pair.set_spec(spec);
+    pair.edit("source: {", "source: {publication: Given, ");
+}
+
+#[test]
+fn a_given_publication_is_checked_and_never_altered_or_dropped() {
+    for server in [Server::shared_source(), &Server::of_version(14, "")] {
+        let schema = "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY LIST (id);
+                      CREATE TABLE leaf PARTITION OF t DEFAULT; CREATE TABLE other (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
+        let pair = Pair::on(server, Server::shared_target(), schema, "");
+        let (dba, user, name) = (pair.source.admin(), &pair.source.user, &pair.source.name);
+        dba.run(&format!("REVOKE {name}_app FROM {user}; REVOKE CREATE ON DATABASE {name} FROM {user}; GRANT SELECT ON t TO {user}"));
+        with_publication(&pair, TABLE_T);
+        let mend = |said| dba.run(pair.assert_stalls(&["PublicationUnsuitable", said]).fix());
+        mend("does not exist");
+        dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert'); ALTER PUBLICATION "Given" ADD TABLE other"#);
+        pair.assert_stalls(&["leaves out an operation", "name a new publication"]);
+        dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert, update, delete, truncate')"#);
+        mend("does not have it");
+
+        let worker = pair.streaming();
+        pair.source.run("INSERT INTO other VALUES (1); INSERT INTO t VALUES (2)");
+        pair.await_mirrored("t");
+        assert!(!worker.terminate().printed.contains("Trying again"));
+
+        dba.run(r#"ALTER PUBLICATION "Given" DROP TABLE t; DELETE FROM t WHERE id = 1; ALTER PUBLICATION "Given" ADD TABLE t"#);
+        pair.assert_stalls(&["PublicationChanged"]);
+        pair.penstock("run --until-synced --resync").finish().expect(0, &[]);
+        pair.assert_mirrored("t");
+        pair.penstock("cleanup").finish().expect(0, &[]);
+        assert_eq!(dba.replication_objects(), "Given");
+    }
+}
+
+#[test]
+fn a_publication_with_a_row_filter_is_refused_and_one_of_a_whole_schema_replaces_the_pipelines_own()
+{
+    let pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)", TABLE_T);
+    pair.sync();
+    let dba = pair.source.admin();
+    dba.run(r#"INSERT INTO t VALUES (2); CREATE PUBLICATION "Given" FOR TABLE t WHERE (id > 5)"#);
+    with_publication(&pair, &format!("{TABLE_T}, onPositionLost: Resync"));
+    pair.assert_stalls(&["PublicationUnsuitable", "row filter"]);
+    dba.run(r#"ALTER PUBLICATION "Given" SET TABLES IN SCHEMA public"#);
+    for sql in ["", "INSERT INTO t VALUES (3)"] {
+        pair.source.run(sql);
+        pair.sync();
+        pair.assert_mirrored("t");
+    }
+    assert_eq!(dba.replication_objects(), format!("{} Given", pair.slot()));
+
+    let mysql = Link::join(Engine::Mariadb.source(), Engine::Postgres.target(), "", "");
+    with_publication(&mysql, TABLE_T);
+    mysql.assert_stalls(&["InvalidSpec", "only PostgreSQL"]);
+}

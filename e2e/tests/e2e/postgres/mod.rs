@@ -1,0 +1,5 @@
+//! Behaviour that is specific to PostgreSQL, as a source or as a target.
+
+mod connections;
+mod external_publications;
+mod target_tables;

@@ -1,0 +1,5 @@
+//! Choosing what reaches the target: tables, rows, columns and masks.
+
+mod filters;
+mod masks;
+mod wildcards;

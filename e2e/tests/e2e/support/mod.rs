@@ -1,0 +1,23 @@
+//! Code that several test modules share. A test module imports from here or from the
+//! `penstock_e2e` library, and never from another test module.
+
+#[macro_use]
+mod pairings;
+
+mod cluster_pipeline;
+mod copy;
+pub mod history;
+mod masking;
+pub mod mysql_values;
+mod pairs;
+mod random_writes;
+mod slot_health;
+mod sql;
+
+pub use cluster_pipeline::{CLUSTER, ClusterPipeline, OPERATOR, SERVER};
+pub use copy::interrupt_copy_and_finish;
+pub use masking::{MASK_KEY, hash, hmac};
+pub use pairs::{AnyPair, FromMysql, MYSQL_ENGINES, TABLE_T, from_mysql};
+pub use random_writes::{assert_books_always_balance, assert_converges, seeds};
+pub use slot_health::{SMALL_WAL_LIMIT, await_health, fill_segments};
+pub use sql::{LARGE_TEXT, large_literal};

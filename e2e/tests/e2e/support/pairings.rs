@@ -1,0 +1,48 @@
+//! Makes one test of a behaviour for each pairing of databases.
+
+/// For the long suites. `make test` leaves the pairings of different databases to `make matrix`.
+macro_rules! for_each_pairing {
+    ($behaviours:tt) => {
+        for_pairing!(postgres_to_postgres, Postgres, Postgres, $behaviours);
+        for_pairing!(mysql_to_mysql, Mysql, Mysql, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_postgres_to_mariadb, Postgres, Mariadb, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_postgres_to_mysql, Postgres, Mysql, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_mysql_to_postgres, Mysql, Postgres, $behaviours);
+    };
+}
+
+macro_rules! for_each_mysql_pairing {
+    ($behaviours:tt) => {
+        for_pairing!(postgres_to_mysql, Postgres, Mysql, $behaviours);
+        for_pairing!(postgres_to_mariadb, Postgres, Mariadb, $behaviours);
+        for_pairing!(mysql_to_postgres, Mysql, Postgres, $behaviours);
+        for_pairing!(mysql_to_mysql, Mysql, Mysql, $behaviours);
+        for_pairing!(mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+    };
+}
+
+/// For what the source and the target each do by themselves: every database is once at each end.
+macro_rules! for_each_engine {
+    ($behaviours:tt) => {
+        for_pairing!(from_postgres_to_mysql, Postgres, Mysql, $behaviours);
+        for_pairing!(from_mysql_to_mariadb, Mysql, Mariadb, $behaviours);
+        for_pairing!(from_mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+    };
+}
+
+macro_rules! for_pairing {
+    ($name:ident, $source:ident, $target:ident, [$($behaviour:ident,)*]) => {
+        mod $name {
+            use penstock_e2e::{Engine, Link};
+            $(#[test]
+            fn $behaviour() {
+                super::$behaviour(Link::join(Engine::$source.source(), Engine::$target.target(), "", crate::support::TABLE_T));
+            })*
+        }
+    };
+}

@@ -1,0 +1,95 @@
+//! Seeded write loads that run while the worker is killed again and again.
+
+use std::ops::Range;
+
+use penstock_e2e::{Link, Store, await_that};
+
+use super::pairs::AnyPair;
+use super::sql::large_literal;
+
+const KEYS: i64 = 300;
+
+/// One for each pairing, unless `SEEDS` has a range.
+pub fn seeds(pair: &AnyPair) -> Range<u64> {
+    let own = pair.source.engine() as u64 * 3 + pair.target.engine() as u64;
+    let Ok(range) = std::env::var("SEEDS") else { return own..own + 1 };
+    let (first, end) = range.split_once("..").expect("SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// It may collide with a row that is there, and fail.
+fn random_write(source: &impl Store, random: &mut fastrand::Rng) -> String {
+    let (key, other, body) =
+        (random.i64(0..KEYS), random.i64(0..KEYS), large_literal(random.u64(..)));
+    match random.u32(..400) {
+        0 => format!(
+            "TRUNCATE t; INSERT INTO t SELECT n, n, n, {body} FROM {} WHERE n % 2 = 0",
+            source.series(0, KEYS)
+        ),
+        1..70 => format!("INSERT INTO t VALUES ({key}, {other}, {key}, {body})"),
+        70..100 => format!("DELETE FROM t WHERE id = {key}"),
+        100..200 => format!("UPDATE t SET zone = zone + 1 WHERE id BETWEEN {key} AND {key} + 3"),
+        200..230 => format!("UPDATE t SET body = {body} WHERE id = {key}"),
+        230..300 => format!("UPDATE t SET id = {other} WHERE id = {key}"),
+        _ => format!(
+            "UPDATE t SET code = NULL WHERE code = {other}; UPDATE t SET code = {other} WHERE id = {key}"
+        ),
+    }
+}
+
+pub fn assert_converges(pair: &Link<impl Store, impl Store>, seed: u64) {
+    pair.source.run(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, zone int, body text);
+         INSERT INTO t SELECT n, n, n, concat(n, {}) FROM {} WHERE n % 4 > 0",
+        large_literal(seed),
+        pair.source.series(0, KEYS)
+    ));
+    pair.set_spec("tables: [{name: t, where: 'zone % 3 > 0', excludeColumns: [zone]}], copy: {chunkRows: 4, maxRowsPerSecond: 120}");
+    let mut random = fastrand::Rng::with_seed(seed);
+    for _ in 0..8 {
+        let worker = pair.start();
+        worker.await_log("streaming");
+        let enough = pair.commits() + random.i64(10..60);
+        await_that("some commits", || {
+            for _ in 0..random.u32(1..12) {
+                if let Err(error) = pair.source.try_rows(&random_write(&pair.source, &mut random)) {
+                    assert!(error.contains("uplicate"), "{error}");
+                }
+            }
+            pair.commits() > enough
+        });
+        worker.kill();
+    }
+    pair.sync();
+    pair.difference("t", "id, code, md5(body)", "zone % 3 > 0").unwrap();
+}
+
+/// Moves money between two tables, and checks the total on the target after every transaction.
+pub fn assert_books_always_balance(pair: &Link<impl Store, impl Store>) {
+    for table in ["a", "b"] {
+        pair.source.run(&format!(
+            "CREATE TABLE {table} (id int PRIMARY KEY, balance int); INSERT INTO {table} SELECT n, 0 FROM {}",
+            pair.source.series(0, 9)
+        ));
+    }
+    pair.set_spec("tables: [{name: a}, {name: b}]");
+    pair.sync();
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..3 {
+        let worker = pair.start();
+        worker.await_log("streaming");
+        for _ in 0..200 {
+            let (amount, from, to) = (random.u32(1..100), random.u32(..10), random.u32(..10));
+            pair.source.run(&format!(
+                "BEGIN; UPDATE a SET balance = balance - {amount} WHERE id = {from};
+                 UPDATE b SET balance = balance + {amount} WHERE id = {to}; COMMIT"
+            ));
+            let books =
+                "SELECT sum(balance) FROM (SELECT * FROM a UNION ALL SELECT * FROM b) AS books";
+            assert_eq!(pair.target.number(books), 0);
+        }
+        worker.kill();
+    }
+    pair.sync();
+    ["a", "b"].iter().for_each(|table| pair.difference(table, "id, balance", "true").unwrap());
+}

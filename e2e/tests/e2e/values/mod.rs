@@ -1,0 +1,5 @@
+//! Values of every type arrive exactly, or stall the pipeline.
+
+mod mysql_types;
+mod postgres_types;
+mod server_differences;
