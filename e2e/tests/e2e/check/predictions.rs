@@ -20,7 +20,7 @@ fn check_tries_the_row_that_stalls_and_leaves_no_trace(pair: AnyPair) {
         )
     };
     // First in the copy, and then in the stream.
-    for (write, mend) in [
+    for (write, repair) in [
         ("", "UPDATE t SET n = 2 WHERE id = 2"),
         ("INSERT INTO t VALUES (3, 3), (4, -1)", "DELETE FROM t WHERE id = 4"),
     ] {
@@ -28,7 +28,7 @@ fn check_tries_the_row_that_stalls_and_leaves_no_trace(pair: AnyPair) {
         pair.penstock("run --until-synced").finish().expect(1, &["TargetRejectedRow"]);
         let before = stored();
         pair.penstock("check --state-dir elsewhere").finish().expect(1, &["TargetRejectedRow"]);
-        pair.source.run(mend);
+        pair.source.run(repair);
         pair.penstock("check").finish().expect(0, &["No problem found"]);
         assert_eq!(stored(), before);
         pair.sync();

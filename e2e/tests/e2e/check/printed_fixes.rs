@@ -10,7 +10,7 @@ const ALL: &str = "tables: [{name: '*'}]";
 /// Runs every statement that `check` offers, risky ones too, until `--strict` passes. They must
 /// include each of the `kinds`.
 #[track_caller]
-fn assert_mended_by(pair: &Link<impl Store, impl Store>, run: impl Fn(&str, &str), kinds: &[&str]) {
+fn assert_fixed_by(pair: &Link<impl Store, impl Store>, run: impl Fn(&str, &str), kinds: &[&str]) {
     let mut ran = String::new();
     for _ in 0..5 {
         let json: Value =
@@ -61,7 +61,7 @@ fn the_offered_statements_take_a_bare_postgresql_user_to_a_cutover() {
         "GRANT SELECT ON SEQUENCE",
         "GRANT SELECT, UPDATE ON SEQUENCE",
     ];
-    assert_mended_by(&pair, run, &kinds);
+    assert_fixed_by(&pair, run, &kinds);
     pair.start().finish().expect(0, &["the cutover is complete"]);
     assert_eq!(pair.target.admin().value("TABLE s.t"), "1|NULL|NULL");
 }
@@ -95,7 +95,7 @@ fn the_offered_statements_prepare_a_bare_mysql_source() {
             "TEMPORARY TABLES",
             "`parent`",
         ];
-        assert_mended_by(&pair, |_, sql| pair.source.run(sql), &kinds);
+        assert_fixed_by(&pair, |_, sql| pair.source.run(sql), &kinds);
         pair.sync();
         assert_eq!(pair.target.value("TABLE keyless"), "2");
     }
@@ -234,7 +234,7 @@ fn the_fixes_for_a_mysql_source_table_keep_its_columns_as_they_are() {
 }
 
 #[test]
-fn a_mysql_target_that_cannot_take_the_tables_says_so_with_the_statements() {
+fn a_mysql_target_that_is_not_ready_for_the_tables_gets_statements_that_fix_it() {
     let server = MysqlServer::start(
         Engine::Mysql,
         &["--binlog-format=STATEMENT", "--sql-require-primary-key=ON"],

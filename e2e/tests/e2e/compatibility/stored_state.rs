@@ -10,7 +10,7 @@ const SPEC: &str = "tables: [{name: t}, {name: t, target: log, history: {}}]";
 
 /// The source that it was made from is gone, so the pipeline knows its position to be lost.
 #[test]
-fn every_version_of_a_target_is_taken_up_with_its_rows_and_its_history() {
+fn a_target_from_every_release_is_resumed_with_its_rows_and_its_history() {
     for version in fs::read_dir(checkout().join("e2e/fixtures")).unwrap() {
         let version = version.unwrap().path();
         for (engine, name) in [(Engine::Postgres, "postgres"), (Engine::Mysql, "mysql")] {

@@ -6,10 +6,10 @@ use crate::support::{AnyPair, TABLE_T};
 
 for_each_pairing!([
     an_edit_writes_only_the_rows_that_differ_in_the_tables_that_it_changes,
-    an_entry_that_comes_back_takes_up_its_table_again,
-    an_edit_during_a_sweep_starts_it_over,
-    a_sweep_that_would_delete_too_much_stalls_before_it_touches_the_table,
-    replace_takes_over_rows_that_stand_in_each_others_way,
+    an_entry_that_is_added_again_reuses_its_target_table,
+    an_edit_during_a_resync_restarts_the_resync,
+    a_resync_that_would_delete_too_much_stalls_before_it_touches_the_table,
+    replace_takes_over_existing_rows_that_conflict_with_each_other,
 ]);
 
 fn fill(pair: &AnyPair, table: &str, rows: i64) {
@@ -52,7 +52,7 @@ fn an_edit_writes_only_the_rows_that_differ_in_the_tables_that_it_changes(pair: 
     assert_eq!(pair.cursors()["u"], untouched);
 }
 
-fn an_entry_that_comes_back_takes_up_its_table_again(pair: AnyPair) {
+fn an_entry_that_is_added_again_reuses_its_target_table(pair: AnyPair) {
     ["t", "u"].iter().for_each(|table| fill(&pair, table, 10));
     let both = "tables: [{name: t}, {name: u}]";
     pair.set_spec(both);
@@ -76,7 +76,7 @@ fn an_entry_that_comes_back_takes_up_its_table_again(pair: AnyPair) {
     assert_eq!(pair.swept("u"), [1, 1]);
 }
 
-fn an_edit_during_a_sweep_starts_it_over(pair: AnyPair) {
+fn an_edit_during_a_resync_restarts_the_resync(pair: AnyPair) {
     fill(&pair, "t", 300);
     pair.sync();
     for (filter, has_begun) in [("zone > 4", "min(id) > 1"), ("zone < 7", "min(id) = 1")] {
@@ -99,7 +99,7 @@ fn an_edit_during_a_sweep_starts_it_over(pair: AnyPair) {
     pair.difference("t", "id, zone, note", "zone % 2 = 0").unwrap();
 }
 
-fn a_sweep_that_would_delete_too_much_stalls_before_it_touches_the_table(pair: AnyPair) {
+fn a_resync_that_would_delete_too_much_stalls_before_it_touches_the_table(pair: AnyPair) {
     fill(&pair, "t", 1500);
     pair.sync();
     let narrow = "tables: [{name: t, where: id <= 100, excludeColumns: [note]}]";
@@ -114,7 +114,7 @@ fn a_sweep_that_would_delete_too_much_stalls_before_it_touches_the_table(pair: A
     pair.difference("t", "id, zone", "id <= 100").unwrap();
 }
 
-fn replace_takes_over_rows_that_stand_in_each_others_way(pair: AnyPair) {
+fn replace_takes_over_existing_rows_that_conflict_with_each_other(pair: AnyPair) {
     let rows = |store: &dyn Store, first, code: &str| {
         format!("INSERT INTO t SELECT n, {code} FROM {}", store.series(first, first + 199))
     };

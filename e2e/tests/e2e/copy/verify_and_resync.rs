@@ -8,7 +8,7 @@ use crate::support::{AnyPair, TABLE_T};
 for_each_pairing!([
     verify_names_the_keys_that_a_resync_then_repairs,
     verify_raises_no_false_alarm_under_load_and_still_finds_drift,
-    a_target_that_lost_its_record_is_repaired_without_being_emptied,
+    a_target_that_lost_its_checkpoint_is_repaired_without_being_emptied,
 ]);
 
 fn verify(pair: &AnyPair, status: i32) -> Value {
@@ -70,7 +70,7 @@ fn verify_raises_no_false_alarm_under_load_and_still_finds_drift(pair: AnyPair) 
     assert!(!printed.contains("missing") && !printed.contains("extra"), "{printed}");
 }
 
-fn a_target_that_lost_its_record_is_repaired_without_being_emptied(pair: AnyPair) {
+fn a_target_that_lost_its_checkpoint_is_repaired_without_being_emptied(pair: AnyPair) {
     pair.source.run(
         "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)",
     );

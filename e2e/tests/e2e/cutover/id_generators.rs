@@ -35,7 +35,7 @@ fn postgresqls_sequences_go_on_as_they_would_have() {
 }
 
 #[test]
-fn what_a_cutover_cannot_carry_is_named() {
+fn id_generators_that_a_cutover_cannot_move_are_named() {
     let schema = "
         CREATE SEQUENCE hibernate_sequence; CREATE SEQUENCE numbers INCREMENT 10; CREATE SEQUENCE halves;
         CREATE TABLE random (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), at timestamptz DEFAULT now());

@@ -11,11 +11,11 @@ use crate::support::{AnyPair, ClusterPipeline, TABLE_T};
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 const COMMANDS: [&str; 3] = ["run --until-synced", "check", "verify"];
 
-for_each_engine!([a_table_that_the_target_cannot_take_fails_each_command,]);
+for_each_engine!([a_table_that_the_target_cannot_store_fails_each_command,]);
 
 /// Each command warns and still passes, a cutover waits, and `mended` ends all of that.
 #[track_caller]
-fn assert_holds_the_cutover(
+fn assert_blocks_the_cutover(
     pair: &Link<impl Store, impl Store>,
     spec: &str,
     said: &[&str],
@@ -41,12 +41,12 @@ fn assert_holds_the_cutover(
 }
 
 #[test]
-fn child_tables_hold_the_cutover() {
+fn child_tables_block_the_cutover() {
     let schema = "CREATE TABLE t (id int PRIMARY KEY); CREATE SCHEMA chunks; CREATE TABLE chunks.a (PRIMARY KEY (id)) INHERITS (t);
                   CREATE TABLE chunks.b () INHERITS (chunks.a); INSERT INTO chunks.a VALUES (1)";
     let said = ["ChildTablesLeftOut", "chunks.a, chunks.b", "1 replicated, 2 not replicated"];
     let mended = "tables: [{name: t}, {name: chunks.a}], excludeTables: [chunks.b]";
-    assert_holds_the_cutover(&Pair::new(schema, ""), TABLE_T, &said, mended);
+    assert_blocks_the_cutover(&Pair::new(schema, ""), TABLE_T, &said, mended);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_migration_warns_until_the_targets_child_tables_inherit_too() {
 }
 
 #[test]
-fn large_objects_hold_the_cutover() {
+fn large_objects_block_the_cutover() {
     let pair = Pair::new(
         "CREATE TABLE t (id int PRIMARY KEY, photo oid); INSERT INTO t VALUES (1, lo_from_bytea(0, 'x'))",
         TABLE_T,
@@ -88,22 +88,22 @@ fn large_objects_hold_the_cutover() {
     );
     assert_eq!(pair.target.admin().value("SELECT encode(lo_get(photo), 'escape') FROM t"), "x");
 
-    assert_holds_the_cutover(&pair, TABLE_T, &["LargeObjectsLeftOut"], &mended);
+    assert_blocks_the_cutover(&pair, TABLE_T, &["LargeObjectsLeftOut"], &mended);
 }
 
 #[test]
-fn a_wildcard_that_matches_nothing_holds_the_cutover() {
+fn a_wildcard_that_matches_nothing_blocks_the_cutover() {
     let said = ["WildcardUnmatched", "pubic.*", "0 replicated, 1 not replicated (1 not selected)"];
-    assert_holds_the_cutover(&Pair::new(TABLE, ""), "tables: [{name: 'pubic.*'}]", &said, TABLE_T);
+    assert_blocks_the_cutover(&Pair::new(TABLE, ""), "tables: [{name: 'pubic.*'}]", &said, TABLE_T);
 }
 
 #[test]
-fn a_schema_that_a_bare_star_misses_holds_the_cutover() {
+fn a_schema_that_a_bare_star_misses_blocks_the_cutover() {
     let pair = Pair::new(
         &format!("{TABLE}; CREATE SCHEMA billing; CREATE TABLE billing.u (id int PRIMARY KEY)"),
         "",
     );
-    assert_holds_the_cutover(
+    assert_blocks_the_cutover(
         &pair,
         "tables: [{name: '*'}]",
         &["SchemaLeftOut", "billing.u"],
@@ -113,23 +113,23 @@ fn a_schema_that_a_bare_star_misses_holds_the_cutover() {
 }
 
 #[test]
-fn a_history_that_overrides_a_wildcard_holds_the_cutover() {
+fn a_history_that_overrides_a_wildcard_blocks_the_cutover() {
     let pair = Pair::new(&format!("{TABLE}; ALTER TABLE t REPLICA IDENTITY FULL"), "");
     let spec = "tables: [{name: '*'}, {name: t, target: log, history: {}}]";
     let said = ["MirrorOverridden", "public.t", "1 with only a history"];
-    assert_holds_the_cutover(&pair, spec, &said, &spec.replace(']', ", {name: t}]"));
+    assert_blocks_the_cutover(&pair, spec, &said, &spec.replace(']', ", {name: t}]"));
     pair.assert_mirrored("t");
 }
 
 #[test]
-fn tables_that_the_user_may_not_see_hold_the_cutover() {
+fn tables_that_the_user_may_not_see_block_the_cutover() {
     let source = MysqlDatabase::source(MysqlServer::shared_source(Engine::Mysql));
     source.run(&format!("{TABLE}; CREATE TABLE unseen LIKE t; REVOKE ALL ON {0}.* FROM {0}; GRANT SELECT ON t TO {0}", source.name));
     let pair = Link::join(source, Engine::Postgres.target(), "", "");
-    assert_holds_the_cutover(&pair, "tables: [{name: '*'}]", &["TablesHidden"], TABLE_T);
+    assert_blocks_the_cutover(&pair, "tables: [{name: '*'}]", &["TablesHidden"], TABLE_T);
 }
 
-fn a_table_that_the_target_cannot_take_fails_each_command(pair: AnyPair) {
+fn a_table_that_the_target_cannot_store_fails_each_command(pair: AnyPair) {
     pair.source.run(&format!(
         "{TABLE}; CREATE TABLE keyless (id int); CREATE TABLE wide (id int PRIMARY KEY, n bigint)"
     ));
@@ -180,7 +180,7 @@ fn strict_passes_only_without_a_warning() {
 }
 
 #[test]
-fn status_has_the_warnings_and_says_what_holds_the_cutover() {
+fn status_has_the_warnings_and_says_what_blocks_the_cutover() {
     let pipeline = ClusterPipeline::new("warned");
     pipeline.pair.source.run("CREATE TABLE child () INHERITS (t)");
     let _worker = pipeline.run(&format!("{TABLE_T}, cutover: true"));

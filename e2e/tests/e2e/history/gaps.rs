@@ -58,10 +58,10 @@ fn a_change_that_mysql_did_not_log_whole_stalls() {
 fn an_xa_transaction_is_recorded_when_it_commits_or_stalls_if_it_is_too_large() {
     for engine in MYSQL_ENGINES {
         let pair = from_mysql(engine, "CREATE TABLE t (id int PRIMARY KEY, body text)", LOG);
-        let xa = |rows: &str, verdict: &str| {
+        let xa = |rows: &str, outcome: &str| {
             let id = format!("'{}'", pair.source.name);
             format!(
-                "XA START {id}; INSERT INTO t {rows}; XA END {id}; XA PREPARE {id}; XA {verdict} {id}"
+                "XA START {id}; INSERT INTO t {rows}; XA END {id}; XA PREPARE {id}; XA {outcome} {id}"
             )
         };
         pair.sync();
@@ -75,7 +75,7 @@ fn an_xa_transaction_is_recorded_when_it_commits_or_stalls_if_it_is_too_large() 
 }
 
 #[test]
-fn a_backlog_is_not_read_with_other_labels() {
+fn a_backlog_is_not_decoded_with_newer_enum_labels() {
     for engine in MYSQL_ENGINES {
         let pair = from_mysql(
             engine,
@@ -88,7 +88,7 @@ fn a_backlog_is_not_read_with_other_labels() {
 }
 
 #[test]
-fn what_came_and_went_unseen_leaves_a_gap() {
+fn schema_changes_that_the_worker_never_saw_leave_a_gap_row() {
     let schema = "CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);
                   CREATE TABLE t (id int PRIMARY KEY, CONSTRAINT up FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE);
                   INSERT INTO t VALUES (1)";

@@ -54,7 +54,7 @@ fn an_open_transaction_is_named_until_it_ends() {
 }
 
 #[test]
-fn a_slow_target_is_named_and_lag_is_held_against_the_spec() {
+fn a_slow_target_is_named_and_lag_is_compared_with_the_specs_limit() {
     let schema = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
     let pair =
         Pair::new(schema, &format!("{TABLE_T}, health: {{maxLag: 1s, maxRetainedLog: 1Ki}}"));

@@ -119,7 +119,7 @@ fn the_metrics_follow_the_pipeline_and_have_all_that_is_queried_or_documented() 
 }
 
 #[test]
-fn traces_reach_a_collector_and_logs_are_json_and_neither_holds_a_value() {
+fn traces_reach_a_collector_and_logs_are_json_and_neither_contains_a_row_value() {
     let pair = Pair::new(SCHEMA, TABLE_T);
     let mut command = pair.command("run --log-format json");
     let collector = Collector::for_traces_of(&mut command);

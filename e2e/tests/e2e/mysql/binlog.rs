@@ -21,7 +21,7 @@ fn bulk(pair: &FromMysql, first: i64) -> String {
 }
 
 #[test]
-fn minimal_images_end_right() {
+fn minimal_row_images_replicate_correctly() {
     for (engine, image) in
         MYSQL_ENGINES.into_iter().flat_map(|engine| [(engine, "MINIMAL"), (engine, "NOBLOB")])
     {
@@ -44,7 +44,7 @@ fn minimal_images_end_right() {
 }
 
 #[test]
-fn mysqls_compressed_transactions_partial_json_and_tagged_gtids_end_right() {
+fn mysqls_compressed_transactions_partial_json_and_tagged_gtids_replicate_correctly() {
     let schema = r#"CREATE TABLE t (id int PRIMARY KEY, other json, v json, body text);
                     INSERT INTO t VALUES (1, '[1, "long enough to be worth editing"]', '{"a": "long enough to be worth editing", "n": 1}', '')"#;
     let pair = from_mysql(Engine::Mysql, schema, "tables: [{name: t, excludeColumns: [other]}]");
@@ -64,7 +64,7 @@ fn mysqls_compressed_transactions_partial_json_and_tagged_gtids_end_right() {
 }
 
 #[test]
-fn mariadbs_compressed_events_and_domains_end_right() {
+fn mariadbs_compressed_events_and_domains_replicate_correctly() {
     let server = MysqlServer::start(
         Engine::Mariadb,
         &["--log-bin-compress", "--log-bin-compress-min-len=10", "--binlog-checksum=NONE"],
@@ -123,7 +123,7 @@ fn an_xa_transaction_arrives_when_it_commits_and_never_if_it_rolls_back() {
 }
 
 #[test]
-fn a_first_copy_waits_for_an_xa_transaction_that_was_prepared_before_it() {
+fn an_initial_copy_waits_for_an_xa_transaction_that_was_prepared_before_it() {
     for engine in MYSQL_ENGINES {
         let pair = from_mysql(engine, TABLE, TABLE_T);
         let id = format!("'{}'", pair.source.name);

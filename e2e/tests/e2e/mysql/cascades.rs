@@ -43,7 +43,7 @@ fn every_action_arrives_at_any_depth_though_the_parent_is_not_replicated() {
 }
 
 #[test]
-fn a_delete_takes_its_children_along_in_the_same_commit_and_without_a_sweep() {
+fn a_delete_cascades_in_the_same_commit_and_without_a_resync() {
     for engine in MYSQL_ENGINES {
         let pair =
             from_mysql(engine, SCHEMA, "tables: [{name: shops, where: id > 1}, {name: orders}]");

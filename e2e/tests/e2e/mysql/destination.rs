@@ -67,7 +67,7 @@ const MAPPING: &[(&str, &str, &str, &str)] = &[
 ];
 
 #[test]
-fn each_type_gets_one_that_holds_its_values_exactly() {
+fn each_source_type_gets_a_target_type_that_stores_its_values_exactly() {
     let columns: String =
         MAPPING.iter().enumerate().map(|(at, row)| format!(", c{at} {}", row.0)).collect();
     let values: String = MAPPING.iter().map(|row| format!(", $v${}$v$", row.1)).collect();
@@ -151,7 +151,7 @@ fn keys_of_every_kind_stay_distinct_and_are_found_again() {
 }
 
 #[test]
-fn a_value_that_the_target_cannot_hold_stalls_without_being_shown_and_is_not_lost() {
+fn a_value_that_does_not_fit_the_target_stalls_without_being_shown_and_is_not_lost() {
     for (column, value) in [
         ("float8", "NaN"),
         ("numeric(5,2)", "NaN"),
@@ -184,7 +184,7 @@ fn a_value_that_the_target_cannot_hold_stalls_without_being_shown_and_is_not_los
 }
 
 #[test]
-fn chosen_types_take_what_they_can_keep() {
+fn chosen_types_accept_the_values_that_fit() {
     let schema = r#"CREATE TABLE t (id int PRIMARY KEY, n numeric, at timestamptz, doc jsonb, code text, size text);
         INSERT INTO t VALUES (1, 1.5, '2025-01-01 00:00+00', '[0.25]', 'a', 's'), (2, 1.005, '2040-01-01', '[0.9999999999999999]', 'a ', 'S')"#;
     let chosen = [
@@ -242,7 +242,7 @@ fn rows_are_found_by_their_key_and_not_by_a_scan() {
 }
 
 #[test]
-fn a_table_that_is_not_safe_to_feed_is_refused_with_its_fix() {
+fn a_table_that_is_not_safe_to_write_to_is_refused_with_its_fix() {
     for pair in pairs(
         "CREATE TABLE t (id text PRIMARY KEY, price numeric(6, 3), at timestamp, doc text)",
         TABLE_T,

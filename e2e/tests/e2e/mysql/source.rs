@@ -5,7 +5,7 @@ use penstock_e2e::{Engine, Link, MysqlDatabase, MysqlServer, Store, await_that};
 use crate::support::{FromMysql, MYSQL_ENGINES, TABLE_T, from_mysql};
 
 /// Follows each fix until `check` passes, and returns what it said on the way.
-fn mend(pair: &FromMysql) -> String {
+fn apply_fixes(pair: &FromMysql) -> String {
     let mut said = String::new();
     for _ in 0..5 {
         let checked = pair.penstock("check").finish();
@@ -57,7 +57,7 @@ fn each_setting_and_privilege_comes_with_the_statement_that_fixes_it() {
             &format!("tables: [{{name: {}.t, where: 'id > 1'}}]", other.name),
         );
         pair.assert_stalls(&["SourceMisconfigured"]);
-        let said = mend(&pair);
+        let said = apply_fixes(&pair);
         assert_says(
             &said,
             &[
@@ -88,7 +88,7 @@ fn a_table_that_cannot_be_followed_is_refused_with_its_fix() {
         ] {
             pair.source.run(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t {definition}"));
             pair.assert_stalls(&said);
-            mend(&pair);
+            apply_fixes(&pair);
         }
         for (definition, said) in [
             ("(id int)", ["NoUsableKey", "ADD PRIMARY KEY"]),
@@ -113,7 +113,7 @@ fn a_table_that_cannot_be_followed_is_refused_with_its_fix() {
 }
 
 #[test]
-fn a_purged_log_or_another_server_is_a_gap() {
+fn a_purged_binlog_or_another_server_is_a_lost_position() {
     for engine in MYSQL_ENGINES {
         let server = MysqlServer::start(engine, &[]);
         let pair = Link::join(
@@ -318,7 +318,7 @@ fn a_bad_filter_is_named() {
 }
 
 #[test]
-fn a_table_with_the_sources_own_definition_is_fed_whatever_its_collation() {
+fn a_table_with_the_sources_own_definition_is_replicated_into_whatever_its_collation() {
     let table = "CREATE TABLE t (id varchar(9) PRIMARY KEY, email varchar(20) UNIQUE, size enum('s', 'm') NOT NULL, note text, at timestamp NULL)";
     for engine in MYSQL_ENGINES {
         let pair =

@@ -10,7 +10,7 @@ fn with_publication(pair: &Link<impl Store, impl Store>, spec: &str) {
 }
 
 #[test]
-fn a_given_publication_is_checked_and_never_altered_or_dropped() {
+fn an_external_publication_is_checked_and_never_altered_or_dropped() {
     for server in [Server::shared_source(), &Server::of_version(14, "")] {
         let schema = "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY LIST (id);
                       CREATE TABLE leaf PARTITION OF t DEFAULT; CREATE TABLE other (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
@@ -18,12 +18,12 @@ fn a_given_publication_is_checked_and_never_altered_or_dropped() {
         let (dba, user, name) = (pair.source.admin(), &pair.source.user, &pair.source.name);
         dba.run(&format!("REVOKE {name}_app FROM {user}; REVOKE CREATE ON DATABASE {name} FROM {user}; GRANT SELECT ON t TO {user}"));
         with_publication(&pair, TABLE_T);
-        let mend = |said| dba.run(pair.assert_stalls(&["PublicationUnsuitable", said]).fix());
-        mend("does not exist");
+        let fix = |said| dba.run(pair.assert_stalls(&["PublicationUnsuitable", said]).fix());
+        fix("does not exist");
         dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert'); ALTER PUBLICATION "Given" ADD TABLE other"#);
         pair.assert_stalls(&["leaves out an operation", "name a new publication"]);
         dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert, update, delete, truncate')"#);
-        mend("does not have it");
+        fix("does not have it");
 
         let worker = pair.streaming();
         pair.source.run("INSERT INTO other VALUES (1); INSERT INTO t VALUES (2)");

@@ -5,7 +5,7 @@ use penstock_e2e::{Pair, Server, Store};
 use crate::support::{LARGE_TEXT, TABLE_T};
 
 #[test]
-fn a_table_that_holds_rows_is_refused_and_left_alone() {
+fn a_table_that_has_rows_is_refused_and_left_alone() {
     let pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)", TABLE_T);
     pair.target.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (7)");
     pair.assert_stalls(&["TargetNotEmpty", "public.t"]);
@@ -67,7 +67,7 @@ fn a_unique_value_may_change_hands() {
 }
 
 #[test]
-fn rows_that_collide_only_on_the_target_stall_until_the_source_parts_them() {
+fn rows_that_collide_only_on_the_target_stall_until_the_source_makes_them_distinct() {
     let pair = Pair::new(
         "CREATE TABLE t (id int PRIMARY KEY, email text); INSERT INTO t VALUES (1, 'private@example.com')",
         TABLE_T,

@@ -8,7 +8,7 @@ use crate::support::TABLE_T;
 
 const SCHEMA: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 #[test]
-fn a_slot_or_publication_that_was_dropped_advanced_or_made_again_is_a_gap() {
+fn a_slot_or_publication_that_was_dropped_advanced_or_recreated_is_a_lost_position() {
     for (harm, said) in [
         ("SELECT pg_drop_replication_slot('NAME')", "no longer exists"),
         (
@@ -41,7 +41,7 @@ fn a_slot_or_publication_that_was_dropped_advanced_or_made_again_is_a_gap() {
 }
 
 #[test]
-fn changes_that_the_source_skips_for_want_of_a_publication_are_not_acknowledged() {
+fn changes_that_the_source_skips_without_a_publication_are_not_acknowledged() {
     let pair = Pair::new(SCHEMA, TABLE_T);
     let (worker, admin) = (pair.streaming(), pair.source.admin());
     let before = admin.value(&format!(
@@ -55,7 +55,7 @@ fn changes_that_the_source_skips_for_want_of_a_publication_are_not_acknowledged(
 }
 
 #[test]
-fn a_slot_whose_log_was_removed_is_a_gap() {
+fn a_slot_whose_wal_was_removed_is_a_lost_position() {
     let server = Server::start("max_slot_wal_keep_size = 0");
     let pair = Pair::on(&server, &server, SCHEMA, TABLE_T);
     pair.sync();
@@ -71,7 +71,7 @@ fn a_slot_whose_log_was_removed_is_a_gap() {
 }
 
 #[test]
-fn a_wiped_target_is_a_gap() {
+fn a_wiped_target_is_a_lost_position() {
     let pair = Pair::new(SCHEMA, TABLE_T);
     pair.sync();
     pair.target.run("DROP TABLE t, _penstock_pipelines, _penstock_tables");
@@ -119,7 +119,7 @@ fn a_running_worker_outlives_its_slot_under_resync() {
 }
 
 #[test]
-fn another_source_behind_the_same_name_is_a_gap() {
+fn another_source_behind_the_same_name_is_a_lost_position() {
     let (pair, other) = (Pair::new(SCHEMA, TABLE_T), Server::start(""));
     pair.sync();
     let impostor = Pair::on(&other, &other, SCHEMA, TABLE_T);

@@ -50,9 +50,9 @@ fn a_source_behind_a_pooler_in_session_mode_is_told_to_connect_directly() {
 }
 
 #[test]
-fn a_table_whose_writes_have_come_to_fail_is_unpublished_and_later_swept() {
+fn a_table_whose_writes_start_to_fail_is_unpublished_and_later_resynced() {
     let pair = Pair::new(&format!("{SCHEMA}; ALTER TABLE t REPLICA IDENTITY FULL"), TABLE_T);
-    for (harm, mend, suspended) in [
+    for (harm, repair, suspended) in [
         ("ADD twice int GENERATED ALWAYS AS (n * 2) VIRTUAL", "DROP twice", false),
         ("REPLICA IDENTITY NOTHING", "REPLICA IDENTITY DEFAULT", true),
         ("DROP CONSTRAINT t_pkey", "ADD PRIMARY KEY (id)", false),
@@ -71,7 +71,7 @@ fn a_table_whose_writes_have_come_to_fail_is_unpublished_and_later_swept() {
 
         pair.set_spec(TABLE_T);
         pair.assert_stalls(&["NoUsableKey"]);
-        pair.source.run(&format!("ALTER TABLE t {mend}"));
+        pair.source.run(&format!("ALTER TABLE t {repair}"));
         pair.sync().expect(0, &["swept"]);
         pair.assert_mirrored("t");
     }

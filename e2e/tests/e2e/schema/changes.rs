@@ -10,7 +10,7 @@ for_each_pairing!([
     a_change_during_the_copy_is_followed,
     under_stall_nothing_of_the_new_shape_arrives_until_a_resync,
     a_renamed_excluded_column_never_leaks,
-    what_cannot_be_followed_stalls_until_its_remedy_is_taken,
+    a_change_that_cannot_be_followed_stalls_until_its_fix_is_applied,
     what_is_the_users_own_on_the_target_is_not_taken_over,
 ]);
 
@@ -142,7 +142,7 @@ fn a_renamed_excluded_column_never_leaks(pair: AnyPair) {
     assert_sealed();
 }
 
-fn what_cannot_be_followed_stalls_until_its_remedy_is_taken(pair: AnyPair) {
+fn a_change_that_cannot_be_followed_stalls_until_its_fix_is_applied(pair: AnyPair) {
     fill(&pair);
     pair.set_spec("tables: [{name: t, where: n > 10}]");
     pair.sync();
@@ -212,7 +212,7 @@ fn a_mysql_column_that_cannot_be_retyped_keeps_its_values() {
 }
 
 #[test]
-fn a_generated_column_is_swept_when_what_it_is_made_of_changes() {
+fn a_generated_column_is_resynced_when_its_inputs_change() {
     for engine in MYSQL_ENGINES {
         let schema = "CREATE TABLE t (id int PRIMARY KEY, price decimal(9, 2), total decimal(9, 2) GENERATED ALWAYS AS (price * 2) VIRTUAL);
                       INSERT INTO t (id, price) VALUES (1, 1.25)";

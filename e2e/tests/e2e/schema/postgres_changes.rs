@@ -15,7 +15,7 @@ fn a_rewrite_that_sends_no_rows_is_noticed() {
 }
 
 #[test]
-fn changes_that_leave_the_selection_alone_need_no_sweep() {
+fn changes_that_leave_the_selection_alone_need_no_resync() {
     let pair =
         Pair::new(SCHEMA, "tables: [{name: t, includeColumns: [name]}], onSchemaChange: Stall");
     let worker = pair.streaming();
@@ -109,14 +109,16 @@ fn a_publication_that_was_tampered_with_stalls_even_if_it_was_put_right() {
     let pair = Pair::new(SCHEMA, TABLE_T);
     pair.sync();
     let alter = format!("ALTER PUBLICATION {}", pair.slot());
-    for (harm, mend) in [
+    for (harm, repair) in [
         ("DROP TABLE t", "ADD TABLE t"),
         ("SET (publish = 'insert')", "SET (publish = 'insert, update, delete, truncate')"),
         ("SET (publish = 'insert')", "SET (publish = 'insert')"),
     ] {
-        for sql in
-            [format!("{alter} {harm}"), "UPDATE t SET n = n + 1".into(), format!("{alter} {mend}")]
-        {
+        for sql in [
+            format!("{alter} {harm}"),
+            "UPDATE t SET n = n + 1".into(),
+            format!("{alter} {repair}"),
+        ] {
             pair.source.admin().run(&sql);
         }
         pair.assert_stalls(&["PublicationChanged", "--resync"]);

@@ -8,7 +8,7 @@ use crate::support::{AnyPair, ClusterPipeline, MASK_KEY, hash, hmac};
 
 for_each_engine!([
     the_sample_hides_values_and_keeps_joins,
-    a_changed_mask_or_key_sweeps_the_table,
+    a_changed_mask_or_key_resyncs_the_table,
     a_bad_mask_is_refused_before_anything_is_written,
     no_hidden_value_gets_out_of_the_worker,
 ]);
@@ -73,7 +73,7 @@ fn equal_values_hash_alike_in_every_database_whether_copied_or_streamed() {
     }
 }
 
-fn a_changed_mask_or_key_sweeps_the_table(pair: AnyPair) {
+fn a_changed_mask_or_key_resyncs_the_table(pair: AnyPair) {
     pair.source
         .run("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL); INSERT INTO t VALUES (1, 42)");
     let secret =

@@ -4,9 +4,9 @@ use penstock_e2e::{Pair, Store, await_that, await_value};
 
 use crate::support::AnyPair;
 
-for_each_pairing!([a_wildcard_takes_up_new_tables_and_skips_those_that_are_unsafe,]);
+for_each_pairing!([a_wildcard_selects_new_tables_and_skips_those_that_are_unsafe,]);
 
-fn a_wildcard_takes_up_new_tables_and_skips_those_that_are_unsafe(pair: AnyPair) {
+fn a_wildcard_selects_new_tables_and_skips_those_that_are_unsafe(pair: AnyPair) {
     let create = |table: &str, key: &str| {
         pair.source.run(&format!(
             "CREATE TABLE {table} (id int {key}, n int); INSERT INTO {table} VALUES (1, 1), (2, 2)"
@@ -37,7 +37,7 @@ fn a_wildcard_takes_up_new_tables_and_skips_those_that_are_unsafe(pair: AnyPair)
 }
 
 #[test]
-fn a_wildcard_does_not_take_a_copy_of_a_restricted_table() {
+fn a_wildcard_does_not_select_a_copy_of_a_restricted_table() {
     let schema = "CREATE TABLE users (id int PRIMARY KEY, name text, ssn text); CREATE TABLE orders (id int PRIMARY KEY, zone int);
                   CREATE TABLE zones (LIKE orders INCLUDING ALL)";
     let pair = Pair::new(

@@ -29,7 +29,7 @@ fn a_truncate_is_followed_however_its_table_is_named() {
 }
 
 #[test]
-fn a_statement_that_changes_rows_without_logging_them_causes_a_sweep() {
+fn a_statement_that_changes_rows_without_logging_them_causes_a_resync() {
     for engine in MYSQL_ENGINES {
         let schema = "
             CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY LIST (id) (PARTITION a VALUES IN (1, 2), PARTITION b VALUES IN (3, 4));

@@ -187,7 +187,7 @@ fn a_value_that_postgresql_lacks_stalls_without_being_shown_and_has_three_ways_o
 }
 
 #[test]
-fn chosen_postgresql_types_take_what_they_can_keep() {
+fn chosen_postgresql_types_accept_the_values_that_fit() {
     let schema = "CREATE TABLE t (id char(36) PRIMARY KEY, flag tinyint(1), at time, doc text, mood enum('ok', 'odd'), n bigint unsigned);
                   INSERT INTO t VALUES (uuid(), 1, '24:00', '[1]', 'ok', 1), (uuid(), 2, '24:01', '[', 'odd', 9223372036854775808)";
     let chosen =
