@@ -8,11 +8,11 @@ hierarchies=(cpu cpuacct cpuset memory devices freezer blkio pids systemd)
 
 host_runs_pods() {
   if [ "$(id -u)" != 0 ]; then
-    echo "it takes root"
+    echo "the node needs root"
   elif ! type apt-get dpkg ip unshare nsenter >/dev/null 2>&1; then
-    echo "it takes Debian's apt-get, iproute2 and util-linux"
+    echo "the node needs Debian's apt-get, iproute2 and util-linux"
   elif ! [ -w /sys/fs/cgroup/memory/cgroup.procs ]; then
-    echo "it takes writable cgroups of version 1"
+    echo "the node needs writable version 1 cgroups"
   elif ! unshare --net --mount true 2>/dev/null; then
     echo "namespaces cannot be made"
   else

@@ -15,24 +15,26 @@ const SPEC: &str = "
            {name: pgbench_tellers}, {name: pgbench_branches}, {name: pgbench_history}],
   copy: {chunkRows: 2000, maxRowsPerSecond: 6000}";
 
+/// Starts a one-node cluster, or returns `None` after a notice if this machine cannot run Pods.
+/// With `PENSTOCK_REQUIRE_PODS=1` the test fails instead, so that CI cannot skip it unnoticed.
 fn node() -> Option<Cluster> {
-    let Some(obstacle) = Cluster::obstacle_to_pods() else {
-        let cluster = Cluster::with_node(&[]);
-        let labelled = cluster
-            .command("kubectl")
-            .args(
-                "label namespaces default penstock pod-security.kubernetes.io/enforce=restricted"
-                    .split(' '),
-            )
-            .output();
-        // It warns of any Pod there that does not pass.
-        assert_eq!(String::from_utf8_lossy(&labelled.unwrap().stderr), "");
-        return Some(cluster);
-    };
-    // Written past the test harness, which would hide it.
-    let notice = format!("\nNOT TESTED: Pods cannot run here, because {obstacle}.\n");
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    None
+    if let Some(obstacle) = Cluster::obstacle_to_pods() {
+        let is_required = std::env::var("PENSTOCK_REQUIRE_PODS").is_ok_and(|value| value == "1");
+        assert!(
+            !is_required,
+            "PENSTOCK_REQUIRE_PODS=1 is set, but Pods cannot run here, because {obstacle}."
+        );
+        // The test harness would hide a notice that was written with `eprintln!`.
+        let notice = format!("\nNOT TESTED: Pods cannot run here, because {obstacle}.\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        return None;
+    }
+    let cluster = Cluster::with_node(&[]);
+    let label = "label namespaces default penstock pod-security.kubernetes.io/enforce=restricted";
+    let labelled = cluster.command("kubectl").args(label.split(' ')).output();
+    // kubectl warns of any Pod in those namespaces that breaks the policy.
+    assert_eq!(String::from_utf8_lossy(&labelled.unwrap().stderr), "");
+    Some(cluster)
 }
 
 #[test]
