@@ -1,5 +1,5 @@
 //! Runs one workload. The servers are prepared once and saved, and every run starts from a fresh
-//! copy of them, so all contenders meet the very same bytes.
+//! copy of them, so all contenders get exactly the same data.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -10,13 +10,15 @@ use std::time::{Duration, Instant};
 use penstock_e2e::{Restart, Stop, Store, Worker, await_that, output};
 
 use crate::report::{Results, Run};
-use crate::workloads::{MARKS, Work, Workload};
+use crate::table::MARKS;
+use crate::workload::{Work, Workload};
 
+/// One way of doing the work, such as Penstock or a subscription.
 pub trait Contender {
     fn name(&self) -> &'static str;
 
-    /// Untimed, whenever the servers have been started.
-    fn get_ready(&mut self) {}
+    /// Runs, untimed, whenever the servers have been started.
+    fn prepare(&mut self) {}
 
     /// Returns once the tables are copied.
     fn copy(&mut self);
@@ -24,7 +26,7 @@ pub trait Contender {
     /// Returns once the backlog has arrived.
     fn catch_up(&mut self);
 
-    /// Its process, if that is not a part of a server.
+    /// The contender's process, unless the contender is a part of a server.
     fn process(&self) -> Option<&Worker> {
         None
     }
@@ -52,7 +54,7 @@ pub fn run(
 ) {
     if let Work::Backlog(_, write) = &workload.work {
         for contender in &mut contenders {
-            contender.get_ready();
+            contender.prepare();
             contender.copy();
             contender.stop();
         }
@@ -65,10 +67,14 @@ pub fn run(
     for _ in 0..rounds() {
         for contender in &mut contenders {
             restore(servers);
-            [Some(source), contender.target()].iter().flatten().for_each(|store| store.reconnect());
-            contender.get_ready();
+            source.reconnect();
+            if let Some(target) = contender.target() {
+                target.reconnect();
+            }
+            contender.prepare();
             let run = time(&workload.work, source, &mut **contender);
             contender.stop();
+            // A latency run writes to the source, so the results of earlier checks no longer apply.
             if matches!(workload.work, Work::Latency(_)) {
                 expected.clear();
             }
@@ -84,12 +90,16 @@ pub fn run(
 
 fn save(servers: &[&dyn Restart]) {
     let save = |data: &Path| copy_folder(data, &data.with_extension("saved"));
-    servers.iter().for_each(|server| server.restart(Stop::Clean, &save));
+    for server in servers {
+        server.restart(Stop::Clean, &save);
+    }
 }
 
 fn restore(servers: &[&dyn Restart]) {
     let restore = |data: &Path| copy_folder(&data.with_extension("saved"), data);
-    servers.iter().for_each(|server| server.restart(Stop::Crash, &restore));
+    for server in servers {
+        server.restart(Stop::Crash, &restore);
+    }
     output(&mut Command::new("sync"));
 }
 
@@ -99,7 +109,8 @@ pub fn copy_folder(from: &Path, to: &Path) {
 }
 
 fn time(work: &Work, source: &dyn Store, contender: &mut dyn Contender) -> Run {
-    let (started, busy) = (Instant::now(), busy_ticks());
+    let started = Instant::now();
+    let busy = busy_ticks();
     match work {
         Work::Copy(_) | Work::Latency(_) => contender.copy(),
         Work::Backlog(..) => contender.catch_up(),
@@ -133,6 +144,7 @@ pub fn await_mark(target: &dyn Store) {
     await_that("the backlog", || target.holds(&format!("EXISTS (TABLE {MARKS})")));
 }
 
+/// Commits one row on the source, and times how long the row takes to show on the target.
 pub fn latency(source: &dyn Store, target: &dyn Store) -> Duration {
     sleep(Duration::from_millis(10));
     let id = source.value(&format!(

@@ -1,12 +1,13 @@
-//! What each PostgreSQL server takes for its own part of the work, with no replicator between them.
+//! Upper bounds on speed: each PostgreSQL server does only its own share of the work, with no
+//! replicator between them.
 
 use penstock_e2e::{Database, Server, Store};
 
 use crate::contest::Contender;
-use crate::postgres::{PUBLICATION, target_like};
-use crate::workloads::Workload;
+use crate::postgres_setup::{PUBLICATION, target_like};
+use crate::workload::{Workload, WriteSteps};
 
-/// The source decodes its log, and sends nothing.
+/// The source decodes its WAL, and sends nothing.
 pub struct Decoding<'a> {
     source: &'a Database<'a>,
     changes: u32,
@@ -51,13 +52,7 @@ pub struct Writes<'a> {
     workload: &'a Workload,
     source: &'a Database<'a>,
     target: Database<'a>,
-    steps: Steps,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Steps {
-    pub loaded: &'static str,
-    pub update: &'static str,
+    steps: WriteSteps,
 }
 
 impl<'a> Writes<'a> {
@@ -65,7 +60,7 @@ impl<'a> Writes<'a> {
         workload: &'a Workload,
         source: &'a Database<'a>,
         server: &'a Server,
-        steps: Steps,
+        steps: WriteSteps,
     ) -> Self {
         Self { workload, source, target: target_like(source, server), steps }
     }
@@ -84,14 +79,16 @@ impl Contender for Writes<'_> {
         "writes"
     }
 
-    fn get_ready(&mut self) {
+    fn prepare(&mut self) {
         for table in self.workload.tables.iter().map(|table| &table.name) {
             self.source.admin().run(&format!("COPY {table} TO {}", self.file(table)));
         }
     }
 
     fn copy(&mut self) {
-        self.workload.tables.iter().for_each(|table| self.load(&table.name));
+        for table in &self.workload.tables {
+            self.load(&table.name);
+        }
     }
 
     fn catch_up(&mut self) {
@@ -104,6 +101,7 @@ impl Contender for Writes<'_> {
     }
 
     fn checks(&self) -> Vec<[String; 2]> {
-        vec![[(); 2].map(|()| format!("SELECT count(*) FROM {}", self.steps.loaded))]
+        let count = format!("SELECT count(*) FROM {}", self.steps.loaded);
+        vec![[count.clone(), count]]
     }
 }

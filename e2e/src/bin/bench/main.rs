@@ -1,4 +1,7 @@
 //! Times Penstock beside the databases' own replication. `docs/benchmark.md` has the method.
+//!
+//! `workloads` lists what is replicated. For each workload, `postgres` or `mysql` starts servers and
+//! sets up the contenders, `contest` times them, and `report` compares the results.
 
 mod chart;
 mod contest;
@@ -7,10 +10,13 @@ mod mysql;
 mod peers;
 mod penstock;
 mod postgres;
+mod postgres_setup;
 mod report;
+mod resync;
 mod scale;
-mod sweeps;
+mod table;
 mod variants;
+mod workload;
 mod workloads;
 
 use penstock_e2e::{Engine, program};
@@ -22,7 +28,7 @@ fn main() {
         eprintln!("Run this as `make bench`, which builds for speed.");
         std::process::exit(2);
     }
-    // Builds it now, outside any timed run.
+    // `program` builds Penstock, which must happen outside any timed run.
     let chart = program("penstock").with_file_name("benchmark.svg");
     let only = Vec::from_iter(std::env::args().skip(1));
     let is_chosen = |name: &str| only.is_empty() || only.iter().any(|only| only == name);

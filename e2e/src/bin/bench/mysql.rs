@@ -4,10 +4,10 @@ use penstock_e2e::{Database, Engine, MysqlDatabase, MysqlServer, Server, Store, 
 
 use crate::contest::{self, Contender, Contenders, await_mark};
 use crate::penstock::Penstock;
-use crate::postgres;
+use crate::postgres_setup;
 use crate::report::Results;
 use crate::variants::Variant;
-use crate::workloads::Workload;
+use crate::workload::Workload;
 
 const COMMON: [&str; 3] =
     ["--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=1G", "--skip-replica-start"];
@@ -20,18 +20,31 @@ pub fn run(workload: &Workload, results: &mut Results) {
     let source = MysqlDatabase::source(&from);
     workload.prepare(&source);
     if workload.target == Engine::Postgres {
-        let to = Server::durable(postgres::SETTINGS);
-        let ends = (Box::new(source.admin()) as _, Box::new(Database::target(&to)) as _);
-        let penstock = Penstock::new(workload, Variant::Plain, ends, [from.port, to.port]);
+        let to = Server::durable(postgres_setup::SETTINGS);
+        let target = Box::new(Database::target(&to));
+        let penstock = Penstock::new(
+            workload,
+            Variant::Plain,
+            Box::new(source.admin()),
+            target,
+            [from.port, to.port],
+        );
         return contest::run(workload, &[&from, &to], &source, vec![Box::new(penstock)], results);
     }
 
-    let (to, replica) = (start(DURABLE), start(UNFLUSHED));
+    let to = start(DURABLE);
+    let replica = start(UNFLUSHED);
     replica.follow(&from);
-    let ends = (Box::new(source.admin()) as _, Box::new(MysqlDatabase::target(&to)) as _);
+    let target = Box::new(MysqlDatabase::target(&to));
     let contenders: Contenders = vec![
         Box::new(Replica { workload, source: source.admin(), target: source.on(&replica) }),
-        Box::new(Penstock::new(workload, Variant::Plain, ends, [from.port, to.port])),
+        Box::new(Penstock::new(
+            workload,
+            Variant::Plain,
+            Box::new(source.admin()),
+            target,
+            [from.port, to.port],
+        )),
     ];
     contest::run(workload, &[&from, &to, &replica], &source, contenders, results);
 }

@@ -6,14 +6,15 @@ use penstock_e2e::{Database, Server, Store, Worker, installed, output, tool};
 use tempfile::TempDir;
 
 use crate::contest::Contender;
-use crate::postgres::PUBLICATION;
-use crate::workloads::{MARKS, Workload};
+use crate::postgres_setup::PUBLICATION;
+use crate::table::MARKS;
+use crate::workload::Workload;
 
 pub fn are_wanted() -> bool {
     std::env::var_os("PEERS").is_some_and(|value| !value.is_empty())
 }
 
-/// Copies without a slot, and then builds the keys.
+/// pgcopydb copies without a slot, and then builds the keys.
 pub struct Pgcopydb<'a> {
     workload: &'a Workload,
     source: &'a Database<'a>,
@@ -34,7 +35,8 @@ impl Contender for Pgcopydb<'_> {
     }
 
     fn copy(&mut self) {
-        let (folder, programs) = (TempDir::new().unwrap(), tool("pg_dump").with_file_name(""));
+        let folder = TempDir::new().unwrap();
+        let programs = tool("pg_dump").with_file_name("");
         let mut command = Command::new(installed("pgcopydb/usr/bin/pgcopydb"));
         command
             .args(["clone", "--no-owner", "--no-acl", "--no-comments", "--dir"])
@@ -47,7 +49,7 @@ impl Contender for Pgcopydb<'_> {
     }
 
     fn catch_up(&mut self) {
-        unreachable!("it is entered only for a copy");
+        unreachable!("pgcopydb competes only at an initial copy");
     }
 
     fn target(&self) -> Option<&dyn Store> {
@@ -59,7 +61,7 @@ impl Contender for Pgcopydb<'_> {
     }
 }
 
-/// The embedded engine, which counts the changes and writes them nowhere.
+/// Debezium's embedded engine, which counts the changes and writes them nowhere.
 pub struct Debezium<'a> {
     source: &'a Database<'a>,
     changes: u32,

@@ -5,10 +5,11 @@ use std::time::Duration;
 use penstock_e2e::{Link, Relay, Store, Worker, await_that};
 
 use crate::contest::{Contender, await_mark, copy_folder};
+use crate::table::Table;
 use crate::variants::Variant;
-use crate::workloads::{Table, Workload};
+use crate::workload::Workload;
 
-const DISTANCE: Duration = Duration::from_millis(5);
+const ONE_WAY_DELAY: Duration = Duration::from_millis(5);
 
 pub struct Penstock<'a> {
     pub link: Link<Box<dyn Store + 'a>, Box<dyn Store + 'a>>,
@@ -24,19 +25,23 @@ impl<'a> Penstock<'a> {
     pub fn new(
         workload: &'a Workload,
         variant: Variant,
-        (source, target): (Box<dyn Store + 'a>, Box<dyn Store + 'a>),
+        source: Box<dyn Store + 'a>,
+        target: Box<dyn Store + 'a>,
         ports: [u16; 2],
     ) -> Self {
         let link = Link::join(source, target, "", &variant.spec(&workload.tables));
-        for port in ports.into_iter().filter(|_| variant == Variant::Distant) {
-            link.edit(&format!(":{port}/"), &format!(":{}/", Relay::to(port, DISTANCE).port));
+        if variant == Variant::Distant {
+            for port in ports {
+                let relay = Relay::to(port, ONE_WAY_DELAY);
+                link.edit(&format!(":{port}/"), &format!(":{}/", relay.port));
+            }
         }
         std::fs::create_dir(link.path(".penstock")).unwrap();
         Self { link, workload, variant, worker: None, starts: 0 }
     }
 }
 
-/// Cheap enough to ask a hundred times a second.
+/// Whether every table is synced. The query is cheap enough to run a hundred times a second.
 pub fn is_synced(target: &dyn Store) -> bool {
     target.holds(
         r#"count(*) > 0 AND count(*) = count(CASE WHEN t.cursor LIKE '%"synced"%' THEN 1 END) FROM _penstock_tables AS t"#,
@@ -48,9 +53,10 @@ impl Contender for Penstock<'_> {
         self.variant.name()
     }
 
-    /// The state folder goes back in time with the servers.
-    fn get_ready(&mut self) {
-        let (state, saved) = (self.link.path(".penstock"), self.link.path("saved"));
+    /// Saves and restores the state folder together with the servers.
+    fn prepare(&mut self) {
+        let state = self.link.path(".penstock");
+        let saved = self.link.path("saved");
         match self.starts.cmp(&self.workload.work.preparatory_runs()) {
             std::cmp::Ordering::Less => {}
             std::cmp::Ordering::Equal => copy_folder(&state, &saved),

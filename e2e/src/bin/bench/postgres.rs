@@ -1,38 +1,31 @@
 //! A workload on a PostgreSQL source, beside a subscription.
 
-use std::process::Command;
-
-use penstock_e2e::{Database, Server, Store, await_that, output, tool};
+use penstock_e2e::{Database, Server, Store, await_that};
 
 use crate::contest::{self, Contender, Contenders, await_mark};
 use crate::limits::{Decoding, Writes};
 use crate::peers::{self, Debezium, Pgcopydb};
 use crate::penstock::Penstock;
+use crate::postgres_setup::{PUBLICATION, SETTINGS, target_like};
 use crate::report::Results;
-use crate::sweeps;
-use crate::workloads::{Entrant, Workload};
-
-/// The retry interval keeps a subscription from waiting five seconds before it starts.
-pub const SETTINGS: &str =
-    "shared_buffers = 512MB\nmax_wal_size = 8GB\nwal_retrieve_retry_interval = 10ms";
-
-/// Has every table, for all but Penstock.
-pub const PUBLICATION: &str = "others";
+use crate::resync;
+use crate::workload::{Entrant, Workload};
 
 pub fn run(workload: &Workload, results: &mut Results) {
-    let [from, to] = [(); 2].map(|()| Server::durable(SETTINGS));
+    let from = Server::durable(SETTINGS);
+    let to = Server::durable(SETTINGS);
     let source = Database::source(&from);
     source.admin().run("CREATE EXTENSION pgcrypto");
     workload.prepare(&source);
     let tables = Vec::from_iter(workload.tables.iter().map(|table| &*table.name));
     source.run(&format!("CREATE PUBLICATION {PUBLICATION} FOR TABLE {}", tables.join(", ")));
     source.admin().run("VACUUM ANALYZE");
-    // The first read of the new statistics would write to the log.
+    // The first read of the new statistics would write to the WAL.
     source.admin().run("VACUUM");
 
     let penstock = |variant| {
-        let ends = (Box::new(source.admin()) as _, Box::new(Database::target(&to)) as _);
-        Penstock::new(workload, variant, ends, [from.port, to.port])
+        let target = Box::new(Database::target(&to));
+        Penstock::new(workload, variant, Box::new(source.admin()), target, [from.port, to.port])
     };
     let mut contenders = Contenders::new();
     for entrant in workload.entrants() {
@@ -44,28 +37,14 @@ pub fn run(workload: &Workload, results: &mut Results) {
             Entrant::Pgcopydb | Entrant::Debezium if !peers::are_wanted() => continue,
             Entrant::Pgcopydb => Box::new(Pgcopydb::new(workload, &source, &to)),
             Entrant::Debezium => Box::new(Debezium::new(workload, &source)),
-            Entrant::Sweeps => continue,
+            Entrant::Resync => continue,
         });
     }
     contest::run(workload, &[&from, &to], &source, contenders, results);
-    if workload.entrants().any(|entrant| entrant == Entrant::Sweeps) {
+    if workload.entrants().any(|entrant| entrant == Entrant::Resync) {
         source.reconnect();
-        sweeps::run(workload, &source, &Server::durable(SETTINGS), results);
+        resync::run(workload, &source, &Server::durable(SETTINGS), results);
     }
-}
-
-/// A new database on `server` with the source's tables, empty.
-pub fn target_like<'a>(source: &Database, server: &'a Server) -> Database<'a> {
-    let target = Database::target(server).admin();
-    let mut dump = Command::new(tool("pg_dump"));
-    dump.args(
-        "--schema-only --no-owner --no-privileges --no-publications --username=postgres".split(' '),
-    );
-    dump.arg("--host").arg(&source.server.folder).arg(format!("--port={}", source.server.port));
-    let schema = output(dump.arg(&source.name));
-    let statements = schema.lines().filter(|line| !line.starts_with('\\'));
-    target.admin().run(&Vec::from_iter(statements).join("\n"));
-    target
 }
 
 struct Subscription<'a> {

@@ -1,14 +1,15 @@
-//! The ways in which Penstock is set up, and what the target must hold after each.
+//! The ways in which Penstock is set up, and what the target must contain after each.
 
 use penstock_e2e::{Database, Store};
 
-use crate::workloads::{MARKS, Table, digest};
+use crate::table::{MARKS, Table, checksum_query};
 
 const FILTER: &str = "abalance >= 0";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Variant {
     Plain,
+    /// Both databases are behind a relay that adds latency.
     Distant,
     Filtered,
     History,
@@ -27,51 +28,55 @@ impl Variant {
     }
 
     pub fn spec(self, tables: &[Table]) -> String {
-        let entry = |Table { name, .. }: &Table| {
-            let more = match (self, name.as_str()) {
-                (_, MARKS) => String::new(),
-                (Self::Filtered, "pgbench_accounts") => {
-                    format!("where: '{FILTER}', excludeColumns: [filler]")
-                }
-                (Self::History, _) => "target: changes, history: {}".into(),
-                (Self::Hashed, _) => {
-                    "columns: [{name: kind, mask: Hash}, {name: note, mask: Hash}]".into()
-                }
-                _ => String::new(),
-            };
-            format!("{{name: {name}, {more}}}")
-        };
+        let entries = Vec::from_iter(tables.iter().map(|table| self.table_entry(&table.name)));
         let key =
             if self == Self::Hashed { "maskKeySecretRef: {name: db, key: password}," } else { "" };
-        format!("{key} tables: [{}]", Vec::from_iter(tables.iter().map(entry)).join(", "))
+        format!("{key} tables: [{}]", entries.join(", "))
     }
 
+    fn table_entry(self, name: &str) -> String {
+        let options = match (self, name) {
+            (_, MARKS) => String::new(),
+            (Self::Filtered, "pgbench_accounts") => {
+                format!("where: '{FILTER}', excludeColumns: [filler]")
+            }
+            (Self::History, _) => "target: changes, history: {}".into(),
+            (Self::Hashed, _) => {
+                "columns: [{name: kind, mask: Hash}, {name: note, mask: Hash}]".into()
+            }
+            _ => String::new(),
+        };
+        format!("{{name: {name}, {options}}}")
+    }
+
+    /// A query for the source and one for the target, which must give the same result.
     pub fn check(self, table: &Table, source: &dyn Store, target: &dyn Store) -> [String; 2] {
         let hash =
             |column| format!("encode(hmac({column}, '{}', 'sha256'), 'hex')", Database::PASSWORD);
-        let [wanted, found] = match (self, table.name.as_str()) {
+        match (self, table.name.as_str()) {
             (Self::Filtered, name @ "pgbench_accounts") => [
-                ("(aid, bid, abalance)".into(), format!("{name} WHERE {FILTER}")),
-                (name.to_owned(), name.into()),
+                checksum_query(source, "(aid, bid, abalance)", &format!("{name} WHERE {FILTER}")),
+                checksum_query(target, name, name),
             ],
-            (Self::Hashed, name @ "events") => [
-                (
-                    format!("(id, account, {}, amount, at, {})", hash("kind"), hash("note")),
-                    name.into(),
-                ),
-                (name.into(), name.into()),
-            ],
-            // Each row of pgbench's own log stands for one change of each table.
+            (Self::Hashed, name @ "events") => {
+                let masked =
+                    format!("(id, account, {}, amount, at, {})", hash("kind"), hash("note"));
+                [checksum_query(source, &masked, name), checksum_query(target, name, name)]
+            }
+            // Each row of `pgbench_history` corresponds to one change of each table.
             (Self::History, name) if name != MARKS => {
                 let key = match name {
                     "pgbench_history" => "id".into(),
+                    // The other keys are `aid`, `bid` and `tid`, after their table's initial.
                     _ => format!("{}id", &name["pgbench_".len()..][..1]),
                 };
                 let recorded = format!("changes WHERE source_table = 'public.{name}'");
-                [(key.clone(), "pgbench_history".into()), (format!("record ->> '{key}'"), recorded)]
+                [
+                    checksum_query(source, &key, "pgbench_history"),
+                    checksum_query(target, &format!("record ->> '{key}'"), &recorded),
+                ]
             }
-            _ => return table.check(source, target),
-        };
-        [digest(source, &wanted.0, &wanted.1), digest(target, &found.0, &found.1)]
+            _ => table.check(source, target),
+        }
     }
 }

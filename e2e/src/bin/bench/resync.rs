@@ -1,4 +1,4 @@
-//! What follows a first copy: a repair, a comparison, and a sweep under load.
+//! Times what follows an initial copy: a resync, `verify`, and the stream's lag during a resync.
 
 use std::process::Stdio;
 use std::time::Instant;
@@ -9,9 +9,9 @@ use crate::contest::{latency, rounds};
 use crate::penstock::is_synced;
 use crate::report::{Results, Run};
 use crate::variants::Variant;
-use crate::workloads::Workload;
+use crate::workload::Workload;
 
-/// One key in a hundred: a third each are changed, missing and extra.
+/// Makes one key in a hundred differ. A third each of those are changed, missing and extra.
 const DRIFT: &str = "UPDATE events SET note = '' WHERE id % 300 = 0; UPDATE events SET id = -id WHERE id % 300 = 100";
 
 pub fn run(workload: &Workload, source: &Database, to: &Server, results: &mut Results) {
@@ -42,8 +42,10 @@ fn assert_equal(workload: &Workload, pair: &Pair) {
 }
 
 fn time(pair: &Pair, command: &str) -> Run {
-    let (started, mut worker, mut peak_mebibytes) = (Instant::now(), pair.penstock(command), None);
-    await_that("it to exit", || {
+    let started = Instant::now();
+    let mut worker = pair.penstock(command);
+    let mut peak_mebibytes = None;
+    await_that("penstock to exit", || {
         peak_mebibytes = worker.peak_mebibytes().or(peak_mebibytes);
         worker.has_exited()
     });
@@ -60,7 +62,8 @@ fn lag(pair: &Pair, rows: u32) -> Run {
     let options =
         format!("--no-vacuum --rate=200 --time=900 --file={}", pair.path("load.sql").display());
     let load = Process::spawn(pair.source.pgbench(&options).stdout(Stdio::null()));
-    let (worker, mut times) = (pair.penstock("run --resync"), Vec::new());
+    let worker = pair.penstock("run --resync");
+    let mut times = Vec::new();
     worker.await_log("streaming");
     while !is_synced(&pair.target) {
         times.push(latency(&pair.source, &pair.target));
