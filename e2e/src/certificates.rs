@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::{output, tool};
+use crate::host::{output, tool};
 
 /// The options for a certificate that `ca.crt`, in the same folder, signs.
 pub const SIGNED: &str = "-x509 -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE";

@@ -8,7 +8,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::host::{Teardown, checkout, free_port, output, program, tool};
-use crate::{Worker, await_value};
+use crate::wait::await_value;
+use crate::worker::Worker;
 
 const IMAGE: &str = "localhost/penstock";
 
@@ -29,10 +30,12 @@ impl Cluster {
         (!asked.status.success()).then(|| String::from_utf8_lossy(&asked.stdout).trim().into())
     }
 
-    /// One node, on which the chart's operator runs from an image laid out as the Dockerfile does.
+    /// Starts one node, on which the chart's operator runs from an image with the Dockerfile's layout.
+    /// `values` are Helm's `--set` values.
     pub fn with_node(values: &[&str]) -> Self {
         let cluster = Self::start("node", &[], true);
-        let (root, programs) = (cluster.folder.join("image"), program(""));
+        let root = cluster.folder.join("image");
+        let programs = program("");
         output(Command::new(checkout().join("config/image/root.sh")).arg(programs).arg(&root));
         output(
             Command::new(script())
@@ -45,19 +48,21 @@ impl Cluster {
         cluster
     }
 
-    /// No node. The chart is installed, but programs have to be started with the methods here.
+    /// Starts a cluster with no node. The chart is installed, but its programs run only through
+    /// [`Cluster::start_operator`] and [`Cluster::start_worker`].
     pub fn control_plane(values: &[&str]) -> Self {
         let cluster = Self::start("control-plane", &[free_port(), free_port(), free_port()], false);
         cluster.install(values, &[]);
         cluster
     }
 
-    /// `STOP` takes it away, and `CONT` brings it back.
+    /// `STOP` makes the API server unavailable, and `CONT` brings it back.
     pub fn signal_api_server(&self, signal: &str) {
         output(Command::new(script()).arg("signal").arg(&self.folder).args(["api", signal]));
     }
 
     fn start(kind: &str, ports: &[u16], runs_pods: bool) -> Self {
+        // This fails early, with advice, if the tools are not installed.
         tool("kube-apiserver");
         let folder = tempfile::Builder::new().prefix("penstock-k8s-").tempdir().unwrap().keep();
         let teardown = Teardown::new(r#""$1" down "$2""#, &[&script(), &folder]);
@@ -67,20 +72,18 @@ impl Cluster {
         Self { folder, runs_pods, _teardown: teardown }
     }
 
-    /// Or upgrades it.
+    /// Installs or upgrades the chart. `PENSTOCK_CHART` names another chart than the checkout's.
     pub fn install(&self, values: &[&str], options: &[&str]) {
-        let image = format!("image.repository={IMAGE},image.tag=test,image.pullPolicy=Never");
+        let chart =
+            std::env::var_os("PENSTOCK_CHART").unwrap_or(checkout().join("charts/penstock").into());
         let mut helm = self.command("helm");
-        helm.args(["upgrade", "--install", "penstock"])
-            .arg(
-                std::env::var_os("PENSTOCK_CHART")
-                    .unwrap_or(checkout().join("charts/penstock").into()),
-            )
-            .args(["--namespace=penstock", "--create-namespace"]);
-        output(
-            helm.args(values.iter().chain([&&*image]).map(|value| format!("--set={value}")))
-                .args(options),
-        );
+        helm.args(["upgrade", "--install", "penstock"]).arg(chart);
+        helm.args(["--namespace=penstock", "--create-namespace"]);
+        for value in values {
+            helm.arg(format!("--set={value}"));
+        }
+        helm.arg(format!("--set=image.repository={IMAGE},image.tag=test,image.pullPolicy=Never"));
+        output(helm.args(options));
         self.kubectl("wait --for=condition=Established crd/pipelines.penstock.dev");
     }
 
@@ -89,7 +92,7 @@ impl Cluster {
         if self.runs_pods { "10.244.0.1" } else { "127.0.0.1" }
     }
 
-    /// The words that make a command run in the cluster's network.
+    /// The prefix that makes a command run in the cluster's network.
     pub fn launcher(&self) -> Vec<String> {
         vec![script().display().to_string(), "run".into(), self.folder.display().to_string()]
     }
@@ -123,7 +126,7 @@ impl Cluster {
         }
     }
 
-    /// `Null` if there is no such object.
+    /// Returns the object as JSON, or `Null` if there is no such object.
     pub fn get(&self, namespace: &str, object: &str) -> Value {
         serde_json::from_str(
             &self.kubectl(&format!("get -n {namespace} {object} --ignore-not-found -o json")),
@@ -140,7 +143,7 @@ impl Cluster {
         })
     }
 
-    /// One look of [`Cluster::await_condition`]. The error is the status.
+    /// Checks once what [`Cluster::await_condition`] waits for. The error is the Pipeline's status.
     pub fn condition(
         &self,
         namespace: &str,
@@ -171,7 +174,7 @@ impl Cluster {
         self.run_as("penstock", "penstock-operator", &mut command)
     }
 
-    /// Likewise for a Pipeline's worker.
+    /// Starts a Pipeline's worker outside any Pod, as its Deployment would.
     pub fn start_worker(&self, namespace: &str, name: &str, pod: &str, port: u16) -> Worker {
         self.start_worker_with(
             namespace,
@@ -191,14 +194,14 @@ impl Cluster {
     ) -> Worker {
         let template = await_value("the Deployment", || {
             let deployment = self.get(namespace, &format!("deployment/{name}-penstock"));
-            Some(deployment["spec"]["template"]["spec"].clone())
-                .filter(Value::is_object)
-                .ok_or("there is none")
+            let pod = &deployment["spec"]["template"]["spec"];
+            if pod.is_object() { Ok(pod.clone()) } else { Err("the Deployment does not exist") }
         });
         let mut command = Worker::command();
         for variable in template["containers"][0]["env"].as_array().unwrap() {
-            command
-                .env(variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap_or(pod));
+            // A variable without a literal value refers to the Pod's name.
+            let value = variable["value"].as_str().unwrap_or(pod);
+            command.env(variable["name"].as_str().unwrap(), value);
         }
         command.arg("run").envs(variables.iter().copied());
         self.run_as(namespace, template["serviceAccountName"].as_str().unwrap(), &mut command)
@@ -208,7 +211,8 @@ impl Cluster {
     fn run_as(&self, namespace: &str, account: &str, command: &mut Command) -> Worker {
         let mut config: Value =
             serde_json::from_str(&self.kubectl("config view --raw -o json")).unwrap();
-        config["users"][0]["user"] = serde_json::json!({"token": self.kubectl(&format!("create token -n {namespace} {account}"))});
+        let token = self.kubectl(&format!("create token -n {namespace} {account}"));
+        config["users"][0]["user"] = serde_json::json!({"token": token});
         config["contexts"][0]["context"]["namespace"] = namespace.into();
         let path = self.folder.join(format!("{namespace}-{account}-{}", fastrand::u32(..)));
         fs::write(&path, config.to_string()).unwrap();

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
-/// It answers only while it is asked for something.
+/// The collector answers requests only during [`Collector::receive`].
 pub struct Collector(TcpListener);
 
 impl Collector {
@@ -21,7 +21,7 @@ impl Collector {
         Self(listener)
     }
 
-    /// Returns all that arrived until it held each of `texts`.
+    /// Accepts traces until each of `texts` has appeared, and returns all that arrived.
     pub fn receive(&self, texts: &[&str]) -> String {
         let mut received = String::new();
         while !texts.iter().all(|text| received.contains(text)) {

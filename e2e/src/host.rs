@@ -8,6 +8,7 @@ use std::sync::{LazyLock, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+/// The root of the repository.
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -43,7 +44,8 @@ pub fn program(name: &str) -> PathBuf {
     FOLDER.join(name)
 }
 
-/// The released `penstock`. `None`, after a notice, in a clone without the history to build it from.
+/// The released `penstock`. In a clone without the history to build it from, prints a notice and
+/// returns `None`.
 pub fn released_program() -> Option<&'static Path> {
     static PATH: LazyLock<String> = LazyLock::new(|| {
         build(Command::new(checkout().join("e2e/scripts/released.sh")).stderr(Stdio::inherit()))
@@ -78,16 +80,18 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// Below the range that the system picks from, so no outgoing connection takes it meanwhile.
+/// Picks a port below the system's ephemeral range, so that no outgoing connection takes the port
+/// before the caller binds it.
 pub fn free_port() -> u16 {
-    static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
-    let mut given = GIVEN.lock().unwrap();
-    let mut ports = std::iter::repeat_with(|| fastrand::u16(15_000..30_000));
-    let port = ports
-        .find(|port| !given.contains(port) && TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .unwrap();
-    given.push(port);
-    port
+    static HANDED_OUT: Mutex<Vec<u16>> = Mutex::new(Vec::new());
+    let mut handed_out = HANDED_OUT.lock().unwrap();
+    loop {
+        let port = fastrand::u16(15_000..30_000);
+        if !handed_out.contains(&port) && TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            handed_out.push(port);
+            return port;
+        }
+    }
 }
 
 /// Runs a shell script when it is dropped, or when this process ends in any way at all.
@@ -95,25 +99,20 @@ pub struct Teardown(Child);
 
 impl Teardown {
     pub fn new(script: &str, arguments: &[&Path]) -> Self {
+        // `read` returns when the pipe closes, which also happens if this process is killed.
         let mut shell = Command::new("sh");
         shell
             .args(["-c", &format!("read _; {script}"), "teardown"])
             .args(arguments)
             .process_group(0);
-        Self(
-            shell
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        )
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Self(shell.spawn().unwrap())
     }
 }
 
 impl Drop for Teardown {
     fn drop(&mut self) {
-        // Waiting closes its input first.
+        // `wait` first closes the shell's input, which starts the script.
         self.0.wait().unwrap();
     }
 }

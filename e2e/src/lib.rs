@@ -1,34 +1,36 @@
 //! Real servers and black-box handles on Penstock, for the tests, the demo and the benchmark.
 //! Everything here panics on failure, saying what it saw.
+//!
+//! A test usually starts from a [`Pair`] or a [`Link`], runs SQL through [`Store`], starts a
+//! [`Worker`], and waits for the result with [`await_that`].
 
 mod certificates;
 mod cluster;
 mod collector;
-mod database;
 mod host;
+mod link;
 mod mysql;
 mod pair;
-mod pooler;
+mod postgres;
 mod relay;
 mod restart;
 mod scrape;
-mod server;
+mod shared_servers;
 mod store;
 mod wait;
 mod worker;
 
+pub use self::postgres::{Database, Pooler, Server};
 pub use certificates::{SIGNED, certificate};
 pub use cluster::Cluster;
 pub use collector::Collector;
-pub use database::Database;
 pub use host::{Process, checkout, free_port, installed, output, program, released_program, tool};
+pub use link::Link;
 pub use mysql::{MysqlDatabase, MysqlServer};
-pub use pair::{Link, Pair};
-pub use pooler::Pooler;
+pub use pair::Pair;
 pub use relay::Relay;
 pub use restart::{Restart, Stop};
 pub use scrape::{metric, scrape};
-pub use server::Server;
 pub use store::{Engine, Store};
 pub use wait::{await_that, await_value};
 pub use worker::{Finished, Worker};

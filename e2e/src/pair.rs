@@ -1,187 +1,16 @@
-//! A source database, a target database and a manifest that joins them.
+//! A link between two PostgreSQL databases, which can compare rows of any type as text.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::collections::BTreeSet;
 
-use serde_json::Value;
-use tempfile::TempDir;
+use crate::link::Link;
+use crate::postgres::{Database, Server};
+use crate::store::Store;
+use crate::wait::await_value;
 
-use crate::{Database, Finished, Server, Store, Worker, await_value, checkout, program};
-
-pub struct Link<S: Store, T: Store> {
-    pub source: S,
-    pub target: T,
-    folder: TempDir,
-}
-
-/// From PostgreSQL to PostgreSQL.
 pub type Pair<'a> = Link<Database<'a>, Database<'a>>;
 
-impl<S: Store, T: Store> Link<S, T> {
-    /// `schema` runs on the source.
-    #[track_caller]
-    pub fn join(source: S, target: T, schema: &str, spec: &str) -> Self {
-        let pair = Self { source, target, folder: TempDir::new().unwrap() };
-        pair.source.run(schema);
-        pair.set_spec(spec);
-        pair
-    }
-
-    /// Writes the manifest. `spec` has the entries of a flow mapping, such as `tables: [{name: t}]`.
-    pub fn set_spec(&self, spec: &str) {
-        let connection = |database: &dyn Store| {
-            format!("{{url: '{}', passwordSecretRef: {{name: db, key: password}}}}", database.url())
-        };
-        let manifest = format!(
-            "apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData: {{password: \"{}\\n\"}}\n---\n\
-             apiVersion: penstock.dev/v1alpha1\nkind: Pipeline\nmetadata: {{name: test}}\nspec: {{\n  source: {},\n  target: {},\n  {spec}\n  }}\n",
-            Database::PASSWORD,
-            connection(&self.source),
-            connection(&self.target),
-        );
-        fs::write(self.path("pipeline.yaml"), manifest).unwrap();
-    }
-
-    /// Makes one of `config/samples` the manifest.
-    pub fn use_sample(&self, name: &str) {
-        let sample = fs::read_to_string(checkout().join("config/samples").join(name)).unwrap();
-        let (source, target) = (self.source.url_with_password(), self.target.url_with_password());
-        let secrets = format!(
-            "{{apiVersion: v1, kind: Secret, metadata: {{name: shop-databases}}, stringData: {{source: '{source}', target: '{target}'}}}}\n---\n\
-             {{apiVersion: v1, kind: Secret, metadata: {{name: masking}}, stringData: {{key: '{}'}}}}",
-            Database::PASSWORD
-        );
-        fs::write(self.path("pipeline.yaml"), format!("{secrets}\n---\n{sample}")).unwrap();
-    }
-
-    pub fn manifest(&self) -> String {
-        fs::read_to_string(self.path("pipeline.yaml")).unwrap()
-    }
-
-    #[track_caller]
-    pub fn edit(&self, from: &str, to: &str) {
-        assert!(self.manifest().contains(from), "the manifest has no {from:?}");
-        fs::write(self.path("pipeline.yaml"), self.manifest().replacen(from, to, 1)).unwrap();
-    }
-
-    /// A path in the folder that `penstock` runs in.
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    /// Starts `penstock` with these arguments and the manifest.
-    pub fn penstock(&self, arguments: &str) -> Worker {
-        Worker::start(&mut self.command(arguments))
-    }
-
-    pub fn command(&self, arguments: &str) -> Command {
-        self.command_of(&program("penstock"), arguments)
-    }
-
-    pub fn command_of(&self, program: &Path, arguments: &str) -> Command {
-        let mut command = Command::new(program);
-        command.args(arguments.split(' ')).args(["-f", "pipeline.yaml"]).current_dir(&self.folder);
-        command
-    }
-
-    pub fn start(&self) -> Worker {
-        self.penstock("run")
-    }
-
-    /// Starts a worker, and returns once it streams to a synced target.
-    pub fn streaming(&self) -> Worker {
-        self.sync();
-        let worker = self.start();
-        worker.await_log("streaming");
-        worker
-    }
-
-    #[track_caller]
-    pub fn sync(&self) -> Finished {
-        self.penstock("run --until-synced").finish().expect(0, &[])
-    }
-
-    /// Asserts that `check` and `run` both fail, and both say all of `said`.
-    #[track_caller]
-    pub fn assert_stalls(&self, said: &[&str]) -> Finished {
-        self.penstock("check").finish().expect(1, said);
-        self.penstock("run --until-synced").finish().expect(1, said)
-    }
-
-    /// Runs what `check -o sql` prints, each part on its database, and returns all of it.
-    #[track_caller]
-    pub fn run_fixes(&self, source: &dyn Store, target: &dyn Store) -> String {
-        let printed = self.penstock("check -o sql").finish().printed;
-        for (heading, database) in [("-- On the source\n", source), ("-- On the target\n", target)]
-        {
-            let part = printed.split_once(heading).and_then(|(_, part)| part.split("\n\n").next());
-            let lines = part.unwrap_or_default().lines().filter(|line| !line.starts_with("--"));
-            lines.for_each(|line| database.run(line));
-        }
-        printed
-    }
-
-    /// Asserts that neither `verify` nor a resync finds a row to object to.
-    #[track_caller]
-    pub fn assert_verified(&self) {
-        self.penstock("verify").finish().expect(0, &["matches"]);
-        self.penstock("run --until-synced --resync").finish().expect(0, &[]);
-        for table in self.cursors().keys() {
-            assert_eq!(self.swept(table), [0, 0], "{table}");
-        }
-    }
-
-    /// What differs between the source's rows that pass `filter` and the target's. `columns` must
-    /// print alike in both databases.
-    pub fn difference(&self, table: &str, columns: &str, filter: &str) -> Result<(), String> {
-        let select = format!("SELECT concat_ws(',', {columns}) FROM {table}");
-        let mut source = self.source.try_rows(&format!("{select} WHERE {filter}")).unwrap();
-        let mut target = self.target.try_rows(&select)?;
-        source.sort();
-        target.sort();
-        let first = source.iter().zip(&target).find(|(a, b)| a != b);
-        let summary = format!("{} and {} rows of {table}; {first:?}", source.len(), target.len());
-        (source == target).then_some(()).ok_or(summary)
-    }
-
-    /// The cursors of the target's mirrors, by the bare name of their table.
-    pub fn cursors(&self) -> BTreeMap<String, Value> {
-        let rows = self.target.try_rows("SELECT * FROM _penstock_tables").unwrap_or_default();
-        let cursor = |row: &String| {
-            let name = row.split(['.', '|']).nth(1).unwrap();
-            (name.into(), serde_json::from_str(&row[row.find('{').unwrap()..]).unwrap())
-        };
-        rows.iter().filter(|row| !row.contains(" < ")).map(cursor).collect()
-    }
-
-    /// The report in the state folder.
-    pub fn report(&self) -> Value {
-        let state = fs::read_to_string(self.path(".penstock/test/state.json")).unwrap_or_default();
-        serde_json::from_str::<Value>(&state).unwrap_or_default()["report"].take()
-    }
-
-    pub fn is_synced(&self) -> bool {
-        let is_done = |cursor: &Value| {
-            ["synced", "retired"].iter().any(|phase| cursor["sweep"]["phase"] == *phase)
-        };
-        let cursors = self.cursors();
-        !cursors.is_empty() && cursors.values().all(is_done)
-    }
-
-    /// How many rows a table's latest sweep wrote, and how many it deleted.
-    pub fn swept(&self, table: &str) -> [i64; 2] {
-        ["rowsCopied", "rowsPruned"].map(|count| self.cursors()[table][count].as_i64().unwrap())
-    }
-
-    pub fn commits(&self) -> i64 {
-        self.target.number("SELECT commits FROM _penstock_pipelines")
-    }
-}
-
 impl<'a> Pair<'a> {
-    /// On the two servers that all tests share.
+    /// Creates the two databases on the servers that all tests share.
     pub fn new(schema: &str, spec: &str) -> Self {
         Self::on(Server::shared_source(), Server::shared_target(), schema, spec)
     }
@@ -192,29 +21,22 @@ impl<'a> Pair<'a> {
 
     /// What differs between a query on the source and one on the target.
     fn compare(&self, source: &str, target: &str) -> Result<(), String> {
-        let sums = (self.source.checksum(source).unwrap(), self.target.checksum(target)?);
-        if sums.0 == sums.1 {
+        let wanted = self.source.checksum(source).unwrap();
+        let found = self.target.checksum(target)?;
+        if wanted == found {
             Ok(())
         } else {
-            Err(format!("{source}: source {:?}, target {:?}", sums.0, sums.1))
+            Err(format!("{source}: source {wanted:?}, target {found:?}"))
         }
     }
 
     #[track_caller]
     pub fn assert_equal(&self, source: &str, target: &str) {
         let Err(summary) = self.compare(source, target) else { return };
-        let rows = |database: &Database, query| {
-            BTreeSet::from_iter(
-                database
-                    .try_rows(&format!("SELECT left(whole::text, 2000) FROM ({query}) AS whole"))
-                    .unwrap(),
-            )
-        };
-        let (wanted, found) = (rows(&self.source, source), rows(&self.target, target));
-        let (missing, extra) = (
-            Vec::from_iter(wanted.difference(&found).take(5)),
-            Vec::from_iter(found.difference(&wanted).take(5)),
-        );
+        let wanted = row_texts(&self.source, source);
+        let found = row_texts(&self.target, target);
+        let missing = Vec::from_iter(wanted.difference(&found).take(5));
+        let extra = Vec::from_iter(found.difference(&wanted).take(5));
         panic!("{summary}\nmissing: {missing:#?}\nextra: {extra:#?}");
     }
 
@@ -238,8 +60,8 @@ impl<'a> Pair<'a> {
     }
 }
 
-impl<S: Store, T: Store> Drop for Link<S, T> {
-    fn drop(&mut self) {
-        self.source.release();
-    }
+/// The start of each row of a query, for a failure message.
+fn row_texts(database: &Database, query: &str) -> BTreeSet<String> {
+    let sql = format!("SELECT left(whole::text, 2000) FROM ({query}) AS whole");
+    BTreeSet::from_iter(database.try_rows(&sql).unwrap())
 }

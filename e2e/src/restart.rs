@@ -9,6 +9,7 @@ pub enum Stop {
 }
 
 pub trait Restart {
-    /// `meanwhile` is given the data folder. Returns when the server takes connections again.
+    /// Calls `meanwhile` with the data folder while the server is down, and returns when the server
+    /// accepts connections again.
     fn restart(&self, stop: Stop, meanwhile: &dyn Fn(&Path));
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::net::TcpStream;
 
-use crate::await_value;
+use crate::wait::await_value;
 
 pub fn scrape(port: u16) -> String {
     let response = await_value("the metrics", || {
@@ -14,9 +14,9 @@ pub fn scrape(port: u16) -> String {
     response.split_once("\r\n\r\n").unwrap().1.into()
 }
 
-/// The value of the first series whose line holds all of `parts`.
+/// The value of the first series whose line contains all of `parts`.
 pub fn metric(port: u16, parts: &[&str]) -> Option<f64> {
-    let is_it =
+    let is_wanted =
         |line: &&str| !line.starts_with('#') && parts.iter().all(|part| line.contains(part));
-    scrape(port).lines().find(is_it)?.rsplit(' ').next()?.parse().ok()
+    scrape(port).lines().find(is_wanted)?.rsplit(' ').next()?.parse().ok()
 }

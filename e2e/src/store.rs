@@ -1,6 +1,7 @@
 //! A database of any engine, at either end of a pipeline.
 
-use crate::{Database, MysqlDatabase, MysqlServer, Server};
+/// The password of every user that Penstock signs in as. It has characters that a URL reserves.
+pub const PASSWORD: &str = "s3cret:/?#@%& é";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {
@@ -9,45 +10,28 @@ pub enum Engine {
     Mariadb,
 }
 
-impl Engine {
-    /// A new database on the server that all tests share as a source.
-    pub fn source(self) -> Box<dyn Store> {
-        match self {
-            Self::Postgres => Box::new(Database::source(Server::shared_source())),
-            _ => Box::new(MysqlDatabase::source(MysqlServer::shared_source(self))),
-        }
-    }
-
-    pub fn target(self) -> Box<dyn Store> {
-        match self {
-            Self::Postgres => Box::new(Database::target(Server::shared_target())),
-            _ => Box::new(MysqlDatabase::target(MysqlServer::shared_target(self))),
-        }
-    }
-}
-
+/// A connection on which a test prepares a database and checks its contents.
 pub trait Store {
     fn engine(&self) -> Engine;
 
-    /// For Penstock's user, without its password.
+    /// The URL for Penstock's user, without the password.
     fn url(&self) -> String;
 
-    /// The rows that the statements give, with `|` between each row's values.
+    /// Runs the statements and returns their rows, with `|` between the values of a row.
     fn try_rows(&self, sql: &str) -> Result<Vec<String>, String>;
 
-    /// As a superuser, after the server was restarted.
+    /// Connects again as a superuser, after the server was restarted.
     fn reconnect(&self);
 
     /// Frees what a pipeline has left on a shared server.
     fn release(&self) {}
 
     fn url_with_password(&self) -> String {
-        let encoded: String =
-            Database::PASSWORD.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        let encoded: String = PASSWORD.bytes().map(|byte| format!("%{byte:02X}")).collect();
         self.url().replace('@', &format!(":{encoded}@"))
     }
 
-    /// Lets a source give the whole old rows of a table, and a copy of it even if it has no key.
+    /// Lets a source log the whole old rows of a table, and be copied even if the table has no key.
     fn log_whole_rows(&self, table: &str) {
         self.run(&match self.engine() {
             Engine::Postgres => format!("ALTER TABLE {table} REPLICA IDENTITY FULL"),
@@ -60,7 +44,7 @@ pub trait Store {
         self.value(sql);
     }
 
-    /// With a space between rows.
+    /// Runs statements that must succeed, and returns their rows with a space between rows.
     #[track_caller]
     fn value(&self, sql: &str) -> String {
         match self.try_rows(sql) {
@@ -74,7 +58,8 @@ pub trait Store {
         self.value(sql).parse().unwrap()
     }
 
-    /// False too while the query fails, as it does on a table that is still to be made.
+    /// Whether `SELECT condition` is true. A query that fails counts as false, because the table
+    /// may not exist yet.
     fn holds(&self, condition: &str) -> bool {
         self.try_rows(&format!("SELECT {condition}"))
             .is_ok_and(|rows| rows == ["t"] || rows == ["1"])
@@ -93,21 +78,24 @@ pub trait Store {
         if self.engine() == Engine::Postgres { postgres } else { mysql }
     }
 
-    /// A derived table whose column `n` runs from `first` to `last`, up to 10 million of them.
+    /// A derived table whose column `n` runs from `first` to `last`, for up to 10 million rows.
     fn series(&self, first: i64, last: i64) -> String {
         if self.engine() == Engine::Postgres {
             return format!("generate_series({first}, {last}) AS n");
         }
-        let digit =
+        let digits =
             Vec::from_iter((0..10).map(|digit| format!("SELECT {digit} AS d"))).join(" UNION ALL ");
-        let places = 0..=(last - first).max(1).ilog10();
-        let sum = Vec::from_iter(places.clone().map(|at| format!("p{at}.d * {}", 10i64.pow(at))))
-            .join(" + ");
-        let digits = Vec::from_iter(places.map(|at| format!("({digit}) AS p{at}"))).join(", ");
-        format!(
-            "(SELECT {first} + {sum} AS n FROM {digits} WHERE {sum} <= {}) AS series",
-            last - first
-        )
+        let span = last - first;
+        // Each decimal place is a table of the ten digits, so the cross join has every number.
+        let mut terms = Vec::new();
+        let mut tables = Vec::new();
+        for place in 0..=span.max(1).ilog10() {
+            terms.push(format!("p{place}.d * {}", 10i64.pow(place)));
+            tables.push(format!("({digits}) AS p{place}"));
+        }
+        let sum = terms.join(" + ");
+        let tables = tables.join(", ");
+        format!("(SELECT {first} + {sum} AS n FROM {tables} WHERE {sum} <= {span}) AS series")
     }
 }
 

@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// `PENSTOCK_PATIENCE` gives another number of seconds, for a slow machine or a quick failure.
+/// How long any wait may last. `PENSTOCK_PATIENCE` sets the seconds, for a slow machine or a quick
+/// failure.
 static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
     let seconds = std::env::var("PENSTOCK_PATIENCE").map_or(150, |text| text.parse().unwrap());
     Duration::from_secs(seconds)
 });
 
-/// Polls until `probe` succeeds. Its last error is shown if it never does.
+/// Polls until `probe` succeeds, or panics with the probe's last error.
 #[track_caller]
 pub fn await_value<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
     let started = Instant::now();
@@ -22,14 +23,14 @@ pub fn await_value<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T,
                 assert!(started.elapsed() < *PATIENCE, "gave up waiting for {what}: {seen:#?}")
             }
         }
-        // Often enough to time a benchmark to about one part in a hundred.
-        sleep(
-            (started.elapsed() / 100).clamp(Duration::from_millis(10), Duration::from_millis(200)),
-        );
+        // Polling this often times a benchmark to about one part in a hundred.
+        let pause = started.elapsed() / 100;
+        sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }
 }
 
+/// Polls until `condition` is true.
 #[track_caller]
-pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
-    await_value(what, || holds().then_some(()).ok_or("it never held"));
+pub fn await_that(what: &str, mut condition: impl FnMut() -> bool) {
+    await_value(what, || if condition() { Ok(()) } else { Err("the condition stayed false") });
 }

@@ -6,15 +6,18 @@ use std::process::{Command, Stdio};
 use rustix::process::Signal;
 use tempfile::NamedTempFile;
 
-use crate::host::Teardown;
-use crate::{Database, Process, await_value, program};
+use crate::host::{Process, Teardown, program};
+use crate::store::PASSWORD;
+use crate::wait::await_value;
 
+/// A child process whose output goes to a file. Dropping it kills the process.
 pub struct Worker {
     process: Process,
     log: NamedTempFile,
     _teardown: Option<Teardown>,
 }
 
+/// A process that has exited.
 pub struct Finished {
     pub status: Option<i32>,
     pub printed: String,
@@ -35,7 +38,7 @@ impl Worker {
         }
     }
 
-    /// For one that is never dropped: it ends when this program does.
+    /// Makes the process end when this program does. A worker in a `static` is never dropped.
     pub fn until_exit(mut self) -> Self {
         let id = self.process.0.id().to_string();
         self._teardown =
@@ -49,18 +52,20 @@ impl Worker {
 
     #[track_caller]
     pub fn await_log(&self, text: &str) {
-        await_value(text, || self.log().contains(text).then_some(()).ok_or("it was not logged"));
+        await_value(text, || {
+            self.log().contains(text).then_some(()).ok_or("the log does not have this text")
+        });
     }
 
     pub fn has_exited(&mut self) -> bool {
         self.process.0.try_wait().unwrap().is_some()
     }
 
-    /// Waits for it to exit by itself.
+    /// Waits for the process to exit by itself.
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         let status = await_value("penstock to exit", || {
-            self.process.0.try_wait().unwrap().ok_or("it is running")
+            self.process.0.try_wait().unwrap().ok_or("the process is still running")
         });
         Finished { status: status.code(), printed: self.log() }
     }
@@ -74,7 +79,7 @@ impl Worker {
     /// Sends SIGKILL to a worker that must still be running.
     #[track_caller]
     pub fn kill(mut self) {
-        assert!(!self.has_exited(), "it had exited already");
+        assert!(!self.has_exited(), "the worker exited before it could be killed");
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -89,14 +94,15 @@ impl Worker {
         self.process.signal(Signal::CONT);
     }
 
-    /// The processor time that it has used, in the ticks of `/proc/stat`.
+    /// The processor time that the process has used, in the ticks of `/proc/stat`.
     pub fn ticks(&self) -> u64 {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.0.id())).unwrap();
         let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+        // These two fields are `utime` and `stime`.
         fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
     }
 
-    /// `None` once it has exited.
+    /// The peak resident memory, or `None` once the process has exited.
     pub fn peak_mebibytes(&self) -> Option<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
         let line = status.lines().find(|line| line.starts_with("VmHWM:"))?;
@@ -113,13 +119,14 @@ impl Drop for Worker {
 }
 
 impl Finished {
-    /// The last remedy that it printed, from its statements on if it ends in any.
+    /// The last fix that was printed. If the fix ends in SQL statements, returns only those.
     pub fn fix(&self) -> &str {
         let line = self.printed.rsplit_once("fix: ").unwrap().1.lines().next().unwrap();
         let after = |side| line.split_once(&format!("run this on the {side}: "));
         after("source").or(after("target")).map_or(line, |(_, statements)| statements)
     }
 
+    /// Asserts the exit status, that all of `said` was printed, and that no password was.
     #[track_caller]
     pub fn expect(self, status: i32, said: &[&str]) -> Self {
         let Self { printed, .. } = &self;
@@ -127,7 +134,7 @@ impl Finished {
         for text in said {
             assert!(printed.contains(text), "{text:?} is not in:\n{printed}");
         }
-        assert!(!printed.contains(&Database::PASSWORD[..6]), "a password is in:\n{printed}");
+        assert!(!printed.contains(&PASSWORD[..6]), "a password is in:\n{printed}");
         self
     }
 }

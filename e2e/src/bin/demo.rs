@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use penstock_e2e::{Cluster, Pair, Server, Store, Worker, checkout};
+use penstock_e2e::{Cluster, Pair, Server, Store, checkout};
 
 const SHOP: &str = "
     CREATE TABLE customers (id int PRIMARY KEY, name text, country text, email text);
@@ -23,7 +23,7 @@ const STEPS: [(&str, &str); 4] = [
 fn main() {
     let cluster = match Cluster::obstacle_to_pods() {
         Some(obstacle) => {
-            println!("Pods cannot run here ({obstacle}), so the Pipeline goes to `penstock run`.");
+            println!("Pods cannot run here ({obstacle}), so `penstock run` runs the Pipeline.");
             None
         }
         None => {
@@ -38,44 +38,45 @@ fn main() {
 
     let pipeline = fs::read_to_string(checkout().join("config/samples/shop.yaml")).unwrap();
     println!("\n{pipeline}");
-    let (source, target) = (pair.source.url_with_password(), pair.target.url_with_password());
+    let source = pair.source.url_with_password();
+    let target = pair.target.url_with_password();
     let secret = format!(
         "apiVersion: v1\nkind: Secret\nmetadata: {{name: shop-databases}}\nstringData: {{source: '{source}', target: '{target}'}}"
     );
     let manifest = format!("{secret}\n---\n{pipeline}");
     fs::write(pair.path("pipeline.yaml"), &manifest).unwrap();
 
-    let kubectl = |cluster: &Cluster, arguments| {
-        println!("$ kubectl {arguments}\n{}\n", cluster.kubectl(arguments))
-    };
     match &cluster {
-        Some(cluster) => {
-            cluster.apply("default", &manifest).unwrap();
-            kubectl(cluster, "wait --for=condition=Synced pipeline/eu-orders --timeout=2m");
-            kubectl(cluster, "get pipelines,pods");
-            show_changes(&pair);
-            kubectl(cluster, "delete pipeline/eu-orders");
-        }
-        None => {
-            let penstock = |worker: Worker, arguments| {
-                println!(
-                    "$ penstock {arguments} -f pipeline.yaml\n{}",
-                    worker.finish().expect(0, &[]).printed
-                )
-            };
-            penstock(pair.penstock("check"), "check");
-            let worker = pair.streaming();
-            show_changes(&pair);
-            worker.terminate().expect(0, &[]);
-            penstock(pair.penstock("cleanup"), "cleanup");
-        }
+        Some(cluster) => run_in_cluster(cluster, &pair, &manifest),
+        None => run_locally(&pair),
     }
     assert_eq!(pair.source.replication_objects(), "");
     println!("The slot and the publication are gone. Tearing down.");
 }
 
+fn run_in_cluster(cluster: &Cluster, pair: &Pair, manifest: &str) {
+    let kubectl = |arguments| println!("$ kubectl {arguments}\n{}\n", cluster.kubectl(arguments));
+    cluster.apply("default", manifest).unwrap();
+    kubectl("wait --for=condition=Synced pipeline/eu-orders --timeout=2m");
+    kubectl("get pipelines,pods");
+    show_changes(pair);
+    kubectl("delete pipeline/eu-orders");
+}
+
+fn run_locally(pair: &Pair) {
+    let penstock = |arguments| {
+        let printed = pair.penstock(arguments).finish().expect(0, &[]).printed;
+        println!("$ penstock {arguments} -f pipeline.yaml\n{printed}");
+    };
+    penstock("check");
+    let worker = pair.streaming();
+    show_changes(pair);
+    worker.terminate().expect(0, &[]);
+    penstock("cleanup");
+}
+
 fn show_changes(pair: &Pair) {
-    println!("The copy is done:");
+    println!("The initial copy is done:");
     show_orders(pair);
     for (what, sql) in STEPS {
         println!("{what}: {sql}");

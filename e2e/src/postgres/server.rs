@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::cluster::Cluster;
 use crate::host::{Teardown, free_port, installed, is_root, output, tool};
-use crate::{Cluster, Restart, Stop};
+use crate::restart::{Restart, Stop};
 
-/// For tests, which crash servers but never the machine.
-const QUICK: &str = "fsync = off\nshared_buffers = 64MB\nwal_writer_delay = 20ms";
+/// These are safe for tests, which crash servers but never the machine.
+const FAST_SETTINGS: &str = "fsync = off\nshared_buffers = 64MB\nwal_writer_delay = 20ms";
 
-const NEWEST: u32 = 18;
+const NEWEST_MAJOR: u32 = 18;
 
 pub struct Server {
-    /// Where the worker reaches it, with a password. The tests use its socket.
+    /// The address at which the worker signs in with a password. The tests use the Unix socket.
     pub host: &'static str,
     pub port: u16,
     pub folder: PathBuf,
-    /// Prefixes the command that starts it.
+    /// The prefix of the commands that start the server.
     launcher: Vec<String>,
     pub major: u32,
     _teardown: Teardown,
@@ -38,18 +39,18 @@ impl Server {
 
     /// `settings` are lines of `postgresql.conf`.
     pub fn start(settings: &str) -> Self {
-        Self::durable(&format!("{QUICK}\n{settings}"))
+        Self::durable(&format!("{FAST_SETTINGS}\n{settings}"))
     }
 
     pub fn of_version(major: u32, settings: &str) -> Self {
         Self { major, ..Self::empty("127.0.0.1", Vec::new()) }
-            .initialise(&format!("{QUICK}\n{settings}"))
+            .initialise(&format!("{FAST_SETTINGS}\n{settings}"))
     }
 
-    /// It also knows the locale `ja_JP.UTF-8`.
+    /// Starts a server that also has the locale `ja_JP.UTF-8`.
     pub fn with_locales() -> Self {
         let path = format!("LOCPATH={}:/usr/lib/locale", installed("locales").display());
-        Self::empty("127.0.0.1", vec!["env".into(), path]).initialise(QUICK)
+        Self::empty("127.0.0.1", vec!["env".into(), path]).initialise(FAST_SETTINGS)
     }
 
     /// Lets anybody on this machine in, for workers that have no mounted Secrets.
@@ -62,13 +63,14 @@ impl Server {
         self
     }
 
+    /// Starts a server that flushes to disk, as in production.
     pub fn durable(settings: &str) -> Self {
         Self::empty("127.0.0.1", Vec::new()).initialise(settings)
     }
 
     /// A server that the cluster's workers can reach.
     pub fn beside(cluster: &Cluster) -> Self {
-        Self::empty(cluster.host(), cluster.launcher()).initialise(QUICK)
+        Self::empty(cluster.host(), cluster.launcher()).initialise(FAST_SETTINGS)
     }
 
     fn empty(host: &'static str, launcher: Vec<String>) -> Self {
@@ -79,11 +81,11 @@ impl Server {
             host,
             port: free_port(),
             launcher,
-            major: std::env::var("POSTGRES").map_or(NEWEST, |major| major.parse().unwrap()),
+            major: std::env::var("POSTGRES").map_or(NEWEST_MAJOR, |major| major.parse().unwrap()),
             _teardown: Teardown::new(stop, &[&folder]),
             folder,
         };
-        server.give(&server.folder);
+        server.chown_to_server(&server.folder);
         server
     }
 
@@ -99,8 +101,8 @@ impl Server {
         output(self.command("initdb").args(options));
         self.append("pg_hba.conf", "host all all samenet scram-sha-256");
         let common = "wal_level = logical\nmax_replication_slots = 64\nmax_wal_senders = 64\nmax_connections = 200";
-        let cheap = if self.major >= 16 { "scram_iterations = 16" } else { "" };
-        self.append("postgresql.conf", &format!("{common}\n{cheap}\n{settings}"));
+        let fast_sign_in = if self.major >= 16 { "scram_iterations = 16" } else { "" };
+        self.append("postgresql.conf", &format!("{common}\n{fast_sign_in}\n{settings}"));
         self.launch()
     }
 
@@ -125,24 +127,24 @@ impl Server {
         standby.launch()
     }
 
-    /// As from a snapshot of its disk: the same in all but its address.
+    /// Starts a copy, as if from a disk snapshot, that differs only in its address.
     pub fn twin(&self) -> Self {
         let twin =
             Self { major: self.major, port: self.port, ..Self::empty("127.0.0.2", Vec::new()) };
         self.restart(Stop::Clean, &|data| {
-            drop(output(Command::new("cp").arg("-a").args([data, &twin.folder])))
+            output(Command::new("cp").arg("-a").args([data, &twin.folder]));
         });
         twin.launch()
     }
 
     fn launch(self) -> Self {
-        let place = format!(
+        let address = format!(
             "listen_addresses = '{}'\nport = {}\nunix_socket_directories = '{}'",
             self.host,
             self.port,
             self.folder.display()
         );
-        self.append("postgresql.conf", &place);
+        self.append("postgresql.conf", &address);
         self.control(&["start"]);
         self
     }
@@ -157,17 +159,13 @@ impl Server {
         let path = self.folder.join("data").join(name);
         fs::write(&path, text).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
-        self.give(&path);
+        self.chown_to_server(&path);
     }
 
+    /// Adds lines to a file in the data folder.
     pub fn append(&self, name: &str, lines: &str) {
-        self.write(
-            name,
-            &format!(
-                "{}{lines}\n",
-                fs::read_to_string(self.folder.join("data").join(name)).unwrap()
-            ),
-        );
+        let existing = fs::read_to_string(self.folder.join("data").join(name)).unwrap();
+        self.write(name, &format!("{existing}{lines}\n"));
     }
 
     /// A superuser's connection.
@@ -182,21 +180,26 @@ impl Server {
             .unwrap()
     }
 
-    /// PostgreSQL does not run as root.
+    /// A command for one of the server's programs. PostgreSQL refuses to run as root, so root runs
+    /// the program as `nobody`.
     fn command(&self, name: &str) -> Command {
         let mut words = self.launcher.clone();
         if is_root() {
             let nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups";
             words.extend(nobody.split(' ').map(String::from));
         }
-        let older = || installed(&format!("postgres{}/bin/{name}", self.major));
-        words.push(if self.major == NEWEST { tool(name) } else { older() }.display().to_string());
+        let program = if self.major == NEWEST_MAJOR {
+            tool(name)
+        } else {
+            installed(&format!("postgres{}/bin/{name}", self.major))
+        };
+        words.push(program.display().to_string());
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&self.folder).env("PGDATA", self.folder.join("data"));
         command
     }
 
-    fn give(&self, path: &Path) {
+    fn chown_to_server(&self, path: &Path) {
         if is_root() {
             std::os::unix::fs::chown(path, Some(65534), Some(65534)).unwrap();
         }

@@ -1,4 +1,4 @@
-//! A database of its own on a server, and the oracle: what the database itself says it holds.
+//! One test's own database on a PostgreSQL server.
 
 use std::cell::RefCell;
 use std::process::Command;
@@ -6,21 +6,24 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use postgres::{Client, SimpleQueryMessage};
 
-use crate::{Engine, Server, Store, tool};
+use super::server::Server;
+use crate::host::tool;
+use crate::store::{self, Engine, Store};
 
 pub struct Database<'a> {
     pub server: &'a Server,
     pub name: String,
-    /// Who Penstock signs in as. Never a superuser.
+    /// The user that Penstock signs in as, which is never a superuser.
     pub user: String,
     client: RefCell<Client>,
 }
 
 impl<'a> Database<'a> {
-    /// It has every character that a URL reserves.
-    pub const PASSWORD: &'static str = "s3cret:/?#@%& é";
+    /// The password of `user`, and of the MySQL users too.
+    pub const PASSWORD: &'static str = store::PASSWORD;
 
-    /// With the privileges that the manual gives a source user. The tables belong to another role.
+    /// Creates a database whose user has the privileges that the manual gives a source user. The
+    /// tables belong to another role.
     pub fn source(server: &'a Server) -> Self {
         let database = Self::create(server);
         let Self { name, user, .. } = &database;
@@ -31,7 +34,7 @@ impl<'a> Database<'a> {
         database
     }
 
-    /// With the privileges that the manual gives a target user.
+    /// Creates a database whose user has the privileges that the manual gives a target user.
     pub fn target(server: &'a Server) -> Self {
         let database = Self::create(server);
         let user = &database.user;
@@ -42,7 +45,8 @@ impl<'a> Database<'a> {
     fn create(server: &'a Server) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(1);
         let name = format!("db{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        let (user, mut admin) = (format!("{name}_penstock"), server.connect("postgres"));
+        let user = format!("{name}_penstock");
+        let mut admin = server.connect("postgres");
         admin.batch_execute(&format!("CREATE DATABASE {name}")).unwrap();
         let grant = format!(
             "CREATE ROLE {user} LOGIN PASSWORD '{}'; GRANT CREATE ON DATABASE {name} TO {user}",
@@ -67,7 +71,7 @@ impl<'a> Database<'a> {
         self.on(self.server)
     }
 
-    /// Runs as the owner of the tables.
+    /// A `pgbench` command that runs as the owner of the tables.
     pub fn pgbench(&self, arguments: &str) -> Command {
         let mut command = Command::new(tool("pgbench"));
         command
@@ -107,17 +111,19 @@ impl Store for Database<'_> {
     }
 
     fn try_rows(&self, sql: &str) -> Result<Vec<String>, String> {
-        let text = |message| match message {
-            SimpleQueryMessage::Row(row) => Some(
-                Vec::from_iter((0..row.len()).map(|at| row.get(at).unwrap_or("NULL"))).join("|"),
-            ),
-            _ => None,
-        };
-        let messages = self.client.borrow_mut().simple_query(sql);
-        Ok(messages.map_err(|error| format!("{error:?}"))?.into_iter().filter_map(text).collect())
+        let messages =
+            self.client.borrow_mut().simple_query(sql).map_err(|error| format!("{error:?}"))?;
+        let mut rows = Vec::new();
+        for message in messages {
+            if let SimpleQueryMessage::Row(row) = message {
+                let values = (0..row.len()).map(|column| row.get(column).unwrap_or("NULL"));
+                rows.push(Vec::from_iter(values).join("|"));
+            }
+        }
+        Ok(rows)
     }
 
-    /// A slot that stayed would keep a shared server's log for the rest of the run.
+    /// A slot that stayed would retain a shared server's WAL for the rest of the run.
     fn release(&self) {
         let _ = self.try_rows(
             "RESET ROLE; SELECT pg_terminate_backend(active_pid, 2000), pg_drop_replication_slot(slot_name)
