@@ -18,7 +18,7 @@ struct Table {
     name: &'static str,
     listed: bool,
     filter: &'static str,
-    /// Those that come and go. They hold integers, in one type or another.
+    /// The columns that are added and dropped. Each has an integer type.
     columns: Vec<String>,
     body_excluded: bool,
 }

@@ -84,7 +84,7 @@ fn an_edit_during_a_resync_restarts_the_resync(pair: AnyPair) {
             "tables: [{{name: t, where: {filter}}}], copy: {{chunkRows: 10, maxRowsPerSecond: 300}}"
         ));
         let worker = pair.start();
-        await_that("the sweep", || {
+        await_that("the resync", || {
             assert!(
                 pair.target.holds("count(*) = 60 FROM t WHERE zone IN (5, 6)"),
                 "a row that stays is gone"

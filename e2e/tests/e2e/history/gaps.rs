@@ -5,7 +5,7 @@ use penstock_e2e::{Engine, Link, Pair, Store};
 use crate::support::history::{LOG, SCHEMA, actions};
 use crate::support::{MYSQL_ENGINES, from_mysql};
 
-/// `write` leaves out of the log something that the history needs.
+/// After `write`, the source's log lacks something that the history needs.
 fn assert_stalls_until_a_gap(pair: &Link<impl Store, impl Store>, write: &str, reason: &str) {
     pair.sync();
     pair.source.run("INSERT INTO t (id) VALUES (1)");

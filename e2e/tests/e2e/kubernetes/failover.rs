@@ -53,7 +53,7 @@ fn confined_operators_take_turns_and_rows_flow_without_them_or_the_api_server() 
     let worker = pipeline.run(TABLE_T);
     pipeline.await_condition("SlotHealthy", "True/Healthy");
 
-    // The source is the other tests' too, so the log that it retains keeps changing.
+    // Other tests share the source, so the WAL that it retains keeps changing.
     let writes = |port| metric(port, &["penstock_operator_writes_total"]).unwrap();
     await_that("a quiet spell", || {
         let before = writes(ports[0]);

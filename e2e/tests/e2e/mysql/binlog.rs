@@ -12,7 +12,7 @@ fn assert_synced(pair: &FromMysql) {
     pair.difference("t", "id, v, md5(body)", "true").unwrap();
 }
 
-/// More than the worker holds of one transaction.
+/// More rows than the worker buffers for one transaction.
 fn bulk(pair: &FromMysql, first: i64) -> String {
     format!(
         "INSERT INTO t SELECT n, 'bulk', repeat(md5(n), 300), 0 FROM {}",
@@ -248,7 +248,7 @@ fn a_read_only_replica_serves_as_the_source_and_its_primary_can_take_over() {
     }
 }
 
-/// Runs `meanwhile` while an update is in the log, and no other session can see it.
+/// Runs `meanwhile` while an update is in the binlog, but no other session can see it.
 fn while_a_commit_is_invisible<R>(pair: &FromMysql, meanwhile: impl FnOnce() -> R) -> R {
     let logged = || pair.source.value("SELECT @@gtid_binlog_pos");
     let (before, MysqlDatabase { server, name, .. }) = (logged(), &pair.source);

@@ -66,7 +66,7 @@ fn a_foreign_key_that_is_added_later_is_followed() {
         let pair = from_mysql(engine, &schema, TABLE_T);
         pair.sync();
         let add = "ALTER TABLE t ADD CONSTRAINT owner FOREIGN KEY (shop) REFERENCES shops (id) ON DELETE CASCADE";
-        // The catalog ends as it began, so only the log tells.
+        // The catalog ends as it began, so only the binlog shows the change.
         pair.source.run(&format!(
             "{add}; DELETE FROM shops WHERE id = 1; ALTER TABLE t DROP FOREIGN KEY owner"
         ));

@@ -156,7 +156,7 @@ fn a_promoted_standby_is_followed_only_if_it_has_all_that_the_target_has() {
     });
     late.control(&["promote"]);
 
-    // Its log has grown past the record, so only its history tells.
+    // The WAL has grown past the checkpoint, so only the timeline history shows the loss.
     pair.source.on(&early).run("INSERT INTO t VALUES (3); SELECT pg_switch_wal()");
     pair.edit(&format!(":{}/", primary.port), &format!(":{}/", early.port));
     pair.assert_stalls(&["PositionLost", "promoted"]);

@@ -126,7 +126,7 @@ fn a_renamed_excluded_column_never_leaks(pair: AnyPair) {
         pair.penstock("run --resync").finish().expect(1, &["ExcludedColumnRenamed"]);
         assert_sealed();
 
-        // Rows are still in the log under the other names.
+        // The source's log still has rows under the old names.
         pair.source.run(&format!("UPDATE t SET id = id + 1000 WHERE id % 50 = 0; {SWAP}"));
         pair.sync();
         pair.difference("t", "id, n, name", "true").unwrap();

@@ -92,7 +92,7 @@ fn partitions_are_followed() {
     ] {
         pair.source.run(change);
         pair.await_mirrored("t");
-        await_that("the sweep", || pair.is_synced());
+        await_that("the tables to be synced", || pair.is_synced());
     }
 }
 

@@ -31,7 +31,7 @@ fn a_wildcard_selects_new_tables_and_skips_those_that_are_unsafe(pair: AnyPair) 
     for table in ["keyless", "a"] {
         await_value(table, || pair.difference(table, "id, n", "true"));
     }
-    await_that("the sweep", || pair.is_synced());
+    await_that("the tables to be synced", || pair.is_synced());
     assert_eq!(pair.target.number("SELECT count(*) FROM b"), 2);
     worker.terminate().expect(0, &[]);
 }

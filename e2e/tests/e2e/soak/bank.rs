@@ -1,5 +1,5 @@
-//! The load, and what the target must hold. Each transaction moves money between `accounts`, adds a
-//! numbered row to `transfers`, which has a history, and disturbs `letters`, which has a filter.
+//! The load, and what the target must contain. Each transaction moves money between `accounts`,
+//! adds a numbered row to `transfers`, which has a history, and changes `letters`, which has a filter.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use penstock_e2e::Store;
 use crate::support::{AnyPair, large_literal};
 
 const KEYS: i64 = 200;
-/// Each selects zone 1, and none zone 0.
+/// Every filter selects zone 1, and no filter selects zone 0.
 const FILTERS: [&str; 3] = ["zone % 3 > 0", "zone % 2 = 1", "zone % 5 = 1 OR zone % 5 = 2"];
 /// A letter that the load leaves alone.
 pub const UNTOUCHED: i64 = 1_000_000;
@@ -27,7 +27,8 @@ pub struct Bank {
 
 impl Bank {
     pub fn open(source: &dyn Store) -> Self {
-        let (keys, body) = (source.series(1, KEYS), large_literal(1));
+        let keys = source.series(1, KEYS);
+        let body = large_literal(1);
         source.run(&format!(
             "CREATE TABLE accounts (id int PRIMARY KEY, balance int, owner varchar(20));
              CREATE TABLE transfers (id int PRIMARY KEY);
@@ -107,7 +108,7 @@ impl Bank {
     fn read_books(&mut self, pair: &AnyPair) {
         let sql = r#"SELECT count(*), sum(balance) FROM accounts, _penstock_tables AS t
             WHERE t.target LIKE '%.accounts' AND t.cursor LIKE '%"synced"%'"#;
-        // It fails until the tables are made, and on MySQL if one is rebuilt under it.
+        // The query fails until the tables exist, and on MySQL while a table is rebuilt.
         if let Ok([books]) = pair.target.try_rows(sql).as_deref()
             && books != "0|NULL"
         {
@@ -116,15 +117,17 @@ impl Bank {
         }
     }
 
+    /// The number of the latest transfer on the source.
     pub fn transfers(&self, pair: &AnyPair) -> i64 {
         pair.source.number("SELECT coalesce(max(id), 0) FROM transfers")
     }
 
+    /// The number of the latest transfer on the target.
     pub fn recorded(&self, pair: &AnyPair) -> i64 {
         pair.target.number("SELECT coalesce(max(id), 0) FROM transfers")
     }
 
-    /// Fails while the target is behind, and panics if its history is wrong.
+    /// Fails while the target is behind, and panics if the target's history table is wrong.
     pub fn audit(&self, pair: &AnyPair) -> Result<(), String> {
         let fixed = ["id", "zone", "md5(body)"].map(String::from);
         pair.difference("transfers", "id", "true")?;
@@ -148,6 +151,6 @@ impl Bank {
             (None, self.transfers(pair)),
             "the history is wrong"
         );
-        pair.is_synced().then_some(()).ok_or("a sweep is under way".into())
+        if pair.is_synced() { Ok(()) } else { Err("a copy or resync is under way".into()) }
     }
 }

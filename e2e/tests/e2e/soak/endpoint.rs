@@ -1,4 +1,5 @@
-//! A server of the soak's own, behind a relay. It asks for no password, as no Secret is mounted.
+//! The soak's source or target: a server of its own, behind a relay. The server asks for no
+//! password, because no Secret is mounted.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -66,7 +67,7 @@ impl Endpoint {
         }
     }
 
-    /// The tests come in by the socket, so these are the worker's.
+    /// Counts the worker's sessions. The tests' own sessions use the Unix socket, and are left out.
     pub fn sessions(store: &dyn Store) -> i64 {
         store.number(store.dialect(
             "RESET ROLE; SELECT count(*) FROM pg_stat_activity WHERE client_addr IS NOT NULL",

@@ -152,7 +152,7 @@ fn the_slot_advances_while_only_other_tables_change() {
         "confirmed_flush_lsn >= '{head}' FROM pg_replication_slots WHERE database = current_database()"
     );
     await_that("the slot to advance", || pair.source.holds(&passed));
-    // The record went first, so the advance is no gap.
+    // The checkpoint moved before the slot did, so the advance is not a lost position.
     worker.kill();
     pair.sync();
 }

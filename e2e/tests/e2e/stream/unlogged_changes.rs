@@ -72,7 +72,7 @@ fn a_busy_target_table_that_is_truncated_is_copied_again(pair: AnyPair) {
         pair.target.holds("count(*) > 20000 FROM t")
     });
     await_value("the table", || pair.difference("t", "id", "true"));
-    await_that("the sweep", || pair.is_synced());
+    await_that("the resync", || pair.is_synced());
 
     // What the pipeline deletes itself is no loss.
     pair.source.run("DELETE FROM t WHERE id > 10");

@@ -10,8 +10,10 @@ use penstock_e2e::{
 };
 use serde_json::Value;
 
+/// The API server that the tests share, each in its own namespace.
 pub static CLUSTER: LazyLock<Cluster> =
     LazyLock::new(|| Cluster::control_plane(&["operator.cleanupDeadlineSeconds=20"]));
+/// A PostgreSQL server that asks for no password, because no Secret is mounted without a Pod.
 pub static SERVER: LazyLock<Server> = LazyLock::new(|| Server::start("").trusting());
 
 /// The shared cluster's operator, and the port of its metrics.
@@ -54,6 +56,7 @@ impl<'a> ClusterPipeline<'a> {
         (pipeline, worker)
     }
 
+    /// Applies the spec, starts a worker, and waits until the Pipeline is synced.
     pub fn run(&self, spec: &str) -> Worker {
         self.apply(spec);
         let worker = self.start_worker("first");
@@ -62,7 +65,8 @@ impl<'a> ClusterPipeline<'a> {
     }
 
     pub fn manifest(&self, spec: &str) -> String {
-        let (source, target) = (self.pair.source.url(), self.pair.target.url());
+        let source = self.pair.source.url();
+        let target = self.pair.target.url();
         format!(
             "apiVersion: penstock.dev/v1alpha1\nkind: Pipeline\nmetadata: {{name: p}}\nspec: {{source: {{url: '{source}'}}, target: {{url: '{target}'}}, {spec}}}"
         )
@@ -90,7 +94,7 @@ impl<'a> ClusterPipeline<'a> {
         self.cluster.await_condition(self.namespace, "p", kind, wanted)
     }
 
-    /// Returns how many Events of this reason there are then.
+    /// Waits for an Event with this reason and text, and returns how many Events have the reason.
     #[track_caller]
     pub fn await_event(&self, reason: &str, text: &str) -> usize {
         await_value(reason, || {
@@ -100,6 +104,7 @@ impl<'a> ClusterPipeline<'a> {
         })
     }
 
+    /// Waits until the worker has renewed its lease `count` more times.
     pub fn await_renewals(&self, count: i64) {
         let renewals = || {
             let state = self.cluster.get(self.namespace, "configmap/p-penstock-state")["data"]["state.json"].take();
@@ -116,12 +121,10 @@ impl<'a> ClusterPipeline<'a> {
         await_that("the children to go", || self.kubectl(children).is_empty());
     }
 
-    /// What Argo CD's check makes of the Pipeline as it is now.
+    /// The health that Argo CD's Lua check gives the Pipeline now.
     pub fn argo_health(&self) -> String {
-        let (object, check) = (
-            lua(&self.cluster.get(self.namespace, "pipeline/p")),
-            checkout().join("config/argocd/health.lua"),
-        );
+        let object = lua(&self.cluster.get(self.namespace, "pipeline/p"));
+        let check = checkout().join("config/argocd/health.lua");
         output(
             Command::new(tool("lua"))
                 .arg("-e")
@@ -130,6 +133,7 @@ impl<'a> ClusterPipeline<'a> {
     }
 }
 
+/// Writes JSON as a Lua literal.
 fn lua(value: &Value) -> String {
     let table = |items: Vec<String>| format!("{{{}}}", items.join(", "));
     match value {

@@ -7,7 +7,7 @@ use penstock_e2e::{Database, output, tool};
 /// The part of a spec that names the key for `Hash` masks.
 pub const MASK_KEY: &str = "maskKeySecretRef: {name: db, key: password}";
 
-/// Under the key that the tests' manifests have.
+/// The hash of `text` under the key that [`MASK_KEY`] names.
 pub fn hash(text: &str) -> String {
     hmac(Database::PASSWORD, text)
 }

@@ -5,38 +5,49 @@ use penstock_e2e::{Engine, Store};
 
 pub const ROWS: usize = 150;
 
+/// One column, with a value for each of the `ROWS` rows.
 pub struct Case {
+    /// The column's type, as in `CREATE TABLE`.
     pub declared: String,
     /// SQL for each row's value.
     pub values: Vec<String>,
-    /// How each database prints it, with `$` for the column.
+    /// The expression that prints the value on MySQL, with `$` for the column.
     pub mysql: &'static str,
-    /// `None` if PostgreSQL cannot hold the values.
+    /// The same for PostgreSQL, or `None` if PostgreSQL cannot store the values.
     pub postgres: Option<&'static str>,
 }
 
-pub struct Cases(pub Vec<Case>, pub Rng);
+pub struct Cases {
+    pub columns: Vec<Case>,
+    pub random: Rng,
+}
 
-type Shown = (&'static str, Option<&'static str>);
-const PLAIN: Shown = ("CAST($ AS CHAR)", Some("$"));
-const NUMBER: Shown = ("$ + 0", Some("$"));
-pub const FLOAT: Shown = ("CAST($ AS DOUBLE)", Some("$::float8"));
-const BINARY: Shown = ("HEX($)", Some("upper(encode($, 'hex'))"));
-const MYSQL_ONLY: Shown = ("HEX(CAST($ AS CHAR))", None);
+/// Expressions that print a value alike on both databases. See [`Case`].
+#[derive(Clone, Copy)]
+pub struct Shown {
+    pub mysql: &'static str,
+    pub postgres: Option<&'static str>,
+}
+
+const PLAIN: Shown = Shown { mysql: "CAST($ AS CHAR)", postgres: Some("$") };
+const NUMBER: Shown = Shown { mysql: "$ + 0", postgres: Some("$") };
+pub const FLOAT: Shown = Shown { mysql: "CAST($ AS DOUBLE)", postgres: Some("$::float8") };
+const BINARY: Shown = Shown { mysql: "HEX($)", postgres: Some("upper(encode($, 'hex'))") };
+const MYSQL_ONLY: Shown = Shown { mysql: "HEX(CAST($ AS CHAR))", postgres: None };
 
 impl Cases {
-    /// `edges` have a semicolon between them, and random values follow.
+    /// Adds a column. Its values are `edges`, which semicolons separate, then NULL, then random ones.
     fn add(
         &mut self,
         declared: &str,
-        (mysql, postgres): Shown,
+        Shown { mysql, postgres }: Shown,
         edges: &str,
         random: impl Fn(&mut Rng) -> String,
     ) {
         let edges = edges.split(';').chain(["NULL"]).map(String::from);
         let values =
-            edges.chain(std::iter::repeat_with(|| random(&mut self.1))).take(ROWS).collect();
-        self.0.push(Case { declared: declared.into(), values, mysql, postgres });
+            edges.chain(std::iter::repeat_with(|| random(&mut self.random))).take(ROWS).collect();
+        self.columns.push(Case { declared: declared.into(), values, mysql, postgres });
     }
 
     pub fn numbers(&mut self) {
@@ -46,8 +57,8 @@ impl Cases {
             let half = 1i128 << (bits - 1);
             for (sign, low, high) in [("", -half, half - 1), ("unsigned zerofill", 0, 2 * half - 1)]
             {
-                self.add(&format!("{name} {sign}"), NUMBER, &format!("{low};{high};0"), |r| {
-                    r.i128(low..=high).to_string()
+                self.add(&format!("{name} {sign}"), NUMBER, &format!("{low};{high};0"), |rng| {
+                    rng.i128(low..=high).to_string()
                 });
             }
         }
@@ -58,71 +69,81 @@ impl Cases {
                 &format!("decimal({},{scale})", whole + scale),
                 NUMBER,
                 &format!("{nines};-{nines};0"),
-                |r| {
-                    let (sign, length) = (["", "-"][r.usize(..2)], r.usize(..=whole));
-                    format!("{sign}0{}.{}", digits(r, length), digits(r, scale))
+                |rng| {
+                    let sign = ["", "-"][rng.usize(..2)];
+                    let length = rng.usize(..=whole);
+                    format!("{sign}0{}.{}", digits(rng, length), digits(rng, scale))
                 },
             );
         }
-        self.add("decimal(6,2) zerofill", NUMBER, "0;0.5", |r| digits(r, 2));
-        self.add("float", FLOAT, "3.4028234e38;1.17549435e-38;0.1;1000000;0.00001", |r| {
-            format!("{:e}", f64::from(f32::from_bits(r.u32(1 << 23..0x7f00_0000))))
+        self.add("decimal(6,2) zerofill", NUMBER, "0;0.5", |rng| digits(rng, 2));
+        self.add("float", FLOAT, "3.4028234e38;1.17549435e-38;0.1;1000000;0.00001", |rng| {
+            format!("{:e}", f64::from(f32::from_bits(rng.u32(1 << 23..0x7f00_0000))))
         });
-        self.add("float(7,2)", FLOAT, "99999.99;-0.01", |r| digits(r, 4));
+        self.add("float(7,2)", FLOAT, "99999.99;-0.01", |rng| digits(rng, 4));
         self.add("double", FLOAT, "1.7976931348623157e308;5e-324;1e15;-1e14", double);
-        self.add("year", NUMBER, "0;1901;2155", |r| r.u32(1901..2156).to_string());
+        self.add("year", NUMBER, "0;1901;2155", |rng| rng.u32(1901..2156).to_string());
         for length in [1, 8, 9, 64] {
-            let shown =
-                ("BIN($ + 0)", Some("coalesce(nullif(ltrim($::text, '0'), ''), left($::text, 1))"));
+            let shown = Shown {
+                mysql: "BIN($ + 0)",
+                postgres: Some("coalesce(nullif(ltrim($::text, '0'), ''), left($::text, 1))"),
+            };
             let all = u64::MAX >> (64 - length);
-            self.add(&format!("bit({length})"), shown, &format!("0;{all}"), |r| {
-                r.u64(..=all).to_string()
+            self.add(&format!("bit({length})"), shown, &format!("0;{all}"), |rng| {
+                rng.u64(..=all).to_string()
             });
         }
     }
 
     pub fn times(&mut self) {
-        let day = |r: &mut Rng, years: std::ops::Range<u32>| {
-            format!("{:04}-{}-{}", r.u32(years), r.u32(1..13), r.u32(1..29))
+        let day = |rng: &mut Rng, years: std::ops::Range<u32>| {
+            format!("{:04}-{}-{}", rng.u32(years), rng.u32(1..13), rng.u32(1..29))
         };
-        self.add("date", PLAIN, "'0001-01-01';'9999-12-31';'2024-02-29'", |r| {
-            format!("'{}'", day(r, 1..10_000))
+        self.add("date", PLAIN, "'0001-01-01';'9999-12-31';'2024-02-29'", |rng| {
+            format!("'{}'", day(rng, 1..10_000))
         });
         for declared in ["date", "datetime(2)"] {
             self.add(
                 declared,
                 MYSQL_ONLY,
                 "'0000-00-00';'2025-00-10';'2025-02-31';'0000-01-01'",
-                |r| format!("'{}'", day(r, 0..3)),
+                |rng| format!("'{}'", day(rng, 0..3)),
             );
         }
         self.add("timestamp(1) NULL", MYSQL_ONLY, "'0000-00-00'", |_| "NULL".into());
-        for n in 0..=6 {
-            let clock = move |r: &mut Rng, hours| {
-                format!("{}:{}:{}.{}0", r.u32(..hours), r.u32(..60), r.u32(..60), digits(r, n))
+        for precision in 0..=6 {
+            let clock = move |rng: &mut Rng, hours| {
+                format!(
+                    "{}:{}:{}.{}0",
+                    rng.u32(..hours),
+                    rng.u32(..60),
+                    rng.u32(..60),
+                    digits(rng, precision)
+                )
             };
-            let (least, most) = (&"000001"[6 - n..], &"999999"[..n]);
-            let seconds = (
-                "CAST(TIME_TO_SEC(TIME_FORMAT($, '%H:%i:%s')) + IF($ < 0, -1, 1) * ABS(MICROSECOND($)) * 0.000001 AS DECIMAL(20,6))",
-                Some("extract(epoch FROM $)"),
-            );
+            let least = &"000001"[6 - precision..];
+            let most = &"999999"[..precision];
+            let seconds = Shown {
+                mysql: "CAST(TIME_TO_SEC(TIME_FORMAT($, '%H:%i:%s')) + IF($ < 0, -1, 1) * ABS(MICROSECOND($)) * 0.000001 AS DECIMAL(20,6))",
+                postgres: Some("extract(epoch FROM $)"),
+            };
             let edges = format!(
                 "'838:59:59';'-838:59:59';'00:00:00';'-00:00:01.{least}0';'-00:00:00.{most}0';'24:00:00'"
             );
-            self.add(&format!("time({n})"), seconds, &edges, |r| {
-                format!("'{}{}'", ["", "-"][r.usize(..2)], clock(r, 838))
+            self.add(&format!("time({precision})"), seconds, &edges, |rng| {
+                format!("'{}{}'", ["", "-"][rng.usize(..2)], clock(rng, 838))
             });
-            let shown = (
-                "DATE_FORMAT($, '%Y-%m-%d %H:%i:%s.%f')",
-                Some("to_char($, 'YYYY-MM-DD HH24:MI:SS.US')"),
-            );
+            let shown = Shown {
+                mysql: "DATE_FORMAT($, '%Y-%m-%d %H:%i:%s.%f')",
+                postgres: Some("to_char($, 'YYYY-MM-DD HH24:MI:SS.US')"),
+            };
             let edges = format!("'0001-01-01';'9999-12-31 23:59:59.{most}0'");
-            self.add(&format!("datetime({n})"), shown, &edges, |r| {
-                format!("'{} {}'", day(r, 1..10_000), clock(r, 24))
+            self.add(&format!("datetime({precision})"), shown, &edges, |rng| {
+                format!("'{} {}'", day(rng, 1..10_000), clock(rng, 24))
             });
             let edges = format!("'1970-01-01 00:00:01';'2038-01-19 03:14:07.{most}0'");
-            self.add(&format!("timestamp({n}) NULL"), shown, &edges, |r| {
-                format!("'{} {}'", day(r, 1971..2038), clock(r, 24))
+            self.add(&format!("timestamp({precision}) NULL"), shown, &edges, |rng| {
+                format!("'{} {}'", day(rng, 1971..2038), clock(rng, 24))
             });
         }
     }
@@ -158,21 +179,24 @@ impl Cases {
             "mediumblob",
             "longblob",
         ] {
-            self.add(declared, BINARY, "'';X'00';X'ff2000'", |r| format!("X'{}'", bytes(r, 9)));
+            self.add(declared, BINARY, "'';X'00';X'ff2000'", |rng| format!("X'{}'", bytes(rng, 9)));
         }
-        self.add(r"enum('a''b', 'x\\y', 'n\nl', '2', 'é,', '')", PLAIN, "1", |r| {
-            r.u32(1..7).to_string()
+        self.add(r"enum('a''b', 'x\\y', 'n\nl', '2', 'é,', '')", PLAIN, "1", |rng| {
+            rng.u32(1..7).to_string()
         });
-        self.add("enum('😀', '?', 'plain') CHARACTER SET utf8mb4", PLAIN, "1", |r| {
-            r.u32(1..4).to_string()
+        self.add("enum('😀', '?', 'plain') CHARACTER SET utf8mb4", PLAIN, "1", |rng| {
+            rng.u32(1..4).to_string()
         });
         self.add("enum('a') CHARACTER SET latin1", PLAIN, "1", |_| "'a'".into());
-        let labels = |count| Vec::from_iter((0..count).map(|at| format!("'l{at}'"))).join(",");
-        self.add(&format!("enum({})", labels(300)), PLAIN, "300", |r| r.u32(1..301).to_string());
-        self.add(&format!("set({})", labels(9)), PLAIN, "0", |r| r.u32(..512).to_string());
-        self.add(&format!("set({})", labels(64)), PLAIN, "'l63'", |r| r.i64(0..).to_string());
-        self.add("geometry", BINARY, "ST_GeomFromText('LINESTRING(0 0, 1 1)', 4326)", |r| {
-            format!("POINT({}, 0.1)", r.u32(..))
+        let labels =
+            |count| Vec::from_iter((0..count).map(|index| format!("'l{index}'"))).join(",");
+        self.add(&format!("enum({})", labels(300)), PLAIN, "300", |rng| {
+            rng.u32(1..301).to_string()
+        });
+        self.add(&format!("set({})", labels(9)), PLAIN, "0", |rng| rng.u32(..512).to_string());
+        self.add(&format!("set({})", labels(64)), PLAIN, "'l63'", |rng| rng.i64(0..).to_string());
+        self.add("geometry", BINARY, "ST_GeomFromText('LINESTRING(0 0, 1 1)', 4326)", |rng| {
+            format!("POINT({}, 0.1)", rng.u32(..))
         });
         self.add(
             "geometrycollection",
@@ -183,17 +207,23 @@ impl Cases {
         self.add("varchar(9) CHARACTER SET latin1", PLAIN, "'€ after'", text);
     }
 
-    pub fn of_one_flavour(&mut self, engine: Engine) {
+    /// The types that only MySQL or only MariaDB has.
+    pub fn engine_specific(&mut self, engine: Engine) {
         if engine == Engine::Mysql {
             let large =
                 "JSON_OBJECT('k', repeat('x', 70000), 'n', 70000, 's', JSON_ARRAY(-5, true))";
             let edges = format!(
                 "'null';'[]';'{{}}';'\"a\"';{large};JSON_ARRAY(1e15, 1e14, 1e-15, 1e-16, -0e0, 1234567890123456.5e0)"
             );
-            return self.add("json", PLAIN, &edges, |r| format!("JSON_ARRAY({})", json(r, 3)));
+            return self.add("json", PLAIN, &edges, |rng| format!("JSON_ARRAY({})", json(rng, 3)));
         }
-        let uuid = |r: &mut Rng| {
-            format!("'{:08x}-0000-{}111-8222-{:010x}00'", r.u32(..), r.u32(1..8), r.u64(..1 << 40))
+        let uuid = |rng: &mut Rng| {
+            format!(
+                "'{:08x}-0000-{}111-8222-{:010x}00'",
+                rng.u32(..),
+                rng.u32(1..8),
+                rng.u64(..1 << 40)
+            )
         };
         self.add(
             "uuid",
@@ -201,13 +231,13 @@ impl Cases {
             "'00000000-0000-0000-0000-000000000000';'ffffffff-ffff-ffff-ffff-ffffffffffff'",
             uuid,
         );
-        self.add("inet4", PLAIN, "'0.0.0.0';'10.0.0.0'", |r| {
-            format!("'1.{}.0.{}'", r.u8(..), r.u8(..))
+        self.add("inet4", PLAIN, "'0.0.0.0';'10.0.0.0'", |rng| {
+            format!("'1.{}.0.{}'", rng.u8(..), rng.u8(..))
         });
-        self.add("inet6", PLAIN, "'::';'::1';'::1.2.3.4';'::ffff:1.2.3.4';'1::'", |r| {
-            format!("'{}'", [(); 8].map(|()| ["0", "0", "ffff", "a0"][r.usize(..4)]).join(":"))
+        self.add("inet6", PLAIN, "'::';'::1';'::1.2.3.4';'::ffff:1.2.3.4';'1::'", |rng| {
+            format!("'{}'", [(); 8].map(|()| ["0", "0", "ffff", "a0"][rng.usize(..4)]).join(":"))
         });
-        self.add("json", PLAIN, "'[1.10,  2]'", |r| format!("JSON_ARRAY({})", text(r)));
+        self.add("json", PLAIN, "'[1.10,  2]'", |rng| format!("JSON_ARRAY({})", text(rng)));
     }
 }
 
@@ -220,9 +250,10 @@ fn bytes(random: &mut Rng, most: usize) -> String {
 }
 
 fn double(random: &mut Rng) -> String {
-    match random.bool() {
-        true => format!("{:e}", f64::from_bits(random.u64(..0x7ff0 << 48))),
-        false => format!("-{}e{}", random.u64(..) >> random.u32(..64), random.i32(-35..5)),
+    if random.bool() {
+        format!("{:e}", f64::from_bits(random.u64(..0x7ff0 << 48)))
+    } else {
+        format!("-{}e{}", random.u64(..) >> random.u32(..64), random.i32(-35..5))
     }
 }
 
@@ -237,29 +268,32 @@ fn text(random: &mut Rng) -> String {
     )
 }
 
-fn json(r: &mut Rng, depth: u32) -> String {
-    match r.u32(..if depth == 0 { 9 } else { 15 }) {
-        0 => ["NULL", "true", "false", "18446744073709551615", "CAST(7 AS UNSIGNED)"][r.usize(..5)]
-            .into(),
-        1 => (r.i64(..) >> r.u32(..64)).to_string(),
-        2 | 3 => double(r),
-        4 => text(r),
-        5 => format!("CAST(-{}.{} AS DECIMAL(40,12))", r.u64(..) >> r.u32(..64), digits(r, 12)),
+fn json(rng: &mut Rng, depth: u32) -> String {
+    match rng.u32(..if depth == 0 { 9 } else { 15 }) {
+        0 => ["NULL", "true", "false", "18446744073709551615", "CAST(7 AS UNSIGNED)"]
+            [rng.usize(..5)]
+        .into(),
+        1 => (rng.i64(..) >> rng.u32(..64)).to_string(),
+        2 | 3 => double(rng),
+        4 => text(rng),
+        5 => {
+            format!("CAST(-{}.{} AS DECIMAL(40,12))", rng.u64(..) >> rng.u32(..64), digits(rng, 12))
+        }
         6 => format!(
             "CAST('2025-01-31 10:00:0{}.{}' AS {})",
-            r.u32(..10),
-            digits(r, 3),
-            ["DATE", "DATETIME(3)"][r.usize(..2)]
+            rng.u32(..10),
+            digits(rng, 3),
+            ["DATE", "DATETIME(3)"][rng.usize(..2)]
         ),
-        7 => format!("CAST('-{}:00:01.5' AS TIME(1))", r.u32(..800)),
-        8 => format!("X'{}'", bytes(r, 130)),
-        9..12 => format!("JSON_ARRAY({}, {})", json(r, depth - 1), json(r, depth - 1)),
+        7 => format!("CAST('-{}:00:01.5' AS TIME(1))", rng.u32(..800)),
+        8 => format!("X'{}'", bytes(rng, 130)),
+        9..12 => format!("JSON_ARRAY({}, {})", json(rng, depth - 1), json(rng, depth - 1)),
         _ => format!(
             "JSON_OBJECT({}, {}, {}, {})",
-            text(r),
-            json(r, depth - 1),
-            text(r),
-            json(r, depth - 1)
+            text(rng),
+            json(rng, depth - 1),
+            text(rng),
+            json(rng, depth - 1)
         ),
     }
 }

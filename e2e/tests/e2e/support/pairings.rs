@@ -1,6 +1,7 @@
-//! Makes one test of a behaviour for each pairing of databases.
+//! Macros that take a list of functions of an `AnyPair`, and make one test of each function for each
+//! pairing of a source engine with a target engine.
 
-/// For the long suites. `make test` leaves the pairings of different databases to `make matrix`.
+/// For the long suites. `make test` runs the pairings of like engines, and `make matrix` the rest.
 macro_rules! for_each_pairing {
     ($behaviours:tt) => {
         for_pairing!(postgres_to_postgres, Postgres, Postgres, $behaviours);
@@ -16,6 +17,7 @@ macro_rules! for_each_pairing {
     };
 }
 
+/// The pairings that have MySQL or MariaDB as the source, the target or both.
 macro_rules! for_each_mysql_pairing {
     ($behaviours:tt) => {
         for_pairing!(postgres_to_mysql, Postgres, Mysql, $behaviours);
@@ -26,7 +28,7 @@ macro_rules! for_each_mysql_pairing {
     };
 }
 
-/// For what the source and the target each do by themselves: every database is once at each end.
+/// For behaviour that depends on one side only: each engine is the source once and the target once.
 macro_rules! for_each_engine {
     ($behaviours:tt) => {
         for_pairing!(from_postgres_to_mysql, Postgres, Mysql, $behaviours);
@@ -35,6 +37,7 @@ macro_rules! for_each_engine {
     };
 }
 
+/// Makes the module `$name`, with the tests of one pairing.
 macro_rules! for_pairing {
     ($name:ident, $source:ident, $target:ident, [$($behaviour:ident,)*]) => {
         mod $name {

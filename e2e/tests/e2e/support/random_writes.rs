@@ -9,7 +9,7 @@ use super::sql::large_literal;
 
 const KEYS: i64 = 300;
 
-/// One for each pairing, unless `SEEDS` has a range.
+/// The seeds to run: one that depends on the pairing, unless `SEEDS` has a range.
 pub fn seeds(pair: &AnyPair) -> Range<u64> {
     let own = pair.source.engine() as u64 * 3 + pair.target.engine() as u64;
     let Ok(range) = std::env::var("SEEDS") else { return own..own + 1 };
@@ -17,10 +17,11 @@ pub fn seeds(pair: &AnyPair) -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-/// It may collide with a row that is there, and fail.
+/// The statement may collide with an existing row, and fail.
 fn random_write(source: &impl Store, random: &mut fastrand::Rng) -> String {
-    let (key, other, body) =
-        (random.i64(0..KEYS), random.i64(0..KEYS), large_literal(random.u64(..)));
+    let key = random.i64(0..KEYS);
+    let other = random.i64(0..KEYS);
+    let body = large_literal(random.u64(..));
     match random.u32(..400) {
         0 => format!(
             "TRUNCATE t; INSERT INTO t SELECT n, n, n, {body} FROM {} WHERE n % 2 = 0",
@@ -37,6 +38,7 @@ fn random_write(source: &impl Store, random: &mut fastrand::Rng) -> String {
     }
 }
 
+/// Kills the worker eight times under random writes, and then compares the target with the source.
 pub fn assert_converges(pair: &Link<impl Store, impl Store>, seed: u64) {
     pair.source.run(&format!(
         "CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, zone int, body text);
@@ -79,7 +81,9 @@ pub fn assert_books_always_balance(pair: &Link<impl Store, impl Store>) {
         let worker = pair.start();
         worker.await_log("streaming");
         for _ in 0..200 {
-            let (amount, from, to) = (random.u32(1..100), random.u32(..10), random.u32(..10));
+            let amount = random.u32(1..100);
+            let from = random.u32(..10);
+            let to = random.u32(..10);
             pair.source.run(&format!(
                 "BEGIN; UPDATE a SET balance = balance - {amount} WHERE id = {from};
                  UPDATE b SET balance = balance + {amount} WHERE id = {to}; COMMIT"
@@ -91,5 +95,7 @@ pub fn assert_books_always_balance(pair: &Link<impl Store, impl Store>) {
         worker.kill();
     }
     pair.sync();
-    ["a", "b"].iter().for_each(|table| pair.difference(table, "id, balance", "true").unwrap());
+    for table in ["a", "b"] {
+        pair.difference(table, "id, balance", "true").unwrap();
+    }
 }

@@ -10,19 +10,20 @@ use crate::support::{AnyPair, MYSQL_ENGINES, TABLE_T, from_mysql};
 fn assert_exact(from: Engine, to: Engine) {
     let pair: AnyPair =
         Link::join(from.source(), to.target(), "SET sql_mode = 'ALLOW_INVALID_DATES'", TABLE_T);
-    let mut cases = Cases(Vec::new(), Rng::with_seed(from as u64 * 3 + to as u64));
+    let mut cases =
+        Cases { columns: Vec::new(), random: Rng::with_seed(from as u64 * 3 + to as u64) };
     cases.numbers();
     cases.times();
     cases.strings(&pair.source);
-    cases.of_one_flavour(from);
-    cases.0.retain(|case| to != Engine::Postgres || case.postgres.is_some());
+    cases.engine_specific(from);
+    cases.columns.retain(|case| to != Engine::Postgres || case.postgres.is_some());
     if to == Engine::Postgres {
         pair.target.run("SET timezone = 'UTC'");
     }
 
     // A value that makes its row be read again would hide the decoder's answers for the others.
     let (doubtful, others): (Vec<&Case>, Vec<&Case>) =
-        cases.0.iter().partition(|case| case.declared.contains('?'));
+        cases.columns.iter().partition(|case| case.declared.contains('?'));
     let tables: Vec<&[&Case]> = others.chunks(30).chain([&doubtful[..]]).collect();
     let mut entries = Vec::new();
     for (table, cases) in tables.iter().enumerate() {
@@ -76,7 +77,8 @@ fn assert_exact(from: Engine, to: Engine) {
             let (wanted, found) = (shown(&pair.source), shown(&pair.target));
             assert_eq!((wanted.len(), found.len()), (2 * ROWS, 2 * ROWS));
             for (row, (wanted, found)) in wanted.iter().zip(&found).enumerate() {
-                let same_float = case.mysql == FLOAT.0 && wanted.parse::<f64>() == found.parse();
+                let same_float =
+                    case.mysql == FLOAT.mysql && wanted.parse::<f64>() == found.parse();
                 let (path, value) = (["copied", "streamed"][row / ROWS], &case.values[row % ROWS]);
                 assert!(
                     wanted == found || same_float,

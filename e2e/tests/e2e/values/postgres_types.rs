@@ -82,7 +82,7 @@ const BUILT_IN: &[(&str, &[&str])] = &[
     ("tstzmultirange", &["{[2024-01-01,)}"]),
 ];
 
-/// Those whose binary form is missing, or holds an id that differs between servers.
+/// The types whose binary form is missing, or contains an id that differs between servers.
 const TEXT_ONLY: &[(&str, &[&str])] = &[
     ("aclitem", &["postgres=arw/postgres"]),
     ("regclass", &["t"]),
