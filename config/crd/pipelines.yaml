@@ -39,19 +39,19 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A Pipeline keeps chosen rows and columns of one database in another.
+        description: A Pipeline copies selected tables, rows and columns from a source database to a target database, and keeps them up to date with change data capture.
         properties:
           spec:
             description: What to replicate, from where and to where.
             properties:
               copy:
-                description: How hard a sweep, such as the first copy, works the databases.
+                description: Limits on the load that an initial copy, a resync or penstock verify puts on the databases.
                 nullable: true
                 properties:
                   chunkRows:
                     description: |-
-                      The most source rows in one chunk, which is read from one snapshot and committed as a whole.
-                      Chunks shrink when rows are large. Default 100000.
+                      The maximum number of source rows in a chunk. Each chunk is read from one snapshot and
+                      written in one transaction. Chunks are smaller when rows are large. The default is 100000.
                     format: int32
                     nullable: true
                     type: integer
@@ -61,7 +61,9 @@ spec:
                     minimum: -2147483647
                     maximum: 2147483647
                   maxRowsPerSecond:
-                    description: The most source rows that the copy reads in a second, over all tables. By default, no limit.
+                    description: |-
+                      The maximum number of source rows to read per second, across all tables and before filters.
+                      This does not limit the streaming of changes. By default there is no limit.
                     format: int32
                     nullable: true
                     type: integer
@@ -71,7 +73,9 @@ spec:
                     minimum: -2147483647
                     maximum: 2147483647
                   parallelism:
-                    description: How many key ranges are copied at once. Each takes a connection to both databases. Default 3.
+                    description: |-
+                      How many key ranges are copied at the same time, from 1 to 16. Each range uses one
+                      connection to the source and one to the target. The default is 3.
                     format: int32
                     nullable: true
                     type: integer
@@ -83,14 +87,18 @@ spec:
                 type: object
               cutover:
                 description: |-
-                  One way. Once every table is synced and none has been written for 10 seconds, move the
-                  target's sequences past the source's, release the slot and report Completed.
+                  Set to true to finish a migration. This cannot be undone. The worker waits until every table
+                  is synced and no source table has been written to for 10 seconds. It then moves the target's
+                  sequences and AUTO_INCREMENT counters past the source's, stops replicating, drops the
+                  replication slot of a PostgreSQL source, and reports Completed. Set to false beforehand to
+                  get warnings about what a cutover would not move.
                 nullable: true
                 type: boolean
               deletionPolicy:
                 description: |-
-                  When the Pipeline is deleted: Cleanup (the default) drops its slot, publication and
-                  checkpoint, and Retain leaves them. Target tables always stay.
+                  What to do when the Pipeline is deleted. Cleanup (the default) removes the pipeline's
+                  checkpoint from the target, and its replication slot and publication from a PostgreSQL
+                  source. Retain leaves them in place. Target tables are never dropped.
                 enum:
                 - Cleanup
                 - Retain
@@ -98,18 +106,22 @@ spec:
                 nullable: true
                 type: string
               excludeTables:
-                description: Tables that no wildcard in tables matches. These names may have wildcards too.
+                description: |-
+                  Tables that the wildcards in spec.tables must not match. These names may contain wildcards
+                  too.
                 items:
                   type: string
                 maxItems: 2500
                 nullable: true
                 type: array
               health:
-                description: When the CaughtUp and SlotHealthy conditions turn.
+                description: The thresholds at which the CaughtUp and SlotHealthy conditions turn false.
                 nullable: true
                 properties:
                   maxLag:
-                    description: CaughtUp is false while the target is further behind than this, such as 500ms or 1m30s. Default 5s.
+                    description: |-
+                      How far the target may be behind the source before the CaughtUp condition turns false, such
+                      as 500ms or 1m30s. The default is 5s.
                     maxLength: 40
                     nullable: true
                     type: string
@@ -118,8 +130,9 @@ spec:
                       rule: self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')
                   maxRetainedLog:
                     description: |-
-                      A PostgreSQL slot is at risk once it retains this much log, such as 10Gi. It is in any case
-                      at half of max_slot_wal_keep_size.
+                      PostgreSQL only. How much WAL the replication slot may retain before the SlotHealthy
+                      condition reports AtRisk, such as 10Gi. With or without this field, the slot is also at risk
+                      once it has used half of max_slot_wal_keep_size.
                     maxLength: 40
                     nullable: true
                     type: string
@@ -129,16 +142,19 @@ spec:
                 type: object
               id:
                 description: |-
-                  Names the pipeline's record in the target; namespace/name by default. A Pipeline with the id
-                  of one that was deleted under Retain carries on from it. It cannot be changed.
+                  Identifies the pipeline's checkpoint on the target. The default is namespace/name. A new
+                  Pipeline with the id of one that was deleted with deletionPolicy: Retain resumes from that
+                  checkpoint. The id cannot be changed.
                 maxLength: 320
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: id takes letters, digits and - _ . /
+                - message: id must start with a letter or a digit, and may contain only letters, digits and - _ . /
                   rule: self.matches('^[a-zA-Z0-9][-a-zA-Z0-9_./]*$')
               maskKeySecretRef:
-                description: 'A Secret key that holds the key for mask: Hash. Changing it sweeps the tables that use it.'
+                description: |-
+                  The Secret key that contains the HMAC key for columns with mask: Hash. Changing the HMAC key
+                  resyncs the tables that have such columns.
                 nullable: true
                 properties:
                   key:
@@ -157,8 +173,9 @@ spec:
                 type: object
               maxPrunePercent:
                 description: |-
-                  A sweep that would delete more than this share of a target table, and over 1000 rows, stalls
-                  before it touches the table. Default 90.
+                  A guard against mass deletion. If a resync would delete more than this percentage of a
+                  target table's rows, and more than 1000 rows, the pipeline stalls before it changes the
+                  table. The default is 90.
                 format: int32
                 nullable: true
                 type: integer
@@ -169,8 +186,10 @@ spec:
                 maximum: 2147483647
               onPositionLost:
                 description: |-
-                  When the source can no longer supply every change: Stall (the default) waits for a resync,
-                  and Resync starts one.
+                  What to do when the source can no longer supply every change, as when WAL or binlog that the
+                  pipeline needs has been removed. Stall (the default) stops the pipeline until you request a
+                  resync with the penstock.dev/resync annotation. Resync starts a resync of every table
+                  automatically.
                 enum:
                 - Stall
                 - Resync
@@ -179,8 +198,9 @@ spec:
                 type: string
               onSchemaChange:
                 description: |-
-                  When a source table changes: Follow (the default) alters the target table and sweeps it, and
-                  Stall waits for a resync.
+                  What to do when the definition of a source table changes. Follow (the default) alters the
+                  target table and resyncs it. Stall stops the pipeline until you request a resync with the
+                  penstock.dev/resync annotation.
                 enum:
                 - Follow
                 - Stall
@@ -188,10 +208,10 @@ spec:
                 nullable: true
                 type: string
               source:
-                description: The database to read.
+                description: 'The database to read from: PostgreSQL, MySQL or MariaDB.'
                 properties:
                   passwordSecretRef:
-                    description: A Secret key that holds the password. It overrides the URL's.
+                    description: The Secret key that contains the password. Overrides the password in the URL.
                     nullable: true
                     properties:
                       key:
@@ -210,18 +230,22 @@ spec:
                     type: object
                   publication:
                     description: |-
-                      A PostgreSQL publication that a DBA made, for a user who owns no tables. It must publish
-                      every change of the tables, whole. It is checked, and never altered or dropped.
+                      PostgreSQL only. The name of an existing publication to use, for a source user that does not
+                      own the tables and so cannot create one. The publication must publish every operation on the
+                      selected tables, with no row filter or column list. Penstock checks the publication, and
+                      never alters or drops it. By default, Penstock creates its own.
                     maxLength: 63
                     minLength: 1
                     nullable: true
                     type: string
                   tls:
-                    description: Certificates for TLS. The URL's sslmode decides whether TLS is used and what is verified.
+                    description: |-
+                      Certificates for TLS. The URL's sslmode (PostgreSQL) or ssl-mode (MySQL) decides whether TLS
+                      is used and what is verified.
                     nullable: true
                     properties:
                       caSecretRef:
-                        description: A Secret key that holds the PEM certificates to verify the server against.
+                        description: The Secret key that contains the CA certificates, in PEM format, to verify the server with.
                         nullable: true
                         properties:
                           key:
@@ -239,7 +263,7 @@ spec:
                         - name
                         type: object
                       clientCertSecretRef:
-                        description: A Secret that holds a client certificate in tls.crt and its private key in tls.key.
+                        description: A Secret that contains a client certificate in tls.crt and its private key in tls.key.
                         nullable: true
                         properties:
                           name:
@@ -253,13 +277,16 @@ spec:
                     type: object
                   url:
                     description: |-
-                      A connection URL without a password, such as postgres://user@host/database?sslmode=require.
-                      The scheme is postgres, postgresql, mysql or mariadb.
+                      The connection URL, without a password, such as postgres://user@host/database or
+                      mysql://user@host/database. The scheme is postgres, postgresql, mysql or mariadb. Set
+                      exactly one of url and urlSecretRef.
                     maxLength: 2048
                     nullable: true
                     type: string
                   urlSecretRef:
-                    description: A Secret key that holds the whole URL, which may include the password.
+                    description: |-
+                      The Secret key that contains the whole connection URL, which may include the password. Set
+                      exactly one of url and urlSecretRef.
                     nullable: true
                     properties:
                       key:
@@ -277,7 +304,7 @@ spec:
                     - name
                     type: object
                   usernameSecretRef:
-                    description: A Secret key that holds the user name. It overrides the URL's.
+                    description: The Secret key that contains the user name. Overrides the user name in the URL.
                     nullable: true
                     properties:
                       key:
@@ -298,24 +325,32 @@ spec:
                 x-kubernetes-validations:
                 - message: set exactly one of url and urlSecretRef
                   rule: has(self.url) != has(self.urlSecretRef)
-                - message: 'url must not hold a password: use passwordSecretRef or urlSecretRef'
+                - message: 'url must not hold a password: put the password in a Secret, and use passwordSecretRef or urlSecretRef'
                   rule: '!has(self.url) || !self.url.matches(''[?&]password='') && (!self.url.matches(''://[^/@:]*:[^@]*@'') || self.url.matches(''^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@''))'
               suspend:
-                description: Stop moving rows. The slot stays, retains log, and is still watched.
+                description: |-
+                  Set to true to pause replication. While the pipeline is paused, a PostgreSQL source retains
+                  WAL for the replication slot, and a MySQL source can purge binlog that the pipeline needs.
+                  The SlotHealthy condition keeps reporting on both.
                 nullable: true
                 type: boolean
               tables:
-                description: The tables to replicate. A source table may be listed more than once, for different targets.
+                description: |-
+                  The tables to replicate, by name or by wildcard. A source table may be listed more than
+                  once, with a different target table each time.
                 items:
                   properties:
                     columns:
-                      description: How single columns are stored on the target.
+                      description: |-
+                        Settings for individual columns: the type on the target, a mask, or what to do with a value
+                        that does not fit.
                       items:
                         properties:
                           mask:
                             description: |-
-                              What the target gets instead of the value: Hash (a hex HMAC-SHA-256 under maskKeySecretRef),
-                              Nullify, or Redact ([redacted]). NULL stays NULL. A key column cannot be masked.
+                              Hides the column's values from the target. Hash stores the value's HMAC-SHA-256 in hex,
+                              using the key in spec.maskKeySecretRef. Nullify stores NULL. Redact stores the text
+                              [redacted]. NULL always stays NULL. A key column cannot be masked.
                             enum:
                             - Hash
                             - Nullify
@@ -324,12 +359,13 @@ spec:
                             nullable: true
                             type: string
                           name:
-                            description: A replicated column of the source table.
+                            description: The name of a replicated column of the source table.
                             type: string
                           onInvalid:
                             description: |-
-                              What to do with a value that the target's column cannot hold: Stall (the default), or
-                              SetNull, which counts it in status. A key column cannot be set to NULL.
+                              What to do with a value that does not fit the target column. Stall (the default) stops the
+                              pipeline. SetNull stores NULL instead, and counts the value in status.tables[].valuesNulled.
+                              SetNull is not allowed on a key column.
                             enum:
                             - Stall
                             - SetNull
@@ -338,8 +374,8 @@ spec:
                             type: string
                           type:
                             description: |-
-                              The column's type on the target, in the target's dialect. It may be narrower than the
-                              source's: each value is then checked, and never rounded or cut.
+                              The column's type on the target, in the target's dialect. The type may be narrower than the
+                              source's. Each value is then checked, and is never rounded or truncated: see onInvalid.
                             maxLength: 256
                             minLength: 1
                             nullable: true
@@ -353,15 +389,18 @@ spec:
                       nullable: true
                       type: array
                     excludeColumns:
-                      description: Replicate every column but these. A key column cannot be excluded.
+                      description: |-
+                        Replicate every column except these. A key column cannot be excluded. Set includeColumns or
+                        excludeColumns, not both.
                       items:
                         type: string
                       nullable: true
                       type: array
                     existingRows:
                       description: |-
-                        If the target table holds rows that this pipeline did not write: Refuse (the default), or
-                        Replace, which takes the table over and deletes the rows that the source does not have.
+                        What to do if the target table contains rows that this pipeline did not write. Refuse (the
+                        default) stalls the pipeline. Replace takes the table over: it overwrites rows that differ
+                        from the source, and deletes rows that the source does not have.
                       enum:
                       - Refuse
                       - Replace
@@ -369,11 +408,15 @@ spec:
                       nullable: true
                       type: string
                     history:
-                      description: Append each change to the target table, instead of mirroring the rows. Entries may share one.
+                      description: |-
+                        Append a row to the target table for each change, instead of keeping a copy of the source's
+                        current rows. Requires target. Several entries may share one history table.
                       nullable: true
                       properties:
                         actions:
-                          description: Which changes are recorded. By default, all.
+                          description: |-
+                            The kinds of change to record: Insert, Update, Delete or Truncate. By default, all are
+                            recorded.
                           items:
                             enum:
                             - Insert
@@ -388,7 +431,9 @@ spec:
                           - message: list at least one action
                             rule: size(self) > 0
                         retention:
-                          description: How long changes are kept, such as 12h or 30d. By default, for ever.
+                          description: |-
+                            How long to keep each recorded change, such as 12h or 30d. By default, changes are kept
+                            forever.
                           maxLength: 40
                           nullable: true
                           type: string
@@ -397,31 +442,37 @@ spec:
                             rule: self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')
                       type: object
                     includeColumns:
-                      description: Replicate only these columns, and the key. Prefer this for tables with sensitive data.
+                      description: |-
+                        Replicate only these columns and the key. Prefer this to excludeColumns for tables with
+                        sensitive data, because columns that are added later stay out.
                       items:
                         type: string
                       nullable: true
                       type: array
                     name:
                       description: |-
-                        The source table: schema.table, or a bare name in public or in a MySQL URL's database.
-                        Names are case-sensitive, as the catalog spells them; double quotes protect a dot or a *.
-                        A * matches any text, in tables made later too. A named entry overrides a wildcard.
+                        The source table, as schema.table. A name with no schema is looked up in public on
+                        PostgreSQL, and in the URL's database on MySQL. Names are case-sensitive. Put double quotes
+                        around a part that contains a dot or a literal *. An unquoted * is a wildcard that matches
+                        any text, including in the names of tables created later. An entry that names a table
+                        overrides a wildcard that matches the table.
                       maxLength: 512
                       minLength: 1
                       type: string
                     target:
                       description: |-
-                        The target table: a name, or schema.table. By default, the source's name. A missing table is
-                        created with the selected columns and the key.
+                        The target table, as table or schema.table. The default is the source table's name. If the
+                        table does not exist, Penstock creates it with the selected columns and the key.
                       maxLength: 512
                       minLength: 1
                       nullable: true
                       type: string
                     where:
                       description: |-
-                        An SQL condition, in the source's dialect, that depends on the row alone. Rows enter and
-                        leave the target as they start and stop matching. It may use columns that are not replicated.
+                        A row filter: an SQL condition in the source's dialect, such as region = 'eu'. Only matching
+                        rows are replicated. A row is inserted on the target when it starts to match, and deleted
+                        when it stops. The condition must depend only on the row, and may use columns that are not
+                        replicated.
                       nullable: true
                       type: string
                   required:
@@ -430,7 +481,7 @@ spec:
                   x-kubernetes-validations:
                   - message: set includeColumns or excludeColumns, not both
                     rule: '!(has(self.includeColumns) && has(self.excludeColumns))'
-                  - message: a history needs a target table
+                  - message: 'a history needs a target table: set target to the table that will store the changes'
                     rule: '!has(self.history) || has(self.target)'
                 maxItems: 2500
                 type: array
@@ -438,10 +489,10 @@ spec:
                 - message: list between 1 and 2500 tables
                   rule: size(self) >= 1 && size(self) <= 2500
               target:
-                description: The database to write.
+                description: 'The database to write to: PostgreSQL, MySQL or MariaDB.'
                 properties:
                   passwordSecretRef:
-                    description: A Secret key that holds the password. It overrides the URL's.
+                    description: The Secret key that contains the password. Overrides the password in the URL.
                     nullable: true
                     properties:
                       key:
@@ -460,8 +511,9 @@ spec:
                     type: object
                   schema:
                     description: |-
-                      The schema that target tables go to. From PostgreSQL to PostgreSQL each table keeps its
-                      source's by default. Otherwise the default is public, or a MySQL URL's database.
+                      The schema (on MySQL, the database) that holds the target tables. From PostgreSQL to
+                      PostgreSQL, the default is the schema of each source table. Otherwise the default is public
+                      on a PostgreSQL target, and the URL's database on a MySQL target.
                     maxLength: 256
                     nullable: true
                     type: string
@@ -469,11 +521,13 @@ spec:
                     - message: schema must not be empty
                       rule: self != ''
                   tls:
-                    description: Certificates for TLS. The URL's sslmode decides whether TLS is used and what is verified.
+                    description: |-
+                      Certificates for TLS. The URL's sslmode (PostgreSQL) or ssl-mode (MySQL) decides whether TLS
+                      is used and what is verified.
                     nullable: true
                     properties:
                       caSecretRef:
-                        description: A Secret key that holds the PEM certificates to verify the server against.
+                        description: The Secret key that contains the CA certificates, in PEM format, to verify the server with.
                         nullable: true
                         properties:
                           key:
@@ -491,7 +545,7 @@ spec:
                         - name
                         type: object
                       clientCertSecretRef:
-                        description: A Secret that holds a client certificate in tls.crt and its private key in tls.key.
+                        description: A Secret that contains a client certificate in tls.crt and its private key in tls.key.
                         nullable: true
                         properties:
                           name:
@@ -505,13 +559,16 @@ spec:
                     type: object
                   url:
                     description: |-
-                      A connection URL without a password, such as postgres://user@host/database?sslmode=require.
-                      The scheme is postgres, postgresql, mysql or mariadb.
+                      The connection URL, without a password, such as postgres://user@host/database or
+                      mysql://user@host/database. The scheme is postgres, postgresql, mysql or mariadb. Set
+                      exactly one of url and urlSecretRef.
                     maxLength: 2048
                     nullable: true
                     type: string
                   urlSecretRef:
-                    description: A Secret key that holds the whole URL, which may include the password.
+                    description: |-
+                      The Secret key that contains the whole connection URL, which may include the password. Set
+                      exactly one of url and urlSecretRef.
                     nullable: true
                     properties:
                       key:
@@ -529,7 +586,7 @@ spec:
                     - name
                     type: object
                   usernameSecretRef:
-                    description: A Secret key that holds the user name. It overrides the URL's.
+                    description: The Secret key that contains the user name. Overrides the user name in the URL.
                     nullable: true
                     properties:
                       key:
@@ -550,14 +607,18 @@ spec:
                 x-kubernetes-validations:
                 - message: set exactly one of url and urlSecretRef
                   rule: has(self.url) != has(self.urlSecretRef)
-                - message: 'url must not hold a password: use passwordSecretRef or urlSecretRef'
+                - message: 'url must not hold a password: put the password in a Secret, and use passwordSecretRef or urlSecretRef'
                   rule: '!has(self.url) || !self.url.matches(''[?&]password='') && (!self.url.matches(''://[^/@:]*:[^@]*@'') || self.url.matches(''^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@''))'
               worker:
-                description: The worker's Pods. Their image and service account are the operator's to choose.
+                description: |-
+                  Settings for the worker Pods that run this pipeline. The operator chooses their image and
+                  service account.
                 nullable: true
                 properties:
                   affinity:
-                    description: By default, replicas prefer different nodes.
+                    description: |-
+                      The affinity of the worker Pods. By default, the Pods of one Pipeline prefer different
+                      nodes.
                     nullable: true
                     properties:
                       nodeAffinity:
@@ -1067,24 +1128,31 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
+                    description: The node labels that a node must have to run a worker Pod.
                     nullable: true
                     type: object
                   podAnnotations:
                     additionalProperties:
                       type: string
+                    description: |-
+                      Extra annotations for the worker Pods. They cannot override the annotations that the
+                      operator sets.
                     nullable: true
                     type: object
                   podLabels:
                     additionalProperties:
                       type: string
-                    description: They cannot override the operator's own.
+                    description: Extra labels for the worker Pods. They cannot override the labels that the operator sets.
                     nullable: true
                     type: object
                   priorityClassName:
+                    description: The PriorityClass of the worker Pods.
                     nullable: true
                     type: string
                   replicas:
-                    description: One works, and the rest stand by. Default 1.
+                    description: |-
+                      The number of worker Pods, from 1 to 5. One Pod replicates, and the others stand by to take
+                      over. The default is 1.
                     format: int32
                     nullable: true
                     type: integer
@@ -1094,21 +1162,26 @@ spec:
                     minimum: -2147483647
                     maximum: 2147483647
                   resources:
-                    description: Each overrides the operator's default for that resource.
+                    description: |-
+                      The worker container's requests and limits. Each value overrides the operator's default for
+                      that resource.
                     nullable: true
                     properties:
                       limits:
                         additionalProperties:
                           description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
                           x-kubernetes-int-or-string: true
+                        description: 'The most that the container may use, such as memory: 1Gi.'
                         type: object
                       requests:
                         additionalProperties:
                           description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
                           x-kubernetes-int-or-string: true
+                        description: 'The resources to reserve for the container, such as cpu: 100m.'
                         type: object
                     type: object
                   tolerations:
+                    description: The tolerations of the worker Pods.
                     items:
                       description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
                       properties:
@@ -1134,6 +1207,7 @@ spec:
                     nullable: true
                     type: array
                   topologySpreadConstraints:
+                    description: The topology spread constraints of the worker Pods.
                     items:
                       description: TopologySpreadConstraint specifies how to spread matching pods among the given topology.
                       properties:
@@ -1233,11 +1307,16 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the pipeline is doing.
+            description: What the pipeline is doing, as last reported by its worker.
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling, Stalled, Synced, CaughtUp, SlotHealthy, WorkersHealthy and, in a cutover, Completed.
+                description: |-
+                  Ready: the worker is running the current spec. Reconciling: the worker is starting or
+                  retrying. Stalled: the pipeline has stopped until someone applies the fix in the message.
+                  Synced: every table has been copied. CaughtUp: the lag is within health.maxLag. SlotHealthy:
+                  the source keeps the WAL or binlog that the pipeline needs. WorkersHealthy: no worker Pod is
+                  failing. Completed: the cutover is done (present only once spec.cutover is true).
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1275,14 +1354,14 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               lagSeconds:
-                description: How far the target is behind the source, while the stream runs.
+                description: How many seconds the target is behind the source. Present only while changes are streaming.
                 format: int64
                 nullable: true
                 type: integer
                 minimum: -9007199254740992
                 maximum: 9007199254740992
               lastHandledResync:
-                description: The last value of the penstock.dev/resync annotation for which a sweep has begun.
+                description: The latest value of the penstock.dev/resync annotation for which a resync has started.
                 nullable: true
                 type: string
               observedGeneration:
@@ -1293,38 +1372,42 @@ spec:
                 minimum: -9007199254740992
                 maximum: 9007199254740992
               retainedLogBytes:
-                description: How much log a PostgreSQL source keeps for the slot.
+                description: How many bytes of WAL a PostgreSQL source retains for the replication slot.
                 format: int64
                 nullable: true
                 type: integer
                 minimum: -9007199254740992
                 maximum: 9007199254740992
               safeLogBytes:
-                description: How much more it can write before the slot is lost. Absent if there is no limit.
+                description: |-
+                  How many more bytes of WAL a PostgreSQL source can write before it invalidates the
+                  replication slot. Absent if there is no limit.
                 format: int64
                 nullable: true
                 type: integer
                 minimum: -9007199254740992
                 maximum: 9007199254740992
               safeLogSeconds:
-                description: How long a MySQL source will keep the oldest change that the target lacks.
+                description: |-
+                  How many more seconds a MySQL source will keep the oldest change in its binlog that the
+                  target does not have yet.
                 format: int64
                 nullable: true
                 type: integer
                 minimum: -9007199254740992
                 maximum: 9007199254740992
               skippedTables:
-                description: The first 50 tables that a wildcard matches and that cannot be replicated.
+                description: Tables that a wildcard matches but that cannot be replicated. At most 50 are listed.
                 items:
                   properties:
                     message:
-                      description: What is wrong, and the fix.
+                      description: What is wrong with the table, and how to fix it.
                       type: string
                     name:
                       description: The source table.
                       type: string
                     reason:
-                      description: As in the Stalled condition.
+                      description: Why the table is skipped. The reasons are the same as those of the Stalled condition.
                       type: string
                   required:
                   - message
@@ -1333,26 +1416,31 @@ spec:
                   type: object
                 type: array
               slot:
-                description: The name of the pipeline's replication slot and publication on the source.
+                description: |-
+                  The name of the pipeline's replication slot and publication on a PostgreSQL source. Nothing
+                  of this name is created on a MySQL source.
                 nullable: true
                 type: string
               tables:
-                description: Each table's phase and progress.
+                description: The phase and progress of each replicated table.
                 items:
                   properties:
                     name:
                       description: The source table.
                       type: string
                     percent:
-                      description: How much of the table this phase has read, by the database's estimate of its size.
+                      description: |-
+                        How much of the table the current phase has read, based on the database's estimate of the
+                        table's size.
                       format: int32
                       type: integer
                       minimum: -2147483647
                       maximum: 2147483647
                     phase:
                       description: |-
-                        The phase of its sweep: Copying, then Pruning if it had rows before, then CatchingUp until
-                        the stream has passed the sweep's last snapshot, then Synced.
+                        The phase of the table's initial copy or resync. Copying: source rows are being written to
+                        the target. Pruning: extra rows are being deleted, if the target table already had rows.
+                        CatchingUp: changes made during the copy are being applied. Synced: the copy is complete.
                       enum:
                       - Copying
                       - Pruning
@@ -1360,13 +1448,13 @@ spec:
                       - Synced
                       type: string
                     rowsCopied:
-                      description: How many rows the latest sweep has written.
+                      description: How many rows the initial copy or the latest resync has written.
                       format: int64
                       type: integer
                       minimum: -9007199254740992
                       maximum: 9007199254740992
                     rowsPruned:
-                      description: How many rows the latest sweep has deleted.
+                      description: How many extra rows the latest resync has deleted from the target table.
                       format: int64
                       type: integer
                       minimum: -9007199254740992
@@ -1375,7 +1463,9 @@ spec:
                       description: The target table.
                       type: string
                     valuesNulled:
-                      description: 'How many values were written as NULL under onInvalid: SetNull since that sweep began.'
+                      description: |-
+                        How many values were replaced with NULL because of onInvalid: SetNull, since the initial
+                        copy or the latest resync began.
                       format: int64
                       type: integer
                       minimum: -9007199254740992
@@ -1391,14 +1481,16 @@ spec:
                   type: object
                 type: array
               warnings:
-                description: 'The first 50 warnings: data that is left out, and risks. The pipeline runs in spite of them.'
+                description: |-
+                  Data that is left out, and other risks. Warnings do not stop the pipeline. At most 50 are
+                  listed.
                 items:
                   properties:
                     message:
-                      description: What was found, and the fix.
+                      description: What was found, and how to fix it.
                       type: string
                     reason:
-                      description: The kind of warning.
+                      description: The kind of warning, such as WildcardUnmatched.
                       type: string
                   required:
                   - message

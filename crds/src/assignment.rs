@@ -1,16 +1,19 @@
-//! What the operator tells a worker, through the spec ConfigMap and the Pod it builds.
+//! What the operator tells a worker, through the spec ConfigMap and the Pod's environment.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Document, PipelineSpec};
+use crate::format::Document;
+use crate::pipeline::PipelineSpec;
 
+/// The content of the spec ConfigMap: all that a worker needs to know about its Pipeline.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Assignment {
-    /// Names the pipeline's records in the target.
+    /// Identifies the pipeline in the target's control tables.
     pub id: String,
+    /// The Pipeline's `metadata.generation`.
     pub generation: i64,
-    /// The Pipeline is being deleted: stop, and clean up.
+    /// Whether the Pipeline is being deleted, in which case the worker stops and cleans up.
     pub deleting: bool,
     /// The value of the Pipeline's resync annotation.
     pub resync: Option<String>,
@@ -18,16 +21,19 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    /// The key that holds it in the spec ConfigMap.
+    /// The key of the spec ConfigMap that holds the assignment.
     pub const KEY: &str = "pipeline.json";
 
-    /// The variables that name the worker's ConfigMaps and its Pod.
+    /// The environment variable that names the spec ConfigMap.
     pub const SPEC_VARIABLE: &str = "PENSTOCK_SPEC_CONFIGMAP";
+    /// The environment variable that names the state ConfigMap.
     pub const STATE_VARIABLE: &str = "PENSTOCK_STATE_CONFIGMAP";
+    /// The environment variable that names the worker's own Pod.
     pub const POD_VARIABLE: &str = "PENSTOCK_POD";
 
-    /// The variables that give its Pipeline's `namespace/name`, and where to serve metrics and probes.
+    /// The environment variable that gives the Pipeline's `namespace/name`.
     pub const PIPELINE_VARIABLE: &str = "PENSTOCK_PIPELINE";
+    /// The environment variable that gives the addresses to serve metrics and probes on.
     pub const LISTEN_VARIABLE: &str = "PENSTOCK_LISTEN";
 
     /// Each referenced Secret key is mounted at `SECRETS_DIR/name/key`.

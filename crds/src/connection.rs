@@ -1,20 +1,23 @@
-//! Where the two databases are, and how to sign in.
+//! `spec.source` and `spec.target`: where the two databases are, and how to sign in to them.
 
 use kube::KubeSchema;
 use serde::{Deserialize, Serialize};
 
+/// Requires the URL either in the spec or in a Secret.
 pub fn one_url() -> kube::core::Rule {
     kube::core::Rule::new("has(self.url) != has(self.urlSecretRef)")
         .message("set exactly one of url and urlSecretRef")
 }
 
-/// The second pattern is a port or an IPv6 address before a database. An @ after that is in an option.
+/// Refuses a URL that contains a password, as an option or as `user:password@`. The last pattern
+/// lets through `host:port/database?user=a@b`, whose colon belongs to a port or an IPv6 address and
+/// whose `@` is inside an option.
 pub fn no_password_in_url() -> kube::core::Rule {
     kube::core::Rule::new(
         "!has(self.url) || !self.url.matches('[?&]password=') && (!self.url.matches('://[^/@:]*:[^@]*@') \
          || self.url.matches('^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@'))",
     )
-        .message("url must not hold a password: use passwordSecretRef or urlSecretRef")
+        .message("url must not hold a password: put the password in a Secret, and use passwordSecretRef or urlSecretRef")
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -23,8 +26,10 @@ pub struct SourceSpec {
     #[serde(flatten)]
     pub connection: Connection,
 
-    /// A PostgreSQL publication that a DBA made, for a user who owns no tables. It must publish
-    /// every change of the tables, whole. It is checked, and never altered or dropped.
+    /// PostgreSQL only. The name of an existing publication to use, for a source user that does not
+    /// own the tables and so cannot create one. The publication must publish every operation on the
+    /// selected tables, with no row filter or column list. Penstock checks the publication, and
+    /// never alters or drops it. By default, Penstock creates its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub publication: Option<String>,
@@ -36,8 +41,9 @@ pub struct TargetSpec {
     #[serde(flatten)]
     pub connection: Connection,
 
-    /// The schema that target tables go to. From PostgreSQL to PostgreSQL each table keeps its
-    /// source's by default. Otherwise the default is public, or a MySQL URL's database.
+    /// The schema (on MySQL, the database) that holds the target tables. From PostgreSQL to
+    /// PostgreSQL, the default is the schema of each source table. Otherwise the default is public
+    /// on a PostgreSQL target, and the URL's database on a MySQL target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     #[x_kube(validation = Rule::new("self != ''").message("schema must not be empty"))]
@@ -47,37 +53,57 @@ pub struct TargetSpec {
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Connection {
-    /// A connection URL without a password, such as postgres://user@host/database?sslmode=require.
-    /// The scheme is postgres, postgresql, mysql or mariadb.
+    /// The connection URL, without a password, such as postgres://user@host/database or
+    /// mysql://user@host/database. The scheme is postgres, postgresql, mysql or mariadb. Set
+    /// exactly one of url and urlSecretRef.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2048))]
     pub url: Option<String>,
 
-    /// A Secret key that holds the whole URL, which may include the password.
+    /// The Secret key that contains the whole connection URL, which may include the password. Set
+    /// exactly one of url and urlSecretRef.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url_secret_ref: Option<SecretKeyRef>,
 
-    /// A Secret key that holds the user name. It overrides the URL's.
+    /// The Secret key that contains the user name. Overrides the user name in the URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub username_secret_ref: Option<SecretKeyRef>,
 
-    /// A Secret key that holds the password. It overrides the URL's.
+    /// The Secret key that contains the password. Overrides the password in the URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub password_secret_ref: Option<SecretKeyRef>,
 
-    /// Certificates for TLS. The URL's sslmode decides whether TLS is used and what is verified.
+    /// Certificates for TLS. The URL's sslmode (PostgreSQL) or ssl-mode (MySQL) decides whether TLS
+    /// is used and what is verified.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<TlsSpec>,
+}
+
+impl Connection {
+    /// Every Secret key that the connection refers to.
+    pub(crate) fn secret_keys(&self) -> impl Iterator<Item = SecretKeyRef> {
+        let tls = self.tls.as_ref();
+        let client_certificate = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
+        let keys = [
+            self.url_secret_ref.clone(),
+            self.username_secret_ref.clone(),
+            self.password_secret_ref.clone(),
+            tls.and_then(|tls| tls.ca_secret_ref.clone()),
+            client_certificate.map(SecretRef::certificate),
+            client_certificate.map(SecretRef::private_key),
+        ];
+        keys.into_iter().flatten()
+    }
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct TlsSpec {
-    /// A Secret key that holds the PEM certificates to verify the server against.
+    /// The Secret key that contains the CA certificates, in PEM format, to verify the server with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ca_secret_ref: Option<SecretKeyRef>,
 
-    /// A Secret that holds a client certificate in tls.crt and its private key in tls.key.
+    /// A Secret that contains a client certificate in tls.crt and its private key in tls.key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client_cert_secret_ref: Option<SecretRef>,
 }

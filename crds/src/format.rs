@@ -1,18 +1,21 @@
-//! The envelope of every stored document: JSON with a version, which is read first.
+//! The format of every stored document: a JSON object with a `version` field, which is read first.
 //!
-//! A new field needs only `#[serde(default)]`, if an older release may safely drop it. Any other
-//! change raises the document's version and adds a migration.
+//! To add a field that an older release can safely drop, give the field `#[serde(default)]`. For
+//! any other change, raise the document's version and add a migration.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// Why a stored document could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
-    #[error("it has format version {found}, and this release reads version {supported}")]
+    #[error(
+        "the data has format version {found}, but this release of Penstock reads version {supported}"
+    )]
     Version { found: u32, supported: u32 },
-    // The parser's own message could quote a key value.
-    #[error("it does not decode at line {line}, column {column}")]
+    // The parser's own message is left out, because it could quote a row's key.
+    #[error("the data is not valid at line {line}, column {column}")]
     Malformed { line: usize, column: usize },
 }
 
@@ -22,10 +25,12 @@ impl From<serde_json::Error> for FormatError {
     }
 }
 
+/// A value that is stored as versioned JSON.
 pub trait Document: Serialize + DeserializeOwned {
+    /// The version that this release writes.
     const VERSION: u32;
 
-    /// Each rewrites a document as the next version. The first takes version 1.
+    /// Each function upgrades a document by one version. The first upgrades version 1 to version 2.
     const MIGRATIONS: &[fn(&mut Value)] = &[];
 
     fn encode(&self) -> String {

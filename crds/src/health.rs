@@ -1,4 +1,4 @@
-//! The thresholds of a pipeline's health.
+//! `spec.health`: the thresholds of the CaughtUp and SlotHealthy conditions.
 
 use std::time::Duration;
 
@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct HealthSpec {
-    /// CaughtUp is false while the target is further behind than this, such as 500ms or 1m30s. Default 5s.
+    /// How far the target may be behind the source before the CaughtUp condition turns false, such
+    /// as 500ms or 1m30s. The default is 5s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 40))]
     #[x_kube(validation = duration_rule())]
     pub max_lag: Option<String>,
 
-    /// A PostgreSQL slot is at risk once it retains this much log, such as 10Gi. It is in any case
-    /// at half of max_slot_wal_keep_size.
+    /// PostgreSQL only. How much WAL the replication slot may retain before the SlotHealthy
+    /// condition reports AtRisk, such as 10Gi. With or without this field, the slot is also at risk
+    /// once it has used half of max_slot_wal_keep_size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 40))]
     #[x_kube(validation = Rule::new("self.matches('^[0-9]{1,6}(Ki|Mi|Gi|Ti|k|M|G|T)$')").message("write a size such as 512Mi or 10Gi"))]
@@ -24,33 +26,32 @@ pub struct HealthSpec {
 }
 
 impl HealthSpec {
+    /// `maxLag`, or its default.
     pub fn lag_limit(&self) -> Duration {
         self.max_lag.as_deref().and_then(duration).unwrap_or(Duration::from_secs(5))
     }
 
+    /// `maxRetainedLog` in bytes.
     pub fn retained_bytes_limit(&self) -> Option<u64> {
         let text = self.max_retained_log.as_deref()?;
         let (count, unit) = text.split_at(text.find(char::is_alphabetic)?);
         let power = "KMGT".find(unit.chars().next()?.to_ascii_uppercase())? as u32 + 1;
-        count
-            .parse::<u64>()
-            .ok()?
-            .checked_mul(if unit.ends_with('i') { 1024u64 } else { 1000 }.pow(power))
+        let base: u64 = if unit.ends_with('i') { 1024 } else { 1000 };
+        count.parse::<u64>().ok()?.checked_mul(base.pow(power))
     }
 }
 
+/// Accepts the durations that [`duration`] parses.
 pub fn duration_rule() -> kube::core::Rule {
     kube::core::Rule::new("self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')")
         .message("write a duration such as 5s, 1m30s or 30d")
 }
 
+/// Parses a duration such as `1m30s` or `30d`.
 pub fn duration(text: &str) -> Option<Duration> {
-    text.parse::<Span>()
-        .ok()?
-        .to_duration(SpanRelativeTo::days_are_24_hours())
-        .ok()?
-        .try_into()
-        .ok()
+    let span: Span = text.parse().ok()?;
+    let signed = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    signed.try_into().ok()
 }
 
 #[cfg(test)]

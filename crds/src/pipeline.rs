@@ -6,11 +6,11 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::connection::{no_password_in_url, one_url};
-use crate::{
-    HealthSpec, PipelineStatus, SecretKeyRef, SecretRef, SourceSpec, TableSpec, TargetSpec,
-    WorkerSpec,
-};
+use crate::connection::{SecretKeyRef, SourceSpec, TargetSpec, no_password_in_url, one_url};
+use crate::health::HealthSpec;
+use crate::status::PipelineStatus;
+use crate::table::TableSpec;
+use crate::worker::WorkerSpec;
 
 /// What to replicate, from where and to where.
 #[derive(CustomResource, KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -18,7 +18,7 @@ use crate::{
     group = "penstock.dev",
     version = "v1alpha1",
     kind = "Pipeline",
-    doc = "A Pipeline keeps chosen rows and columns of one database in another.",
+    doc = "A Pipeline copies selected tables, rows and columns from a source database to a target database, and keeps them up to date with change data capture.",
     category = "penstock",
     namespaced,
     cel,
@@ -60,74 +60,89 @@ use crate::{
 #[x_kube(validation = Rule::new("has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)").message("id cannot be changed"))]
 #[x_kube(validation = Rule::new("!has(oldSelf.cutover) || !oldSelf.cutover || has(self.cutover) && self.cutover").message("a cutover cannot be undone"))]
 pub struct PipelineSpec {
-    /// The database to read.
+    /// The database to read from: PostgreSQL, MySQL or MariaDB.
     #[x_kube(validation = one_url(), validation = no_password_in_url())]
     pub source: SourceSpec,
 
-    /// The database to write.
+    /// The database to write to: PostgreSQL, MySQL or MariaDB.
     #[x_kube(validation = one_url(), validation = no_password_in_url())]
     pub target: TargetSpec,
 
-    /// The tables to replicate. A source table may be listed more than once, for different targets.
+    /// The tables to replicate, by name or by wildcard. A source table may be listed more than
+    /// once, with a different target table each time.
     #[schemars(length(max = 2500))]
     #[x_kube(validation = Rule::new("size(self) >= 1 && size(self) <= 2500").message("list between 1 and 2500 tables"))]
     pub tables: Vec<TableSpec>,
 
-    /// Tables that no wildcard in tables matches. These names may have wildcards too.
+    /// Tables that the wildcards in spec.tables must not match. These names may contain wildcards
+    /// too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2500))]
     pub exclude_tables: Option<Vec<String>>,
 
-    /// How hard a sweep, such as the first copy, works the databases.
+    /// Limits on the load that an initial copy, a resync or penstock verify puts on the databases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<CopySpec>,
 
-    /// A sweep that would delete more than this share of a target table, and over 1000 rows, stalls
-    /// before it touches the table. Default 90.
+    /// A guard against mass deletion. If a resync would delete more than this percentage of a
+    /// target table's rows, and more than 1000 rows, the pipeline stalls before it changes the
+    /// table. The default is 90.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("self >= 0 && self <= 100").message("maxPrunePercent must be between 0 and 100"))]
     pub max_prune_percent: Option<i32>,
 
-    /// When a source table changes: Follow (the default) alters the target table and sweeps it, and
-    /// Stall waits for a resync.
+    /// What to do when the definition of a source table changes. Follow (the default) alters the
+    /// target table and resyncs it. Stall stops the pipeline until you request a resync with the
+    /// penstock.dev/resync annotation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_schema_change: Option<OnSchemaChange>,
 
-    /// When the source can no longer supply every change: Stall (the default) waits for a resync,
-    /// and Resync starts one.
+    /// What to do when the source can no longer supply every change, as when WAL or binlog that the
+    /// pipeline needs has been removed. Stall (the default) stops the pipeline until you request a
+    /// resync with the penstock.dev/resync annotation. Resync starts a resync of every table
+    /// automatically.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_position_lost: Option<OnPositionLost>,
 
-    /// When the CaughtUp and SlotHealthy conditions turn.
+    /// The thresholds at which the CaughtUp and SlotHealthy conditions turn false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<HealthSpec>,
 
-    /// Stop moving rows. The slot stays, retains log, and is still watched.
+    /// Set to true to pause replication. While the pipeline is paused, a PostgreSQL source retains
+    /// WAL for the replication slot, and a MySQL source can purge binlog that the pipeline needs.
+    /// The SlotHealthy condition keeps reporting on both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
 
-    /// One way. Once every table is synced and none has been written for 10 seconds, move the
-    /// target's sequences past the source's, release the slot and report Completed.
+    /// Set to true to finish a migration. This cannot be undone. The worker waits until every table
+    /// is synced and no source table has been written to for 10 seconds. It then moves the target's
+    /// sequences and AUTO_INCREMENT counters past the source's, stops replicating, drops the
+    /// replication slot of a PostgreSQL source, and reports Completed. Set to false beforehand to
+    /// get warnings about what a cutover would not move.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cutover: Option<bool>,
 
-    /// A Secret key that holds the key for mask: Hash. Changing it sweeps the tables that use it.
+    /// The Secret key that contains the HMAC key for columns with mask: Hash. Changing the HMAC key
+    /// resyncs the tables that have such columns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mask_key_secret_ref: Option<SecretKeyRef>,
 
-    /// When the Pipeline is deleted: Cleanup (the default) drops its slot, publication and
-    /// checkpoint, and Retain leaves them. Target tables always stay.
+    /// What to do when the Pipeline is deleted. Cleanup (the default) removes the pipeline's
+    /// checkpoint from the target, and its replication slot and publication from a PostgreSQL
+    /// source. Retain leaves them in place. Target tables are never dropped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
 
-    /// Names the pipeline's record in the target; namespace/name by default. A Pipeline with the id
-    /// of one that was deleted under Retain carries on from it. It cannot be changed.
+    /// Identifies the pipeline's checkpoint on the target. The default is namespace/name. A new
+    /// Pipeline with the id of one that was deleted with deletionPolicy: Retain resumes from that
+    /// checkpoint. The id cannot be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 320))]
-    #[x_kube(validation = Rule::new("self.matches('^[a-zA-Z0-9][-a-zA-Z0-9_./]*$')").message("id takes letters, digits and - _ . /"))]
+    #[x_kube(validation = Rule::new("self.matches('^[a-zA-Z0-9][-a-zA-Z0-9_./]*$')").message("id must start with a letter or a digit, and may contain only letters, digits and - _ . /"))]
     pub id: Option<String>,
 
-    /// The worker's Pods. Their image and service account are the operator's to choose.
+    /// Settings for the worker Pods that run this pipeline. The operator chooses their image and
+    /// service account.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worker: Option<WorkerSpec>,
 }
@@ -153,34 +168,37 @@ pub enum OnPositionLost {
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct CopySpec {
-    /// How many key ranges are copied at once. Each takes a connection to both databases. Default 3.
+    /// How many key ranges are copied at the same time, from 1 to 16. Each range uses one
+    /// connection to the source and one to the target. The default is 3.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("self >= 1 && self <= 16").message("parallelism must be between 1 and 16"))]
     pub parallelism: Option<i32>,
 
-    /// The most source rows in one chunk, which is read from one snapshot and committed as a whole.
-    /// Chunks shrink when rows are large. Default 100000.
+    /// The maximum number of source rows in a chunk. Each chunk is read from one snapshot and
+    /// written in one transaction. Chunks are smaller when rows are large. The default is 100000.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("self >= 1").message("chunkRows must be at least 1"))]
     pub chunk_rows: Option<i32>,
 
-    /// The most source rows that the copy reads in a second, over all tables. By default, no limit.
+    /// The maximum number of source rows to read per second, across all tables and before filters.
+    /// This does not limit the streaming of changes. By default there is no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new("self >= 1").message("maxRowsPerSecond must be at least 1"))]
     pub max_rows_per_second: Option<i32>,
 }
 
 impl Pipeline {
-    /// Giving this annotation a new value asks for a sweep of every table.
+    /// Giving this annotation a new value requests a resync of every table.
     pub const RESYNC: &str = "penstock.dev/resync";
 
-    /// What the target knows it as.
+    /// The id that identifies the pipeline in the target's control tables.
     pub fn id(&self) -> String {
         let namespace = self.metadata.namespace.as_deref().unwrap_or("default");
         let name = self.metadata.name.as_deref().unwrap_or_default();
         self.spec.id.clone().unwrap_or_else(|| format!("{namespace}/{name}"))
     }
 
+    /// The value of the resync annotation.
     pub fn resync_token(&self) -> Option<&String> {
         self.metadata.annotations.as_ref()?.get(Self::RESYNC)
     }
@@ -189,22 +207,8 @@ impl Pipeline {
 impl PipelineSpec {
     /// Every Secret key that the pipeline reads.
     pub fn secret_keys(&self) -> impl Iterator<Item = SecretKeyRef> {
-        [&self.source.connection, &self.target.connection]
-            .into_iter()
-            .flat_map(|connection| {
-                let tls = connection.tls.as_ref();
-                let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
-                [
-                    connection.url_secret_ref.clone(),
-                    connection.username_secret_ref.clone(),
-                    connection.password_secret_ref.clone(),
-                    tls.and_then(|tls| tls.ca_secret_ref.clone()),
-                    client.map(SecretRef::certificate),
-                    client.map(SecretRef::private_key),
-                ]
-                .into_iter()
-                .flatten()
-            })
-            .chain(self.mask_key_secret_ref.clone())
+        let source = self.source.connection.secret_keys();
+        let target = self.target.connection.secret_keys();
+        source.chain(target).chain(self.mask_key_secret_ref.clone())
     }
 }

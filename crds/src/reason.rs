@@ -1,23 +1,29 @@
-//! Why a pipeline is not moving or may not do what is expected, and what to do about it.
-//! `docs/reference/reasons.md` is made from this table.
+//! Every reason that a pipeline can stall, retry or warn for, with its meaning and its remedy.
+//! `make generate` writes `docs/reference/reasons.md` from this table.
+//!
+//! A remedy is the default fix in a message, whichever database the user runs. So a remedy names
+//! a feature of one database only if no other database can cause the reason, or else names both.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Problem;
-
 #[derive(Clone, Copy, PartialEq)]
 enum Severity {
+    /// The cause may go away by itself, so the worker tries again.
     Retry,
+    /// The pipeline stops until someone removes the cause.
     Stall,
+    /// The pipeline keeps running.
     Warn,
-    /// A warning of data that is left out. A cutover waits until it is gone.
-    Hold,
+    /// The pipeline keeps running, but some data is left out, so a cutover waits.
+    WarnAndHoldCutover,
 }
 
+/// Defines [`Reason`] from rows of the form `Name, Severity, "meaning", "remedy";`.
 macro_rules! reasons {
     ($($(#[$attribute:meta])* $name:ident, $severity:ident, $meaning:literal, $remedy:literal;)*) => {
+        /// A stable code for a kind of problem. Conditions, Events and metrics show its name.
         #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Reason {
             $(#[doc = $meaning] $(#[$attribute])* $name,)*
@@ -43,176 +49,176 @@ macro_rules! reasons {
 
 reasons! {
     SourceUnavailable, Retry,
-        "The source does not answer, dropped the connection or ran out of a resource.",
-        "Check the address, the network and the server.";
+        "The source does not answer, dropped the connection, or ran out of a resource such as connections or disk space.",
+        "Check that the source is running, that its URL is right, and that the worker can reach it over the network.";
     TargetUnavailable, Retry,
-        "The target does not answer, dropped the connection or ran out of a resource.",
-        "Check the address, the network and the server.";
+        "The target does not answer, dropped the connection, or ran out of a resource such as connections or disk space.",
+        "Check that the target is running, that its URL is right, and that the worker can reach it over the network.";
     Blocked, Retry,
-        "Another transaction holds a lock or has not finished.",
-        "Let it finish, or end it.";
+        "The worker is waiting for another transaction to release a lock or to finish.",
+        "Wait for the other transaction to finish, or end its session.";
     CatalogChanged, Retry,
-        "A table was made or altered while the worker ran, so the worker checks everything again.",
-        "Nothing to do.";
+        "A table was created or altered while the worker was running, so the worker checks every table again.",
+        "No action is needed. The worker continues by itself.";
     Fenced, Retry,
-        "Another worker has taken over the target.",
-        "Nothing to do, unless the same pipeline runs twice.";
+        "Another worker has taken over the pipeline, so this worker can no longer write to the target.",
+        "No action is needed after a failover. If the same pipeline is running in two places, stop one of them.";
     InvalidSpec, Stall,
-        "The manifest has an unknown field, breaks a rule or holds a name that does not parse.",
-        "Correct the manifest.";
+        "The manifest has an unknown field, a value that is not allowed, or a name that cannot be parsed.",
+        "Edit the part of the manifest that this message names. `kubectl explain pipeline.spec --recursive` and docs/reference/pipeline.md list the fields that a Pipeline can have.";
     Unsupported, Stall,
-        "The pipeline needs something that this release cannot do.",
-        "Change the spec or the database so that it is not needed.";
+        "The pipeline needs a feature that this release of Penstock does not support.",
+        "Leave the object out with excludeTables or excludeColumns, or change the database so that it does not use the feature.";
     SecretMissing, Stall,
-        "A referenced Secret or key does not exist.",
+        "The spec refers to a Secret, or to a key of a Secret, that does not exist.",
         "Create the Secret, with that key, in the Pipeline's namespace.";
     InvalidUrl, Stall,
-        "A URL does not parse, has an option that cannot be honoured, or names no existing database.",
-        "Name an existing database, as in postgres://user@host:port/database, with reserved characters percent-encoded.";
+        "A connection URL cannot be parsed, has an unsupported option, or names a database that does not exist.",
+        "Write the URL as SCHEME://user@host:port/database, where SCHEME is postgres, mysql or mariadb and the database exists. Percent-encode reserved characters, such as %40 for @.";
     AuthenticationFailed, Stall,
-        "The server refused the user, its password or its certificate.",
-        "Correct the credentials, or let the user connect from the worker's address.";
+        "The server rejected the user name, the password or the client certificate.",
+        "Correct the credentials, or allow the user to connect from the worker's address.";
     TlsFailed, Stall,
-        "TLS is not offered, or a certificate is unreadable or does not verify.",
-        "Check the URL's sslmode, the host name and the certificates.";
+        "The server does not offer TLS, or a certificate cannot be read or fails verification.",
+        "Check the URL's sslmode (PostgreSQL) or ssl-mode (MySQL), that the certificates are valid PEM, and that the server's certificate matches the host name and the CA.";
     MissingPrivilege, Stall,
-        "The user lacks a privilege.",
-        "Grant the privilege.";
+        "The database user lacks a privilege that the pipeline needs.",
+        "Grant the missing privilege to the user that the pipeline connects as.";
     SourceMisconfigured, Stall,
-        "A setting of the source rules out safe logical replication.",
-        "Change the setting.";
+        "A server setting on the source prevents safe change data capture.",
+        "On the source, change the setting that this message names.";
     TableNotFound, Stall,
-        "The source has no such table.",
-        "Correct the name, which is case-sensitive, or create the table.";
+        "The spec names a table that does not exist on the source.",
+        "Correct the name in spec.tables (names are case-sensitive), or create the table on the source.";
     ColumnNotFound, Stall,
-        "A column list names a column that the source table lacks.",
-        "Correct the name, which is case-sensitive.";
+        "A column list in the spec names a column that the source table does not have.",
+        "Correct or remove the column's name in the table's entry in spec.tables. Names are case-sensitive.";
     KeyExcluded, Stall,
-        "excludeColumns names a key column.",
-        "Remove it from excludeColumns: rows are matched by their key.";
+        "excludeColumns lists a column that is part of the table's key.",
+        "Remove the column from excludeColumns. Penstock needs the key to match source rows with target rows.";
     NoUsableKey, Stall,
-        "The source's log has neither a key nor whole old rows for the table, or lacks the whole rows that a history needs.",
-        "Give the table a primary key that is not deferrable, or have the source log whole old rows.";
+        "The source's log does not identify the rows that change: it has neither a key nor the full old row. A history always needs the full old row.",
+        "Give the source table a primary key that is not deferrable, or make the source log full old rows (REPLICA IDENTITY FULL on PostgreSQL, binlog_row_image=FULL on MySQL).";
     InvalidFilter, Stall,
-        "A filter is not one condition, or the source rejects it or fails on a row.",
-        "Write one SQL condition that the source can evaluate for every row.";
+        "A row filter is not a single SQL condition, the source rejects the filter, or the filter raises an error on a row.",
+        "Set tables[].where to a single SQL condition that the source can evaluate for every row.";
     UnstableFilter, Stall,
-        "A filter depends on time, chance, the session or other rows.",
-        "Compare the row's own columns with constants, through immutable functions.";
+        "A row filter depends on the time, a random value, the session or other rows, so its result can change while the row does not.",
+        "Rewrite tables[].where to use only the row's own columns, constants and immutable functions.";
     TargetNotEmpty, Stall,
-        "A target table holds rows that this pipeline did not write.",
-        "Set existingRows: Replace to take it over, empty it, or choose another with tables[].target.";
+        "A target table contains rows that this pipeline did not write.",
+        "Empty the target table, or choose another one with tables[].target. Or set existingRows: Replace on the table's entry, which overwrites the rows and deletes those that the source does not have.";
     TargetConflict, Stall,
-        "A target table is fed by another entry or pipeline, or is itself a source table.",
-        "Give each entry a target table of its own.";
+        "Another entry or pipeline already writes to the target table, or the target table is also a source table.",
+        "Give each entry its own target table, with tables[].target or target.schema.";
     TargetIncompatible, Stall,
-        "A target table or type cannot hold the source's rows exactly.",
-        "Alter the target to match the source, or drop the table so that it is created.";
+        "A target table or type cannot store the source's rows exactly.",
+        "Alter the target table to match the source table, or drop the target table so that Penstock creates it.";
     TargetRejectedRow, Stall,
-        "A constraint or type of the target refuses a row of the source.",
-        "Relax the target's constraint or type.";
+        "A constraint or a column type on the target rejected a row from the source.",
+        "Drop or relax the constraint on the target, or widen the type of the target column.";
     ValueDoesNotFit, Stall,
-        "A value of the source is one that its target column cannot hold exactly.",
-        "Correct the row on the source, or in tables[].columns give the column a wider type or onInvalid: SetNull.";
+        "A source value cannot be stored exactly in its target column.",
+        "Correct the row on the source. Or list the column in tables[].columns, with a wider type or with onInvalid: SetNull to store NULL instead.";
     ChangeNotLogged, Stall,
-        "A source table was written in a way that logs too little: in statement format, or without the rows that a history needs.",
-        "Have every session log rows. Then ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
+        "The source logged a change without enough row data: as an SQL statement, or without the full rows that a history needs.",
+        "Make every session on the source log full rows (on MySQL, binlog_format=ROW and binlog_row_image=FULL). Then request a resync: give the Pipeline's penstock.dev/resync annotation a new value, or use penstock run --resync.";
     SchemaChanged, Stall,
-        "A source table changed, and onSchemaChange is Stall.",
-        "To follow this change, ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
+        "The definition of a source table changed, and onSchemaChange is set to Stall.",
+        "To apply the change to the target, request a resync: give the Pipeline's penstock.dev/resync annotation a new value, or use penstock run --resync.";
     ExcludedColumnRenamed, Stall,
-        "A column that was not replicated now has a name that is.",
-        "Leave it out under its new name. If it is meant to be replicated, take it in with a later edit.";
+        "An excluded or masked column was renamed on the source, and the spec would replicate its values under the new name.",
+        "Exclude or mask the column under its new name. If you do want its values on the target, remove that setting in a second edit, once the pipeline is running again.";
     LooksRestricted, Stall,
-        "A wildcard matches a table that looks like a copy of one whose entry leaves columns or rows out.",
-        "Give the table an entry of its own, or add it to excludeTables.";
+        "A wildcard matches a table that looks like a copy of a table whose entry leaves out columns or rows. Replicating the copy could expose that data.",
+        "To replicate the table, give it its own entry in spec.tables. Otherwise add it to excludeTables.";
     PruneLimitExceeded, Stall,
-        "A sweep would delete more of a target table than maxPrunePercent allows.",
-        "Check the entry's filter and the source's URL. If the rows are meant to go, raise maxPrunePercent.";
+        "A resync would delete a larger share of a target table's rows than maxPrunePercent allows.",
+        "Check that the table's filter and the source URL are right. If you do want the rows deleted, raise spec.maxPrunePercent.";
     PublicationUnsuitable, Stall,
-        "The publication in source.publication is missing, or does not carry every change of a table.",
-        "Have its owner publish the whole table, with every operation, and no row filter or column list.";
+        "The PostgreSQL publication named in source.publication does not exist, or does not publish every change to a selected table.",
+        "Ask the publication's owner to publish the whole table: every operation, with no row filter and no column list.";
     PublicationChanged, Stall,
-        "The pipeline's publication was altered, so changes may have been missed.",
-        "Ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
+        "The pipeline's PostgreSQL publication was altered, so the target may have missed changes.",
+        "Request a resync: give the Pipeline's penstock.dev/resync annotation a new value, or use penstock run --resync.";
     PositionLost, Stall,
-        "The source cannot continue from the target's record, or that record is gone.",
-        "If both URLs are right, ask for a resync: change the penstock.dev/resync annotation, or use run --resync.";
+        "The source can no longer supply every change since the pipeline's checkpoint, or the checkpoint is gone from the target.",
+        "Check that the source and target URLs point to the right databases. If they do, request a resync: give the Pipeline's penstock.dev/resync annotation a new value, or use penstock run --resync.";
     OwnedElsewhere, Stall,
-        "The same pipeline is running somewhere else.",
-        "Stop the other one, or give this one another id.";
+        "A pipeline with the same id is already running somewhere else, such as in another cluster.",
+        "Stop the other pipeline. If the two are meant to be separate pipelines, create this one with a different spec.id.";
     StateUnreadable, Stall,
-        "Stored state cannot be read or written, is damaged, or comes from a newer release.",
-        "Run the release that wrote it, or restore it.";
+        "The pipeline's saved state cannot be read or written, is damaged, or was written by a newer release of Penstock.",
+        "If a newer release of Penstock wrote the state, run that release. If the state is damaged, restore it from a backup.";
     UnexpectedError, Stall,
-        "A server answered in a way that the worker does not know to be safe.",
-        "Look in the server's log for the cause.";
+        "A database returned an error or a response that the worker does not know how to handle safely.",
+        "Look for the cause in the database server's error log.";
     WorkerOutdated, Retry,
-        "The spec has a field, a value or a format that only a later release of the worker knows.",
-        "Wait for the worker's Pod to be replaced. If it is not, give the operator a worker image of its own release.";
+        "The spec has a field, a value or a format that only a newer release of the worker understands.",
+        "Wait for the operator to replace the worker's Pod. If the Pod is not replaced, set the operator's --worker-image to the same release as the operator.";
     SourceBehind, Retry,
-        "The source is a replica that has yet to apply transactions which the target already has.",
-        "Wait for the replica to catch up, and start its replication if that is stopped. No resync is needed.";
+        "The source is a replica that has not yet applied transactions that the target already has.",
+        "Wait for the replica to catch up, and start its replication if that has stopped. No resync is needed.";
     RepeatedFailure, Retry,
-        "A failure that a sweep should mend keeps coming back.",
-        "Find what keeps changing the object that the message names.";
+        "A failure that the worker normally recovers from, by checking or resyncing the table, keeps coming back.",
+        "Find and stop whatever keeps changing the object that this message names.";
     ReplicationLoop, Stall,
-        "Other pipelines carry the target table's changes back to the source table, so each write would echo for ever and overwrite newer ones.",
-        "Complete the other pipeline's cutover or clean it up first, or choose another target table.";
-    ChildTablesLeftOut, Hold,
-        "Tables inherit from a replicated table and are not selected, so the rows stored in them do not reach the target.",
-        "Select the child tables, or list them in excludeTables.";
-    LargeObjectsLeftOut, Hold,
-        "The source has large objects, which its log does not carry.",
-        "Add pg_catalog.pg_largeobject to excludeTables. If the application needs them, first stop its writes and move them, between PostgreSQL databases with: pg_dump --data-only --blobs --exclude-schema='*' SOURCE | psql TARGET";
-    WildcardUnmatched, Hold,
-        "A wildcard matches no table.",
-        "Correct the name, which is case-sensitive, or remove the entry.";
-    SchemaLeftOut, Hold,
-        "A bare * matches only in the schema public, and another schema has tables too.",
-        "Write \"*.*\" to select every schema, or \"public.*\" to mean that schema alone. Or list the other tables in excludeTables.";
-    MirrorOverridden, Hold,
-        "A history entry names a table, so the wildcard that also matches the table does not mirror it.",
-        "Add a second entry with only the table's name to mirror it too, or list the table in excludeTables.";
-    TablesHidden, Hold,
-        "The user may see only some tables of a database, so a wildcard may be missing others.",
-        "List the tables by name, or grant SELECT on the whole database.";
+        "Other pipelines replicate the target table back into the source table, so each write would circulate forever and overwrite newer writes.",
+        "First complete the other pipeline's cutover, or remove that pipeline (delete it, or run penstock cleanup). Or choose another target table.";
+    ChildTablesLeftOut, WarnAndHoldCutover,
+        "A replicated PostgreSQL table has child tables (INHERITS) that are not selected, so their rows do not reach the target.",
+        "Add the child tables to spec.tables to replicate them, or to excludeTables to leave them out.";
+    LargeObjectsLeftOut, WarnAndHoldCutover,
+        "The PostgreSQL source has large objects, which logical replication does not carry.",
+        "Add pg_catalog.pg_largeobject to excludeTables. If the application needs the large objects, first stop its writes and copy them yourself. To a PostgreSQL target, use: pg_dump --data-only --blobs --exclude-schema='*' SOURCE | psql TARGET";
+    WildcardUnmatched, WarnAndHoldCutover,
+        "A wildcard in spec.tables matches no table on the source.",
+        "Correct the wildcard (names are case-sensitive), or remove its entry from spec.tables.";
+    SchemaLeftOut, WarnAndHoldCutover,
+        "On PostgreSQL, a * with no schema matches only tables in the schema public, and the source has tables in another schema too.",
+        "Write \"*.*\" to select every schema, or \"public.*\" to confirm that you want only public. Or list the other schema's tables in excludeTables.";
+    MirrorOverridden, WarnAndHoldCutover,
+        "A history entry names a table, which overrides the wildcard that also matches it. The target gets the table's history but not its current rows.",
+        "To replicate the current rows too, add a second entry with only the table's name. To keep only the history, list the table in excludeTables.";
+    TablesHidden, WarnAndHoldCutover,
+        "The MySQL source user can see only some tables of a database, so a wildcard may be missing the others.",
+        "Grant the source user SELECT on the whole database, or list the tables by name instead of using a wildcard.";
     HistoryOverridden, Warn,
-        "An entry names a table, so the history wildcard that also matches the table does not record it.",
-        "Add a history entry for the table, or list the table in excludeTables.";
+        "An entry names a table, which overrides the history wildcard that also matches it. No history is recorded for the table.",
+        "To record the table's history, add a history entry that names it. Otherwise list the table in excludeTables.";
     ExclusionIneffective, Warn,
-        "An item of excludeTables does not keep out the rows that it seems to mean.",
-        "Write the table's schema and name exactly as the catalog spells them.";
+        "An item in excludeTables does not exclude the rows that it appears to be meant for.",
+        "In excludeTables, write the table's schema and name exactly as the source does. Names are case-sensitive.";
     GeneratorLeftOut, Warn,
-        "The source generates ids in a way that a cutover does not carry to the target.",
-        "Set the target up to generate these ids before the application writes to it.";
+        "The source has an id generator, such as a sequence or a default expression, that a cutover cannot move to the target.",
+        "Set up the target to generate these ids before the application starts writing to the target.";
     ViewLeftOut, Warn,
-        "A wildcard in a migration matches a materialized view or a foreign table, which is not replicated.",
-        "Create it on the target yourself, and list it in excludeTables.";
+        "In a migration, a wildcard matches a materialized view or a foreign table. Penstock does not replicate those.",
+        "Create the view or foreign table on the target yourself, and list it in excludeTables.";
     InheritanceLeftOut, Warn,
-        "Child tables arrive as tables of their own, so a query of their parent on the target does not include their rows.",
-        "On a PostgreSQL target, run ALTER TABLE CHILD INHERIT PARENT for each child. On MySQL, query the tables through a view.";
+        "PostgreSQL child tables (INHERITS) become independent tables on the target, so a query of the parent table there does not return their rows.",
+        "On a PostgreSQL target, run ALTER TABLE CHILD INHERIT PARENT for each child table. On a MySQL target, create a view that combines the tables.";
     CutoverNotReady, Warn,
-        "The pipeline runs, and its cutover would stall.",
-        "Apply the fix before you stop the application.";
+        "The pipeline can replicate, but a cutover would stall.",
+        "Fix this before you stop the application for the cutover.";
     LoopNotRuledOut, Warn,
-        "The pipeline takes over a table, and its user cannot see whether another pipeline feeds the source.",
-        "Make sure that no pipeline runs the other way, or grant SELECT on the whole database.";
+        "The pipeline takes over an existing target table, and its database user cannot see whether another pipeline writes to the source.",
+        "Make sure that no pipeline replicates from the target back to the source, or grant SELECT on the whole database so that Penstock can check.";
     CostlyCascade, Warn,
-        "A MySQL foreign key cascades to a table in a way that the log and the target cannot show.",
-        "Replicate the foreign key's columns unchanged, or have the application delete the child rows first.";
+        "A MySQL foreign key cascades into a replicated table. The binlog omits cascaded changes, and Penstock cannot find the affected rows on the target, so each cascade resyncs the whole table.",
+        "Replicate the foreign key's columns unchanged, or make the application delete the child rows before the parent row.";
     RiskySetting, Warn,
-        "A setting of a server puts that server, or the pipeline's position, at risk.",
-        "Change the setting.";
+        "A server setting puts that server at risk, or could make the pipeline lose its position in the source's log.",
+        "Change the server setting that this message names.";
     TlsNotVerified, Warn,
-        "A CA is given or the server offers TLS, and yet the connection is not encrypted or not verified.",
-        "Set sslmode=verify-full (on MySQL, ssl-mode=VERIFY_IDENTITY), and give the CA that signed the server's certificate.";
+        "A connection is not encrypted or not verified, although a CA certificate is configured or the server offers TLS.",
+        "Set sslmode=verify-full (PostgreSQL) or ssl-mode=VERIFY_IDENTITY (MySQL) in the URL, and set tls.caSecretRef to the CA that signed the server's certificate.";
     LastRunStalled, Warn,
-        "The last run stalled on a row, and check could not try that row again.",
-        "Run the pipeline to see whether the cause is gone.";
+        "The last run stalled on a row, and penstock check could not test that row again.",
+        "Run the pipeline to find out whether the cause has been fixed.";
     #[serde(other)]
     Unknown, Stall,
-        "A worker of a later release gave a reason that this release does not know.",
+        "A worker from a newer release reported a reason that this release does not know.",
         "Follow the fix in the message, and upgrade the operator.";
 }
 
@@ -223,28 +229,18 @@ impl fmt::Display for Reason {
 }
 
 impl Reason {
-    /// Whether it may pass by itself. Any other reason is a stall or a warning.
+    /// Whether the cause may go away by itself. Every other reason is a stall or a warning.
     pub fn is_transient(self) -> bool {
         self.severity() == Severity::Retry
     }
 
-    /// Whether the pipeline runs in spite of it.
+    /// Whether the pipeline keeps running despite the problem.
     pub fn is_warning(self) -> bool {
-        matches!(self.severity(), Severity::Warn | Severity::Hold)
+        matches!(self.severity(), Severity::Warn | Severity::WarnAndHoldCutover)
     }
 
+    /// Whether a cutover waits until this warning is gone.
     pub fn holds_cutover(self) -> bool {
-        self.severity() == Severity::Hold
-    }
-
-    /// `detail` must hold no password and no row value.
-    pub fn at(self, object: impl fmt::Display, detail: impl fmt::Display) -> Problem {
-        Problem {
-            reason: self,
-            object: object.to_string(),
-            detail: detail.to_string(),
-            fix: self.remedy().into(),
-            sql: None,
-        }
+        self.severity() == Severity::WarnAndHoldCutover
     }
 }

@@ -4,59 +4,68 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What the pipeline is doing.
+/// What the pipeline is doing, as last reported by its worker.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(rename_all = "camelCase")]
-// kstatus takes an object without a status to be ready, so a new Pipeline is born with one.
+// kstatus treats an object with no status as ready, so a new Pipeline gets a default status.
 #[schemars(extend("default" = {"observedGeneration": -1}))]
 pub struct PipelineStatus {
     /// The generation of the spec that this status describes.
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
 
-    /// Ready, Reconciling, Stalled, Synced, CaughtUp, SlotHealthy, WorkersHealthy and, in a cutover, Completed.
+    /// Ready: the worker is running the current spec. Reconciling: the worker is starting or
+    /// retrying. Stalled: the pipeline has stopped until someone applies the fix in the message.
+    /// Synced: every table has been copied. CaughtUp: the lag is within health.maxLag. SlotHealthy:
+    /// the source keeps the WAL or binlog that the pipeline needs. WorkersHealthy: no worker Pod is
+    /// failing. Completed: the cutover is done (present only once spec.cutover is true).
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 
-    /// The name of the pipeline's replication slot and publication on the source.
+    /// The name of the pipeline's replication slot and publication on a PostgreSQL source. Nothing
+    /// of this name is created on a MySQL source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<String>,
 
-    /// How far the target is behind the source, while the stream runs.
+    /// How many seconds the target is behind the source. Present only while changes are streaming.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lag_seconds: Option<i64>,
 
-    /// How much log a PostgreSQL source keeps for the slot.
+    /// How many bytes of WAL a PostgreSQL source retains for the replication slot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retained_log_bytes: Option<i64>,
 
-    /// How much more it can write before the slot is lost. Absent if there is no limit.
+    /// How many more bytes of WAL a PostgreSQL source can write before it invalidates the
+    /// replication slot. Absent if there is no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub safe_log_bytes: Option<i64>,
 
-    /// How long a MySQL source will keep the oldest change that the target lacks.
+    /// How many more seconds a MySQL source will keep the oldest change in its binlog that the
+    /// target does not have yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub safe_log_seconds: Option<i64>,
 
-    /// Each table's phase and progress.
+    /// The phase and progress of each replicated table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<TableStatus>,
 
-    /// The first 50 tables that a wildcard matches and that cannot be replicated.
+    /// Tables that a wildcard matches but that cannot be replicated. At most 50 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped_tables: Vec<SkippedTable>,
 
-    /// The first 50 warnings: data that is left out, and risks. The pipeline runs in spite of them.
+    /// Data that is left out, and other risks. Warnings do not stop the pipeline. At most 50 are
+    /// listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
 
-    /// The last value of the penstock.dev/resync annotation for which a sweep has begun.
+    /// The latest value of the penstock.dev/resync annotation for which a resync has started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_handled_resync: Option<String>,
 }
 
 impl PipelineStatus {
+    /// The condition whose type is `kind`.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }
@@ -75,20 +84,23 @@ pub struct TableStatus {
     /// The target table.
     pub target: String,
 
-    /// The phase of its sweep: Copying, then Pruning if it had rows before, then CatchingUp until
-    /// the stream has passed the sweep's last snapshot, then Synced.
+    /// The phase of the table's initial copy or resync. Copying: source rows are being written to
+    /// the target. Pruning: extra rows are being deleted, if the target table already had rows.
+    /// CatchingUp: changes made during the copy are being applied. Synced: the copy is complete.
     pub phase: TablePhase,
 
-    /// How many rows the latest sweep has written.
+    /// How many rows the initial copy or the latest resync has written.
     pub rows_copied: i64,
 
-    /// How many rows the latest sweep has deleted.
+    /// How many extra rows the latest resync has deleted from the target table.
     pub rows_pruned: i64,
 
-    /// How many values were written as NULL under onInvalid: SetNull since that sweep began.
+    /// How many values were replaced with NULL because of onInvalid: SetNull, since the initial
+    /// copy or the latest resync began.
     pub values_nulled: i64,
 
-    /// How much of the table this phase has read, by the database's estimate of its size.
+    /// How much of the table the current phase has read, based on the database's estimate of the
+    /// table's size.
     pub percent: i32,
 }
 
@@ -105,18 +117,18 @@ pub struct SkippedTable {
     /// The source table.
     pub name: String,
 
-    /// As in the Stalled condition.
+    /// Why the table is skipped. The reasons are the same as those of the Stalled condition.
     pub reason: String,
 
-    /// What is wrong, and the fix.
+    /// What is wrong with the table, and how to fix it.
     pub message: String,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub struct Warning {
-    /// The kind of warning.
+    /// The kind of warning, such as WildcardUnmatched.
     pub reason: String,
 
-    /// What was found, and the fix.
+    /// What was found, and how to fix it.
     pub message: String,
 }

@@ -1,4 +1,4 @@
-//! The checked-in files that are made from this crate. `make generate` rewrites them.
+//! Checks that the files generated from this crate are current. `make generate` rewrites them.
 
 use std::path::Path;
 
@@ -15,8 +15,8 @@ fn assert_current(file: &str, expected: &str) {
     assert!(found == expected, "{file} is out of date: run `make generate`");
 }
 
-/// The API server takes any number for an `int32`. One Pipeline that did not decode would fail the
-/// operator's list of them all.
+/// Adds a minimum and a maximum to every integer. The API server accepts any number for an `int32`,
+/// and a single Pipeline that failed to decode would stop the operator from listing any Pipeline.
 fn bound_integers(schema: &mut Value) {
     let limit: Option<i64> = match schema.get("format").and_then(Value::as_str) {
         Some("int32") => Some(i32::MAX.into()),
@@ -25,10 +25,13 @@ fn bound_integers(schema: &mut Value) {
     };
     match schema {
         Value::Mapping(fields) => {
-            fields.values_mut().for_each(bound_integers);
-            fields.extend(limit.iter().flat_map(|&limit| {
-                [("minimum".into(), (-limit).into()), ("maximum".into(), limit.into())]
-            }));
+            for field in fields.values_mut() {
+                bound_integers(field);
+            }
+            if let Some(limit) = limit {
+                fields.insert("minimum".into(), (-limit).into());
+                fields.insert("maximum".into(), limit.into());
+            }
         }
         Value::Sequence(items) => items.iter_mut().for_each(bound_integers),
         _ => {}
@@ -45,48 +48,68 @@ fn the_checked_in_crds_are_current() {
     assert_current("charts/penstock/files/pipelines.yaml", &expected);
 }
 
+/// A Markdown table of the reasons that `is_listed` accepts.
+fn table(is_listed: fn(Reason) -> bool) -> String {
+    let cell = |text: &str| text.replace('|', r"\|").replace('*', r"\*");
+    let mut table = String::from("| Reason | Meaning | Remedy |\n|---|---|---|\n");
+    for &reason in Reason::ALL {
+        if is_listed(reason) {
+            let meaning = cell(reason.meaning());
+            let remedy = cell(reason.remedy());
+            table += &format!("| `{reason}` | {meaning} | {remedy} |\n");
+        }
+    }
+    table
+}
+
 #[test]
 fn the_reasons_page_is_current() {
-    let table = |is_listed: fn(Reason) -> bool| {
-        let rows = Reason::ALL.iter().filter(|reason| is_listed(**reason));
-        let rows = rows.map(|r| format!("| `{r}` | {} | {} |\n", r.meaning(), r.remedy()));
-        format!("| Reason | Meaning | Remedy |\n|---|---|---|\n{}", rows.collect::<String>())
-    };
+    let stalls = table(|reason| !reason.is_transient() && !reason.is_warning());
+    let retries = table(Reason::is_transient);
+    let blocking_warnings = table(Reason::holds_cutover);
+    let other_warnings = table(|reason| reason.is_warning() && !reason.holds_cutover());
     let expected = format!(
         "<!-- Made by `make generate` from crds/src/reason.rs. Do not edit. -->
 # Reasons and remedies
 
-`penstock check`, `penstock run` and the Pipeline's conditions use the same reasons. Each message
-names the object, and gives the exact statement to run where there is one.
+Every problem that Penstock finds in a pipeline has a reason code. `penstock check`, `penstock run`
+and the Pipeline's conditions use the same codes. A message has this form:
+
+```text
+Reason: OBJECT: WHAT WAS FOUND. Fix: WHAT TO DO
+```
+
+The tables below give the general remedy for each reason. The fix in a message is often more
+specific, and includes the SQL statement to run where there is one. The operator adds a few reasons
+of its own, such as `Starting`, which the [Pipeline reference](pipeline.md) lists.
 
 ## Stalls
 
-Nothing moves until the cause is gone, and the slot retains log meanwhile. `penstock run` exits
-with status 1. In a cluster `Stalled` turns true, and the worker looks again every few seconds and
-goes on by itself.
+A stall stops the whole pipeline until someone removes the cause. `penstock run` exits with
+status 1. In a cluster, the `Stalled` condition turns true, and the worker checks again every few
+seconds and resumes by itself once the cause is gone.
 
-{}
+Do not leave a pipeline stalled for long. A PostgreSQL source retains WAL for the replication slot
+meanwhile, and a MySQL source can purge binlog that the pipeline still needs.
+
+{stalls}
 ## Retries
 
-The worker reconnects with a backoff that grows to 10 seconds. In a cluster `Ready` is false and
-`Reconciling` is true.
+These causes often go away by themselves. The worker reconnects and tries again, with a delay that
+grows to 10 seconds. In a cluster, `Ready` is false and `Reconciling` is true.
 
-{}
+{retries}
 ## Warnings
 
-The pipeline runs. `check`, `verify` and `run` print each warning, `--strict` makes them exit with status 1,
-and in a cluster the warnings are in `status.warnings`.
+A warning does not stop the pipeline. `check`, `verify` and `run` print each warning, and exit with
+status 1 if you pass `--strict`. In a cluster, the warnings are in `status.warnings`.
 
-These mean that data is left out, so a [cutover](../guides/migrate.md) waits until they are gone:
+These warnings mean that data is left out, so a [cutover](../guides/migrate.md) waits until they are gone:
 
-{}
-These do not hold a cutover:
+{blocking_warnings}
+These warnings do not delay a cutover:
 
-{}",
-        table(|reason| !reason.is_transient() && !reason.is_warning()),
-        table(Reason::is_transient),
-        table(Reason::holds_cutover),
-        table(|reason| reason.is_warning() && !reason.holds_cutover()),
+{other_warnings}"
     );
     assert_current("docs/reference/reasons.md", &expected);
 }

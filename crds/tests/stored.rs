@@ -1,4 +1,4 @@
-//! The state that earlier releases wrote opens whole.
+//! Checks that this release reads what earlier releases stored, without losing a field.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../e2e/fixtures");
 
-/// Fields may be added, and the version may rise.
+/// Whether `new` has every field and value of `old`. It may have more fields and a higher version.
 fn keeps(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (_, Value::Object(old)) => {
@@ -30,25 +30,25 @@ fn every_version_of_the_configmap_and_of_the_folder_loses_no_field() {
         let configmap: Value = serde_yaml::from_str(&read("configmap.yaml")).unwrap();
         let in_cluster = configmap["data"][State::KEY].as_str().unwrap().to_owned();
         for old in [in_cluster, read("postgres/state.json"), read("mysql/state.json")] {
-            assert_opens_whole::<State>(&old);
+            assert_loses_no_field::<State>(&old);
         }
     }
 }
 
-fn assert_opens_whole<D: Document>(old: &str) {
+fn assert_loses_no_field<D: Document>(old: &str) {
     let new = D::decode(old).unwrap().encode();
     let parse = |text| serde_json::from_str::<Value>(text).unwrap();
     assert!(keeps(&parse(&new), &parse(old)), "{old}\n{new}");
 }
 
-/// Between them, the lines have every field and every variant.
+/// Together, the fixtures' lines have every field and every variant.
 #[test]
 fn every_version_of_a_cursor_and_of_a_report_keeps_its_names() {
     for version in fs::read_dir(FIXTURES).unwrap() {
         let version = version.unwrap().path();
         let read = |file| fs::read_to_string(version.join(file)).unwrap();
-        read("cursors.jsonl").lines().for_each(assert_opens_whole::<TableCursor>);
-        read("states.jsonl").lines().for_each(assert_opens_whole::<State>);
+        read("cursors.jsonl").lines().for_each(assert_loses_no_field::<TableCursor>);
+        read("states.jsonl").lines().for_each(assert_loses_no_field::<State>);
         for reason in read("reasons.txt").lines() {
             let known: Reason = serde_json::from_value(reason.into()).unwrap();
             assert_eq!(known.to_string(), reason);
@@ -81,7 +81,7 @@ fn the_spec_keeps_its_fields_and_gains_none_that_a_released_worker_would_ignore(
     let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     let mut today = Vec::new();
     paths(schema, "spec", &mut today);
-    // Only the operator reads these.
+    // Only the operator reads `spec.worker`, so an old worker can safely ignore its fields.
     today.retain(|path| !path.starts_with("spec.worker."));
     let released = fs::read_to_string(format!("{FIXTURES}/v1/spec.txt")).unwrap();
     for path in released.lines() {

@@ -1,0 +1,71 @@
+//! What a worker stores: its lease, its checkpoint and its report.
+//!
+//! In a cluster the [`State`] is in a ConfigMap, which the operator reads. On the command line it
+//! is in a folder. The checkpoint that counts is in the target's control tables.
+//!
+//! Every serde name here is a stored format. See [`Document`] before you change one.
+
+mod cursor;
+mod cutover;
+mod fingerprints;
+mod report;
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::{Deserialize, Serialize};
+
+use crate::format::{Document, FormatError};
+
+pub use cursor::{Cursors, KeyPart, KeyRange, Sweep, TableCursor};
+pub use cutover::{Cutover, CutoverWait};
+pub use fingerprints::{ColumnFingerprint, Fingerprints};
+// The names that earlier releases of this crate exported.
+pub use fingerprints::{ColumnFingerprint as ColumnStamp, Fingerprints as Stamps};
+pub use report::{Activity, Notice, Report, SlotHealth, SlotReport, TableCounts};
+
+/// Everything in the state ConfigMap or state folder.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    /// Says which worker replica is active.
+    pub lease: Lease,
+    /// A copy of the checkpoint, which may lag behind the real one on the target. It is present for
+    /// as long as the databases may have something to clean up.
+    pub cursors: Option<Cursors>,
+    /// What the active worker is doing. The operator derives the Pipeline's status from it.
+    pub report: Option<Report>,
+}
+
+impl State {
+    /// The ConfigMap key, or the file name, that holds the state.
+    pub const KEY: &str = "state.json";
+
+    /// Reads the state from its ConfigMap. Returns the default if no worker has written it yet.
+    pub fn of(object: &ConfigMap) -> Result<Self, FormatError> {
+        let text = object.data.as_ref().and_then(|data| data.get(Self::KEY));
+        text.map_or(Ok(Self::default()), |text| Self::decode(text))
+    }
+}
+
+impl Document for State {
+    const VERSION: u32 = 1;
+}
+
+/// Elects the active worker. A lease has no timestamp, because clocks can disagree. Instead, each
+/// observer measures on its own clock how long the lease has gone without changing.
+#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Lease {
+    /// The worker that holds the lease, or `None` if the lease is free.
+    pub holder: Option<String>,
+    /// Increases each time a worker acquires the lease.
+    pub term: i64,
+    /// Increases each time the holder renews the lease, which shows that the holder is alive.
+    pub renewals: i64,
+}
+
+impl Lease {
+    /// A worker counts as dead once its lease or heartbeat has not changed for this long.
+    pub const PERIOD: Duration = Duration::from_secs(15);
+}
