@@ -1,31 +1,50 @@
-//! Children as the watches last saw them, cut down to what is read. A child is written only when
-//! what is wanted has changed, or somebody else has changed the child.
+//! The operator's caches of Pipelines and their children. A watch fills each cache, with objects
+//! that are trimmed to the fields that the operator reads.
 
 use std::fmt::Debug;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
-use std::time::Duration;
 
+use futures::Stream;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::api::{ListParams, Patch, PatchParams, PostParams};
-use kube::core::Status;
-use kube::{Api, Resource, ResourceExt};
-use kube_runtime::reflector::{ObjectRef, Store};
-use penstock_crds::Assignment;
+use kube::api::ObjectMeta;
+use kube::{Api, Client, Resource, ResourceExt};
+use kube_runtime::reflector::{self, Store};
+use kube_runtime::{WatchStreamExt, watcher};
+use penstock_crds::{Assignment, Pipeline};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::children::{MANAGER, PIPELINE_ANNOTATION, is_child_of};
-use crate::controller::Context;
-use crate::memory::Memory;
+use crate::children::PIPELINE_ANNOTATION;
 
-/// Set by `kubectl rollout restart`, which is no edit to undo.
+/// `kubectl rollout restart` sets this annotation, so the operator must not undo it.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
-pub trait Child:
+/// Returns a cache of the objects that match `labels`, and the stream of changes that fills it.
+/// The cache is updated only while the stream is polled.
+pub fn watch<K: Cached>(
+    client: &Client,
+    namespace: Option<&str>,
+    labels: &str,
+) -> (Store<K>, impl Stream<Item = watcher::Result<K>> + use<K>) {
+    let api = match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    };
+    let (cache, writer) = reflector::store();
+    let changes = watcher(api, watcher::Config::default().labels(labels).page_size(100))
+        .default_backoff()
+        .modify(|object: &mut K| {
+            object.meta_mut().managed_fields = None;
+            object.trim();
+        });
+    (cache, changes.reflect(writer).touched_objects())
+}
+
+/// A kind of object that the operator watches.
+pub trait Cached:
     Resource<Scope = NamespaceResourceScope, DynamicType = ()>
     + Clone
     + Debug
@@ -35,77 +54,87 @@ pub trait Child:
     + Sync
     + 'static
 {
-    /// Drops what is never read.
-    fn slim(&mut self) {}
+    /// Server-side apply keeps fields that someone else added. A kind that must not keep them sets
+    /// this to a function from the live and the desired object to a full replacement.
+    const OVERWRITE: Option<fn(Self, Self) -> Self> = None;
 
-    /// Changes when the part of it that the operator writes does.
+    /// Drops the fields that the operator never reads, to save memory.
+    fn trim(&mut self) {}
+
+    /// Returns a number that changes whenever a field that the operator writes changes.
     fn version(&self) -> u64 {
         digest(&self.resource_version())
     }
+}
 
-    /// `live` as it should be, for a kind whose added fields an apply would leave.
-    fn restore(&self) -> Option<impl FnOnce(Self) -> Self + Send> {
-        None::<fn(Self) -> Self>
+impl Cached for ServiceAccount {}
+impl Cached for RoleBinding {}
+
+impl Cached for Pipeline {
+    fn trim(&mut self) {
+        self.annotations_mut().retain(|name, _| name == Self::RESYNC);
     }
 }
 
-impl Child for ServiceAccount {}
-impl Child for RoleBinding {}
-
-impl Child for Role {
-    fn slim(&mut self) {
+impl Cached for Role {
+    fn trim(&mut self) {
         self.rules = None;
     }
 }
 
-impl Child for Pod {
-    fn slim(&mut self) {
+impl Cached for Pod {
+    fn trim(&mut self) {
         self.spec = None;
     }
 }
 
-impl Child for ConfigMap {
-    fn slim(&mut self) {
+impl Cached for ConfigMap {
+    fn trim(&mut self) {
         if let Some(spec) = self.data.as_mut().and_then(|data| data.get_mut(Assignment::KEY)) {
             *spec = digest(spec).to_string();
         }
     }
 
-    /// The state is the worker's to write.
+    /// The version ignores the state, which the worker writes.
     fn version(&self) -> u64 {
-        digest(&(own_metadata(self), self.data.as_ref().and_then(|data| data.get(Assignment::KEY))))
+        let spec = self.data.as_ref().and_then(|data| data.get(Assignment::KEY));
+        digest(&(managed_metadata(self), spec))
     }
 }
 
-impl Child for Deployment {
-    fn slim(&mut self) {
+impl Cached for Deployment {
+    const OVERWRITE: Option<fn(Self, Self) -> Self> = Some(overwrite_deployment);
+
+    fn trim(&mut self) {
         self.spec = None;
     }
 
     fn version(&self) -> u64 {
-        digest(&(own_metadata(self), self.metadata.generation))
-    }
-
-    fn restore(&self) -> Option<impl FnOnce(Self) -> Self + Send> {
-        let mut wanted = self.clone();
-        Some(move |mut live: Self| {
-            let annotations = |deployment: &mut Self| {
-                deployment.spec.as_mut()?.template.metadata.as_mut()?.annotations.take()
-            };
-            let restart = annotations(&mut live).and_then(|mut all| all.remove_entry(RESTARTED_AT));
-            if let Some(pod) = wanted.spec.as_mut().and_then(|spec| spec.template.metadata.as_mut())
-            {
-                pod.annotations.get_or_insert_default().extend(restart);
-            }
-            live.labels_mut().append(wanted.labels_mut());
-            live.annotations_mut().append(wanted.annotations_mut());
-            live.metadata.owner_references = wanted.metadata.owner_references;
-            Self { spec: wanted.spec, ..live }
-        })
+        digest(&(managed_metadata(self), self.metadata.generation))
     }
 }
 
-fn own_metadata(child: &impl Child) -> impl Serialize {
+/// Replaces the whole spec, but keeps a requested restart and other tools' labels and annotations.
+fn overwrite_deployment(mut live: Deployment, mut desired: Deployment) -> Deployment {
+    let restart = pod_metadata(&mut live)
+        .and_then(|pod| pod.annotations.as_mut())
+        .and_then(|annotations| annotations.remove_entry(RESTARTED_AT));
+    if let Some(pod) = pod_metadata(&mut desired) {
+        pod.annotations.get_or_insert_default().extend(restart);
+    }
+    live.labels_mut().append(desired.labels_mut());
+    live.annotations_mut().append(desired.annotations_mut());
+    live.metadata.owner_references = desired.metadata.owner_references;
+    live.spec = desired.spec;
+    live
+}
+
+fn pod_metadata(deployment: &mut Deployment) -> Option<&mut ObjectMeta> {
+    deployment.spec.as_mut()?.template.metadata.as_mut()
+}
+
+/// The child's identity, and the parts of its metadata that the operator writes.
+fn managed_metadata(child: &impl Cached) -> impl Serialize {
     (
         child.uid(),
         child.labels(),
@@ -114,76 +143,9 @@ fn own_metadata(child: &impl Child) -> impl Serialize {
     )
 }
 
-fn digest(value: &impl Serialize) -> u64 {
+/// A hash for comparisons within this process. It is never stored.
+pub fn digest(value: &impl Serialize) -> u64 {
     let mut hasher = DefaultHasher::new();
     serde_json::to_vec(value).expect("objects are plain data").hash(&mut hasher);
     hasher.finish()
-}
-
-/// Makes the cluster hold `wanted`, and returns the child as it is then.
-pub async fn put<K: Child>(
-    context: &Context,
-    store: &Store<K>,
-    memory: &mut Memory,
-    wanted: K,
-) -> kube::Result<Arc<K>> {
-    let (reference, name) = (ObjectRef::from_obj(&wanted), wanted.name_any());
-    let (key, cached) = (format!("{} {name}", K::kind(&())), store.get(&reference));
-    if let Some(cached) = cached
-        .clone()
-        .filter(|cached| memory.applied.get(&key) == Some(&(digest(&wanted), cached.version())))
-    {
-        return Ok(cached);
-    }
-
-    let api: Api<K> = context.api(&wanted);
-    refuse_foreign(&api, &wanted, cached.as_deref()).await?;
-    context.metrics.writes.inc();
-    let mut written = match wanted.restore().filter(|_| cached.is_some()) {
-        Some(restore) => {
-            let params =
-                PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
-            api.replace(&name, &params, &restore(api.get(&name).await?)).await?
-        }
-        None => {
-            api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&wanted)).await?
-        }
-    };
-    written.slim();
-    memory.applied.insert(key, (digest(&wanted), written.version()));
-    // The next pass would take a cache that is behind for somebody else's edit.
-    for _ in 0..100 {
-        if store.get(&reference).is_some_and(|cached| cached.version() == written.version()) {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
-    Ok(written.into())
-}
-
-/// Or a Pipeline's name could choose an existing service account, with all its rights.
-async fn refuse_foreign<K: Child>(
-    api: &Api<K>,
-    wanted: &K,
-    cached: Option<&K>,
-) -> kube::Result<()> {
-    let (name, pipeline) = (wanted.name_any(), &wanted.annotations()[PIPELINE_ANNOTATION]);
-    let is_ours = match cached {
-        // It has the operator's label, so a missing annotation is an edit to undo.
-        Some(found) => {
-            found.annotations().get(PIPELINE_ANNOTATION).is_none_or(|owner| owner == pipeline)
-        }
-        None => {
-            let named = ListParams::default().fields(&format!("metadata.name={name}"));
-            api.list(&named).await?.iter().all(|found| is_child_of(pipeline, found))
-        }
-    };
-    if is_ours {
-        return Ok(());
-    }
-    let message = format!(
-        "{} {name} exists, and was not made for this Pipeline. Fix: Give the Pipeline another name.",
-        K::kind(&())
-    );
-    Err(kube::Error::Api(Status::failure(&message, "Forbidden").with_code(403).boxed()))
 }

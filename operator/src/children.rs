@@ -1,4 +1,9 @@
-//! The objects that run a Pipeline. Pure builders.
+//! Builds the Kubernetes objects that run a Pipeline, without writing them:
+//!
+//! - the spec ConfigMap, which the operator writes and the worker reads;
+//! - the state ConfigMap, which the worker writes and the operator reads;
+//! - a ServiceAccount, a Role and a RoleBinding that give access to those two ConfigMaps only;
+//! - the worker's Deployment.
 
 use std::collections::BTreeMap;
 
@@ -13,48 +18,59 @@ use penstock_crds::{Assignment, Document, Pipeline};
 use crate::pod;
 use crate::settings::Settings;
 
+/// The operator's name as a field manager and in labels and Events.
 pub const MANAGER: &str = "penstock-operator";
-pub const MANAGED: &str = "app.kubernetes.io/managed-by=penstock-operator";
+/// Selects the objects that the operator created.
+pub const MANAGED_SELECTOR: &str = "app.kubernetes.io/managed-by=penstock-operator";
+/// Names the Pipeline that a child or a Pod belongs to.
 pub const PIPELINE_ANNOTATION: &str = "penstock.dev/pipeline";
 
-const INSTANCE: &str = "app.kubernetes.io/instance";
+const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 
-/// Leaves room in 63 characters for what is added to it.
-const MAX_STEM: usize = 40;
+/// Leaves room for a suffix within Kubernetes' limit of 63 characters.
+const MAX_PREFIX_LENGTH: usize = 40;
 
-/// The Pipeline's name where that is a short label value, and otherwise a digest with its start.
-fn stem(name: &str) -> String {
-    if name.len() <= MAX_STEM && !name.contains('.') {
+/// The prefix of the children's names. It is the Pipeline's name if that is short and has no dot.
+/// Otherwise it is the start of the name followed by a hash.
+fn name_prefix(name: &str) -> String {
+    if name.len() <= MAX_PREFIX_LENGTH && !name.contains('.') {
         return name.into();
     }
     let digest = ring::digest::digest(&ring::digest::SHA256, name.as_bytes());
-    let start: String = name.replace('.', "-").chars().take(MAX_STEM - 9).collect();
+    let start: String = name.replace('.', "-").chars().take(MAX_PREFIX_LENGTH - 9).collect();
     format!("{start}-{}", hex::encode(&digest.as_ref()[..4]))
 }
 
+/// The Pipeline's `namespace/name`.
 pub fn full_name(pipeline: &Pipeline) -> String {
     format!("{}/{}", pipeline.namespace().unwrap_or_default(), pipeline.name_any())
 }
 
 pub fn state_name(pipeline: &str) -> String {
-    format!("{}-penstock-state", stem(pipeline))
+    format!("{}-penstock-state", name_prefix(pipeline))
 }
 
-/// Another object can have a child's name: a stranger's, or that of a Pipeline with the same stem.
+/// A name alone does not prove that an object is a child. The object could be unrelated, or belong
+/// to another Pipeline with the same prefix.
 pub fn is_child_of(pipeline: &str, object: &impl Resource) -> bool {
     object.annotations().get(PIPELINE_ANNOTATION).is_some_and(|owner| owner == pipeline)
 }
 
-fn selector(pipeline: &Pipeline) -> BTreeMap<String, String> {
+pub fn is_worker_of(pipeline: &Pipeline, pod: &Pod) -> bool {
+    pod.annotations().get(PIPELINE_ANNOTATION) == pipeline.metadata.name.as_ref()
+        && pod.metadata.namespace == pipeline.metadata.namespace
+}
+
+fn selector_labels(pipeline: &Pipeline) -> BTreeMap<String, String> {
     [
         ("app.kubernetes.io/name".into(), "penstock-worker".into()),
-        (INSTANCE.into(), stem(&pipeline.name_any())),
+        (INSTANCE_LABEL.into(), name_prefix(&pipeline.name_any())),
     ]
     .into()
 }
 
-fn unowned(pipeline: &Pipeline, name: String) -> ObjectMeta {
-    let mut labels = selector(pipeline);
+fn unowned_metadata(pipeline: &Pipeline, name: String) -> ObjectMeta {
+    let mut labels = selector_labels(pipeline);
     labels.insert("app.kubernetes.io/managed-by".into(), MANAGER.into());
     ObjectMeta {
         name: Some(name),
@@ -68,36 +84,38 @@ fn unowned(pipeline: &Pipeline, name: String) -> ObjectMeta {
 pub struct Children<'a> {
     pipeline: &'a Pipeline,
     /// Names the Deployment, the ServiceAccount, the Role and its binding.
-    worker: String,
-    spec_map: String,
-    state_map: String,
+    worker_name: String,
+    spec_name: String,
+    state_name: String,
     owners: Vec<OwnerReference>,
 }
 
 impl<'a> Children<'a> {
-    /// It has no data here, because only the worker writes that.
+    /// The state ConfigMap. It has no data, because only the worker writes the state.
     pub fn state(pipeline: &Pipeline) -> ConfigMap {
         let mut state = ConfigMap {
-            metadata: unowned(pipeline, state_name(&pipeline.name_any())),
+            metadata: unowned_metadata(pipeline, state_name(&pipeline.name_any())),
             ..ConfigMap::default()
         };
-        // Argo CD prunes an object that has no owner and an Application's name in this label.
-        state.labels_mut().remove(INSTANCE);
+        // Argo CD would prune an ownerless object whose instance label matches an Application's name.
+        state.labels_mut().remove(INSTANCE_LABEL);
         state
     }
 
     pub fn new(pipeline: &'a Pipeline, state: &ConfigMap) -> Self {
-        let worker = format!("{}-penstock", stem(&pipeline.name_any()));
-        // Once the Pipeline is being deleted, the garbage collector removes it as an owner.
-        let owner = pipeline
-            .controller_owner_ref(&())
-            .filter(|_| pipeline.metadata.deletion_timestamp.is_none());
-        let owners = owner.into_iter().chain(state.owner_ref(&())).collect();
+        let mut owners = Vec::new();
+        // The garbage collector removes a Pipeline that is being deleted from its children's owners.
+        // The operator must not add it back.
+        if pipeline.metadata.deletion_timestamp.is_none() {
+            owners.extend(pipeline.controller_owner_ref(&()));
+        }
+        owners.extend(state.owner_ref(&()));
+        let worker_name = format!("{}-penstock", name_prefix(&pipeline.name_any()));
         Self {
             pipeline,
-            spec_map: format!("{worker}-spec"),
-            state_map: state.name_any(),
-            worker,
+            spec_name: format!("{worker_name}-spec"),
+            state_name: state.name_any(),
+            worker_name,
             owners,
         }
     }
@@ -105,7 +123,7 @@ impl<'a> Children<'a> {
     fn metadata(&self, name: &str) -> ObjectMeta {
         ObjectMeta {
             owner_references: Some(self.owners.clone()),
-            ..unowned(self.pipeline, name.into())
+            ..unowned_metadata(self.pipeline, name.into())
         }
     }
 
@@ -119,11 +137,11 @@ impl<'a> Children<'a> {
             spec: spec.clone(),
         };
         let data = Some([(Assignment::KEY.into(), assignment.encode())].into());
-        ConfigMap { metadata: self.metadata(&self.spec_map), data, ..ConfigMap::default() }
+        ConfigMap { metadata: self.metadata(&self.spec_name), data, ..ConfigMap::default() }
     }
 
     pub fn service_account(&self) -> ServiceAccount {
-        ServiceAccount { metadata: self.metadata(&self.worker), ..ServiceAccount::default() }
+        ServiceAccount { metadata: self.metadata(&self.worker_name), ..ServiceAccount::default() }
     }
 
     pub fn role(&self) -> Role {
@@ -135,14 +153,14 @@ impl<'a> Children<'a> {
             ..PolicyRule::default()
         };
         let rules = vec![
-            allow(&self.spec_map, &["get", "list", "watch"]),
-            allow(&self.state_map, &["get", "list", "watch", "update"]),
+            allow(&self.spec_name, &["get", "list", "watch"]),
+            allow(&self.state_name, &["get", "list", "watch", "update"]),
         ];
-        Role { metadata: self.metadata(&self.worker), rules: Some(rules) }
+        Role { metadata: self.metadata(&self.worker_name), rules: Some(rules) }
     }
 
     pub fn role_binding(&self) -> RoleBinding {
-        let (name, namespace) = (self.worker.clone(), self.pipeline.namespace());
+        let name = self.worker_name.clone();
         RoleBinding {
             metadata: self.metadata(&name),
             role_ref: RoleRef {
@@ -153,33 +171,38 @@ impl<'a> Children<'a> {
             subjects: Some(vec![Subject {
                 kind: "ServiceAccount".into(),
                 name,
-                namespace,
+                namespace: self.pipeline.namespace(),
                 api_group: None,
             }]),
         }
     }
 
-    /// The template holds nothing of the spec but `worker` and its Secrets' names, so other edits restart no Pod.
+    /// The Pod template depends only on `spec.worker` and on the Secrets that the spec refers to,
+    /// so other edits of the spec restart no Pod.
     pub fn deployment(&self, settings: &Settings) -> Deployment {
-        let (worker, labels) =
-            (self.pipeline.spec.worker.clone().unwrap_or_default(), selector(self.pipeline));
-        let selector = LabelSelector { match_labels: Some(labels), match_expressions: None };
-        let own = unowned(self.pipeline, String::new());
-        let over = |given: &Option<BTreeMap<_, _>>, own: Option<BTreeMap<_, _>>| {
-            Some(given.clone().into_iter().chain(own).flatten().collect())
+        let worker = self.pipeline.spec.worker.clone().unwrap_or_default();
+        let selector = LabelSelector {
+            match_labels: Some(selector_labels(self.pipeline)),
+            match_expressions: None,
         };
+        // The operator's own labels and annotations override the user's.
+        let own = unowned_metadata(self.pipeline, String::new());
+        let mut labels = worker.pod_labels.unwrap_or_default();
+        labels.extend(own.labels.unwrap_or_default());
+        let mut annotations = worker.pod_annotations.unwrap_or_default();
+        annotations.extend(own.annotations.unwrap_or_default());
         let metadata = ObjectMeta {
-            labels: over(&worker.pod_labels, own.labels),
-            annotations: over(&worker.pod_annotations, own.annotations),
+            labels: Some(labels),
+            annotations: Some(annotations),
             ..ObjectMeta::default()
         };
         let variables = [
             (Assignment::PIPELINE_VARIABLE, full_name(self.pipeline)),
-            (Assignment::SPEC_VARIABLE, self.spec_map.clone()),
-            (Assignment::STATE_VARIABLE, self.state_map.clone()),
+            (Assignment::SPEC_VARIABLE, self.spec_name.clone()),
+            (Assignment::STATE_VARIABLE, self.state_name.clone()),
         ];
         let pod = PodSpec {
-            service_account_name: Some(self.worker.clone()),
+            service_account_name: Some(self.worker_name.clone()),
             ..pod::spec(self.pipeline, settings, &selector, variables)
         };
         let spec = DeploymentSpec {
@@ -189,12 +212,7 @@ impl<'a> Children<'a> {
             selector,
             ..DeploymentSpec::default()
         };
-        Deployment { metadata: self.metadata(&self.worker), spec: Some(spec), status: None }
-    }
-
-    pub fn is_worker(&self, pod: &Pod) -> bool {
-        pod.annotations().get(PIPELINE_ANNOTATION) == self.pipeline.metadata.name.as_ref()
-            && pod.metadata.namespace == self.pipeline.metadata.namespace
+        Deployment { metadata: self.metadata(&self.worker_name), spec: Some(spec), status: None }
     }
 }
 

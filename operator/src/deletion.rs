@@ -1,131 +1,141 @@
-//! Deleting a Pipeline. The running worker cleans up, because only it holds the credentials.
+//! Deletes a Pipeline. The running worker cleans up the databases, because only the worker has the
+//! credentials. The operator holds the finalizer until the worker is done or a deadline passes.
 //!
-//! Foreground deletion removes an object's dependents before the object. So the state ConfigMap has
-//! no owner, the other children have it as a second owner, and they stay until it is deleted here.
+//! Foreground deletion removes an object's dependents before the object, which would remove the
+//! worker too early. So the state ConfigMap has no owner, and is a second owner of the other
+//! children. They all stay until this module deletes the state ConfigMap.
 
 use std::time::Instant;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, ResourceExt};
-use penstock_crds::state::{Activity, Notice, State};
+use penstock_crds::state::Notice;
 use penstock_crds::{DeletionPolicy, Pipeline, PipelineStatus};
 
-use crate::cache::put;
 use crate::children::{Children, full_name, is_child_of, state_name};
-use crate::conditions::Observation;
-use crate::controller::Context;
-use crate::events;
-use crate::memory::Memory;
-use crate::patches::publish;
+use crate::context::Context;
+use crate::leftovers::{self, Leftovers};
+use crate::reconcile_state::ReconcileState;
+use crate::{apply, events, patches};
 
-/// Returns what it is waiting for, or `None` once the Pipeline may go.
+pub enum Cleanup {
+    /// The worker has not yet removed these.
+    Waiting(Leftovers),
+    /// The clean-up succeeded, timed out or was not wanted, so the Pipeline may go.
+    Over,
+}
+
+/// Takes the next step in deleting `pipeline`.
 pub async fn advance(
     context: &Context,
-    memory: &mut Memory,
+    remembered: &mut ReconcileState,
     pipeline: &mut Pipeline,
-) -> kube::Result<Option<Observation>> {
-    let maps: Api<ConfigMap> = context.api(pipeline);
-    let state = state_of(&maps, &pipeline.name_any()).await?;
-    // The state and the worker may have gone first, as they do with their namespace.
-    let left = match &state {
-        Some(object) => leftovers(object),
-        None => pipeline.status.as_ref().and_then(|status| status.slot.as_deref()).map(footprint),
+) -> kube::Result<Cleanup> {
+    let config_maps: Api<ConfigMap> = context.api(pipeline);
+    let state = get_state(&config_maps, &pipeline.name_any()).await?;
+    let leftovers = match &state {
+        Some(state) => Leftovers::from_state(state),
+        // Deleting a namespace removes the state and the worker before the Pipeline.
+        None => Leftovers::from_status(pipeline),
     };
-    let retains = pipeline.spec.deletion_policy == Some(DeletionPolicy::Retain);
-    if let (Some(object), Some(left), false) =
-        (&state, &left, retains || is_overdue(context, memory))
+    let is_retained = pipeline.spec.deletion_policy == Some(DeletionPolicy::Retain);
+    let may_wait = !is_retained && !is_past_deadline(context, remembered);
+    if may_wait
+        && let Some(state) = &state
+        && let Some(leftovers) = leftovers
     {
-        put(context, &context.config_maps, memory, Children::new(pipeline, object).spec()).await?;
-        return Ok(Some(Observation::Deleting(left.clone())));
+        // The spec ConfigMap now says `deleting`, which tells the worker to clean up.
+        let spec = Children::new(pipeline, state).spec();
+        apply::child(context, &context.config_maps, remembered, spec).await?;
+        return Ok(Cleanup::Waiting(leftovers));
     }
 
-    // A later pass must not take the missing state for a clean-up that failed.
+    // Clear `status.slot` first, or a later reconcile that finds no state would report leftovers.
     if let Some(status) = pipeline.status.clone() {
-        publish(context, pipeline, PipelineStatus { slot: None, ..status }).await?;
+        patches::write_status(context, pipeline, PipelineStatus { slot: None, ..status }).await?;
     }
-    if let Some(left) = left {
-        tell(context, pipeline, &left, retains).await;
+    if let Some(leftovers) = &leftovers {
+        report_leftovers(context, pipeline, leftovers, is_retained).await;
     }
-    if let Some(object) = state {
-        remove(&maps, &object).await?;
+    if let Some(state) = &state {
+        delete_state(&config_maps, state).await?;
     }
-    Ok(None)
+    Ok(Cleanup::Over)
 }
 
-async fn state_of(maps: &Api<ConfigMap>, pipeline: &str) -> kube::Result<Option<ConfigMap>> {
-    Ok(maps.get_opt(&state_name(pipeline)).await?.filter(|found| is_child_of(pipeline, found)))
-}
-
-/// Counted from when this operator first asked, since the worker learns of a deletion only from it.
-fn is_overdue(context: &Context, memory: &mut Memory) -> bool {
-    let waited = memory.cleaning_since.get_or_insert_with(Instant::now).elapsed();
-    waited.as_secs() >= context.settings.cleanup_deadline.into()
-}
-
-/// Forgets a Pipeline that is gone, and removes its children if it went without its finalizer.
+/// Forgets a Pipeline that no longer exists. If someone removed its finalizer by hand, the children
+/// are still there, so this deletes them too.
 pub async fn remove_orphan(context: &Context, namespace: &str, name: &str) -> kube::Result<()> {
     let pipeline = format!("{namespace}/{name}");
-    context.metrics.show(&pipeline, None, &mut context.recall(&pipeline).series);
+    let mut remembered = context.reconcile_states.take(&pipeline);
+    context.metrics.clear_conditions(&mut remembered.condition_series);
+
     let pipelines: Api<Pipeline> = Api::namespaced(context.client.clone(), namespace);
-    let maps: Api<ConfigMap> = Api::namespaced(context.client.clone(), namespace);
-    let Some(object) = state_of(&maps, name).await? else { return Ok(()) };
-    // The cache may merely be behind.
+    let config_maps: Api<ConfigMap> = Api::namespaced(context.client.clone(), namespace);
+    let Some(state) = get_state(&config_maps, name).await? else { return Ok(()) };
+    // The Pipeline may be missing from the cache only because the cache is behind.
     if pipelines.get_opt(name).await?.is_some() {
         return Ok(());
     }
-    remove(&maps, &object).await?;
-    if let Some(left) = leftovers(&object) {
+    delete_state(&config_maps, &state).await?;
+    if let Some(leftovers) = Leftovers::from_state(&state) {
         context.metrics.incomplete_cleanups.inc();
-        tracing::warn!(pipeline, "the Pipeline is gone, and clean-up did not remove {left}");
+        tracing::warn!(
+            pipeline,
+            "the Pipeline is gone, but its worker did not remove {leftovers}. To remove them, run `penstock cleanup`"
+        );
     }
     Ok(())
 }
 
-fn footprint(slot: &str) -> String {
-    format!("the slot and publication {slot}, and the checkpoint")
+async fn get_state(
+    config_maps: &Api<ConfigMap>,
+    pipeline: &str,
+) -> kube::Result<Option<ConfigMap>> {
+    let found = config_maps.get_opt(&state_name(pipeline)).await?;
+    Ok(found.filter(|found| is_child_of(pipeline, found)))
 }
 
-/// What may still exist in the databases, and why if the worker has said.
-fn leftovers(object: &ConfigMap) -> Option<String> {
-    let Ok(State { cursors, report, .. }) = State::of(object) else {
-        return Some("the pipeline's slot, publication and checkpoint".into());
-    };
-    let left = footprint(&cursors?.slot);
-    Some(match report.map(|report| report.activity) {
-        Some(Activity::Blocked(problem)) => {
-            format!("{left} ({}: {}: {})", problem.reason, problem.object, problem.detail)
-        }
-        _ => left,
-    })
+/// The first call starts the clock. The deletion timestamp would be too early if the operator was
+/// down, because the worker learns of a deletion only from the operator.
+fn is_past_deadline(context: &Context, remembered: &mut ReconcileState) -> bool {
+    let started = remembered.cleanup_started.get_or_insert_with(Instant::now);
+    started.elapsed().as_secs() >= context.settings.cleanup_deadline.into()
 }
 
-/// Only as it was read: a worker records its slot's name here before it makes the slot.
-async fn remove(maps: &Api<ConfigMap>, object: &ConfigMap) -> kube::Result<()> {
-    let unchanged =
-        Preconditions { resource_version: object.resource_version(), uid: object.uid() };
-    maps.delete(&object.name_any(), &DeleteParams::background().preconditions(unchanged))
-        .await
-        .map(drop)
+/// Deletes the state only if it has not changed since it was read. A worker saves its slot's name
+/// in the state before it creates the slot, so no slot can go unnoticed.
+async fn delete_state(config_maps: &Api<ConfigMap>, state: &ConfigMap) -> kube::Result<()> {
+    let unchanged = Preconditions { resource_version: state.resource_version(), uid: state.uid() };
+    let params = DeleteParams::background().preconditions(unchanged);
+    config_maps.delete(&state.name_any(), &params).await?;
+    Ok(())
 }
 
-async fn tell(context: &Context, pipeline: &Pipeline, left: &str, as_asked: bool) {
-    let name = full_name(pipeline);
-    let (reason, outcome) = if as_asked {
-        ("Retained", "kept, as its deletionPolicy says,")
+async fn report_leftovers(
+    context: &Context,
+    pipeline: &Pipeline,
+    leftovers: &Leftovers,
+    is_retained: bool,
+) {
+    let (reason, outcome) = if is_retained {
+        ("Retained", "with deletionPolicy: Retain, which keeps")
     } else {
-        ("CleanupIncomplete", "could not remove")
+        context.metrics.incomplete_cleanups.inc();
+        ("CleanupIncomplete", "before its worker could remove")
     };
-    let message = format!(
-        "Pipeline {name} {outcome} {left}. A slot retains log until it is dropped, which `penstock cleanup` does."
-    );
+    let name = full_name(pipeline);
+    let advice = leftovers::advice(pipeline);
+    let message = format!("Pipeline {name} was deleted {outcome} {leftovers}. {advice}");
     tracing::warn!("{message}");
-    context.metrics.incomplete_cleanups.inc_by((!as_asked).into());
+
     let notice =
-        Notice { id: "deleted".into(), warning: !as_asked, reason: reason.into(), message };
-    // A namespace that is being deleted takes no new Event, so that one goes to the operator's own.
-    if !events::record(context, context.api(pipeline), pipeline, &notice).await {
-        events::record(context, Api::default_namespaced(context.client.clone()), pipeline, &notice)
-            .await;
+        Notice { id: "deleted".into(), warning: !is_retained, reason: reason.into(), message };
+    let is_recorded = events::record(context, context.api(pipeline), pipeline, &notice).await;
+    if !is_recorded {
+        // A namespace that is being deleted accepts no new Event, so use the operator's namespace.
+        let own_namespace = Api::default_namespaced(context.client.clone());
+        events::record(context, own_namespace, pipeline, &notice).await;
     }
 }

@@ -1,5 +1,5 @@
-//! Events for a Pipeline's transitions and its worker's notices. Each has a name of its own, which
-//! keeps it single.
+//! Records Events for changes in a Pipeline's conditions and for its worker's notices. Each
+//! occurrence has a fixed Event name, so recording it twice creates only one Event.
 
 use jiff::Timestamp;
 use k8s_openapi::api::events::v1::Event;
@@ -10,72 +10,76 @@ use penstock_crds::state::Notice;
 use penstock_crds::{Pipeline, PipelineStatus};
 
 use crate::children::MANAGER;
-use crate::controller::Context;
-use crate::memory::Memory;
+use crate::context::Context;
+use crate::reconcile_state::ReconcileState;
 
+/// The API server's limit on an Event's message.
 const MAX_NOTE_BYTES: usize = 1024;
 
+/// Records an Event for each notable difference between `previous` and the Pipeline's status.
 pub async fn record_transitions(
     context: &Context,
     pipeline: &Pipeline,
-    before: Option<&PipelineStatus>,
+    previous: Option<&PipelineStatus>,
 ) {
-    let mut told = Vec::new();
-    for now in pipeline.status.iter().flat_map(|status| &status.conditions) {
-        if is_news(before.and_then(|status| status.condition(&now.type_)), now)
-            && !told.contains(&&now.message)
-        {
-            told.push(&now.message);
-            let id = format!(
-                "{}.{}",
-                pipeline.resource_version().unwrap_or_default(),
-                now.type_.to_lowercase()
-            );
-            let notice = Notice {
-                id,
-                warning: now.status == "False",
-                reason: now.reason.clone(),
-                message: now.message.clone(),
-            };
-            record(context, context.api(pipeline), pipeline, &notice).await;
+    let Some(status) = &pipeline.status else { return };
+    let version = pipeline.resource_version().unwrap_or_default();
+    // Several conditions can change to the same message, which needs only one Event.
+    let mut recorded_messages = Vec::new();
+    for condition in &status.conditions {
+        let before = previous.and_then(|status| status.condition(&condition.type_));
+        if !is_notable(before, condition) || recorded_messages.contains(&&condition.message) {
+            continue;
         }
+        recorded_messages.push(&condition.message);
+        let notice = Notice {
+            id: format!("{version}.{}", condition.type_.to_lowercase()),
+            warning: condition.status == "False",
+            reason: condition.reason.clone(),
+            message: condition.message.clone(),
+        };
+        record(context, context.api(pipeline), pipeline, &notice).await;
     }
 }
 
-fn is_news(before: Option<&Condition>, now: &Condition) -> bool {
+/// Whether a change of a condition deserves an Event. Routine steps do not.
+fn is_notable(before: Option<&Condition>, after: &Condition) -> bool {
+    if before.is_some_and(|before| before.reason == after.reason) {
+        return false;
+    }
     let was_false = before.is_some_and(|before| before.status == "False");
-    before.is_none_or(|before| before.reason != now.reason)
-        && match (&*now.type_, &*now.status) {
-            ("Ready", _) => !["Starting", "CatalogChanged", "Deleting"].contains(&&*now.reason),
-            ("Synced", "True") | ("SlotHealthy" | "WorkersHealthy", "False") => true,
-            ("Completed", "False") => ["StillWritten", "DataLeftOut"].contains(&&*now.reason),
-            ("SlotHealthy" | "WorkersHealthy", "True") => was_false,
-            ("CaughtUp", _) => {
-                now.reason == "Lagging"
-                    || now.status == "True"
-                        && before.is_some_and(|before| before.reason == "Lagging")
-            }
-            _ => false,
-        }
+    let was_lagging = before.is_some_and(|before| before.reason == "Lagging");
+    let reason = after.reason.as_str();
+    match (after.type_.as_str(), after.status.as_str()) {
+        ("Ready", _) => !matches!(reason, "Starting" | "CatalogChanged" | "Deleting"),
+        ("Synced", "True") => true,
+        ("CaughtUp", "True") => was_lagging,
+        ("CaughtUp", "False") => reason == "Lagging",
+        ("SlotHealthy" | "WorkersHealthy", "True") => was_false,
+        ("SlotHealthy" | "WorkersHealthy", "False") => true,
+        ("Completed", "False") => matches!(reason, "StillWritten" | "DataLeftOut"),
+        _ => false,
+    }
 }
 
+/// Records an Event for each of the worker's notices that does not have one yet.
 pub async fn record_notices(
     context: &Context,
-    memory: &mut Memory,
+    remembered: &mut ReconcileState,
     pipeline: &Pipeline,
     notices: &[Notice],
 ) {
-    let known = std::mem::take(&mut memory.notices);
+    let already_recorded = std::mem::take(&mut remembered.recorded_notices);
     for notice in notices {
-        if known.contains(&notice.id)
-            || record(context, context.api(pipeline), pipeline, notice).await
-        {
-            memory.notices.push(notice.id.clone());
+        let is_recorded = already_recorded.contains(&notice.id)
+            || record(context, context.api(pipeline), pipeline, notice).await;
+        if is_recorded {
+            remembered.recorded_notices.push(notice.id.clone());
         }
     }
 }
 
-/// Returns whether the Event exists now. One that is refused holds nothing up.
+/// Returns whether the Event exists now. A failure is only logged, and never fails a reconcile.
 pub async fn record(
     context: &Context,
     api: Api<Event>,
@@ -100,9 +104,11 @@ pub async fn record(
     };
     context.metrics.writes.inc();
     match api.create(&PostParams::default(), &event).await {
+        Ok(_) => true,
         Err(kube::Error::Api(status)) if status.is_already_exists() => true,
-        created => created
-            .inspect_err(|error| tracing::warn!("an Event was not recorded: {error}"))
-            .is_ok(),
+        Err(error) => {
+            tracing::warn!("could not record the Event {reason}: {error}");
+            false
+        }
     }
 }

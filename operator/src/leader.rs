@@ -1,4 +1,5 @@
-//! One replica of the operator works at a time. A Lease expires on its observer's own clock.
+//! Leader election, so that only one replica of the operator reconciles at a time. A standby times
+//! the Lease on its own clock, so the replicas' clocks do not need to agree.
 
 use std::time::Duration;
 
@@ -11,100 +12,101 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::settings::Settings;
 
-const PERIOD: Duration = Duration::from_secs(15);
-const RENEW: Duration = Duration::from_secs(3);
-const LOOK: Duration = Duration::from_secs(1);
-
-/// A leader that cannot renew stops well before another may start.
-const GIVE_UP: Duration = Duration::from_secs(10);
+/// A standby takes over once the Lease has not changed for this long.
+const LEASE_DURATION: Duration = Duration::from_secs(15);
+/// A leader that cannot renew for this long stops, well before a standby may take over.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RENEW_INTERVAL: Duration = Duration::from_secs(3);
+const STANDBY_POLL_INTERVAL: Duration = Duration::from_secs(1);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Leader {
     api: Api<Lease>,
     name: String,
     identity: String,
-    /// The version that was last read, and since when it has been that.
-    seen: (Option<String>, Instant),
+    /// The Lease's resource version when it was last read.
+    seen_version: Option<String>,
+    /// When this replica first saw `seen_version`.
+    seen_since: Instant,
 }
 
 impl Leader {
-    pub fn new(client: Client, Settings { lease, identity, .. }: &Settings) -> Self {
+    pub fn new(client: Client, settings: &Settings) -> Self {
         Self {
             api: Api::default_namespaced(client),
-            name: lease.clone(),
-            identity: identity.clone(),
-            seen: (None, Instant::now()),
+            name: settings.lease.clone(),
+            identity: settings.identity.clone(),
+            seen_version: None,
+            seen_since: Instant::now(),
         }
     }
 
+    /// Waits until this replica is the leader.
     pub async fn acquire(&mut self) {
-        tracing::info!(lease = self.name, "standing by");
-        while !timeout(GIVE_UP, self.renew()).await.unwrap_or(false) {
-            sleep(LOOK).await;
+        tracing::info!(lease = self.name, "standing by until this replica holds the Lease");
+        while timeout(RENEW_DEADLINE, self.claim()).await != Ok(true) {
+            sleep(STANDBY_POLL_INTERVAL).await;
         }
-        tracing::info!("leading");
+        tracing::info!("leading: this replica holds the Lease and reconciles Pipelines");
     }
 
-    /// Returns when the lease can no longer be counted on.
+    /// Keeps renewing the Lease, and returns when this replica may no longer hold it.
     pub async fn hold(&mut self) {
-        let mut deadline = Instant::now() + GIVE_UP;
+        let mut deadline = Instant::now() + RENEW_DEADLINE;
         while Instant::now() < deadline {
             let asked_at = Instant::now();
-            if timeout_at(deadline, self.renew()).await == Ok(true) {
-                deadline = asked_at + GIVE_UP;
+            if timeout_at(deadline, self.claim()).await == Ok(true) {
+                deadline = asked_at + RENEW_DEADLINE;
             }
-            let _ = timeout_at(deadline, sleep(RENEW)).await;
+            let _ = timeout_at(deadline, sleep(RENEW_INTERVAL)).await;
         }
     }
 
-    /// Lets another replica take over at once.
+    /// Lets another replica take over at once. If this fails, the Lease expires as usual.
     pub async fn release(&self) {
-        let release = async {
-            let lease = self.api.get(&self.name).await?;
-            if holder(&lease) == Some(&self.identity) {
-                self.api
-                    .replace(&self.name, &PostParams::default(), &Lease { spec: None, ..lease })
-                    .await?;
-            }
-            kube::Result::<()>::Ok(())
-        };
-        let _ = timeout(RENEW, release).await;
+        let _ = timeout(RELEASE_TIMEOUT, self.try_release()).await;
     }
 
-    /// Returns whether this replica holds the lease now.
-    async fn renew(&mut self) -> bool {
-        self.take()
-            .await
-            .inspect_err(|error| tracing::warn!("the lease was not taken: {error}"))
-            .unwrap_or(false)
+    async fn try_release(&self) -> kube::Result<()> {
+        let lease = self.api.get(&self.name).await?;
+        if holder(&lease) == Some(&self.identity) {
+            let released = Lease { spec: None, ..lease };
+            self.api.replace(&self.name, &PostParams::default(), &released).await?;
+        }
+        Ok(())
     }
 
-    async fn take(&mut self) -> kube::Result<bool> {
+    /// Acquires or renews the Lease, and returns whether this replica holds it now.
+    async fn claim(&mut self) -> bool {
+        self.try_claim().await.unwrap_or_else(|error| {
+            tracing::warn!("could not acquire or renew the Lease: {error}");
+            false
+        })
+    }
+
+    async fn try_claim(&mut self) -> kube::Result<bool> {
         let spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(PERIOD.as_secs() as i32),
+            lease_duration_seconds: Some(LEASE_DURATION.as_secs() as i32),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         });
         let Some(lease) = self.api.get_opt(&self.name).await? else {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-            return self
-                .api
-                .create(&PostParams::default(), &Lease { metadata, spec })
-                .await
-                .map(|_| true);
+            self.api.create(&PostParams::default(), &Lease { metadata, spec }).await?;
+            return Ok(true);
         };
-        if lease.resource_version() != self.seen.0 {
-            self.seen = (lease.resource_version(), Instant::now());
+        if lease.resource_version() != self.seen_version {
+            self.seen_version = lease.resource_version();
+            self.seen_since = Instant::now();
         }
-        if holder(&lease).is_some_and(|holder| *holder != self.identity)
-            && self.seen.1.elapsed() < PERIOD
-        {
+        let is_held_by_another = holder(&lease).is_some_and(|holder| *holder != self.identity);
+        if is_held_by_another && self.seen_since.elapsed() < LEASE_DURATION {
             return Ok(false);
         }
-        self.api
-            .replace(&self.name, &PostParams::default(), &Lease { spec, ..lease })
-            .await
-            .map(|_| true)
+        // The write carries the version that was read, so only one of two competing replicas wins.
+        self.api.replace(&self.name, &PostParams::default(), &Lease { spec, ..lease }).await?;
+        Ok(true)
     }
 }
 

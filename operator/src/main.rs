@@ -1,20 +1,28 @@
-//! The operator: turns each Pipeline into a worker, and the worker's report into status.
-//! It connects to no database and reads no Secret.
+//! The operator runs a worker for each Pipeline, and turns the worker's report into the Pipeline's
+//! status. It never connects to a database or reads a Secret.
+//!
+//! Start reading at [`reconcile`], which [`controller`] calls whenever a Pipeline or a child changes.
 
+mod apply;
 mod cache;
 mod children;
 mod conditions;
+mod context;
 mod controller;
 mod deletion;
 mod events;
 mod leader;
-mod memory;
+mod leftovers;
 mod metrics;
+mod observation;
 mod patches;
 mod pod;
+mod pod_health;
+mod readiness;
 mod reconcile;
+mod reconcile_state;
 mod settings;
-mod troubles;
+mod status;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -34,20 +42,20 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let (metrics, registry) = metrics::Metrics::new();
     penstock_telemetry::serve(&settings.listen, registry).await?;
 
-    let (client, mut terminate) =
-        (kube::Client::try_default().await?, signal(SignalKind::terminate())?);
+    let client = kube::Client::try_default().await?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let mut lease = leader::Leader::new(client.clone(), &settings);
     let lead = async {
         lease.acquire().await;
         metrics.leader.set(1);
         tokio::select! {
             biased;
-            () = lease.hold() => "the lease was lost",
-            () = controller::run(client, &settings, &metrics) => "the watches ended",
+            () = lease.hold() => "the lease was lost, so this replica stops and another can lead",
+            () = controller::run(client, &settings, &metrics) => "the watches of the API server ended unexpectedly",
         }
     };
     tokio::select! {
-        why = lead => return Err(why.into()),
+        failure = lead => return Err(failure.into()),
         _ = terminate.recv() => {}
     }
     lease.release().await;

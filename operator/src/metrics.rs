@@ -29,46 +29,59 @@ impl Metrics {
             incomplete_cleanups: Counter::default(),
             conditions: Family::default(),
         };
-        let (own, mut registry) = (metrics.clone(), Registry::with_prefix("penstock"));
+        let mut registry = Registry::with_prefix("penstock");
         registry.register(
             "pipeline_condition",
-            "1 for each condition that a Pipeline has",
-            own.conditions,
+            "1 for the current status and reason of each condition of each Pipeline",
+            metrics.conditions.clone(),
         );
-        registry.register("operator_leader", "1 if this replica is the one that works", own.leader);
+        registry.register(
+            "operator_leader",
+            "1 if this replica of the operator is the leader, and 0 if it is a standby",
+            metrics.leader.clone(),
+        );
         registry.register(
             "operator_reconcile_seconds",
-            "How long passes over a Pipeline take",
-            own.reconciles,
+            "How long each reconcile of a Pipeline takes",
+            metrics.reconciles.clone(),
         );
-        registry.register("operator_errors", "Passes that failed", own.errors);
-        registry.register("operator_writes", "Writes of children, status and Events", own.writes);
+        registry.register("operator_errors", "Reconciles that failed", metrics.errors.clone());
+        registry.register(
+            "operator_writes",
+            "Writes to the API server of Pipelines, their children and Events",
+            metrics.writes.clone(),
+        );
         registry.register(
             "operator_incomplete_cleanups",
-            "Deleted Pipelines that may have left a slot",
-            own.incomplete_cleanups,
+            "Deleted Pipelines that may have left a checkpoint or a PostgreSQL replication slot behind",
+            metrics.incomplete_cleanups.clone(),
         );
         (metrics, registry)
     }
 
-    /// Replaces the series that are `shown` for a Pipeline.
-    pub fn show(
+    /// Replaces a Pipeline's condition series. `series` remembers their labels for the next call.
+    pub fn set_conditions(
         &self,
         pipeline: &str,
-        status: Option<&PipelineStatus>,
-        shown: &mut Vec<ConditionLabels>,
+        status: &PipelineStatus,
+        series: &mut Vec<ConditionLabels>,
     ) {
-        shown.drain(..).for_each(|labels| _ = self.conditions.remove(&labels));
-        for condition in status.iter().flat_map(|status| &status.conditions) {
+        self.clear_conditions(series);
+        for condition in &status.conditions {
             let labels = [
-                ("pipeline", pipeline),
-                ("type", &condition.type_),
-                ("status", &condition.status),
-                ("reason", &condition.reason),
+                ("pipeline", pipeline.to_owned()),
+                ("type", condition.type_.clone()),
+                ("status", condition.status.clone()),
+                ("reason", condition.reason.clone()),
             ];
-            let labels = labels.map(|(name, value)| (name, value.to_owned()));
             self.conditions.get_or_create(&labels).set(1);
-            shown.push(labels);
+            series.push(labels);
+        }
+    }
+
+    pub fn clear_conditions(&self, series: &mut Vec<ConditionLabels>) {
+        for labels in series.drain(..) {
+            self.conditions.remove(&labels);
         }
     }
 }

@@ -1,6 +1,6 @@
-//! A worker's Pod, which passes the `restricted` Pod Security level. A pure builder.
+//! Builds the spec of a worker's Pod, which meets the `restricted` Pod Security Standard.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{
     Affinity, Capabilities, Container, ContainerPort, EnvVar, EnvVarSource, HTTPGetAction,
@@ -11,17 +11,18 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use penstock_crds::{Assignment, Pipeline, Resources};
+use penstock_crds::{Assignment, Pipeline, Resources, SecretKeyRef};
 
 use crate::settings::Settings;
 
-const USER: i64 = 65532;
+const NON_ROOT_USER: i64 = 65532;
 const PORT: i32 = 9090;
 
+/// `replicas` selects the Pipeline's worker Pods, and `variables` tell the worker which Pipeline to run.
 pub fn spec(
     pipeline: &Pipeline,
     settings: &Settings,
-    fellows: &LabelSelector,
+    replicas: &LabelSelector,
     variables: [(&str, String); 3],
 ) -> PodSpec {
     let worker = pipeline.spec.worker.clone().unwrap_or_default();
@@ -34,8 +35,8 @@ pub fn spec(
         image_pull_secrets: Some(pull_secrets.collect()),
         security_context: Some(PodSecurityContext {
             run_as_non_root: Some(true),
-            run_as_user: Some(USER),
-            run_as_group: Some(USER),
+            run_as_user: Some(NON_ROOT_USER),
+            run_as_group: Some(NON_ROOT_USER),
             seccomp_profile: Some(SeccompProfile {
                 type_: "RuntimeDefault".into(),
                 localhost_profile: None,
@@ -43,10 +44,10 @@ pub fn spec(
             ..PodSecurityContext::default()
         }),
         containers: vec![container(settings, worker.resources.unwrap_or_default(), variables)],
-        volumes: Some(vec![secrets(pipeline)]),
+        volumes: Some(vec![secrets_volume(pipeline)]),
         node_selector: worker.node_selector,
         tolerations: worker.tolerations,
-        affinity: worker.affinity.or_else(|| Some(apart_from(fellows))),
+        affinity: worker.affinity.or_else(|| Some(prefer_separate_nodes(replicas))),
         topology_spread_constraints: worker.topology_spread_constraints,
         priority_class_name: worker.priority_class_name,
         ..PodSpec::default()
@@ -58,42 +59,22 @@ fn container(
     resources: Resources,
     variables: [(&str, String); 3],
 ) -> Container {
-    let fixed = |(name, value): (&str, String)| EnvVar {
-        name: name.into(),
-        value: Some(value),
-        value_from: None,
-    };
-    let field_ref = Some(ObjectFieldSelector {
-        api_version: Some("v1".into()),
-        field_path: "metadata.name".into(),
-    });
-    let value_from = Some(EnvVarSource { field_ref, ..EnvVarSource::default() });
-    let own = [
-        fixed((Assignment::LISTEN_VARIABLE, format!("[::]:{PORT},0.0.0.0:{PORT}"))),
-        EnvVar { name: Assignment::POD_VARIABLE.into(), value: None, value_from },
-    ];
-    let over = |defaults: &BTreeMap<_, _>, given| {
-        Some(defaults.clone().into_iter().chain(given).collect())
-    };
     Container {
         name: "worker".into(),
         image: Some(settings.worker_image.clone()),
         image_pull_policy: Some(settings.worker_image_pull_policy.clone()),
         command: Some(vec!["penstock".into(), "run".into()]),
-        env: Some([&settings.worker_env[..], &variables.map(fixed), &own].concat()),
+        env: Some(environment(settings, variables)),
         ports: Some(vec![ContainerPort {
             name: Some("metrics".into()),
             container_port: PORT,
             ..ContainerPort::default()
         }]),
-        // Both ask only whether the process answers. A standby is ready, or no rollout would finish.
+        // Both probes check only that the process answers. A standby has to count as ready, or a
+        // rollout would never finish.
         readiness_probe: Some(probe(2, 5)),
         liveness_probe: Some(probe(10, 6)),
-        resources: Some(ResourceRequirements {
-            requests: over(&settings.worker_resources.requests, resources.requests),
-            limits: over(&settings.worker_resources.limits, resources.limits),
-            claims: None,
-        }),
+        resources: Some(resource_requirements(&settings.worker_resources, resources)),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
             read_only_root_filesystem: Some(true),
@@ -110,7 +91,37 @@ fn container(
     }
 }
 
-fn probe(period: i32, failures: i32) -> Probe {
+fn environment(settings: &Settings, variables: [(&str, String); 3]) -> Vec<EnvVar> {
+    let literal =
+        |name: &str, value| EnvVar { name: name.into(), value: Some(value), value_from: None };
+    let pod_name = EnvVarSource {
+        field_ref: Some(ObjectFieldSelector {
+            api_version: Some("v1".into()),
+            field_path: "metadata.name".into(),
+        }),
+        ..EnvVarSource::default()
+    };
+    let mut environment = settings.worker_env.clone();
+    for (name, value) in variables {
+        environment.push(literal(name, value));
+    }
+    environment.push(literal(Assignment::LISTEN_VARIABLE, format!("[::]:{PORT},0.0.0.0:{PORT}")));
+    environment.push(EnvVar {
+        name: Assignment::POD_VARIABLE.into(),
+        value: None,
+        value_from: Some(pod_name),
+    });
+    environment
+}
+
+fn resource_requirements(defaults: &Resources, overrides: Resources) -> ResourceRequirements {
+    let Resources { mut requests, mut limits } = defaults.clone();
+    requests.extend(overrides.requests);
+    limits.extend(overrides.limits);
+    ResourceRequirements { requests: Some(requests), limits: Some(limits), claims: None }
+}
+
+fn probe(period_seconds: i32, failure_threshold: i32) -> Probe {
     let request = HTTPGetAction {
         path: Some("/healthz".into()),
         port: IntOrString::Int(PORT),
@@ -118,46 +129,42 @@ fn probe(period: i32, failures: i32) -> Probe {
     };
     Probe {
         http_get: Some(request),
-        period_seconds: Some(period),
+        period_seconds: Some(period_seconds),
         timeout_seconds: Some(5),
-        failure_threshold: Some(failures),
+        failure_threshold: Some(failure_threshold),
         ..Probe::default()
     }
 }
 
-fn apart_from(fellows: &LabelSelector) -> Affinity {
+fn prefer_separate_nodes(replicas: &LabelSelector) -> Affinity {
     let pod_affinity_term = PodAffinityTerm {
-        label_selector: Some(fellows.clone()),
+        label_selector: Some(replicas.clone()),
         topology_key: "kubernetes.io/hostname".into(),
         ..PodAffinityTerm::default()
     };
-    let apart = PodAntiAffinity {
+    let anti_affinity = PodAntiAffinity {
         preferred_during_scheduling_ignored_during_execution: Some(vec![WeightedPodAffinityTerm {
             weight: 100,
             pod_affinity_term,
         }]),
         ..PodAntiAffinity::default()
     };
-    Affinity { pod_anti_affinity: Some(apart), ..Affinity::default() }
+    Affinity { pod_anti_affinity: Some(anti_affinity), ..Affinity::default() }
 }
 
-/// Only the referenced keys. They are optional, so that the worker starts and names what is missing.
-fn secrets(pipeline: &Pipeline) -> Volume {
+/// Mounts only the Secret keys that the spec refers to.
+fn secrets_volume(pipeline: &Pipeline) -> Volume {
     let keys: BTreeSet<_> = pipeline.spec.secret_keys().collect();
-    let project = keys.into_iter().map(|secret| {
-        let item = KeyToPath {
-            path: format!("{}/{}", secret.name, secret.key),
-            key: secret.key,
-            mode: None,
-        };
-        let secret = Some(SecretProjection {
-            name: secret.name,
-            items: Some(vec![item]),
-            optional: Some(true),
-        });
-        VolumeProjection { secret, ..VolumeProjection::default() }
-    });
-    let projected =
-        Some(ProjectedVolumeSource { sources: Some(project.collect()), default_mode: Some(0o444) });
-    Volume { name: "secrets".into(), projected, ..Volume::default() }
+    let projected = ProjectedVolumeSource {
+        sources: Some(keys.into_iter().map(project_secret_key).collect()),
+        default_mode: Some(0o444),
+    };
+    Volume { name: "secrets".into(), projected: Some(projected), ..Volume::default() }
+}
+
+/// The key is optional, so that the worker can start without it and report what is missing.
+fn project_secret_key(SecretKeyRef { name, key }: SecretKeyRef) -> VolumeProjection {
+    let item = KeyToPath { path: format!("{name}/{key}"), key, mode: None };
+    let secret = SecretProjection { name, items: Some(vec![item]), optional: Some(true) };
+    VolumeProjection { secret: Some(secret), ..VolumeProjection::default() }
 }

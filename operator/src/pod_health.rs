@@ -1,116 +1,138 @@
-//! What is wrong with a Pipeline's Pods. GitOps tools look only at the Pipeline, so it has to say.
+//! Finds what is wrong with a worker's Pods. GitOps tools look only at the Pipeline and not at its
+//! children, so the Pipeline's status has to show a failing Pod.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use k8s_openapi::api::core::v1::{
+    ContainerState, ContainerStateTerminated, ContainerStatus, Pod, PodStatus,
+};
 use kube::ResourceExt;
 
-/// A worker that runs for a while before each kill is still in trouble in between.
-const RECENT: SignedDuration = SignedDuration::from_mins(2);
+/// How long an exit counts after the container has restarted. A worker that runs for a while
+/// before each out-of-memory kill is still failing in between.
+const RECENT_EXIT: SignedDuration = SignedDuration::from_mins(2);
 
-pub struct Trouble {
-    /// `None` if it could not even be made.
+pub const UNSCHEDULABLE: &str = "WorkerUnschedulable";
+const REFUSED: &str = "WorkerRefused";
+const CRASHING: &str = "WorkerCrashing";
+
+pub struct PodFailure {
+    /// The Pod's name, or `None` if the Pod could not be created.
     pub pod: Option<String>,
     pub reason: &'static str,
     pub message: String,
 }
 
-pub const UNSCHEDULABLE: &str = "WorkerUnschedulable";
-
-pub fn find(deployment: &Deployment, pods: &[Arc<Pod>], now: Timestamp) -> Option<Trouble> {
-    let pods =
-        pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod));
-    pods.filter_map(|pod| of_pod(pod, now)).min_by(|a, b| a.pod.cmp(&b.pod)).or_else(|| {
-        let mut conditions =
-            deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        let failure = conditions
-            .find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?;
-        let message = format!(
-            "A worker's Pod was refused: {}",
-            failure.message.as_deref().unwrap_or_default()
-        );
-        Some(Trouble { pod: None, reason: "WorkerRefused", message })
-    })
-}
-
-pub fn invalid(why: &str) -> Trouble {
-    let message = format!("The workers' Deployment was refused: {why}. Fix: Change spec.worker.");
-    Trouble { pod: None, reason: "WorkerRefused", message }
-}
-
-/// An evicted Pod stays for a long time, beside its replacement.
-fn has_ended(pod: &Pod) -> bool {
-    matches!(
-        pod.status.as_ref().and_then(|status| status.phase.as_deref()),
-        Some("Failed" | "Succeeded")
-    )
-}
-
-fn of_pod(pod: &Pod, now: Timestamp) -> Option<Trouble> {
-    let (status, name) = (pod.status.as_ref()?, pod.name_any());
-    let unscheduled = status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
-    let (reason, detail) = match unscheduled {
-        Some(condition) => {
-            let why = condition.message.as_deref().unwrap_or_default().trim_end_matches('.');
-            (
-                UNSCHEDULABLE,
-                format!("cannot be scheduled: {why}. Fix: Change spec.worker, or add a node."),
-            )
-        }
-        None => status
-            .container_statuses
-            .iter()
-            .flatten()
-            .find_map(|container| of_container(container, &name, now))?,
-    };
-    Some(Trouble { message: format!("Pod {name} {detail}"), pod: Some(name), reason })
-}
-
-fn of_container(
-    container: &ContainerStatus,
-    pod: &str,
-    now: Timestamp,
-) -> Option<(&'static str, String)> {
-    let state = container.state.as_ref()?;
-    let waiting = state.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref());
-    let last = state
-        .terminated
-        .as_ref()
-        .or(container.last_state.as_ref().and_then(|last| last.terminated.as_ref()));
-    let is_recent = |at: Option<Timestamp>| {
-        state.running.is_none() || at.is_some_and(|at| now.duration_since(at) < RECENT)
-    };
-    match (waiting, last.filter(|last| is_recent(last.finished_at.as_ref().map(|at| at.0)))) {
-        (_, Some(last)) if last.reason.as_deref() == Some("OOMKilled") => Some((
-            "WorkerOutOfMemory",
-            "ran out of memory. Fix: Raise spec.worker.resources.limits.memory.".into(),
-        )),
-        (_, Some(last))
-            if state.running.is_none()
-                && (container.restart_count > 0 || waiting == Some("CrashLoopBackOff")) =>
-        {
-            Some((
-                "WorkerCrashing",
-                format!(
-                    "keeps exiting with status {}. Fix: Read `kubectl logs --previous {pod}`.",
-                    last.exit_code
-                ),
-            ))
-        }
-        (Some(why), _) if why.contains("Image") => Some((
-            "WorkerImageUnavailable",
-            "cannot get its image. Fix: Check the chart's image values.".into(),
-        )),
-        (Some(why), _) if why.ends_with("Error") => Some((
-            "WorkerCrashing",
-            format!("cannot start ({why}). Fix: Read `kubectl describe pod {pod}`."),
-        )),
-        _ => None,
+impl PodFailure {
+    /// `detail` continues a sentence whose subject is the Pod.
+    fn of_pod(pod: &str, reason: &'static str, detail: &str) -> Self {
+        Self { pod: Some(pod.into()), reason, message: format!("Pod {pod} {detail}") }
     }
+}
+
+/// If several Pods are failing, this returns the first by name, so that the status stays the same.
+pub fn find_failure(
+    deployment: &Deployment,
+    pods: &[Arc<Pod>],
+    now: Timestamp,
+) -> Option<PodFailure> {
+    pods.iter()
+        .filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod))
+        .filter_map(|pod| pod_failure(pod, now))
+        .min_by(|a, b| a.pod.cmp(&b.pod))
+        .or_else(|| creation_failure(deployment))
+}
+
+/// The failure to report when the API server rejects the Deployment itself.
+pub fn invalid_deployment(cause: &str) -> PodFailure {
+    let message = format!(
+        "The API server rejected the worker's Deployment: {cause}. Fix: Correct the matching field in the Pipeline's spec.worker."
+    );
+    PodFailure { pod: None, reason: REFUSED, message }
+}
+
+/// An evicted Pod stays listed for a long time next to its replacement, and must be ignored.
+fn has_ended(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Failed" | "Succeeded"))
+}
+
+/// Reports a Pod that a quota or an admission policy did not allow to be created.
+fn creation_failure(deployment: &Deployment) -> Option<PodFailure> {
+    let conditions = deployment.status.as_ref()?.conditions.as_ref()?;
+    let failure = conditions
+        .iter()
+        .find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?;
+    let cause = failure.message.as_deref().unwrap_or_default();
+    let message = format!("Kubernetes refused to create a worker Pod: {cause}");
+    Some(PodFailure { pod: None, reason: REFUSED, message })
+}
+
+fn pod_failure(pod: &Pod, now: Timestamp) -> Option<PodFailure> {
+    let status = pod.status.as_ref()?;
+    let name = pod.name_any();
+    if let Some(failure) = scheduling_failure(&name, status) {
+        return Some(failure);
+    }
+    let containers = status.container_statuses.as_ref()?;
+    containers.iter().find_map(|container| container_failure(&name, container, now))
+}
+
+fn scheduling_failure(pod: &str, status: &PodStatus) -> Option<PodFailure> {
+    let conditions = status.conditions.as_ref()?;
+    let condition =
+        conditions.iter().find(|condition| condition.reason.as_deref() == Some("Unschedulable"))?;
+    let cause = condition.message.as_deref().unwrap_or_default().trim_end_matches('.');
+    let detail = format!(
+        "cannot be scheduled: {cause}. Fix: Change the resources or the placement rules in spec.worker, or add a node."
+    );
+    Some(PodFailure::of_pod(pod, UNSCHEDULABLE, &detail))
+}
+
+fn container_failure(pod: &str, container: &ContainerStatus, now: Timestamp) -> Option<PodFailure> {
+    let state = container.state.as_ref()?;
+    let waiting_reason = state.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref());
+
+    if let Some(exit) = recent_exit(container, state, now) {
+        if exit.reason.as_deref() == Some("OOMKilled") {
+            let detail = "ran out of memory. Fix: Raise spec.worker.resources.limits.memory.";
+            return Some(PodFailure::of_pod(pod, "WorkerOutOfMemory", detail));
+        }
+        let is_repeated = container.restart_count > 0 || waiting_reason == Some("CrashLoopBackOff");
+        if state.running.is_none() && is_repeated {
+            let detail = format!(
+                "keeps exiting with status {}. Fix: Find the cause with `kubectl logs --previous {pod}`.",
+                exit.exit_code
+            );
+            return Some(PodFailure::of_pod(pod, CRASHING, &detail));
+        }
+    }
+
+    let waiting_reason = waiting_reason?;
+    if waiting_reason.contains("Image") {
+        let detail = "cannot pull its image. Fix: Check image.repository, image.tag and image.pullSecrets in the Helm chart's values.";
+        Some(PodFailure::of_pod(pod, "WorkerImageUnavailable", detail))
+    } else if waiting_reason.ends_with("Error") {
+        let detail = format!(
+            "cannot start ({waiting_reason}). Fix: Find the cause with `kubectl describe pod {pod}`."
+        );
+        Some(PodFailure::of_pod(pod, CRASHING, &detail))
+    } else {
+        None
+    }
+}
+
+/// Returns the container's last exit, unless the container is running and that exit is old.
+fn recent_exit<'a>(
+    container: &'a ContainerStatus,
+    state: &'a ContainerState,
+    now: Timestamp,
+) -> Option<&'a ContainerStateTerminated> {
+    let previous_exit = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
+    let exit = state.terminated.as_ref().or(previous_exit)?;
+    let is_recent =
+        exit.finished_at.as_ref().is_some_and(|time| now.duration_since(time.0) < RECENT_EXIT);
+    (state.running.is_none() || is_recent).then_some(exit)
 }

@@ -1,120 +1,107 @@
-//! One pass over a Pipeline: apply its children, observe its worker, publish its status.
+//! One reconcile of a Pipeline. It first brings the children in line with the spec, and then:
+//!
+//! 1. observes the worker ([`crate::observation`]);
+//! 2. plans the status, as a pure function of that observation ([`crate::status`]);
+//! 3. applies the status to the Pipeline, its metrics and its Events.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::Deployment;
-use kube::ResourceExt;
 use kube::core::Status;
 use kube_runtime::controller::Action;
-use penstock_crds::Pipeline;
-use penstock_crds::state::State;
+use penstock_crds::{Pipeline, PipelineStatus};
 
-use crate::cache::put;
-use crate::children::{Children, full_name};
-use crate::conditions::{self, Observation};
-use crate::controller::Context;
-use crate::memory::Memory;
-use crate::patches::{publish, set_finalizer};
-use crate::{deletion, events, troubles};
+use crate::children::full_name;
+use crate::context::Context;
+use crate::deletion::{self, Cleanup};
+use crate::observation::{self, Observation};
+use crate::reconcile_state::ReconcileState;
+use crate::{apply, events, patches, status};
+
+const SHORT_DELAY: Duration = Duration::from_secs(1);
 
 #[tracing::instrument(level = "debug", skip_all, fields(pipeline = full_name(&pipeline)), err(level = "debug"))]
 pub async fn reconcile(pipeline: Arc<Pipeline>, context: Arc<Context>) -> kube::Result<Action> {
-    let (started, name) = (Instant::now(), full_name(&pipeline));
-    let mut memory = context.recall(&name);
-    let outcome = pass(&context, &mut memory, Arc::unwrap_or_clone(pipeline)).await;
-    context.remember(name, memory);
+    let started = Instant::now();
+    let name = full_name(&pipeline);
+    let mut remembered = context.reconcile_states.take(&name);
+    let outcome = run(&context, &mut remembered, Arc::unwrap_or_clone(pipeline)).await;
+    context.reconcile_states.put_back(name, remembered);
     context.metrics.reconciles.observe(started.elapsed().as_secs_f64());
     match outcome {
-        Err(kube::Error::Api(status)) if is_stale(&status) => {
-            Ok(Action::requeue(Duration::from_secs(1)))
+        Err(kube::Error::Api(status)) if is_stale_cache(&status) => {
+            Ok(Action::requeue(SHORT_DELAY))
         }
         outcome => outcome,
     }
 }
 
-/// The cache was behind, and the watch is about to say so.
-fn is_stale(status: &Status) -> bool {
-    status.is_conflict() || status.is_not_found()
-}
-
-async fn pass(
+async fn run(
     context: &Context,
-    memory: &mut Memory,
+    remembered: &mut ReconcileState,
     mut pipeline: Pipeline,
 ) -> kube::Result<Action> {
-    let observed = if pipeline.metadata.deletion_timestamp.is_none() {
-        memory.cleaning_since = None;
-        set_finalizer(context, &mut pipeline, true).await?;
-        converge(context, memory, &pipeline).await
-    } else if let Some(waiting) = deletion::advance(context, memory, &mut pipeline).await? {
-        Ok((waiting, Action::requeue(Duration::from_secs(1))))
+    let observed = if pipeline.metadata.deletion_timestamp.is_some() {
+        match deletion::advance(context, remembered, &mut pipeline).await? {
+            Cleanup::Waiting(leftovers) => Ok(Observation::Deleting(leftovers)),
+            Cleanup::Over => {
+                patches::remove_finalizer(context, &mut pipeline).await?;
+                return Ok(Action::await_change());
+            }
+        }
     } else {
-        return set_finalizer(context, &mut pipeline, false).await.map(|()| Action::await_change());
+        remembered.cleanup_started = None;
+        patches::add_finalizer(context, &mut pipeline).await?;
+        let children = apply::children(context, remembered, &pipeline).await;
+        children.and_then(|children| observation::observe(context, remembered, &pipeline, children))
     };
-    let (observation, outcome) = match observed {
-        Ok((observation, action)) => (observation, Ok(action)),
-        Err(kube::Error::Api(status)) if !is_stale(&status) => {
-            (Observation::Refused(status.message.clone()), Err(kube::Error::Api(status)))
-        }
+    let observation = match observed {
+        Ok(observation) => observation,
+        Err(kube::Error::Api(status)) if !is_stale_cache(&status) => Observation::Rejected(status),
         Err(error) => return Err(error),
     };
-    let status = conditions::status(&pipeline, &observation, Timestamp::now());
-    context.metrics.show(&full_name(&pipeline), Some(&status), &mut memory.series);
-    let before = pipeline.status.clone();
-    if publish(context, &mut pipeline, status).await? {
-        events::record_transitions(context, &pipeline, before.as_ref()).await;
+
+    let status = status::plan(&pipeline, &observation, Timestamp::now());
+
+    apply_status(context, remembered, &mut pipeline, status).await?;
+    if let Some(report) = observation.worker().and_then(|worker| worker.state.report.as_ref()) {
+        events::record_notices(context, remembered, &pipeline, &report.notices).await;
     }
-    if let Observation::Worker { state, .. } = &observation
-        && let Some(report) = &state.report
-    {
-        events::record_notices(context, memory, &pipeline, &report.notices).await;
-    }
-    outcome
+    next_reconcile(observation)
 }
 
-async fn converge(
+/// Writes the status, updates the condition metric, and records an Event for each notable change.
+async fn apply_status(
     context: &Context,
-    memory: &mut Memory,
-    pipeline: &Pipeline,
-) -> kube::Result<(Observation, Action)> {
-    let object = put(context, &context.config_maps, memory, Children::state(pipeline)).await?;
-    let children = Children::new(pipeline, &object);
-    put(context, &context.accounts, memory, children.service_account()).await?;
-    put(context, &context.roles, memory, children.role()).await?;
-    put(context, &context.bindings, memory, children.role_binding()).await?;
-    let deployment =
-        put(context, &context.deployments, memory, children.deployment(&context.settings)).await;
-    // Even if the Deployment was refused, an edit has to reach the worker that is running.
-    put(context, &context.config_maps, memory, children.spec()).await?;
-
-    let state = match State::of(&object) {
-        Ok(state) => Box::new(state),
-        Err(error) => {
-            return Ok((Observation::Unreadable(object.name_any(), error), Action::await_change()));
-        }
-    };
-    let ready = pipeline.status.as_ref().and_then(|status| status.condition("Ready"));
-    let was_in_trouble = ready.is_some_and(|ready| ready.reason.starts_with("Worker"));
-    let life = memory.observe(&state.lease, was_in_trouble, Instant::now());
-    let mut pods = context.pods.state();
-    pods.retain(|pod| children.is_worker(pod));
-    let (rolling, trouble) = match deployment {
-        Ok(found) => (is_rolling(&found), troubles::find(&found, &pods, Timestamp::now())),
-        Err(kube::Error::Api(status)) if status.is_invalid() => {
-            (true, Some(troubles::invalid(&status.message)))
-        }
-        Err(error) => return Err(error),
-    };
-    // A worker that dies makes no event, so look again when its lease would run out.
-    let action = life.map_or(Action::await_change(), Action::requeue);
-    Ok((Observation::Worker { state, alive: life.is_some(), rolling, trouble }, action))
+    remembered: &mut ReconcileState,
+    pipeline: &mut Pipeline,
+    status: PipelineStatus,
+) -> kube::Result<()> {
+    context.metrics.set_conditions(&full_name(pipeline), &status, &mut remembered.condition_series);
+    let previous = pipeline.status.clone();
+    let has_changed = patches::write_status(context, pipeline, status).await?;
+    if has_changed {
+        events::record_transitions(context, pipeline, previous.as_ref()).await;
+    }
+    Ok(())
 }
 
-/// Whether a Pod from an earlier template may still be running.
-fn is_rolling(deployment: &Deployment) -> bool {
-    let status = deployment.status.clone().unwrap_or_default();
-    status.observed_generation < deployment.metadata.generation
-        || status.replicas > status.updated_replicas
+/// Decides when to reconcile again if nothing changes in the meantime.
+fn next_reconcile(observation: Observation) -> kube::Result<Action> {
+    match observation {
+        // A worker that dies causes no watch event, so look again when its lease would expire.
+        Observation::Worker(worker) => {
+            Ok(worker.lease_expires_in.map_or(Action::await_change(), Action::requeue))
+        }
+        Observation::UnreadableState { .. } => Ok(Action::await_change()),
+        Observation::Deleting(_) => Ok(Action::requeue(SHORT_DELAY)),
+        // The controller counts the error and retries.
+        Observation::Rejected(status) => Err(kube::Error::Api(status)),
+    }
+}
+
+/// Whether a write failed only because the cache was behind, which the watch is about to correct.
+fn is_stale_cache(status: &Status) -> bool {
+    status.is_conflict() || status.is_not_found()
 }

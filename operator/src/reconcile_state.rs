@@ -1,5 +1,5 @@
-//! What the operator remembers of a Pipeline between passes. Losing it costs one pass that applies
-//! every child again.
+//! What the operator remembers about a Pipeline between reconciles. The state is only in memory.
+//! After a restart, the first reconcile applies every child again.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -9,33 +9,50 @@ use penstock_crds::state::Lease;
 use crate::metrics::ConditionLabels;
 
 #[derive(Default)]
-pub struct Memory {
-    /// By kind and name: a digest of what was applied, and the version that it left.
-    pub applied: HashMap<String, (u64, u64)>,
-    /// The ids of the notices that have been recorded.
-    pub notices: Vec<String>,
-    pub series: Vec<ConditionLabels>,
-    pub cleaning_since: Option<Instant>,
-    /// With the time until which it counts as live.
-    lease: Option<(Lease, Instant)>,
+pub struct ReconcileState {
+    /// The last write of each child, keyed by kind and name.
+    pub applied: HashMap<String, Applied>,
+    /// The ids of the worker's notices that already have an Event.
+    pub recorded_notices: Vec<String>,
+    /// The Pipeline's current series of the `pipeline_condition` metric.
+    pub condition_series: Vec<ConditionLabels>,
+    /// When this operator first asked the worker to clean up.
+    pub cleanup_started: Option<Instant>,
+    last_lease: Option<SeenLease>,
 }
 
-impl Memory {
-    /// For how much longer the lease counts as live, on the operator's own clock. If the worker
-    /// `was_in_trouble` before this operator started, it has to move first.
-    pub fn observe(
+/// One write of a child.
+#[derive(PartialEq)]
+pub struct Applied {
+    /// A hash of the object that the operator sent.
+    pub desired: u64,
+    /// The child's version after the write.
+    pub version: u64,
+}
+
+struct SeenLease {
+    lease: Lease,
+    expires: Instant,
+}
+
+impl ReconcileState {
+    /// Notes the worker's lease, and returns the time until it expires, or `None` if it has expired.
+    ///
+    /// A lease normally gets a full period when the operator first sees it. If the status says that
+    /// the worker `was_failing` before this operator started, the lease has to change first.
+    pub fn observe_lease(
         &mut self,
         lease: &Lease,
-        was_in_trouble: bool,
+        was_failing: bool,
         now: Instant,
     ) -> Option<Duration> {
-        let until = match self.lease.take() {
-            Some((seen, until)) if seen == *lease => until,
-            None if was_in_trouble => now,
-            _ => now + Lease::PERIOD,
+        let expires = match &self.last_lease {
+            Some(seen) if seen.lease == *lease => seen.expires,
+            None if was_failing => now,
+            Some(_) | None => now + Lease::PERIOD,
         };
-        self.lease = Some((lease.clone(), until));
-        Some(until - now).filter(|left| !left.is_zero())
+        self.last_lease = Some(SeenLease { lease: lease.clone(), expires });
+        (expires > now).then(|| expires - now)
     }
 }
 
@@ -45,10 +62,12 @@ mod tests {
 
     #[test]
     fn a_restart_does_not_revive_a_dead_worker() {
-        let (mut memory, mut lease, now) = (Memory::default(), Lease::default(), Instant::now());
-        assert_eq!(memory.observe(&lease, true, now), None);
+        let mut state = ReconcileState::default();
+        let mut lease = Lease::default();
+        let now = Instant::now();
+        assert_eq!(state.observe_lease(&lease, true, now), None);
         lease.renewals += 1;
-        assert_eq!(memory.observe(&lease, true, now), Some(Lease::PERIOD));
-        assert_eq!(memory.observe(&lease, false, now + Lease::PERIOD), None);
+        assert_eq!(state.observe_lease(&lease, true, now), Some(Lease::PERIOD));
+        assert_eq!(state.observe_lease(&lease, false, now + Lease::PERIOD), None);
     }
 }

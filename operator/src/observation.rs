@@ -1,0 +1,98 @@
+//! The observe step of a reconcile: what a Pipeline's children show about its worker.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
+use kube::core::Status;
+use penstock_crds::state::State;
+use penstock_crds::{FormatError, Pipeline};
+
+use crate::apply::LiveChildren;
+use crate::children::is_worker_of;
+use crate::context::Context;
+use crate::leftovers::Leftovers;
+use crate::pod_health::{self, PodFailure};
+use crate::reconcile_state::ReconcileState;
+
+pub enum Observation {
+    Worker(Box<Worker>),
+    /// The state ConfigMap cannot be decoded.
+    UnreadableState {
+        config_map: String,
+        error: FormatError,
+    },
+    /// The API server rejected a write of a child.
+    Rejected(Box<Status>),
+    /// The Pipeline is being deleted, and the worker has not finished cleaning up.
+    Deleting(Leftovers),
+}
+
+impl Observation {
+    pub fn worker(&self) -> Option<&Worker> {
+        match self {
+            Self::Worker(worker) => Some(worker),
+            _ => None,
+        }
+    }
+}
+
+pub struct Worker {
+    pub state: State,
+    /// `None` if the lease has expired.
+    pub lease_expires_in: Option<Duration>,
+    /// Whether a Pod from an earlier template may still be running.
+    pub is_rolling_out: bool,
+    pub pod_failure: Option<PodFailure>,
+}
+
+impl Worker {
+    pub fn is_alive(&self) -> bool {
+        self.lease_expires_in.is_some()
+    }
+}
+
+pub fn observe(
+    context: &Context,
+    remembered: &mut ReconcileState,
+    pipeline: &Pipeline,
+    children: LiveChildren,
+) -> kube::Result<Observation> {
+    let state = match State::of(&children.state) {
+        Ok(state) => state,
+        Err(error) => {
+            let config_map = children.state.name_any();
+            return Ok(Observation::UnreadableState { config_map, error });
+        }
+    };
+    let lease_expires_in =
+        remembered.observe_lease(&state.lease, worker_was_failing(pipeline), Instant::now());
+    let mut worker = Worker { state, lease_expires_in, is_rolling_out: true, pod_failure: None };
+    match children.deployment {
+        Ok(deployment) => {
+            let mut pods = context.pods.state();
+            pods.retain(|pod| is_worker_of(pipeline, pod));
+            worker.is_rolling_out = is_rolling_out(&deployment);
+            worker.pod_failure = pod_health::find_failure(&deployment, &pods, Timestamp::now());
+        }
+        // An invalid Deployment counts as a rollout that cannot finish.
+        Err(kube::Error::Api(status)) if status.is_invalid() => {
+            worker.pod_failure = Some(pod_health::invalid_deployment(&status.message));
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(Observation::Worker(Box::new(worker)))
+}
+
+/// Whether the last status blames the worker, with a reason such as `WorkerUnavailable`.
+fn worker_was_failing(pipeline: &Pipeline) -> bool {
+    let ready = pipeline.status.as_ref().and_then(|status| status.condition("Ready"));
+    ready.is_some_and(|ready| ready.reason.starts_with("Worker"))
+}
+
+fn is_rolling_out(deployment: &Deployment) -> bool {
+    let status = deployment.status.clone().unwrap_or_default();
+    status.observed_generation < deployment.metadata.generation
+        || status.replicas > status.updated_replicas
+}
