@@ -1,6 +1,6 @@
 apiVersion: v2
 name: penstock
-description: Keeps chosen rows and columns of one database in another
+description: A Kubernetes operator for change data capture between PostgreSQL, MySQL and MariaDB databases
 type: application
 version: 0.1.0
 appVersion: 0.1.0

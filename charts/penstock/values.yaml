@@ -1,54 +1,63 @@
-# One image holds the operator and the worker. Build it from the repository's Dockerfile.
+# One image contains both the operator and the worker. Build it from the repository's Dockerfile.
 image:
   repository: penstock
-  # By default, the chart's appVersion.
+  # If empty, the chart's appVersion is used.
   tag: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets. Workers look for them in their Pipeline's namespace.
+  # The names of image pull Secrets. They must exist in the operator's namespace, and in the
+  # namespace of each Pipeline for its workers.
   pullSecrets: []
 
 crds:
-  # The CRD is a template, so that `helm upgrade` upgrades it. `helm uninstall` keeps it.
+  # Whether to install the Pipeline CRD. `helm upgrade` upgrades the CRD, and `helm uninstall` keeps it.
   install: true
 
-# The namespaces to watch. With any, the operator has no rights outside them and its own.
+# The namespaces to watch for Pipelines. If empty, the operator watches the whole cluster. Otherwise
+# the operator gets permissions only in these namespaces and in its own.
 namespaces: []
 
-# text or json, for the operator and every worker.
+# The log format of the operator and of every worker: text or json.
 logFormat: text
 
 operator:
-  # One works, and the rest stand by.
+  # One replica is the leader, and the others stand by to take over.
   replicas: 1
-  # How long a deleted Pipeline waits for its worker to drop the slot and the publication.
+  # How long a deleted Pipeline waits for its worker to remove the checkpoint, and the replication
+  # slot and publication of a PostgreSQL source. After that, the Pipeline is removed anyway.
   cleanupDeadlineSeconds: 120
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
   nodeSelector: {}
   tolerations: []
-  # Such as OTEL_EXPORTER_OTLP_ENDPOINT or RUST_LOG.
+  # Extra environment variables for the operator, such as OTEL_EXPORTER_OTLP_ENDPOINT or RUST_LOG.
+  # Write each as {name: RUST_LOG, value: debug}.
   env: []
 
 worker:
-  # Memory is bounded by the queues, plus a few times the largest single row.
+  # The defaults for every worker, which a Pipeline can override in spec.worker.resources. A worker
+  # needs memory for its bounded queues, plus a few times the size of the largest row.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
+  # Extra environment variables for every worker, in the same form as operator.env.
   env: []
 
-# A ServiceMonitor for the operator, and a PodMonitor for the workers.
+# Creates a ServiceMonitor for the operator and a PodMonitor for the workers. Both need the
+# Prometheus Operator.
 serviceMonitor:
   enabled: false
   labels: {}
 
+# Creates a PrometheusRule with the alerts in files/alerts.yaml.
 prometheusRule:
   enabled: false
   labels: {}
-  # Where this release's docs folder can be read. With it, each alert gets a runbook_url.
+  # The URL of this release's docs folder. If set, each alert gets a runbook_url under that URL.
   docsUrl: ""
 
-# Lets only these peers reach the operator, and only its metrics. With none, nobody can.
+# Creates a NetworkPolicy that blocks all traffic to the operator, except from the peers in `from` to
+# the metrics port. If `from` is empty, nothing can reach the operator.
 networkPolicy:
   enabled: false
   from: []

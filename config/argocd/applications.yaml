@@ -1,4 +1,5 @@
-# The operator, and then a folder of Pipelines. Point both at your own repositories.
+# Example Argo CD Applications: the first installs the operator, and the second applies a folder of
+# Pipelines. Replace the repository URLs and the image with your own.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:

@@ -1,4 +1,4 @@
--- Argo CD's health of a Pipeline.
+-- Argo CD's health check for a Pipeline, based on the Ready condition.
 local status = obj.status or {}
 local conditions = {}
 for _, condition in ipairs(status.conditions or {}) do
@@ -7,15 +7,16 @@ end
 
 local ready = conditions.Ready
 if ready == nil or status.observedGeneration ~= obj.metadata.generation then
-  return {status = "Progressing", message = "The operator has not seen this generation."}
+  return {status = "Progressing", message = "Waiting for the Penstock operator to process the current spec."}
 end
 
--- Argo CD has no deadline for progress, so a fault that is being retried counts as degraded.
-local passing = {Starting = true, CatalogChanged = true, Deleting = true, WorkerUnavailable = true}
+-- Argo CD lets a resource stay Progressing forever, so only these routine reasons count as progress.
+-- Every other failure counts as Degraded, even while the worker is retrying.
+local routine = {Starting = true, CatalogChanged = true, Deleting = true, WorkerUnavailable = true}
 local health = "Degraded"
 if ready.status == "True" then
   health = ready.reason == "Suspended" and "Suspended" or "Healthy"
-elseif passing[ready.reason] then
+elseif routine[ready.reason] then
   health = "Progressing"
 end
 return {status = health, message = ready.message}

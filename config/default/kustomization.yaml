@@ -1,5 +1,5 @@
-# The chart with its default values. The operator gives workers its own image, so an overlay that
-# changes it also has to patch the --worker-image argument: docs/install.md shows how.
+# The Helm chart, rendered with its default values. An overlay that changes the image must also
+# patch the operator's --worker-image argument, as docs/guides/install.md shows.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../crd, namespace.yaml, operator.yaml]

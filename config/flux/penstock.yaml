@@ -1,4 +1,5 @@
-# The operator, and then a folder of Pipelines. Point the source at your own repository.
+# Example Flux resources: the HelmRelease installs the operator, and the Kustomization applies a
+# folder of Pipelines. Replace the repository URL and the image with your own.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata: {name: penstock, namespace: flux-system}
@@ -30,8 +31,8 @@ spec:
   path: ./shop/pipelines
   targetNamespace: shop
   prune: true
-  # Waits for Ready, and fails at once on Stalled.
+  # Flux waits for each Pipeline to be Ready, and fails at once if one is Stalled.
   wait: true
   interval: 10m
-  # Until the operator's CRD is there.
+  # The first attempts fail until the HelmRelease has installed the Pipeline CRD.
   retryInterval: 30s

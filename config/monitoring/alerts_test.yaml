@@ -1,4 +1,4 @@
-# For `promtool test rules`.
+# Tests of the chart's alerts. Run them with `promtool test rules`.
 rule_files: [../../charts/penstock/files/alerts.yaml]
 tests:
   - interval: 1m
@@ -12,9 +12,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, pipeline: shop/orders, reason: TableNotFound}
             exp_annotations:
-              summary: "shop/orders is stalled with TableNotFound, and its source may be retaining log."
-              remedy: "`penstock status NAME` prints the cause and the fix."
-              runbook: failures.md#a-pipeline-stalls
+              summary: "Pipeline shop/orders has stalled with TableNotFound, and replicates nothing until the cause is fixed."
+              remedy: "Run `penstock status NAME` to see the cause and the fix. Meanwhile a PostgreSQL source retains WAL, and a MySQL source can purge binlog that the pipeline needs."
+              runbook: concepts/failures.md#a-pipeline-stalls
   - interval: 1m
     input_series:
       - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="Reconciling", status="True", reason="TargetUnavailable"}'
@@ -26,9 +26,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: shop/orders}
             exp_annotations:
-              summary: "shop/orders has not been able to run."
-              remedy: "`penstock status NAME` says what it is waiting for."
-              runbook: failures.md#a-database-is-down
+              summary: "Pipeline shop/orders has been starting or retrying for 15 minutes."
+              remedy: "Run `penstock status NAME` to see what the pipeline is waiting for."
+              runbook: concepts/failures.md#a-database-is-down
   - interval: 1m
     input_series:
       - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="SlotHealthy", status="False", reason="AtRisk"}'
@@ -40,9 +40,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: shop/orders, reason: AtRisk}
             exp_annotations:
-              summary: "Log is piling up for shop/orders."
-              remedy: "The SlotHealthy condition names what holds it back. End that transaction, or get the pipeline going."
-              runbook: monitoring.md#slot-health
+              summary: "Pipeline shop/orders needs a large part of its source's WAL or binlog to be kept."
+              remedy: "The SlotHealthy condition names the cause. If that is an open transaction, end it. If the pipeline is suspended or stalled, resume or fix it."
+              runbook: guides/monitoring.md#slot-health
   - interval: 1m
     input_series:
       - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="SlotHealthy", status="False", reason="Critical"}'
@@ -54,9 +54,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, pipeline: shop/orders, reason: Critical}
             exp_annotations:
-              summary: "shop/orders is about to lose its position."
-              remedy: "Have the source keep more log now. Then deal with the cause that the SlotHealthy condition names."
-              runbook: monitoring.md#slot-health
+              summary: "The source of Pipeline shop/orders is about to remove WAL or binlog that the pipeline still needs."
+              remedy: "Raise max_slot_wal_keep_size (PostgreSQL) or binlog_expire_logs_seconds (MySQL) on the source now. Then fix the cause that the SlotHealthy condition names."
+              runbook: guides/monitoring.md#slot-health
   - interval: 1m
     input_series:
       - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="SlotHealthy", status="False", reason="Lost"}'
@@ -68,9 +68,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, pipeline: shop/orders, reason: Lost}
             exp_annotations:
-              summary: "shop/orders has lost its position."
-              remedy: "Ask for a resync: change the penstock.dev/resync annotation."
-              runbook: sweeps.md#lost-position
+              summary: "The source of Pipeline shop/orders no longer has the WAL or binlog that the pipeline needs."
+              remedy: "Request a resync: give the Pipeline's penstock.dev/resync annotation a new value."
+              runbook: concepts/resyncs.md#lost-position
   - interval: 1m
     input_series:
       - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="CaughtUp", status="False", reason="Lagging"}'
@@ -82,9 +82,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: shop/orders, reason: Lagging}
             exp_annotations:
-              summary: "shop/orders is further behind than its health.maxLag."
-              remedy: "Look for locks, slow storage or many indexes on the target."
-              runbook: monitoring.md#lag
+              summary: "The target of Pipeline shop/orders is more than health.maxLag behind the source."
+              remedy: "Check the target for lock waits, slow storage or tables with many indexes."
+              runbook: guides/monitoring.md#lag
   - interval: 1m
     input_series:
       - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="WorkersHealthy", status="False", reason="WorkerOutOfMemory"}'
@@ -96,9 +96,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: shop/orders, reason: WorkerOutOfMemory}
             exp_annotations:
-              summary: "A Pod of shop/orders is failing with WorkerOutOfMemory."
-              remedy: "The WorkersHealthy condition has the fix."
-              runbook: failures.md#a-worker-cannot-run
+              summary: "A worker Pod of Pipeline shop/orders is failing with WorkerOutOfMemory."
+              remedy: "Run `kubectl describe pipeline NAME`. The message of the WorkersHealthy condition has the cause and the fix."
+              runbook: concepts/failures.md#a-worker-cannot-run
   - interval: 1m
     input_series:
       - series: 'penstock_operator_incomplete_cleanups_total'
@@ -110,9 +110,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: "A deleted Pipeline may have left its slot, which retains log."
-              remedy: "The CleanupIncomplete Event and the operator's log name it. Drop it with `penstock cleanup`."
-              runbook: failures.md#deletion-cannot-clean-up
+              summary: "A deleted Pipeline was not cleaned up. On a PostgreSQL source, its replication slot may still be retaining WAL."
+              remedy: "The CleanupIncomplete Event and the operator's log name the Pipeline and what it left. Run `penstock cleanup -f FILE` with that Pipeline's manifest."
+              runbook: concepts/failures.md#deletion-cannot-clean-up
   - interval: 1m
     input_series:
       - series: 'penstock_operator_leader'
@@ -124,10 +124,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "No operator is leading, so status and the other alerts are out of date."
-              remedy: "Look at the operator's Pods. Workers go on streaming meanwhile."
-              runbook: failures.md#the-operator-or-the-api-server-is-down
-  # A healthy pipeline raises none, also when it is suspended.
+              summary: "No replica of the Penstock operator is the leader, so Pipeline status and the other alerts are out of date."
+              remedy: "Check the operator's Pods and their logs. Workers keep replicating in the meantime."
+              runbook: concepts/failures.md#the-operator-or-the-api-server-is-down
+  # A healthy pipeline raises no alert, even when it is suspended.
   - interval: 1m
     input_series:
       - {series: penstock_operator_leader, values: 1x40}

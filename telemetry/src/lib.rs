@@ -1,4 +1,4 @@
-//! Logs, traces, metrics and probes, set up alike for the operator and the worker.
+//! Logs, traces, metrics and probes, set up the same way for the operator and the worker.
 
 mod logs;
 mod server;

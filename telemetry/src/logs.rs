@@ -1,13 +1,16 @@
+//! Sets up logging and tracing for a program.
+
 use std::io::{self, IsTerminal, Write};
 
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, fmt};
 
-use crate::Traces;
+use crate::traces::Traces;
 
-/// At debug level the drivers log their statements, and those of a sweep have keys in them.
-const QUIET: [&str; 2] = ["tokio_postgres=warn", "mysql_async=warn"];
+/// These override `RUST_LOG`. At debug level the database drivers log their statements, and the
+/// statements of a table copy contain key values.
+const DRIVER_LOG_LEVELS: [&str; 2] = ["tokio_postgres=warn", "mysql_async=warn"];
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]
 pub enum LogFormat {
@@ -16,15 +19,18 @@ pub enum LogFormat {
     Json,
 }
 
-/// Logs at `level` unless `RUST_LOG` gives another, and exports traces if the `OTEL_*` variables say where.
+/// Starts logging at `level`, unless `RUST_LOG` overrides it. Also exports traces if the `OTEL_*`
+/// variables name a collector. Keep the result until the program exits.
 pub fn start<W: Write>(
     service: &'static str,
     format: LogFormat,
     level: &str,
     writer: impl Fn() -> W + Send + Sync + 'static,
 ) -> Traces {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
-    let quiet = QUIET.map(|directive| directive.parse().expect("a valid directive"));
+    let mut filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into());
+    for directive in DRIVER_LOG_LEVELS {
+        filter = filter.add_directive(directive.parse().expect("a valid directive"));
+    }
     let logs = fmt::layer().with_target(false).with_writer(writer);
     let logs = match format {
         LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).boxed(),
@@ -34,10 +40,10 @@ pub fn start<W: Write>(
         Ok(traces) => (traces, None),
         Err(error) => (Traces::default(), Some(error)),
     };
-    tracing_subscriber::registry()
-        .with(logs.with_filter(quiet.into_iter().fold(filter, EnvFilter::add_directive)))
-        .with(traces.layer())
-        .init();
-    failure.inspect(|error| tracing::warn!("traces are not exported: {error}"));
+    tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces.layer()).init();
+    // The failure can be logged only now that logging has started.
+    if let Some(error) = failure {
+        tracing::warn!("traces are not exported: {error}");
+    }
     traces
 }

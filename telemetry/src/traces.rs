@@ -1,4 +1,5 @@
-//! Spans go out in batches from a thread of their own, and are dropped when its queue is full.
+//! Exports traces over OTLP. A separate thread sends spans in batches, and spans are dropped when
+//! its queue is full, so a slow collector never slows the program down.
 
 use std::env::var;
 use std::time::Duration;
@@ -12,33 +13,29 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::registry::LookupSpan;
 
-/// A dead collector must not hold up a standby's takeover.
-const LAST_EXPORT: Duration = Duration::from_millis(500);
+/// Limits the last export at exit, so that a dead collector cannot delay a standby's takeover.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// Sends what is still queued when it is dropped.
+/// The trace exporter, if one is configured. Dropping it sends the spans that are still queued.
 #[derive(Default)]
 pub struct Traces(Option<SdkTracerProvider>);
 
 impl Traces {
     pub(crate) fn from_environment(service: &'static str) -> Result<Self, String> {
-        let setting = |name: &str| {
-            var(format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
-                .or_else(|_| var(format!("OTEL_EXPORTER_OTLP_{name}")))
-                .ok()
-        };
-        let is = |name, value: &str| var(name).is_ok_and(|found| found.eq_ignore_ascii_case(value));
-        if setting("ENDPOINT").is_none()
-            || is("OTEL_SDK_DISABLED", "true")
-            || is("OTEL_TRACES_EXPORTER", "none")
+        if otlp_setting("ENDPOINT").is_none()
+            || variable_is("OTEL_SDK_DISABLED", "true")
+            || variable_is("OTEL_TRACES_EXPORTER", "none")
         {
             return Ok(Self(None));
         }
-        if let Some(protocol) = setting("PROTOCOL").filter(|protocol| protocol != "http/protobuf") {
+        if let Some(protocol) = otlp_setting("PROTOCOL")
+            && protocol != "http/protobuf"
+        {
             return Err(format!(
-                "the protocol is {protocol}. Use http/protobuf, and the collector's HTTP port."
+                "the OTLP protocol is set to {protocol}, which is not supported. Use http/protobuf, and point the endpoint at the collector's HTTP port."
             ));
         }
-        // This fails only if there is one already.
+        // This fails only if a provider is already installed.
         #[expect(
             deprecated,
             reason = "kube uses ring too, and two providers in one program conflict"
@@ -48,15 +45,14 @@ impl Traces {
             SpanExporter::builder().with_http().build().map_err(|error| error.to_string())?;
         let resource = Resource::builder()
             .with_service_name(var("OTEL_SERVICE_NAME").unwrap_or(service.into()));
-        Ok(Self(Some(
-            SdkTracerProvider::builder()
-                .with_resource(resource.build())
-                .with_batch_exporter(exporter)
-                .build(),
-        )))
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource.build())
+            .with_batch_exporter(exporter)
+            .build();
+        Ok(Self(Some(provider)))
     }
 
-    /// Only Penstock's own spans, since a library's could hold values.
+    /// The layer exports only Penstock's own spans, because a library's spans could contain row values.
     pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
     ) -> Option<impl Layer<S> + use<S>> {
@@ -65,10 +61,21 @@ impl Traces {
     }
 }
 
+/// Reads an OTLP setting. The variable for traces overrides the general one.
+fn otlp_setting(name: &str) -> Option<String> {
+    var(format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
+        .or_else(|_| var(format!("OTEL_EXPORTER_OTLP_{name}")))
+        .ok()
+}
+
+fn variable_is(name: &str, value: &str) -> bool {
+    var(name).is_ok_and(|found| found.eq_ignore_ascii_case(value))
+}
+
 impl Drop for Traces {
     fn drop(&mut self) {
         if let Some(provider) = &self.0 {
-            let _ = provider.shutdown_with_timeout(LAST_EXPORT);
+            let _ = provider.shutdown_with_timeout(SHUTDOWN_TIMEOUT);
         }
     }
 }

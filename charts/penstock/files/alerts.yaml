@@ -6,70 +6,70 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.pipeline }} is stalled with {{ $labels.reason }}, and its source may be retaining log."
-          remedy: "`penstock status NAME` prints the cause and the fix."
-          runbook: failures.md#a-pipeline-stalls
+          summary: "Pipeline {{ $labels.pipeline }} has stalled with {{ $labels.reason }}, and replicates nothing until the cause is fixed."
+          remedy: "Run `penstock status NAME` to see the cause and the fix. Meanwhile a PostgreSQL source retains WAL, and a MySQL source can purge binlog that the pipeline needs."
+          runbook: concepts/failures.md#a-pipeline-stalls
       - alert: PenstockNotRunning
         expr: max by (pipeline) (penstock_pipeline_condition{type="Reconciling", status="True", reason!="SlotCritical"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pipeline }} has not been able to run."
-          remedy: "`penstock status NAME` says what it is waiting for."
-          runbook: failures.md#a-database-is-down
+          summary: "Pipeline {{ $labels.pipeline }} has been starting or retrying for 15 minutes."
+          remedy: "Run `penstock status NAME` to see what the pipeline is waiting for."
+          runbook: concepts/failures.md#a-database-is-down
       - alert: PenstockSlotAtRisk
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="SlotHealthy", status="False", reason="AtRisk"})
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Log is piling up for {{ $labels.pipeline }}."
-          remedy: "The SlotHealthy condition names what holds it back. End that transaction, or get the pipeline going."
-          runbook: monitoring.md#slot-health
+          summary: "Pipeline {{ $labels.pipeline }} needs a large part of its source's WAL or binlog to be kept."
+          remedy: "The SlotHealthy condition names the cause. If that is an open transaction, end it. If the pipeline is suspended or stalled, resume or fix it."
+          runbook: guides/monitoring.md#slot-health
       - alert: PenstockSlotCritical
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="SlotHealthy", status="False", reason="Critical"})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.pipeline }} is about to lose its position."
-          remedy: "Have the source keep more log now. Then deal with the cause that the SlotHealthy condition names."
-          runbook: monitoring.md#slot-health
+          summary: "The source of Pipeline {{ $labels.pipeline }} is about to remove WAL or binlog that the pipeline still needs."
+          remedy: "Raise max_slot_wal_keep_size (PostgreSQL) or binlog_expire_logs_seconds (MySQL) on the source now. Then fix the cause that the SlotHealthy condition names."
+          runbook: guides/monitoring.md#slot-health
       - alert: PenstockSlotLost
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="SlotHealthy", status="False", reason=~"Lost|Missing"})
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.pipeline }} has lost its position."
-          remedy: "Ask for a resync: change the penstock.dev/resync annotation."
-          runbook: sweeps.md#lost-position
+          summary: "The source of Pipeline {{ $labels.pipeline }} no longer has the WAL or binlog that the pipeline needs."
+          remedy: "Request a resync: give the Pipeline's penstock.dev/resync annotation a new value."
+          runbook: concepts/resyncs.md#lost-position
       - alert: PenstockLagging
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="CaughtUp", status="False", reason="Lagging"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pipeline }} is further behind than its health.maxLag."
-          remedy: "Look for locks, slow storage or many indexes on the target."
-          runbook: monitoring.md#lag
+          summary: "The target of Pipeline {{ $labels.pipeline }} is more than health.maxLag behind the source."
+          remedy: "Check the target for lock waits, slow storage or tables with many indexes."
+          runbook: guides/monitoring.md#lag
       - alert: PenstockWorkerFailing
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="WorkersHealthy", status="False"})
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "A Pod of {{ $labels.pipeline }} is failing with {{ $labels.reason }}."
-          remedy: "The WorkersHealthy condition has the fix."
-          runbook: failures.md#a-worker-cannot-run
+          summary: "A worker Pod of Pipeline {{ $labels.pipeline }} is failing with {{ $labels.reason }}."
+          remedy: "Run `kubectl describe pipeline NAME`. The message of the WorkersHealthy condition has the cause and the fix."
+          runbook: concepts/failures.md#a-worker-cannot-run
       - alert: PenstockSlotAbandoned
         expr: sum(increase(penstock_operator_incomplete_cleanups_total[1h])) > 0
         for: 0m
         labels: {severity: critical}
         annotations:
-          summary: "A deleted Pipeline may have left its slot, which retains log."
-          remedy: "The CleanupIncomplete Event and the operator's log name it. Drop it with `penstock cleanup`."
-          runbook: failures.md#deletion-cannot-clean-up
+          summary: "A deleted Pipeline was not cleaned up. On a PostgreSQL source, its replication slot may still be retaining WAL."
+          remedy: "The CleanupIncomplete Event and the operator's log name the Pipeline and what it left. Run `penstock cleanup -f FILE` with that Pipeline's manifest."
+          runbook: concepts/failures.md#deletion-cannot-clean-up
       - alert: PenstockOperatorDown
         expr: absent(penstock_operator_leader == 1)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "No operator is leading, so status and the other alerts are out of date."
-          remedy: "Look at the operator's Pods. Workers go on streaming meanwhile."
-          runbook: failures.md#the-operator-or-the-api-server-is-down
+          summary: "No replica of the Penstock operator is the leader, so Pipeline status and the other alerts are out of date."
+          remedy: "Check the operator's Pods and their logs. Workers keep replicating in the meantime."
+          runbook: concepts/failures.md#the-operator-or-the-api-server-is-down

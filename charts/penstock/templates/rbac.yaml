@@ -20,7 +20,7 @@ rules:
   - apiGroups: [penstock.dev]
     resources: [pipelines/status]
     verbs: [patch]
-  # The operator can grant a worker only what it holds itself, hence update.
+  # Workers need update, and the operator can grant only permissions that it has itself.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, update, delete]
@@ -52,7 +52,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $scope }}Role, name: {{ 
 subjects: {{- include "penstock.subjects" $ | nindent 2 }}
 {{- end }}
 ---
-# For its lease, and for Events about namespaces that are gone.
+# In its own namespace, the operator needs its leader election Lease. It also records Events there
+# for Pipelines whose namespace is being deleted.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
