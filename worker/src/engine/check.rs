@@ -171,7 +171,7 @@ fn steps<S: Source>(
     }];
     for table in &survey.tables {
         let alterations = table.target.iter().flat_map(|target| &target.alterations);
-        steps.extend(alterations.map(|change| format!("run {}", change.attempts[0])));
+        steps.extend(alterations.map(|change| format!("run {}", change.statement())));
         let forecast = forecasts.iter().find(|forecast| forecast.table == table.plan.target);
         steps.push(step(table, forecast, recorded));
     }

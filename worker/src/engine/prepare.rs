@@ -98,7 +98,7 @@ fn mark_due(cursors: &mut Cursors, survey: &Survey, job: Job) {
     {
         let cursor = cursors.tables.entry(plan.cursor_name()).or_default();
         // The old stamps stay while there are any, since renames are traced from them.
-        if plan.lineage.is_none() {
+        if plan.column_mapping.is_none() {
             (cursor.stamps, cursor.stamped_at) = (stamps.clone(), survey.taken_at.clone());
         }
         let is_same = ["", &stamps.target_table].contains(&&*cursor.stamps.target_table);
@@ -124,9 +124,9 @@ async fn alter<T: Target>(
     found: &TargetTable,
 ) -> Result<()> {
     for change in &found.alterations {
-        tracing::info!("{}", change.attempts[0]);
+        tracing::info!("{}", change.statement());
         match target.alter(fence, name, change).await {
-            Err(problem) if change.optional && !problem.reason.is_transient() => {
+            Err(problem) if change.is_optional() && !problem.reason.is_transient() => {
                 tracing::warn!(
                     "{name} keeps the type that it has, which holds every value: {}",
                     problem.detail

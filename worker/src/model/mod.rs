@@ -11,7 +11,6 @@ mod inventory;
 mod json;
 mod kind;
 mod limit;
-mod lineage;
 mod links;
 mod mask;
 mod mirror;
@@ -22,6 +21,7 @@ mod pinned;
 mod plan;
 mod problems;
 mod row;
+pub mod schema;
 mod stamps;
 mod table;
 mod url;
@@ -35,7 +35,6 @@ pub use inventory::{Inventory, Listed, Role};
 pub use json::put_object;
 pub use kind::Kind;
 pub use limit::Limit;
-pub use lineage::{Lineage, Place, Renames};
 pub use links::{Links, Upstream};
 pub use mask::MaskKey;
 pub use mirror::Mirror;
@@ -45,9 +44,9 @@ pub use penstock_crds::Side;
 pub use plan::{Entry, Filter, HISTORY_COLUMNS, Plan};
 pub use problems::{Checked, Problems};
 pub use row::{Cell, Encoding, Row, RowBuffer, put_line};
+pub use schema::{Alteration, ColumnMapping, Renames};
 pub use table::{
-    Alteration, Cascade, Column, MoneyLocale, Part, Shape, SourceTable, TargetTable, UniqueKey,
-    ValueType,
+    Cascade, Column, MoneyLocale, Part, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
 };
 
 pub type Result<T> = std::result::Result<T, penstock_crds::Problem>;

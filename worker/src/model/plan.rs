@@ -3,7 +3,7 @@
 use penstock_crds::{ColumnSpec, HistorySpec, Mask, OnInvalid, Problem, Reason, TableSpec};
 
 use super::{
-    Cascade, Checked, Column, Lineage, MaskKey, Name, Problems, Side, SourceTable, ValueType,
+    Cascade, Checked, Column, ColumnMapping, MaskKey, Name, Problems, Side, SourceTable, ValueType,
 };
 
 /// An entry of `spec.tables` for one table, with its names resolved.
@@ -74,7 +74,7 @@ pub struct Plan {
     /// Whether a column that the source gains is replicated.
     pub takes_new_columns: bool,
     /// `None` until the pipeline has fed the target table, and so may alter it.
-    pub lineage: Option<Lineage>,
+    pub column_mapping: Option<ColumnMapping>,
 }
 
 impl Plan {
@@ -133,7 +133,7 @@ impl Plan {
             history: entry.spec.history.clone(),
             target: entry.target.clone(),
             takes_new_columns: included.is_none(),
-            lineage: None,
+            column_mapping: None,
             source,
             filter,
             carried,
@@ -291,7 +291,7 @@ impl Plan {
     pub fn unkeyed(&self, statement: String) -> Problem {
         let detail = "it has no immediate unique key on the source's key columns";
         let problem = Reason::TargetIncompatible.at(self.target_table(), detail);
-        match self.lineage {
+        match self.column_mapping {
             None => problem.fix_sql(Side::Target, statement),
             Some(_) => problem.fix("If the source's key changed, drop the target table, and it is created with the new one. Or give it that key yourself."),
         }

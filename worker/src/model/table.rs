@@ -1,9 +1,9 @@
 //! Tables and types, as the databases' catalogs describe them.
 
-use penstock_crds::{Problem, Reason};
+use penstock_crds::Problem;
 use serde::Serialize;
 
-use super::{Encoding, Kind, Limit, Name, Problems, Side};
+use super::{Alteration, Encoding, Kind, Limit, Name, Problems};
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(test, derive(Default))]
@@ -240,30 +240,6 @@ impl TargetTable {
             ..table.clone()
         };
         essentials(self) == essentials(other)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Alteration {
-    /// Ways to do it, in the target's dialect. The next is tried if old values stand in the way.
-    pub attempts: Vec<String>,
-    /// Whether the table's rows are as right afterwards as they were before.
-    pub keeps_rows: bool,
-    /// Whether the table can be fed without it.
-    pub optional: bool,
-}
-
-impl Alteration {
-    pub fn of_column(attempts: impl IntoIterator<Item = String>) -> Self {
-        Self { attempts: attempts.into_iter().collect(), keeps_rows: false, optional: false }
-    }
-
-    /// The stall for an attempt that failed.
-    pub fn refusal(&self, cause: Problem) -> Problem {
-        Reason::TargetIncompatible
-            .at(cause.object, format!("it could not be altered: {}", cause.detail))
-            .fix("Remove what stands in the way, and the worker tries again.")
-            .or_sql(Side::Target, format!("{};", self.attempts[0]))
     }
 }
 

@@ -13,6 +13,10 @@ use super::world::{
     Held, Values, World, column_at, first_byte, pack, selected, table_at, trip, world,
 };
 use crate::engine::{self, Checkpoint, Claim, Counter, Evicted, Expect, Findings, Record, Rows};
+use crate::model::schema::{
+    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedTable, SchemaChange, TypeFit,
+    diff,
+};
 use crate::model::{
     Alteration, Cell, Checked, Encoding, Endpoint, Generator, Links, Mirror, Name, Plan, Result,
     Row, TargetTable, UniqueKey,
@@ -20,18 +24,42 @@ use crate::model::{
 
 pub struct Target;
 
-fn describe(world: &World, plan: &Plan) -> Option<TargetTable> {
-    let held = world.target.tables[table_at(&plan.target.name)].as_ref()?;
-    let (places, dropped) = plan.places(|name| held.columns.get(name).map(String::as_str));
-    let added = plan.replicated().iter().zip(places).filter(|(_, place)| place.is_none());
-    let toggled = dropped.into_iter().chain(added.map(|(column, _)| &*column.name));
-    Some(TargetTable {
-        alterations: toggled.map(|name| Alteration::of_column([name.into()])).collect(),
+fn describe(world: &mut World, plan: &Plan) -> Checked<Option<TargetTable>> {
+    let Some(held) = &mut world.target.tables[table_at(&plan.target.name)] else { return Ok(None) };
+    // After a crash just after its creation, a table is not yet known to be the pipeline's. The diff
+    // then only suggests adding a column, and the simulated user follows that advice at once.
+    if let Err(problems) = alterations(plan, held) {
+        for sql in problems.into_iter().filter_map(|problem| problem.sql) {
+            assert!(held.rows.is_empty(), "history {}: a filled table was disowned", world.seed);
+            held.columns.insert(sql.text.trim_end_matches(';').into());
+        }
+    }
+    Ok(Some(TargetTable {
+        alterations: alterations(plan, held)?,
         columns: plan.replicated().into(),
         estimated_rows: held.rows.len() as i64,
         unique_keys: Vec::from_iter(world.unique.then(UniqueKey::default)),
         needed: Vec::from_iter(world.unique.then_some(1)),
         ..TargetTable::default()
+    }))
+}
+
+/// Every simulated column has the same type. A change's DDL is just the name of its column.
+fn alterations(plan: &Plan, table: &Held) -> Checked<Vec<Alteration>> {
+    let columns =
+        table.columns.iter().map(|name| ObservedColumn { name, type_name: "", required: false });
+    let observed = ObservedTable { columns: columns.collect(), name_case: NameCase::Sensitive };
+    let matched = MatchedColumns::new(plan, observed);
+    let fits = |_| ColumnCheck { obstacle: None, type_fit: TypeFit::Fits };
+    let checks: Vec<_> =
+        (0..plan.width).map(|column| matched.target_name(column).map(fits)).collect();
+    diff(plan, &matched, &checks).render(|change| {
+        let name = match &change {
+            SchemaChange::AddColumn { column } => plan.replicated()[*column].name.clone(),
+            SchemaChange::DropColumn { name } => name.clone(),
+            other => unreachable!("the simulation only adds and drops columns: {other:?}"),
+        };
+        Ok(vec![Alteration::new(change, name)])
     })
 }
 
@@ -63,7 +91,7 @@ impl engine::Target for Target {
     ) -> Result<Vec<Checked<Option<TargetTable>>>> {
         trip()
             .await
-            .map(|()| plans.iter().map(|plan| Ok(world(|world| describe(world, plan)))).collect())
+            .map(|()| plans.iter().map(|plan| world(|world| describe(world, plan))).collect())
     }
 
     async fn holds_any(&self, table: &Name, _: Option<&str>) -> Result<bool> {
@@ -133,14 +161,14 @@ impl engine::Target for Target {
         Ok(())
     }
 
-    /// An alteration is the name of the column that it drops or adds.
-    async fn alter(&self, _: &(), table: &Name, change: &Alteration) -> Result<()> {
+    async fn alter(&self, _: &(), table: &Name, alteration: &Alteration) -> Result<()> {
         world(|world| {
-            let (held, name) =
-                (world.target.tables[table_at(&table.name)].as_mut().unwrap(), &change.attempts[0]);
-            if !held.columns.remove(name) {
-                held.columns.insert(name.clone());
-            }
+            let held = world.target.tables[table_at(&table.name)].as_mut().unwrap();
+            let name = alteration.statement();
+            match alteration.change {
+                SchemaChange::AddColumn { .. } => held.columns.insert(name.into()),
+                _ => held.columns.remove(name),
+            };
             held.rows.values_mut().for_each(|row| row[column_at(name)] = None);
         });
         trip().await

@@ -69,7 +69,7 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
             }
             (.., Some((_, detail))) => detail,
             _ if self.is_resync() => "a resync was asked for".into(),
-            _ if target.alterations.iter().any(|change| !change.keeps_rows) => {
+            _ if target.alterations.iter().any(|change| !change.keeps_rows()) => {
                 "its target table's columns differ".into()
             }
             _ if !target.alterations.is_empty() && !self.may_mend(Reason::SchemaChanged) => {
@@ -115,8 +115,12 @@ impl<S: Source, T: Target> Surveyor<'_, S, T> {
                     .as_ref()
                     .is_some_and(|names| !names.contains(&column.name))
         };
-        if let Some((_, column)) =
-            plan.key().iter().enumerate().find(is_left_out).filter(|_| plan.lineage.is_some())
+        if let Some((_, column)) = plan
+            .key()
+            .iter()
+            .enumerate()
+            .find(is_left_out)
+            .filter(|_| plan.column_mapping.is_some())
         {
             let detail = format!(
                 "column {} is left out of its history, and has become a part of its key",

@@ -286,7 +286,7 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
                 if let (Some(cursor), Ok(Some(table))) = (self.cursor(entry), table)
                     && !due::is_ours(cursor, table)
                 {
-                    disowned |= plan.lineage.take().is_some();
+                    disowned |= plan.column_mapping.take().is_some();
                 }
             }
             if !disowned {
@@ -295,7 +295,7 @@ impl<'a, S: Source, T: Target> Surveyor<'a, S, T> {
         }
     }
 
-    /// Gives each plan its lineage. The log is searched for renames only where they could matter.
+    /// Gives each plan its column mapping. The log is searched for renames only where they could matter.
     async fn trace(
         &self,
         survey: &mut Survey,

@@ -1,21 +1,23 @@
-//! Whether an existing table's columns can take a plan's, as they are or once they are altered.
+//! Observes an existing table's columns for the schema diff, and notes how each one is written.
 
 use penstock_crds::Problem;
 
-use super::mapping::{Declaration, Mapping, admission, travels_as};
-use crate::model::{
-    Alteration, Checked, Column, Kind, Limit, Name, Place, Plan, Problems, Result, Side, UniqueKey,
+use super::admission::{Declaration, admission, travels_as};
+use super::alter::{self, Renderer};
+use super::mapping::Mapping;
+use crate::model::schema::{
+    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedTable, TypeFit, diff,
 };
+use crate::model::{Alteration, Checked, Column, Kind, Limit, Name, Plan, Result, Side, UniqueKey};
 use crate::mysql::catalog::{Attribute, Table};
-use crate::mysql::definition::Definition;
-use crate::mysql::sql::{identifier, qualified};
 use crate::mysql::types::{Type, value_type};
 
+/// The target's side of the replicated columns. [`TargetTable`](crate::model::TargetTable) explains
+/// these fields.
 #[derive(Default)]
 pub struct Columns {
-    pub held: Vec<Column>,
+    pub columns: Vec<Column>,
     pub limits: Vec<Vec<Limit>>,
-    /// Those that an upsert cannot leave out.
     pub needed: Vec<usize>,
     pub generated: Vec<usize>,
     pub defaulted: Vec<usize>,
@@ -23,222 +25,230 @@ pub struct Columns {
     pub alterations: Vec<Alteration>,
 }
 
-/// A replicated column, and the target's column for it.
-struct Pairing<'a> {
-    plan: &'a Plan,
-    at: usize,
-    found: &'a Attribute,
-    unique: bool,
+pub fn observe(table: &Table) -> ObservedTable<'_> {
+    let columns = table.columns.iter().map(|attribute| ObservedColumn {
+        name: &attribute.name,
+        type_name: &attribute.declaration,
+        required: !attribute.optional,
+    });
+    ObservedTable { columns: columns.collect(), name_case: NameCase::Insensitive }
 }
 
 impl Columns {
-    pub fn fit(
+    /// Fails unless the table's columns can store the plan's, as they are or once they are altered.
+    pub fn describe(
         plan: &Plan,
         table: &Table,
-        (places, dropped): (&[Option<Place>], &[&str]),
+        matched: &MatchedColumns,
         unique_keys: &[UniqueKey],
         mapping: &Mapping,
     ) -> Checked<Self> {
-        let alter = |clause: String| format!("ALTER TABLE {} {clause}", qualified(&plan.target));
-        let is_unfilled = |found: &&Attribute| {
-            !found.optional
-                && !dropped.contains(&&*found.name)
-                && places.iter().flatten().all(|place| place.name != found.name)
-        };
-        let mut problems = Problems::default();
-        for found in table.columns.iter().filter(is_unfilled) {
-            let problem = plan.incompatible(
-                &found.name,
-                "it is not replicated, but is NOT NULL and has no default",
-            );
-            let definition = found.definition.clone().unwrap_or_default().changed(None, true);
-            let sql = alter(format!("MODIFY {} {definition};", identifier(&found.name)));
-            problems.push(
-                problem
-                    .fix("Replicate the column, or give it a default.")
-                    .or_sql(Side::Target, sql),
-            );
-        }
-
-        let mut clauses =
-            Vec::from_iter(dropped.iter().map(|name| format!("DROP COLUMN {}", identifier(name))));
-        for (Column { name, .. }, place) in plan.written().iter().zip(places) {
-            let old =
-                place.as_ref().filter(|place| place.name.to_lowercase() != name.to_lowercase());
-            clauses.extend(old.map(|old| {
-                format!("RENAME COLUMN {} TO {}", identifier(old.name), identifier(name))
+        let declarations = mapping.declarations(plan)?;
+        let exact_collation = mapping.exact_collation();
+        let mut pairs = Vec::new();
+        for (position, wanted) in declarations.iter().enumerate() {
+            let attribute = matched.target_name(position).and_then(|name| table.column(name));
+            let is_unique = position < plan.key_width
+                || unique_keys.iter().any(|key| key.columns.contains(&position));
+            pairs.push(attribute.map(|attribute| ColumnPair {
+                plan,
+                position,
+                attribute,
+                present: Declaration::of(attribute),
+                wanted,
+                is_unique,
+                exact_collation: &exact_collation,
             }));
         }
-        let alterations =
-            clauses.into_iter().map(|clause| Alteration::of_column([alter(clause)])).collect();
-        let mut columns = Self { alterations, ..Self::default() };
 
-        for (at, (place, wanted)) in places.iter().zip(mapping.declarations(plan)?).enumerate() {
-            let column = &plan.written()[at];
-            let Some((found, outdated)) =
-                place.as_ref().and_then(|place| Some((table.column(place.name)?, place.outdated)))
-            else {
-                let add = alter(format!("ADD {} {wanted} NULL", identifier(&column.name)));
-                if plan.lineage.is_none() {
-                    let problem = plan.incompatible(&column.name, "the target lacks it");
-                    problems.push(problem.or_sql(Side::Target, format!("{add};")));
-                }
-                columns.alterations.push(Alteration::of_column([add]));
-                columns.held.push(column.clone());
-                continue;
-            };
-            let unique =
-                at < plan.key_width || unique_keys.iter().any(|key| key.columns.contains(&at));
-            let (pairing, held) =
-                (Pairing { plan, at, found, unique }, value_type(&found.declaration));
-            problems.note(pairing.check_attributes(&wanted));
-            match pairing.check_type(&wanted, &mapping.exact_collation()) {
-                Ok(limits) if !(outdated && plan.created()) => columns.limits.push(limits),
-                Err(problem) if !outdated => problems.push(problem),
-                fits => columns
-                    .alterations
-                    .push(Alteration { optional: fits.is_ok(), ..pairing.retype(&wanted) }),
+        let checks: Vec<_> =
+            pairs.iter().map(|pair| pair.as_ref().map(ColumnPair::check)).collect();
+        let renderer = Renderer { plan, table, matched, declarations: &declarations };
+        let alterations =
+            diff(plan, matched, &checks).render(|change| Ok(vec![renderer.render(change)]))?;
+
+        let mut columns = Self { alterations, ..Self::default() };
+        for (source, pair) in plan.written().iter().zip(&pairs) {
+            match pair {
+                Some(pair) => columns.push_existing(pair),
+                None => columns.columns.push(source.clone()),
             }
-            columns
-                .needed
-                .extend((unique || !found.nullable || found.changes_itself).then_some(at));
-            columns.generated.extend(found.generated.then_some(at));
-            columns.defaulted.extend(found.has_default.then_some(at));
-            columns.auto_increment = columns.auto_increment.or(found.is_counter.then_some(at));
-            let kind = travels_as(column, &held);
-            columns.held.push(Column::held(&found.name, held, kind, found.collation.clone()));
         }
-        problems.or(columns)
+        Ok(columns)
+    }
+
+    fn push_existing(&mut self, pair: &ColumnPair) {
+        let ColumnPair { position, attribute, .. } = *pair;
+        if !self.alterations.iter().any(|alteration| alteration.changes_type_of(position)) {
+            self.limits.push(pair.limits(pair.plan).unwrap_or_default());
+        }
+        if pair.is_unique || !attribute.nullable || attribute.changes_itself {
+            self.needed.push(position);
+        }
+        if attribute.generated {
+            self.generated.push(position);
+        }
+        if attribute.has_default {
+            self.defaulted.push(position);
+        }
+        if attribute.is_counter && self.auto_increment.is_none() {
+            self.auto_increment = Some(position);
+        }
+        let target_type = value_type(&attribute.declaration);
+        let kind = travels_as(pair.source(), &target_type);
+        let collation = attribute.collation.clone();
+        self.columns.push(Column::held(&attribute.name, target_type, kind, collation));
     }
 }
 
-impl Pairing<'_> {
-    fn definition(&self) -> Definition {
-        self.found.definition.clone().unwrap_or_default()
-    }
+/// A replicated column, and the target's column for it.
+struct ColumnPair<'a> {
+    plan: &'a Plan,
+    position: usize,
+    attribute: &'a Attribute,
+    /// The target column's type, unless it is one that Penstock does not know.
+    present: Option<Declaration>,
+    /// The type that the pipeline would give the column.
+    wanted: &'a Declaration,
+    /// Whether the column is part of any unique key.
+    is_unique: bool,
+    exact_collation: &'a Name,
+}
 
-    /// `to` is `None` to keep the type.
-    fn modify(&self, definition: &Definition, to: Option<&Declaration>, nullable: bool) -> String {
-        let (table, name) =
-            (qualified(&self.plan.target), identifier(&self.plan.written()[self.at].name));
-        let text = to.map(Declaration::to_string).unwrap_or_default();
-        format!(
-            "ALTER TABLE {table} MODIFY {name} {}",
-            definition.changed(to.map(|to| (&to.held, &*text)), nullable)
-        )
-    }
-
-    fn or_modify(&self, problem: Problem, to: Option<&Declaration>, nullable: bool) -> Problem {
-        problem.or_sql(Side::Target, self.modify(&self.definition(), to, nullable) + ";")
-    }
-
-    /// The sweep rewrites whatever a conversion gets wrong, so a late resort is to keep no value. The
-    /// column's other attributes go only if the new type cannot have them.
-    fn retype(&self, wanted: &Declaration) -> Alteration {
-        let (table, name) =
-            (qualified(&self.plan.target), identifier(&self.plan.written()[self.at].name));
-        let definitions = [self.definition(), self.definition().bare()];
-        let mut plain =
-            Vec::from(definitions.map(|one| self.modify(&one, Some(wanted), self.found.nullable)));
-        plain.dedup();
-        let emptied = plain.iter().filter(|_| self.found.nullable);
-        let emptied = Vec::from_iter(
-            emptied.map(|plain| format!("UPDATE {table} SET {name} = NULL; {plain}")),
-        );
-        Alteration::of_column([plain, emptied].concat())
-    }
-
-    fn check_attributes(&self, wanted: &Declaration) -> Result<()> {
-        let Self { plan, at, found, .. } = *self;
-        let refuse = |detail| plan.incompatible(&found.name, detail);
-        let gets_null = !found.nullable && (plan.written()[at].nullable || plan.sets_null(at));
-        if found.generated && (!plan.written()[at].generated || at < plan.key_width) {
-            Err(refuse("the target generates it, and it is in the key or the source does not")
-                .fix("Leave it out with excludeColumns, or make it an ordinary column."))
-        } else if at < plan.key_width && found.nullable {
-            Err(self.or_modify(
-                refuse("it is part of the key, and may be NULL"),
-                Some(wanted),
-                false,
-            ))
-        } else if gets_null && found.is_counter {
-            Err(refuse("it is AUTO_INCREMENT, so it would store a value of its own for NULL"))
-        } else if !found.nullable && plan.is_nullified(at) {
-            let problem =
-                refuse("its mask is Nullify, and it is NOT NULL").fix("Choose another mask.");
-            Err(self.or_modify(problem, None, true))
-        } else if gets_null && found.declaration.starts_with("timestamp") {
-            Err(self.or_modify(refuse("it would store a value of its own for NULL"), None, true))
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Why the column does not hold the source's values.
-    fn misfit(
-        &self,
-        declared: Option<&Declaration>,
-        wanted: &Declaration,
-        exact: &Name,
-    ) -> Problem {
-        let Self { plan, at, found, unique } = *self;
-        let nullable = found.nullable && at >= plan.key_width;
-        if let Some(Declaration { held, collation: Some(collation) }) = declared {
-            let recoded = Declaration { held: held.clone(), collation: Some(exact.clone()) };
-            if admission(plan, at, &recoded, unique).is_some() {
-                let detail =
-                    format!("its character set {} lacks some characters", collation.schema);
-                return self.or_modify(
-                    plan.incompatible(&found.name, &detail),
-                    Some(&recoded),
-                    nullable,
-                );
-            }
-        }
-        let admits =
-            |plan: &Plan| declared.is_some_and(|to| admission(plan, at, to, unique).is_some());
-        let problem = plan.too_narrow(at, &found.declaration, admits);
-        let is_indexable = !["text", "blob"].iter().any(|large| wanted.held.name.ends_with(large));
-        match unique && !is_indexable {
-            true => problem.fix("Make it a VARCHAR or a VARBINARY, or drop its unique key."),
-            false => self.or_modify(problem, Some(wanted), nullable),
-        }
-    }
-
-    fn check_type(&self, wanted: &Declaration, exact: &Name) -> Result<Vec<Limit>> {
-        let Self { plan, at, found, unique } = *self;
-        let column = &plan.written()[at];
-        let nullable = found.nullable && at >= plan.key_width;
-        let declared = Type::parse(&found.declaration)
-            .map(|held| Declaration { held, collation: found.collation.clone() });
-        if plan.chosen_type(at).is_some() && declared.as_ref().is_none_or(|d| d.held != wanted.held)
-        {
-            let detail = format!("it is {}, and the spec says {}", found.declaration, wanted.held);
-            let problem = plan
-                .incompatible(&found.name, &detail)
-                .fix("Correct the type in tables[].columns.");
-            return Err(self.or_modify(problem, Some(wanted), nullable));
-        }
-        let limits = declared.as_ref().and_then(|declared| admission(plan, at, declared, unique));
-        let (Some(limits), Some(declared)) = (limits, &declared) else {
-            return Err(self.misfit(declared.as_ref(), wanted, exact));
+impl ColumnPair<'_> {
+    fn check(&self) -> ColumnCheck {
+        let type_fit = match self.check_type() {
+            Ok(()) => TypeFit::Fits,
+            Err(problem) => TypeFit::Unfit(problem),
         };
-        let keeps_apart = found.collation.is_none()
-            || found.collation == column.collation
-            || found.collation.as_ref() == Some(exact)
-            || column.kind == Kind::Uuid
-            || plan.mask(at).is_some();
-        if unique && !keeps_apart {
-            let exact = Declaration { held: declared.held.clone(), collation: Some(exact.clone()) };
-            let sql = self.modify(&self.definition(), Some(&exact), nullable) + ";";
-            let problem =
-                plan.incompatible(&found.name, "its collation makes distinct values equal");
-            return Err(problem.or_risky_sql(
-                Side::Target,
-                "comparisons with the column then become exact",
-                sql,
+        ColumnCheck { obstacle: self.check_properties().err(), type_fit }
+    }
+
+    /// Checks everything about the column except its type.
+    fn check_properties(&self) -> Result<()> {
+        let Self { plan, position, attribute, .. } = *self;
+        if attribute.generated && (!self.source().generated || self.in_key()) {
+            let detail = "the column is generated on the target, but is part of the key or is not generated on the source";
+            return Err(self.refuse(detail).fix(
+                "Leave the column out with excludeColumns, or make it an ordinary column on the target.",
             ));
         }
-        Ok(limits)
+        if attribute.nullable {
+            if self.in_key() {
+                let detail = "the column is part of the key, but the target allows NULL in it";
+                let sql = self.modify(Some(self.wanted), false);
+                return Err(self.refuse(detail).or_sql(Side::Target, sql));
+            }
+            return Ok(());
+        }
+
+        let receives_null = self.source().nullable || plan.sets_null(position);
+        if receives_null && attribute.is_counter {
+            return Err(self.refuse(
+                "the replicated value can be NULL, but the target column is AUTO_INCREMENT and would store a new id instead",
+            ));
+        }
+        if plan.is_nullified(position) {
+            return Err(self
+                .refuse("the column's mask is Nullify, but the target column is NOT NULL")
+                .fix("Choose another mask in tables[].columns.")
+                .or_sql(Side::Target, self.modify(None, true)));
+        }
+        if receives_null && attribute.declaration.starts_with("timestamp") {
+            let detail = "the replicated value can be NULL, but the target would store the current time instead";
+            return Err(self.refuse(detail).or_sql(Side::Target, self.modify(None, true)));
+        }
+        Ok(())
+    }
+
+    /// Fails unless the column has the type that the spec chose, if any, and can store the source's
+    /// values and tell them apart.
+    fn check_type(&self) -> Result<()> {
+        let present_type = self.present.as_ref().map(|present| &present.data_type);
+        let is_chosen = self.plan.chosen_type(self.position).is_some();
+        if is_chosen && present_type != Some(&self.wanted.data_type) {
+            let detail = format!(
+                "the target column has type {}, but the spec says {}",
+                self.attribute.declaration, self.wanted.data_type
+            );
+            return Err(self
+                .refuse(&detail)
+                .fix("Set the column's type in tables[].columns to the type that the target has.")
+                .or_sql(Side::Target, self.suggest_type(self.wanted)));
+        }
+        let (Some(present_type), Some(_)) = (present_type, self.limits(self.plan)) else {
+            return Err(self.lacks_characters().unwrap_or_else(|| self.too_narrow()));
+        };
+        if self.is_unique && !self.keeps_values_distinct() {
+            let detail = "the column is in a unique key, and the target's collation can treat two different source values as equal";
+            let risk = "comparisons with the column then become exact";
+            let sql = self.suggest_type(&self.with_exact_collation(present_type));
+            return Err(self.refuse(detail).or_risky_sql(Side::Target, risk, sql));
+        }
+        Ok(())
+    }
+
+    /// What the target's column asks of each value under `plan`, or `None` if it cannot be used.
+    fn limits(&self, plan: &Plan) -> Option<Vec<Limit>> {
+        admission(plan, self.position, self.present.as_ref()?, self.is_unique)
+    }
+
+    fn keeps_values_distinct(&self) -> bool {
+        let collation = &self.attribute.collation;
+        collation.is_none()
+            || *collation == self.source().collation
+            || collation.as_ref() == Some(self.exact_collation)
+            || self.source().kind == Kind::Uuid
+            || self.plan.mask(self.position).is_some()
+    }
+
+    /// The problem to report if the column's type would do with another character set.
+    fn lacks_characters(&self) -> Option<Problem> {
+        let present = self.present.as_ref()?;
+        let charset = &present.collation.as_ref()?.schema;
+        let recoded = self.with_exact_collation(&present.data_type);
+        admission(self.plan, self.position, &recoded, self.is_unique)?;
+        let detail = format!(
+            "the target column's character set {charset} lacks some characters that the source can store"
+        );
+        Some(self.refuse(&detail).or_sql(Side::Target, self.suggest_type(&recoded)))
+    }
+
+    fn too_narrow(&self) -> Problem {
+        let admits = |plan: &Plan| self.limits(plan).is_some();
+        let problem = self.plan.too_narrow(self.position, &self.attribute.declaration, admits);
+        let wanted_name = &self.wanted.data_type.name;
+        let can_be_indexed = !wanted_name.ends_with("text") && !wanted_name.ends_with("blob");
+        if self.is_unique && !can_be_indexed {
+            problem.fix("Make the target column a VARCHAR or a VARBINARY, or drop its unique key.")
+        } else {
+            problem.or_sql(Side::Target, self.suggest_type(self.wanted))
+        }
+    }
+
+    fn with_exact_collation(&self, data_type: &Type) -> Declaration {
+        Declaration { data_type: data_type.clone(), collation: Some(self.exact_collation.clone()) }
+    }
+
+    /// The statement with which a user can change the column's type.
+    fn suggest_type(&self, new_type: &Declaration) -> String {
+        self.modify(Some(new_type), self.attribute.nullable && !self.in_key())
+    }
+
+    fn modify(&self, new_type: Option<&Declaration>, nullable: bool) -> String {
+        let definition = alter::definition_of(self.attribute);
+        alter::modify(self.plan, &self.source().name, &definition, new_type, nullable) + ";"
+    }
+
+    fn refuse(&self, detail: &str) -> Problem {
+        self.plan.incompatible(&self.attribute.name, detail)
+    }
+
+    fn source(&self) -> &Column {
+        &self.plan.written()[self.position]
+    }
+
+    fn in_key(&self) -> bool {
+        self.position < self.plan.key_width
     }
 }

@@ -1,8 +1,11 @@
 //! MySQL and MariaDB as a target.
 
+mod admission;
+mod alter;
 mod columns;
 mod control;
 mod counters;
+mod existing;
 mod history;
 mod mapping;
 mod settings;
@@ -31,26 +34,28 @@ use view::View;
 pub struct Target {
     url: Url,
     server: Server,
-    /// The heartbeat and the catalog poll share it.
+    /// The heartbeat and the catalog poll share this session, so nothing slow may run on it.
     session: Mutex<Session>,
+    /// The pipeline's id.
     id: String,
 }
 
 impl Target {
-    /// Lock names are the whole server's, and short.
+    /// The name of the lock by which a successor finds this pipeline's sessions. Lock names are
+    /// shared by the whole server, and have to be short.
     fn tag(&self) -> String {
         format!("penstock {}", digest(&(&self.url.database, &self.id)))
     }
 }
 
-fn creation(mapping: &mapping::Mapping, plan: &Plan) -> Result<String> {
+fn create_table_sql(mapping: &mapping::Mapping, plan: &Plan) -> Result<String> {
     match plan.history {
         Some(_) => Ok(history::create(plan)),
         None => mapping.create(plan).map_err(|problems| problems.first()),
     }
 }
 
-/// The control tables are always in the URL's database, so `home` is not used.
+/// The control tables are always in the URL's database, so the control schema is ignored.
 impl engine::Target for Target {
     type Fence = Fence;
     type Writer = writer::Writer;
@@ -91,13 +96,14 @@ impl engine::Target for Target {
         let session = &mut Session::join(&self.url, &self.server, None).await?;
         let mapping = mapping::Mapping::load(session).await?;
         for plan in missing {
-            let sql = creation(&mapping, plan)?.replacen("CREATE", "CREATE TEMPORARY", 1);
+            let sql = create_table_sql(&mapping, plan)?.replacen("CREATE", "CREATE TEMPORARY", 1);
             let Err(error) = session.execute(&sql).await else { continue };
-            match explain(Side::Target, plan.target_table(), &error) {
-                problem if problem.reason == Reason::TargetIncompatible => problems.push(problem),
-                // CREATE TEMPORARY TABLES is not among the privileges that a target's user needs.
-                _ => break,
+            let problem = explain(Side::Target, plan.target_table(), &error);
+            // The user may simply lack CREATE TEMPORARY TABLES, which the pipeline does not require.
+            if problem.reason != Reason::TargetIncompatible {
+                break;
             }
+            problems.push(problem);
         }
         Ok(problems)
     }
@@ -122,7 +128,7 @@ impl engine::Target for Target {
         let value = column.map_or("1".into(), identifier);
         let sql = format!("SELECT 1 FROM {} WHERE {value} IS NOT NULL LIMIT 1", qualified(table));
         let rows: Vec<u8> = match column {
-            // It may scan the table, and the heartbeat has to go on.
+            // The search for a value may scan the whole table, and the heartbeat has to go on.
             Some(_) => Session::join(&self.url, &self.server, None).await?.query(&sql).await?,
             None => self.session.lock().await.query(&sql).await?,
         };
@@ -145,7 +151,7 @@ impl engine::Target for Target {
         _home: &str,
     ) -> Result<Fence> {
         let session = &mut *self.session.lock().await;
-        // A frozen predecessor may hold the record's lock, or those of rows.
+        // A frozen predecessor may have the checkpoint or other rows locked.
         session.succeed(&self.tag()).await?;
         Fence::raise(session, &self.id, claim, seen, slot).await
     }
@@ -167,29 +173,19 @@ impl engine::Target for Target {
             tracing::info!(table = %plan.target, "creating the target table");
             let session = &mut *self.session.lock().await;
             fence.check(session).await?;
-            // It warns of types that are out of fashion. The next survey checks what it made.
-            let created = session.execute(&creation(&mapping, plan)?).await;
+            // The server warns about deprecated types, so warnings are ignored here. The planner
+            // checks the new table afterwards.
+            let created = session.execute(&create_table_sql(&mapping, plan)?).await;
             created.map_err(|error| explain(Side::Target, plan.target_table(), &error))?;
         }
         Ok(())
     }
 
-    /// On a connection of its own, because a rewrite takes long and the heartbeat has to go on.
-    async fn alter(&self, fence: &Fence, table: &Name, change: &Alteration) -> Result<()> {
+    /// This opens its own session, because a table rewrite takes long and the heartbeat has to go on.
+    async fn alter(&self, fence: &Fence, table: &Name, alteration: &Alteration) -> Result<()> {
         let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
         fence.check(&mut session).await?;
-        let mut failure = None;
-        for statement in &change.attempts {
-            let Err(error) = session.execute(statement).await else { return Ok(()) };
-            let problem = explain(Side::Target, format!("target table {table}"), &error);
-            match problem.reason {
-                Reason::TargetRejectedRow => failure = Some(change.refusal(problem)),
-                reason if reason.is_transient() => return Err(problem),
-                // The next attempt would empty the column, and then fail in the same way.
-                _ => return Err(change.refusal(problem)),
-            }
-        }
-        failure.map_or(Ok(()), Err)
+        alter::run(&mut session, table, alteration).await
     }
 
     /// The privileges that every table needs are enough.
@@ -207,7 +203,7 @@ impl engine::Target for Target {
         fence.forget(&mut *self.session.lock().await).await
     }
 
-    /// No table here takes another encoding than text.
+    /// Rows always reach a MySQL target as text, so the encoding is ignored.
     async fn writer(
         &self,
         fence: Option<&Fence>,

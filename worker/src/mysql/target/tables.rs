@@ -1,27 +1,24 @@
-//! Decides whether each target table can be fed, or created.
+//! Finds each plan's target table, and checks that the pipeline can write to it or create it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use mysql_async::Value;
 use penstock_crds::{Problem, Reason};
 
-use super::columns::Columns;
+use super::control;
+use super::existing::{self, unusable_table};
 use super::mapping::Mapping;
 use super::settings::Settings;
-use super::{control, history};
-use crate::model::{
-    Checked, Kind, Limit, Name, Plan, Problems, Result, Side, TargetTable, UniqueKey,
-};
+use crate::model::{Checked, Name, Plan, Problems, Result, Side, TargetTable};
 use crate::mysql::catalog::{self, Table};
-use crate::mysql::error::RAISE_PACKET;
 use crate::mysql::grants::Grants;
 use crate::mysql::session::Session;
-use crate::mysql::sql::{identifier, names, qualified};
+use crate::mysql::sql::{identifier, qualified};
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_COLUMNS: usize = 1017;
 
-/// Without TRIGGER the catalog hides a table's triggers.
+/// TRIGGER is needed because the catalog hides a table's triggers from a user who lacks it.
 const PRIVILEGES: [&str; 7] =
     ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "TRIGGER"];
 
@@ -32,15 +29,16 @@ const TRIGGERS: &str = "
 
 const CHECKS: &str = "SELECT table_name FROM information_schema.table_constraints WHERE $tables AND constraint_type = 'CHECK'";
 
-/// `home` is the database of the control tables.
+/// Returns each plan's table, or `None` if the table can be created.
 pub async fn describe(
     session: &mut Session,
-    home: &str,
-    id: &str,
+    control_database: &str,
+    pipeline_id: &str,
     plans: &[&Plan],
 ) -> Result<Vec<Checked<Option<TargetTable>>>> {
-    let (grants, mapping) = (Grants::read(session).await?, Mapping::load(session).await?);
-    let fed = control::fed_by_others(session, id).await?;
+    let grants = Grants::read(session).await?;
+    let mapping = Mapping::load(session).await?;
+    let other_writers = control::fed_by_others(session, pipeline_id).await?;
     let settings = Settings::read(session).await?;
     let databases: Vec<String> = session.query("SHOW DATABASES").await?;
     let names: Vec<&Name> = plans.iter().map(|plan| &plan.target).collect();
@@ -48,219 +46,162 @@ pub async fn describe(
     let triggers = catalog::about::<(String, Value)>(session, &names, TRIGGERS).await?;
     let checks = catalog::about::<Value>(session, &names, CHECKS).await?;
 
-    let (mut taken, mut described) = (HashMap::new(), Vec::new());
-    for (at, (&plan, table)) in plans.iter().zip(tables).enumerate() {
-        let (stored, mut problems) = (session.server.stored(&plan.target), Problems::default());
-        for database in [home, &stored.schema] {
-            problems.note(check_grants(&grants, database));
-        }
-        // Without the privileges, the catalog may hide what follows.
-        if let Err(problems) = problems.clone().or(()) {
+    let mut claimed_names = HashMap::new();
+    let mut described = Vec::new();
+    for (index, (&plan, table)) in plans.iter().zip(tables).enumerate() {
+        // The server may store the name in lower case.
+        let stored_name = session.server.stored(&plan.target);
+        // Without the privileges, the catalog may hide what the other checks look for.
+        if let Err(problems) = check_grants(&grants, [control_database, &stored_name.schema]) {
             described.push(Err(problems));
             continue;
         }
-        problems.extend(fed.get(&stored.to_string()).map(|other| plan.fed_by(other)));
-        if stored.is_reserved()
-            || taken.insert(stored.clone(), &plan.target).is_some_and(|other| *other != plan.target)
-        {
-            let detail = "its name is reserved, or is another table's once case is folded";
-            let fix = "Give it another name with tables[].target.";
-            problems.push(Reason::TargetConflict.at(&plan.target, detail).fix(fix));
+
+        let mut problems = Problems::default();
+        if let Some(pipeline) = other_writers.get(&stored_name.to_string()) {
+            problems.push(plan.fed_by(pipeline));
         }
+        problems.note(claim_name(&mut claimed_names, &stored_name, plan));
         problems.extend(invalid_names(plan));
-        if !databases.contains(&stored.schema) {
-            let problem = Reason::TargetIncompatible
-                .at(format!("target database {}", stored.schema), "it does not exist");
-            problems.push(
-                problem.fix_sql(
-                    Side::Target,
-                    format!("CREATE DATABASE {};", identifier(&stored.schema)),
-                ),
-            );
+        if !databases.contains(&stored_name.schema) {
+            problems.push(missing_database(&stored_name.schema));
         }
-        for (trigger, _) in &triggers[at] {
-            let detail = format!("it has the trigger {trigger}, which a session cannot turn off");
-            let sql = format!("DROP TRIGGER {};", qualified(&Name::new(&stored.schema, trigger)));
-            problems.push(refuse(plan, detail).or_risky_sql(
-                Side::Target,
-                "the trigger is then gone",
-                sql,
-            ));
+        for (trigger, _) in &triggers[index] {
+            problems.push(trigger_problem(plan, &Name::new(&stored_name.schema, trigger)));
         }
-        let found = match table {
-            Some(mut table) => {
-                let (has_checks, max_packet) = (!checks[at].is_empty(), session.server.max_packet);
-                let mut found = existing(plan, &table, has_checks, &mapping, max_packet);
-                // Only a statement that alters a column needs the column's whole definition.
-                if table.engine.is_some()
-                    && !found.as_ref().is_ok_and(|found| found.alterations.is_empty())
-                {
-                    table.load_definitions(session, &plan.target).await?;
-                    found = existing(plan, &table, has_checks, &mapping, max_packet);
-                }
-                problems.note(found)
-            }
-            None => problems.note(check_creatable(plan, &mapping, &settings)).and(None),
+        let Some(table) = table else {
+            problems.note(check_creatable(plan, &mapping, &settings));
+            described.push(problems.or(None));
+            continue;
         };
+        let has_checks = !checks[index].is_empty();
+        let found = describe_existing(session, plan, table, has_checks, &mapping).await?;
+        let found = problems.note(found);
         described.push(problems.or(found));
     }
     Ok(described)
 }
 
+/// Only a statement that alters a column needs the column's whole definition, which costs a query.
+/// So a table is described without definitions first, and again with them if it does not fit.
+async fn describe_existing(
+    session: &mut Session,
+    plan: &Plan,
+    mut table: Table,
+    has_checks: bool,
+    mapping: &Mapping,
+) -> Result<Checked<TargetTable>> {
+    let max_packet = session.server.max_packet;
+    let described = existing::describe(plan, &table, has_checks, mapping, max_packet);
+    let fits = described.as_ref().is_ok_and(|described| described.alterations.is_empty());
+    let is_view = table.engine.is_none();
+    if fits || is_view {
+        return Ok(described);
+    }
+    table.load_definitions(session, &plan.target).await?;
+    Ok(existing::describe(plan, &table, has_checks, mapping, max_packet))
+}
+
 fn check_creatable(plan: &Plan, mapping: &Mapping, settings: &Settings) -> Checked<()> {
-    let mut problems = Problems::default();
     if plan.history.is_some() {
         return Ok(());
     }
+    let mut problems = Problems::default();
     problems.note(mapping.declarations(plan));
-    if let Some(setting) = settings.requiring_keys().filter(|_| plan.is_keyless()) {
-        let detail = format!("the source's table has no key, and the target's {setting} is ON");
+    if plan.is_keyless()
+        && let Some(setting) = settings.requiring_keys()
+    {
+        let detail = format!("the source table has no key, and the target's {setting} is ON");
         let fix = "Create the target table yourself, with one more column as its AUTO_INCREMENT PRIMARY KEY. Or leave the table out.";
-        problems.push(refuse(plan, detail).fix(fix));
+        problems.push(unusable_table(plan, detail).fix(fix));
     }
     if plan.width > MAX_COLUMNS {
-        let detail = format!("InnoDB allows a table {MAX_COLUMNS} columns");
-        problems.push(refuse(plan, detail).fix("Leave some out with excludeColumns."));
+        let detail = format!("the table would exceed InnoDB's limit of {MAX_COLUMNS} columns");
+        let fix = "Leave some columns out with excludeColumns.";
+        problems.push(unusable_table(plan, detail).fix(fix));
     }
     problems.or(())
 }
 
-fn check_grants(grants: &Grants, database: &str) -> Result<()> {
-    let Some(privilege) = PRIVILEGES.iter().find(|p| !grants.include(p, Some(database))) else {
-        return Ok(());
+fn check_grants(grants: &Grants, databases: [&str; 2]) -> Checked<()> {
+    let account = &grants.account;
+    let mut problems = Problems::default();
+    for database in databases {
+        let is_missing = |privilege: &&&str| !grants.include(privilege, Some(database));
+        let Some(privilege) = PRIVILEGES.iter().find(is_missing) else { continue };
+        let detail = format!("user {account} lacks the {privilege} privilege on this database");
+        let all = PRIVILEGES.join(", ");
+        let sql = format!("GRANT {all} ON {}.* TO {account};", identifier(database));
+        let problem = Reason::MissingPrivilege.at(format!("target database {database}"), detail);
+        problems.push(problem.fix_sql(Side::Target, sql));
+    }
+    problems.or(())
+}
+
+/// Fails if the name is reserved, or if an earlier plan's table is stored under the same name.
+/// `claimed` maps each stored name to the name that a plan gave it.
+fn claim_name(claimed: &mut HashMap<Name, Name>, stored_name: &Name, plan: &Plan) -> Result<()> {
+    let refuse = |detail: String| {
+        let fix = "Give the table another name with tables[].target.";
+        Err(Reason::TargetConflict.at(&plan.target, detail).fix(fix))
     };
-    let (all, scope, account) = (PRIVILEGES.join(", "), identifier(database), &grants.account);
-    Err(Reason::MissingPrivilege
-        .at(
-            format!("target database {database}"),
-            format!("user {account} lacks {privilege} on it"),
-        )
-        .fix_sql(Side::Target, format!("GRANT {all} ON {scope}.* TO {account};")))
+    if stored_name.is_reserved() {
+        return refuse("target table names that start with _penstock_ are reserved".into());
+    }
+    match claimed.insert(stored_name.clone(), plan.target.clone()) {
+        Some(other) if other != plan.target => refuse(format!(
+            "the target ignores letter case in table names, so this table is the same as {other}"
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn invalid_names(plan: &Plan) -> Vec<Problem> {
-    let is_valid = |name: &str| {
-        name.chars().count() <= MAX_NAME_CHARS
-            && !name.ends_with(' ')
-            && name.chars().all(|c| c <= '\u{ffff}')
-    };
-    let (mut problems, mut folded) = (Vec::new(), HashSet::new());
-    if !is_valid(&plan.target.name) {
-        let problem = Reason::TargetIncompatible.at(&plan.target, "MySQL does not allow this name");
-        problems.push(problem.fix("Choose another with tables[].target."));
+    let rule = format!(
+        "a MySQL name may have at most {MAX_NAME_CHARS} characters, no trailing space and no character above U+FFFF"
+    );
+    let mut problems = Vec::new();
+    if !is_valid_name(&plan.target.name) {
+        let detail = format!("the target does not allow this table name: {rule}");
+        let fix = "Choose another name with tables[].target.";
+        problems.push(Reason::TargetIncompatible.at(&plan.target, detail).fix(fix));
     }
-    for column in plan.written().iter().filter(|_| plan.history.is_none()) {
-        if !is_valid(&column.name) || !folded.insert(column.name.to_lowercase()) {
-            let detail = "MySQL does not allow its name, or takes it for another column's once case is folded";
+    if plan.history.is_some() {
+        return problems;
+    }
+    let mut lowercase_names = HashSet::new();
+    for column in plan.written() {
+        if !is_valid_name(&column.name) {
+            let detail = format!("the target does not allow this column name: {rule}");
+            problems.push(plan.incompatible(&column.name, &detail));
+            continue;
+        }
+        let is_distinct = lowercase_names.insert(column.name.to_lowercase());
+        if !is_distinct {
+            let detail = "another column's name differs only in letter case, which MySQL ignores";
             problems.push(plan.incompatible(&column.name, detail));
         }
     }
     problems
 }
 
-fn existing(
-    plan: &Plan,
-    table: &Table,
-    has_checks: bool,
-    mapping: &Mapping,
-    max_packet: usize,
-) -> Checked<TargetTable> {
-    let (alter, mut problems) =
-        (format!("ALTER TABLE {}", qualified(&plan.target)), Problems::default());
-    if table.engine.as_deref() != Some("InnoDB") {
-        let problem = refuse(
-            plan,
-            "it is not an InnoDB table, so it cannot commit with the checkpoint".into(),
-        );
-        return Err(match table.engine {
-            Some(_) => problem.or_sql(Side::Target, format!("{alter} ENGINE = InnoDB;")).into(),
-            None => problem.into(),
-        });
-    }
-    if plan.history.is_some() {
-        return Ok(history::describe(plan, table)?);
-    }
-    let (places, dropped) = plan.places(|name| table.column(name).map(|found| &*found.name));
-    let position = |part: &Option<String>| {
-        places.iter().position(|place| {
-            place.as_ref().is_some_and(|place| Some(place.name) == part.as_deref())
-        })
-    };
-    let indexes = table.unique_indexes.iter().map(|(index, parts)| {
-        (index, parts, Option::<Vec<usize>>::from_iter(parts.iter().map(position)))
-    });
-    let is_key = |order: &Vec<usize>| {
-        BTreeSet::from_iter(order.iter().copied()).into_iter().eq(0..plan.key_width)
-    };
-    let key_order = plan
-        .is_keyless()
-        .then(Vec::new)
-        .or_else(|| indexes.clone().find_map(|(.., order)| order.filter(is_key)));
-    if key_order.is_none() {
-        problems.push(plan.unkeyed(format!("{alter} ADD UNIQUE ({});", names(plan.key()))));
-    }
-
-    // An upsert takes any unique key for the row's own, so every one of them has to be foreseen.
-    let mut unique_keys = Vec::new();
-    for (index, parts, order) in indexes.filter(|_| !plan.is_keyless()) {
-        match order {
-            Some(order) if is_key(&order) => {}
-            Some(mut columns) => {
-                columns.sort_unstable();
-                unique_keys.push(UniqueKey { columns, ..UniqueKey::default() });
-            }
-            None if parts
-                .iter()
-                .all(|part| dropped.iter().any(|name| Some(*name) == part.as_deref())) => {}
-            None => {
-                let detail =
-                    format!("its unique key {index} is not made of whole, replicated columns");
-                let sql = format!("{alter} DROP INDEX {};", identifier(index));
-                problems.push(refuse(plan, detail).or_risky_sql(
-                    Side::Target,
-                    "the key is then gone",
-                    sql,
-                ));
-            }
-        }
-    }
-
-    let columns =
-        problems.note(Columns::fit(plan, table, (&places, &dropped), &unique_keys, mapping));
-    let (Some(columns), Some(key_order)) = (columns, key_order) else { return Err(problems) };
-    let Columns { held, mut limits, needed, generated, defaulted, auto_increment, alterations } =
-        columns;
-    for (column, limits) in held.iter().zip(&mut limits) {
-        // A character has up to four bytes, and a byte travels as two.
-        let may_overflow = match column.kind {
-            Kind::Text { max_chars: max } | Kind::Bytes { max } => {
-                max.is_none_or(|max| max as usize * 4 > max_packet)
-            }
-            kind => kind == Kind::Json,
-        };
-        limits.extend(
-            may_overflow.then_some(Limit::Packet { bytes: max_packet, remedy: RAISE_PACKET }),
-        );
-    }
-    problems.or(TargetTable {
-        defaulted,
-        auto_increment,
-        storage: table.created.clone(),
-        estimated_rows: table.estimated_rows,
-        alterations,
-        columns: held,
-        key_order,
-        adopted: plan.adopted(&places),
-        limits,
-        generated,
-        unique_keys,
-        // A patch is an upsert that leaves cells out, and constraints see the row that it would insert.
-        needed: if has_checks { (0..plan.width).collect() } else { needed },
-        ..TargetTable::default()
-    })
+fn is_valid_name(name: &str) -> bool {
+    name.chars().count() <= MAX_NAME_CHARS
+        && !name.ends_with(' ')
+        && name.chars().all(|character| character <= '\u{ffff}')
 }
 
-fn refuse(plan: &Plan, detail: String) -> Problem {
-    let problem = Reason::TargetIncompatible.at(plan.target_table(), detail);
-    problem.fix("Choose another target table with tables[].target.")
+fn missing_database(database: &str) -> Problem {
+    Reason::TargetIncompatible
+        .at(format!("target database {database}"), "the database does not exist")
+        .fix_sql(Side::Target, format!("CREATE DATABASE {};", identifier(database)))
+}
+
+fn trigger_problem(plan: &Plan, trigger: &Name) -> Problem {
+    let detail = format!(
+        "the table has the trigger {}, and MySQL cannot turn a trigger off for replicated writes",
+        trigger.name
+    );
+    let sql = format!("DROP TRIGGER {};", qualified(trigger));
+    unusable_table(plan, detail).or_risky_sql(Side::Target, "the trigger is then gone", sql)
 }

@@ -1,76 +1,89 @@
-//! The statements that keep a target table in the shape of its source.
+//! Renders schema changes as PostgreSQL's DDL, and runs them.
 
 use penstock_crds::Reason;
 use tokio_postgres::error::SqlState;
 
-use crate::model::{Alteration, Name, Result, Shape, Side, ValueType};
+use super::declare;
+use super::inventory::Inventory;
+use crate::model::schema::SchemaChange;
+use crate::model::{Alteration, Name, Plan, Result, Side};
 use crate::postgres::connect::Session;
 use crate::postgres::error::explain;
-use crate::postgres::sql::{identifier, join, literal, qualified};
+use crate::postgres::sql::{identifier, qualified};
 
-pub fn drop_column(table: &Name, name: &str) -> Alteration {
-    Alteration::of_column([format!(
-        "ALTER TABLE {} DROP COLUMN {}",
-        qualified(table),
-        identifier(name)
-    )])
-}
-
-pub fn rename_column(table: &Name, old: &str, new: &str) -> Alteration {
-    let (table, old, new) = (qualified(table), identifier(old), identifier(new));
-    Alteration::of_column([format!("ALTER TABLE {table} RENAME COLUMN {old} TO {new}")])
-}
-
-/// It has no default: the sweep brings the values, which the source may have computed row by row.
-pub fn add_column(table: &Name, name: &str, declaration: &str) -> Alteration {
-    Alteration::of_column([format!(
-        "ALTER TABLE {} ADD COLUMN {} {declaration}",
-        qualified(table),
-        identifier(name)
-    )])
-}
-
-/// The sweep rewrites whatever a conversion gets wrong, so the last resort is to keep no value.
-pub fn retype_column(table: &Name, name: &str, declaration: &str, in_key: bool) -> Alteration {
-    let (table, name) = (qualified(table), identifier(name));
-    let plain = format!("ALTER TABLE {table} ALTER COLUMN {name} TYPE {declaration}");
-    let through_text = format!("{plain} USING {name}::text::{declaration}");
-    let emptied = (!in_key).then(|| format!("{plain} USING NULL"));
-    Alteration::of_column([plain, through_text].into_iter().chain(emptied))
-}
-
-/// Gives the target's enum the labels that it lacks, where the source has them.
-pub fn add_labels(source: &ValueType, target: &ValueType) -> Vec<String> {
-    let target = target.base();
-    match (&source.base().shape, &target.shape) {
-        (Shape::Array(source), Shape::Array(target)) => add_labels(source, target),
-        (Shape::Enum(needed), Shape::Enum(has)) => {
-            let add = |(at, label): (usize, &String)| {
-                let next = needed[at..].iter().find(|next| has.contains(next));
-                let place = join(next.map(|next| format!(" BEFORE {}", literal(next))), "");
-                format!(
-                    "ALTER TYPE {} ADD VALUE IF NOT EXISTS {}{place}",
-                    qualified(&target.name),
-                    literal(label)
-                )
-            };
-            needed.iter().enumerate().filter(|(_, label)| !has.contains(label)).map(add).collect()
+/// The alteration for a change, after those that create any types that the change needs.
+pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Result<Vec<Alteration>> {
+    let table = qualified(&plan.target);
+    let mut alterations = Vec::new();
+    let attempts = match &change {
+        SchemaChange::DropColumn { name } => {
+            vec![format!("ALTER TABLE {table} DROP COLUMN {}", identifier(name))]
         }
-        _ => Vec::new(),
-    }
+        SchemaChange::RenameColumn { from, to } => {
+            let clause = format!("RENAME COLUMN {} TO {}", identifier(from), identifier(to));
+            vec![format!("ALTER TABLE {table} {clause}")]
+        }
+        SchemaChange::AddColumn { column } => {
+            let declaration = prepare_type(plan, inventory, *column, &mut alterations)?;
+            let name = identifier(&plan.written()[*column].name);
+            vec![format!("ALTER TABLE {table} ADD COLUMN {name} {declaration}")]
+        }
+        SchemaChange::ChangeType { column, .. } => {
+            let declaration = prepare_type(plan, inventory, *column, &mut alterations)?;
+            change_type(plan, *column, &declaration)
+        }
+        SchemaChange::AddEnumLabels(labels) => vec![declare::add_labels(labels)],
+        SchemaChange::DropNotNull { name } => {
+            vec![format!("{} DROP NOT NULL", alter_column(plan, name))]
+        }
+        SchemaChange::PrepareType { .. } => unreachable!("the diff leaves this step to the target"),
+    };
+    alterations.push(Alteration { change, attempts });
+    Ok(alterations)
 }
 
-pub async fn run(session: &Session, table: &Name, change: &Alteration) -> Result<()> {
-    let mut failure = None;
-    for statement in &change.attempts {
+/// Returns the declaration of a column's type, and adds the alterations that make the type exist.
+fn prepare_type(
+    plan: &Plan,
+    inventory: &Inventory,
+    column: usize,
+    alterations: &mut Vec<Alteration>,
+) -> Result<String> {
+    let mut statements = Vec::new();
+    let declaration = declare::column_type(plan, inventory, column, &mut statements)?;
+    for statement in statements {
+        alterations.push(Alteration::new(SchemaChange::PrepareType { column }, statement));
+    }
+    Ok(declaration)
+}
+
+/// The resync rewrites whatever a conversion gets wrong, so the last attempt keeps no value at all.
+fn change_type(plan: &Plan, column: usize, declaration: &str) -> Vec<String> {
+    let name = &plan.written()[column].name;
+    let plain = format!("{} TYPE {declaration}", alter_column(plan, name));
+    let through_text = format!("{plain} USING {}::text::{declaration}", identifier(name));
+    let emptied = format!("{plain} USING NULL");
+    let in_key = column < plan.key_width;
+    if in_key { vec![plain, through_text] } else { vec![plain, through_text, emptied] }
+}
+
+/// The start of a statement that alters one column of the plan's target table.
+pub fn alter_column(plan: &Plan, name: &str) -> String {
+    format!("ALTER TABLE {} ALTER COLUMN {}", qualified(&plan.target), identifier(name))
+}
+
+/// Tries the alteration's attempts in order until one succeeds.
+pub async fn run(session: &Session, table: &Name, alteration: &Alteration) -> Result<()> {
+    let mut outcome = Ok(());
+    for statement in &alteration.attempts {
         let Err(error) = session.execute(statement).await else { return Ok(()) };
         let problem = explain(Side::Target, format!("target table {table}"), &error);
-        // Another table that needs the same type may have made it since the survey.
-        let is_made = error.code() == Some(&SqlState::DUPLICATE_OBJECT);
-        if is_made || matches!(problem.reason, Reason::Blocked | Reason::TargetUnavailable) {
+        // Another table that needs the same type may have created it since the planner looked.
+        let type_exists = error.code() == Some(&SqlState::DUPLICATE_OBJECT);
+        if type_exists || matches!(problem.reason, Reason::Blocked | Reason::TargetUnavailable) {
             return Err(problem);
         }
-        failure = Some(change.refusal(problem));
+        outcome = Err(alteration.refusal(problem));
     }
-    failure.map_or(Ok(()), Err)
+    outcome
 }

@@ -1,220 +1,207 @@
-//! Whether an existing table's columns can take a plan's, as they are or once they are altered.
+//! Observes an existing table's columns for the schema diff, and notes how each one is written.
 
 use std::mem::discriminant;
 
+use super::alter::{self, alter_column};
 use super::fit::Fit;
 use super::inventory::Inventory;
-use super::{alter, mapping};
-use crate::model::{
-    Alteration, Checked, Column, Kind, Limit, Place, Plan, Problems, Result, Side, ValueType,
+use super::mapping::{self, Admission};
+use crate::model::schema::{
+    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedTable, TypeFit, diff,
+    missing_labels,
 };
+use crate::model::{Alteration, Checked, Column, Kind, Limit, Plan, Result, Side, ValueType};
 use crate::postgres::catalog::{Attribute, Relation};
 use crate::postgres::kinds;
-use crate::postgres::sql::{identifier, join, qualified};
+use crate::postgres::sql::{identifier, qualified};
 
+/// The target's side of the replicated columns. [`TargetTable`](crate::model::TargetTable) explains
+/// the fields that it shares with this.
 pub struct Columns {
-    pub held: Vec<Column>,
+    pub columns: Vec<Column>,
     pub limits: Vec<Vec<Limit>>,
-    pub worst: Fit,
+    /// The worst fit of any column's type.
+    pub worst_fit: Fit,
     pub generated: Vec<usize>,
     pub fixed: Vec<usize>,
     pub defaulted: Vec<usize>,
     pub alterations: Vec<Alteration>,
 }
 
+pub fn observe(table: &Relation) -> ObservedTable<'_> {
+    let columns = table.attributes.iter().map(|attribute| ObservedColumn {
+        name: &attribute.name,
+        type_name: &attribute.value_type.declaration,
+        required: attribute.required,
+    });
+    ObservedTable { columns: columns.collect(), name_case: NameCase::Sensitive }
+}
+
 impl Columns {
-    pub fn fit(
+    /// Fails unless the table's columns can store the plan's, as they are or once they are altered.
+    pub fn describe(
         plan: &Plan,
         table: &Relation,
-        (places, dropped): (&[Option<Place>], &[&str]),
+        matched: &MatchedColumns,
         inventory: &Inventory,
     ) -> Checked<Self> {
-        let is_unfilled = |found: &&Attribute| {
-            found.required
-                && !dropped.contains(&&*found.name)
-                && places.iter().flatten().all(|place| place.name != found.name)
-        };
-        let mut problems = Problems::default();
-        for Attribute { name, .. } in table.attributes.iter().filter(is_unfilled) {
-            let problem =
-                plan.incompatible(name, "it is not replicated, but is NOT NULL and has no default");
-            let sql = format!("{} DROP NOT NULL;", alter_column(plan, name));
-            problems.push(
-                problem
-                    .fix("Replicate the column, or give it a default.")
-                    .or_sql(Side::Target, sql),
-            );
+        let attributes: Vec<Option<&Attribute>> = (0..plan.width)
+            .map(|position| table.attribute(matched.target_name(position)?))
+            .collect();
+        let mut checks = Vec::new();
+        for (position, attribute) in attributes.iter().enumerate() {
+            checks.push(attribute.map(|attribute| check(plan, position, attribute, inventory)));
         }
+        let alterations =
+            diff(plan, matched, &checks).render(|change| alter::render(plan, inventory, change))?;
 
-        let mut alterations =
-            Vec::from_iter(dropped.iter().map(|name| alter::drop_column(&plan.target, name)));
-        for (column, place) in plan.written().iter().zip(places) {
-            let old = place.as_ref().filter(|place| place.name != column.name);
-            alterations
-                .extend(old.map(|old| alter::rename_column(&plan.target, old.name, &column.name)));
-        }
         let mut columns = Self {
-            held: Vec::new(),
+            columns: Vec::new(),
             limits: Vec::new(),
-            worst: Fit::Same,
+            worst_fit: Fit::Same,
             generated: Vec::new(),
             fixed: Vec::new(),
             defaulted: Vec::new(),
             alterations,
         };
-        for (at, place) in places.iter().enumerate() {
-            let found = place
-                .as_ref()
-                .and_then(|place| Some((table.attribute(place.name)?, place.outdated)));
-            problems.note(match found {
-                Some((found, outdated)) => columns.keep(plan, at, found, outdated, inventory),
-                None => columns.add(plan, at, inventory),
-            });
-        }
-        problems.or(columns)
-    }
-
-    fn add(&mut self, plan: &Plan, at: usize, inventory: &Inventory) -> Result<()> {
-        let column = &plan.written()[at];
-        let made = self.alterations.len();
-        let change =
-            alter::add_column(&plan.target, &column.name, &self.declare(plan, at, inventory)?);
-        if plan.lineage.is_none() {
-            let needed = self.alterations[made..].iter().chain([&change]);
-            let sql = join(needed.map(|change| format!("{};", change.attempts[0])), " ");
-            return Err(plan
-                .incompatible(&column.name, "the target lacks it")
-                .or_sql(Side::Target, sql));
-        }
-        self.alterations.push(change);
-        self.held.push(column.clone());
-        Ok(())
-    }
-
-    fn keep(
-        &mut self,
-        plan: &Plan,
-        at: usize,
-        found: &Attribute,
-        outdated: bool,
-        inventory: &Inventory,
-    ) -> Result<()> {
-        let (column, held) = (&plan.written()[at], &found.value_type);
-        self.held.push(Column::held(
-            &found.name,
-            held.clone(),
-            kinds::kind(held),
-            found.collation.clone(),
-        ));
-        check_attributes(plan, at, found)?;
-        if !outdated {
-            inventory.check_money(plan, at, held)?;
-        }
-        self.defaulted.extend(found.has_default.then_some(at));
-        self.generated.extend((found.generated != 0).then_some(at));
-        self.fixed.extend((found.always_identity && at >= plan.key_width).then_some(at));
-
-        let labels = alter::add_labels(&column.value_type, held);
-        match check_type(plan, at, found, inventory.chosen.get(plan, at)?) {
-            Ok((fit, limits)) if !(outdated && plan.created()) => {
-                self.worst = self.worst.max(fit);
-                self.limits.push(limits);
-            }
-            Err(_) if !outdated && !labels.is_empty() => {
-                let statements = labels.join("; ");
-                if plan.lineage.is_none() {
-                    let problem = plan.incompatible(&column.name, "its enum lacks a label");
-                    return Err(problem.fix_sql(Side::Target, format!("{statements};")));
-                }
-                self.alterations.push(Alteration {
-                    attempts: vec![statements],
-                    keeps_rows: true,
-                    optional: false,
-                });
-            }
-            Err(problem) if !outdated => return Err(problem),
-            fits => {
-                let declaration = self.declare(plan, at, inventory)?;
-                let change = alter::retype_column(
-                    &plan.target,
-                    &column.name,
-                    &declaration,
-                    at < plan.key_width,
-                );
-                self.alterations.push(Alteration { optional: fits.is_ok(), ..change });
+        for (position, attribute) in attributes.into_iter().enumerate() {
+            match attribute {
+                Some(attribute) => columns.push_existing(plan, position, attribute),
+                None => columns.columns.push(plan.written()[position].clone()),
             }
         }
-        Ok(())
+        Ok(columns)
     }
 
-    fn declare(&mut self, plan: &Plan, at: usize, inventory: &Inventory) -> Result<String> {
-        let mut types = Vec::new();
-        let declaration = inventory.declare_column(plan, at, &mut types)?;
-        self.alterations
-            .extend(types.into_iter().map(|statement| Alteration::of_column([statement])));
-        Ok(declaration)
+    fn push_existing(&mut self, plan: &Plan, position: usize, attribute: &Attribute) {
+        let Attribute { name, value_type, collation, .. } = attribute;
+        let kind = kinds::kind(value_type);
+        self.columns.push(Column::held(name, value_type.clone(), kind, collation.clone()));
+        if attribute.has_default {
+            self.defaulted.push(position);
+        }
+        if attribute.generated != 0 {
+            self.generated.push(position);
+        }
+        if attribute.always_identity && position >= plan.key_width {
+            self.fixed.push(position);
+        }
+        if self.alterations.iter().any(|alteration| alteration.changes_type_of(position)) {
+            return;
+        }
+        if let Some(Admission { fit, limits }) = mapping::admission(plan, position, value_type) {
+            self.worst_fit = self.worst_fit.max(fit);
+            self.limits.push(limits);
+        }
     }
 }
 
+/// Compares the replicated column at `position` with the target's column for it.
+fn check(
+    plan: &Plan,
+    position: usize,
+    attribute: &Attribute,
+    inventory: &Inventory,
+) -> ColumnCheck {
+    match type_fit(plan, position, attribute, inventory) {
+        Ok(type_fit) => ColumnCheck { obstacle: None, type_fit },
+        Err(obstacle) => ColumnCheck { obstacle: Some(obstacle), type_fit: TypeFit::Unchecked },
+    }
+}
+
+/// Fails if the column has an obstacle that no change of its type would remove.
+fn type_fit(
+    plan: &Plan,
+    position: usize,
+    attribute: &Attribute,
+    inventory: &Inventory,
+) -> Result<TypeFit> {
+    check_properties(plan, position, attribute)?;
+    // A redefined column may get another type, and that type is checked when it is declared.
+    if !plan.is_redefined(position) {
+        inventory.check_money(plan, position, &attribute.value_type)?;
+    }
+    let chosen = inventory.chosen_types.get(plan, position)?;
+    let Err(problem) = check_type(plan, position, attribute, chosen) else {
+        return Ok(TypeFit::Fits);
+    };
+    Ok(match missing_labels(&plan.written()[position].value_type, &attribute.value_type) {
+        Some(labels) => TypeFit::LacksLabels(labels),
+        None => TypeFit::Unfit(problem),
+    })
+}
+
+/// Checks everything about a column except its type.
+fn check_properties(plan: &Plan, position: usize, attribute: &Attribute) -> Result<()> {
+    let source = &plan.written()[position];
+    let alter = alter_column(plan, &attribute.name);
+    let refuse = |detail| plan.incompatible(&attribute.name, detail);
+    if attribute.generated != 0 && !source.generated {
+        return Err(refuse("the column is generated on the target, but not on the source").fix(
+            "Leave the column out with excludeColumns, or make it an ordinary column on the target.",
+        ));
+    }
+    if attribute.not_null && plan.is_nullified(position) {
+        return Err(refuse("the column's mask is Nullify, but the target column is NOT NULL")
+            .fix("Choose another mask in tables[].columns.")
+            .or_sql(Side::Target, format!("{alter} DROP NOT NULL;")));
+    }
+    let in_key = position < plan.key_width;
+    if in_key && !attribute.deterministic && attribute.collation != source.collation {
+        let detail = "the target column's collation can treat two different source keys as equal";
+        let risk = "comparisons with the column then become exact";
+        let sql =
+            format!(r#"{alter} TYPE {} COLLATE "default";"#, attribute.value_type.declaration);
+        return Err(refuse(detail).or_risky_sql(Side::Target, risk, sql));
+    }
+    Ok(())
+}
+
+/// Fails unless the column has the type that the spec chose, if any, and can store the source's values.
 fn check_type(
     plan: &Plan,
-    at: usize,
-    found: &Attribute,
+    position: usize,
+    attribute: &Attribute,
     chosen: Option<&ValueType>,
-) -> Result<(Fit, Vec<Limit>)> {
-    let (column, held) = (&plan.written()[at], &found.value_type);
-    let worst = if at < plan.key_width { Fit::Wider } else { Fit::Reformatted };
-    let admits = |plan: &Plan| mapping::admission(plan, at, held).0 <= worst;
-    if let Some(chosen) = chosen.filter(|chosen| *chosen != held) {
-        let detail =
-            format!("it is {}, and the spec says {}", held.declaration, chosen.declaration);
-        let problem =
-            plan.incompatible(&column.name, &detail).fix("Correct the type in tables[].columns.");
-        Err(problem
-            .or_sql(Side::Target, retype(plan, found, &chosen.declaration, kinds::kind(chosen))))
-    } else if admits(plan) {
-        Ok(mapping::admission(plan, at, held))
-    } else {
-        let sql = retype(plan, found, &mapping::declaration(plan, at), column.kind);
-        Err(plan.too_narrow(at, &held.declaration, admits).or_sql(Side::Target, sql))
+) -> Result<()> {
+    let source = &plan.written()[position];
+    let target_type = &attribute.value_type;
+    if let Some(chosen) = chosen
+        && chosen != target_type
+    {
+        let detail = format!(
+            "the target column has type {}, but the spec says {}",
+            target_type.declaration, chosen.declaration
+        );
+        let sql = suggest_type(plan, attribute, &chosen.declaration, kinds::kind(chosen));
+        return Err(plan
+            .incompatible(&source.name, &detail)
+            .fix("Set the column's type in tables[].columns to the type that the target has.")
+            .or_sql(Side::Target, sql));
     }
+    let admits = |plan: &Plan| mapping::admission(plan, position, target_type).is_some();
+    if admits(plan) {
+        return Ok(());
+    }
+    let sql = suggest_type(plan, attribute, &mapping::declaration(plan, position), source.kind);
+    Err(plan.too_narrow(position, &target_type.declaration, admits).or_sql(Side::Target, sql))
 }
 
-/// A change of type keeps the column's default and constraints, and would drop its collation.
-fn retype(plan: &Plan, found: &Attribute, declaration: &str, kind: Kind) -> String {
-    let mut sql = format!("{} TYPE {declaration}", alter_column(plan, &found.name));
+/// The statement with which a user can change a column's type. PostgreSQL keeps the column's
+/// default and constraints, but the statement has to repeat the collation.
+fn suggest_type(plan: &Plan, attribute: &Attribute, declaration: &str, kind: Kind) -> String {
+    let mut sql = format!("{} TYPE {declaration}", alter_column(plan, &attribute.name));
     let is_text = ["text", "varchar", "character"].iter().any(|name| declaration.starts_with(name));
-    if let Some(collation) = found.collation.as_ref().filter(|_| is_text) {
+    if is_text && let Some(collation) = &attribute.collation {
         sql += &format!(" COLLATE {}", qualified(collation));
     }
-    // Anything casts to text, and so do numbers and the sizes of one kind to each other.
-    let old = kinds::kind(&found.value_type);
-    let is_resized = kind.is_exact_number() && old.is_exact_number()
-        || discriminant(&kind) == discriminant(&old) && !matches!(kind, Kind::Text { .. });
-    if !is_text && !is_resized {
-        sql += &format!(" USING {}::text::{declaration}", identifier(&found.name));
+    // No USING is needed to cast to text, between numbers, or between two sizes of one kind.
+    let old_kind = kinds::kind(&attribute.value_type);
+    let are_numbers = kind.is_exact_number() && old_kind.is_exact_number();
+    let is_resized =
+        discriminant(&kind) == discriminant(&old_kind) && !matches!(kind, Kind::Text { .. });
+    if !is_text && !are_numbers && !is_resized {
+        sql += &format!(" USING {}::text::{declaration}", identifier(&attribute.name));
     }
     sql + ";"
-}
-
-fn check_attributes(plan: &Plan, at: usize, found: &Attribute) -> Result<()> {
-    let (alter, in_key) = (alter_column(plan, &found.name), at < plan.key_width);
-    let refuse = |detail| plan.incompatible(&found.name, detail);
-    if found.generated != 0 && !plan.written()[at].generated {
-        Err(refuse("the target generates it, and the source does not")
-            .fix("Leave it out with excludeColumns, or make it an ordinary column."))
-    } else if found.not_null && plan.is_nullified(at) {
-        let problem = refuse("its mask is Nullify, and it is NOT NULL").fix("Choose another mask.");
-        Err(problem.or_sql(Side::Target, format!("{alter} DROP NOT NULL;")))
-    } else if in_key && !found.deterministic && found.collation != plan.written()[at].collation {
-        let sql = format!(r#"{alter} TYPE {} COLLATE "default";"#, found.value_type.declaration);
-        let risk = "comparisons with the column then become exact";
-        Err(refuse("its collation makes distinct keys equal").or_risky_sql(Side::Target, risk, sql))
-    } else {
-        Ok(())
-    }
-}
-
-fn alter_column(plan: &Plan, name: &str) -> String {
-    format!("ALTER TABLE {} ALTER COLUMN {}", qualified(&plan.target), identifier(name))
 }

@@ -1,18 +1,24 @@
 //! PostgreSQL as a target.
 
+mod access;
 mod alter;
 mod columns;
+mod connection;
 mod control;
 mod copy;
 mod counters;
 mod create;
+mod declare;
+mod existing;
 mod fit;
 mod history;
 mod inventory;
 mod mapping;
+mod provision;
 mod queue;
 mod statements;
 mod tables;
+mod unique_keys;
 mod view;
 mod writer;
 
@@ -20,73 +26,16 @@ use std::rc::Rc;
 
 use penstock_crds::{Problem, Reason};
 
-use super::catalog;
-use super::connect::{Server, Session, Settings};
 use super::keys::BY_KEY;
 use super::sql::{identifier, qualified};
 use crate::engine::{self, Claim, Counter, Findings, Record};
 use crate::model::{
     Alteration, Checked, Encoding, Endpoint, Generator, Links, Mirror, Name, Plan, Result, Side,
-    TargetTable, digest,
+    TargetTable,
 };
+pub use connection::Target;
 use control::Fence;
 use view::View;
-
-const SETTINGS: Settings = &[
-    ("default_transaction_read_only", "off"),
-    ("lock_timeout", "30s"),
-    ("statement_timeout", "0"),
-    // Frees a frozen worker's locks, should no successor come to end its sessions.
-    ("idle_in_transaction_session_timeout", "180s"),
-    // A plan made while a table was small would scan it once it is large.
-    ("plan_cache_mode", "force_custom_plan"),
-    ("random_page_cost", "1.1"),
-];
-
-pub struct Target {
-    server: Server,
-    session: Session,
-    id: String,
-    /// Whether rows are written with foreign keys and triggers off.
-    replica: bool,
-    /// Whether DDL fires the event triggers. It does not for a user who cannot leave the replica role.
-    origin: bool,
-    database_id: String,
-}
-
-impl Target {
-    /// The `application_name` by which a successor finds this pipeline's sessions.
-    fn tag(&self) -> String {
-        format!("penstock {}", digest(&self.id))
-    }
-
-    /// A connection for work that may take long, while the heartbeat has to go on.
-    async fn side_session(&self) -> Result<Session> {
-        let session = self.server.session(&self.tag(), SETTINGS).await?;
-        tokio::try_join!(make_durable(&session), take_role(&session, "origin"))?;
-        Ok(session)
-    }
-}
-
-/// A commit must be on disk before the source is told, whatever the server's default.
-async fn make_durable(session: &Session) -> Result<()> {
-    session.batch("SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'").await
-}
-
-/// Gives the session a replication role if the user may, and returns whether it has that role.
-///
-/// Rows are written as `replica`, because foreign keys and triggers would act on rows that arrive out of
-/// order. DDL runs as `origin`, because the target's event triggers have to see it.
-async fn take_role(session: &Session, role: &str) -> Result<bool> {
-    let (set, has) = (
-        format!("SET session_replication_role = {role}"),
-        format!("SELECT current_setting('session_replication_role') = '{role}'"),
-    );
-    match tokio::join!(biased; session.batch(&set), session.once(&has)) {
-        (Err(problem), _) if problem.reason != Reason::MissingPrivilege => Err(problem),
-        (_, has) => Ok(has?.get(0)),
-    }
-}
 
 impl engine::Target for Target {
     type Fence = Fence;
@@ -94,12 +43,7 @@ impl engine::Target for Target {
     type View = View;
 
     async fn connect(endpoint: &Endpoint, id: &str) -> Result<Self> {
-        let (server, session) = Server::find(endpoint, SETTINGS).await?;
-        let ((), replica) =
-            tokio::try_join!(make_durable(&session), take_role(&session, "replica"))?;
-        let (origin, database_id) =
-            tokio::try_join!(take_role(&session, "origin"), catalog::database_id(&session))?;
-        Ok(Self { server, session, id: id.into(), replica, origin, database_id })
+        Self::open(endpoint, id).await
     }
 
     fn identity(&self) -> &str {
@@ -115,28 +59,24 @@ impl engine::Target for Target {
     }
 
     fn carries(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
-        table.is_some_and(|table| table.defaulted.contains(&generator.at))
-            || (table.is_none() || plan.created()) && counters::can_add(plan, table, generator)
+        let has_default = table.is_some_and(|table| table.defaulted.contains(&generator.at));
+        let is_created_by_pipeline = table.is_none() || plan.created();
+        has_default || (is_created_by_pipeline && counters::can_add(plan, table, generator))
     }
 
     async fn inspect(&self) -> Result<Findings> {
         let mut warnings = Vec::from_iter(self.server.tls_warning());
-        let sql = "SELECT evtname FROM pg_event_trigger WHERE evtenabled = 'O' ORDER BY 1";
-        for row in if self.origin { Vec::new() } else { self.session.rows(sql, &[]).await? } {
-            let (name, user) = (identifier(row.get(0)), identifier(self.server.user()));
-            let detail = format!(
-                "user {user} always has session_replication_role = replica, so the tables that it creates do not fire it"
-            );
-            let problem = Reason::RiskySetting.at(format!("event trigger {name}"), detail);
-            warnings.push(
-                problem.fix_sql(Side::Target, format!("ALTER EVENT TRIGGER {name} ENABLE ALWAYS;")),
-            );
+        if !self.fires_event_triggers {
+            let sql = "SELECT evtname FROM pg_event_trigger WHERE evtenabled = 'O' ORDER BY 1";
+            for row in self.session.rows(sql, &[]).await? {
+                warnings.push(skipped_event_trigger(row.get("evtname"), self.server.user()));
+            }
         }
         Ok(Findings { problems: Vec::new(), warnings })
     }
 
     async fn rehearse(&self, plans: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>> {
-        create::rehearse(self, plans, missing).await
+        provision::dry_run(self, plans, missing).await
     }
 
     fn default_schema(&self, source_dialect: &str) -> Option<&str> {
@@ -162,6 +102,7 @@ impl engine::Target for Target {
             qualified(table)
         );
         let row = match column {
+            // The search for a value may scan the whole table.
             Some(_) => self.side_session().await?.once(&sql).await?,
             None => self.session.once(&sql).await?,
         };
@@ -183,7 +124,7 @@ impl engine::Target for Target {
         slot: &str,
         home: &str,
     ) -> Result<Fence> {
-        // A frozen predecessor may hold the record's lock, or those of rows.
+        // A frozen predecessor may have the checkpoint or other rows locked.
         self.session.succeed(&self.tag()).await?;
         Fence::raise(&self.session, &self.id, claim, seen, slot, home).await
     }
@@ -197,13 +138,13 @@ impl engine::Target for Target {
     }
 
     async fn create(&self, fence: &Fence, plans: &[&Plan], missing: &[&Plan]) -> Result<()> {
-        create::tables(self, fence, plans, missing).await
+        provision::create_tables(self, fence, plans, missing).await
     }
 
-    async fn alter(&self, fence: &Fence, table: &Name, change: &Alteration) -> Result<()> {
+    async fn alter(&self, fence: &Fence, table: &Name, alteration: &Alteration) -> Result<()> {
         let session = self.side_session().await?;
         fence.check(&session).await?;
-        alter::run(&session, table, change).await
+        alter::run(&session, table, alteration).await
     }
 
     async fn rehearse_advance(
@@ -230,14 +171,7 @@ impl engine::Target for Target {
         mirrors: Rc<[Mirror]>,
         encoding: Encoding,
     ) -> Result<Self::Writer> {
-        let session = self.server.session(&self.tag(), SETTINGS).await?;
-        let ((), replica) =
-            tokio::try_join!(make_durable(&session), take_role(&session, "replica"))?;
-        if replica != self.replica {
-            return Err(
-                Reason::CatalogChanged.at(self.server.label(), "the user's privileges changed")
-            );
-        }
+        let session = self.writer_session().await?;
         Ok(writer::Writer::new(
             View { session, mirrors, encoding },
             fence.cloned().unwrap_or_default(),
@@ -250,4 +184,15 @@ impl engine::Target for Target {
             [BY_KEY, &[("default_transaction_read_only", "on"), ("lock_timeout", "30s")]].concat();
         Ok(View { session: self.server.session("penstock", &settings).await?, mirrors, encoding })
     }
+}
+
+fn skipped_event_trigger(name: &str, user: &str) -> Problem {
+    let name = identifier(name);
+    let detail = format!(
+        "target user {} always has session_replication_role = replica, so the trigger does not fire when the pipeline creates a table",
+        identifier(user)
+    );
+    Reason::RiskySetting
+        .at(format!("event trigger {name}"), detail)
+        .fix_sql(Side::Target, format!("ALTER EVENT TRIGGER {name} ENABLE ALWAYS;"))
 }

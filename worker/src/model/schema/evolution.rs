@@ -1,0 +1,203 @@
+//! What has become of a source table's columns since its cursor was stored.
+//!
+//! These methods build a plan's [`ColumnMapping`] and answer questions from it. A `column` argument
+//! is the position of a replicated column in the plan.
+
+use std::collections::BTreeMap;
+
+use penstock_crds::Reason;
+use penstock_crds::state::{ColumnStamp, TableCursor};
+
+use super::column_mapping::ColumnMapping;
+use super::renames::Renames;
+use crate::model::{Column, Plan, Result, digest, is_subsequence};
+
+impl Plan {
+    /// Builds the column mapping from the table's cursor. Fails if a rename would expose a column
+    /// that was excluded or masked.
+    pub fn descend_from(&mut self, cursor: &TableCursor, renames: &Renames) -> Result<()> {
+        let stored = &cursor.stamps;
+        let is_same_table = stored.source == self.source.name.to_string()
+            && stored.source_table == digest(&self.source.id);
+
+        let mut former_names = Vec::new();
+        for (position, column) in self.replicated().iter().enumerate() {
+            let original_name = renames.original_name(&column.name);
+            let before = if is_same_table {
+                find_same_column(&stored.columns, column, original_name.as_deref())
+            } else {
+                stored.columns.iter().find(|before| before.name == column.name)
+            };
+            let old_name = before.map(|before| before.name.as_str()).or(original_name.as_deref());
+            if self.was_withheld(position, before) {
+                self.refuse_rename(column, old_name)?;
+            }
+            former_names.push(match before {
+                Some(before) if before.replicated => Some(before.name.clone()),
+                _ => None,
+            });
+        }
+
+        self.column_mapping = Some(ColumnMapping {
+            created: cursor.created,
+            owned: cursor.fed.clone(),
+            former_names,
+            former_source_columns: stored.columns.iter().map(|old| old.name.clone()).collect(),
+        });
+        Ok(())
+    }
+
+    /// Whether the spec used to keep this column's values from the target, and now lets them through.
+    fn was_withheld(&self, column: usize, before: Option<&ColumnStamp>) -> bool {
+        // A column that has become part of the key is replicated whatever the column lists say.
+        if column < self.key_width {
+            return false;
+        }
+        match before {
+            Some(before) => !before.replicated || (before.masked && self.mask(column).is_none()),
+            None => !self.takes_new_columns,
+        }
+    }
+
+    /// Fails if a column that was withheld has been renamed. Under its old name, only an edit of the
+    /// spec can have let it through, and that is deliberate.
+    fn refuse_rename(&self, column: &Column, old_name: Option<&str>) -> Result<()> {
+        let Some(old_name) = old_name else { return Ok(()) };
+        if old_name.to_lowercase() == column.name.to_lowercase() {
+            return Ok(());
+        }
+        Err(Reason::ExcludedColumnRenamed.at(
+            format!("column {} of {}", column.name, self.source.name),
+            format!(
+                "the source column was excluded or masked under its old name, {old_name}, and the new name would expose its values on the target"
+            ),
+        ))
+    }
+
+    /// Whether the pipeline created the target table, and so chose its types.
+    pub fn created(&self) -> bool {
+        self.column_mapping.as_ref().is_some_and(|mapping| mapping.created)
+    }
+
+    /// The name that a column was last replicated under, if it was replicated.
+    pub fn former(&self, column: usize) -> Option<&str> {
+        self.column_mapping.as_ref()?.former_names[column].as_deref()
+    }
+
+    /// Whether the target's column was made for another definition than the column has now. Only
+    /// such a column may be given another type.
+    pub fn is_redefined(&self, column: usize) -> bool {
+        let Some(mapping) = &self.column_mapping else { return false };
+        let made_for = mapping
+            .owned
+            .get(&self.carried[column].name)
+            .or_else(|| mapping.owned.get(self.former(column)?));
+        made_for.is_some_and(|fingerprint| *fingerprint != self.column_fingerprint(column))
+    }
+
+    /// A fingerprint of all that decides a column's type on the target. Cursors store it.
+    fn column_fingerprint(&self, column: usize) -> String {
+        let Column { value_type, collation, .. } = &self.written()[column];
+        digest(&(&value_type.name, value_type.modifier, collation, self.chosen_type(column)))
+    }
+
+    /// The columns that the cursor lists as the pipeline's, once the target table fits the plan.
+    pub fn fed(&self) -> BTreeMap<String, String> {
+        let columns = self.replicated().iter().enumerate();
+        columns
+            .map(|(position, column)| (column.name.clone(), self.column_fingerprint(position)))
+            .collect()
+    }
+
+    /// The columns that the cursor lists while the target table is being altered. A crash may leave
+    /// the old columns or the new, so both are listed. A column whose type is changing has an empty
+    /// fingerprint, which matches no definition.
+    pub fn fed_meanwhile(&self) -> BTreeMap<String, String> {
+        let mut owned = match &self.column_mapping {
+            Some(mapping) => mapping.owned.clone(),
+            None => BTreeMap::new(),
+        };
+        for (position, column) in self.replicated().iter().enumerate() {
+            let fingerprint = if self.is_redefined(position) {
+                String::new()
+            } else {
+                self.column_fingerprint(position)
+            };
+            owned.insert(column.name.clone(), fingerprint);
+        }
+        owned
+    }
+
+    /// Finds each carried column in a row that was logged before the source table was altered. A
+    /// history needs this because it cannot read such a row again.
+    ///
+    /// `sent` names the columns of that row, and `planned` those that the log carries now. Returns
+    /// `None` if a name in the row might belong to a column that is excluded or masked.
+    pub fn older_positions(
+        &self,
+        sent: &[String],
+        planned: &[String],
+    ) -> Option<Vec<Option<usize>>> {
+        let uses_former_names = sent != planned && self.had_source_columns(sent);
+        let withholds_values = self.width < self.source.columns.len() || self.has_masks();
+        let only_added_or_dropped = is_subsequence(sent, planned) || is_subsequence(planned, sent);
+        if withholds_values && !uses_former_names && !only_added_or_dropped {
+            return None;
+        }
+
+        let mut positions = Vec::with_capacity(self.carried.len());
+        for (position, column) in self.carried.iter().enumerate() {
+            let name = if uses_former_names && position < self.width {
+                self.former(position)
+            } else {
+                Some(column.name.as_str())
+            };
+            positions.push(name.and_then(|name| sent.iter().position(|sent| sent == name)));
+        }
+        Some(positions)
+    }
+
+    /// Whether the source table had these columns, in this order, when its cursor was stored.
+    fn had_source_columns(&self, names: &[String]) -> bool {
+        let Some(mapping) = &self.column_mapping else { return false };
+        is_subsequence(names, &mapping.former_source_columns)
+    }
+
+    /// Describes what has changed about the replicated columns, for a message.
+    pub fn column_changes(&self) -> Option<String> {
+        let mapping = self.column_mapping.as_ref()?;
+        let mut changes = Vec::new();
+        for (position, Column { name, .. }) in self.replicated().iter().enumerate() {
+            let Some(former) = self.former(position) else {
+                changes.push(format!("column {name} was added"));
+                continue;
+            };
+            if former != name {
+                changes.push(format!("column {former} was renamed to {name}"));
+            } else if self.is_redefined(position) {
+                changes.push(format!("the type of column {name} changed"));
+            }
+        }
+        for name in mapping.owned.keys() {
+            let was_renamed = mapping.former_names.iter().flatten().any(|former| former == name);
+            if self.position(name).is_none() && !was_renamed {
+                changes.push(format!("column {name} was dropped or excluded"));
+            }
+        }
+        if changes.is_empty() { None } else { Some(changes.join(", ")) }
+    }
+}
+
+/// Finds a column among those stored for the same table: by its id if the source has column ids,
+/// and otherwise by the name that it had before any renames.
+fn find_same_column<'a>(
+    stored: &'a [ColumnStamp],
+    column: &Column,
+    original_name: Option<&str>,
+) -> Option<&'a ColumnStamp> {
+    if column.id != 0 {
+        return stored.iter().find(|before| before.id == column.id);
+    }
+    let original_name = original_name?;
+    stored.iter().find(|before| before.name.to_lowercase() == original_name)
+}

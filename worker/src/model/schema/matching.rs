@@ -1,0 +1,91 @@
+//! Pairs each replicated column with the target column that stores it now.
+//!
+//! The pairing depends only on the column mapping and on which columns exist. It is therefore right
+//! at any point of a series of alterations, and a series that a crash cut short goes on.
+
+use super::observed::ObservedTable;
+use crate::model::Plan;
+
+pub struct MatchedColumns<'a> {
+    pub(super) table: ObservedTable<'a>,
+    /// For each replicated column, the present name of its target column, if it has one.
+    target_names: Vec<Option<&'a str>>,
+    /// The target's columns that the pipeline used to write and no longer does, sorted by name.
+    pub(super) obsolete: Vec<&'a str>,
+}
+
+impl<'a> MatchedColumns<'a> {
+    pub fn new(plan: &Plan, table: ObservedTable<'a>) -> Self {
+        let target_names = match_names(plan, &table);
+        let obsolete = obsolete_columns(plan, &table, &target_names);
+        Self { table, target_names, obsolete }
+    }
+
+    /// The present name of the target column for the replicated column at this position.
+    pub fn target_name(&self, column: usize) -> Option<&'a str> {
+        self.target_names[column]
+    }
+
+    /// The position of the replicated column that a target column stores.
+    pub fn position(&self, target_name: &str) -> Option<usize> {
+        self.target_names.iter().position(|name| *name == Some(target_name))
+    }
+
+    /// The positions for several target columns, or `None` unless all of them are replicated.
+    pub fn positions<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Option<Vec<usize>> {
+        names.into_iter().map(|name| self.position(name)).collect()
+    }
+
+    /// Whether a target column is going to be dropped.
+    pub fn is_obsolete(&self, target_name: &str) -> bool {
+        self.obsolete.contains(&target_name)
+    }
+
+    /// The target's own columns that the pipeline is about to write for the first time, in a table
+    /// that it has written before. They may have values that must not be overwritten.
+    pub fn adopted(&self, plan: &Plan) -> Vec<String> {
+        let Some(mapping) = &plan.column_mapping else { return Vec::new() };
+        let matched = self.target_names.iter().flatten();
+        matched.filter(|name| !mapping.owns(name)).map(|name| name.to_string()).collect()
+    }
+}
+
+fn match_names<'a>(plan: &Plan, table: &ObservedTable<'a>) -> Vec<Option<&'a str>> {
+    let find = |name: &str| table.column(name).map(|column| column.name);
+    let same_name: Vec<_> = plan.replicated().iter().map(|column| find(&column.name)).collect();
+
+    // A column is looked for under its former name only if the target lacks its present name.
+    let mut to_rename = vec![None; plan.width];
+    for column in 0..plan.width {
+        if same_name[column].is_none() {
+            to_rename[column] = plan.former(column).and_then(find);
+        }
+    }
+
+    // A target column that is about to be renamed cannot also serve the column that took its name.
+    let mut matched = to_rename.clone();
+    for column in 0..plan.width {
+        if same_name[column].is_some() && !to_rename.contains(&same_name[column]) {
+            matched[column] = same_name[column];
+        }
+    }
+    matched
+}
+
+fn obsolete_columns<'a>(
+    plan: &Plan,
+    table: &ObservedTable<'a>,
+    matched: &[Option<&str>],
+) -> Vec<&'a str> {
+    let Some(mapping) = &plan.column_mapping else { return Vec::new() };
+    let mut obsolete: Vec<&str> = mapping
+        .owned
+        .keys()
+        .filter_map(|name| table.column(name))
+        .map(|column| column.name)
+        .filter(|name| !matched.contains(&Some(name)))
+        .collect();
+    obsolete.sort_unstable();
+    obsolete.dedup();
+    obsolete
+}
