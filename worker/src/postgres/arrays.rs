@@ -1,4 +1,5 @@
-//! Sets of rows as statement parameters, one array for each column, and result rows as cells.
+//! Passes a set of rows to a statement as one array parameter for each column, and reads result rows
+//! without decoding their values.
 
 use std::error::Error;
 
@@ -10,10 +11,11 @@ use crate::model::{Cell, Column, Encoding, Row, RowBuffer};
 
 type Codec<T> = Result<T, Box<dyn Error + Sync + Send>>;
 
-/// The select list that turns parameters `$1..` back into rows, typed and collated as given.
+/// Builds the select list that turns the array parameters `$1`, `$2` and so on back into rows, with the
+/// columns' types and collations.
 ///
-/// Values are cast to the type beneath any domain, with no length: an explicit cast would cut a
-/// value short, where the assignment to the column refuses it.
+/// Values are cast to the type beneath any domain, without a length. An explicit cast to a length would
+/// silently truncate a value, whereas assigning it to the column raises an error.
 pub fn unnest<'a>(
     columns: impl IntoIterator<Item = &'a Column>,
     encoding: Encoding,
@@ -21,8 +23,8 @@ pub fn unnest<'a>(
     unnest_from(columns, encoding, |array| array)
 }
 
-/// Hides how many rows there are, so that the planner looks each one up by key. Told of thousands,
-/// it scans a table of any ordinary size, which takes several times as long.
+/// Like [`unnest`], but hides the number of rows, so that the planner looks each one up by key. If the
+/// planner knew of thousands of rows it would scan the table, which takes several times as long.
 pub fn unnest_uncounted(columns: &[Column], encoding: Encoding) -> Vec<String> {
     unnest_from(columns, encoding, |array| format!("(SELECT {array})"))
 }
@@ -32,11 +34,11 @@ fn unnest_from<'a>(
     encoding: Encoding,
     wrap: fn(String) -> String,
 ) -> Vec<String> {
-    let select = |(column, at): (&Column, usize)| {
+    let select = |(column, parameter): (&Column, usize)| {
         let base = qualified(&column.value_type.base().name);
         let values = match encoding {
-            Encoding::Native => format!("unnest({})", wrap(format!("${at}::{base}[]"))),
-            Encoding::Text => format!("unnest({})::{base}", wrap(format!("${at}::text[]"))),
+            Encoding::Native => format!("unnest({})", wrap(format!("${parameter}::{base}[]"))),
+            Encoding::Text => format!("unnest({})::{base}", wrap(format!("${parameter}::text[]"))),
         };
         let collate = column.collation.as_ref().map(|name| format!(" COLLATE {}", qualified(name)));
         format!("{values}{} AS {}", collate.unwrap_or_default(), identifier(&column.name))
@@ -53,15 +55,19 @@ pub struct Array {
 }
 
 impl Array {
-    /// One array for each of the rows' first `width` cells. An absent cell becomes NULL.
+    /// Makes one array for each of the rows' first `width` columns. A value that the WAL or binlog left
+    /// out becomes NULL.
     pub fn columns(rows: &[Row], width: usize) -> Vec<Self> {
         let mut arrays = vec![Self::default(); width];
         for row in rows {
-            arrays.iter_mut().zip(row.cells()).for_each(|(array, cell)| array.push(cell));
+            for (array, cell) in arrays.iter_mut().zip(row.cells()) {
+                array.push(cell);
+            }
         }
         arrays
     }
 
+    /// Returns the size of the elements in bytes.
     pub fn weight(&self) -> usize {
         self.elements.len()
     }
@@ -97,12 +103,13 @@ impl ToSql for Array {
         let Kind::Array(element) = array_type.kind() else {
             return Err("not an array type".into());
         };
-        let (dimensions, lower_bound) = (1, 1);
-        for word in
-            [dimensions, self.has_nulls.into(), element.oid() as i32, self.count, lower_bound]
-        {
-            out.put_i32(word);
-        }
+        let dimensions = 1;
+        let lower_bound = 1;
+        out.put_i32(dimensions);
+        out.put_i32(self.has_nulls.into());
+        out.put_u32(element.oid());
+        out.put_i32(self.count);
+        out.put_i32(lower_bound);
         out.put_slice(&self.elements);
         Ok(IsNull::No)
     }
@@ -114,6 +121,7 @@ impl ToSql for Array {
     to_sql_checked!();
 }
 
+/// A value of any type, in its wire form.
 struct Raw<'a>(&'a [u8]);
 
 impl<'a> FromSql<'a> for Raw<'a> {
@@ -126,26 +134,21 @@ impl<'a> FromSql<'a> for Raw<'a> {
     }
 }
 
-/// The first `width` columns of a result row, undecoded.
-pub fn result_row(result: &tokio_postgres::Row, width: usize, buffer: &mut RowBuffer) -> Row {
-    buffer.row(
-        (0..width).map(|at| {
-            result.get::<_, Option<Raw>>(at).map_or(Cell::Null, |raw| Cell::Value(raw.0))
-        }),
-    )
+fn cell<'a>(value: Option<&Raw<'a>>) -> Cell<'a> {
+    value.map_or(Cell::Null, |raw| Cell::Value(raw.0))
 }
 
-/// The rows that a result holds as one array for each column.
+/// Returns the first `width` columns of a result row, undecoded.
+pub fn result_row(result: &tokio_postgres::Row, width: usize, buffer: &mut RowBuffer) -> Row {
+    buffer.row((0..width).map(|column| cell(result.get::<_, Option<Raw>>(column).as_ref())))
+}
+
+/// Turns a result that has one array for each column into rows.
 pub fn transposed(result: &tokio_postgres::Row) -> Vec<Row> {
-    let column = |at| result.get::<_, Option<Vec<Option<Raw>>>>(at).unwrap_or_default();
-    let (columns, mut buffer) =
-        (Vec::from_iter((0..result.len()).map(column)), RowBuffer::default());
-    let row = |at: usize| {
-        buffer.row(
-            columns
-                .iter()
-                .map(|column| column[at].as_ref().map_or(Cell::Null, |raw| Cell::Value(raw.0))),
-        )
-    };
-    (0..columns[0].len()).map(row).collect()
+    // `array_agg` of no rows is NULL.
+    let array = |column| result.get::<_, Option<Vec<Option<Raw>>>>(column).unwrap_or_default();
+    let arrays = Vec::from_iter((0..result.len()).map(array));
+    let mut buffer = RowBuffer::default();
+    let row = |index: usize| buffer.row(arrays.iter().map(|array| cell(array[index].as_ref())));
+    (0..arrays[0].len()).map(row).collect()
 }

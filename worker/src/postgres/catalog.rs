@@ -1,16 +1,19 @@
-//! Reads tables from the catalog, for either side: a few queries however many tables, and no lock.
+//! Reads tables from the catalog, on either side. It takes no lock on a table, and runs the same few
+//! queries however many tables there are.
 
 use std::collections::HashMap;
 
 use penstock_crds::Reason;
+use tokio_postgres::Row;
 
 use super::connect::{Params, Session};
+use super::sql::join;
 use super::types::Types;
 use crate::model::{Name, Result, ValueType};
 
 pub struct Table {
     pub relation: Relation,
-    /// The partitions that hold rows, at any depth.
+    /// The leaf partitions, at any depth.
     pub partitions: Vec<Relation>,
 }
 
@@ -19,50 +22,60 @@ impl Table {
         self.relation.kind == b'p'
     }
 
-    /// Where its rows are stored.
+    /// Returns the relations that store the table's rows: its leaf partitions, or the table itself.
     pub fn leaves(&self) -> &[Relation] {
         if self.is_partitioned() { &self.partitions } else { std::slice::from_ref(&self.relation) }
+    }
+
+    /// Returns the table itself, and then its leaf partitions.
+    pub fn relations(&self) -> impl Iterator<Item = &Relation> {
+        [&self.relation].into_iter().chain(&self.partitions)
     }
 
     pub fn estimated_rows(&self) -> i64 {
         self.leaves().iter().map(|leaf| leaf.estimated_rows).sum()
     }
 
+    /// Identifies the table's files, which a rewrite or a TRUNCATE replaces.
     pub fn storage(&self) -> String {
-        super::sql::join(
-            self.leaves().iter().map(|leaf| leaf.file.unwrap_or_default().to_string()),
-            " ",
-        )
+        join(self.leaves().iter().map(|leaf| leaf.file.unwrap_or_default().to_string()), " ")
     }
 }
 
+/// A table or a partition. Privileges are those of the session's user.
 pub struct Relation {
     pub id: u32,
     pub name: Name,
-    /// `relkind` and `relreplident`.
+    /// The value of `pg_class.relkind`.
     pub kind: u8,
+    /// The replica identity, as in `pg_class.relreplident`.
     pub identity: u8,
+    /// Whether the table's changes reach the WAL, which those of unlogged and temporary tables do not.
     pub logged: bool,
+    /// The value of `pg_class.relfilenode`.
     pub file: Option<u32>,
-    /// Differs after a partition, or one above it, is detached and attached again.
+    /// Changes when this partition, or one above it, is detached and attached again.
     pub link: String,
     estimated_rows: i64,
     pub owner: String,
+    /// Whether the user is the owner, or has the owner's privileges.
     pub owned: bool,
-    /// Whether becoming its owner would bring far more than the table, as becoming a superuser does.
+    /// Whether membership of the owner's role would grant far more than the table, as a superuser's does.
     pub owner_is_privileged: bool,
-    /// Whether its primary key is `WITHOUT OVERLAPS`.
+    /// Whether the primary key is `WITHOUT OVERLAPS`.
     pub has_temporal_key: bool,
-    /// Whether some publication leaves out one of its columns. Under `REPLICA IDENTITY FULL`, that
-    /// makes its updates fail.
+    /// Whether some publication leaves out one of the columns. Under `REPLICA IDENTITY FULL`, that would
+    /// make updates of the table fail.
     pub is_partly_published: bool,
+    /// Whether the user has USAGE on the table's schema.
     pub reachable: bool,
     pub readable: bool,
     pub writable: bool,
     pub has_parent: bool,
     pub row_security: bool,
-    /// Whether writing it fires a trigger. Foreign keys are triggers too.
+    /// Whether writing to the table fires a trigger. Foreign keys are implemented as triggers too.
     pub triggers: bool,
+    /// The name of a rewrite rule on the table, if it has any.
     pub rule: Option<String>,
     pub attributes: Vec<Attribute>,
     pub unique_indexes: Vec<Index>,
@@ -77,18 +90,19 @@ impl Relation {
 pub struct Attribute {
     pub number: i16,
     pub name: String,
+    /// Changes when the column is altered in any way.
     pub revision: String,
     pub value_type: ValueType,
-    /// `None` is the database's default.
+    /// `None` means the database's default collation.
     pub collation: Option<Name>,
     pub deterministic: bool,
-    /// `attgenerated`: 0, or `s` for stored, or `v` for virtual.
+    /// The value of `pg_attribute.attgenerated`: 0, or `s` for stored, or `v` for virtual.
     pub generated: u8,
     pub always_identity: bool,
-    /// NOT NULL, with nothing to fill it.
+    /// Whether the column is NOT NULL and has neither a default nor an identity.
     pub required: bool,
     pub not_null: bool,
-    /// False too under `NOT NULL ... NOT VALID`, which holds only for new rows.
+    /// Whether no row has NULL here. That is not so under `NOT NULL ... NOT VALID`, which old rows may break.
     pub never_null: bool,
     pub has_default: bool,
 }
@@ -98,7 +112,8 @@ pub struct Index {
     pub name: String,
     pub primary: bool,
     pub replica_identity: bool,
-    /// Its columns, if they alone are unique, for every row and at every moment.
+    /// The index's columns, if they identify a row at all times. A partial, deferrable, invalid or
+    /// expression index has none.
     pub key: Option<Vec<String>>,
 }
 
@@ -134,7 +149,7 @@ const RELATIONS: &str = "
     WHERE root OR relkind <> 'p'
     ORDER BY at, root DESC, c.oid";
 
-// The file is read with the columns, so that a rewrite shows in both or in neither.
+// The table's file is read together with its columns, so that a rewrite shows in both or in neither.
 const ATTRIBUTES: &str = "
     SELECT attrelid, attnum, attname, a.xmin::text AS revision, atttypid, atttypmod, nspname, collname,
            coalesce(collisdeterministic, true) AS deterministic, attgenerated, attidentity = 'a' AS always_identity,
@@ -148,7 +163,7 @@ const ATTRIBUTES: &str = "
     WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped
     ORDER BY attrelid, attnum";
 
-// An index also lists its INCLUDE columns, which are no part of the key.
+// An index also lists its INCLUDE columns, which are not part of the key.
 const INDEXES: &str = "
     SELECT indrelid, indexrelid, (SELECT relname FROM pg_class WHERE oid = indexrelid), indisprimary, indisreplident,
            CASE WHEN indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL THEN ARRAY(
@@ -159,7 +174,7 @@ const INDEXES: &str = "
     FROM pg_index WHERE indrelid = ANY ($1) AND indisunique AND indisready AND NOT indisexclusion
     ORDER BY indexrelid";
 
-/// For each name, its table if there is one.
+/// Returns, for each name, the table if it exists.
 pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Table>>> {
     let (schemas, bare): (Vec<&str>, Vec<&str>) =
         names.iter().map(|n| (&*n.schema, &*n.name)).unzip();
@@ -173,42 +188,18 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
         attributes.iter().map(|row| (row.get("atttypid"), row.get("atttypmod"))),
     )
     .await?;
-    let (attributes, indexes) = (by_relation(&attributes), by_relation(&indexes));
+    let attributes = by_relation(&attributes);
+    let indexes = by_relation(&indexes);
 
     let mut tables: Vec<Option<Table>> = names.iter().map(|_| None).collect();
     for row in &relations {
-        let (id, name) =
-            (row.get("oid"), Name { schema: row.get("nspname"), name: row.get("relname") });
-        let file = attributes.get(&id).map(|rows| rows[0].get("file"));
-        let attributes =
-            attributes.get(&id).into_iter().flatten().map(|row| attribute(row, &types));
-        let relation = Relation {
-            id,
-            attributes: attributes
-                .collect::<Option<_>>()
-                .ok_or_else(|| Reason::CatalogChanged.at(&name, "a type was dropped"))?,
-            unique_indexes: indexes.get(&id).into_iter().flatten().map(|row| index(row)).collect(),
-            name,
-            kind: row.get::<_, i8>("relkind") as u8,
-            identity: row.get::<_, i8>("relreplident") as u8,
-            logged: row.get("logged"),
-            file,
-            link: row.get("link"),
-            estimated_rows: row.get("rows"),
-            owner: row.get("owner"),
-            owned: row.get("owned"),
-            owner_is_privileged: row.get("owner_is_privileged"),
-            has_temporal_key: row.get("has_temporal_key"),
-            is_partly_published: row.get("is_partly_published"),
-            reachable: row.get("reachable"),
-            readable: row.get("readable"),
-            writable: row.get("writable"),
-            has_parent: row.get("has_parent"),
-            row_security: row.get("row_security"),
-            triggers: row.get("triggers"),
-            rule: row.get("rule"),
-        };
-        match &mut tables[row.get::<_, i64>("at") as usize - 1] {
+        let id = row.get("oid");
+        let attributes = attributes.get(&id).map_or(&[][..], Vec::as_slice);
+        let indexes = indexes.get(&id).map_or(&[][..], Vec::as_slice);
+        let relation = relation(row, attributes, indexes, &types)?;
+        // The rows are ordered so that each table comes before its partitions.
+        let name_number: i64 = row.get("at");
+        match &mut tables[name_number as usize - 1] {
             Some(table) => table.partitions.push(relation),
             missing => *missing = Some(Table { relation, partitions: Vec::new() }),
         }
@@ -216,24 +207,59 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
     Ok(tables)
 }
 
-/// The same after a restart. A server that was restored or promoted has another timeline.
+/// Identifies the database across restarts. A restore or a promotion changes the id, with the timeline.
 pub async fn database_id(session: &Session) -> Result<String> {
     let sql = "SELECT concat_ws(' ', system_identifier, timeline_id, current_setting('port'), current_database())
                FROM pg_control_system(), pg_control_checkpoint()";
     match session.once(sql).await {
-        // A managed target need not show these. Its tables are then not recognised in a loop.
+        // A managed service may hide these functions. A loop through its tables then goes undetected.
         Err(problem) if problem.reason == Reason::MissingPrivilege => Ok(String::new()),
         row => Ok(row?.get(0)),
     }
 }
 
-fn by_relation(rows: &[tokio_postgres::Row]) -> HashMap<u32, Vec<&tokio_postgres::Row>> {
+/// Groups rows by their first column, which is the id of a relation.
+fn by_relation(rows: &[Row]) -> HashMap<u32, Vec<&Row>> {
     let mut groups: HashMap<u32, Vec<_>> = HashMap::new();
-    rows.iter().for_each(|row| groups.entry(row.get(0)).or_default().push(row));
+    for row in rows {
+        groups.entry(row.get(0)).or_default().push(row);
+    }
     groups
 }
 
-fn attribute(row: &tokio_postgres::Row, types: &Types) -> Option<Attribute> {
+fn relation(row: &Row, attributes: &[&Row], indexes: &[&Row], types: &Types) -> Result<Relation> {
+    let name = Name { schema: row.get("nspname"), name: row.get("relname") };
+    let file = attributes.first().map(|row| row.get("file"));
+    let Some(attributes) = attributes.iter().map(|row| attribute(row, types)).collect() else {
+        return Err(Reason::CatalogChanged.at(&name, "a column's type was dropped"));
+    };
+    Ok(Relation {
+        id: row.get("oid"),
+        name,
+        kind: row.get::<_, i8>("relkind") as u8,
+        identity: row.get::<_, i8>("relreplident") as u8,
+        logged: row.get("logged"),
+        file,
+        link: row.get("link"),
+        estimated_rows: row.get("rows"),
+        owner: row.get("owner"),
+        owned: row.get("owned"),
+        owner_is_privileged: row.get("owner_is_privileged"),
+        has_temporal_key: row.get("has_temporal_key"),
+        is_partly_published: row.get("is_partly_published"),
+        reachable: row.get("reachable"),
+        readable: row.get("readable"),
+        writable: row.get("writable"),
+        has_parent: row.get("has_parent"),
+        row_security: row.get("row_security"),
+        triggers: row.get("triggers"),
+        rule: row.get("rule"),
+        attributes,
+        unique_indexes: indexes.iter().map(|row| index(row)).collect(),
+    })
+}
+
+fn attribute(row: &Row, types: &Types) -> Option<Attribute> {
     Some(Attribute {
         number: row.get("attnum"),
         name: row.get("attname"),
@@ -252,7 +278,7 @@ fn attribute(row: &tokio_postgres::Row, types: &Types) -> Option<Attribute> {
     })
 }
 
-fn index(row: &tokio_postgres::Row) -> Index {
+fn index(row: &Row) -> Index {
     Index {
         id: row.get("indexrelid"),
         name: row.get("relname"),

@@ -1,4 +1,4 @@
-//! Finds a table's rows by ranges or lists of its keys, for either side.
+//! Builds and runs the queries that find a table's rows by a range or a list of keys, on either side.
 
 use futures::{Stream, StreamExt, TryStreamExt};
 use penstock_crds::Problem;
@@ -11,7 +11,8 @@ use super::sql::{aliases, cells, identifier, join, literal, names, qualified};
 use crate::engine::Rows;
 use crate::model::{Column, Encoding, Name, Result, RowBuffer, Shape, ValueType};
 
-/// Stale statistics must not turn every chunk into a scan of the whole table.
+/// Settings that make the planner use the key's index. With stale statistics, it could otherwise scan
+/// the whole table for every chunk.
 pub const BY_KEY: Settings = &[
     ("enable_seqscan", "off"),
     ("max_parallel_workers_per_gather", "0"),
@@ -19,7 +20,7 @@ pub const BY_KEY: Settings = &[
     ("random_page_cost", "1.1"),
 ];
 
-/// The key `rows` rows into the rows that meet `condition`, if there are that many.
+/// Returns the key that ends a chunk of `rows` rows matching `condition`, or `None` if there are fewer.
 pub async fn boundary(
     session: &Session,
     table: &str,
@@ -33,19 +34,18 @@ pub async fn boundary(
         rows - 1,
         key = names(key),
     );
-    let parts = |row: tokio_postgres::Row| {
-        let part = |(at, column)| KeyPart { type_name: type_tag(column), text: row.get(at) };
-        key.iter().enumerate().map(part).collect()
-    };
-    Ok(session.query_once(&sql).await?.pop().map(parts))
+    let Some(row) = session.query_once(&sql).await?.pop() else { return Ok(None) };
+    let part = |(index, column)| KeyPart { type_name: type_tag(column), text: row.get(index) };
+    Ok(Some(key.iter().enumerate().map(part).collect()))
 }
 
+/// Names the type of a saved key part, so that a key saved for another type is never compared.
 fn type_tag(column: &Column) -> String {
     column.value_type.base().name.to_string()
 }
 
-/// The condition for a range of the cursor of `target`. Each part is compared in its column's own
-/// type and collation.
+/// Builds the condition that a key is in `range`, which comes from the cursor of the table `target`.
+/// Each part of the key is compared in its own column's type and collation.
 pub fn within(key: &[Column], range: &KeyRange, target: &Name) -> Result<String> {
     let mut conditions = vec!["true".to_owned()];
     for (operator, bound) in [(">", &range.after), ("<=", &range.until)] {
@@ -61,29 +61,33 @@ pub fn within(key: &[Column], range: &KeyRange, target: &Name) -> Result<String>
     Ok(join(conditions, " AND "))
 }
 
-/// `operator` is `>` or `<=`.
+/// Compares a whole key with `values`, in index order. `operator` is `>` or `<=`.
 fn compare(key: &[Column], operator: &str, values: Vec<String>) -> String {
-    if key.iter().all(|column| extension(column).is_none()) {
+    if key.iter().all(|column| extension_schema(column).is_none()) {
         return format!(
             "({}) {operator} ({})",
             join(key.iter().map(operand), ", "),
             values.join(", ")
         );
     }
-    // A comparison of rows can name only one schema's operator.
+    // A row comparison can name only one schema's operator, so the comparison is written out from the
+    // last column backwards: `a >= x AND (a > x OR b > y)`.
     let (strict, inclusive) = if operator == ">" { (">", ">=") } else { ("<", "<=") };
-    key.iter().zip(values).rev().fold(String::new(), |rest, (column, value)| {
+    let mut sql = String::new();
+    for (column, value) in key.iter().zip(values).rev() {
         let is = |operator| condition(column, operator, &value);
-        match rest.is_empty() {
-            true => is(operator),
-            false => format!("{} AND ({} OR {rest})", is(inclusive), is(strict)),
-        }
-    })
+        sql = if sql.is_empty() {
+            is(operator)
+        } else {
+            format!("{} AND ({} OR {sql})", is(inclusive), is(strict))
+        };
+    }
+    sql
 }
 
-/// Compares a column as its index does, whatever the search path.
+/// Compares a column with the operator that its index uses, whatever the search path is.
 pub fn condition(column: &Column, operator: &str, value: &str) -> String {
-    match extension(column) {
+    match extension_schema(column) {
         Some(schema) => {
             format!("{} OPERATOR({}.{operator}) {value}", operand(column), identifier(schema))
         }
@@ -91,14 +95,14 @@ pub fn condition(column: &Column, operator: &str, value: &str) -> String {
     }
 }
 
-/// The schema of a type that brings its own operators.
-fn extension(column: &Column) -> Option<&str> {
+/// Returns the schema of the column's type if an extension defines that type, with its own operators.
+fn extension_schema(column: &Column) -> Option<&str> {
     let ValueType { shape, name, .. } = column.value_type.base();
     (*shape == Shape::Base { portable: true } && name.schema != "pg_catalog")
         .then_some(&name.schema)
 }
 
-/// A domain over an enum has no operators.
+/// Names a column in a comparison. A domain over an enum has no operators, so it is cast to the enum.
 fn operand(column: &Column) -> String {
     match column.value_type.base() {
         ValueType { shape: Shape::Enum(_), name, .. } => {
@@ -108,16 +112,16 @@ fn operand(column: &Column) -> String {
     }
 }
 
-/// The condition that `columns` hold what `aliases` name.
+/// Builds the condition that each of `columns` equals the corresponding one of `aliases`.
 pub fn equal(columns: &[Column], aliases: &[String]) -> String {
     join(columns.iter().zip(aliases).map(|(column, alias)| condition(column, "=", alias)), " AND ")
 }
 
-/// The condition that `columns` hold one of the rows in the parameters.
+/// Builds the condition that `columns` equal one of the rows in the query's array parameters.
 pub fn among(columns: &[Column], encoding: Encoding) -> String {
     let wanted = join(arrays::unnest(columns, encoding), ", ");
     match columns {
-        // An index takes a whole array in one descent, several times quicker than a join.
+        // An index scan can search for a whole array at once, which is several times faster than a join.
         [only] if !matches!(only.value_type.base().shape, Shape::Array(_)) => {
             condition(only, "=", &format!("ANY (ARRAY(SELECT {wanted}))"))
         }
@@ -132,37 +136,35 @@ pub fn among(columns: &[Column], encoding: Encoding) -> String {
     }
 }
 
-/// The first `width` cells of each row of a query.
+/// Runs a query, and streams the first `width` columns of each row.
 pub async fn select<'a>(
     session: &'a Session,
-    (sql, params): (&str, Vec<Array>),
+    sql: &str,
+    params: Vec<Array>,
     width: usize,
     explain: impl Fn(Failure) -> Problem + 'a,
 ) -> Result<Rows<'a>> {
-    let (results, mut buffer) =
-        (query(session, sql, params).await.map_err(&explain)?, RowBuffer::default());
+    let results = query(session, sql, params).await.map_err(&explain)?;
+    let mut buffer = RowBuffer::default();
     let rows = results.map_ok(move |result| arrays::result_row(&result, width, &mut buffer));
     Ok(rows.map_err(explain).boxed_local())
 }
 
-/// Like [`select`], for a bounded number of short rows. They come as one array for each column,
-/// which costs both ends far less than a message for each row.
-pub async fn gather<'a>(
+/// Like [`select`], for a bounded number of short rows. The server sends them as one array for each
+/// column, which costs both ends far less than a message for each row.
+pub async fn select_aggregated<'a>(
     session: &Session,
-    (sql, params): (&str, Vec<Array>),
+    sql: &str,
+    params: Vec<Array>,
     width: usize,
     explain: impl Fn(Failure) -> Problem,
 ) -> Result<Rows<'a>> {
-    let list = |form: fn(usize) -> String| join((0..width).map(form), ", ");
-    let (arrays, names) = (list(|at| format!("array_agg(c{at})")), list(|at| format!("c{at}")));
+    let arrays = join((0..width).map(|column| format!("array_agg(c{column})")), ", ");
+    let names = join((0..width).map(|column| format!("c{column}")), ", ");
     let sql = format!("SELECT {arrays} FROM ({sql}) AS found ({names})");
-    let result = query(session, &sql, params)
-        .await
-        .map_err(&explain)?
-        .try_collect::<Vec<_>>()
-        .await
-        .map_err(explain)?;
-    let rows = Vec::from_iter(result.iter().flat_map(arrays::transposed));
+    let results = query(session, &sql, params).await.map_err(&explain)?;
+    let results: Vec<_> = results.try_collect().await.map_err(explain)?;
+    let rows = Vec::from_iter(results.iter().flat_map(arrays::transposed));
     Ok(futures::stream::iter(rows).map(Ok).boxed_local())
 }
 
@@ -171,10 +173,11 @@ async fn query<'a>(
     sql: &str,
     params: Vec<Array>,
 ) -> Reply<impl Stream<Item = Reply<tokio_postgres::Row>> + use<'a>> {
-    let statement = match params.is_empty() {
-        // Its values are in its text, so it is not worth keeping.
-        true => session.call(async |client| client.prepare(sql).await).await?,
-        false => session.prepared(sql).await?,
+    let statement = if params.is_empty() {
+        // A query without parameters has its values in its text, so it is not worth caching.
+        session.call(async |client| client.prepare(sql).await).await?
+    } else {
+        session.prepared(sql).await?
     };
     let rows = session.call(async |client| client.query_raw(&statement, params).await).await?;
     Ok(session.receive(rows))

@@ -1,4 +1,6 @@
-//! All that is particular to PostgreSQL, as a source and as a target.
+//! Everything that is specific to PostgreSQL, as a source and as a target.
+//!
+//! `source` and `target` implement the engine's traits. The other modules serve both sides.
 
 mod arrays;
 mod catalog;
@@ -12,6 +14,7 @@ mod source;
 mod sql;
 mod target;
 mod types;
+mod version;
 
 pub use source::Source;
 pub use target::Target;

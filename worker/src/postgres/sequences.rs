@@ -1,4 +1,4 @@
-//! The identities, sequences and other defaults that give a table's rows their ids, for either side.
+//! Reads the identities, sequences and other column defaults that generate ids, on either side.
 
 use penstock_crds::Reason;
 
@@ -6,8 +6,8 @@ use super::connect::Session;
 use super::sql::{identifier, qualified};
 use crate::model::{Method, Name, Result, Sequence, Side};
 
-// A column without a default of its own has its domain's. Partitions inherit their table's defaults,
-// and so do not count as further users of a sequence.
+// A column without a default of its own uses its domain's. Partitions inherit their table's defaults,
+// so they do not make a sequence count as shared.
 const DEFAULTS: &str = r"
     SELECT attrelid, attname, expression, nspname, s.relname, seqincrement, seqmin, seqmax, seqcycle,
            attidentity <> '' AND seqrelid IS NOT NULL
@@ -34,84 +34,95 @@ const DEFAULTS: &str = r"
       AND (attidentity <> '' OR expression IS NOT NULL)
     ORDER BY attrelid, attnum, seqrelid";
 
-/// A column's default or identity. One that draws on several sequences is listed for each.
+/// A column's default or identity. A default that uses several sequences is listed once for each.
 pub struct ColumnDefault {
     pub table: u32,
     pub column: String,
     pub method: Method,
     pub sequence: Option<Sequence>,
-    /// Whether it calls a function, and so is no constant.
+    /// Whether the default calls a function, and so is not a constant.
     pub calls: bool,
 }
 
 pub async fn defaults(session: &Session, tables: &[u32]) -> Result<Vec<ColumnDefault>> {
-    let default = |row: &tokio_postgres::Row| {
-        let number = |name| i128::from(row.get::<_, i64>(name));
-        let sequence = row.get::<_, Option<String>>("relname").map(|name| Sequence {
-            name: Name { schema: row.get("nspname"), name },
-            is_shared: row.get("is_shared"),
-            increment: number("seqincrement"),
-            min: number("seqmin"),
-            max: number("seqmax"),
-            cycles: row.get("seqcycle"),
-        });
-        let expression = row.get::<_, Option<String>>("expression");
-        ColumnDefault {
-            table: row.get("attrelid"),
-            column: row.get("attname"),
-            method: match row.get("is_plain") {
-                true => Method::NextValue,
-                false => {
-                    Method::Expression(expression.unwrap_or("of its parent's identity".into()))
-                }
-            },
-            sequence,
-            calls: row.get("calls"),
-        }
-    };
-    Ok(session.rows(DEFAULTS, &[&tables]).await?.iter().map(default).collect())
+    Ok(session.rows(DEFAULTS, &[&tables]).await?.iter().map(column_default).collect())
 }
 
-/// Fails unless the user may do what a cutover does with the sequence on that side.
+fn column_default(row: &tokio_postgres::Row) -> ColumnDefault {
+    let number = |name| i128::from(row.get::<_, i64>(name));
+    let sequence = row.get::<_, Option<String>>("relname").map(|name| Sequence {
+        name: Name { schema: row.get("nspname"), name },
+        is_shared: row.get("is_shared"),
+        increment: number("seqincrement"),
+        min: number("seqmin"),
+        max: number("seqmax"),
+        cycles: row.get("seqcycle"),
+    });
+    let method = if row.get("is_plain") {
+        Method::NextValue
+    } else {
+        // A partition's identity column has neither an expression nor a sequence of its own.
+        let expression: Option<String> = row.get("expression");
+        Method::Expression(expression.unwrap_or("of its parent's identity".into()))
+    };
+    ColumnDefault {
+        table: row.get("attrelid"),
+        column: row.get("attname"),
+        method,
+        sequence,
+        calls: row.get("calls"),
+    }
+}
+
+/// Fails unless the user may do what a cutover does: read a source sequence, or set a target sequence.
 pub async fn check_privileges(
     session: &Session,
-    (side, user): (Side, &str),
+    side: Side,
+    user: &str,
     sequence: &Name,
 ) -> Result<()> {
     let sql = "SELECT has_schema_privilege(n.oid, 'USAGE'), has_sequence_privilege(c.oid, 'SELECT') AND has_sequence_privilege(c.oid, $3)
                FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
-    let (extra, needed) =
-        if side == Side::Source { ("SELECT", "SELECT") } else { ("UPDATE", "SELECT, UPDATE") };
+    let (extra, needed) = match side {
+        Side::Source => ("SELECT", "SELECT"),
+        Side::Target => ("UPDATE", "SELECT, UPDATE"),
+    };
     let Some(row) = session.rows(sql, &[&sequence.schema, &sequence.name, &extra]).await?.pop()
     else {
-        return Err(Reason::CatalogChanged.at(format!("sequence {sequence}"), "it was dropped"));
+        return Err(Reason::CatalogChanged.at(
+            format!("sequence {sequence}"),
+            format!("the sequence was dropped on the {side}"),
+        ));
     };
-    let (user, mut grants) = (identifier(user), Vec::new());
-    if !row.get::<_, bool>(0) {
+    let may_use_schema: bool = row.get(0);
+    let may_use_sequence: bool = row.get(1);
+    let user = identifier(user);
+    let mut grants = Vec::new();
+    if !may_use_schema {
         grants.push(format!("GRANT USAGE ON SCHEMA {} TO {user};", identifier(&sequence.schema)));
     }
-    if !row.get::<_, bool>(1) {
+    if !may_use_sequence {
         grants.push(format!("GRANT {needed} ON SEQUENCE {} TO {user};", qualified(sequence)));
     }
     if grants.is_empty() {
         return Ok(());
     }
-    let detail = format!("a cutover needs user {user} to have {needed} on it");
+    let detail = format!("a cutover needs user {user} to have {needed} on the sequence");
     Err(Reason::MissingPrivilege
         .at(format!("{side} sequence {sequence}"), detail)
         .fix_sql(side, grants.join(" ")))
 }
 
-/// The first value that it has not given out. Values that sessions have cached count as given.
+/// Returns the first value that the sequence has not handed out. Values cached by sessions count as used.
 pub async fn next_value(
     session: &Session,
-    user: (Side, &str),
+    side: Side,
+    user: &str,
     sequence: &Sequence,
 ) -> Result<i128> {
-    check_privileges(session, user, &sequence.name).await?;
-    let row = session
-        .once(&format!("SELECT last_value, is_called FROM {}", qualified(&sequence.name)))
-        .await?;
-    let last = row.get::<_, i64>(0).into();
-    Ok(if row.get(1) { sequence.after(last) } else { last })
+    check_privileges(session, side, user, &sequence.name).await?;
+    let sql = format!("SELECT last_value, is_called FROM {}", qualified(&sequence.name));
+    let row = session.once(&sql).await?;
+    let last = row.get::<_, i64>("last_value").into();
+    Ok(if row.get("is_called") { sequence.after(last) } else { last })
 }

@@ -1,4 +1,4 @@
-//! The one place where names and text are quoted.
+//! Quotes names and text, and builds the small pieces of SQL that both sides use. Nothing else quotes.
 
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
@@ -8,7 +8,7 @@ pub fn identifier(name: &str) -> String {
     escape_identifier(name)
 }
 
-/// For the statements that take no parameters, such as COPY and DDL.
+/// Quotes text for a statement that cannot have parameters, such as COPY or DDL.
 pub fn literal(text: &str) -> String {
     escape_literal(text)
 }
@@ -17,7 +17,7 @@ pub fn qualified(name: &Name) -> String {
     format!("{}.{}", identifier(&name.schema), identifier(&name.name))
 }
 
-/// The table's own rows: those of its partitions, but not those of tables that inherit from it.
+/// Names a table so that a query includes its partitions, but not the tables that inherit from it.
 pub fn own_rows(name: &Name, partitioned: bool) -> String {
     format!("{}{}", if partitioned { "" } else { "ONLY " }, qualified(name))
 }
@@ -30,13 +30,13 @@ pub fn names(columns: &[Column]) -> String {
     join(columns.iter().map(|column| identifier(&column.name)), ", ")
 }
 
-/// Names for a subquery's columns that hide none of a table's.
+/// Returns names for a subquery's columns that do not hide any column of a table.
 pub fn aliases(stem: &str, count: usize) -> Vec<String> {
-    (0..count).map(|at| format!(r#""penstock {stem}{at}""#)).collect()
+    (0..count).map(|index| format!(r#""penstock {stem}{index}""#)).collect()
 }
 
-/// Selects a value so that its binary result is the cell that the stream would carry. A cast to
-/// text would differ from the type's own output: it trims padding and spells out booleans.
+/// Selects a value so that the result has the same bytes as the replication stream would carry. A cast
+/// to text would not: it trims padding, and prints booleans as words.
 pub fn cell(expression: &str, encoding: Encoding) -> String {
     match encoding {
         Encoding::Native => expression.into(),

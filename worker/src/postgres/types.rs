@@ -1,4 +1,4 @@
-//! Reads types from the catalog, with everything that they are made of.
+//! Reads types from the catalog, with the base types, elements and fields that they are made of.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,8 +8,8 @@ use crate::model::{Name, Result, Shape, ValueType};
 /// A type's id and its modifier.
 pub type TypeKey = (u32, i32);
 
-// The reg* types hold ids that mean something else on another server. A range is only as portable
-// as its bounds, which is known for the built-in ones.
+// A type is portable if its binary form means the same on any server. The reg* types are not, because
+// they are object ids. A range is as portable as its bounds, which are known only for built-in ranges.
 const TYPES: &str = "
     SELECT t.oid, asked.modifier, n.nspname, t.typname, format_type(t.oid, nullif(asked.modifier, -1)),
            CASE WHEN element.oid IS NOT NULL THEN 'a' ELSE t.typtype::text END AS kind,
@@ -37,6 +37,7 @@ const TYPES: &str = "
 pub struct Types(HashMap<TypeKey, tokio_postgres::Row>);
 
 impl Types {
+    /// Loads these types, and then their parts, with one query for each level of nesting.
     pub async fn load(session: &Session, keys: impl Iterator<Item = TypeKey>) -> Result<Self> {
         let mut rows = HashMap::new();
         let mut wanted: HashSet<TypeKey> = keys.collect();
@@ -44,14 +45,14 @@ impl Types {
             let (ids, modifiers): (Vec<u32>, Vec<i32>) = wanted.drain().unzip();
             for row in session.rows(TYPES, &[&ids, &modifiers]).await? {
                 wanted.extend(parts(&row));
-                rows.insert((row.get(0), row.get(1)), row);
+                rows.insert((row.get("oid"), row.get("modifier")), row);
             }
             wanted.retain(|key| !rows.contains_key(key));
         }
         Ok(Self(rows))
     }
 
-    /// `None` if the type, or a part of it, was dropped while it was being read.
+    /// Returns `None` if the type, or a part of it, was dropped while the types were being loaded.
     pub fn get(&self, key: TypeKey) -> Option<ValueType> {
         let row = self.0.get(&key)?;
         let mut inner: Vec<ValueType> =
@@ -65,18 +66,19 @@ impl Types {
             ),
             _ => Shape::Base { portable: row.get("portable") },
         };
-        let name = Name { schema: row.get(2), name: row.get(3) };
+        let name = Name { schema: row.get("nspname"), name: row.get("typname") };
         Some(ValueType {
             id: key.0,
             name,
             modifier: key.1,
-            declaration: row.get(4),
+            declaration: row.get("format_type"),
             shape,
             label_ids: row.get("label_ids"),
         })
     }
 }
 
+/// Returns a domain's base type, an array's element type, or the types of a composite's fields.
 fn parts(row: &tokio_postgres::Row) -> impl Iterator<Item = TypeKey> + use<> {
     row.get::<_, Vec<u32>>("ids").into_iter().zip(row.get::<_, Vec<i32>>("modifiers"))
 }

@@ -1,29 +1,22 @@
-//! From a URL to a signed-in connection, for SQL or for replication.
+//! Turns a URL into a signed-in connection, for SQL or for replication.
+//!
+//! [`Server::find`] is the way in. It picks the primary among the URL's hosts, and every later
+//! [`Session`] or [`Replication`] connection is opened on that same server.
 
+mod address;
+mod frames;
 mod pooler;
 mod probe;
 mod replication;
 mod server;
 mod session;
 mod socket;
+mod task;
 mod tls;
 mod url;
 
-pub use replication::{Frame, Frames, Replication};
+pub use frames::{Frame, Frames};
+pub use replication::Replication;
 pub use server::{Server, Settings};
 pub use session::{Params, Reply, Session};
-
-/// Ends a background task with its owner, so that a dropped session leaves nothing running.
-pub struct Task(tokio::task::JoinHandle<()>);
-
-impl Task {
-    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(tokio::spawn(work))
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
+pub use task::Task;

@@ -1,26 +1,26 @@
-//! Finds out whether a connection has its server process to itself, without setting anything.
+//! Finds out whether a connection has its server process to itself, without changing any setting.
 //!
 //! A pooler in transaction mode lends one process to many clients. A setting made through it, such as
-//! `default_transaction_read_only`, stays on the process and reaches the application.
+//! `default_transaction_read_only`, would stay on the process and affect the application.
 
 use tokio::io::AsyncReadExt;
 
-use super::server::Server;
+use super::address::Address;
 use super::session::Session;
 use super::socket::{Negotiated, Socket};
 use crate::model::Result;
 
-/// A busy pool may by chance hand out the same process a few times.
+/// A busy pool may hand out the same process a few times by chance, so the test is repeated.
 const ROUNDS: usize = 12;
 
-/// `process` is the one that answered the session's first query.
-pub async fn check_unshared(server: &Server, session: &Session, process: i32) -> Result<()> {
+/// `process` is the id of the server process that answered the session's first query.
+pub async fn check_unshared(address: &Address, session: &Session, process: i32) -> Result<()> {
     if announced_process(session).await == Some(process) {
         return Ok(());
     }
-    // Something stands in between. A pool that lends out the process that was used last gives ours to
-    // a second client, and one that takes turns gives us another.
-    let other = server.open("penstock").await?;
+    // A proxy or a pooler is in between. A pool that lends out its most recently used process gives
+    // ours to a second client, and a pool that rotates its processes gives us a different one.
+    let other = Session::open(address, "penstock").await?;
     for _ in 0..ROUNDS {
         for (client, is_ours) in [(session, true), (session, true), (&other, false)] {
             let answering: i32 = client.once("SELECT pg_backend_pid()").await?.get(0);
@@ -32,9 +32,9 @@ pub async fn check_unshared(server: &Server, session: &Session, process: i32) ->
     Ok(())
 }
 
-/// The process id that was given at sign-in. A pooler makes one up.
+/// Returns the process id that was announced at sign-in. A pooler announces an invented one.
 ///
-/// The driver shows it only in a request to cancel a query, so one is written to memory.
+/// The driver reveals the id only in a request to cancel a query, so such a request is written to memory.
 async fn announced_process(session: &Session) -> Option<i32> {
     let (near, mut far) = tokio::io::duplex(1024);
     let token = session.client.cancel_token();

@@ -1,30 +1,32 @@
-//! Asks the server what the process behind a connection is doing.
+//! Tells the watchdog whether the server process behind a silent connection is still working.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::server::Server;
+use super::address::Address;
 use crate::postgres::error::TOO_MANY_CONNECTIONS;
 use crate::watchdog::{Activity, Probe};
 
+/// The server process at the other end of a connection.
 pub struct Backend {
-    pub server: Server,
-    /// 0 until the server has told it.
+    pub address: Address,
+    /// The process id, which is 0 until the server has reported it.
     pub process: i32,
     traffic: Arc<AtomicU64>,
 }
 
 impl Backend {
-    /// While `traffic` grows, the connection is taken to be alive.
-    pub fn new(server: &Server, traffic: Arc<AtomicU64>) -> Self {
-        Self { server: server.clone(), process: 0, traffic }
+    /// The connection counts as alive for as long as `traffic` keeps growing.
+    pub fn new(address: &Address, traffic: Arc<AtomicU64>) -> Self {
+        Self { address: address.clone(), process: 0, traffic }
     }
 }
 
 impl Probe for Backend {
     async fn look(&self) -> Activity {
-        let session = match self.server.open("penstock watchdog").await {
-            Ok(session) => session,
+        let connection = match self.address.sign_in("penstock watchdog").await {
+            Ok(connection) => connection,
+            // A server that refuses the connection is alive, but cannot be asked.
             Err(refusal)
                 if refusal.fix == TOO_MANY_CONNECTIONS || !refusal.reason.is_transient() =>
             {
@@ -32,13 +34,13 @@ impl Probe for Backend {
             }
             Err(_) => return Activity::Idle,
         };
-        // A commit that waits for an absent standby has to reach status too.
+        // Waiting for a synchronous standby does not count as work, so that a missing standby gets reported.
         let is_working = format!(
             "SELECT FROM pg_stat_activity
              WHERE pid = {} AND coalesce(wait_event_type NOT IN ('Client', 'Activity') AND wait_event <> 'SyncRep', true)",
             self.process
         );
-        match session.client.query_typed_opt(&is_working, &[]).await {
+        match connection.client.query_typed_opt(&is_working, &[]).await {
             Ok(Some(_)) => Activity::Working,
             Ok(None) | Err(_) => Activity::Idle,
         }

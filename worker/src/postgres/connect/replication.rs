@@ -1,116 +1,23 @@
-//! The replication protocol's connection, which tokio-postgres does not speak: sign-in, simple
-//! commands, and then frames in both directions.
+//! A replication connection, which tokio-postgres does not support. This module signs in, runs simple
+//! commands, and starts streaming.
 
 use std::io;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
-use futures::FutureExt;
-use penstock_crds::{Problem, Reason};
+use penstock_crds::Reason;
 use postgres_protocol::authentication::{md5_hash, sasl};
-use postgres_protocol::message::backend::{ErrorFields, Message};
+use postgres_protocol::message::backend::Message;
 use postgres_protocol::message::frontend;
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncWrite, AsyncWriteExt, WriteHalf};
 use tokio_postgres::config::ChannelBinding;
 
+use super::address::Address;
+use super::frames::{Frame, Frames};
 use super::probe::Backend;
 use super::server::{Server, Settings};
 use super::socket::Socket;
-use crate::model::{Result, Side};
-use crate::postgres::error::{ServerError, classify};
-use crate::watchdog::watch;
-
-pub enum Frame {
-    CopyBoth,
-    CopyData(Bytes),
-    Warning(ServerError),
-    Other(Message),
-}
-
-/// The reading half. An error from the server comes out as an error.
-pub struct Frames {
-    socket: ReadHalf<Socket>,
-    buffer: BytesMut,
-    backend: Backend,
-}
-
-impl Frames {
-    /// One read takes up to this much.
-    pub const GULP: usize = 512 << 10;
-
-    /// Waits for bytes, takes whatever else is there, and returns how many that made.
-    pub async fn read(&mut self) -> Result<usize> {
-        self.buffer.reserve(Self::GULP);
-        let first = watch(&self.backend, self.socket.read_buf(&mut self.buffer)).await;
-        let first = first.map_err(|silence| self.broken(silence))?;
-        let mut total = first.map_err(|error| self.broken(error))?;
-        if total == 0 {
-            return Err(self.broken("it closed the replication connection"));
-        }
-        // A failure is left to the next read, because these bytes may hold the server's reason for it.
-        while total < Self::GULP
-            && let Some(Ok(count @ 1..)) = self.socket.read_buf(&mut self.buffer).now_or_never()
-        {
-            total += count;
-        }
-        Ok(total)
-    }
-
-    /// The next frame that has been read whole.
-    pub fn buffered(&mut self) -> Result<Option<Frame>> {
-        let Some(&[tag, a, b, c, d]) = self.buffer.first_chunk() else { return Ok(None) };
-        let length = (u32::from_be_bytes([a, b, c, d]) as usize).max(4) + 1;
-        if self.buffer.len() < length {
-            return Ok(None);
-        }
-        let mut frame = self.buffer.split_to(length);
-        Ok(Some(match tag {
-            b'W' => Frame::CopyBoth,
-            b'd' => {
-                frame.advance(5);
-                Frame::CopyData(frame.freeze())
-            }
-            _ => match Message::parse(&mut frame).map_err(|error| self.broken(error))? {
-                Some(Message::ErrorResponse(body)) => {
-                    return Err(classify(
-                        Side::Source,
-                        self.backend.server.label(),
-                        &fields(body.fields()),
-                    ));
-                }
-                Some(Message::NoticeResponse(body)) => Frame::Warning(fields(body.fields())),
-                Some(message) => Frame::Other(message),
-                None => return Err(self.broken("it sent a truncated message")),
-            },
-        }))
-    }
-
-    async fn next(&mut self) -> Result<Frame> {
-        loop {
-            match self.buffered()? {
-                Some(frame) => return Ok(frame),
-                None => self.read().await?,
-            };
-        }
-    }
-
-    pub fn broken(&self, detail: impl std::fmt::Display) -> Problem {
-        self.backend.server.unavailable(detail)
-    }
-}
-
-fn fields(mut fields: ErrorFields) -> ServerError {
-    let mut error = ServerError::default();
-    while let Ok(Some(field)) = fields.next() {
-        match field.type_() {
-            b'C' => error.code = String::from_utf8_lossy(field.value_bytes()).into(),
-            b'R' => error.routine = String::from_utf8_lossy(field.value_bytes()).into(),
-            b'M' => error.message = String::from_utf8_lossy(field.value_bytes()).into(),
-            _ => {}
-        }
-    }
-    error
-}
+use crate::model::Result;
 
 pub struct Replication {
     frames: Frames,
@@ -118,77 +25,84 @@ pub struct Replication {
 }
 
 impl Replication {
-    pub async fn open(server: &Server, tag: &str, settings: Settings<'_>) -> Result<Self> {
-        let opened = async {
-            let (url, label) = (&server.url, server.label());
-            let socket = Socket::open(url, &server.host, server.encrypted, &label).await?;
-            let binding = socket
-                .channel_binding
-                .clone()
-                .filter(|_| url.channel_binding != ChannelBinding::Disable);
-            // Acknowledgements go out whether or not anybody hears them, so they are no sign of life.
-            let backend = Backend::new(server, Default::default());
-            let (socket, writer) = tokio::io::split(socket);
-            let mut connection =
-                Self { frames: Frames { socket, buffer: BytesMut::new(), backend }, writer };
-
-            let mut parameters = vec![
-                ("user", url.user.as_str()),
-                ("database", &url.database),
-                ("replication", "database"),
-                ("application_name", tag),
-                ("client_encoding", "UTF8"),
-            ];
-            parameters.extend(url.options.as_deref().map(|options| ("options", options)));
-            connection.send(|out| frontend::startup_message(parameters, out)).await?;
-            connection.authenticate(server, binding).await?;
-            connection.finish_command().await?;
-            let greeting = connection.command(&server.greeting(settings)).await?;
-            connection.frames.backend.process =
-                greeting.get(1).and_then(|id| id.parse().ok()).unwrap_or_default();
-            server.confirm(greeting.first().map_or("", String::as_str)).map(|()| connection)
-        };
-        let opened = tokio::time::timeout(server.url.connect_timeout, opened).await;
-        opened.map_err(|_| server.unavailable("it did not answer in time"))?
+    pub async fn open(
+        server: &Server,
+        application_name: &str,
+        settings: Settings<'_>,
+    ) -> Result<Self> {
+        server
+            .address
+            .within_timeout(async {
+                let mut connection = Self::sign_in(&server.address, application_name).await?;
+                let row = connection.command(&server.setup_query(settings)).await?;
+                let identity = row.first().map_or("", String::as_str);
+                let process = row.get(1).and_then(|id| id.parse().ok());
+                connection.frames.backend.process = process.unwrap_or_default();
+                server.check_identity(identity)?;
+                Ok(connection)
+            })
+            .await
     }
 
-    async fn authenticate(&mut self, server: &Server, binding: Option<Vec<u8>>) -> Result<()> {
-        let refused = |detail: &dyn std::fmt::Display| {
-            Reason::AuthenticationFailed.at(server.label(), detail)
+    async fn sign_in(address: &Address, application_name: &str) -> Result<Self> {
+        let url = &address.url;
+        let socket = address.open_socket().await?;
+        let binding = match url.channel_binding {
+            ChannelBinding::Disable => None,
+            _ => socket.channel_binding.clone(),
         };
-        let password = server.url.password.as_deref().unwrap_or_default().as_bytes();
-        let must_bind = server.url.channel_binding == ChannelBinding::Require;
-        // `proven` once the server has shown that it knows the password too.
-        let (mut scram, mut proven) = (None::<sasl::ScramSha256>, false);
+        // The watchdog gets a traffic counter that never grows. Acknowledgements are sent whether or
+        // not the server receives them, so this connection's traffic is no sign of life.
+        let backend = Backend::new(address, Default::default());
+        let (reader, writer) = tokio::io::split(socket);
+        let mut connection = Self { frames: Frames::new(reader, backend), writer };
+
+        let mut parameters = vec![
+            ("user", url.user.as_str()),
+            ("database", &url.database),
+            ("replication", "database"),
+            ("application_name", application_name),
+            ("client_encoding", "UTF8"),
+        ];
+        if let Some(options) = &url.options {
+            parameters.push(("options", options));
+        }
+        connection.send(|out| frontend::startup_message(parameters, out)).await?;
+        connection.authenticate(address, binding).await?;
+        connection.finish_command().await?;
+        Ok(connection)
+    }
+
+    async fn authenticate(&mut self, address: &Address, binding: Option<Vec<u8>>) -> Result<()> {
+        let refused = |detail: &dyn std::fmt::Display| {
+            Reason::AuthenticationFailed.at(address.label(), detail)
+        };
+        let password = address.url.password.as_deref().unwrap_or_default().as_bytes();
+        let must_bind = address.url.channel_binding == ChannelBinding::Require;
+        let mut scram: Option<sasl::ScramSha256> = None;
+        // A SCRAM exchange is complete only once the server has proved that it knows the password too.
+        let mut is_server_verified = false;
         loop {
             let Frame::Other(message) = self.frames.next().await? else { continue };
             match (message, &mut scram) {
-                (Message::AuthenticationOk, Some(_)) if proven => return Ok(()),
+                (Message::AuthenticationOk, Some(_)) if is_server_verified => return Ok(()),
                 (Message::AuthenticationOk, None) if !must_bind => return Ok(()),
                 (Message::AuthenticationCleartextPassword, None) if !must_bind => {
                     self.send(|out| frontend::password_message(password, out)).await?;
                 }
                 (Message::AuthenticationMd5Password(body), None) if !must_bind => {
-                    let hash = md5_hash(server.user().as_bytes(), password, body.salt());
+                    let hash = md5_hash(address.url.user.as_bytes(), password, body.salt());
                     self.send(|out| frontend::password_message(hash.as_bytes(), out)).await?;
                 }
                 (Message::AuthenticationSasl(body), None) => {
-                    let offered =
-                        body.mechanisms().any(|name| Ok(name == sasl::SCRAM_SHA_256_PLUS));
-                    let (mechanism, binding) =
-                        match (binding.clone(), offered.map_err(|e| refused(&e))?) {
-                            (Some(binding), true) => (
-                                sasl::SCRAM_SHA_256_PLUS,
-                                sasl::ChannelBinding::tls_server_end_point(binding),
-                            ),
-                            _ if must_bind => {
-                                return Err(refused(&"the server does not offer channel binding"));
-                            }
-                            (Some(_), false) => {
-                                (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unrequested())
-                            }
-                            (None, _) => (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unsupported()),
-                        };
+                    let offers_binding = body
+                        .mechanisms()
+                        .any(|name| Ok(name == sasl::SCRAM_SHA_256_PLUS))
+                        .map_err(|error| refused(&error))?;
+                    if must_bind && !(offers_binding && binding.is_some()) {
+                        return Err(refused(&"the server does not offer channel binding"));
+                    }
+                    let (mechanism, binding) = scram_mechanism(binding.clone(), offers_binding);
                     let scram = scram.insert(sasl::ScramSha256::new(password, binding));
                     self.send(|out| {
                         frontend::sasl_initial_response(mechanism, scram.message(), out)
@@ -201,18 +115,18 @@ impl Replication {
                 }
                 (Message::AuthenticationSaslFinal(body), Some(scram)) => {
                     scram.finish(body.data()).map_err(|error| refused(&error))?;
-                    proven = true;
+                    is_server_verified = true;
                 }
                 _ => {
                     return Err(refused(
-                        &"the server asks for a way of signing in that cannot be used",
+                        &"the server asks for an authentication method that Penstock does not support or that channel_binding rules out",
                     ));
                 }
             }
         }
     }
 
-    /// Runs a command and returns the values of its result.
+    /// Runs a command, and returns the values of all its rows as one list. NULL becomes an empty string.
     pub async fn command(&mut self, text: &str) -> Result<Vec<String>> {
         self.send(|out| frontend::query(text, out)).await?;
         self.finish_command().await
@@ -228,10 +142,8 @@ impl Replication {
                     while let Some(range) =
                         ranges.next().map_err(|error| self.frames.broken(error))?
                     {
-                        values.push(
-                            String::from_utf8_lossy(&row.buffer()[range.unwrap_or_default()])
-                                .into(),
-                        );
+                        let value = &row.buffer()[range.unwrap_or_default()];
+                        values.push(String::from_utf8_lossy(value).into());
                     }
                 }
                 _ => {}
@@ -239,7 +151,7 @@ impl Replication {
         }
     }
 
-    /// Runs a command that switches to streaming.
+    /// Runs a command that starts streaming, and returns the reading and writing halves of the connection.
     pub async fn start(
         mut self,
         command: &str,
@@ -257,5 +169,20 @@ impl Replication {
             self.writer.flush().await
         };
         sent.await.map_err(|error| self.frames.broken(error))
+    }
+}
+
+/// Chooses SCRAM with channel binding if both ends can use it. Otherwise the server is told which end
+/// could not, so that it can detect a downgrade.
+fn scram_mechanism(
+    binding: Option<Vec<u8>>,
+    server_offers_binding: bool,
+) -> (&'static str, sasl::ChannelBinding) {
+    match binding {
+        Some(binding) if server_offers_binding => {
+            (sasl::SCRAM_SHA_256_PLUS, sasl::ChannelBinding::tls_server_end_point(binding))
+        }
+        Some(_) => (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unrequested()),
+        None => (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unsupported()),
     }
 }

@@ -1,24 +1,21 @@
 //! Finds the primary among a URL's hosts, and opens SQL sessions on it with pinned settings.
 
-use std::error::Error;
-
 use penstock_crds::{Problem, Reason};
-use tokio::time::timeout;
-use tokio_postgres::Config;
-use tokio_postgres::config::{SslMode as Negotiate, SslNegotiation};
 
-use super::probe::Backend;
+use super::address::Address;
+use super::pooler;
 use super::session::Session;
-use super::socket::{NO_TLS, Negotiated, Socket};
+use super::socket::NO_TLS;
 use super::url::{Host, SslMode, Url};
-use super::{Task, pooler};
 use crate::model::{Endpoint, MoneyLocale, Result};
-use crate::postgres::error::explain;
 use crate::postgres::sql::{join, literal};
+use crate::postgres::version::OLDEST_SUPPORTED;
 
+/// Names and values of server settings, to be made for one session.
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
 
-/// How values are printed and read, and what a role's or a database's defaults must not change.
+/// Every session makes these settings, so that the defaults of a role or a database cannot change how
+/// values are printed and parsed, or how the worker's queries behave.
 const PINNED: Settings = &[
     ("DateStyle", "ISO, MDY"),
     ("IntervalStyle", "postgres"),
@@ -38,125 +35,105 @@ const PINNED: Settings = &[
     ("tcp_keepalives_interval", "5"),
 ];
 
-/// What has to be known before anything is set.
+/// Reads what has to be known before any setting is made.
 ///
-/// A `money` value is a count of its locale's smallest coin. The C locale prints every count as
-/// cents, so it is pinned only where the server's own locale has two decimals too.
+/// A `money` value is a count of its locale's smallest coin. The C locale prints every count as cents,
+/// so `lc_monetary` is pinned to C only if the server's own locale has two decimals too.
 const FIRST_LOOK: &str = "
     SELECT pg_backend_pid(), current_setting('server_version_num')::int, pg_is_in_recovery(),
            CASE WHEN scale(1::money::numeric) <> 2 THEN current_setting('lc_monetary') END,
            (-1234567)::money::text";
 
-const OLDEST_VERSION: i32 = 14_00_00;
-
-/// One running primary. Every later connection of a session must reach the same one.
+/// One running primary. Every later connection is checked to reach this same server.
 #[derive(Clone)]
 pub struct Server {
-    pub(super) url: Url,
-    pub(super) host: Host,
-    pub(super) encrypted: bool,
-    /// Why TLS was tried and not used, if it was.
+    pub(super) address: Address,
+    /// Why TLS failed, if it was tried before falling back to plain text.
     tls_failure: Option<String>,
-    /// Tells this database, on this run of this server, from any other.
+    /// Identifies this database on this run of this server. A restart changes it.
     pub identity: String,
-    /// As in `server_version_num`.
+    /// The server's `server_version_num`.
     pub version: i32,
-    /// Its `lc_monetary`, if that has another number of decimals than two.
+    /// The server's `lc_monetary`, unless that locale has two decimals.
     pub money_locale: Option<MoneyLocale>,
 }
 
 impl Server {
+    /// Tries the URL's hosts in order, and returns the first usable primary with a session on it.
     pub async fn find(endpoint: &Endpoint, settings: Settings<'_>) -> Result<(Self, Session)> {
         let url = Url::parse(endpoint)?;
-        let mut failures: Vec<Problem> = Vec::new();
+        let mut failures = Vec::new();
         for host in &url.hosts {
-            let attempts: &[bool] = match url.ssl_mode {
-                _ if host.is_socket() => &[false],
-                SslMode::Disable => &[false],
-                SslMode::Allow => &[false, true],
-                SslMode::Prefer => &[true, false],
-                SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => &[true],
-            };
             let mut tls_failure = None;
-            for &encrypted in attempts {
-                let server = Self {
-                    url: url.clone(),
-                    host: host.clone(),
-                    encrypted,
-                    tls_failure: tls_failure.take(),
-                    identity: String::new(),
-                    version: 0,
-                    money_locale: None,
-                };
-                match server.meet(settings).await {
+            for &encrypted in encryption_attempts(host, url.ssl_mode) {
+                let address = Address { url: url.clone(), host: host.clone(), encrypted };
+                let problem = match Self::connect(address, tls_failure, settings).await {
                     Ok(found) => return Ok(found),
-                    Err(problem) => {
-                        tls_failure = encrypted.then(|| problem.detail.clone());
-                        failures.push(problem);
-                    }
-                }
-                if !failures.last().is_some_and(|p| {
-                    matches!(p.reason, Reason::TlsFailed | Reason::AuthenticationFailed)
-                }) {
+                    Err(problem) => problem,
+                };
+                tls_failure = encrypted.then(|| problem.detail.clone());
+                let may_depend_on_tls =
+                    matches!(problem.reason, Reason::TlsFailed | Reason::AuthenticationFailed);
+                failures.push(problem);
+                if !may_depend_on_tls {
                     break;
                 }
             }
         }
-        // The most telling failure: a refusal, before a missing TLS that was only preferred.
-        let rank = |problem: &Problem| match problem.reason {
-            Reason::TlsFailed if url.ssl_mode < SslMode::Require => 2,
-            reason => u8::from(reason.is_transient()),
-        };
-        Err(failures.into_iter().min_by_key(rank).expect("a URL has at least one host"))
+        Err(most_telling(failures, url.ssl_mode))
     }
 
-    /// `tag` is the session's `application_name`.
-    pub async fn session(&self, tag: &str, settings: Settings<'_>) -> Result<Session> {
-        let mut session = self.open(tag).await?;
-        let identity = self.greet(&mut session, settings).await?;
-        self.confirm(&identity).map(|()| session)
+    /// Opens another session on this server.
+    pub async fn session(&self, application_name: &str, settings: Settings<'_>) -> Result<Session> {
+        let mut session = Session::open(&self.address, application_name).await?;
+        let identity = self.set_up(&mut session, settings).await?;
+        self.check_identity(&identity)?;
+        Ok(session)
     }
 
-    pub(super) fn confirm(&self, identity: &str) -> Result<()> {
-        match identity == self.identity {
-            true => Ok(()),
-            false => {
-                Err(self.unavailable("it was restarted, or its address leads to another server"))
-            }
+    /// Fails if a new connection has reached another server, or this one after a restart.
+    pub(super) fn check_identity(&self, identity: &str) -> Result<()> {
+        if identity != self.identity {
+            return Err(self.address.unavailable(
+                "the server was restarted, or its address now leads to another server",
+            ));
         }
+        Ok(())
     }
 
-    /// As in libpq, the default `sslmode` falls back on plain text, even after a wrong certificate.
+    /// Warns if the connection is in plain text although the user probably expects TLS. As in libpq,
+    /// the default `sslmode` falls back to plain text, even after a wrong certificate.
     pub fn tls_warning(&self) -> Option<Problem> {
+        let Address { url, host, encrypted } = &self.address;
+        if *encrypted || host.is_socket() {
+            return None;
+        }
         let cause = match self.tls_failure.as_deref() {
-            _ if self.encrypted || self.host.is_socket() => return None,
-            Some(NO_TLS) | None if self.url.ca.is_none() => return None,
+            Some(NO_TLS) | None if url.ca.is_none() => return None,
             Some(failure) => format!("TLS failed ({failure})"),
-            None if self.url.ssl_mode == SslMode::Allow => "sslmode is allow".into(),
+            None if url.ssl_mode == SslMode::Allow => "sslmode is allow".into(),
             None => return None,
         };
         let detail = format!("the connection is not encrypted, because {cause}");
         Some(Reason::TlsNotVerified.at(self.label(), detail))
     }
 
+    /// Names the side, the server and the database in messages.
     pub fn label(&self) -> String {
-        format!("{} {}:{}/{}", self.url.side, self.host.name, self.host.port, self.url.database)
+        self.address.label()
     }
 
     pub fn user(&self) -> &str {
-        &self.url.user
+        &self.address.url.user
     }
 
     pub fn database(&self) -> &str {
-        &self.url.database
+        &self.address.url.database
     }
 
-    pub fn unavailable(&self, detail: impl std::fmt::Display) -> Problem {
-        self.url.side.unavailable().at(self.label(), detail)
-    }
-
-    /// Pins the settings, and returns one row: the server's identity and the id of the process.
-    pub(super) fn greeting(&self, settings: Settings) -> String {
+    /// Builds the query that makes a session's settings, skipping any that the server lacks. The query
+    /// returns one row: the server's identity, and the id of the session's process.
+    pub(super) fn setup_query(&self, settings: Settings) -> String {
         let money =
             [("lc_monetary", self.money_locale.as_ref().map_or("C", |locale| &locale.name))];
         let pairs = (PINNED.iter().chain(&money).chain(settings))
@@ -169,68 +146,65 @@ impl Server {
         )
     }
 
-    async fn greet(&self, session: &mut Session, settings: Settings<'_>) -> Result<String> {
-        let row = session.once(&self.greeting(settings)).await?;
+    /// Makes the session's settings, and returns the identity of the server that it reached.
+    async fn set_up(&self, session: &mut Session, settings: Settings<'_>) -> Result<String> {
+        let row = session.once(&self.setup_query(settings)).await?;
         session.backend.process = row.get(1);
         Ok(row.get(0))
     }
 
-    /// Opens the first session. Nothing is set until its process is known to be unshared.
-    async fn meet(mut self, settings: Settings<'_>) -> Result<(Self, Session)> {
-        let mut session = self.open("penstock").await?;
+    /// Opens the first session. No setting is made until the session is known to have its own process.
+    async fn connect(
+        address: Address,
+        tls_failure: Option<String>,
+        settings: Settings<'_>,
+    ) -> Result<(Self, Session)> {
+        let mut session = Session::open(&address, "penstock").await?;
         let row = session.once(FIRST_LOOK).await?;
-        self.version = row.get(1);
-        self.money_locale =
+        let process: i32 = row.get(0);
+        let version: i32 = row.get(1);
+        let is_standby: bool = row.get(2);
+        let money_locale =
             row.get::<_, Option<String>>(3).map(|name| MoneyLocale { name, sample: row.get(4) });
-        if self.version < OLDEST_VERSION {
-            return Err(Reason::Unsupported
-                .at(self.label(), "it is older than PostgreSQL 14")
-                .fix("Upgrade the server."));
+
+        if version < OLDEST_SUPPORTED {
+            let problem =
+                Reason::Unsupported.at(address.label(), "the server is older than PostgreSQL 14");
+            return Err(problem.fix("Upgrade the server."));
         }
-        if row.get(2) {
-            return Err(self.unavailable("it is a standby").fix("Connect to the primary."));
+        if is_standby {
+            return Err(address
+                .unavailable("the server is a standby")
+                .fix("Connect to the primary."));
         }
-        pooler::check_unshared(&self, &session, row.get(0)).await?;
-        self.identity = self.greet(&mut session, settings).await?;
-        Ok((self, session))
-    }
+        pooler::check_unshared(&address, &session, process).await?;
 
-    /// A session on which nothing has been set.
-    pub(super) async fn open(&self, tag: &str) -> Result<Session> {
-        let session = timeout(self.url.connect_timeout, self.sign_in(tag)).await;
-        session.map_err(|_| self.unavailable("it did not answer in time"))?
+        let mut server =
+            Self { address, tls_failure, identity: String::new(), version, money_locale };
+        server.identity = server.set_up(&mut session, settings).await?;
+        Ok((server, session))
     }
+}
 
-    async fn sign_in(&self, tag: &str) -> Result<Session> {
-        let (url, label) = (&self.url, self.label());
-        let mut config = Config::new();
-        config
-            .user(&url.user)
-            .dbname(&url.database)
-            .application_name(tag)
-            .channel_binding(url.channel_binding);
-        config.ssl_mode(if self.encrypted { Negotiate::Require } else { Negotiate::Disable });
-        config.ssl_negotiation(SslNegotiation::Direct);
-        url.password.iter().for_each(|password| _ = config.password(password));
-        url.options.iter().for_each(|options| _ = config.options(options));
-
-        let socket = Socket::open(url, &self.host, self.encrypted, &label).await?;
-        let backend = Backend::new(self, socket.traffic.clone());
-        let (client, connection) =
-            config.connect_raw(socket, Negotiated).await.map_err(|error| {
-                match error.source().map(|cause| (cause, cause.downcast_ref::<std::io::Error>())) {
-                    Some((_, Some(io))) if io.kind() == std::io::ErrorKind::InvalidData => {
-                        Reason::TlsFailed.at(&label, io)
-                    }
-                    // Neither the server nor the network failed: no password, or no channel binding.
-                    Some((cause, None)) if error.code().is_none() => {
-                        Reason::AuthenticationFailed.at(&label, cause)
-                    }
-                    _ => explain(url.side, &label, &error.into()),
-                }
-            })?;
-        // When the connection fails, so does the client's next call.
-        let driver = Task::spawn(async move { _ = connection.await });
-        Ok(Session::new(client, backend, driver))
+/// Returns whether to use TLS for each attempt on a host, in the order that libpq tries them.
+fn encryption_attempts(host: &Host, mode: SslMode) -> &'static [bool] {
+    if host.is_socket() {
+        return &[false];
     }
+    match mode {
+        SslMode::Disable => &[false],
+        SslMode::Allow => &[false, true],
+        SslMode::Prefer => &[true, false],
+        SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => &[true],
+    }
+}
+
+/// Picks the failure to report: a refusal first, then an outage, and last a failure of optional TLS.
+fn most_telling(failures: Vec<Problem>, mode: SslMode) -> Problem {
+    let rank = |problem: &Problem| match problem.reason {
+        Reason::TlsFailed if mode < SslMode::Require => 2,
+        reason if reason.is_transient() => 1,
+        _ => 0,
+    };
+    failures.into_iter().min_by_key(rank).expect("a URL has at least one host")
 }

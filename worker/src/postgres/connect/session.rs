@@ -1,4 +1,7 @@
-//! An SQL session. Every request goes through the watchdog.
+//! An SQL session. Every request goes through the watchdog, which ends the wait if the server goes silent.
+//!
+//! Methods that return a [`Reply`] leave the caller to explain a failure, for example by naming a table.
+//! Methods that return a [`Result`] attribute any failure to the server as a whole.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,8 +12,9 @@ use penstock_crds::{Problem, Reason};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Row, Statement};
 
-use super::Task;
+use super::address::{Address, SignedIn};
 use super::probe::Backend;
+use super::task::Task;
 use crate::model::Result;
 use crate::postgres::error::{Failure, explain, pooled};
 use crate::postgres::sql::literal;
@@ -19,26 +23,30 @@ use crate::watchdog::{watch, watch_each};
 pub struct Session {
     pub(super) client: Client,
     pub(super) backend: Backend,
+    /// The prepared statements, by their SQL text.
     statements: RefCell<HashMap<String, Statement>>,
     _driver: Task,
 }
 
 pub type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
-/// Leaves it to the caller to explain a failure.
+/// The outcome of a request, before any failure has been turned into a problem.
 pub type Reply<T> = std::result::Result<T, Failure>;
 
 impl Session {
-    pub(super) fn new(client: Client, backend: Backend, driver: Task) -> Self {
-        Self { client, backend, statements: RefCell::default(), _driver: driver }
+    /// Opens a session on which nothing has been set.
+    pub(super) async fn open(address: &Address, application_name: &str) -> Result<Self> {
+        let SignedIn { client, traffic, driver } = address.sign_in(application_name).await?;
+        let backend = Backend::new(address, traffic);
+        Ok(Self { client, backend, statements: RefCell::default(), _driver: driver })
     }
 
-    /// The id of the server process that has its settings.
+    /// Returns the id of the server process on which the session's settings were made.
     pub fn process(&self) -> i32 {
         self.backend.process
     }
 
-    /// Makes any request of the driver.
+    /// Runs any request on the driver's client, under the watchdog.
     pub async fn call<T>(
         &self,
         request: impl AsyncFnOnce(&Client) -> std::result::Result<T, Error>,
@@ -46,7 +54,7 @@ impl Session {
         Ok(watch(&self.backend, request(&self.client)).await??)
     }
 
-    /// Reads a result that comes bit by bit.
+    /// Reads a streamed result, under the watchdog.
     pub fn receive<'a, T: 'a>(
         &'a self,
         items: impl Stream<Item = std::result::Result<T, Error>> + 'a,
@@ -54,6 +62,7 @@ impl Session {
         watch_each(&self.backend, items).map(|item| Ok(item??))
     }
 
+    /// Prepares a statement, or returns the one that this session prepared for the same text.
     pub async fn prepared(&self, sql: &str) -> Reply<Statement> {
         if let Some(statement) = self.statements.borrow().get(sql) {
             return Ok(statement.clone());
@@ -68,37 +77,41 @@ impl Session {
         self.call(async |client| client.query(&statement, params).await).await
     }
 
-    /// For a query that is not worth the round trip of preparing it.
+    /// Runs a query that is not worth the round trip of preparing it.
     pub async fn query_once(&self, sql: &str) -> Reply<Vec<Row>> {
         self.call(async |client| client.query_typed(sql, &[]).await).await
     }
 
-    /// Several statements run as one transaction, unless they say otherwise.
+    /// Runs one or more statements. They form one transaction, unless they include BEGIN or COMMIT.
     pub async fn execute(&self, sql: &str) -> Reply<()> {
         self.call(async |client| client.batch_execute(sql).await).await
     }
 
+    /// Runs a prepared query, and returns all its rows.
     pub async fn rows(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
         self.query(sql, params).await.map_err(|error| self.failure(&error))
     }
 
+    /// Runs a prepared query that returns exactly one row.
     pub async fn row(&self, sql: &str, params: Params<'_>) -> Result<Row> {
         let statement = self.prepared(sql).await.map_err(|error| self.failure(&error))?;
         let row = self.call(async |client| client.query_one(&statement, params).await).await;
         row.map_err(|error| self.failure(&error))
     }
 
-    /// Like [`Session::row`], without preparing the query.
+    /// Runs a query that returns exactly one row, without preparing it.
     pub async fn once(&self, sql: &str) -> Result<Row> {
         let row = self.call(async |client| client.query_typed_one(sql, &[]).await).await;
         row.map_err(|error| self.failure(&error))
     }
 
+    /// Runs statements as [`Session::execute`] does, and explains any failure.
     pub async fn batch(&self, sql: &str) -> Result<()> {
         self.execute(sql).await.map_err(|error| self.failure(&error))
     }
 
-    /// Ends the other sessions that carry `tag` in this database, and takes the tag.
+    /// Takes over from an earlier worker: ends the other sessions in this database whose
+    /// `application_name` is `tag`, and gives this session that name.
     pub async fn succeed(&self, tag: &str) -> Result<()> {
         let end_others = format!(
             "SELECT count(pg_terminate_backend(pid)), set_config('application_name', {0}, false) FROM pg_stat_activity
@@ -112,14 +125,15 @@ impl Session {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         let detail = format!("an earlier worker's sessions, named {tag:?}, have not ended");
-        Err(Reason::Blocked.at(self.backend.server.label(), detail))
+        Err(Reason::Blocked.at(self.backend.address.label(), detail))
     }
 
     pub fn failure(&self, error: &Failure) -> Problem {
-        explain(self.backend.server.url.side, self.backend.server.label(), error)
+        explain(self.backend.address.url.side, self.backend.address.label(), error)
     }
 
+    /// Returns the problem to report when this session turns out to share its server process.
     pub fn pooled(&self) -> Problem {
-        pooled(self.backend.server.url.side, self.backend.server.label())
+        pooled(self.backend.address.url.side, self.backend.address.label())
     }
 }

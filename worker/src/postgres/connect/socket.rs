@@ -1,4 +1,4 @@
-//! A socket to one host, with TLS already negotiated. SQL and replication connections share it.
+//! A socket to one host, with TLS already negotiated. SQL and replication connections both use it.
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
@@ -27,8 +27,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
 
 pub struct Socket {
     io: Box<dyn Io>,
+    /// The hash of the server's certificate, which ties SCRAM authentication to this TLS connection.
     pub channel_binding: Option<Vec<u8>>,
-    /// The bytes that were read and written.
+    /// Counts the bytes that have been read and written.
     pub traffic: Arc<AtomicU64>,
 }
 
@@ -59,7 +60,12 @@ impl Socket {
         match tcp.read_u8().await.map_err(unavailable)? {
             b'S' => {}
             b'N' => return Err(failed(NO_TLS.into())),
-            _ => return Err(url.side.unavailable().at(label, "it is full, or is not PostgreSQL")),
+            _ => {
+                return Err(url
+                    .side
+                    .unavailable()
+                    .at(label, "the server has too many connections, or is not PostgreSQL"));
+            }
         }
         match tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, tcp).await {
             Ok(stream) => {
@@ -75,7 +81,7 @@ impl Socket {
     }
 }
 
-/// Keepalives end a connection to a host that has vanished.
+/// Opens a TCP connection with keepalives, so that it ends if the host vanishes.
 async fn connect(host: &Host) -> io::Result<TcpStream> {
     let tcp = TcpStream::connect((host.name.as_str(), host.port)).await?;
     tcp.set_nodelay(true)?;
@@ -86,7 +92,7 @@ async fn connect(host: &Host) -> io::Result<TcpStream> {
     Ok(tcp)
 }
 
-/// Tells tokio-postgres that the handshake is done.
+/// A TLS connector for tokio-postgres that does nothing, because [`Socket::open`] did the handshake.
 pub struct Negotiated;
 
 impl TlsConnect<Socket> for Negotiated {

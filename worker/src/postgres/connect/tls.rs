@@ -1,4 +1,4 @@
-//! Certificate checks with libpq's meaning for each `sslmode`.
+//! Configures TLS, and checks the server's certificate as libpq does for each `sslmode`.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub fn config(url: &Url) -> Result<ClientConfig, String> {
     #[expect(deprecated, reason = "kube uses ring too, and two providers in one program conflict")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let trusted = match (&url.ca, url.ssl_mode) {
-        (Some(pem), _) => Some(certificates(pem, "the CA")?),
+        (Some(pem), _) => Some(certificates(pem, "the CA bundle")?),
         (None, SslMode::VerifyFull) => Some(rustls_native_certs::load_native_certs().certs),
         (None, SslMode::VerifyCa) => return Err("sslmode=verify-ca needs a CA certificate".into()),
         (None, _) => None,
@@ -49,10 +49,13 @@ pub fn config(url: &Url) -> Result<ClientConfig, String> {
 
 fn certificates(pem: &str, what: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-    parsed.ok().filter(|all| !all.is_empty()).ok_or(format!("{what} holds no PEM certificate"))
+    match parsed {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(format!("{what} contains no PEM certificate")),
+    }
 }
 
-/// The `tls-server-end-point` data that binds SCRAM to this certificate.
+/// Returns the `tls-server-end-point` data that binds SCRAM authentication to this certificate.
 pub fn channel_binding(certificate: &CertificateDer) -> Option<Vec<u8>> {
     let algorithm = match Certificate::from_der(certificate).ok()?.signature_algorithm.oid {
         rfc5912::SHA_1_WITH_RSA_ENCRYPTION
@@ -67,15 +70,15 @@ pub fn channel_binding(certificate: &CertificateDer) -> Option<Vec<u8>> {
 
 #[derive(Debug)]
 struct Verifier {
-    /// `None` accepts any certificate, as libpq does when it is given no CA.
+    /// The trusted authorities. `None` accepts any certificate, as libpq does when it has no CA.
     trusted: Option<Vec<CertificateDer<'static>>>,
     check_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    /// Reads the key itself, because rustls refuses the version 1 certificates that PostgreSQL's
-    /// own instructions produce.
+    /// Verifies a handshake signature with the certificate's own key. rustls would refuse the version 1
+    /// certificates that the instructions in PostgreSQL's manual produce.
     fn verify_signature(
         &self,
         message: &[u8],
@@ -84,13 +87,13 @@ impl Verifier {
     ) -> Result<HandshakeSignatureValid, Error> {
         let key = decode(certificate)?.tbs_certificate.subject_public_key_info.subject_public_key;
         let offered = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
-        offered
-            .flat_map(|(_, algorithms)| *algorithms)
-            .any(|algorithm| {
-                algorithm.verify_signature(key.raw_bytes(), message, signed.signature()).is_ok()
-            })
-            .then(HandshakeSignatureValid::assertion)
-            .ok_or(CertificateError::BadSignature.into())
+        let is_valid = offered.flat_map(|(_, algorithms)| *algorithms).any(|algorithm| {
+            algorithm.verify_signature(key.raw_bytes(), message, signed.signature()).is_ok()
+        });
+        if !is_valid {
+            return Err(CertificateError::BadSignature.into());
+        }
+        Ok(HandshakeSignatureValid::assertion())
     }
 }
 
@@ -107,9 +110,8 @@ impl ServerCertVerifier for Verifier {
         let decoded = decode(certificate)?;
         // A self-signed certificate is its own CA, which rustls would not allow.
         if trusted.contains(certificate) {
-            if decoded.tbs_certificate.validity.not_after.to_unix_duration().as_secs()
-                < now.as_secs()
-            {
+            let expires = decoded.tbs_certificate.validity.not_after.to_unix_duration();
+            if expires.as_secs() < now.as_secs() {
                 return Err(CertificateError::Expired.into());
             }
         } else {
@@ -157,7 +159,8 @@ fn decode(certificate: &CertificateDer) -> Result<Certificate, Error> {
     Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding.into())
 }
 
-/// libpq falls back on the common name when a certificate has no alternative names.
+/// Returns whether the certificate has no alternative names, and has `name` as its common name. libpq
+/// accepts such a certificate, and rustls does not.
 fn has_only_common_name(certificate: &Certificate, name: &ServerName) -> bool {
     let body = &certificate.tbs_certificate;
     let mut extensions = body.extensions.iter().flatten();

@@ -1,4 +1,4 @@
-//! Connection URLs, as libpq reads them. No error quotes a value: it could be part of a password.
+//! Parses connection URLs as libpq does. No error quotes a value, because it could be part of a password.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub enum SslMode {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
-    /// A name, an address, or the folder of a Unix socket.
+    /// A host name, an IP address, or the directory of a Unix socket.
     pub name: String,
     pub port: u16,
 }
@@ -40,7 +40,7 @@ pub struct Url {
     pub connect_timeout: Duration,
     pub ssl_mode: SslMode,
     pub channel_binding: ChannelBinding,
-    /// PEM text. Without it, `verify-full` trusts the system's authorities.
+    /// The trusted authorities, as PEM text. Without them, `verify-full` trusts the system's.
     pub ca: Option<String>,
     pub client_certificate: Option<String>,
     pub client_key: Option<String>,
@@ -63,29 +63,33 @@ impl Url {
             client_certificate: None,
             client_key: None,
         };
-        let (mut names, mut ports, mut weakest) = (String::new(), String::new(), SslMode::Disable);
+        let mut names = String::new();
+        let mut ports = String::new();
+        // Some options imply a minimum `sslmode`, wherever they come in the URL.
+        let mut minimum_ssl_mode = SslMode::Disable;
         for (key, value) in endpoint.keywords()? {
             match (key.as_str(), value.as_str()) {
                 ("host", _) => names = value,
                 ("port", _) => ports = value,
-                ("ssl", "true") => weakest = weakest.max(SslMode::Require),
-                ("sslrootcert", "system") => weakest = SslMode::VerifyFull,
+                ("ssl", "true") => minimum_ssl_mode = minimum_ssl_mode.max(SslMode::Require),
+                ("sslrootcert", "system") => minimum_ssl_mode = SslMode::VerifyFull,
                 _ => url.set(&key, value, endpoint)?,
             }
         }
-        url.ssl_mode = url.ssl_mode.max(weakest);
+        url.ssl_mode = url.ssl_mode.max(minimum_ssl_mode);
         url.hosts = hosts(&names, &ports).map_err(|detail| endpoint.invalid(detail))?;
         if !endpoint.local_files && url.hosts.iter().any(Host::is_socket) {
             return Err(endpoint.invalid("a Pipeline may not connect to a Unix socket"));
         }
 
+        // Values from Secrets override those in the URL.
         url.user = endpoint.username.clone().unwrap_or(url.user);
         url.password = endpoint.password.clone().or(url.password);
         url.ca = endpoint.ca.clone().or(url.ca);
         url.client_certificate = endpoint.client_certificate.clone().or(url.client_certificate);
         url.client_key = endpoint.client_key.clone().or(url.client_key);
         if url.user.is_empty() {
-            return Err(endpoint.invalid("it names no user, and there is no usernameSecretRef"));
+            return Err(endpoint.invalid("the URL names no user, and usernameSecretRef is not set"));
         }
         if url.database.is_empty() {
             url.database = url.user.clone();
@@ -94,7 +98,9 @@ impl Url {
     }
 
     fn set(&mut self, key: &str, value: String, endpoint: &Endpoint) -> Result<()> {
-        let unusable = || endpoint.invalid(format!("option {key} has a value that cannot be used"));
+        let unusable = || {
+            endpoint.invalid(format!("option {key} has a value that is invalid or not supported"))
+        };
         let file = || endpoint.read_file(key, &value);
         match (key, value.as_str()) {
             ("user", _) => self.user = value,
@@ -118,7 +124,7 @@ impl Url {
             ("channel_binding", "disable") => self.channel_binding = ChannelBinding::Disable,
             ("channel_binding", "prefer") => self.channel_binding = ChannelBinding::Prefer,
             ("channel_binding", "require") => self.channel_binding = ChannelBinding::Require,
-            // These ask for what happens anyway, or for what the worker has to decide for itself.
+            // These options ask for what the worker does anyway, or for what it has to decide itself.
             ("target_session_attrs", "any" | "primary" | "read-write")
             | ("gssencmode", "disable" | "prefer")
             | ("application_name" | "fallback_application_name" | "tcp_user_timeout", _)
@@ -130,23 +136,28 @@ impl Url {
             _ => {
                 return Err(endpoint
                     .invalid(format!("option {key} is not supported"))
-                    .fix("Remove the option."));
+                    .fix("Remove the option from the URL."));
             }
         }
         Ok(())
     }
 }
 
+/// Pairs comma-separated hosts with their ports. A host without a port of its own uses the first one.
 fn hosts(names: &str, ports: &str) -> std::result::Result<Vec<Host>, &'static str> {
     let ports: Vec<&str> = ports.split(',').collect();
-    let host = |(at, name): (usize, &str)| {
-        let port = match *ports.get(at).unwrap_or(&ports[0]) {
+    let mut hosts = Vec::new();
+    for (index, name) in names.split(',').enumerate() {
+        let port = match *ports.get(index).unwrap_or(&ports[0]) {
             "" => 5432,
             port => port.parse().map_err(|_| "a port is not a number")?,
         };
-        if name.is_empty() { Err("it names no host") } else { Ok(Host { name: name.into(), port }) }
-    };
-    names.split(',').enumerate().map(host).collect()
+        if name.is_empty() {
+            return Err("the URL names no host");
+        }
+        hosts.push(Host { name: name.into(), port });
+    }
+    Ok(hosts)
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
-//! Has the source vet a filter, and judge rows with it.
+//! Validates a row filter, and evaluates it for streamed rows. The source does both, so a filter means
+//! exactly what the same WHERE clause means there.
 
 use penstock_crds::{Problem, Reason};
 use tokio_postgres::error::SqlState;
 
-use super::tokens::{self, Mentions};
+use super::filter_scan::{self, Mentions};
 use crate::model::condition::refuse;
 use crate::model::{Encoding, Filter, Plan, Result, Row, Side, SourceTable};
 use crate::postgres::arrays::{self, Array};
@@ -11,8 +12,8 @@ use crate::postgres::connect::Session;
 use crate::postgres::error::{Failure, explain, withheld};
 use crate::postgres::sql::{identifier, join, qualified};
 
-/// Built-in functions that are stable only because of settings that every session pins. The same
-/// goes for those with an immutable overload, such as `date_trunc`, except for `age`.
+/// These built-in functions are not immutable only because they depend on settings, and every session pins
+/// those. The same is true of functions with an immutable overload, such as `date_trunc`, except `age`.
 const PINNED_FUNCTIONS: &[&str] = &[
     "array_to_json",
     "array_to_string",
@@ -36,6 +37,7 @@ const PINNED_FUNCTIONS: &[&str] = &[
     "to_number",
 ];
 
+/// Finds the functions and operators, among those named, whose result can change for the same row.
 const UNSTABLE: &str = "
     SELECT proname || '()' FROM pg_proc WHERE proname = ANY ($1) GROUP BY proname, pronamespace
     HAVING CASE WHEN pronamespace <> 'pg_catalog'::regnamespace THEN bool_or(provolatile <> 'i')
@@ -44,116 +46,125 @@ const UNSTABLE: &str = "
     SELECT 'operator ' || oprname FROM pg_operator JOIN pg_proc ON pg_proc.oid = oprcode
     WHERE oprname = ANY ($2) AND oprnamespace <> 'pg_catalog'::regnamespace AND provolatile = 'v'";
 
-/// Date literals that the server reads from its clock.
+/// The server reads these date literals from its clock.
 const RELATIVE_TIMES: &[&str] = &["now", "today", "tomorrow", "yesterday"];
 
-pub async fn vet(session: &Session, table: &SourceTable, text: &str) -> Result<Filter> {
+/// Checks that `text` is one valid condition whose result depends on the row alone.
+pub async fn validate(session: &Session, table: &SourceTable, text: &str) -> Result<Filter> {
     let is_column = |name: &str| table.columns.iter().any(|column| column.name == name);
     let Mentions { columns, functions, operators, strings } =
-        tokens::scan(text, &table.name, is_column)?;
-    if let Some(row) =
-        session.rows(UNSTABLE, &[&functions, &operators, &PINNED_FUNCTIONS]).await?.first()
-    {
-        return Err(refuse(
-            Reason::UnstableFilter,
-            &table.name,
-            format!("{} is not immutable", row.get::<_, &str>(0)),
-        ));
+        filter_scan::scan(text, &table.name, is_column)?;
+    let unstable = session.rows(UNSTABLE, &[&functions, &operators, &PINNED_FUNCTIONS]).await?;
+    if let Some(row) = unstable.first() {
+        let detail = format!("{} is not immutable", row.get::<_, &str>(0));
+        return Err(refuse(Reason::UnstableFilter, &table.name, detail));
     }
 
     let filter = Filter { text: text.into(), columns: columns.into_iter().collect() };
-    let on_table =
-        |text: &str| format!("SELECT FROM {} WHERE ({text}) LIMIT 0", qualified(&table.name));
-    for sql in [on_table(text), judging(table, &filter, Encoding::Text)] {
-        // No row has been read, so the server's message is safe to show.
-        session.call(async |client| client.prepare(&sql).await).await.map_err(|error| {
-            match (failure(table, &error), error.as_db_error()) {
-                (problem, Some(error))
-                    if !problem.reason.is_transient()
-                        || error.code().code().starts_with(['0', '3', '4']) =>
-                {
-                    refuse(
-                        Reason::InvalidFilter,
-                        &table.name,
-                        format!("the source says: {}", error.message()),
-                    )
-                }
-                (problem, _) => problem,
-            }
-        })?;
+    for sql in [trial_query(table, text), evaluation_query(table, &filter, Encoding::Text)] {
+        let prepared = session.call(async |client| client.prepare(&sql).await).await;
+        prepared.map_err(|error| explain_rejection(table, &error))?;
     }
-
-    // Whether 'today' is text or a date depends on where it stands. As a date, it cannot be misspelt.
     for string in strings {
-        let misspelt = RELATIVE_TIMES
-            .iter()
-            .fold(string.to_lowercase(), |text, word| text.replace(word, "never"));
-        if misspelt != string.to_lowercase() {
-            let swap = |text: String, quote| {
-                text.replace(
-                    &format!("{quote}{string}{quote}"),
-                    &format!("{quote}{misspelt}{quote}"),
-                )
-            };
-            let probe = on_table(&['\'', '$'].into_iter().fold(text.into(), swap));
-            match session.query_once(&probe).await {
-                Err(error) if error.code() == Some(&SqlState::INVALID_DATETIME_FORMAT) => {
-                    return Err(refuse(
-                        Reason::UnstableFilter,
-                        &table.name,
-                        format!("'{string}' depends on time"),
-                    ));
-                }
-                Err(error) if error.code().is_none() => return Err(failure(table, &error)),
-                _ => {}
-            }
-        }
+        check_not_relative_time(session, table, text, &string).await?;
     }
     Ok(filter)
 }
 
-/// Returns the numbers of the rows that pass. The last parameter is how many rows there are.
-fn judging(table: &SourceTable, filter: &Filter, encoding: Encoding) -> String {
+/// Builds a query that has the source parse the condition without reading a row.
+fn trial_query(table: &SourceTable, condition: &str) -> String {
+    format!("SELECT FROM {} WHERE ({condition}) LIMIT 0", qualified(&table.name))
+}
+
+/// Explains why the filter could not be prepared. No row was read, so the server's message is safe to show.
+fn explain_rejection(table: &SourceTable, error: &Failure) -> Problem {
+    let problem = explain_failure(table, error);
+    let Some(error) = error.as_db_error() else { return problem };
+    // These classes include an unknown column or function. That usually means a concurrent schema
+    // change, but here it is a mistake in the filter.
+    let blames_the_query = error.code().code().starts_with(['0', '3', '4']);
+    if problem.reason.is_transient() && !blames_the_query {
+        return problem;
+    }
+    refuse(Reason::InvalidFilter, &table.name, format!("the source says: {}", error.message()))
+}
+
+/// Fails if the filter uses `string` as a date such as 'today'. Only the server knows whether a literal
+/// is text or a date, so the word is replaced with one that is valid text but not a valid date.
+async fn check_not_relative_time(
+    session: &Session,
+    table: &SourceTable,
+    filter: &str,
+    string: &str,
+) -> Result<()> {
+    let mut not_a_date = string.to_lowercase();
+    for word in RELATIVE_TIMES {
+        not_a_date = not_a_date.replace(word, "never");
+    }
+    if not_a_date == string.to_lowercase() {
+        return Ok(());
+    }
+    let trial = filter
+        .replace(&format!("'{string}'"), &format!("'{not_a_date}'"))
+        .replace(&format!("${string}$"), &format!("${not_a_date}$"));
+    match session.query_once(&trial_query(table, &trial)).await {
+        Err(error) if error.code() == Some(&SqlState::INVALID_DATETIME_FORMAT) => {
+            let detail = format!("'{string}' depends on the current time");
+            Err(refuse(Reason::UnstableFilter, &table.name, detail))
+        }
+        Err(error) if error.code().is_none() => Err(explain_failure(table, &error)),
+        _ => Ok(()),
+    }
+}
+
+/// Builds the query that returns the numbers, from 1, of the rows that match the filter. Its parameters
+/// are one array for each of the filter's columns, and then the number of rows.
+fn evaluation_query(table: &SourceTable, filter: &Filter, encoding: Encoding) -> String {
     let mut list = arrays::unnest(filter.columns_of(table), encoding);
     list.push(format!(r#"generate_series(1, ${}::int4) AS "penstock row""#, list.len() + 1));
-    let (list, alias) = (join(list, ", "), identifier(&table.name.name));
+    let list = join(list, ", ");
+    let alias = identifier(&table.name.name);
     format!(
         r#"SELECT ARRAY(SELECT "penstock row" FROM (SELECT {list}) AS {alias} WHERE ({}))"#,
         filter.text
     )
 }
 
-pub async fn judge(
+/// Returns whether each row matches the plan's filter. Each of `inputs` has only the filter's columns.
+pub async fn evaluate(
     session: &Session,
     plan: &Plan,
     encoding: Encoding,
     inputs: &[Row],
 ) -> Result<Vec<bool>> {
     let Some(filter) = &plan.filter else { return Ok(vec![true; inputs.len()]) };
-    let (columns, count) = (Array::columns(inputs, filter.columns.len()), inputs.len() as i32);
+    let columns = Array::columns(inputs, filter.columns.len());
+    let count = inputs.len() as i32;
     let mut params = arrays::params(&columns);
     params.push(&count);
-    let rows = session.query(&judging(&plan.source, filter, encoding), &params).await;
-    let mut verdicts = vec![false; inputs.len()];
-    for row in rows.map_err(|error| failure(&plan.source, &error))? {
-        row.get::<_, Vec<i32>>(0)
-            .into_iter()
-            .for_each(|number| verdicts[number as usize - 1] = true);
+    let rows = session.query(&evaluation_query(&plan.source, filter, encoding), &params).await;
+    let mut matches = vec![false; inputs.len()];
+    for row in rows.map_err(|error| explain_failure(&plan.source, &error))? {
+        for number in row.get::<_, Vec<i32>>(0) {
+            matches[number as usize - 1] = true;
+        }
     }
-    Ok(verdicts)
+    Ok(matches)
 }
 
-/// Explains an error from a query that has the filter in it. A function may take a value for a name
-/// or a query, and quote it in an error of any class.
-pub fn failure(table: &SourceTable, error: &Failure) -> Problem {
+/// Explains an error from a query that contains the filter. The server's message is withheld, because
+/// a function may treat a row value as a name or a query, and quote it in an error of any class.
+pub fn explain_failure(table: &SourceTable, error: &Failure) -> Problem {
     let problem = explain(Side::Source, format!("source table {}", table.name), error);
-    match (problem.reason, error.code().map(|code| withheld(code.code()))) {
-        (Reason::SourceUnavailable | Reason::Blocked | Reason::ValueDoesNotFit, _) | (_, None) => {
-            problem
-        }
-        (Reason::UnexpectedError, Some(detail)) => {
-            refuse(Reason::InvalidFilter, &table.name, format!("it failed on a row with {detail}"))
-        }
-        (_, Some(detail)) => Problem { detail, ..problem },
+    let Some(code) = error.code() else { return problem };
+    let detail = withheld(code.code());
+    match problem.reason {
+        Reason::SourceUnavailable | Reason::Blocked | Reason::ValueDoesNotFit => problem,
+        Reason::UnexpectedError => refuse(
+            Reason::InvalidFilter,
+            &table.name,
+            format!("the filter failed on a source row with {detail}"),
+        ),
+        _ => Problem { detail, ..problem },
     }
 }

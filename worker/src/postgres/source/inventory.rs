@@ -1,10 +1,10 @@
-//! All that the database holds, and how its tables get their ids.
+//! Lists everything in the source database that holds data, and the id generators of its tables.
 
 use crate::model::{Generator, Inventory, Listed, Method, Name, Plan, Result, Role};
 use crate::postgres::connect::Session;
 use crate::postgres::sequences::{self, ColumnDefault};
 
-// An extension's objects are its own business, unless they hold rows of another table.
+// An extension's objects are left out, unless they hold rows of another table.
 const RELATIONS: &str = "
     SELECT nspname, relname, relkind, relispartition, parent.schemas, parent.names
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -25,51 +25,58 @@ pub async fn list(session: &Session) -> Result<Inventory> {
         session.rows(RELATIONS, &[]),
         session.row("SELECT EXISTS (SELECT FROM pg_largeobject_metadata)", &[]),
     )?;
-    let listed = |row: &tokio_postgres::Row| {
-        let texts = |at| row.get::<_, Option<Vec<String>>>(at).unwrap_or_default();
-        Listed {
-            name: Name { schema: row.get(0), name: row.get(1) },
-            role: match row.get::<_, i8>(2) as u8 {
-                _ if row.get(3) => Role::Partition,
-                b'r' | b'p' => Role::Table,
-                b'S' => Role::LooseSequence,
-                _ => Role::Derived,
-            },
-            parents: texts(4)
-                .into_iter()
-                .zip(texts(5))
-                .map(|(schema, name)| Name { schema, name })
-                .collect(),
-        }
-    };
+    let has_large_objects: bool = large_objects.get(0);
     Ok(Inventory {
         relations: relations.iter().map(listed).collect(),
         is_one_database: true,
-        large_objects: large_objects
-            .get::<_, bool>(0)
-            .then(|| Name::new("pg_catalog", "pg_largeobject")),
+        large_objects: has_large_objects.then(|| Name::new("pg_catalog", "pg_largeobject")),
         ..Inventory::default()
     })
 }
 
-pub async fn generators(session: &Session, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
-    let defaults =
-        sequences::defaults(session, &Vec::from_iter(plans.iter().map(|plan| plan.source.id)))
-            .await?;
-    let generator =
-        |plan: &Plan, ColumnDefault { column, method, sequence, calls, .. }: &ColumnDefault| {
-            let at = plan.position(column)?;
-            let makes_ids = match method {
-                Method::Expression(text) if sequence.is_none() => {
-                    *calls && plan.may_generate_ids(at, text)
-                }
-                _ => true,
-            };
-            makes_ids.then(|| Generator { at, method: method.clone(), sequence: sequence.clone() })
-        };
-    let of_plan = |plan: &&Plan| {
-        let own = defaults.iter().filter(|default| default.table == plan.source.id);
-        own.filter_map(|default| generator(plan, default)).collect()
+fn listed(row: &tokio_postgres::Row) -> Listed {
+    let role = if row.get("relispartition") {
+        Role::Partition
+    } else {
+        match row.get::<_, i8>("relkind") as u8 {
+            b'r' | b'p' => Role::Table,
+            b'S' => Role::LooseSequence,
+            _ => Role::Derived,
+        }
     };
-    Ok(plans.iter().map(of_plan).collect())
+    let texts = |column| row.get::<_, Option<Vec<String>>>(column).unwrap_or_default();
+    let parents = texts("schemas").into_iter().zip(texts("names"));
+    Listed {
+        name: Name { schema: row.get("nspname"), name: row.get("relname") },
+        role,
+        parents: parents.map(|(schema, name)| Name { schema, name }).collect(),
+    }
+}
+
+/// Returns, for each plan, the id generators of its replicated columns.
+pub async fn generators(session: &Session, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
+    let tables: Vec<u32> = plans.iter().map(|plan| plan.source.id).collect();
+    let defaults = sequences::defaults(session, &tables).await?;
+    let mut generators = Vec::new();
+    for plan in plans {
+        let own = defaults.iter().filter(|default| default.table == plan.source.id);
+        generators.push(own.filter_map(|default| generator(plan, default)).collect());
+    }
+    Ok(generators)
+}
+
+fn generator(plan: &Plan, default: &ColumnDefault) -> Option<Generator> {
+    let ColumnDefault { column, method, sequence, calls, .. } = default;
+    let position = plan.position(column)?;
+    let makes_ids = match method {
+        Method::Expression(text) if sequence.is_none() => {
+            *calls && plan.may_generate_ids(position, text)
+        }
+        _ => true,
+    };
+    makes_ids.then(|| Generator {
+        at: position,
+        method: method.clone(),
+        sequence: sequence.clone(),
+    })
 }

@@ -1,19 +1,28 @@
-//! PostgreSQL as a source: a publication, a slot, and pgoutput.
+//! PostgreSQL as a source: logical replication through a publication, a replication slot and pgoutput.
+//!
+//! A change arrives in `stream`, is parsed by `pgoutput`, and is matched to its table by `decoder`.
+//! The initial copy and resyncs read rows through `reader`.
 
+mod binding;
+mod connection;
+mod continuity;
 mod decoder;
+mod external_publication;
 mod filter;
-mod given;
+mod filter_scan;
 mod inventory;
 mod pgoutput;
 mod position;
+mod privileges;
 mod publication;
 mod reader;
+mod replica_identity;
 mod retention;
+mod row_change;
 mod settings;
 mod slot;
 mod stream;
 mod tables;
-mod tokens;
 mod visibility;
 
 use std::cell::RefCell;
@@ -21,7 +30,7 @@ use std::rc::Rc;
 
 use penstock_crds::{Problem, Reason};
 
-use super::connect::{Server, Session, Settings};
+use super::connect::Server;
 use super::{catalog, links, sequences};
 use crate::engine::{self, Findings, Retention, StreamRequest};
 use crate::model::condition::Vetted;
@@ -29,29 +38,15 @@ use crate::model::{
     Encoding, Endpoint, Filter, Generator, Inventory, Links, Name, Plan, Renames, Result, Row,
     Sequence, Side, SourceTable, ValueType,
 };
+use connection::{Connection, SESSION_SETTINGS};
 use position::{History, Position};
 
-/// No session writes unless it says so, waits long for a lock, or keeps a snapshot for long.
-const SETTINGS: Settings = &[
-    ("default_transaction_read_only", "on"),
-    ("lock_timeout", "5s"),
-    ("statement_timeout", "60s"),
-    ("idle_in_transaction_session_timeout", "60s"),
-];
-
-/// The first version that publishes stored generated columns.
-const PUBLISHES_GENERATED: i32 = 18_00_00;
-
 pub struct Source {
-    server: Server,
-    session: Rc<Session>,
-    history: History,
+    connection: Connection,
     database_id: String,
-    /// The `application_name` of new connections.
-    tag: RefCell<String>,
+    /// The `application_name` of new connections, by which a later worker finds and ends them.
+    application_name: RefCell<String>,
     filters: Vetted,
-    /// A publication that somebody else made, to read instead of the pipeline's own.
-    given: Option<String>,
 }
 
 impl engine::Source for Source {
@@ -67,32 +62,35 @@ impl engine::Source for Source {
     }
 
     fn saw(cut: &str, transaction: &str) -> Result<bool> {
-        let seen = visibility::Snapshot::parse(cut)
-            .zip(transaction.parse().ok())
-            .map(|(snapshot, id)| snapshot.sees(id));
-        seen.ok_or_else(|| {
-            Reason::StateUnreadable.at(format!("snapshot {cut:?}"), "it is not one of PostgreSQL's")
-        })
+        match (visibility::Snapshot::parse(cut), transaction.parse()) {
+            (Some(snapshot), Ok(transaction)) => Ok(snapshot.sees(transaction)),
+            _ => Err(Reason::StateUnreadable.at(
+                format!("snapshot {cut:?}"),
+                "the saved snapshot is not in PostgreSQL's format",
+            )),
+        }
     }
 
     async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
-        let (server, session) = Server::find(endpoint, SETTINGS).await?;
+        let (server, session) = Server::find(endpoint, SESSION_SETTINGS).await?;
         let (history, database_id) =
             tokio::try_join!(History::current(&session), catalog::database_id(&session))?;
-        let tag = RefCell::new("penstock".into());
-        Ok(Self {
+        let connection = Connection {
             server,
             session: Rc::new(session),
             history,
+            external_publication: publication.map(Into::into),
+        };
+        Ok(Self {
+            connection,
             database_id,
-            tag,
+            application_name: RefCell::new("penstock".into()),
             filters: Vetted::default(),
-            given: publication.map(Into::into),
         })
     }
 
     fn identity(&self) -> &str {
-        &self.server.identity
+        &self.connection.server.identity
     }
 
     fn database_id(&self) -> &str {
@@ -108,7 +106,7 @@ impl engine::Source for Source {
     }
 
     async fn inspect(&self, slot: Option<&str>) -> Result<Findings> {
-        settings::inspect(self, slot).await
+        settings::inspect(&self.connection, slot).await
     }
 
     async fn rehearse(
@@ -117,31 +115,32 @@ impl engine::Source for Source {
         tables: &[&SourceTable],
         ends: bool,
     ) -> Result<Vec<Problem>> {
-        let mut problems = Vec::from_iter(slot::try_sender(self, slot).await?);
+        let Connection { server, session, external_publication, .. } = &self.connection;
+        let mut problems = Vec::from_iter(settings::try_wal_sender(&self.connection, slot).await?);
         if let Some(slot) = slot {
-            let is_dropped = ends || self.given.is_some();
-            if is_dropped || !publication::has_exactly(&self.session, slot, tables).await? {
-                problems
-                    .extend(publication::foreign_owner(&self.server, &self.session, slot).await?);
+            // Only its owner may drop or alter the pipeline's publication.
+            let will_be_dropped = ends || external_publication.is_some();
+            if will_be_dropped || !publication::has_exactly(session, slot, tables).await? {
+                problems.extend(publication::ownership_problem(server, session, slot).await?);
             }
         }
         Ok(problems)
     }
 
     async fn is_streaming(&self, slot: &str) -> Result<bool> {
-        slot::is_active(&self.session, slot).await
+        slot::is_active(&self.connection.session, slot).await
     }
 
     async fn inventory(&self, _: &[&str]) -> Result<Inventory> {
-        inventory::list(&self.session).await
+        inventory::list(&self.connection.session).await
     }
 
     async fn links(&self, tables: &[&Name]) -> Result<Vec<Links>> {
-        links::read(&self.session, tables).await
+        links::read(&self.connection.session, tables).await
     }
 
     async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
-        tables::list(&self.session, schema).await
+        tables::list(&self.connection.session, schema).await
     }
 
     async fn renames(&self, tables: &[(&Name, Position)], _: &Position) -> Result<Vec<Renames>> {
@@ -153,15 +152,17 @@ impl engine::Source for Source {
         names: &[&Name],
         slot: Option<&str>,
     ) -> Result<Vec<Result<SourceTable>>> {
-        tables::describe(self, names, slot).await
+        tables::describe(&self.connection, names, slot).await
     }
 
     async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
-        self.filters.get_or(table, text, filter::vet(&self.session, table, text)).await
+        self.filters
+            .get_or(table, text, filter::validate(&self.connection.session, table, text))
+            .await
     }
 
     async fn retention(&self, slot: &str, position: Option<&Position>) -> Result<Retention> {
-        retention::measure(&self.session, slot, position.is_some()).await
+        retention::measure(&self.connection.session, slot, position.is_some()).await
     }
 
     async fn check_continuity(
@@ -170,73 +171,87 @@ impl engine::Source for Source {
         position: &Position,
         horizon: &Position,
     ) -> Result<()> {
-        slot::check_continuity(self, slot, position, horizon).await
+        continuity::check(&self.connection, slot, position, horizon).await
     }
 
     async fn take_over(&self, slot: &str) -> Result<()> {
-        self.tag.replace(slot.into());
-        self.session.succeed(slot).await
+        self.application_name.replace(slot.into());
+        self.connection.session.succeed(slot).await
     }
 
     async fn capture(&self, slot: &str, tables: &[&SourceTable]) -> Result<()> {
-        match self.given {
-            Some(_) => publication::remove(&self.session, slot).await,
-            None => publication::set_tables(&self.server, &self.session, slot, tables).await,
+        let Connection { server, session, external_publication, .. } = &self.connection;
+        match external_publication {
+            Some(_) => publication::remove(session, slot).await,
+            None => publication::set_tables(server, session, slot, tables).await,
         }
     }
 
     async fn withdraw_harmed(&self, slot: &str) -> Result<Vec<Name>> {
-        publication::withdraw_harmed(&self.session, slot).await
+        publication::withdraw_unwritable(&self.connection.session, slot).await
     }
 
     async fn create_slot(&self, slot: &str) -> Result<Position> {
-        slot::create(self, slot).await.map(|lsn| self.history.at(lsn))
+        let lsn = slot::create(&self.connection.server, slot).await?;
+        Ok(self.connection.history.at(lsn))
     }
 
     async fn release(&self, slot: &str) -> Result<bool> {
-        let existed = slot::remove(&self.session, slot).await?;
-        publication::remove(&self.session, slot).await.map(|()| existed)
+        let existed = slot::remove(&self.connection.session, slot).await?;
+        publication::remove(&self.connection.session, slot).await?;
+        Ok(existed)
     }
 
     async fn barrier(&self) -> Result<Position> {
         let position = self.mark().await?;
-        visibility::await_flush(&self.session, position.lsn).await.map(|()| position)
+        visibility::await_flush(&self.connection.session, position.lsn).await?;
+        Ok(position)
     }
 
     async fn outwait_writers(&self, tables: &[&SourceTable]) -> Result<()> {
-        visibility::outwait_writers(&self.session, tables).await
+        visibility::wait_for_open_transactions(&self.connection.session, tables).await
     }
 
     async fn mark(&self) -> Result<Position> {
-        visibility::nudge(&self.session).await.map(|lsn| self.history.at(lsn))
+        let lsn = visibility::request_flush(&self.connection.session).await?;
+        Ok(self.connection.history.at(lsn))
     }
 
     async fn head(&self) -> Result<Position> {
-        Ok(self.history.at(self
-            .session
-            .row("SELECT pg_current_wal_flush_lsn()", &[])
-            .await?
-            .get(0)))
+        let row = self.connection.session.row("SELECT pg_current_wal_flush_lsn()", &[]).await?;
+        Ok(self.connection.history.at(row.get(0)))
     }
 
     async fn generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
-        inventory::generators(&self.session, plans).await
+        inventory::generators(&self.connection.session, plans).await
     }
 
     async fn next_value(&self, sequence: &Sequence) -> Result<i128> {
-        sequences::next_value(&self.session, (Side::Source, self.server.user()), sequence).await
+        sequences::next_value(
+            &self.connection.session,
+            Side::Source,
+            self.connection.server.user(),
+            sequence,
+        )
+        .await
     }
 
     async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
-        filter::judge(&self.session, plan, encoding, inputs).await
+        filter::evaluate(&self.connection.session, plan, encoding, inputs).await
     }
 
     async fn stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
-        stream::Stream::start(self, request).await
+        stream::Stream::start(&self.connection, request).await
     }
 
     async fn reader(&self, encoding: Encoding) -> Result<Self::Reader> {
-        let tag = self.tag.borrow().clone();
-        reader::Reader::open(&self.server, &tag, self.history, encoding).await
+        let application_name = self.application_name.borrow().clone();
+        reader::Reader::open(
+            &self.connection.server,
+            &application_name,
+            self.connection.history,
+            encoding,
+        )
+        .await
     }
 }

@@ -1,4 +1,7 @@
-//! The codec for the replication stream and for version 1 of pgoutput, which it wraps.
+//! The wire format of the replication stream, and of version 1 of the pgoutput messages inside it.
+//!
+//! PostgreSQL's manual describes them under "Streaming Replication Protocol" and "Logical Replication
+//! Message Formats".
 
 use bytes::{Buf, BufMut, TryGetError};
 
@@ -29,18 +32,19 @@ pub enum Message<'a> {
     Keepalive {
         sent: Lsn,
     },
-    /// `commit` is where its commit record starts. `age` is in microseconds, from the commit to
-    /// the sending, both on the server's clock.
     Begin {
+        /// Where the transaction's commit record starts.
         commit: Lsn,
+        /// The microseconds from the commit to the sending of this message, on the server's clock.
         age: i64,
-        /// In microseconds since the year 2000.
+        /// The time of the commit, in microseconds since the year 2000.
         committed_at: i64,
         transaction: u32,
     },
     Commit {
         end: Lsn,
     },
+    /// Describes a table's columns. It comes before the table's first change, and after each ALTER TABLE.
     Relation {
         id: u32,
         columns: Vec<LoggedColumn>,
@@ -55,8 +59,8 @@ pub enum Message<'a> {
     Truncate {
         relations: Vec<u32>,
     },
-    /// A type's name or a transaction's origin, neither of which matters.
-    Note,
+    /// A type's name or a transaction's replication origin. Penstock needs neither.
+    Ignored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,7 +72,7 @@ pub enum RowKind {
 
 #[derive(Debug, PartialEq)]
 pub struct OldRow<'a> {
-    /// If not, only the replica identity is there, and the other cells merely look like NULLs.
+    /// Whether every column is present. If not, the columns outside the replica identity look like NULLs.
     pub whole: bool,
     pub cells: Vec<Cell<'a>>,
 }
@@ -80,10 +84,12 @@ pub struct LoggedColumn {
     pub modifier: i32,
 }
 
+/// Parses the contents of one CopyData frame.
 pub fn parse(mut bytes: &[u8]) -> Result<Message<'_>> {
     let input = &mut bytes;
     match input.try_get_u8()? {
         b'k' => return Ok(Message::Keepalive { sent: input.try_get_u64()?.into() }),
+        // WAL data starts with two LSNs, which say nothing about the order of commits.
         b'w' => take(input, 16)?,
         tag => return Err(Malformed::Tag(tag)),
     };
@@ -96,7 +102,7 @@ pub fn parse(mut bytes: &[u8]) -> Result<Message<'_>> {
             Message::Begin { commit, age, committed_at, transaction: input.try_get_u32()? }
         }
         b'C' => {
-            take(input, 9)?;
+            let _flags_and_start = take(input, 9)?;
             Message::Commit { end: input.try_get_u64()?.into() }
         }
         b'R' => relation(input)?,
@@ -105,19 +111,20 @@ pub fn parse(mut bytes: &[u8]) -> Result<Message<'_>> {
         b'D' => row(input, RowKind::Delete)?,
         b'T' => {
             let count = input.try_get_u32()?;
-            take(input, 1)?;
-            Message::Truncate {
-                relations: (0..count).map(|_| Ok(input.try_get_u32()?)).collect::<Result<_>>()?,
-            }
+            let _options = take(input, 1)?;
+            let relations = (0..count).map(|_| input.try_get_u32().map_err(Malformed::from));
+            Message::Truncate { relations: relations.collect::<Result<_>>()? }
         }
-        b'Y' | b'O' => Message::Note,
+        b'Y' | b'O' => Message::Ignored,
         tag => return Err(Malformed::Tag(tag)),
     })
 }
 
 fn relation<'a>(input: &mut &[u8]) -> Result<Message<'a>> {
     let id = input.try_get_u32()?;
-    let (_schema, _name, _identity) = (name(input)?, name(input)?, input.try_get_u8()?);
+    let _schema = name(input)?;
+    let _table = name(input)?;
+    let _replica_identity = input.try_get_u8()?;
     let count = input.try_get_u16()?;
     let column = |_| {
         let _flags = input.try_get_u8()?;
@@ -132,6 +139,7 @@ fn relation<'a>(input: &mut &[u8]) -> Result<Message<'a>> {
 
 fn row<'a>(input: &mut &'a [u8], kind: RowKind) -> Result<Message<'a>> {
     let relation = input.try_get_u32()?;
+    // `K` announces the old key, `O` the whole old row, and `N` the new row.
     let old = match (kind, input.first()) {
         (RowKind::Update | RowKind::Delete, Some(b'K' | b'O')) => {
             Some(OldRow { whole: input.try_get_u8()? == b'O', cells: tuple(input)? })
@@ -174,7 +182,7 @@ fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
     input.split_off(..length).ok_or(Malformed::Truncated)
 }
 
-/// A whole frame that confirms `durable`, and asks for a keepalive if `reply`.
+/// Builds the CopyData frame that confirms `durable`. With `reply`, it asks for a keepalive in return.
 pub fn status_update(durable: Lsn, reply: bool) -> Vec<u8> {
     let mut frame = vec![b'd', 0, 0, 0, 38, b'r'];
     for _written_flushed_applied in 0..3 {
@@ -220,9 +228,9 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { cases: 4000, ..crate::seeded() })]
         #[test]
-        fn a_damaged_row_never_yields_more_than_it_holds(at in 0..UPDATE.len(), byte: u8) {
+        fn a_damaged_row_never_yields_more_than_it_holds(offset in 0..UPDATE.len(), byte: u8) {
             let mut damaged = UPDATE.to_vec();
-            damaged[at] = byte;
+            damaged[offset] = byte;
             if let Ok(Message::Row { old, new, .. }) = parse(&data(&damaged)) {
                 prop_assert!(old.map_or(0, |old| old.cells.len()) + new.len() < UPDATE.len());
             }

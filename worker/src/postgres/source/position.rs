@@ -1,4 +1,4 @@
-//! Log positions. An LSN means nothing without the history that it belongs to.
+//! Positions in the WAL. An LSN is meaningful only together with its cluster and timeline.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,6 +10,7 @@ use crate::engine;
 use crate::model::Result;
 use crate::postgres::connect::Session;
 
+/// Identifies one line of WAL: a cluster, and the timeline that a restore or a promotion starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct History {
     pub system: i64,
@@ -29,7 +30,7 @@ impl History {
     }
 }
 
-/// Written as `system:timeline:lsn`.
+/// A position is stored as `system:timeline:lsn`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Position {
     pub history: History,
@@ -52,19 +53,20 @@ impl FromStr for Position {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parse = || {
-            let (system, rest) = text.split_once(':')?;
-            let (timeline, lsn) = rest.split_once(':')?;
-            Some(
-                History { system: system.parse().ok()?, timeline: timeline.parse().ok()? }
-                    .at(lsn.parse().ok()?),
+        parse(text).ok_or_else(|| {
+            Reason::StateUnreadable.at(
+                format!("position {text:?}"),
+                "the saved position is not a PostgreSQL WAL position",
             )
-        };
-        parse().ok_or_else(|| {
-            Reason::StateUnreadable
-                .at(format!("position {text:?}"), "it is not one of PostgreSQL's")
         })
     }
+}
+
+fn parse(text: &str) -> Option<Position> {
+    let (system, rest) = text.split_once(':')?;
+    let (timeline, lsn) = rest.split_once(':')?;
+    let history = History { system: system.parse().ok()?, timeline: timeline.parse().ok()? };
+    Some(history.at(lsn.parse().ok()?))
 }
 
 #[cfg(test)]

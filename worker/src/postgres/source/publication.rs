@@ -1,18 +1,18 @@
-//! The pipeline's own publication. It lists whole tables and nothing else: a row filter or a column
+//! Manages the pipeline's own publication. It lists only whole tables, because a row filter or a column
 //! list in a publication can make the application's updates fail.
 
 use std::collections::BTreeSet;
 
 use penstock_crds::{Problem, Reason};
 
-use super::PUBLISHES_GENERATED;
 use crate::model::{Name, Result, Side, SourceTable};
 use crate::postgres::connect::{Server, Session};
 use crate::postgres::sql::{identifier, join, literal, qualified};
+use crate::postgres::version::PUBLISHES_GENERATED;
 
-/// The members that the server refuses to update or delete from, because they or a partition of theirs
-/// have no replica identity, or have one that covers a virtual column.
-const HARMED: &str = "
+/// Finds the published tables that the application can no longer update or delete from. Such a table,
+/// or one of its partitions, has no replica identity or has one that covers a virtual column.
+const UNWRITABLE: &str = "
     WITH RECURSIVE tree (member, id) AS (
         SELECT prrelid, prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
         WHERE pubname = $1 AND pg_has_role(pubowner, 'USAGE')
@@ -28,14 +28,15 @@ const HARMED: &str = "
                             AND CASE c.relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END)
     END";
 
-/// Starts the publication's comment, which goes on with the ids of the tables that were withdrawn.
+/// The publication's comment starts with this text, followed by the ids of the withdrawn tables.
 const WITHDRAWN: &str = "Withdrawn by Penstock:";
 
+/// A table in the publication.
 pub struct Member {
     pub table: u32,
     name: Name,
-    /// Differs if the table left and came back, or the publication was altered and put right again.
-    pub stamp: String,
+    /// Changes if the table is removed and added again, or if the publication is altered and changed back.
+    pub fingerprint: String,
 }
 
 pub async fn members(session: &Session, publication: Option<&str>) -> Result<Vec<Member>> {
@@ -44,18 +45,16 @@ pub async fn members(session: &Session, publication: Option<&str>) -> Result<Vec
                JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
                WHERE pubname = $1";
     let member = |row: &tokio_postgres::Row| Member {
-        table: row.get(0),
-        name: Name { schema: row.get(1), name: row.get(2) },
-        stamp: row.get(3),
+        table: row.get("oid"),
+        name: Name { schema: row.get("nspname"), name: row.get("relname") },
+        fingerprint: row.get(3),
     };
     Ok(session.rows(sql, &[&publication]).await?.iter().map(member).collect())
 }
 
 pub async fn exists(session: &Session, publication: &str) -> Result<bool> {
-    Ok(!session
-        .rows("SELECT FROM pg_publication WHERE pubname = $1", &[&publication])
-        .await?
-        .is_empty())
+    let sql = "SELECT FROM pg_publication WHERE pubname = $1";
+    Ok(!session.rows(sql, &[&publication]).await?.is_empty())
 }
 
 pub async fn has_exactly(
@@ -64,31 +63,30 @@ pub async fn has_exactly(
     tables: &[&SourceTable],
 ) -> Result<bool> {
     let members = members(session, Some(publication)).await?;
-    Ok(BTreeSet::from_iter(members.iter().map(|member| member.table))
-        == BTreeSet::from_iter(tables.iter().map(|table| table.id)))
+    let published: BTreeSet<u32> = members.iter().map(|member| member.table).collect();
+    let wanted: BTreeSet<u32> = tables.iter().map(|table| table.id).collect();
+    Ok(published == wanted)
 }
 
-/// The problem if the user may not alter or drop it, as after the source's user was changed.
-pub async fn foreign_owner(
+/// Returns a problem if another role owns the publication, as happens when the source's user is changed.
+pub async fn ownership_problem(
     server: &Server,
     session: &Session,
     publication: &str,
 ) -> Result<Option<Problem>> {
     let sql = "SELECT pg_get_userbyid(pubowner) FROM pg_publication WHERE pubname = $1 AND NOT pg_has_role(pubowner, 'USAGE')";
+    let Some(row) = session.rows(sql, &[&publication]).await?.pop() else { return Ok(None) };
+    let owner = identifier(row.get(0));
     let user = identifier(server.user());
-    Ok(session.rows(sql, &[&publication]).await?.pop().map(|row| {
-        let detail = format!(
-            "it belongs to {}, so user {user} may not alter or drop it",
-            identifier(row.get(0))
-        );
-        let sql = format!("ALTER PUBLICATION {} OWNER TO {user};", identifier(publication));
-        Reason::MissingPrivilege
-            .at(format!("publication {publication}"), detail)
-            .fix_sql(Side::Source, sql)
-    }))
+    let detail = format!(
+        "the publication belongs to {owner} on the source, so user {user} may not alter or drop it"
+    );
+    let problem = Reason::MissingPrivilege.at(format!("publication {publication}"), detail);
+    let sql = format!("ALTER PUBLICATION {} OWNER TO {user};", identifier(publication));
+    Ok(Some(problem.fix_sql(Side::Source, sql)))
 }
 
-/// The ids of the tables that [`withdraw_harmed`] has taken out.
+/// Returns the ids of the tables that [`withdraw_unwritable`] has removed from the publication.
 pub async fn withdrawn(session: &Session, publication: Option<&str>) -> Result<Vec<u32>> {
     let sql =
         "SELECT obj_description(oid, 'pg_publication') FROM pg_publication WHERE pubname = $1";
@@ -98,26 +96,30 @@ pub async fn withdrawn(session: &Session, publication: Option<&str>) -> Result<V
     Ok(ids.unwrap_or_default().split_whitespace().filter_map(|id| id.parse().ok()).collect())
 }
 
-/// The comment commits with the change, so that no worker takes it for somebody else's tampering.
-pub async fn withdraw_harmed(session: &Session, publication: &str) -> Result<Vec<Name>> {
-    let harmed = session.rows(HARMED, &[&publication]).await?;
-    if harmed.is_empty() {
+/// Removes the tables whose writes fail because they are published, and returns their names. A comment
+/// records them in the same transaction, so that no worker mistakes the removal for an outside change.
+pub async fn withdraw_unwritable(session: &Session, publication: &str) -> Result<Vec<Name>> {
+    let unwritable = session.rows(UNWRITABLE, &[&publication]).await?;
+    if unwritable.is_empty() {
         return Ok(Vec::new());
     }
     let mut ids = withdrawn(session, Some(publication)).await?;
-    ids.extend(harmed.iter().map(|row| row.get::<_, u32>(0)));
-    let tables =
-        Vec::from_iter(harmed.iter().map(|row| Name { schema: row.get(1), name: row.get(2) }));
+    ids.extend(unwritable.iter().map(|row| row.get::<_, u32>("member")));
+    let tables = Vec::from_iter(
+        unwritable.iter().map(|row| Name { schema: row.get("nspname"), name: row.get("relname") }),
+    );
     let statements = format!(
         "ALTER PUBLICATION {name} DROP TABLE {}; COMMENT ON PUBLICATION {name} IS {}",
         join(tables.iter().map(|table| format!("ONLY {}", qualified(table))), ", "),
         literal(&format!("{WITHDRAWN} {}", join(ids.iter().map(u32::to_string), " "))),
         name = identifier(publication),
     );
-    write(session, &statements).await.map(|()| tables)
+    write(session, &statements).await?;
+    Ok(tables)
 }
 
-/// The lock that this takes on a table blocks no reader and no writer.
+/// Creates or alters the publication so that it has exactly these tables. The lock that this takes on
+/// a table blocks neither readers nor writers.
 pub async fn set_tables(
     server: &Server,
     session: &Session,
@@ -135,18 +137,19 @@ pub async fn set_tables(
     }
     let present: BTreeSet<&Name> = members.iter().map(|member| &member.name).collect();
     let wanted: BTreeSet<&Name> = tables.iter().map(|table| &table.name).collect();
-    for (verb, tables) in
-        [("DROP", present.difference(&wanted)), ("ADD", wanted.difference(&present))]
-    {
-        statements.extend(tables.map(|table| {
-            format!("ALTER PUBLICATION {name} {verb} TABLE ONLY {}", qualified(table))
-        }));
+    for table in present.difference(&wanted) {
+        statements.push(format!("ALTER PUBLICATION {name} DROP TABLE ONLY {}", qualified(table)));
+    }
+    for table in wanted.difference(&present) {
+        statements.push(format!("ALTER PUBLICATION {name} ADD TABLE ONLY {}", qualified(table)));
     }
     if statements.is_empty() {
         return Ok(());
     }
     if exists {
-        foreign_owner(server, session, publication).await?.map_or(Ok(()), Err)?;
+        if let Some(problem) = ownership_problem(server, session, publication).await? {
+            return Err(problem);
+        }
         // Each withdrawn table is now either published again or no longer wanted.
         statements.push(format!("COMMENT ON PUBLICATION {name} IS NULL"));
     }
@@ -160,6 +163,7 @@ pub async fn remove(session: &Session, publication: &str) -> Result<()> {
     write(session, &format!("DROP PUBLICATION {}", identifier(publication))).await
 }
 
+/// Runs statements in one read-write transaction, because source sessions are read-only by default.
 async fn write(session: &Session, statements: &str) -> Result<()> {
     session.batch(&format!("SET TRANSACTION READ WRITE; {statements}")).await
 }

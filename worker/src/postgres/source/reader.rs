@@ -1,12 +1,13 @@
-//! Reads rows from short snapshots: key ranges for the copy, and single keys for re-reads.
+//! Reads source rows in short-lived snapshots: by key range for a copy, and by key for a refetch.
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, stream};
 use penstock_crds::state::{KeyPart, KeyRange};
 use penstock_crds::{Problem, Reason};
 
+use super::connection::SESSION_SETTINGS;
 use super::position::{History, Lsn, Position};
-use super::{SETTINGS, filter, visibility};
+use super::{filter, visibility};
 use crate::engine::{self, Rows};
 use crate::model::{Column, Encoding, Plan, Result, Row, Side};
 use crate::postgres::arrays::Array;
@@ -15,27 +16,31 @@ use crate::postgres::error::{Failure, explain};
 use crate::postgres::keys::{self, BY_KEY, within};
 use crate::postgres::sql::{cells, own_rows, qualified};
 
-/// No statement timeout ends a backend that is blocked on sending to a frozen worker.
-const UNSTUCK: Settings = &[("tcp_user_timeout", "60s"), ("transaction_timeout", "120s")];
+/// `statement_timeout` does not end a server process that is blocked sending to a frozen worker. These do.
+const FROZEN_WORKER_TIMEOUTS: Settings =
+    &[("tcp_user_timeout", "60s"), ("transaction_timeout", "120s")];
 
-/// The signature, flags and extension length that open a binary COPY.
+/// The length of the signature, flags and extension length that start a binary COPY.
 const COPY_HEADER: usize = 19;
 
 pub struct Reader {
     session: Session,
     history: History,
     encoding: Encoding,
+    /// The end of the WAL when the last closed snapshot was taken. No row that was read is newer.
     horizon: Option<Lsn>,
 }
 
 impl Reader {
     pub async fn open(
         server: &Server,
-        tag: &str,
+        application_name: &str,
         history: History,
         encoding: Encoding,
     ) -> Result<Self> {
-        let session = server.session(tag, &[SETTINGS, BY_KEY, UNSTUCK].concat()).await?;
+        let session = server
+            .session(application_name, &[SESSION_SETTINGS, BY_KEY, FROZEN_WORKER_TIMEOUTS].concat())
+            .await?;
         Ok(Self { session, history, encoding, horizon: None })
     }
 }
@@ -53,36 +58,33 @@ impl engine::Reader for Reader {
         let table = own_rows(&plan.source.name, plan.source.partitioned);
         let condition = within(plan.key(), range, &plan.target)?;
         let boundary = keys::boundary(&self.session, &table, plan.key(), &condition, rows).await;
-        boundary.map_err(|error| unreadable(plan, &error))
+        boundary.map_err(|error| read_failure(plan, &error))
     }
 
-    // The lock comes before the snapshot: to an older snapshot, a rewritten table looks empty.
+    // The lock is taken before the snapshot, because a rewritten table looks empty to an older snapshot.
     async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Snapshot<'a>> {
         let table = &plan.source;
         let lock = own_rows(&table.name, table.partitioned);
         let begin = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; LOCK {lock} IN ACCESS SHARE MODE"
         );
-        self.session.execute(&begin).await.map_err(|error| unreadable(plan, &error))?;
+        self.session.execute(&begin).await.map_err(|error| read_failure(plan, &error))?;
 
         let sql = "SELECT attnum, attname, atttypid, atttypmod, pg_current_wal_insert_lsn() FROM pg_attribute
                    WHERE attrelid = $1 AND attrelid = $2::text::regclass AND attnum > 0";
-        let now = self.session.rows(sql, &[&table.id, &qualified(&table.name)]).await?;
-        let unchanged = |column: &Column| {
-            let planned =
-                (column.id, column.name.as_str(), column.value_type.id, column.value_type.modifier);
-            now.iter().any(|row| (row.get(0), row.get(1), row.get(2), row.get(3)) == planned)
-        };
-        if !plan.carried.iter().all(unchanged) {
-            return Err(Reason::CatalogChanged.at(&table.name, "its columns changed"));
+        let attributes = self.session.rows(sql, &[&table.id, &qualified(&table.name)]).await?;
+        let is_unchanged = |column| attributes.iter().any(|row| is_same_column(row, column));
+        if !plan.carried.iter().all(is_unchanged) {
+            return Err(
+                Reason::CatalogChanged.at(&table.name, "the source table's columns changed")
+            );
         }
-        let (session, horizon) = (&self.session, &mut self.horizon);
         Ok(Snapshot {
-            session,
+            session: &self.session,
             encoding: self.encoding,
             plan,
-            taken_before: now[0].get(4),
-            horizon,
+            taken_before: attributes[0].get("pg_current_wal_insert_lsn"),
+            horizon: &mut self.horizon,
         })
     }
 
@@ -108,17 +110,16 @@ pub struct Snapshot<'a> {
 impl Snapshot<'_> {
     fn select(&self, width: usize, condition: &str) -> String {
         let Plan { source, filter, carried, .. } = self.plan;
-        let (list, table) =
-            (cells(&carried[..width], self.encoding), own_rows(&source.name, source.partitioned));
+        let list = cells(&carried[..width], self.encoding);
+        let table = own_rows(&source.name, source.partitioned);
         let filter = filter.as_ref().map_or("true", |filter| &filter.text);
         format!("SELECT {list} FROM {table} WHERE {condition} AND ({filter})")
     }
 
-    fn at(&self, keys: &[Row], width: usize) -> (String, Vec<Array>) {
-        (
-            self.select(width, &keys::among(self.plan.key(), self.encoding)),
-            Array::columns(keys, self.plan.key_width),
-        )
+    /// Returns the query for the first `width` columns of the rows with these keys, and its parameters.
+    fn select_by_keys(&self, keys: &[Row], width: usize) -> (String, Vec<Array>) {
+        let sql = self.select(width, &keys::among(self.plan.key(), self.encoding));
+        (sql, Array::columns(keys, self.plan.key_width))
     }
 }
 
@@ -130,21 +131,16 @@ impl engine::Snapshot for Snapshot<'_> {
             self.select(plan.width, &within(plan.key(), range, &plan.target)?)
         );
         let messages = self.session.call(async |client| client.copy_out(&sql).await).await;
-        let messages = self.session.receive(messages.map_err(|error| unreadable(plan, &error))?);
-        // The server sends one message for each row, and the row is already packed as ours are.
-        let mut skip = COPY_HEADER;
-        let unwrap = move |message: std::result::Result<Bytes, _>| {
-            let mut message = message.map_err(|error| unreadable(plan, &error))?;
-            message.advance(std::mem::take(&mut skip).min(message.len()));
-            match message.try_get_i16() {
-                Ok(-1) => Ok(None),
-                count => (count.ok().and_then(|_| Row::from_packed(message, plan.width)).map(Some))
-                    .ok_or_else(|| {
-                        Reason::UnexpectedError.at(&plan.source.name, "COPY sent a malformed row")
-                    }),
-            }
-        };
-        Ok(messages.map(unwrap).flat_map(|row| stream::iter(row.transpose())).boxed_local())
+        let messages = self.session.receive(messages.map_err(|error| read_failure(plan, &error))?);
+        // Only the first message starts with the header.
+        let mut header = COPY_HEADER;
+        let rows = messages.map(move |message| {
+            let mut message = message.map_err(|error| read_failure(plan, &error))?;
+            message.advance(header.min(message.len()));
+            header = 0;
+            copied_row(plan, message)
+        });
+        Ok(rows.flat_map(|row| stream::iter(row.transpose())).boxed_local())
     }
 
     async fn all_rows(&mut self) -> Result<Rows<'_>> {
@@ -154,17 +150,21 @@ impl engine::Snapshot for Snapshot<'_> {
     }
 
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        let (plan, (sql, params)) = (self.plan, self.at(keys, self.plan.width));
-        keys::select(self.session, (&sql, params), plan.width, move |error| {
-            unreadable(plan, &error)
+        let plan = self.plan;
+        let (sql, params) = self.select_by_keys(keys, plan.width);
+        keys::select(self.session, &sql, params, plan.width, move |error| {
+            read_failure(plan, &error)
         })
         .await
     }
 
     async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        let (plan, (sql, params)) = (self.plan, self.at(keys, self.plan.key_width));
-        keys::gather(self.session, (&sql, params), plan.key_width, |error| unreadable(plan, &error))
-            .await
+        let plan = self.plan;
+        let (sql, params) = self.select_by_keys(keys, plan.key_width);
+        keys::select_aggregated(self.session, &sql, params, plan.key_width, |error| {
+            read_failure(plan, &error)
+        })
+        .await
     }
 
     async fn close(self) -> Result<()> {
@@ -175,9 +175,28 @@ impl engine::Snapshot for Snapshot<'_> {
     }
 }
 
-fn unreadable(plan: &Plan, error: &Failure) -> Problem {
+fn is_same_column(attribute: &tokio_postgres::Row, column: &Column) -> bool {
+    attribute.get::<_, i16>("attnum") == column.id
+        && attribute.get::<_, &str>("attname") == column.name
+        && attribute.get::<_, u32>("atttypid") == column.value_type.id
+        && attribute.get::<_, i32>("atttypmod") == column.value_type.modifier
+}
+
+/// Returns the row in one message of a binary COPY, or `None` for the trailer. After the column count,
+/// the message has the same layout as a [`Row`], so nothing is copied.
+fn copied_row(plan: &Plan, mut message: Bytes) -> Result<Option<Row>> {
+    let malformed =
+        || Reason::UnexpectedError.at(&plan.source.name, "the source's COPY sent a malformed row");
+    let column_count = message.try_get_i16().map_err(|_| malformed())?;
+    if column_count == -1 {
+        return Ok(None);
+    }
+    Row::from_packed(message, plan.width).map(Some).ok_or_else(malformed)
+}
+
+fn read_failure(plan: &Plan, error: &Failure) -> Problem {
     match plan.filter {
-        Some(_) => filter::failure(&plan.source, error),
+        Some(_) => filter::explain_failure(&plan.source, error),
         None => explain(Side::Source, format!("source table {}", plan.source.name), error),
     }
 }

@@ -1,7 +1,7 @@
-//! How much log a slot retains, and what holds it back.
+//! Measures how much WAL the replication slot retains, and finds out why.
 //!
-//! Decoding has to be able to start again from the first change of the oldest open transaction, in
-//! any database. So one forgotten BEGIN retains log however promptly the target confirms.
+//! Logical decoding must be able to restart from the first change of the oldest open transaction, in
+//! any database. So one forgotten BEGIN retains WAL, however promptly the target confirms changes.
 
 use crate::engine::Retention;
 use crate::model::Result;
@@ -13,8 +13,9 @@ const SLOT: &str = "
     FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid
     WHERE slot_name = $1 AND database = current_database()";
 
-/// Any user can see these columns. The statement's text is left out, because it can hold values.
-const OLDEST: &str = "
+/// Describes the oldest open transaction from columns that any user can see. The statement's text is
+/// left out, because it can contain row values.
+const OLDEST_TRANSACTION: &str = "
     SELECT name FROM (
         SELECT backend_xid, format('the open transaction %s (pid %s, user %I, database %I, application %L)',
                                    backend_xid, pid, coalesce(usename, '?'), coalesce(datname, '?'), application_name)
@@ -29,17 +30,27 @@ pub async fn measure(session: &Session, slot: &str, was_created: bool) -> Result
         return Ok(if was_created { Retention::Missing } else { Retention::Pending(None) });
     };
     let bytes = |name| row.get::<_, Option<i64>>(name).map(|bytes| bytes.max(0) as u64);
-    let retained = match (row.get("wal_status"), bytes("retained")) {
-        (Some("lost"), _) => return Ok(Retention::Lost),
-        (_, Some(retained)) if !row.get::<_, bool>("creating") => retained,
-        _ => return oldest_transaction(session).await.map(Retention::Pending),
+    if row.get::<_, Option<&str>>("wal_status") == Some("lost") {
+        return Ok(Retention::Lost);
+    }
+    let is_being_created: bool = row.get("creating");
+    let retained = match bytes("retained") {
+        Some(retained) if !is_being_created => retained,
+        _ => return Ok(Retention::Pending(oldest_transaction(session).await?)),
     };
-    let holder = if row.get::<_, Option<&str>>("wait_event") == Some("WaitForStandbyConfirmation") {
-        Some("the source holds the stream back for a standby in synchronized_standby_slots".into())
-    } else if bytes("unread") < Some(retained / 2) {
-        let oldest =
-            oldest_transaction(session).await?.map(|oldest| format!("{oldest} holds the log back"));
-        oldest.or(Some("the source has yet to release log that the target has".into()))
+
+    let awaits_standby =
+        row.get::<_, Option<&str>>("wait_event") == Some("WaitForStandbyConfirmation");
+    let is_mostly_confirmed = bytes("unread") < Some(retained / 2);
+    let holder = if awaits_standby {
+        Some("the source is delaying the stream for a standby in synchronized_standby_slots".into())
+    } else if is_mostly_confirmed {
+        Some(match oldest_transaction(session).await? {
+            Some(oldest) => format!("{oldest} keeps the source from releasing WAL"),
+            None => {
+                "the source has not yet released WAL that the target has already applied".into()
+            }
+        })
     } else {
         None
     };
@@ -47,5 +58,5 @@ pub async fn measure(session: &Session, slot: &str, was_created: bool) -> Result
 }
 
 async fn oldest_transaction(session: &Session) -> Result<Option<String>> {
-    Ok(session.rows(OLDEST, &[]).await?.pop().map(|row| row.get(0)))
+    Ok(session.rows(OLDEST_TRANSACTION, &[]).await?.pop().map(|row| row.get(0)))
 }

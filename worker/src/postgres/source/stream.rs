@@ -1,4 +1,4 @@
-//! Reads the slot, and acknowledges what the target has made durable.
+//! Streams changes from the replication slot, and acknowledges those that the target has committed.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,11 +8,12 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::connection::Connection;
 use super::decoder::Decoder;
-use super::given::Given;
+use super::external_publication::ExternalPublication;
 use super::position::Position;
 use super::visibility::Visibility;
-use super::{Source, pgoutput, slot};
+use super::{continuity, pgoutput};
 use crate::engine::{self, Durable, StreamRequest};
 use crate::model::{Encoding, Result, Segment};
 use crate::postgres::connect::{Frame, Frames, Replication, Settings, Task};
@@ -24,18 +25,18 @@ const SETTINGS: Settings = &[
     ("idle_in_transaction_session_timeout", "0"),
 ];
 
-const ACKNOWLEDGE: Duration = Duration::from_millis(500);
+const ACKNOWLEDGE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The sender writes each message by itself. While its reader keeps pace each one is a packet, and
-/// that halves its speed. So a busy read is followed by a pause: a small share of the lag that there
-/// is already, which leaves a live stream as quick as it was.
-const BUSY: usize = 2 << 10;
-const PAUSE_SHARE: u32 = 10;
+/// The WAL sender writes each message separately. If the reader keeps up, every message becomes its
+/// own packet, which halves the sender's speed. So the worker pauses after a read of at least this
+/// many bytes. The pause is a small share of the current lag, so a live stream gains no latency.
+const BUSY_READ_BYTES: usize = 2 << 10;
+const LAG_TO_PAUSE_RATIO: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
-/// `object_not_in_prerequisite_state`: PostgreSQL 18 only warns that it skips changes.
+/// When a publication is missing, PostgreSQL 18 skips its changes and only warns, with this SQLSTATE.
 const PUBLICATION_SKIPPED: &str = "55000";
-/// It warns with the same code while it waits for a standby, and skips nothing.
+/// This server function warns with the same SQLSTATE while it waits for a standby, and skips nothing.
 const AWAITS_STANDBY: &str = "StandbySlotsHaveCaughtup";
 
 pub struct Stream {
@@ -48,21 +49,27 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub async fn start(source: &Source, request: StreamRequest<'_, Position>) -> Result<Self> {
-        let (name, binary) = (identifier(request.slot), request.encoding == Encoding::Native);
+    pub async fn start(source: &Connection, request: StreamRequest<'_, Position>) -> Result<Self> {
+        let name = identifier(request.slot);
+        let binary = request.encoding == Encoding::Native;
+        let publication = source.external_publication.as_deref().unwrap_or(request.slot);
         let command = format!(
             "START_REPLICATION SLOT {name} LOGICAL {} (proto_version '1', publication_names {}, binary '{binary}')",
             request.from.lsn,
-            literal(&identifier(source.given.as_deref().unwrap_or(request.slot))),
+            literal(&identifier(publication)),
         );
-        let published = match &source.given {
-            Some(name) => Given::load(&source.session, source.server.version, name).await?.leaves,
+        let published = match &source.external_publication {
+            Some(name) => {
+                ExternalPublication::load(&source.session, source.server.version, name)
+                    .await?
+                    .leaves
+            }
             None => Default::default(),
         };
         let connection = Replication::open(&source.server, request.slot, SETTINGS).await?;
         let (frames, writer) = connection.start(&command).await?;
-        // Now that the slot is held, nobody can move it between this check and the first change.
-        slot::check_continuity(source, request.slot, &request.from, &request.from).await?;
+        // The stream now holds the slot, so nothing can move it between this check and the first change.
+        continuity::check(source, request.slot, &request.from, &request.from).await?;
         Ok(Self {
             frames,
             decoder: Decoder::new(source.history, published, &request),
@@ -74,8 +81,8 @@ impl Stream {
     }
 
     async fn read(&mut self) -> Result<()> {
-        if (BUSY..Frames::GULP).contains(&self.last_read) {
-            sleep(LONGEST_PAUSE.min(self.decoder.lag() / PAUSE_SHARE)).await;
+        if (BUSY_READ_BYTES..Frames::MAX_READ_BYTES).contains(&self.last_read) {
+            sleep(LONGEST_PAUSE.min(self.decoder.lag() / LAG_TO_PAUSE_RATIO)).await;
         }
         self.last_read = self.frames.read().await?;
         Ok(())
@@ -89,14 +96,16 @@ impl Stream {
             match frame {
                 Frame::CopyData(bytes) => {
                     let message = pgoutput::parse(&bytes).map_err(|error| {
-                        Reason::UnexpectedError.at("the replication stream", error)
+                        Reason::UnexpectedError.at("the source's replication stream", error)
                     })?;
                     self.decoder.push(message)?;
                 }
                 Frame::Warning(warning)
                     if warning.code == PUBLICATION_SKIPPED && warning.routine != AWAITS_STANDBY =>
                 {
-                    return Err(Reason::PositionLost.at("the publication", warning.message));
+                    return Err(
+                        Reason::PositionLost.at("the source's publication", warning.message)
+                    );
                 }
                 // The server ends a stream by closing the connection, which the next read sees.
                 Frame::Warning(_) | Frame::CopyBoth | Frame::Other(_) => {}
@@ -124,20 +133,21 @@ impl engine::Stream for Stream {
     }
 }
 
-/// Runs on its own timer: if it waited for a blocked target, the server would hang up, and the
-/// same transaction would be sent and time out again for ever.
+/// Acknowledges the durable position on a timer of its own. If acknowledgements waited for a blocked
+/// target, the server would disconnect, and the same transaction would be resent and time out for ever.
 async fn acknowledge(
     mut writer: impl AsyncWrite + Unpin,
     durable: Option<watch::Receiver<Durable<Position>>>,
 ) {
     for tick in 0u64.. {
-        // The server takes position 0 for no news.
+        // The server ignores an acknowledgement of position 0.
         let lsn = durable.as_ref().map_or(0.into(), |durable| durable.borrow().position().lsn);
-        let frame = pgoutput::status_update(lsn, tick % 10 == 0);
+        let wants_keepalive = tick % 10 == 0;
+        let frame = pgoutput::status_update(lsn, wants_keepalive);
         // The reading half meets the same failure, and reports it.
         if writer.write_all(&frame).await.is_err() || writer.flush().await.is_err() {
             return;
         }
-        sleep(ACKNOWLEDGE).await;
+        sleep(ACKNOWLEDGE_INTERVAL).await;
     }
 }

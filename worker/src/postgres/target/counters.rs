@@ -1,4 +1,5 @@
-//! At a cutover, makes the target's sequences go on where the source's left off.
+//! At a cutover, sets the target's sequences to continue where the source's stopped. A table that the
+//! pipeline created is first given the sequences that it lacks.
 
 use penstock_crds::{Problem, Reason};
 
@@ -6,24 +7,25 @@ use crate::engine::Counter;
 use crate::model::{
     Generator, Kind, Method, Mirror, Name, Plan, Result, Sequence, Side, TargetTable,
 };
-use crate::postgres::catalog::{self, Attribute, Relation, Table};
+use crate::postgres::catalog::{self, Attribute, Relation};
 use crate::postgres::connect::Session;
 use crate::postgres::error::explain;
 use crate::postgres::sequences::{self, ColumnDefault};
 use crate::postgres::sql::{identifier, join, literal, qualified};
 
-/// A default that calls a sequence needs a privilege of its own, and so does `currval`.
+/// Lists the roles that may insert into a table. They are granted USAGE on a new sequence, because a
+/// default that calls `nextval` needs that privilege, and so does `currval`.
 const INSERTERS: &str = "SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
                          FROM pg_class, aclexplode(relacl) WHERE oid = $1 AND privilege_type = 'INSERT'";
 
-/// Whether a table that the pipeline created can be given this generator.
+/// Returns whether a table that the pipeline created can be given this id generator.
 pub fn can_add(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
     let columns = table.map_or(plan.written(), |table| &table.columns);
     generator.plain_sequence().is_some() && columns[generator.at].kind.is_exact_number()
 }
 
-/// The column that a cutover has to give this generator, if any.
-fn lacking<'t>(
+/// Returns the target column to which a cutover has to add this id generator, if there is one.
+fn column_lacking<'t>(
     mirror: &Mirror,
     table: &'t Relation,
     generator: &Generator,
@@ -38,114 +40,151 @@ fn check_owned(user: &str, plan: &Plan, table: &Relation) -> Result<()> {
     if table.owned {
         return Ok(());
     }
-    let (name, user) = (qualified(&plan.target), identifier(user));
-    let detail = format!("a cutover gives it a sequence, and user {user} does not own it");
+    let name = qualified(&plan.target);
+    let user = identifier(user);
+    let detail = format!(
+        "a cutover has to add a sequence to the table, and user {user} does not own the table"
+    );
     Err(Reason::MissingPrivilege
         .at(plan.target_table(), detail)
-        .fix("Give its id column an identity or a default yourself.")
+        .fix("Give the table's id column an identity or a default yourself.")
         .or_risky_sql(
             Side::Target,
-            "the table then changes hands until you give it back",
+            "the table then has a new owner until you change it back",
             format!("ALTER TABLE {name} OWNER TO {user};"),
         ))
 }
 
+/// Returns the privileges that the user lacks for [`advance`], without changing anything.
 pub async fn missing_privileges(
     session: &Session,
     user: &str,
     mirror: &Mirror,
     generators: &[Generator],
 ) -> Result<Vec<Problem>> {
-    let (Mirror { plan, target }, mut problems) = (mirror, Vec::new());
+    let Mirror { plan, target } = mirror;
+    let mut problems = Vec::new();
     if !generators.is_empty()
-        && let Some(Table { relation, .. }) =
-            catalog::tables(session, &[&plan.target]).await?.pop().flatten()
-        && generators.iter().any(|generator| lacking(mirror, &relation, generator).is_some())
+        && let Some(relation) = target_relation(session, plan).await?
+        && generators.iter().any(|generator| column_lacking(mirror, &relation, generator).is_some())
+        && let Err(problem) = check_owned(user, plan, &relation)
     {
-        problems.extend(check_owned(user, plan, &relation).err());
+        problems.push(problem);
     }
     for ColumnDefault { column, sequence, .. } in sequences::defaults(session, &[target.id]).await?
     {
-        if let Some(sequence) = sequence.filter(|_| plan.position(&column).is_some()) {
-            problems.extend(
-                sequences::check_privileges(session, (Side::Target, user), &sequence.name)
-                    .await
-                    .err(),
-            );
+        if let Some(sequence) = sequence
+            && plan.position(&column).is_some()
+            && let Err(problem) =
+                sequences::check_privileges(session, Side::Target, user, &sequence.name).await
+        {
+            problems.push(problem);
         }
     }
     Ok(problems)
 }
 
-/// `home` is the schema of the control tables.
+/// Adds the sequences that one target table lacks, and then advances all its sequences.
 pub async fn advance(
     session: &Session,
-    (user, home): (&str, &str),
+    (user, control_schema): (&str, &str),
     mirror: &Mirror,
     counters: &[Counter],
 ) -> Result<()> {
     let Mirror { plan, target } = mirror;
-    let run = async |sql: String| {
-        session
-            .execute(&sql)
-            .await
-            .map_err(|error| explain(Side::Target, plan.target_table(), &error))
-    };
-    let found = catalog::tables(session, &[&plan.target]).await?.pop().flatten();
-    for Counter { generator, next } in counters {
-        if let (Some(Table { relation, .. }), Some(sequence), Some(next)) =
-            (&found, generator.plain_sequence(), next)
-            && let Some(column) = lacking(mirror, relation, generator)
-        {
-            check_owned(user, plan, relation)?;
-            let options = options(sequence, *next, target.columns[generator.at].kind);
-            run(add(session, mirror, (column, sequence, home), &options).await?).await?;
-        }
-    }
-
-    for ColumnDefault { column, method, sequence, .. } in
-        sequences::defaults(session, &[target.id]).await?
-    {
-        let (Some(at), Some(own)) = (plan.position(&column), sequence) else { continue };
-        let mut next = sequences::next_value(session, (Side::Target, user), &own).await?;
-        for counter in counters.iter().filter(|counter| counter.generator.at == at) {
-            let Some((theirs, given)) = counter.generator.sequence.as_ref().zip(counter.next)
-            else {
-                continue;
-            };
-            if own.cycles && theirs.cycles {
-                next = given;
-            } else if own.increment.signum() == theirs.increment.signum() {
-                next = own.reach(next, given);
+    if let Some(relation) = target_relation(session, plan).await? {
+        for Counter { generator, next } in counters {
+            if let Some(sequence) = generator.plain_sequence()
+                && let Some(next) = *next
+                && let Some(column) = column_lacking(mirror, &relation, generator)
+            {
+                check_owned(user, plan, &relation)?;
+                let options = sequence_options(sequence, next, target.columns[generator.at].kind);
+                let sql = add_sequence(session, mirror, column, sequence, control_schema, &options)
+                    .await?;
+                execute(session, plan, &sql).await?;
             }
         }
-        if method == Method::NextValue && target.columns[at].kind.is_exact_number() && !own.cycles {
-            let (step, furthest) = if own.increment > 0 { (1, "max") } else { (-1, "min") };
-            let sql = format!(
-                "SELECT trunc({furthest}({})::numeric)::text FROM {}",
-                identifier(&column),
-                qualified(&plan.target)
-            );
-            let held = session
-                .once(&sql)
-                .await?
-                .get::<_, Option<&str>>(0)
-                .and_then(|text| text.parse::<i128>().ok());
-            next = held.map_or(next, |held| own.reach(next, held + step));
-        }
-        let (name, within) = (literal(&qualified(&own.name)), next.clamp(own.min, own.max));
-        run(format!("SELECT setval({name}, {within}, {})", within != next)).await?;
+    }
+    for default in sequences::defaults(session, &[target.id]).await? {
+        advance_sequence(session, user, mirror, &default, counters).await?;
     }
     Ok(())
 }
 
-/// Those of the source's sequence, within what the column holds.
-fn options(sequence: &Sequence, next: i128, column: Kind) -> String {
+/// Moves a column's sequence past the ids that the source has handed out and those in the table.
+async fn advance_sequence(
+    session: &Session,
+    user: &str,
+    mirror: &Mirror,
+    default: &ColumnDefault,
+    counters: &[Counter],
+) -> Result<()> {
+    let Mirror { plan, target } = mirror;
+    let Some(position) = plan.position(&default.column) else { return Ok(()) };
+    let Some(sequence) = &default.sequence else { return Ok(()) };
+
+    let mut next = sequences::next_value(session, Side::Target, user, sequence).await?;
+    for counter in counters.iter().filter(|counter| counter.generator.at == position) {
+        let Some(source_sequence) = &counter.generator.sequence else { continue };
+        let Some(source_next) = counter.next else { continue };
+        if sequence.cycles && source_sequence.cycles {
+            next = source_next;
+        } else if sequence.increment.signum() == source_sequence.increment.signum() {
+            next = sequence.reach(next, source_next);
+        }
+    }
+    // The application may have inserted ids of its own, beyond the source's sequence.
+    if default.method == Method::NextValue
+        && target.columns[position].kind.is_exact_number()
+        && !sequence.cycles
+        && let Some(unused) = first_unused_id(session, plan, &default.column, sequence).await?
+    {
+        next = sequence.reach(next, unused);
+    }
+
+    // A value beyond the sequence's bounds leaves the sequence exhausted.
+    let value = next.clamp(sequence.min, sequence.max);
+    let is_called = value != next;
+    let name = literal(&qualified(&sequence.name));
+    execute(session, plan, &format!("SELECT setval({name}, {value}, {is_called})")).await
+}
+
+/// Returns the id just past the furthest one in the target column, in the sequence's direction.
+async fn first_unused_id(
+    session: &Session,
+    plan: &Plan,
+    column: &str,
+    sequence: &Sequence,
+) -> Result<Option<i128>> {
+    let (step, furthest) = if sequence.increment > 0 { (1, "max") } else { (-1, "min") };
+    let sql = format!(
+        "SELECT trunc({furthest}({})::numeric)::text FROM {}",
+        identifier(column),
+        qualified(&plan.target)
+    );
+    let row = session.once(&sql).await?;
+    let id = row.get::<_, Option<&str>>(0).and_then(|text| text.parse::<i128>().ok());
+    Ok(id.map(|id| id + step))
+}
+
+async fn target_relation(session: &Session, plan: &Plan) -> Result<Option<Relation>> {
+    let table = catalog::tables(session, &[&plan.target]).await?.pop().flatten();
+    Ok(table.map(|table| table.relation))
+}
+
+async fn execute(session: &Session, plan: &Plan, sql: &str) -> Result<()> {
+    session.execute(sql).await.map_err(|error| explain(Side::Target, plan.target_table(), &error))
+}
+
+/// Returns the source sequence's options as SQL, narrowed to the range of the target column.
+fn sequence_options(sequence: &Sequence, next: i128, column: Kind) -> String {
     let (low, high) = match column {
         Kind::Integer { bits, .. } => (-(1 << (bits - 1)), (1 << (bits - 1)) - 1),
         _ => (i64::MIN.into(), i64::MAX.into()),
     };
-    let (min, max) = (sequence.min.max(low), sequence.max.min(high));
+    let min = sequence.min.max(low);
+    let max = sequence.max.min(high);
     let cycle = if sequence.cycles { "CYCLE" } else { "NO CYCLE" };
     format!(
         "INCREMENT {} MINVALUE {min} MAXVALUE {max} START {} {cycle}",
@@ -154,41 +193,48 @@ fn options(sequence: &Sequence, next: i128, column: Kind) -> String {
     )
 }
 
-/// The statements that give a column a sequence like the source's.
-async fn add(
+/// Builds the statements that give a target column a sequence like the source's. The column becomes an
+/// identity column where it can, and otherwise gets a default.
+async fn add_sequence(
     session: &Session,
-    Mirror { plan, target }: &Mirror,
-    (column, sequence, home): (&Attribute, &Sequence, &str),
+    mirror: &Mirror,
+    column: &Attribute,
+    source_sequence: &Sequence,
+    control_schema: &str,
     options: &str,
 ) -> Result<String> {
-    let (table, name) = (qualified(&plan.target), identifier(&column.name));
-    let alter = format!("ALTER TABLE {table} ALTER {name}");
-    let is_integer = ["int2", "int4", "int8"].contains(&&*column.value_type.name.name);
-    let is_identity = !sequence.is_shared && column.not_null && is_integer;
-    let (own, owner) = match sequence.is_shared {
-        true => (shared_name(session, plan, &sequence.name, home).await?, String::new()),
-        false => {
-            (own_name(session, plan, target.id, column).await?, format!("OWNED BY {table}.{name}"))
-        }
+    let Mirror { plan, target } = mirror;
+    let is_shared = source_sequence.is_shared;
+    let sequence = if is_shared {
+        shared_name(session, plan, &source_sequence.name, control_schema).await?
+    } else {
+        own_name(session, plan, target.id, column).await?
     };
-    let own = qualified(&own);
-    let create = match is_identity {
-        true => {
-            format!("{alter} ADD GENERATED BY DEFAULT AS IDENTITY (SEQUENCE NAME {own} {options})")
-        }
-        false => format!(
-            "CREATE SEQUENCE IF NOT EXISTS {own} {options} {owner}; {alter} SET DEFAULT nextval({})",
-            literal(&own)
-        ),
+    let sequence = qualified(&sequence);
+    let table = qualified(&plan.target);
+    let column_name = identifier(&column.name);
+    let alter = format!("ALTER TABLE {table} ALTER {column_name}");
+
+    let is_integer = ["int2", "int4", "int8"].contains(&&*column.value_type.name.name);
+    let create = if !is_shared && column.not_null && is_integer {
+        format!("{alter} ADD GENERATED BY DEFAULT AS IDENTITY (SEQUENCE NAME {sequence} {options})")
+    } else {
+        let owner =
+            if is_shared { String::new() } else { format!("OWNED BY {table}.{column_name}") };
+        format!(
+            "CREATE SEQUENCE IF NOT EXISTS {sequence} {options} {owner}; {alter} SET DEFAULT nextval({})",
+            literal(&sequence)
+        )
     };
     let inserters = session.rows(INSERTERS, &[&target.id]).await?;
-    let grant = |role: &tokio_postgres::Row| {
-        format!("GRANT USAGE ON SEQUENCE {own} TO {}", role.get::<_, &str>(0))
-    };
-    Ok(format!("{create}; {}", join(inserters.iter().map(grant), "; ")))
+    let grants = inserters
+        .iter()
+        .map(|role| format!("GRANT USAGE ON SEQUENCE {sequence} TO {}", role.get::<_, &str>(0)));
+    Ok(format!("{create}; {}", join(grants, "; ")))
 }
 
-/// The name that `serial` would give, which applications spell out, unless it is too long or taken.
+/// Names a column's own sequence as `serial` would, because applications often use that name in their
+/// SQL. If the name is too long or is taken, one is made from the table's id instead.
 async fn own_name(session: &Session, plan: &Plan, table: u32, column: &Attribute) -> Result<Name> {
     let usual = Name::new(&plan.target.schema, format!("{}_{}_seq", plan.target.name, column.name));
     let sql = "SELECT WHERE $1::text = $1::text::name::text AND to_regclass($2) IS NULL";
@@ -200,10 +246,15 @@ async fn own_name(session: &Session, plan: &Plan, table: u32, column: &Attribute
     })
 }
 
-/// One name for all the tables that share the sequence, whichever schemas they are in.
-async fn shared_name(session: &Session, plan: &Plan, sequence: &Name, home: &str) -> Result<Name> {
+/// Names a shared sequence, so that all the tables that use it get the same name, whatever their schema.
+async fn shared_name(
+    session: &Session,
+    plan: &Plan,
+    sequence: &Name,
+    control_schema: &str,
+) -> Result<Name> {
     let sql = "SELECT FROM pg_namespace WHERE nspname = $1 AND has_schema_privilege(oid, 'CREATE')";
     let keeps_schema = plan.target.schema == plan.source.name.schema
         && !session.rows(sql, &[&sequence.schema]).await?.is_empty();
-    Ok(Name::new(if keeps_schema { &sequence.schema } else { home }, &sequence.name))
+    Ok(Name::new(if keeps_schema { &sequence.schema } else { control_schema }, &sequence.name))
 }

@@ -1,7 +1,7 @@
-//! Statements that are sent together, so that a transaction costs about one round trip.
+//! Sends statements together without waiting for each reply, so that a transaction costs about one round trip.
 //!
-//! The COMMIT of a failed transaction reports success, so every reply is checked, in order. And a
-//! statement that cannot be sent keeps all those after it from being sent.
+//! The COMMIT of a failed transaction reports success, so every reply is checked, in order. If a statement
+//! cannot be sent, none of those after it is sent either.
 
 use futures::future::try_join_all;
 use futures::{FutureExt, poll};
@@ -18,7 +18,7 @@ pub struct Statement {
     pub params: Vec<Param>,
 }
 
-/// Each statement is kept with a `Subject`, which explains its failure.
+/// Each statement is queued with a `Subject`, which lets the caller explain a failure of that statement.
 pub struct Queue<Subject>(Vec<(Subject, Statement)>);
 
 impl<Subject: Clone> Queue<Subject> {
@@ -30,7 +30,7 @@ impl<Subject: Clone> Queue<Subject> {
         self.0.push((subject, statement));
     }
 
-    /// Returns the rows of the last statement, or the first failure.
+    /// Sends every queued statement, and returns the rows of the last one, or the first failure.
     pub async fn send(&mut self, session: &Session) -> Result<Vec<Row>, (Subject, Failure)> {
         let queued = std::mem::take(&mut self.0);
         let prepare = async |(subject, statement): &(Subject, Statement)| {
@@ -47,7 +47,7 @@ impl<Subject: Clone> Queue<Subject> {
                     .await
                     .map_err(|error| (subject.clone(), error))
             };
-            // The first poll sends it.
+            // The first poll sends the statement, so polling here fixes the order in which they are sent.
             let mut reply = reply.boxed_local();
             replies.push(match poll!(&mut reply) {
                 std::task::Poll::Ready(early) => std::future::ready(Ok(early?)).boxed_local(),

@@ -1,4 +1,7 @@
-//! The set-based statements that write one table. Rows arrive as one array for each column.
+//! Builds the statements that write a batch of rows to one target table.
+//!
+//! The rows are passed as one array parameter for each column. In the SQL, `t` is the target table and `n`
+//! is the set of incoming rows.
 
 use crate::model::{Column, Encoding, Mirror, UniqueKey};
 use crate::postgres::arrays::{unnest, unnest_uncounted};
@@ -11,35 +14,36 @@ pub struct Statements<'a> {
 }
 
 impl Statements<'_> {
-    /// TRUNCATE would lock readers out, and show an empty table to older snapshots.
+    /// Empties the table with DELETE. TRUNCATE would block readers, and show older snapshots an empty table.
     pub fn truncate(&self) -> String {
         format!("DELETE FROM {}", self.table())
     }
 
-    /// For a table without a key. Rows are compared as text, since not every type has an equality.
+    /// Deletes one matching row for each incoming row, in a table without a key. Rows are compared as text,
+    /// because not every type has an equality operator.
     pub fn delete_copies(&self) -> String {
-        let (table, columns) = (self.table(), &self.mirror.target.columns);
-        let given = join(
-            columns.iter().map(|column| {
-                format!("{}::{}", identifier(&column.name), column.value_type.declaration)
-            }),
-            ", ",
-        );
-        let held =
+        let table = self.table();
+        let columns = &self.mirror.target.columns;
+        let cast = |column: &Column| {
+            format!("{}::{}", identifier(&column.name), column.value_type.declaration)
+        };
+        let incoming_row = join(columns.iter().map(cast), ", ");
+        let target_row =
             join(columns.iter().map(|column| format!("t.{}", identifier(&column.name))), ", ");
         format!(
             "DELETE FROM {table} WHERE (tableoid, ctid) IN (
                  SELECT leaf, place FROM (
                      SELECT t.tableoid AS leaf, t.ctid AS place, n.copies, row_number() OVER (PARTITION BY n.whole) AS copy FROM {table} AS t
-                     JOIN (SELECT ROW({given})::text AS whole, count(*) AS copies FROM (SELECT {}) AS given GROUP BY 1) AS n ON ROW({held})::text = n.whole
+                     JOIN (SELECT ROW({incoming_row})::text AS whole, count(*) AS copies FROM (SELECT {}) AS given GROUP BY 1) AS n ON ROW({target_row})::text = n.whole
                  ) AS found WHERE copy <= copies)",
             self.incoming(columns.len()),
         )
     }
 
-    /// Deletes the rows that differ in a column which cannot be updated.
-    pub fn displace(&self) -> String {
-        let rows = self.sought(self.mirror.plan.width);
+    /// Deletes the rows that differ from the incoming ones in a column that cannot be updated, such as a
+    /// GENERATED ALWAYS identity. The upsert that follows inserts them again.
+    pub fn delete_unupdatable(&self) -> String {
+        let rows = self.incoming_by_key(self.mirror.plan.width);
         format!(
             "DELETE FROM {} AS t USING (SELECT {rows}) AS n WHERE {} AND NOT ({})",
             self.table(),
@@ -49,7 +53,7 @@ impl Statements<'_> {
     }
 
     pub fn delete(&self) -> String {
-        let keys = self.sought(self.mirror.plan.key_width);
+        let keys = self.incoming_by_key(self.mirror.plan.key_width);
         format!(
             "DELETE FROM {} AS t USING (SELECT {keys}) AS n WHERE {}",
             self.table(),
@@ -69,45 +73,50 @@ impl Statements<'_> {
 
     pub fn upsert(&self) -> String {
         let plan = &self.mirror.plan;
-        let conflict = match self.assignments(|_, name| format!("excluded.{name}")) {
-            _ if plan.is_keyless() => String::new(),
-            none if none.is_empty() => format!("ON CONFLICT ({}) DO NOTHING", names(plan.key())),
-            assignments => {
-                format!("ON CONFLICT ({}) DO UPDATE SET {assignments}", names(plan.key()))
-            }
+        let assignments = self.assignments(|_, name| format!("excluded.{name}"));
+        let conflict = if plan.is_keyless() {
+            String::new()
+        } else if assignments.is_empty() {
+            format!("ON CONFLICT ({}) DO NOTHING", names(plan.key()))
+        } else {
+            format!("ON CONFLICT ({}) DO UPDATE SET {assignments}", names(plan.key()))
         };
         format!(
-            "INSERT INTO {} AS t ({given}) OVERRIDING SYSTEM VALUE SELECT {given} FROM (SELECT {}) AS n {conflict}",
+            "INSERT INTO {} AS t ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM (SELECT {}) AS n {conflict}",
             qualified(&plan.target),
             self.incoming(plan.width),
-            given = join(self.given(), ", "),
+            columns = join(self.inserted_columns(), ", "),
         )
     }
 
-    /// Does what [`Self::upsert`] does, with less work for a row that is there.
+    /// Has the same effect as [`Self::upsert`], and is faster for rows that exist already.
     pub fn merge(&self) -> String {
-        let matched = match self.assignments(|_, name| format!("n.{name}")) {
-            none if none.is_empty() => "DO NOTHING".into(),
-            assignments => format!("UPDATE SET {assignments}"),
+        let assignments = self.assignments(|_, name| format!("n.{name}"));
+        let matched = if assignments.is_empty() {
+            "DO NOTHING".into()
+        } else {
+            format!("UPDATE SET {assignments}")
         };
         format!(
             "MERGE INTO {} AS t USING (SELECT {}) AS n ON {} WHEN MATCHED THEN {matched}
              WHEN NOT MATCHED THEN INSERT ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
             self.table(),
-            self.sought(self.mirror.plan.width),
+            self.incoming_by_key(self.mirror.plan.width),
             self.same_key(),
-            join(self.given(), ", "),
-            join(self.given().map(|name| format!("n.{name}")), ", "),
+            join(self.inserted_columns(), ", "),
+            join(self.inserted_columns().map(|name| format!("n.{name}")), ", "),
         )
     }
 
-    /// Takes one more array, with a byte for each cell of each row that is 1 where it is absent.
-    /// Returns the numbers of the rows that it found.
+    /// Updates rows from which the source's log left some values out, and keeps the target's values there.
+    ///
+    /// One extra array parameter has a mask for each row, with a byte for each column that is 1 where the
+    /// value was left out. The statement returns the numbers, from 1, of the rows that it found.
     pub fn patch(&self) -> String {
         let width = self.mirror.plan.width;
-        let keep_absent = |at, name: &str| {
+        let keep_absent = |position, name: &str| {
             format!(
-                r#"CASE get_byte(n."penstock absent", {at}) WHEN 1 THEN t.{name} ELSE n.{name} END"#
+                r#"CASE get_byte(n."penstock absent", {position}) WHEN 1 THEN t.{name} ELSE n.{name} END"#
             )
         };
         format!(
@@ -123,18 +132,22 @@ impl Statements<'_> {
         )
     }
 
-    /// Returns keys, each followed by whether it is an incoming rival rather than a deleted row.
+    /// Deletes the target's rows that would collide with an incoming row on `unique`, and finds the incoming
+    /// rows that collide with each other. Returns the keys of both, followed by `true` for the second kind.
     pub fn evict(&self, unique: &UniqueKey) -> String {
         let plan = &self.mirror.plan;
-        // The incoming columns are renamed, so that the index's own expressions mean the table's.
+        // The incoming columns are renamed, so that the index's expressions refer to the table's columns.
         let key: Vec<String> = plan.key().iter().map(|column| identifier(&column.name)).collect();
-        let (new_key, values) = (aliases("k", key.len()), aliases("v", unique.expressions.len()));
-        // IS NOT DISTINCT FROM could use no index.
-        let collides =
-            unique.expressions.iter().zip(&values).map(|(held, new)| match unique.nulls_collide {
-                true => format!("({held} = {new} OR {held} IS NULL AND {new} IS NULL)"),
-                false => format!("{held} = {new}"),
-            });
+        let new_key = aliases("k", key.len());
+        let values = aliases("v", unique.expressions.len());
+        let collides = unique.expressions.iter().zip(&values).map(|(old, new)| {
+            if unique.nulls_collide {
+                // IS NOT DISTINCT FROM would say the same, but cannot use an index.
+                format!("({old} = {new} OR {old} IS NULL AND {new} IS NULL)")
+            } else {
+                format!("{old} = {new}")
+            }
+        });
         let cells =
             |names: &[String]| join(names.iter().map(|name| cell(name, self.encoding)), ", ");
         format!(
@@ -166,20 +179,21 @@ impl Statements<'_> {
         own_rows(&self.mirror.plan.target, self.mirror.target.partitioned)
     }
 
-    /// The columns that an insert names.
-    fn given(&self) -> impl Iterator<Item = String> {
+    /// Returns the columns that an insert names, which are all but the target's generated columns.
+    fn inserted_columns(&self) -> impl Iterator<Item = String> {
         let written = self.mirror.plan.written().iter().enumerate();
         written
-            .filter(|(at, _)| !self.mirror.target.generated.contains(at))
+            .filter(|(position, _)| !self.mirror.target.generated.contains(position))
             .map(|(_, column)| identifier(&column.name))
     }
 
+    /// Builds the select list that produces the first `width` columns of the incoming rows.
     fn incoming(&self, width: usize) -> String {
         join(unnest(&self.mirror.target.columns[..width], self.encoding), ", ")
     }
 
-    /// Incoming rows that are joined to the table by key.
-    fn sought(&self, width: usize) -> String {
+    /// Like [`Self::incoming`], for rows that the planner should look up in the table by key.
+    fn incoming_by_key(&self, width: usize) -> String {
         join(unnest_uncounted(&self.mirror.target.columns[..width], self.encoding), ", ")
     }
 
@@ -187,26 +201,24 @@ impl Statements<'_> {
         join(self.mirror.target_key().iter().map(same), " AND ")
     }
 
+    /// Builds the condition that both rows agree in every column that cannot be updated.
     fn same_fixed(&self) -> String {
-        let fixed = self.mirror.target.fixed.iter().map(|&at| &self.mirror.target.columns[at]);
+        let fixed =
+            self.mirror.target.fixed.iter().map(|&position| &self.mirror.target.columns[position]);
         join(fixed.map(same).chain(["true".into()]), " AND ")
     }
 
+    /// Builds the SET list for the columns that can be updated. `value` gets a column's position and name.
     fn assignments(&self, value: impl Fn(usize, &str) -> String) -> String {
-        let plan = &self.mirror.plan;
-        let assign = |(at, column): (usize, &Column)| {
-            let name = identifier(&column.name);
-            format!("{name} = {}", value(at, &name))
-        };
-        join(
-            plan.written()
-                .iter()
-                .enumerate()
-                .skip(plan.key_width)
-                .filter(|(at, _)| self.mirror.target.is_assignable(*at))
-                .map(assign),
-            ", ",
-        )
+        let Mirror { plan, target } = self.mirror;
+        let mut assignments = Vec::new();
+        for (position, column) in plan.written().iter().enumerate().skip(plan.key_width) {
+            if target.is_assignable(position) {
+                let name = identifier(&column.name);
+                assignments.push(format!("{name} = {}", value(position, &name)));
+            }
+        }
+        assignments.join(", ")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads target tables, for a sweep or a comparison.
+//! Reads the target's tables, for a resync or to verify them against the source.
 
 use std::rc::Rc;
 
@@ -14,7 +14,7 @@ use crate::postgres::error::{Failure, explain};
 use crate::postgres::keys::{self, among, within};
 use crate::postgres::sql::{cells, join, own_rows};
 
-/// Neighbours tend to be alike, so a sample takes only about one row in this many of each page.
+/// Rows on the same page tend to be alike, so a sample takes only about one row in this many from a page.
 const THINNING: f64 = 25.0;
 
 pub struct View {
@@ -36,7 +36,7 @@ impl View {
         self.mirrors[table].target_key()
     }
 
-    /// `from` is all that follows that word.
+    /// Selects `columns`. `from` is the rest of the query, after the word FROM.
     async fn select(
         &self,
         table: usize,
@@ -45,7 +45,7 @@ impl View {
         params: Vec<Array>,
     ) -> Result<Rows<'_>> {
         let sql = format!("SELECT {} FROM {from}", cells(columns, self.encoding));
-        keys::select(&self.session, (&sql, params), columns.len(), move |error| {
+        keys::select(&self.session, &sql, params, columns.len(), move |error| {
             self.failure(table, &error)
         })
         .await
@@ -63,20 +63,22 @@ impl engine::View for View {
         range: &KeyRange,
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
-        let (index, condition) = (self.mirrors[table].target_index(), self.within(table, range)?);
+        let index = self.mirrors[table].target_index();
+        let condition = self.within(table, range)?;
         let boundary =
             keys::boundary(&self.session, &self.table(table), &index, &condition, rows).await;
         boundary.map_err(|error| self.failure(table, &error))
     }
 
     async fn keys_in(&mut self, table: usize, range: &KeyRange) -> Result<Rows<'_>> {
-        let (key, name) = (self.key(table), self.table(table));
+        let key = self.key(table);
+        let list = cells(key, self.encoding);
         let sql = format!(
-            "SELECT {} FROM {name} WHERE {}",
-            cells(key, self.encoding),
+            "SELECT {list} FROM {} WHERE {}",
+            self.table(table),
             self.within(table, range)?
         );
-        keys::gather(&self.session, (&sql, Vec::new()), key.len(), |error| {
+        keys::select_aggregated(&self.session, &sql, Vec::new(), key.len(), |error| {
             self.failure(table, &error)
         })
         .await
@@ -112,9 +114,13 @@ impl engine::View for View {
     }
 
     async fn sample(&mut self, table: usize, share: f64) -> Result<Rows<'_>> {
-        let pages = (share * THINNING).min(1.0);
-        let (name, percent, rows) = (self.table(table), pages * 100.0, share / pages);
-        let from = format!("{name} TABLESAMPLE SYSTEM ({percent}) WHERE random() < {rows}");
+        let page_share = (share * THINNING).min(1.0);
+        let row_share = share / page_share;
+        let percent = page_share * 100.0;
+        let from = format!(
+            "{} TABLESAMPLE SYSTEM ({percent}) WHERE random() < {row_share}",
+            self.table(table)
+        );
         self.select(table, self.key(table), from, Vec::new()).await
     }
 
@@ -123,12 +129,12 @@ impl engine::View for View {
             return Ok(keys.into());
         }
         let key = self.key(table);
-        let given = join(unnest(key, self.encoding), ", ");
-        let sql = format!("SELECT {} FROM (SELECT {given}) AS given", cells(key, Encoding::Text));
-        let query = (&*sql, Array::columns(keys, key.len()));
-        keys::select(&self.session, query, key.len(), |error| self.failure(table, &error))
-            .await?
-            .try_collect()
-            .await
+        let incoming = join(unnest(key, self.encoding), ", ");
+        let sql =
+            format!("SELECT {} FROM (SELECT {incoming}) AS given", cells(key, Encoding::Text));
+        let params = Array::columns(keys, key.len());
+        let explain = |error| self.failure(table, &error);
+        let rows = keys::select(&self.session, &sql, params, key.len(), explain).await?;
+        rows.try_collect().await
     }
 }

@@ -1,4 +1,6 @@
-//! Target transactions. A statement waits in a queue until a result is needed, or the commit.
+//! Writes rows and the checkpoint to the target in one transaction.
+//!
+//! Statements wait in a queue until a result is needed, the queue is full, or the transaction commits.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -15,46 +17,48 @@ use crate::engine::{self, Checkpoint, Evicted, Expect};
 use crate::model::{Cell, HISTORY_COLUMNS, Mirror, Result, Row, RowBuffer};
 use crate::postgres::arrays::{self, Array};
 use crate::postgres::connect::Reply;
+use crate::postgres::version;
 
-/// The queue is sent once its rows weigh this much.
+/// The queue is sent once its rows take this many bytes.
 const QUEUE_BYTES: usize = 1 << 20;
 
-/// With fewer rows, COPY does not earn its extra round trips.
-const COPY_ROWS: usize = 200;
+/// With fewer rows than this, COPY is not worth its extra round trips.
+const MIN_COPY_ROWS: usize = 200;
 
-/// After COPY meets an existing key, this many sets go straight to an upsert.
-const COPY_REST: u8 = 16;
+/// After COPY fails on an existing key, this many sets of rows use an upsert before COPY is tried again.
+const COPY_BACKOFF: u8 = 16;
 
 pub struct Writer {
     view: View,
     fence: Fence,
     queue: Queue<Subject>,
     queued_bytes: usize,
-    /// By mirror.
-    copy_rests: Vec<u8>,
+    /// For each table, how many more sets of rows use an upsert before COPY is tried again.
+    copy_backoffs: Vec<u8>,
     has_merge: bool,
 }
 
-/// What a statement is about.
+/// What a queued statement is for, which decides how its failure is explained.
 #[derive(Clone)]
 enum Subject {
     Transaction,
-    /// That the transaction has not been given to another server process.
+    /// The check that a pooler has not moved the transaction to another server process.
     Process,
     Table(usize),
-    Record,
+    Checkpoint,
+    /// Saving the cursor of the named target table.
     Cursor(String),
 }
 
 impl Writer {
-    pub fn new(view: View, fence: Fence, version: i32) -> Self {
+    pub fn new(view: View, fence: Fence, server_version: i32) -> Self {
         Self {
-            copy_rests: vec![0; view.mirrors.len()],
+            copy_backoffs: vec![0; view.mirrors.len()],
             view,
             fence,
             queue: Queue::new(),
             queued_bytes: 0,
-            has_merge: version >= 150_000,
+            has_merge: server_version >= version::MERGE,
         }
     }
 
@@ -66,6 +70,7 @@ impl Writer {
         self.queue.push(Subject::Transaction, sql.into());
     }
 
+    /// Queues a statement, and sends the queue if it is full.
     async fn write(&mut self, table: usize, sql: String, columns: Vec<Array>) -> Result<()> {
         self.push(table, sql, columns);
         if self.queued_bytes >= QUEUE_BYTES {
@@ -74,7 +79,8 @@ impl Writer {
         Ok(())
     }
 
-    async fn ask(
+    /// Sends the queue and then this statement, and returns the statement's rows.
+    async fn query(
         &mut self,
         table: usize,
         sql: String,
@@ -97,8 +103,8 @@ impl Writer {
             match subject {
                 Subject::Table(table) => self.view.failure(table, &error),
                 Subject::Process if is_refused => self.view.session.pooled(),
-                Subject::Record if is_refused => self.fence.lost(),
-                Subject::Cursor(target) if is_refused => Fence::taken(&target),
+                Subject::Checkpoint if is_refused => self.fence.lost(),
+                Subject::Cursor(target) if is_refused => Fence::table_taken(&target),
                 _ => self.view.session.failure(&error),
             }
         })
@@ -117,13 +123,13 @@ impl Writer {
         copied.await
     }
 
-    /// Returns `false`, having written nothing, if a key exists already.
+    /// Inserts the rows with COPY. Returns `false`, having written nothing, if a key exists already.
     async fn try_copy(&mut self, table: usize, rows: &[Row]) -> Result<bool> {
         self.command("SAVEPOINT copy");
         self.send().await?;
-        let copied = self
-            .copy(&self.statements(table).copy(), rows, self.view.mirrors[table].plan.width)
-            .await;
+        let sql = self.statements(table).copy();
+        let width = self.view.mirrors[table].plan.width;
+        let copied = self.copy(&sql, rows, width).await;
         match &copied {
             Ok(_) => {}
             Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
@@ -145,81 +151,94 @@ impl engine::Writer for Writer {
 
     async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.command("BEGIN");
+        // This divides by zero, and so fails the transaction, if a pooler has switched the server process.
         let params = vec![Box::new(self.view.session.process()) as _];
         let sql = "SELECT 1 / (pg_backend_pid() = $1)::int".into();
         self.queue.push(Subject::Process, Statement { sql, params });
-        Ok(Transaction(self))
+        Ok(Transaction { writer: self })
     }
 }
 
-/// It is abandoned only with its whole session, and closing the connection rolls it back.
-pub struct Transaction<'a>(&'a mut Writer);
+/// A transaction needs no rollback. It is abandoned only together with its session, and closing the
+/// connection rolls it back.
+pub struct Transaction<'a> {
+    writer: &'a mut Writer,
+}
 
 impl engine::Transaction for Transaction<'_> {
     async fn view(&mut self) -> Result<&mut impl engine::View> {
-        self.0.send().await?;
-        Ok(&mut self.0.view)
+        self.writer.send().await?;
+        Ok(&mut self.writer.view)
     }
 
     async fn truncate(&mut self, table: usize) -> Result<u64> {
-        self.0.send().await?;
-        let sql = self.0.statements(table).truncate();
+        self.writer.send().await?;
+        let sql = self.writer.statements(table).truncate();
         let deleted =
-            self.0.view.session.call(async |client| client.execute(&sql, &[]).await).await;
-        deleted.map_err(|error| self.0.view.failure(table, &error))
+            self.writer.view.session.call(async |client| client.execute(&sql, &[]).await).await;
+        deleted.map_err(|error| self.writer.view.failure(table, &error))
     }
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        let (plan, statements) = (&self.0.view.mirrors[table].plan, self.0.statements(table));
+        let plan = &self.writer.view.mirrors[table].plan;
+        let statements = self.writer.statements(table);
         if plan.is_keyless() {
-            let (sql, rows) = (statements.delete_copies(), Array::columns(keys, plan.width));
-            return self.0.write(table, sql, rows).await;
+            return self
+                .writer
+                .write(table, statements.delete_copies(), Array::columns(keys, plan.width))
+                .await;
         }
-        self.0.write(table, statements.delete(), Array::columns(keys, plan.key_width)).await
+        self.writer.write(table, statements.delete(), Array::columns(keys, plan.key_width)).await
     }
 
     async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
-        let Mirror { plan, target } = &self.0.view.mirrors.clone()[table];
-        let (mut evicted, mut buffer) = (Evicted::default(), RowBuffer::default());
+        let mut evicted = Evicted::default();
+        if rows.is_empty() {
+            return Ok(evicted);
+        }
+        let mirrors = self.writer.view.mirrors.clone();
+        let Mirror { plan, target } = &mirrors[table];
         let columns = Array::columns(rows, plan.width);
-        for unique in target.unique_keys.iter().filter(|_| !rows.is_empty()) {
-            for result in
-                self.0.ask(table, self.0.statements(table).evict(unique), columns.clone()).await?
-            {
-                let keys = if result.get(plan.key_width) {
-                    &mut evicted.rivals
+        let mut buffer = RowBuffer::default();
+        for unique in &target.unique_keys {
+            let sql = self.writer.statements(table).evict(unique);
+            for result in self.writer.query(table, sql, columns.clone()).await? {
+                let key = arrays::result_row(&result, plan.key_width, &mut buffer);
+                let is_incoming: bool = result.get(plan.key_width);
+                if is_incoming {
+                    evicted.rivals.push(key);
                 } else {
-                    &mut evicted.removed
-                };
-                keys.push(arrays::result_row(&result, plan.key_width, &mut buffer));
+                    evicted.removed.push(key);
+                }
             }
         }
         Ok(evicted)
     }
 
     async fn upsert(&mut self, table: usize, rows: &[Row], expect: Expect) -> Result<()> {
-        let writer = &mut *self.0;
+        let writer = &mut *self.writer;
         if rows.is_empty() {
             return Ok(());
         }
-        if expect == Expect::New
-            && rows.len() >= COPY_ROWS
-            && writer.view.mirrors[table].target.generated.is_empty()
-        {
-            let rest = writer.copy_rests[table];
-            writer.copy_rests[table] = match rest {
-                0 if writer.try_copy(table, rows).await? => return Ok(()),
-                0 => COPY_REST,
-                rest => rest - 1,
-            };
+        let has_generated_columns = !writer.view.mirrors[table].target.generated.is_empty();
+        if expect == Expect::New && rows.len() >= MIN_COPY_ROWS && !has_generated_columns {
+            if writer.copy_backoffs[table] > 0 {
+                writer.copy_backoffs[table] -= 1;
+            } else if writer.try_copy(table, rows).await? {
+                return Ok(());
+            } else {
+                writer.copy_backoffs[table] = COPY_BACKOFF;
+            }
         }
         let columns = Array::columns(rows, writer.view.mirrors[table].plan.width);
         let Mirror { plan, target } = &writer.view.mirrors[table];
         if !target.fixed.is_empty() && !plan.is_keyless() {
-            writer.write(table, writer.statements(table).displace(), columns.clone()).await?;
+            writer
+                .write(table, writer.statements(table).delete_unupdatable(), columns.clone())
+                .await?;
         }
         let statements = writer.statements(table);
         let sql = match expect {
@@ -233,28 +252,28 @@ impl engine::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut columns, mut masks) =
-            (Array::columns(rows, self.0.view.mirrors[table].plan.width), Array::default());
+        let mut columns = Array::columns(rows, self.writer.view.mirrors[table].plan.width);
+        let mut masks = Array::default();
         for row in rows {
-            masks.push(Cell::Value(&Vec::from_iter(
-                row.cells().map(|cell| u8::from(cell == Cell::Absent)),
-            )));
+            let mask = Vec::from_iter(row.cells().map(|cell| u8::from(cell == Cell::Absent)));
+            masks.push(Cell::Value(&mask));
         }
         columns.push(masks);
         let mut found = vec![false; rows.len()];
-        for result in self.0.ask(table, self.0.statements(table).patch(), columns).await? {
+        for result in
+            self.writer.query(table, self.writer.statements(table).patch(), columns).await?
+        {
             found[result.get::<_, i32>(0) as usize - 1] = true;
         }
-        Ok((0..rows.len()).filter(|&at| !found[at]).collect())
+        Ok((0..rows.len()).filter(|&index| !found[index]).collect())
     }
 
     async fn append(&mut self, table: usize, rows: &[Row]) -> Result<()> {
-        self.0.send().await?;
-        let copied = self
-            .0
-            .copy(&history::copy(&self.0.view.mirrors[table].plan), rows, HISTORY_COLUMNS.len())
-            .await;
-        copied.map(drop).map_err(|error| self.0.view.failure(table, &error))
+        self.writer.send().await?;
+        let sql = history::copy(&self.writer.view.mirrors[table].plan);
+        let copied = self.writer.copy(&sql, rows, HISTORY_COLUMNS.len()).await;
+        copied.map_err(|error| self.writer.view.failure(table, &error))?;
+        Ok(())
     }
 
     async fn expire(
@@ -264,31 +283,29 @@ impl engine::Transaction for Transaction<'_> {
         rows: usize,
         age: Duration,
     ) -> Result<Option<i64>> {
-        self.0.send().await?;
-        let plan = &self.0.view.mirrors[table].plan;
-        let (rows, seconds, source) =
-            (rows as i64, age.as_secs_f64(), plan.source.name.to_string());
-        Ok(self
-            .0
-            .view
-            .session
-            .row(&history::expire(plan), &[&after, &rows, &seconds, &source])
-            .await?
-            .get(0))
+        self.writer.send().await?;
+        let plan = &self.writer.view.mirrors[table].plan;
+        let sql = history::expire(plan);
+        let rows = rows as i64;
+        let seconds = age.as_secs_f64();
+        let source = plan.source.name.to_string();
+        let row = self.writer.view.session.row(&sql, &[&after, &rows, &seconds, &source]).await?;
+        Ok(row.get(0))
     }
 
     async fn check_fence(&mut self) -> Result<()> {
-        self.0.send().await?;
-        self.0.fence.check(&self.0.view.session).await
+        self.writer.send().await?;
+        self.writer.fence.check(&self.writer.view.session).await
     }
 
     async fn commit(self, commits: i64, checkpoint: &Checkpoint) -> Result<()> {
-        let Writer { queue, fence, .. } = self.0;
-        queue.push(Subject::Record, fence.checkpoint(commits, checkpoint));
+        let Writer { queue, fence, .. } = self.writer;
+        queue.push(Subject::Checkpoint, fence.checkpoint(commits, checkpoint));
         for (target, cursor) in &checkpoint.tables {
-            queue.push(Subject::Cursor(target.clone()), fence.store(target, cursor));
+            queue.push(Subject::Cursor(target.clone()), fence.save_cursor(target, cursor));
         }
-        self.0.command("COMMIT");
-        self.0.send().await.map(drop)
+        self.writer.command("COMMIT");
+        self.writer.send().await?;
+        Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! What can be told about a filter from its text.
+//! Scans a row filter's text for the columns, functions, operators and strings that it mentions, and
+//! refuses what the text alone shows to depend on more than the row.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +28,7 @@ const SESSION_WORDS: &[&str] = &[
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Mentions {
-    /// Every word that could be a column. One too many costs only a cell.
+    /// Every word that could be a column. A false match only makes each row carry one more value.
     pub columns: BTreeSet<String>,
     pub functions: Vec<String>,
     pub operators: Vec<String>,
@@ -35,10 +36,9 @@ pub struct Mentions {
 }
 
 pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Result<Mentions> {
-    let invalid = |detail: &str| refuse(Reason::InvalidFilter, table, detail);
     let tokens = condition::tokens(&PostgreSqlDialect {}, table, text)?;
     let mut mentions = Mentions::default();
-    for (at, token) in tokens.iter().enumerate() {
+    for (index, token) in tokens.iter().enumerate() {
         let Some((word, quoted)) = word(token) else {
             match token {
                 Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => {
@@ -49,16 +49,16 @@ pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Resul
             }
             continue;
         };
-        let next = tokens.get(at + 1);
-        let is_field = at > 0 && tokens[at - 1] == Token::Period;
+        let next = tokens.get(index + 1);
+        let is_field = index > 0 && tokens[index - 1] == Token::Period;
         let is_keyword = |words: &[&str]| !quoted && !is_field && words.contains(&word.as_str());
         if is_keyword(SUBQUERY_WORDS) {
-            return Err(refuse(Reason::UnstableFilter, table, "it has a subquery"));
+            return Err(refuse(Reason::UnstableFilter, table, "the filter has a subquery"));
         } else if is_keyword(SESSION_WORDS) {
             return Err(refuse(
                 Reason::UnstableFilter,
                 table,
-                format!("{word} depends on time or the session"),
+                format!("{word} depends on the current time or the session"),
             ));
         } else if next == Some(&Token::LParen) {
             mentions.functions.push(word);
@@ -66,12 +66,15 @@ pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Resul
             && !is_field
             && (next == Some(&Token::Period) || !is_column(&word))
         {
-            let field =
-                tokens.get(at + 2).and_then(self::word).filter(|_| next == Some(&Token::Period));
+            // The table's name is allowed only as the qualifier of one of its columns.
+            let field = match next {
+                Some(Token::Period) => tokens.get(index + 2).and_then(self::word),
+                _ => None,
+            };
             if !field.is_some_and(|(field, _)| is_column(&field)) {
-                return Err(
-                    invalid("it refers to the whole row").fix("Name the columns that it needs.")
-                );
+                let problem =
+                    refuse(Reason::InvalidFilter, table, "the filter refers to the whole row");
+                return Err(problem.fix("Name each column that the filter needs."));
             }
         } else if is_column(&word) {
             mentions.columns.insert(word);
@@ -80,7 +83,7 @@ pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Resul
     Ok(mentions)
 }
 
-/// A name as the server reads it, and whether it was quoted.
+/// Returns a word as the server reads it, folded to lower case unless quoted, and whether it was quoted.
 fn word(token: &Token) -> Option<(String, bool)> {
     match token {
         Token::Word(word) if word.quote_style.is_some() => Some((word.value.clone(), true)),

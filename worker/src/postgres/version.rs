@@ -1,0 +1,15 @@
+//! The PostgreSQL versions that Penstock tells apart, numbered as in `server_version_num`.
+
+pub const OLDEST_SUPPORTED: i32 = 14_00_00;
+
+/// The first version with the MERGE statement.
+pub const MERGE: i32 = 15_00_00;
+
+/// The first version in which a publication can list a whole schema.
+pub const PUBLISHES_SCHEMAS: i32 = 15_00_00;
+
+/// The first version that can synchronize a replication slot to a standby.
+pub const FAILOVER_SLOTS: i32 = 17_00_00;
+
+/// The first version that publishes stored generated columns, and that has virtual ones.
+pub const PUBLISHES_GENERATED: i32 = 18_00_00;
