@@ -7,6 +7,8 @@ mod binding;
 mod connection;
 mod continuity;
 mod decoder;
+#[cfg(test)]
+mod decoder_tests;
 mod external_publication;
 mod filter;
 mod filter_scan;

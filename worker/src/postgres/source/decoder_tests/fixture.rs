@@ -1,0 +1,176 @@
+//! Sets up a decoder for made-up tables, and prints the changes that it produces.
+
+use std::collections::VecDeque;
+
+use penstock_crds::TableSpec;
+use serde_json::json;
+
+use super::messages::{LEFT_OUT, NULL, TEXT, begin, commit, relation};
+use crate::engine::StreamRequest;
+use crate::model::{
+    Action, Cell, Change, Column, Encoding, Entry, Kind, Mirror, Name, Part, Plan, Result, Row,
+    Segment, Shape, SourceTable, TargetTable, ValueType,
+};
+use crate::postgres::source::decoder::Decoder;
+use crate::postgres::source::pgoutput;
+use crate::postgres::source::position::{History, Position};
+
+const HISTORY: History = History { system: 1, timeline: 1 };
+pub const ORDERS: u32 = 7;
+pub const COLUMNS: &[&str] = &["id", "name", "note"];
+
+// These are LSNs. A transaction that commits before `PLANNED_AT` is in the backlog.
+pub const START: u64 = 100;
+pub const BACKLOG: u64 = 500;
+pub const PLANNED_AT: u64 = 1000;
+pub const LIVE: u64 = 2000;
+
+/// A replicated table whose columns are all text.
+#[derive(Clone, Copy)]
+pub struct TestTable {
+    /// The id and the columns of the table, or of each partition. The first has the table's column order.
+    pub relations: &'static [(u32, &'static [&'static str])],
+    pub key: &'static [usize],
+    pub excluded: &'static [&'static str],
+    pub is_history: bool,
+    /// The table's start position.
+    pub since: u64,
+}
+
+pub const KEYED: TestTable = TestTable {
+    relations: &[(ORDERS, COLUMNS)],
+    key: &[0],
+    excluded: &[],
+    is_history: false,
+    since: START,
+};
+pub const KEYLESS: TestTable = TestTable { key: &[], ..KEYED };
+pub const AUDITED: TestTable = TestTable { is_history: true, ..KEYED };
+pub const PARTITIONED: TestTable =
+    TestTable { relations: &[(11, COLUMNS), (12, &["note", "id", "name"])], ..KEYED };
+
+/// Plans a table. Nothing else in these tests depends on how plans are built.
+fn mirror(table: &TestTable) -> Mirror {
+    let text = |_| ValueType {
+        id: TEXT,
+        name: Name::new("pg_catalog", "text"),
+        modifier: -1,
+        declaration: "text".into(),
+        shape: Shape::Base { portable: true },
+        label_ids: Vec::new(),
+    };
+    let column = |name: &&str| Column::held(name, text(0), Kind::Text { max_chars: None }, None);
+    let part = |&(id, columns): &(u32, &[&str])| Part {
+        id,
+        link: String::new(),
+        logged: columns.iter().map(|&name| name.into()).collect(),
+    };
+    let name = Name::new("public", "orders");
+    let source = SourceTable {
+        name: name.clone(),
+        columns: table.relations[0].1.iter().map(column).collect(),
+        key: table.key.into(),
+        partitioned: table.relations.len() > 1,
+        parts: table.relations.iter().map(part).collect(),
+        ..SourceTable::default()
+    };
+    let history = table.is_history.then(|| json!({}));
+    let spec = json!({"name": "orders", "excludeColumns": table.excluded, "history": history});
+    let spec: TableSpec = serde_json::from_value(spec).unwrap();
+    let entry = Entry { source: name.clone(), target: name, spec: &spec, matched: false };
+    let plan = Plan::new(&entry, source, None, None, text).unwrap();
+    Mirror { plan, target: TargetTable::default() }
+}
+
+pub fn position(lsn: u64) -> Position {
+    HISTORY.at(lsn.into())
+}
+
+pub struct Stream(Decoder);
+
+impl Stream {
+    pub fn of(tables: &[TestTable]) -> Self {
+        Self::with_published(tables, &[])
+    }
+
+    /// `published` lists the relations in an external publication.
+    pub fn with_published(tables: &[TestTable], published: &[u32]) -> Self {
+        let request = StreamRequest {
+            slot: "slot",
+            from: position(START),
+            mirrors: tables.iter().map(mirror).collect(),
+            since: tables.iter().map(|table| position(table.since)).collect(),
+            planned_at: position(PLANNED_AT),
+            encoding: Encoding::Text,
+            durable: None,
+        };
+        Self(Decoder::new(HISTORY, published.iter().copied().collect(), &request))
+    }
+
+    pub fn push(&mut self, messages: &[Vec<u8>]) -> Result<()> {
+        for message in messages {
+            self.0.push(pgoutput::parse(message).unwrap())?;
+        }
+        Ok(())
+    }
+
+    /// Pushes the messages, and returns the segments that are ready and the ids of their transactions.
+    pub fn decode(&mut self, messages: &[Vec<u8>]) -> (Vec<Segment<Position>>, Vec<u32>) {
+        self.push(messages).unwrap();
+        let mut segments = VecDeque::new();
+        let transactions = self.0.drain_into(&mut segments);
+        (segments.into(), transactions)
+    }
+
+    /// Decodes one whole transaction that commits at `lsn`, and prints its changes.
+    pub fn transaction(&mut self, lsn: u64, messages: &[Vec<u8>]) -> Result<Vec<String>> {
+        self.push(&[begin(lsn, 1)])?;
+        self.push(messages)?;
+        let (segments, _) = self.decode(&[commit(lsn + 1)]);
+        Ok(segments.iter().flat_map(changes).collect())
+    }
+}
+
+/// Decodes a transaction that is newer than the plan, for one table that has the planned columns.
+pub fn live(table: TestTable, messages: &[Vec<u8>]) -> Result<Vec<String>> {
+    let mut stream = Stream::of(&[table]);
+    for &(id, columns) in table.relations {
+        stream.push(&[relation(id, columns)])?;
+    }
+    stream.transaction(LIVE, messages)
+}
+
+pub fn ends(segments: &[Segment<Position>]) -> Vec<Option<Position>> {
+    segments.iter().map(|segment| segment.end).collect()
+}
+
+pub fn changes(segment: &Segment<Position>) -> Vec<String> {
+    segment.changes.iter().map(print).collect()
+}
+
+/// Prints a change as the index of its table, its action and its rows.
+fn print(change: &Change) -> String {
+    let action = match &change.action {
+        Action::Insert { new } => format!("insert {}", values(new)),
+        Action::Update { old: None, new } => format!("update {}", values(new)),
+        Action::Update { old: Some(old), new } => {
+            format!("update {} to {}", values(old), values(new))
+        }
+        Action::Delete { old } => format!("delete {}", values(old)),
+        Action::Reread { key } => format!("refetch {}", values(key)),
+        Action::Doubt(_) => "unlogged change".into(),
+        Action::Gap => "gap".into(),
+        Action::Truncate => "truncate".into(),
+        Action::Cascade { .. } => panic!("PostgreSQL logs the rows that a cascade changes"),
+    };
+    format!("{}: {action}", change.table)
+}
+
+fn values(row: &Row) -> String {
+    let text = |cell| match cell {
+        Cell::Value(value) => std::str::from_utf8(value).unwrap(),
+        Cell::Null => NULL,
+        Cell::Absent => LEFT_OUT,
+    };
+    Vec::from_iter(row.cells().map(text)).join(",")
+}
