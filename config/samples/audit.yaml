@@ -1,4 +1,5 @@
-# An audit trail: 90 days of every change to orders and customers, in one table.
+# An audit trail: keeps 90 days of changes to orders and customers in one history table.
+# See docs/guides/history.md.
 apiVersion: penstock.dev/v1alpha1
 kind: Pipeline
 metadata:

@@ -1,4 +1,5 @@
-# Moves tables to another database. When it is time to switch, stop the application and turn the cutover on.
+# Moves tables to another database. To switch over, stop the application and set cutover to true.
+# See docs/guides/migrate.md.
 apiVersion: penstock.dev/v1alpha1
 kind: Pipeline
 metadata:

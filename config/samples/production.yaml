@@ -1,4 +1,5 @@
-# A standby, limits that alert early, verified TLS, and a publication that a DBA made.
+# A production setup: a standby worker, health limits that alert early, verified TLS,
+# and a publication that an administrator created.
 apiVersion: penstock.dev/v1alpha1
 kind: Pipeline
 metadata:

@@ -1,5 +1,6 @@
 # Keeps a shop's European orders, without card numbers, in a reporting database.
-# The Secret shop-databases holds one connection URL under each of the keys source and target.
+# The Secret shop-databases has one connection URL under each of the keys source and target.
+# See docs/getting-started.md.
 apiVersion: penstock.dev/v1alpha1
 kind: Pipeline
 metadata:

@@ -1,4 +1,5 @@
-# A copy for staging. Orders still join to customers by email, and nobody can read one.
+# A masked copy for staging. Orders still join to customers by email, but nobody can read an address.
+# See docs/guides/masks.md.
 apiVersion: penstock.dev/v1alpha1
 kind: Pipeline
 metadata:
