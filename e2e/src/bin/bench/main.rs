@@ -1,4 +1,4 @@
-//! Times Penstock beside the databases' own replication. `docs/benchmark.md` has the method.
+//! Times Penstock beside the databases' own replication. `docs/reference/benchmark.md` has the method.
 //!
 //! `workloads` lists what is replicated. For each workload, `postgres` or `mysql` starts servers and
 //! sets up the contenders, `contest` times them, and `report` compares the results.

@@ -68,7 +68,7 @@ fn values_are_checked_and_the_optional_objects_are_accepted() {
     );
     assert_eq!(
         monitoring[1]["spec"]["groups"][0]["rules"][0]["annotations"]["runbook_url"],
-        "https://example.com/docs/failures.md#a-pipeline-stalls"
+        "https://example.com/docs/concepts/failures.md#a-pipeline-stalls"
     );
     assert_eq!(monitoring[2]["metadata"]["labels"]["release"], "mine");
 

@@ -89,7 +89,7 @@ fn the_metrics_follow_the_pipeline_and_have_all_that_is_queried_or_documented() 
     );
 
     let scraped = [port, mysql_port, OPERATOR.1].map(scrape).concat();
-    let (exported, manual) = (metric_names(&scraped), read("docs/monitoring.md"));
+    let (exported, manual) = (metric_names(&scraped), read("docs/reference/metrics.md"));
     let dashboard = read("config/monitoring/dashboard.json");
     for text in [&dashboard, &read("charts/penstock/files/alerts.yaml"), &manual] {
         assert_eq!(Vec::from_iter(metric_names(text).difference(&exported)), [&""; 0]);

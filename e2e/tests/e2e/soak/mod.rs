@@ -1,4 +1,4 @@
-//! Seeded faults under a bank's load. `docs/testing.md` has the method.
+//! Seeded faults under a bank's load. `docs/reference/testing.md` has the method.
 
 mod bank;
 mod endpoint;
