@@ -10,6 +10,7 @@ mod compatibility;
 mod consistency;
 mod copy;
 mod cutover;
+mod guides;
 mod history;
 mod kubernetes;
 mod monitoring;
