@@ -1,7 +1,7 @@
-//! A column as `SHOW CREATE TABLE` prints it.
+//! Parses and edits a column's definition, as `SHOW CREATE TABLE` prints it.
 //!
-//! `MODIFY` replaces a column's whole definition. Whatever it does not repeat is dropped: the default,
-//! `ON UPDATE`, the collation, the comment.
+//! `ALTER TABLE ... MODIFY` replaces the whole definition. The statement must therefore repeat the
+//! default, `ON UPDATE`, the collation and the comment, or the server drops them.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,8 @@ use crate::model::{Kind, Name, Result};
 pub struct Definition {
     /// The type, with its character set and collation.
     value_type: String,
-    /// What follows the type. A piece has no white space outside quotes and brackets.
+    /// The pieces after the type, other than its nullability. White space outside quotes and brackets
+    /// separates the pieces.
     attributes: Vec<String>,
 }
 
@@ -27,40 +28,54 @@ pub async fn show_create(session: &mut Session, table: &Name) -> Result<String> 
     Ok(String::from_utf8_lossy(&text).into())
 }
 
-/// By column name.
+/// Returns the definition of each column, by the column's name.
 pub fn parse(create_table: &str, is_mariadb: bool) -> HashMap<String, Definition> {
     let tokens = lexer::spanned(create_table, Syntax { is_mariadb, ..Syntax::default() });
-    let (mut definitions, mut depth, mut end) = (HashMap::new(), 0, 0);
-    let (mut name, mut pieces) = (None, Vec::<String>::new());
+    let mut definitions = HashMap::new();
+    let mut depth = 0;
+    let mut previous_end = 0;
+    // These describe the current item of the table's list. Only a column has a `name`.
+    let mut name = None;
+    let mut pieces = Vec::<String>::new();
     for (token, span) in tokens.unwrap_or_default() {
-        depth -= i32::from(token == Token::Symbol(')'));
+        if token == Token::Symbol(')') {
+            depth -= 1;
+        }
         match (depth, &token) {
             (0, Token::Symbol(')')) | (1, Token::Symbol(',')) => {
-                let pieces = std::mem::take(&mut pieces);
-                definitions.extend(name.take().map(|name| (name, Definition::of(&pieces[1..]))));
+                if let Some(name) = name.take() {
+                    definitions.insert(name, Definition::from_pieces(&pieces[1..]));
+                }
+                pieces.clear();
             }
             (0, _) => {}
             (1, Token::Quoted(column)) if pieces.is_empty() => {
                 name = Some(column.clone());
                 pieces.push(String::new());
             }
-            _ => match pieces.last_mut() {
-                Some(piece) if depth > 1 || token == Token::Symbol(')') || span.start == end => {
-                    piece.push_str(&create_table[end..span.end])
+            _ => {
+                let continues_piece =
+                    depth > 1 || token == Token::Symbol(')') || span.start == previous_end;
+                match pieces.last_mut() {
+                    Some(piece) if continues_piece => {
+                        piece.push_str(&create_table[previous_end..span.end])
+                    }
+                    _ => pieces.push(create_table[span.clone()].into()),
                 }
-                _ => pieces.push(create_table[span.clone()].into()),
-            },
+            }
         }
-        depth += i32::from(token == Token::Symbol('('));
-        end = span.end;
+        if token == Token::Symbol('(') {
+            depth += 1;
+        }
+        previous_end = span.end;
     }
     definitions
 }
 
 impl Definition {
-    fn of(pieces: &[String]) -> Self {
-        let (mut value_type, mut attributes) =
-            (Vec::from_iter(pieces.first().cloned()), Vec::new());
+    fn from_pieces(pieces: &[String]) -> Self {
+        let mut value_type = Vec::from_iter(pieces.first().cloned());
+        let mut attributes = Vec::new();
         let words = Vec::from_iter(pieces.iter().skip(1).map(String::as_str));
         let mut rest = &words[..];
         while let Some(first) = rest.first() {
@@ -75,20 +90,23 @@ impl Definition {
                     (1, false)
                 }
             };
-            value_type.extend(is_type.then(|| rest[..count].join(" ")));
+            if is_type {
+                value_type.push(rest[..count].join(" "));
+            }
             rest = &rest[count..];
         }
         Self { value_type: value_type.join(" "), attributes }
     }
 
-    /// The definition with another nullability, and with another type if `to` has one and its text.
+    /// Prints the definition with the given nullability. `to` gives a new type and its SQL text.
     pub fn changed(&self, to: Option<(&Type, &str)>, nullable: bool) -> String {
         let mut attributes = self.attributes.clone();
-        if let Some((held, _)) = to {
-            adapt(&mut attributes, held);
+        let mut value_type = self.value_type.as_str();
+        if let Some((new_type, text)) = to {
+            adapt_attributes(&mut attributes, new_type);
+            value_type = text;
         }
-        let (value_type, attributes) =
-            (to.map_or(&*self.value_type, |(_, text)| text), attributes.join(" "));
+        let attributes = attributes.join(" ");
         let text = match (attributes.starts_with("GENERATED"), nullable) {
             (true, true) => format!("{value_type} {attributes}"),
             (true, false) => format!("{value_type} {attributes} NOT NULL"),
@@ -98,29 +116,26 @@ impl Definition {
         text.trim_end().into()
     }
 
-    /// Only what any type can have, and the counter.
+    /// Drops every attribute but AUTO_INCREMENT, because a new type may not allow the others.
     pub fn bare(&self) -> Self {
         let attributes = self.attributes.iter().filter(|piece| *piece == "AUTO_INCREMENT");
         Self { attributes: attributes.cloned().collect(), ..self.clone() }
     }
 }
 
-/// The server wants the current time in the column's own precision, and a large type's default in brackets.
-fn adapt(attributes: &mut [String], to: &Type) {
+/// The server requires CURRENT_TIMESTAMP to have the column's precision, and the default of a TEXT,
+/// BLOB or JSON column to be in brackets.
+fn adapt_attributes(attributes: &mut [String], to: &Type) {
     let is_large = to.name.ends_with("text") || to.name.ends_with("blob") || to.kind == Kind::Json;
-    for at in 1..attributes.len() {
-        let is_clock = attributes[at].to_lowercase().starts_with("current_timestamp");
-        match to.kind {
-            Kind::Timestamp { digits, .. } if is_clock => {
-                attributes[at] = format!("CURRENT_TIMESTAMP({digits})")
-            }
-            _ if is_large
-                && attributes[at - 1] == "DEFAULT"
-                && !attributes[at].starts_with('(') =>
-            {
-                attributes[at] = format!("({})", attributes[at])
-            }
-            _ => {}
+    for index in 1..attributes.len() {
+        let follows_default = attributes[index - 1] == "DEFAULT";
+        let piece = &mut attributes[index];
+        if let Kind::Timestamp { digits, .. } = to.kind
+            && piece.to_lowercase().starts_with("current_timestamp")
+        {
+            *piece = format!("CURRENT_TIMESTAMP({digits})");
+        } else if is_large && follows_default && !piece.starts_with('(') {
+            *piece = format!("({piece})");
         }
     }
 }

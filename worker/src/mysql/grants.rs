@@ -1,11 +1,11 @@
-//! What the user may do. `SHOW GRANTS` is the one view that includes what its roles give.
+//! Reads the user's privileges. Only `SHOW GRANTS` includes the privileges that come from roles.
 
 use super::session::Session;
 use super::sql::identifier;
 use crate::model::Result;
 
 pub struct Grants {
-    /// As a GRANT statement names the user.
+    /// The user, quoted as a GRANT statement needs.
     pub account: String,
     lines: Vec<String>,
 }
@@ -20,7 +20,7 @@ impl Grants {
         })
     }
 
-    /// Whether the user has it on the whole server, or on all of `database`.
+    /// Whether the user has `privilege` on the whole server, or on all of `database`.
     pub fn include(&self, privilege: &str, database: Option<&str>) -> bool {
         let covers = |scope: &str| {
             let pattern = scope.strip_prefix('`').and_then(|scope| scope.split_once("`.* "));
@@ -35,7 +35,7 @@ impl Grants {
     }
 }
 
-/// A grant may name its databases with a pattern. One that ends in `%` is understood.
+/// A grant may name its databases with a pattern. Only a trailing `%` is treated as a wildcard.
 fn is_like(database: &str, pattern: &str) -> bool {
     let pattern = pattern.replace('\\', "").replace("``", "`");
     pattern.strip_suffix('%').map_or(database == pattern, |start| database.starts_with(start))

@@ -1,7 +1,7 @@
-//! Cuts a statement into tokens where the server does.
+//! Splits a statement into the same tokens as the server does.
 //!
-//! A general SQL tokenizer differs in ways that hide a table's name: it reads `2024events` as a number
-//! and a word, and knows neither the session's `sql_mode` nor which comments the server executes.
+//! A general SQL tokenizer differs in ways that can hide a table's name. It reads `2024events` as a
+//! number and a word, and knows neither the session's `sql_mode` nor which comments the server executes.
 
 use std::ops::Range;
 
@@ -9,13 +9,14 @@ use std::ops::Range;
 pub enum Token {
     /// A keyword, a bare name or a number.
     Word(String),
-    /// In backticks, or in the double quotes that mark a name under ANSI_QUOTES.
+    /// The content of backticks, or of double quotes, which mark a name under ANSI_QUOTES.
     Quoted(String),
-    /// In single quotes.
+    /// A string in single quotes.
     Text,
     Symbol(char),
 }
 
+/// The settings that change how the server splits a statement.
 #[derive(Clone, Copy, Default)]
 pub struct Syntax {
     pub is_mariadb: bool,
@@ -36,64 +37,78 @@ impl Token {
     }
 }
 
-/// Without white space and comments. `None` if a quote or a comment is not closed.
+/// Returns the tokens without white space and comments, or `None` if a quote or a comment is not closed.
 pub fn tokens(sql: &str, syntax: Syntax) -> Option<Vec<Token>> {
     Some(spanned(sql, syntax)?.into_iter().map(|(token, _)| token).collect())
 }
 
-/// Each token with its place in the text.
+/// Like [`tokens`], but also returns each token's byte range in `sql`.
 pub fn spanned(sql: &str, syntax: Syntax) -> Option<Vec<(Token, Range<usize>)>> {
-    let (mut tokens, mut rest, mut is_in_executed_comment) = (Vec::new(), sql, false);
+    let mut tokens = Vec::new();
+    let mut rest = sql;
+    let mut is_in_executed_comment = false;
     while let Some(first) = rest.chars().next() {
-        let (start, after) = (sql.len() - rest.len(), &rest[first.len_utf8()..]);
-        let executed =
-            rest.strip_prefix("/*!").or(rest.strip_prefix("/*M!").filter(|_| syntax.is_mariadb));
-        let (token, following) = match first {
-            ' ' | '\t'..='\r' => (None, after),
-            _ if starts_line_comment(rest) => {
-                (None, rest.split_once('\n').map_or("", |(_, next)| next))
-            }
-            // The server logs one that it skipped as an ordinary comment.
-            '/' if let Some(inside) = executed => {
-                is_in_executed_comment = true;
-                (None, without_version(inside))
-            }
-            '/' if after.starts_with('*') => (None, after[1..].split_once("*/")?.1),
-            '*' if is_in_executed_comment && after.starts_with('/') => {
-                is_in_executed_comment = false;
-                (None, &after[1..])
-            }
-            '`' | '"' | '\'' => {
-                let is_text = first == '\'' || first == '"' && !syntax.ansi_quotes;
-                let (text, following) =
-                    unquote(after, first, is_text && !syntax.no_backslash_escapes)?;
-                (Some(if first == '\'' { Token::Text } else { Token::Quoted(text) }), following)
-            }
-            _ if is_word_part(first) => {
-                let (word, following) =
-                    rest.split_at(rest.find(|c| !is_word_part(c)).unwrap_or(rest.len()));
-                (Some(Token::Word(word.into())), following)
-            }
-            _ => (Some(Token::Symbol(first)), after),
-        };
-        rest = following;
-        tokens.extend(token.map(|token| (token, start..sql.len() - rest.len())));
+        if matches!(first, ' ' | '\t'..='\r') {
+            rest = &rest[1..];
+        } else if starts_line_comment(rest) {
+            rest = rest.split_once('\n').map_or("", |(_, next_line)| next_line);
+        } else if let Some(inside) = strip_executed_comment_start(rest, syntax) {
+            // The version needs no check: the server logs a comment that it skipped as an ordinary one.
+            is_in_executed_comment = true;
+            rest = without_version(inside);
+        } else if let Some(inside) = rest.strip_prefix("/*") {
+            rest = inside.split_once("*/")?.1;
+        } else if is_in_executed_comment && rest.starts_with("*/") {
+            is_in_executed_comment = false;
+            rest = &rest[2..];
+        } else {
+            let start = sql.len() - rest.len();
+            let (token, following) = first_token(rest, syntax)?;
+            rest = following;
+            tokens.push((token, start..sql.len() - rest.len()));
+        }
     }
     Some(tokens)
+}
+
+/// Returns the token that `text` starts with, and the text after that token.
+fn first_token(text: &str, syntax: Syntax) -> Option<(Token, &str)> {
+    let first = text.chars().next()?;
+    let after_first = &text[first.len_utf8()..];
+    if matches!(first, '`' | '"' | '\'') {
+        let is_string = first == '\'' || (first == '"' && !syntax.ansi_quotes);
+        let has_escapes = is_string && !syntax.no_backslash_escapes;
+        let (content, following) = unquote(after_first, first, has_escapes)?;
+        let token = if first == '\'' { Token::Text } else { Token::Quoted(content) };
+        Some((token, following))
+    } else if is_word_part(first) {
+        let end = text.find(|c| !is_word_part(c)).unwrap_or(text.len());
+        Some((Token::Word(text[..end].into()), &text[end..]))
+    } else {
+        Some((Token::Symbol(first), after_first))
+    }
+}
+
+/// Both servers execute the content of `/*! ... */`, and MariaDB also executes `/*M! ... */`.
+fn strip_executed_comment_start(text: &str, syntax: Syntax) -> Option<&str> {
+    if syntax.is_mariadb && text.starts_with("/*M!") {
+        return text.strip_prefix("/*M!");
+    }
+    text.strip_prefix("/*!")
 }
 
 fn is_word_part(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '$') || !c.is_ascii()
 }
 
-/// Two dashes need white space after them, so that `1--1` is a sum.
+/// Two dashes start a comment only before white space, so `1--1` is a subtraction.
 fn starts_line_comment(text: &str) -> bool {
     let ends_dashes =
         |after: &str| after.chars().next().is_none_or(|c| c == ' ' || c.is_ascii_control());
     text.starts_with('#') || text.strip_prefix("--").is_some_and(ends_dashes)
 }
 
-/// A version has five or six digits.
+/// Skips the server version, of five or six digits, that an executed comment may start with.
 fn without_version(text: &str) -> &str {
     match text.bytes().take_while(u8::is_ascii_digit).count() {
         ..=4 => text,
@@ -102,24 +117,33 @@ fn without_version(text: &str) -> &str {
     }
 }
 
-/// The text up to the closing quote, and what follows that.
+/// Returns the text up to the closing quote, and the text after that quote.
 fn unquote(text: &str, quote: char, has_escapes: bool) -> Option<(String, &str)> {
-    let (mut inside, mut chars) = (String::new(), text.chars());
+    let mut content = String::new();
+    let mut chars = text.chars();
     loop {
-        match chars.next()? {
-            '\\' if has_escapes => inside.push(chars.next()?),
-            c if c != quote => inside.push(c),
-            _ if chars.as_str().starts_with(quote) => inside.push(chars.next()?),
-            _ => return Some((inside, chars.as_str())),
+        let next = chars.next()?;
+        let is_escape = next == '\\' && has_escapes;
+        let is_doubled_quote = next == quote && chars.as_str().starts_with(quote);
+        if is_escape || is_doubled_quote {
+            content.push(chars.next()?);
+        } else if next == quote {
+            return Some((content, chars.as_str()));
+        } else {
+            content.push(next);
         }
     }
 }
 
-/// A test for each token in turn, which holds only outside brackets.
+/// Restricts `test` to tokens outside brackets. The result must be called on every token, in order.
 pub fn outside_brackets(test: impl Fn(&Token) -> bool) -> impl FnMut(&Token) -> bool {
     let mut depth = 0;
     move |token| {
-        depth += i32::from(*token == Token::Symbol('(')) - i32::from(*token == Token::Symbol(')'));
+        match token {
+            Token::Symbol('(') => depth += 1,
+            Token::Symbol(')') => depth -= 1,
+            _ => {}
+        }
         depth == 0 && test(token)
     }
 }

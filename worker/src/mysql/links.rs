@@ -1,5 +1,5 @@
-//! Where a pipeline announces its [`Links`]: in a control table that a source user's `SELECT` on the
-//! database reaches.
+//! Stores and reads [`Links`], by which pipelines detect a replication loop. The links are in a table of
+//! the target database, so that any source user with `SELECT` on that database can read them.
 
 use penstock_crds::{Document, Reason};
 
@@ -13,7 +13,7 @@ const DEFINITION: &str = "
     CREATE TABLE IF NOT EXISTS _penstock_links (pipeline VARBINARY(1024) PRIMARY KEY, links LONGTEXT NOT NULL)
     ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4";
 
-/// From every database that the user can read.
+/// Reads the links in every database that the user can read.
 pub async fn read(session: &mut Session) -> Result<Vec<Links>> {
     let sql = "SELECT table_schema FROM information_schema.tables WHERE table_name = ? AND table_type = 'BASE TABLE' ORDER BY 1";
     let mut announced = Vec::new();
@@ -26,14 +26,14 @@ pub async fn read(session: &mut Session) -> Result<Vec<Links>> {
             Err(problem) if problem.reason == Reason::MissingPrivilege => continue,
             texts => texts?,
         };
-        // A later release's format must not stop this pipeline. That release will look for the loop.
+        // A format from a later release must not stop this pipeline. That release checks for the loop itself.
         let decode = |text: Vec<u8>| Links::decode(str::from_utf8(&text).ok()?).ok();
         announced.extend(texts.into_iter().flatten().filter_map(decode));
     }
     Ok(announced)
 }
 
-/// In the session's own database. No tables is no row.
+/// Stores the links in the session's database. A pipeline without tables has no row.
 pub async fn write(session: &mut Session, links: &Links) -> Result<()> {
     let sql = "SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?";
     let exists = !session.rows::<u8>(sql, (TABLE,)).await?.is_empty();
@@ -48,9 +48,8 @@ pub async fn write(session: &mut Session, links: &Links) -> Result<()> {
     if !exists {
         session.command(DEFINITION).await?;
     }
-    let (sql, text) = (
-        "INSERT INTO _penstock_links VALUES (?, ?) ON DUPLICATE KEY UPDATE links = ?",
-        links.encode(),
-    );
-    session.count(sql, (&links.pipeline, &text, &text)).await.map(drop)
+    let sql = "INSERT INTO _penstock_links VALUES (?, ?) ON DUPLICATE KEY UPDATE links = ?";
+    let text = links.encode();
+    session.count(sql, (&links.pipeline, &text, &text)).await?;
+    Ok(())
 }

@@ -1,4 +1,5 @@
-//! All that is particular to MySQL and MariaDB, as a source and as a target.
+//! Everything that is specific to MySQL and MariaDB. `source` reads from a server and `target` writes
+//! to one. Both use the other modules, which cover connections, the catalog, types and values.
 
 mod catalog;
 mod cells;
@@ -9,11 +10,12 @@ mod lexer;
 mod links;
 mod probe;
 mod ranges;
+mod sequences;
 mod session;
 mod source;
-mod spelling;
 mod sql;
 mod target;
+mod text_form;
 mod types;
 mod url;
 mod values;
@@ -21,4 +23,4 @@ mod values;
 pub use source::Source;
 pub use target::Target;
 
-const DIALECT: &str = "MySQL";
+use sql::DIALECT;

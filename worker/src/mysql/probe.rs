@@ -1,4 +1,4 @@
-//! Asks the server what the thread behind a connection is doing.
+//! Tells a slow statement from a dead connection, by asking the server what the connection is doing.
 
 use std::io;
 
@@ -7,9 +7,10 @@ use mysql_async::{Conn, Error, OptsBuilder};
 
 use crate::watchdog::{Activity, Probe, watch};
 
-/// Tells one server from another.
+/// This SQL expression has a different value on each server.
 pub const IDENTITY: &str = "CONCAT_WS(' ', @@hostname, @@port, @@server_id)";
 
+/// The server thread that serves one connection.
 pub struct Thread {
     pub options: OptsBuilder,
     pub server: String,
@@ -28,8 +29,8 @@ impl Thread {
 }
 
 impl Probe for Thread {
-    /// A thread that is stuck in the middle of a packet looks busy, until `net_read_timeout` or
-    /// `net_write_timeout` ends it.
+    /// A thread that is stuck in the middle of a packet looks busy until `net_read_timeout` or
+    /// `net_write_timeout` ends the thread.
     async fn look(&self) -> Activity {
         let sql = format!(
             "SELECT {IDENTITY}, (SELECT command FROM information_schema.processlist WHERE id = {})",

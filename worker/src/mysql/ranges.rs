@@ -1,4 +1,4 @@
-//! Key ranges as conditions that the key's index can serve, and that compare as it orders.
+//! Turns key ranges into conditions that can use the key's index and that follow the index's order.
 
 use mysql_async::Value;
 use penstock_crds::state::{KeyPart, KeyRange};
@@ -9,20 +9,34 @@ use crate::mysql::sql::{list, names};
 use crate::mysql::types::Type;
 use crate::mysql::values::Codec;
 
-/// How one column of the key stands in a cursor.
+/// How the value of one key column is stored in a table's cursor.
 enum Form<'a> {
-    /// An enum of this many labels. It sorts by number, but compares with text by label.
+    /// An ENUM with this many labels is stored as a number, because an ENUM sorts by its number but
+    /// compares with text by its label.
     Ordinal(usize),
-    /// A set sorts by its bits.
+    /// A SET is stored as its bit mask, by which it sorts.
     Mask,
-    /// Text, as the hex of its own bytes, which need not survive a conversion.
+    /// Text in this collation is stored as the hex of its bytes, which a conversion could change.
     Hex(&'a Name),
-    Spelt,
+    /// Any other value is stored in its text form.
+    Plain,
 }
 
+impl<'a> Form<'a> {
+    fn of(column: &'a Column) -> Self {
+        match (Type::parse(&column.value_type.declaration), &column.collation) {
+            (Some(declared), _) if declared.name == "enum" => Self::Ordinal(declared.labels.len()),
+            (Some(declared), _) if declared.name == "set" => Self::Mask,
+            (_, Some(collation)) => Self::Hex(collation),
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// A table's key columns, in the order of their index.
 pub struct Key<'a> {
     columns: &'a [Column],
-    /// Names the cursor.
+    /// The target table, which an error about its cursor names.
     target: &'a Name,
     codec: Codec<'a>,
     forms: Vec<Form<'a>>,
@@ -30,24 +44,11 @@ pub struct Key<'a> {
 
 impl<'a> Key<'a> {
     pub fn new(columns: &'a [Column], target: &'a Name) -> Self {
-        let form = |column: &'a Column| match (
-            Type::parse(&column.value_type.declaration),
-            &column.collation,
-        ) {
-            (Some(own), _) if own.name == "enum" => Form::Ordinal(own.labels.len()),
-            (Some(own), _) if own.name == "set" => Form::Mask,
-            (_, Some(collation)) => Form::Hex(collation),
-            _ => Form::Spelt,
-        };
-        Self {
-            columns,
-            target,
-            codec: Codec::own(columns),
-            forms: columns.iter().map(form).collect(),
-        }
+        let forms = columns.iter().map(Form::of).collect();
+        Self { columns, target, codec: Codec::new(columns), forms }
     }
 
-    /// The key `rows` rows into `range`, if the range is that long.
+    /// Returns the key of row number `rows` in `range`, or `None` if the range has fewer rows.
     pub async fn boundary(
         &self,
         session: &mut Session,
@@ -56,7 +57,8 @@ impl<'a> Key<'a> {
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
         let (condition, mut values) = self.within(range)?;
-        let (list, order) = (self.selected(), names(self.columns));
+        let list = self.select_list();
+        let order = names(self.columns);
         let sql =
             format!("SELECT {list} FROM {table} WHERE {condition} ORDER BY {order} LIMIT ?, 1");
         values.push((rows - 1).into());
@@ -64,73 +66,91 @@ impl<'a> Key<'a> {
         Ok(row.map(|row| self.parts(&row.unwrap())))
     }
 
-    /// The select list that [`Key::parts`] reads.
-    fn selected(&self) -> String {
-        list(self.forms.iter().enumerate().map(|(at, form)| match form {
-            Form::Ordinal(_) | Form::Mask => format!("CAST({} AS UNSIGNED)", self.codec.name(at)),
-            Form::Hex(_) => format!("HEX({})", self.codec.name(at)),
-            Form::Spelt => self.codec.name(at),
+    /// Selects each column in the form that [`Key::parts`] expects.
+    fn select_list(&self) -> String {
+        list(self.forms.iter().enumerate().map(|(column, form)| {
+            let name = self.codec.name(column);
+            match form {
+                Form::Ordinal(_) | Form::Mask => format!("CAST({name} AS UNSIGNED)"),
+                Form::Hex(_) => format!("HEX({name})"),
+                Form::Plain => name,
+            }
         }))
     }
 
     fn parts(&self, values: &[Value]) -> Vec<KeyPart> {
-        let part = |(at, value)| {
+        let part = |(column, value)| {
             let mut text = Vec::new();
-            self.codec.spell(at, value, &mut text);
-            KeyPart { type_name: self.type_tag(at), text: String::from_utf8_lossy(&text).into() }
+            self.codec.write_text(column, value, &mut text);
+            KeyPart {
+                type_name: self.type_tag(column),
+                text: String::from_utf8_lossy(&text).into(),
+            }
         };
         values.iter().enumerate().map(part).collect()
     }
 
-    fn type_tag(&self, at: usize) -> String {
-        let column = &self.columns[at];
-        match self.forms[at] {
+    /// A cursor stores this tag with each value, so that a later change of the key's type is noticed.
+    fn type_tag(&self, column: usize) -> String {
+        match self.forms[column] {
             Form::Ordinal(_) => "ENUM".into(),
             Form::Mask => "SET".into(),
             Form::Hex(collation) => collation.name.clone(),
-            Form::Spelt => column.value_type.name.name.clone(),
+            Form::Plain => self.columns[column].value_type.name.name.clone(),
         }
     }
 
-    /// The condition for a range, and the values that it binds. A comparison of rows would read the
-    /// index from its start, so this is `a > x OR a = x AND b > y`.
+    /// Returns the condition that selects `range`, and its parameters.
     pub fn within(&self, range: &KeyRange) -> Result<(String, Vec<Value>)> {
-        let (mut conditions, mut values) = (vec!["TRUE".to_owned()], Vec::new());
-        for (beyond, at_last, bound) in [(">", ">", &range.after), ("<", "<=", &range.until)] {
-            let Some(parts) = bound else { continue };
-            let tags = (0..self.forms.len()).map(|at| self.type_tag(at));
-            if !parts.iter().map(|part| part.type_name.clone()).eq(tags) {
-                return Err(self.target.foreign_cursor());
-            }
-            let mut alternatives = Vec::new();
-            for differs in 0..parts.len() {
-                let operator = if differs + 1 == parts.len() { at_last } else { beyond };
-                let compare = |at| {
-                    self.compare(
-                        at,
-                        if at < differs { "=" } else { operator },
-                        &parts[at].text,
-                        &mut values,
-                    )
-                };
-                let terms: Option<Vec<String>> = (0..=differs).map(compare).collect();
-                alternatives.push(terms.ok_or_else(|| self.target.foreign_cursor())?.join(" AND "));
-            }
-            conditions.push(format!("({})", alternatives.join(" OR ")));
+        let mut conditions = vec!["TRUE".to_owned()];
+        let mut values = Vec::new();
+        let unreadable = || self.target.foreign_cursor();
+        if let Some(after) = &range.after {
+            conditions.push(self.compare_key(after, ">", ">", &mut values).ok_or_else(unreadable)?);
+        }
+        if let Some(until) = &range.until {
+            conditions
+                .push(self.compare_key(until, "<", "<=", &mut values).ok_or_else(unreadable)?);
         }
         Ok((conditions.join(" AND "), values))
     }
 
-    fn compare(
+    /// Builds `a > x OR a = x AND b > y`, because `(a, b) > (x, y)` would read the index from its
+    /// start. Returns `None` if `bound` does not have the key's types.
+    fn compare_key(
         &self,
-        at: usize,
+        bound: &[KeyPart],
+        operator: &str,
+        last_operator: &str,
+        values: &mut Vec<Value>,
+    ) -> Option<String> {
+        let tags = (0..self.forms.len()).map(|column| self.type_tag(column));
+        if !bound.iter().map(|part| part.type_name.clone()).eq(tags) {
+            return None;
+        }
+        let mut alternatives = Vec::new();
+        for (differing, part) in bound.iter().enumerate() {
+            let mut terms = Vec::new();
+            for (column, equal) in bound[..differing].iter().enumerate() {
+                terms.push(self.compare_column(column, "=", &equal.text, values)?);
+            }
+            let operator = if differing + 1 == bound.len() { last_operator } else { operator };
+            terms.push(self.compare_column(differing, operator, &part.text, values)?);
+            alternatives.push(terms.join(" AND "));
+        }
+        Some(format!("({})", alternatives.join(" OR ")))
+    }
+
+    fn compare_column(
+        &self,
+        column: usize,
         operator: &str,
         text: &str,
         values: &mut Vec<Value>,
     ) -> Option<String> {
-        let name = self.codec.name(at);
-        Some(match self.forms[at] {
-            // The index serves only equality on an enum.
+        let name = self.codec.name(column);
+        Some(match self.forms[column] {
+            // The server uses an index on an ENUM only for equality, so the matches are listed.
             Form::Ordinal(labels) => {
                 let bound: usize = text.parse().ok()?;
                 let matches = |ordinal: &usize| match operator {
@@ -139,10 +159,9 @@ impl<'a> Key<'a> {
                     "<=" => *ordinal <= bound,
                     _ => *ordinal == bound,
                 };
-                match list((0..=labels).filter(matches).map(|ordinal| ordinal.to_string())) {
-                    none if none.is_empty() => "FALSE".into(),
-                    ordinals => format!("{name} IN ({ordinals})"),
-                }
+                let ordinals =
+                    list((0..=labels).filter(matches).map(|ordinal| ordinal.to_string()));
+                if ordinals.is_empty() { "FALSE".into() } else { format!("{name} IN ({ordinals})") }
             }
             Form::Mask => {
                 format!("CAST({name} AS UNSIGNED) {operator} {}", text.parse::<u64>().ok()?)
@@ -151,9 +170,9 @@ impl<'a> Key<'a> {
                 values.push(text.into());
                 format!("{name} {operator} CONVERT(UNHEX(?) USING {charset}) COLLATE {collation}")
             }
-            Form::Spelt => {
-                values.push(self.codec.encode(at, text.as_bytes()).into_owned().into());
-                format!("{name} {operator} {}", self.codec.typed(at, "?"))
+            Form::Plain => {
+                values.push(self.codec.encode(column, text.as_bytes()).into_owned().into());
+                format!("{name} {operator} {}", self.codec.typed(column, "?"))
             }
         })
     }

@@ -1,4 +1,7 @@
-//! A connection with pinned settings, on which a warning is an error.
+//! A connection to the source or the target, with fixed session settings.
+//!
+//! A worker's sessions each hold a named lock (`GET_LOCK`) that starts with the pipeline's tag. The
+//! next worker finds them through those locks and ends them, so a frozen worker cannot block it.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -19,7 +22,7 @@ const SETTINGS: &str = "
         sql_auto_is_null = 0, sql_select_limit = 18446744073709551615, wait_timeout = 86400,
         net_read_timeout = 60, net_write_timeout = 60";
 
-/// Foreign keys would act on rows that arrive out of order, so they are off.
+/// Foreign key checks are off, because rows reach the target in another order than on the source.
 const TARGET_SETTINGS: &[&str] = &[
     "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
          foreign_key_checks = 0, unique_checks = 1, innodb_lock_wait_timeout = 30, lock_wait_timeout = 30",
@@ -27,7 +30,8 @@ const TARGET_SETTINGS: &[&str] = &[
     "SET sql_big_selects = 1 /*!80000 , max_execution_time = 0, information_schema_stats_expiry = 0 */ /*M! , max_statement_time = 0 */",
 ];
 
-/// No session writes or waits long for a lock, and a filter's functions give the same on all.
+/// A source session never writes or waits long for a lock, and a filter's functions return the same
+/// results in every session.
 const SOURCE_SETTINGS: &[&str] = &[
     "SET sql_mode = 'ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', lock_wait_timeout = 5,
          lc_time_names = 'en_US', div_precision_increment = 4, default_week_format = 0",
@@ -35,17 +39,21 @@ const SOURCE_SETTINGS: &[&str] = &[
     "SET sql_big_selects = 1 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */",
 ];
 
-/// The most that a server ever sends in one packet. A logged update holds two images of its row.
+/// A server never sends a larger packet. Its own limit is too low here, because a logged update has
+/// two images of its row.
 const MAX_PACKET: usize = 1 << 30;
 
-/// At most this much goes with each value of a statement: its type and its length.
+/// A parameter's type and length add at most this many bytes to a statement.
 const VALUE_OVERHEAD: usize = 16;
 
-/// Each session of a worker holds one of this many named locks, which is how a successor finds it.
-const SEATS: u32 = 24;
+/// Each tag has this many named locks, and each tagged session holds one of them.
+const LOCKS_PER_TAG: u32 = 24;
+
+/// A worker tries this many times to end a session of the previous worker.
+const KILL_ATTEMPTS: u32 = 100;
 
 pub struct Session {
-    /// A request that is made on it directly has to go through [`Thread::watch`].
+    /// A caller that uses the connection directly must wrap each request in [`Thread::watch`].
     pub connection: Conn,
     pub thread: Thread,
     pub server: Server,
@@ -53,18 +61,21 @@ pub struct Session {
     label: String,
 }
 
+/// The facts about a server that a session reads when it connects.
 #[derive(Clone, PartialEq)]
 #[cfg_attr(test, derive(Default))]
 pub struct Server {
     pub identity: String,
     pub is_mariadb: bool,
     pub max_packet: usize,
+    /// Whether the server accepts LOAD DATA LOCAL.
     pub loads_data: bool,
+    /// Whether the server ignores case in table names.
     pub folds_table_names: bool,
 }
 
 impl Server {
-    /// The name as this server keeps it.
+    /// Returns the name in lower case if this server ignores case in table names.
     pub fn stored(&self, name: &Name) -> Name {
         name.stored(self.folds_table_names)
     }
@@ -72,78 +83,86 @@ impl Server {
 
 impl Session {
     pub async fn open(url: &Url) -> Result<Self> {
-        // A server has room for only so many prepared statements, and the source's are not ours to use up.
-        let (settings, statements) = match url.side {
+        match timeout(url.connect_timeout, Self::connect(url)).await {
+            Ok(Ok(session)) => Ok(session),
+            Ok(Err(error)) => {
+                let problem = explain(url.side, &url.label, &error);
+                if problem.reason != Reason::MissingPrivilege {
+                    return Err(problem);
+                }
+                Err(problem.fix(format!(
+                    "Correct the database name in the URL, or GRANT SELECT ON {}.* to the user.",
+                    identifier(&url.database)
+                )))
+            }
+            Err(_) => {
+                let detail = "the server did not answer in time, or is not MySQL or MariaDB";
+                Err(url.side.unavailable().at(&url.label, detail))
+            }
+        }
+    }
+
+    async fn connect(url: &Url) -> mysql_async::Result<Self> {
+        // A server limits its prepared statements, and the application needs most of the source's.
+        let (settings, cached_statements) = match url.side {
             Side::Source => (SOURCE_SETTINGS, 24),
             Side::Target => (TARGET_SETTINGS, 128),
         };
-        let options = (url.options.clone())
+        let mut options = (url.options.clone())
             .prefer_socket(false)
             .client_found_rows(true)
-            .stmt_cache_size(statements)
+            .stmt_cache_size(cached_statements)
             .max_allowed_packet(Some(MAX_PACKET))
             .tcp_keepalive(Some(Duration::from_secs(15)));
-        let connect = async |options: OptsBuilder| {
-            let connection =
-                Conn::new(options.clone().init([&[SETTINGS], settings].concat())).await;
-            connection.map(|connection| (connection, options))
+        let open = |options: &OptsBuilder| {
+            Conn::new(options.clone().init([&[SETTINGS], settings].concat()))
         };
-        let open = async {
-            let (mut connection, options) = match connect(options.clone()).await {
-                Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if url.tls_optional => {
-                    connect(options.clone().ssl_opts(None)).await
-                }
-                opened => opened,
-            }?;
-            let sql = format!(
-                "SELECT {IDENTITY}, CONNECTION_ID(), VERSION() LIKE '%MariaDB%', @@max_allowed_packet,
+        let mut connection = match open(&options).await {
+            Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if url.tls_optional => {
+                options = options.ssl_opts(None);
+                open(&options).await?
+            }
+            opened => opened?,
+        };
+        let sql = format!(
+            "SELECT {IDENTITY}, CONNECTION_ID(), VERSION() LIKE '%MariaDB%', @@max_allowed_packet,
                         @@local_infile + 0, @@lower_case_table_names > 0"
-            );
-            let (identity, id, is_mariadb, max_packet, loads_data, folds_table_names) =
-                connection.query_first(sql).await?.unwrap_or_default();
-            let server = Server { identity, is_mariadb, max_packet, loads_data, folds_table_names };
-            Ok((connection, Thread { options, server: server.identity.clone(), id }, server))
-        };
-        let opened = timeout(url.connect_timeout, open).await.map_err(|_| {
-            url.side
-                .unavailable()
-                .at(&url.label, "it did not answer in time, or is not MySQL or MariaDB")
-        })?;
-        let (connection, thread, server) =
-            opened.map_err(|error| match explain(url.side, &url.label, &error) {
-                problem if problem.reason == Reason::MissingPrivilege => problem.fix(format!(
-                    "Correct the URL's database, or GRANT SELECT ON {}.* to the user.",
-                    identifier(&url.database)
-                )),
-                problem => problem,
-            })?;
+        );
+        let (identity, id, is_mariadb, max_packet, loads_data, folds_table_names) =
+            connection.query_first(sql).await?.unwrap_or_default();
+        let server = Server { identity, is_mariadb, max_packet, loads_data, folds_table_names };
+        let thread = Thread { options, server: server.identity.clone(), id };
         Ok(Self { connection, thread, server, side: url.side, label: url.label.clone() })
     }
 
-    /// One more session of a worker, on the server that it has been talking to. One without a
-    /// `tag` only reads, and no successor has to end it.
+    /// Opens another session, which must reach the same `server` as the worker's first. A session that
+    /// only reads needs no `tag`, because the next worker does not have to end it.
     pub async fn join(url: &Url, server: &Server, tag: Option<&str>) -> Result<Self> {
         let mut session = Self::open(url).await?;
         if session.server.identity != server.identity {
-            return Err(session.unavailable("its address leads to another server"));
+            return Err(session.unavailable("the address now leads to another server than the one that the worker first connected to"));
         }
         if let Some(tag) = tag {
-            session.sit(tag).await?;
+            session.take_lock(tag).await?;
         }
         Ok(session)
     }
 
-    /// For statements that take no value, which includes those that cannot be prepared.
+    /// Runs a query without parameters. The query is not prepared, which some statements do not allow.
     pub async fn query<T: FromRow + Send + 'static>(&mut self, sql: &str) -> Result<Vec<T>> {
         let reply = self.thread.watch(self.connection.query(sql)).await;
         reply.map_err(|error| self.failure(&error))
     }
 
+    /// Like [`Session::query`], for a query that returns one row.
     pub async fn one<T: FromRow + Send + 'static>(&mut self, sql: &str) -> Result<T> {
-        let none = Reason::UnexpectedError.at(&self.label, format!("{sql} gave no row"));
-        self.query(sql).await?.pop().ok_or(none)
+        let row = self.query(sql).await?.pop();
+        row.ok_or_else(|| {
+            Reason::UnexpectedError.at(&self.label, format!("the query {sql} returned no row"))
+        })
     }
 
+    /// Runs a prepared query.
     pub async fn rows<T: FromRow + Send + 'static>(
         &mut self,
         sql: &str,
@@ -153,7 +172,7 @@ impl Session {
         reply.map_err(|error| self.failure(&error))
     }
 
-    /// For statements that take no value and return nothing.
+    /// Runs a statement that has no parameters and returns no rows.
     pub async fn command(&mut self, sql: &str) -> Result<()> {
         self.execute(sql).await.map_err(|error| self.failure(&error))
     }
@@ -163,13 +182,14 @@ impl Session {
         self.thread.watch(self.connection.query_drop(sql)).await
     }
 
-    /// Returns how many rows the statement found.
+    /// Runs a prepared statement, and returns how many rows it matched.
     pub async fn count(&mut self, sql: &str, params: impl Into<Params> + Send) -> Result<u64> {
         self.rows::<mysql_async::Row>(sql, params).await?;
         Ok(self.connection.affected_rows())
     }
 
-    /// Runs a statement about `object`. Even in strict mode a server may cut or round a value and only warn.
+    /// Runs a prepared statement that writes to `object`, and treats a warning as an error. Even in
+    /// strict mode, a server may truncate or round a value and only warn.
     pub async fn strictly(
         &mut self,
         object: impl Display,
@@ -180,9 +200,12 @@ impl Session {
         let is_too_large = values.iter().map(|value| size(value) + VALUE_OVERHEAD).sum::<usize>()
             > self.server.max_packet;
         let rows = self.thread.watch(self.connection.exec(sql, values)).await;
-        let rows = rows.map_err(|error| match is_too_large && may_be_for_size(&error) {
-            true => too_large(&object, self.server.max_packet),
-            false => explain(self.side, &object, &error),
+        let rows = rows.map_err(|error| {
+            if is_too_large && may_be_for_size(&error) {
+                too_large(&object, self.server.max_packet)
+            } else {
+                explain(self.side, &object, &error)
+            }
         })?;
         if self.connection.get_warnings() == 0 {
             return Ok(rows);
@@ -191,48 +214,55 @@ impl Session {
         Err(classify(self.side, object, code, &String::from_utf8_lossy(&message)))
     }
 
-    /// Takes one of the seats named after `tag`.
-    async fn sit(&mut self, tag: &str) -> Result<()> {
-        for seat in 0..SEATS {
-            if self.rows::<Option<u8>>("SELECT GET_LOCK(?, 0)", (format!("{tag} {seat}"),)).await?
-                == [Some(1)]
-            {
+    /// Takes the first free lock of `tag`.
+    async fn take_lock(&mut self, tag: &str) -> Result<()> {
+        for number in 0..LOCKS_PER_TAG {
+            let taken: Vec<Option<u8>> =
+                self.rows("SELECT GET_LOCK(?, 0)", (lock_name(tag, number),)).await?;
+            if taken == [Some(1)] {
                 return Ok(());
             }
         }
-        Err(Reason::Blocked
-            .at(&self.label, format!("earlier sessions still hold the locks named {tag:?}")))
+        let detail =
+            format!("earlier sessions of this pipeline still hold all the locks named {tag:?}");
+        Err(Reason::Blocked.at(&self.label, detail))
     }
 
-    pub async fn is_anyone_seated(&mut self, tag: &str) -> Result<bool> {
-        let holders =
-            self.rows::<Option<u64>>("SELECT IS_USED_LOCK(?)", (format!("{tag} 0"),)).await?;
-        Ok(matches!(holders[..], [Some(_)]))
+    /// Returns the id of the session that holds a named lock.
+    async fn lock_holder(&mut self, lock: &str) -> Result<Option<u64>> {
+        Ok(self.rows("SELECT IS_USED_LOCK(?)", (lock,)).await?.pop().flatten())
     }
 
-    /// Ends the sessions that sit under `tag`, and takes a seat.
+    /// Whether some worker has a session with `tag`.
+    pub async fn is_tag_in_use(&mut self, tag: &str) -> Result<bool> {
+        Ok(self.lock_holder(&lock_name(tag, 0)).await?.is_some())
+    }
+
+    /// Takes over from the previous worker: ends every session that has `tag`, and tags this session.
     pub async fn succeed(&mut self, tag: &str) -> Result<()> {
-        for seat in (0..SEATS).map(|seat| format!("{tag} {seat}")) {
-            for attempt in 0.. {
-                let [Some(holder)] =
-                    self.rows::<Option<u64>>("SELECT IS_USED_LOCK(?)", (&seat,)).await?[..]
-                else {
-                    break;
-                };
-                if attempt == 100 {
-                    return Err(Reason::Blocked.at(
-                        &self.label,
-                        format!("an earlier worker's session, {holder}, has not ended"),
-                    ));
-                }
-                match self.execute(&format!("KILL {holder}")).await {
-                    Err(Error::Server(error)) if error.code == NO_SUCH_SESSION => {}
-                    killed => killed.map_err(|error| self.failure(&error))?,
-                }
-                sleep(Duration::from_millis(50)).await;
-            }
+        for number in 0..LOCKS_PER_TAG {
+            self.kill_lock_holder(&lock_name(tag, number)).await?;
         }
-        self.sit(tag).await
+        self.take_lock(tag).await
+    }
+
+    async fn kill_lock_holder(&mut self, lock: &str) -> Result<()> {
+        let mut attempts = 0;
+        while let Some(holder) = self.lock_holder(lock).await? {
+            if attempts == KILL_ATTEMPTS {
+                let detail = format!(
+                    "session {holder} of an earlier worker was killed, but has not ended yet"
+                );
+                return Err(Reason::Blocked.at(&self.label, detail));
+            }
+            attempts += 1;
+            match self.execute(&format!("KILL {holder}")).await {
+                Err(Error::Server(error)) if error.code == NO_SUCH_SESSION => {}
+                killed => killed.map_err(|error| self.failure(&error))?,
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
     }
 
     pub fn unavailable(&self, detail: &str) -> Problem {
@@ -242,4 +272,8 @@ impl Session {
     fn failure(&self, error: &Error) -> Problem {
         explain(self.side, &self.label, error)
     }
+}
+
+fn lock_name(tag: &str, number: u32) -> String {
+    format!("{tag} {number}")
 }

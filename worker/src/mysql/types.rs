@@ -1,4 +1,4 @@
-//! Column types, as the catalog prints them and as a spec writes them, and the kind of each.
+//! Parses column types, as the catalog prints them or a spec writes them, and finds each type's [`Kind`].
 
 use std::fmt;
 
@@ -19,20 +19,22 @@ const SPATIAL: [&str; 8] = [
     "geometrycollection",
 ];
 
-/// Two are equal if they hold the same values: display widths and ZEROFILL are dropped.
+/// A column type. Display widths and ZEROFILL are dropped, so types that store the same values are equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Type {
     pub name: String,
-    /// The numbers in its brackets.
+    /// The numbers in the type's brackets, such as a length, or a precision and a scale.
     pub sizes: Vec<u32>,
     pub labels: Vec<String>,
     pub kind: Kind,
 }
 
 impl Type {
-    /// `None` unless it is a type whose values Penstock can read and write.
+    /// Returns `None` unless Penstock can read and write values of the type.
     pub fn parse(declaration: &str) -> Option<Self> {
-        let (mut words, mut sizes, mut labels) = (Vec::new(), Vec::new(), Vec::new());
+        let mut words = Vec::new();
+        let mut sizes = Vec::new();
+        let mut labels = Vec::new();
         for token in Tokenizer::new(&MySqlDialect {}, declaration).tokenize().ok()? {
             match token {
                 Token::Word(word) => words.push(word.value.to_ascii_lowercase()),
@@ -53,23 +55,29 @@ impl Type {
             name => name,
         };
         let is_known = |word: &String| ["unsigned", "zerofill", "precision"].contains(&&**word);
-        let kind = kind(name, &sizes, !attributes.iter().any(|word| word == "unsigned"))?;
+        let needs_labels = matches!(name, "enum" | "set");
+        let has_labels = !labels.is_empty();
+        if !attributes.iter().all(is_known) || has_labels != needs_labels {
+            return None;
+        }
+        let signed = !attributes.iter().any(|word| word == "unsigned");
+        let kind = kind(name, &sizes, signed)?;
         let sizes = match kind {
             Kind::Integer { .. } => Vec::new(),
             Kind::Decimal { precision, scale } => vec![precision, scale],
             Kind::Duration { digits: 0 } | Kind::Timestamp { digits: 0, .. } => Vec::new(),
             _ => sizes,
         };
-        (attributes.iter().all(is_known) && labels.is_empty() != matches!(name, "enum" | "set"))
-            .then(|| Self { name: name.into(), sizes, labels, kind })
+        Some(Self { name: name.into(), sizes, labels, kind })
     }
 
-    /// Whether only MariaDB has it.
+    /// Whether the type exists only in MariaDB.
     pub fn is_mariadbs(&self) -> bool {
         matches!(&*self.name, "uuid" | "inet4" | "inet6")
     }
 
-    /// The catalog has only three bytes for a character, and prints a longer one as `?`.
+    /// Whether the catalog may have printed a label wrongly. The catalog stores at most three bytes
+    /// for a character, and prints a longer character as `?`.
     pub fn has_doubtful_labels(&self) -> bool {
         self.labels.iter().any(|label| label.contains('?'))
     }
@@ -78,6 +86,7 @@ impl Type {
 fn kind(name: &str, sizes: &[u32], signed: bool) -> Option<Kind> {
     let integer = |bits| Kind::Integer { bits, signed };
     let digits = sizes.first().copied().unwrap_or(0);
+    // This gives the size limit of a TEXT or BLOB type. The LONG types count as unlimited.
     let large = |suffix| match name.strip_suffix(suffix)? {
         "tiny" => Some(Some(0xff)),
         "" => Some(Some(0xffff)),
@@ -122,16 +131,16 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name.to_uppercase())?;
         let sizes = self.sizes.iter().map(u32::to_string);
-        match list(sizes.chain(self.labels.iter().map(|label| literal(label)))) {
-            none if none.is_empty() => {}
-            arguments => write!(f, "({arguments})")?,
+        let arguments = list(sizes.chain(self.labels.iter().map(|label| literal(label))));
+        if !arguments.is_empty() {
+            write!(f, "({arguments})")?;
         }
         let unsigned = matches!(self.kind, Kind::Integer { signed: false, .. });
         f.write_str(if unsigned { " UNSIGNED" } else { "" })
     }
 }
 
-/// Types have no ids here, so a digest of the declaration serves as one.
+/// MySQL's types have no ids, so a fingerprint of the normalised declaration serves as the id.
 pub fn value_type(declaration: &str) -> ValueType {
     let normal = Type::parse(declaration).map_or(declaration.into(), |parsed| parsed.to_string());
     ValueType {
@@ -163,7 +172,7 @@ mod tests {
         }
     }
 
-    /// They are part of the digests that released workers have stored.
+    /// The ids are part of the fingerprints that released workers have stored.
     #[test]
     fn type_ids_stay_as_they_were_stored() {
         let declarations = ["int(11) unsigned", "decimal(9,2)", "enum('a','b')", "vector(3)"];

@@ -1,4 +1,4 @@
-//! How values go to the server in statements, and how they come back spelt as their kinds are.
+//! Converts between the engine's rows and the values of statements and their results.
 
 use std::borrow::Cow;
 
@@ -9,35 +9,41 @@ use penstock_crds::Problem;
 
 use super::cells::Cells;
 use super::session::Session;
-use super::spelling::{self, Clock, Date, put};
 use super::sql::{identifier, list};
+use super::text_form::{self, Clock, Date, put};
 use crate::engine::Rows;
 use crate::model::{self, Cell, Column, Kind, Row};
 
-/// Columns of one table, each with the kind that its values travel as.
+/// Encodes and decodes some columns of one table. A `column` argument is an index into those columns.
 pub struct Codec<'a> {
     columns: Vec<(&'a str, Kind)>,
 }
 
 impl<'a> Codec<'a> {
-    pub fn own(columns: impl IntoIterator<Item = &'a Column>) -> Self {
+    pub fn new(columns: impl IntoIterator<Item = &'a Column>) -> Self {
         Self { columns: columns.into_iter().map(|column| (&*column.name, column.kind)).collect() }
     }
 
-    pub fn name(&self, at: usize) -> String {
-        identifier(self.columns[at].0)
+    /// Returns the column's quoted name.
+    pub fn name(&self, column: usize) -> String {
+        identifier(self.columns[column].0)
     }
 
     pub fn names(&self, columns: &[usize]) -> String {
-        list(columns.iter().map(|&at| self.name(at)))
+        list(columns.iter().map(|&column| self.name(column)))
     }
 
-    /// The text to send for a value.
-    pub fn encode<'v>(&self, at: usize, value: &'v [u8]) -> Cow<'v, [u8]> {
-        Cow::Borrowed(match self.columns[at].1 {
+    fn kind(&self, column: usize) -> Kind {
+        self.columns[column].1
+    }
+
+    /// Converts a value from the engine's text form to the text that the server expects.
+    pub fn encode<'v>(&self, column: usize, value: &'v [u8]) -> Cow<'v, [u8]> {
+        Cow::Borrowed(match self.kind(column) {
             Kind::Boolean if value == b"t" => b"1",
             Kind::Boolean if value == b"f" => b"0",
-            // The server reads text as a double and then rounds again, so it gets the exact double.
+            // The server parses a FLOAT as a double and rounds again. Sending the exact double
+            // keeps that second rounding from changing the value.
             Kind::Float { bits: 32 } => match str::from_utf8(value).map(str::parse::<f32>) {
                 Ok(Ok(single)) => return format!("{:e}", f64::from(single)).into_bytes().into(),
                 _ => value,
@@ -48,23 +54,29 @@ impl<'a> Codec<'a> {
         })
     }
 
-    /// These cells of each row, to bind. `columns` are in ascending order.
+    /// Returns the given cells of each row as parameters. `columns` must be in ascending order.
     pub fn values(&self, columns: &[usize], rows: &[Row]) -> Vec<Value> {
-        let cells = rows.iter().flat_map(|row| {
-            row.cells().enumerate().filter(|(at, _)| columns.binary_search(at).is_ok())
-        });
-        let value = |(at, cell)| match cell {
-            Cell::Value(value) => Value::Bytes(self.encode(at, value).into_owned()),
-            Cell::Null | Cell::Absent => Value::NULL,
-        };
-        cells.map(value).collect()
+        let mut values = Vec::with_capacity(columns.len() * rows.len());
+        for row in rows {
+            for (column, cell) in row.cells().enumerate() {
+                if columns.binary_search(&column).is_err() {
+                    continue;
+                }
+                values.push(match cell {
+                    Cell::Value(value) => Value::Bytes(self.encode(column, value).into_owned()),
+                    Cell::Null | Cell::Absent => Value::NULL,
+                });
+            }
+        }
+        values
     }
 
-    /// Gives the text in `argument` its type. Compared as text, a number would pass through a double.
-    pub fn typed(&self, at: usize, argument: &str) -> String {
+    /// Casts the text in `argument` to the column's type. Without the cast, the server would compare a
+    /// number with text as a double, and lose digits.
+    pub fn typed(&self, column: usize, argument: &str) -> String {
         // Without CONCAT, MySQL converts a parameter by rules of its own, which turn 24:00 into 00:00.
         let cast = |to: &str| format!("CAST(CONCAT({argument}) AS {to})");
-        match self.columns[at].1 {
+        match self.kind(column) {
             Kind::Integer { signed: false, .. } => cast("UNSIGNED"),
             Kind::Boolean | Kind::Integer { .. } => cast("SIGNED"),
             Kind::Decimal { precision, scale } => cast(&format!("DECIMAL({precision},{scale})")),
@@ -79,54 +91,60 @@ impl<'a> Codec<'a> {
         }
     }
 
-    /// That a column holds a bound value or NULL, whatever its collation takes for equal.
-    pub fn is_exactly(&self, at: usize) -> String {
-        let name = self.name(at);
-        match self.columns[at].1 {
+    /// Builds the condition that a column equals one parameter exactly, which may be NULL. The
+    /// column's collation is ignored.
+    pub fn is_exactly(&self, column: usize) -> String {
+        let name = self.name(column);
+        match self.kind(column) {
             Kind::Text { .. } | Kind::Uuid => {
                 format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) <=> CAST(? AS BINARY)")
             }
             Kind::Json => format!("{name} <=> CAST(CONCAT(?) AS JSON)"),
-            _ => format!("{name} <=> {}", self.typed(at, "?")),
+            _ => format!("{name} <=> {}", self.typed(column, "?")),
         }
     }
 
+    /// Builds `rows` tuples of typed placeholders.
     pub fn tuples(&self, columns: &[usize], rows: usize) -> String {
-        let tuple = format!("({})", list(columns.iter().map(|&at| self.typed(at, "?"))));
+        let tuple = format!("({})", list(columns.iter().map(|&column| self.typed(column, "?"))));
         vec![tuple.as_str(); rows].join(", ")
     }
 
-    /// That `columns` hold one of `rows` bound tuples. It is spelt out, because MariaDB scans the
-    /// table to delete by a comparison of rows.
+    /// Builds the condition that `columns` equal one of `rows` tuples of parameters. Several columns
+    /// are compared with AND and OR, because MariaDB scans the table for a DELETE with `(a, b) IN`.
     pub fn among(&self, columns: &[usize], rows: usize) -> String {
         if let [only] = *columns {
             return format!("({} IN ({}))", self.name(only), self.tuples(columns, rows));
         }
-        let equal = |&at: &usize| format!("{} = {}", self.name(at), self.typed(at, "?"));
+        let equal =
+            |&column: &usize| format!("{} = {}", self.name(column), self.typed(column, "?"));
         let row = columns.iter().map(equal).collect::<Vec<_>>().join(" AND ");
         format!("({})", vec![row.as_str(); rows].join(" OR "))
     }
 
-    /// The condition that every column holds one of `rows`, and the values that it binds. It comes
-    /// in few sizes, so that few statements have to be prepared.
+    /// Builds the condition that the columns equal one of `rows`, and returns its parameters too. The
+    /// last row is repeated up to a power of two, so that few distinct statements are prepared.
     pub fn any_of(&self, rows: &[Row]) -> (String, Vec<Value>) {
         let Some(last) = rows.last() else { return ("FALSE".into(), Vec::new()) };
-        let (columns, mut rows) = (Vec::from_iter(0..self.columns.len()), rows.to_vec());
+        let columns = Vec::from_iter(0..self.columns.len());
+        let mut rows = rows.to_vec();
         rows.resize(rows.len().next_power_of_two(), last.clone());
         (self.among(&columns, rows.len()), self.values(&columns, &rows))
     }
 
-    /// The rows of a query that selects every column. It is prepared, because the text protocol
-    /// rounds a FLOAT to six digits.
+    /// Streams every column of the rows that `from`, the text after FROM, selects. The query is always
+    /// prepared, because the text protocol rounds a FLOAT to six digits.
     pub async fn select(
         self,
-        Session { connection, thread, .. }: &'a mut Session,
-        (from, values): (String, Vec<Value>),
+        session: &'a mut Session,
+        from: String,
+        values: Vec<Value>,
         explain: impl Fn(mysql_async::Error) -> Problem + Copy + 'a,
     ) -> model::Result<Rows<'a>> {
-        let names = list((0..self.columns.len()).map(|at| self.name(at)));
-        let (thread, sql) = (&*thread, format!("SELECT {names} FROM {from}"));
-        let results = thread.watch(connection.exec_iter(sql, values)).await;
+        let names = list((0..self.columns.len()).map(|column| self.name(column)));
+        let sql = format!("SELECT {names} FROM {from}");
+        let thread = &session.thread;
+        let results = thread.watch(session.connection.exec_iter(sql, values)).await;
         let state = (results.map_err(explain)?, self, Cells::default());
         let rows = stream::try_unfold(state, move |(mut results, codec, mut cells)| async move {
             let result = thread.watch(results.next()).await.map_err(explain)?;
@@ -136,31 +154,34 @@ impl<'a> Codec<'a> {
         Ok(rows.boxed_local())
     }
 
-    /// A result that holds the first columns, in order.
+    /// Converts a result row that has the codec's first columns, in order.
     pub fn row(&self, result: mysql_async::Row, cells: &mut Cells) -> Row {
-        for (at, value) in result.unwrap().iter().enumerate() {
+        for (column, value) in result.unwrap().iter().enumerate() {
             match value {
                 Value::NULL => cells.push(Cell::Null),
-                value => cells.write(|out| self.spell(at, value, out)),
+                value => cells.write(|out| self.write_text(column, value, out)),
             }
         }
         cells.take_row()
     }
 
-    pub fn spell(&self, at: usize, value: &Value, out: &mut Vec<u8>) {
-        match (value, self.columns[at].1) {
+    /// Appends a value of a result to `out`, in the engine's text form.
+    pub fn write_text(&self, column: usize, value: &Value, out: &mut Vec<u8>) {
+        match (value, self.kind(column)) {
             (Value::NULL, _) => {}
             (Value::Int(0) | Value::UInt(0), Kind::Boolean) => out.push(b'f'),
             (Value::Int(1) | Value::UInt(1), Kind::Boolean) => out.push(b't'),
             (Value::Int(number), _) => put(out, format_args!("{number}")),
             (Value::UInt(number), _) => put(out, format_args!("{number}")),
-            (Value::Float(number), _) => spelling::float(out, *number, 6),
-            (Value::Double(number), _) => spelling::float(out, *number, 15),
-            (Value::Bytes(bytes), Kind::Bytes { .. }) => spelling::bytes(out, bytes),
-            (Value::Bytes(bytes), Kind::Bits { length }) => spelling::bits(out, bytes, length),
+            (Value::Float(number), _) => text_form::float(out, *number, 6),
+            (Value::Double(number), _) => text_form::float(out, *number, 15),
+            (Value::Bytes(bytes), Kind::Bytes { .. }) => text_form::bytes(out, bytes),
+            (Value::Bytes(bytes), Kind::Bits { length }) => text_form::bits(out, bytes, length),
             (Value::Bytes(digits), Kind::Decimal { .. }) => {
+                // ZEROFILL pads a decimal with leading zeros.
                 let is_padding = |pair: &&[u8]| pair[0] == b'0' && pair[1] != b'.';
-                out.extend(&digits[digits.windows(2).take_while(is_padding).count()..]);
+                let padding = digits.windows(2).take_while(is_padding).count();
+                out.extend(&digits[padding..]);
             }
             (Value::Bytes(text), _) => out.extend(text),
             (&Value::Date(year, month, day, hours, minutes, seconds, micros), kind) => {
@@ -168,32 +189,36 @@ impl<'a> Codec<'a> {
                 let [hours, minutes, seconds] = [hours, minutes, seconds].map(u32::from);
                 let time = Clock { negative: false, hours, minutes, seconds, micros };
                 match kind {
-                    Kind::Timestamp { zoned, .. } => spelling::timestamp(out, date, time, zoned),
-                    _ => spelling::date(out, date),
+                    Kind::Timestamp { zoned, .. } => text_form::timestamp(out, date, time, zoned),
+                    _ => text_form::date(out, date),
                 }
             }
             (&Value::Time(negative, days, hours, minutes, seconds, micros), _) => {
                 let [hours, minutes, seconds] = [hours, minutes, seconds].map(u32::from);
                 let hours = days * 24 + hours;
-                spelling::clock(out, Clock { negative, hours, minutes, seconds, micros });
+                text_form::clock(out, Clock { negative, hours, minutes, seconds, micros });
             }
         }
     }
 }
 
-/// Cuts rows into statements. Their sizes are powers of two, so that few have to be prepared.
+/// Splits rows into one slice for each statement. The lengths are powers of two, so that few distinct
+/// statements are prepared.
 pub fn slices(mut rows: &[Row], width: usize, max_bytes: usize) -> impl Iterator<Item = &[Row]> {
     const MAX_ROWS: usize = 512;
     const MAX_VALUES: usize = 30_000;
     std::iter::from_fn(move || {
         let mut bytes = 0;
-        let fits = |row: &&Row| {
+        let mut count = 0usize;
+        for row in rows.iter().take(MAX_ROWS.min(MAX_VALUES / width)) {
             bytes += row.weight();
-            bytes <= max_bytes
-        };
-        let count =
-            rows.iter().take(MAX_ROWS.min(MAX_VALUES / width)).take_while(fits).count().max(1);
-        rows.split_off(..1 << count.ilog2())
+            if bytes > max_bytes {
+                break;
+            }
+            count += 1;
+        }
+        // A row that is over the limit by itself gets a statement of its own.
+        rows.split_off(..1 << count.max(1).ilog2())
     })
 }
 

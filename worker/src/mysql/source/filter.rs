@@ -1,13 +1,14 @@
-//! Has the source vet a filter, and judge rows with it.
+//! Validates a row filter on the source, and evaluates the filter there for rows from the binlog.
 //!
-//! Rows are judged in a temporary table that is cut from the real one, so each column keeps its
-//! type, collation, padding and labels. That works on a read-only replica too.
+//! The rows go into a temporary table that is created from the real one, so each column keeps its type,
+//! collation, padding and labels. A read-only replica allows temporary tables too.
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Error, Value};
 use penstock_crds::{Problem, Reason};
 
-use super::{Link, tokens};
+use super::connection::Connection;
+use super::filter_syntax;
 use crate::model::condition::refuse;
 use crate::model::{Filter, Plan, Result, Row, Side, SourceTable, digest};
 use crate::mysql::error::explain;
@@ -16,109 +17,139 @@ use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, list, qualified};
 use crate::mysql::values::{Codec, slices};
 
-const NUMBER: &str = "`penstock row`";
+/// This column of the temporary table has each row's index in its batch.
+const ROW_NUMBER: &str = "`penstock row`";
 
-pub async fn vet(link: &Link, table: &SourceTable, text: &str) -> Result<Filter> {
-    let (session, home) = (&mut *link.session().await, &link.url.database);
+/// Checks a filter, and creates its temporary table in the shared session.
+pub async fn validate(connection: &Connection, table: &SourceTable, text: &str) -> Result<Filter> {
+    let session = &mut *connection.session().await;
     let (sql_mode, format): (String, String) =
         session.one("SELECT @@GLOBAL.sql_mode, @@binlog_format").await?;
-    let filter = Filter { text: text.into(), columns: tokens::scan(text, table, &sql_mode)? };
+    let filter =
+        Filter { text: text.into(), columns: filter_syntax::scan(text, table, &sql_mode)? };
     if format != "ROW" {
-        // The temporary table would be logged. The findings on the server say what to set.
+        // The server would log the temporary table. `settings::inspect` reports the wrong format.
         return Ok(filter);
     }
-    let (bench, source) = (bench(table, &filter), qualified(&table.name));
-    let columns = filter.columns.iter().map(|name| identifier(name));
-    let create = format!(
-        "CREATE TEMPORARY TABLE IF NOT EXISTS {bench} (PRIMARY KEY ({NUMBER})) ENGINE = InnoDB SELECT {} FROM {source} LIMIT 0",
-        list([format!("CAST(0 AS UNSIGNED) AS {NUMBER}")].into_iter().chain(columns))
-    );
-    session.command("SET SESSION TRANSACTION READ WRITE").await?;
-    let created = session.command(&create).await;
-    session.command("SET SESSION TRANSACTION READ ONLY").await?;
-    if let Err(problem @ Problem { reason: Reason::MissingPrivilege, .. }) = created {
-        let (home, account) = (identifier(home), Grants::read(session).await?.account);
-        let problem = refuse(
-            problem.reason,
-            &table.name,
-            format!("user {account} may not create the temporary table that it is judged in"),
-        );
-        return Err(problem.fix_sql(
-            Side::Source,
-            format!("GRANT CREATE TEMPORARY TABLES ON {home}.* TO {account};"),
-        ));
-    }
-    created?;
+    create_temporary_table(session, &connection.url.database, table, &filter).await?;
 
-    for sql in [format!("SELECT 1 FROM {source} WHERE ({text})"), judging(table, &filter)] {
+    let on_real_table = format!("SELECT 1 FROM {} WHERE ({text})", qualified(&table.name));
+    for sql in [on_real_table, evaluation_query(table, &filter)] {
         let tried = session.execute(&format!("{sql} LIMIT 0")).await;
-        tried.map_err(|error| match (explain(Side::Source, &table.name, &error), &error) {
-            // No row has been read, so the server's message is safe to show.
-            (problem, Error::Server(error))
-                if !matches!(problem.reason, Reason::SourceUnavailable | Reason::Blocked) =>
-            {
-                refuse(
-                    Reason::InvalidFilter,
-                    &table.name,
-                    format!("the source says: {}", error.message),
-                )
-            }
-            (problem, _) => problem,
-        })?;
+        tried.map_err(|error| rejection(table, &error))?;
     }
     Ok(filter)
 }
 
-/// The temporary table for a filter's columns, as they are defined now.
-fn bench(table: &SourceTable, filter: &Filter) -> String {
+async fn create_temporary_table(
+    session: &mut Session,
+    database: &str,
+    table: &SourceTable,
+    filter: &Filter,
+) -> Result<()> {
+    let mut columns = vec![format!("CAST(0 AS UNSIGNED) AS {ROW_NUMBER}")];
+    columns.extend(filter.columns.iter().map(|name| identifier(name)));
+    let create = format!(
+        "CREATE TEMPORARY TABLE IF NOT EXISTS {} (PRIMARY KEY ({ROW_NUMBER})) ENGINE = InnoDB SELECT {} FROM {} LIMIT 0",
+        temporary_table(table, filter),
+        list(columns),
+        qualified(&table.name),
+    );
+    session.command("SET SESSION TRANSACTION READ WRITE").await?;
+    let created = session.command(&create).await;
+    session.command("SET SESSION TRANSACTION READ ONLY").await?;
+    if let Err(Problem { reason: Reason::MissingPrivilege, .. }) = created {
+        let account = Grants::read(session).await?.account;
+        let detail = format!(
+            "source user {account} may not create the temporary table in which the filter is evaluated"
+        );
+        let grant =
+            format!("GRANT CREATE TEMPORARY TABLES ON {}.* TO {account};", identifier(database));
+        return Err(
+            refuse(Reason::MissingPrivilege, &table.name, detail).fix_sql(Side::Source, grant)
+        );
+    }
+    created
+}
+
+/// Explains an error from trying the filter. No row has been read, so the server's message is safe to show.
+fn rejection(table: &SourceTable, error: &Error) -> Problem {
+    let problem = explain(Side::Source, &table.name, error);
+    if let Error::Server(error) = error
+        && !matches!(problem.reason, Reason::SourceUnavailable | Reason::Blocked)
+    {
+        let detail = format!("the source rejected the filter: {}", error.message);
+        return refuse(Reason::InvalidFilter, &table.name, detail);
+    }
+    problem
+}
+
+/// The name has a fingerprint of the filter's columns, so a changed column gets a new temporary table.
+fn temporary_table(table: &SourceTable, filter: &Filter) -> String {
     let columns =
         Vec::from_iter(filter.columns_of(table).map(|c| (&c.name, c.value_type.id, &c.collation)));
     identifier(&format!("_penstock_{}", digest(&(&table.name, columns))))
 }
 
-fn judging(table: &SourceTable, filter: &Filter) -> String {
-    let (bench, alias) = (bench(table, filter), identifier(&table.name.name));
-    format!("SELECT {NUMBER} FROM {bench} AS {alias} WHERE ({})", filter.text)
+/// The temporary table gets the real table's name as an alias, because the filter may use that name.
+fn evaluation_query(table: &SourceTable, filter: &Filter) -> String {
+    let temporary = temporary_table(table, filter);
+    let alias = identifier(&table.name.name);
+    format!("SELECT {ROW_NUMBER} FROM {temporary} AS {alias} WHERE ({})", filter.text)
 }
 
-pub async fn judge(session: &mut Session, plan: &Plan, inputs: &[Row]) -> Result<Vec<bool>> {
+/// Returns whether each row passes the plan's filter. The rows have only the filter's columns.
+pub async fn evaluate(session: &mut Session, plan: &Plan, inputs: &[Row]) -> Result<Vec<bool>> {
     let Some(filter) = &plan.filter else { return Ok(vec![true; inputs.len()]) };
-    let (table, codec) = (&plan.source, Codec::own(filter.columns_of(&plan.source)));
-    let (bench, columns) = (bench(table, filter), Vec::from_iter(0..filter.columns.len()));
-    let tuple =
-        list(["?".into()].into_iter().chain(columns.iter().map(|&at| codec.typed(at, "?"))));
-
-    session.command(&format!("DELETE FROM {bench}")).await?;
-    let mut numbers = 0usize..;
-    for slice in slices(inputs, columns.len() + 1, session.server.max_packet / 4) {
-        let sql = format!(
-            "INSERT INTO {bench} VALUES {}",
-            list(slice.iter().map(|_| format!("({tuple})")))
-        );
-        let rows = slice.chunks(1).zip(&mut numbers);
-        let values = rows.flat_map(|(row, number)| {
-            [Value::from(number)].into_iter().chain(codec.values(&columns, row))
-        });
-        session.count(&sql, Vec::from_iter(values)).await?;
-    }
-    let passed =
-        session.thread.watch(session.connection.query::<usize, _>(judging(table, filter))).await;
-    let mut verdicts = vec![false; inputs.len()];
+    fill_temporary_table(session, &plan.source, filter, inputs).await?;
+    let sql = evaluation_query(&plan.source, filter);
+    let passed = session.thread.watch(session.connection.query::<usize, _>(sql)).await;
+    let mut results = vec![false; inputs.len()];
     for number in passed.map_err(|error| failure(plan, &error))? {
-        verdicts[number] = true;
+        results[number] = true;
     }
-    Ok(verdicts)
+    Ok(results)
 }
 
-/// Explains an error from a query that has the plan's filter in it, if it has one.
+async fn fill_temporary_table(
+    session: &mut Session,
+    table: &SourceTable,
+    filter: &Filter,
+    rows: &[Row],
+) -> Result<()> {
+    let temporary = temporary_table(table, filter);
+    let codec = Codec::new(filter.columns_of(table));
+    let columns = Vec::from_iter(0..filter.columns.len());
+    let placeholders = columns.iter().map(|&column| codec.typed(column, "?"));
+    let tuple = list(["?".into()].into_iter().chain(placeholders));
+
+    session.command(&format!("DELETE FROM {temporary}")).await?;
+    let mut number = 0usize;
+    for slice in slices(rows, columns.len() + 1, session.server.max_packet / 4) {
+        let tuples = list(slice.iter().map(|_| format!("({tuple})")));
+        let mut values = Vec::new();
+        for row in slice {
+            values.push(Value::from(number));
+            values.extend(codec.values(&columns, std::slice::from_ref(row)));
+            number += 1;
+        }
+        session.count(&format!("INSERT INTO {temporary} VALUES {tuples}"), values).await?;
+    }
+    Ok(())
+}
+
+/// Explains an error from a query that reads rows. If the plan has a filter, an unknown server error
+/// is attributed to the filter.
 pub fn failure(plan: &Plan, error: &Error) -> Problem {
     let table = &plan.source.name;
-    match (explain(Side::Source, format!("source table {table}"), error), error) {
-        (Problem { reason: Reason::UnexpectedError, detail, .. }, Error::Server(_))
-            if plan.filter.is_some() =>
-        {
-            refuse(Reason::InvalidFilter, table, format!("it failed on a row with {detail}"))
-        }
-        (problem, _) => problem,
+    let problem = explain(Side::Source, format!("source table {table}"), error);
+    let is_unknown = problem.reason == Reason::UnexpectedError && matches!(error, Error::Server(_));
+    if is_unknown && plan.filter.is_some() {
+        return refuse(
+            Reason::InvalidFilter,
+            table,
+            format!("the filter failed on a row: {}", problem.detail),
+        );
     }
+    problem
 }

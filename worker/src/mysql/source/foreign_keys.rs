@@ -1,10 +1,10 @@
-//! Foreign keys that change their own table's rows. InnoDB does that beneath the log, so the stream
-//! watches the tables that set them off.
+//! Finds the foreign keys that cascade into a table. InnoDB does not write cascaded changes to the
+//! binlog, so the stream has to watch the parent tables for the changes that cause them.
 
 use std::collections::HashMap;
 
 use mysql_async::Value;
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
 use crate::model::{Cascade, Name, Result, Side};
 use crate::mysql::catalog::{self, Attribute};
@@ -32,30 +32,36 @@ struct ForeignKey {
     on_update: Rule,
 }
 
-/// The columns and cascading keys of some tables, and of all that cascade into them.
 #[derive(Default)]
-pub struct Ancestry(HashMap<Name, (Vec<Attribute>, Vec<ForeignKey>)>);
+/// Some tables, and every table that cascades into them directly or through others.
+pub struct Ancestry(HashMap<Name, Table>);
+
+struct Table {
+    /// This is empty if the table is missing or hidden from the user.
+    columns: Vec<Attribute>,
+    cascading_keys: Vec<ForeignKey>,
+}
 
 impl Ancestry {
     pub async fn load(session: &mut Session, names: &[&Name]) -> Result<Self> {
         let sql = "SELECT table_name FROM information_schema.key_column_usage WHERE $tables AND referenced_table_name IS NOT NULL";
-        let (mut tables, mut wanted) =
-            (HashMap::new(), Vec::from_iter(names.iter().copied().cloned()));
+        let mut tables = HashMap::new();
+        let mut wanted = Vec::from_iter(names.iter().copied().cloned());
         while !wanted.is_empty() {
             let names = Vec::from_iter(&wanted);
             let references = catalog::about::<Value>(session, &names, sql).await?;
             let columns = catalog::columns(session, &names).await?;
             let mut parents = Vec::new();
             for ((name, references), columns) in wanted.into_iter().zip(references).zip(columns) {
-                // MariaDB's catalog shows the rules only to a user who may write the table.
-                let lines = match references.is_empty() {
-                    true => String::new(),
-                    false => show_create(session, &name).await?,
-                };
-                let keys =
-                    Vec::from_iter(lines.lines().filter_map(|line| parse(line, &name.schema)));
-                parents.extend(keys.iter().map(|key| key.parent.clone()));
-                tables.insert(name, (columns, keys));
+                let mut cascading_keys = Vec::new();
+                if !references.is_empty() {
+                    // MariaDB's catalog shows a key's rules only to a user who may write to the table.
+                    let text = show_create(session, &name).await?;
+                    cascading_keys
+                        .extend(text.lines().filter_map(|line| parse(line, &name.schema)));
+                }
+                parents.extend(cascading_keys.iter().map(|key| key.parent.clone()));
+                tables.insert(name, Table { columns, cascading_keys });
             }
             parents.retain(|parent| !tables.contains_key(parent));
             parents.sort();
@@ -65,8 +71,9 @@ impl Ancestry {
         Ok(Self(tables))
     }
 
-    /// Fails if the user cannot see a parent, which may have parents of its own.
-    pub fn cascades(&self, table: &Name, Grants { account, .. }: &Grants) -> Result<Vec<Cascade>> {
+    /// Returns the direct and indirect cascades into `table`. Fails if the user cannot see a parent,
+    /// because that parent may have parents of its own.
+    pub fn cascades(&self, table: &Name, grants: &Grants) -> Result<Vec<Cascade>> {
         let direct = |key: &ForeignKey| Cascade {
             name: key.name.clone(),
             parent: key.parent.clone(),
@@ -76,34 +83,17 @@ impl Ancestry {
             referring: self.is_exact(table, key).then(|| key.columns.clone()),
             sets_null: key.on_delete == Rule::SetNull,
         };
-        let mut cascades = Vec::from_iter(self.0[table].1.iter().map(direct));
+        let mut cascades = Vec::from_iter(self.0[table].cascading_keys.iter().map(direct));
         let mut next = 0;
-        while let Some(below) = cascades.get(next).cloned() {
-            let (columns, keys) = &self.0[&below.parent];
-            if columns.is_empty() {
-                let detail = format!(
-                    "user {account} may not read it, if it exists, and it cascades into {table}"
-                );
-                let fix = format!("GRANT SELECT ON {} TO {account};", qualified(&below.parent));
-                return Err(Reason::MissingPrivilege
-                    .at(format!("source table {}", below.parent), detail)
-                    .fix_sql(Side::Source, fix));
+        while let Some(cascade) = cascades.get(next).cloned() {
+            let parent = &self.0[&cascade.parent];
+            if parent.columns.is_empty() {
+                return Err(unreadable_parent(&cascade.parent, table, grants));
             }
-            for key in keys {
-                let moves = below.on_update
-                    && key.columns.iter().any(|name| below.referenced.contains(name));
-                let above = Cascade {
-                    name: below.name.clone(),
-                    on_delete: key.on_delete == Rule::Cascade && below.on_delete
-                        || key.on_delete == Rule::SetNull && moves,
-                    on_update: key.on_update != Rule::Restrict && moves,
-                    parent: key.parent.clone(),
-                    referenced: key.referenced.clone(),
-                    referring: None,
-                    sets_null: false,
-                };
-                if (above.on_delete || above.on_update) && !cascades.contains(&above) {
-                    cascades.push(above);
+            for key in &parent.cascading_keys {
+                let indirect = indirect_cascade(&cascade, key);
+                if (indirect.on_delete || indirect.on_update) && !cascades.contains(&indirect) {
+                    cascades.push(indirect);
                 }
             }
             next += 1;
@@ -111,43 +101,74 @@ impl Ancestry {
         Ok(cascades)
     }
 
-    /// Text may refer to its parent in another spelling, which only the source can match.
+    /// Whether a child row has exactly its parent's values. Text need not: under a collation, `A` can
+    /// refer to `a`, and only the source can match the two.
     fn is_exact(&self, table: &Name, key: &ForeignKey) -> bool {
-        let type_of = |table: &Name, name: &String| {
-            let column = self.0[table].0.iter().find(|column| column.name == *name)?;
+        let exact_type = |table: &Name, name: &String| {
+            let column = self.0[table].columns.iter().find(|column| column.name == *name)?;
             column.collation.is_none().then(|| value_type(&column.declaration).id)
         };
-        key.columns.iter().zip(&key.referenced).all(|(own, theirs)| {
-            type_of(table, own).is_some_and(|own| Some(own) == type_of(&key.parent, theirs))
+        key.columns.iter().zip(&key.referenced).all(|(referring, referenced)| {
+            let child_type = exact_type(table, referring);
+            child_type.is_some() && child_type == exact_type(&key.parent, referenced)
         })
     }
 }
 
-/// A line of SHOW CREATE TABLE, if it is a foreign key that does more than restrict.
+/// Extends a cascade by one level: `key` is a foreign key of the cascade's parent.
+fn indirect_cascade(cascade: &Cascade, key: &ForeignKey) -> Cascade {
+    let passes_on_updates =
+        cascade.on_update && key.columns.iter().any(|name| cascade.referenced.contains(name));
+    Cascade {
+        name: cascade.name.clone(),
+        on_delete: match key.on_delete {
+            Rule::Restrict => false,
+            Rule::Cascade => cascade.on_delete,
+            Rule::SetNull => passes_on_updates,
+        },
+        on_update: key.on_update != Rule::Restrict && passes_on_updates,
+        parent: key.parent.clone(),
+        referenced: key.referenced.clone(),
+        referring: None,
+        sets_null: false,
+    }
+}
+
+fn unreadable_parent(parent: &Name, child: &Name, Grants { account, .. }: &Grants) -> Problem {
+    let detail = format!(
+        "a foreign key cascades from this table into {child}, but user {account} may not read the table, or the table does not exist"
+    );
+    Reason::MissingPrivilege
+        .at(format!("source table {parent}"), detail)
+        .fix_sql(Side::Source, format!("GRANT SELECT ON {} TO {account};", qualified(parent)))
+}
+
+/// Parses a line of SHOW CREATE TABLE, if the line is a foreign key with CASCADE or SET NULL:
+/// `CONSTRAINT name FOREIGN KEY (columns) REFERENCES parent (referenced) rules`.
 fn parse(line: &str, schema: &str) -> Option<ForeignKey> {
     let tokens = lexer::tokens(line, Syntax::default())?;
     let [constraint, name, foreign, rest @ ..] = &tokens[..] else { return None };
-    let parts = Vec::from_iter(
-        rest.split(|token| matches!(token, Token::Symbol('(') | Token::Symbol(')'))),
-    );
+    if !constraint.is_keyword(&["constraint"]) || !foreign.is_keyword(&["foreign"]) {
+        return None;
+    }
+    let parts = Vec::from_iter(rest.split(|token| matches!(token, Token::Symbol('(' | ')'))));
     let [_, columns, [_, parent @ ..], referenced, rules] = parts[..] else { return None };
-    let words =
+    let names =
         |tokens: &[Token]| Vec::from_iter(tokens.iter().filter_map(Token::name).map(String::from));
     let rule = |event| match rules.windows(2).find(|pair| pair[0].is_keyword(&[event])) {
         Some([_, action]) if action.is_keyword(&["cascade"]) => Rule::Cascade,
         Some([_, action]) if action.is_keyword(&["set"]) => Rule::SetNull,
         _ => Rule::Restrict,
     };
-    let mut parent = words(parent);
+    let mut parent = names(parent);
     let key = ForeignKey {
         name: name.name()?.into(),
-        columns: words(columns),
+        columns: names(columns),
         parent: Name { name: parent.pop()?, schema: parent.pop().unwrap_or(schema.into()) },
-        referenced: words(referenced),
+        referenced: names(referenced),
         on_delete: rule("delete"),
         on_update: rule("update"),
     };
-    let acts = [key.on_delete, key.on_update] != [Rule::Restrict; 2];
-    (constraint.is_keyword(&["constraint"]) && foreign.is_keyword(&["foreign"]) && acts)
-        .then_some(key)
+    let cascades = key.on_delete != Rule::Restrict || key.on_update != Rule::Restrict;
+    cascades.then_some(key)
 }

@@ -1,7 +1,7 @@
-//! Global transaction ids, and sets of them, in both dialects.
+//! Global transaction ids (GTIDs) and GTID sets, for both servers.
 //!
-//! MySQL numbers each origin's transactions, and a set may have gaps. MariaDB numbers each domain's,
-//! and a set is the newest of each.
+//! MySQL numbers the transactions of each origin, and a set can skip numbers. MariaDB numbers the
+//! transactions of each replication domain, and a set has only the newest GTID of each domain.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
     pub uuid: [u8; 16],
-    /// Empty if it has none.
+    /// This is empty for a GTID without a tag.
     pub tag: String,
 }
 
@@ -21,26 +21,34 @@ pub enum Gtid {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Gtids {
-    /// Inclusive intervals, in order, that neither overlap nor touch.
+    /// Each origin has sorted, inclusive intervals that neither overlap nor touch.
     Mysql(BTreeMap<Origin, Vec<(u64, u64)>>),
-    /// The server and the number of each domain's newest.
+    /// Each domain has the server id and the sequence number of its newest transaction.
     Mariadb(BTreeMap<u32, (u32, u64)>),
 }
 
 impl Gtids {
-    /// Reads a set as its server prints it.
+    /// Parses a set in the form that its server prints.
     pub fn parse(text: &str, is_mariadb: bool) -> Option<Self> {
-        let mut items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-        if is_mariadb {
-            let newest = |item: &str| {
-                let (domain, rest) = item.split_once('-')?;
-                let (server, number) = rest.split_once('-')?;
-                Some((domain.parse().ok()?, (server.parse().ok()?, number.parse().ok()?)))
-            };
-            return items.map(newest).collect::<Option<_>>().map(Self::Mariadb);
+        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        if is_mariadb { Self::parse_mariadb(items) } else { Self::parse_mysql(items) }
+    }
+
+    /// Each item is `DOMAIN-SERVER-NUMBER`.
+    fn parse_mariadb<'t>(items: impl Iterator<Item = &'t str>) -> Option<Self> {
+        let mut domains = BTreeMap::new();
+        for item in items {
+            let (domain, rest) = item.split_once('-')?;
+            let (server, number) = rest.split_once('-')?;
+            domains.insert(domain.parse().ok()?, (server.parse().ok()?, number.parse().ok()?));
         }
+        Some(Self::Mariadb(domains))
+    }
+
+    /// Each item is like `UUID:1-5:7:TAG:3`. A tag applies to the intervals after it.
+    fn parse_mysql<'t>(items: impl Iterator<Item = &'t str>) -> Option<Self> {
         let mut origins = BTreeMap::new();
-        items.try_for_each(|item| {
+        for item in items {
             let (uuid, parts) = item.split_once(':')?;
             let uuid = hex::decode(uuid.replace('-', "")).ok()?.try_into().ok()?;
             let mut origin = Origin { uuid, tag: String::new() };
@@ -50,21 +58,25 @@ impl Gtids {
                     continue;
                 }
                 let (first, last) = part.split_once('-').unwrap_or((part, part));
-                let (first, last): (i64, i64) = (first.parse().ok()?, last.parse().ok()?);
-                let interval =
-                    (1..=last).contains(&first).then_some((first as u64, last as u64))?;
-                add(origins.entry(origin.clone()).or_default(), interval);
+                let first: i64 = first.parse().ok()?;
+                let last: i64 = last.parse().ok()?;
+                if first < 1 || first > last {
+                    return None;
+                }
+                add_interval(
+                    origins.entry(origin.clone()).or_default(),
+                    (first as u64, last as u64),
+                );
             }
-            Some(())
-        })?;
+        }
         Some(Self::Mysql(origins))
     }
 
-    /// One of the other dialect is not of this history, and is left out.
+    /// Adds a GTID. A MariaDB GTID cannot be part of a MySQL set, or the reverse, so it is ignored.
     pub fn insert(&mut self, gtid: &Gtid) {
         match (self, gtid) {
             (Self::Mysql(origins), Gtid::Mysql { origin, number }) => {
-                add(origins.entry(origin.clone()).or_default(), (*number, *number));
+                add_interval(origins.entry(origin.clone()).or_default(), (*number, *number));
             }
             (Self::Mariadb(domains), &Gtid::Mariadb { domain, server, number }) => {
                 domains.insert(domain, (server, number));
@@ -75,9 +87,9 @@ impl Gtids {
 
     pub fn contains(&self, gtid: &Gtid) -> bool {
         match (self, gtid) {
-            (Self::Mysql(origins), Gtid::Mysql { origin, number }) => {
-                origins.get(origin).is_some_and(|intervals| holds(intervals, (*number, *number)))
-            }
+            (Self::Mysql(origins), Gtid::Mysql { origin, number }) => origins
+                .get(origin)
+                .is_some_and(|intervals| has_interval(intervals, (*number, *number))),
             (Self::Mariadb(domains), &Gtid::Mariadb { domain, server, number }) => domains
                 .get(&domain)
                 .is_some_and(|&newest| newest.1 > number || newest == (server, number)),
@@ -85,10 +97,12 @@ impl Gtids {
         }
     }
 
+    /// Whether this set contains every transaction of `other`.
     pub fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Mysql(own), Self::Mysql(other)) => other.iter().all(|(origin, intervals)| {
-                own.get(origin).is_some_and(|own| intervals.iter().all(|&one| holds(own, one)))
+                own.get(origin)
+                    .is_some_and(|own| intervals.iter().all(|&one| has_interval(own, one)))
             }),
             (Self::Mariadb(_), Self::Mariadb(other)) => {
                 (other.iter()).all(|(&domain, &(server, number))| {
@@ -100,22 +114,25 @@ impl Gtids {
     }
 }
 
-fn holds(intervals: &[(u64, u64)], (first, last): (u64, u64)) -> bool {
-    let at = intervals.partition_point(|interval| interval.1 < last);
-    intervals.get(at).is_some_and(|interval| interval.0 <= first)
+fn has_interval(intervals: &[(u64, u64)], (first, last): (u64, u64)) -> bool {
+    let index = intervals.partition_point(|&(_, end)| end < last);
+    intervals.get(index).is_some_and(|&(start, _)| start <= first)
 }
 
-fn add(intervals: &mut Vec<(u64, u64)>, (first, last): (u64, u64)) {
-    let from = intervals.partition_point(|interval| interval.1.saturating_add(1) < first);
-    let to = intervals.partition_point(|interval| interval.0 <= last.saturating_add(1));
-    let joined =
-        intervals[from..to].iter().fold((first, last), |a, b| (a.0.min(b.0), a.1.max(b.1)));
-    intervals.splice(from..to, [joined]);
+/// Adds an interval, and merges it with the intervals that it overlaps or touches.
+fn add_interval(intervals: &mut Vec<(u64, u64)>, (mut first, mut last): (u64, u64)) {
+    let from = intervals.partition_point(|&(_, end)| end.saturating_add(1) < first);
+    let to = intervals.partition_point(|&(start, _)| start <= last.saturating_add(1));
+    for &(start, end) in &intervals[from..to] {
+        first = first.min(start);
+        last = last.max(end);
+    }
+    intervals.splice(from..to, [(first, last)]);
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::mysql::spelling::uuid(&self.uuid))?;
+        f.write_str(&crate::mysql::text_form::uuid(&self.uuid))?;
         if self.tag.is_empty() { Ok(()) } else { write!(f, ":{}", self.tag) }
     }
 }

@@ -1,4 +1,4 @@
-//! A place in the binary log.
+//! A position in the binlog, and the text that stores it in the checkpoint.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,17 +9,18 @@ use super::gtid::Gtids;
 use crate::engine;
 use crate::model::Result;
 
-/// Written as `mysql=SET` or `mariadb=SET`, and then `;SET` if it has to rewind.
+/// The text form is `mysql=SEEN` or `mariadb=SEEN`, followed by `;REWIND` if there is a `rewind`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Position {
+    /// The transactions that have been read.
     pub seen: Gtids,
-    /// Before the oldest XA transaction that is prepared and not yet decided. Its rows are only
-    /// there, so a restart reads again from here.
+    /// The position before the oldest XA transaction that is prepared but has not ended. The binlog has
+    /// that transaction's rows only where it was prepared, so a restart reads again from here.
     pub rewind: Option<Gtids>,
 }
 
 impl Position {
-    /// The log is needed from here on.
+    /// Returns where a stream has to start reading.
     pub fn start(&self) -> &Gtids {
         self.rewind.as_ref().unwrap_or(&self.seen)
     }
@@ -41,7 +42,10 @@ impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dialect = if matches!(self.seen, Gtids::Mysql(_)) { "mysql" } else { "mariadb" };
         write!(f, "{dialect}={}", self.seen)?;
-        self.rewind.iter().try_for_each(|rewind| write!(f, ";{rewind}"))
+        if let Some(rewind) = &self.rewind {
+            write!(f, ";{rewind}")?;
+        }
+        Ok(())
     }
 }
 
@@ -49,20 +53,26 @@ impl FromStr for Position {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parse = || {
-            let (dialect, sets) =
-                text.split_once('=').filter(|(name, _)| ["mysql", "mariadb"].contains(name))?;
-            let set = |text| Gtids::parse(text, dialect == "mariadb");
-            Some(match sets.split_once(';') {
-                Some((seen, rewind)) => Self { seen: set(seen)?, rewind: Some(set(rewind)?) },
-                None => set(sets)?.into(),
-            })
-        };
-        parse().ok_or_else(|| {
-            Reason::StateUnreadable
-                .at(format!("position {text:?}"), "it is not one of MySQL's or MariaDB's")
+        parse(text).ok_or_else(|| {
+            Reason::StateUnreadable.at(
+                format!("position {text:?}"),
+                "the saved text is not a MySQL or MariaDB binlog position",
+            )
         })
     }
+}
+
+fn parse(text: &str) -> Option<Position> {
+    let (is_mariadb, sets) = match text.split_once('=')? {
+        ("mysql", sets) => (false, sets),
+        ("mariadb", sets) => (true, sets),
+        _ => return None,
+    };
+    let set = |text| Gtids::parse(text, is_mariadb);
+    Some(match sets.split_once(';') {
+        Some((seen, rewind)) => Position { seen: set(seen)?, rewind: Some(set(rewind)?) },
+        None => set(sets)?.into(),
+    })
 }
 
 #[cfg(test)]

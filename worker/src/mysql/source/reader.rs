@@ -1,4 +1,4 @@
-//! Reads rows from short snapshots: key ranges for the copy, and single keys for re-reads.
+//! Reads source rows in short snapshots: by key range for a copy, and by key to read single rows again.
 
 use std::rc::Rc;
 
@@ -6,9 +6,10 @@ use mysql_async::Value;
 use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange};
 
+use super::binlog_status;
+use super::connection::Connection;
 use super::filter::failure;
 use super::position::Position;
-use super::{Link, log};
 use crate::engine::{self, Rows};
 use crate::model::{Cell, Plan, Result, Row};
 use crate::mysql::catalog;
@@ -17,32 +18,36 @@ use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, qualified};
 use crate::mysql::values::Codec;
 
-/// The application's writes queue behind a lock, so it is asked for only briefly, and a frozen
-/// worker soon loses it.
-const BRIEFLY: &str = "SET lock_wait_timeout = 1, wait_timeout = 2";
+/// The application's writes queue behind a table lock. So the worker waits only briefly for the lock,
+/// and the server soon disconnects a frozen worker that holds it.
+const SHORT_TIMEOUTS: &str = "SET lock_wait_timeout = 1, wait_timeout = 2";
 
-/// Lifts the limits on a statement's time.
-const UNHURRIED: &str =
+/// Reading a whole table in one statement can take any length of time.
+const NO_TIME_LIMIT: &str =
     "SET wait_timeout = 60 /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */";
-const AS_BEFORE: &str = "SET wait_timeout = 86400 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */";
+const NORMAL_TIMEOUTS: &str = "SET wait_timeout = 86400 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */";
 
 pub struct Reader {
-    link: Rc<Link>,
+    connection: Rc<Connection>,
     session: Session,
+    /// The end of the binlog when the last snapshot closed. No row that was read is newer.
     horizon: Option<Position>,
 }
 
 impl Reader {
-    pub async fn open(link: Rc<Link>) -> Result<Self> {
-        Ok(Self { session: link.new_session().await?, link, horizon: None })
+    pub async fn open(connection: Rc<Connection>) -> Result<Self> {
+        Ok(Self { session: connection.new_session().await?, connection, horizon: None })
     }
 }
 
-/// No filter, and no stale statistic, may turn a chunk into a scan of the whole table.
-fn by_key(plan: &Plan) -> String {
-    let hint = (plan.key_width > 0)
-        .then(|| format!(" FORCE INDEX ({})", identifier(&plan.source.key_index)));
-    qualified(&plan.source.name) + &hint.unwrap_or_default()
+/// Names the table with an index hint, so that neither a filter nor stale statistics can turn a chunk
+/// into a scan of the whole table.
+fn table_with_hint(plan: &Plan) -> String {
+    let table = qualified(&plan.source.name);
+    if plan.key_width == 0 {
+        return table;
+    }
+    format!("{table} FORCE INDEX ({})", identifier(&plan.source.key_index))
 }
 
 impl engine::Reader for Reader {
@@ -56,12 +61,13 @@ impl engine::Reader for Reader {
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
         Key::new(plan.key(), &plan.target)
-            .boundary(&mut self.session, &by_key(plan), range, rows)
+            .boundary(&mut self.session, &table_with_hint(plan), range, rows)
             .await
     }
 
-    // The table's lock comes first, and the snapshot with the first row that is read. The timeout
-    // ends the session of a frozen worker, which would hold up any ALTER and all that follows it.
+    // The empty SELECT takes the table's metadata lock, and the snapshot starts only with the first row
+    // that is read. The timeout disconnects a frozen worker, whose lock would block an ALTER TABLE and
+    // every query behind that ALTER.
     async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Snapshot<'a>> {
         let table = &plan.source;
         let begin = format!(
@@ -69,24 +75,28 @@ impl engine::Reader for Reader {
             qualified(&table.name)
         );
         self.session.command(&begin).await?;
-        let now = catalog::columns(&mut self.session, &[&table.name]).await?;
-        let now = now.iter().flatten().map(|c| (&c.name, &c.declaration, &c.collation));
-        if !now.eq(table.columns.iter().map(|c| (&c.name, &c.value_type.declaration, &c.collation)))
-        {
-            return Err(Reason::CatalogChanged.at(&table.name, "its columns changed"));
+        let columns = catalog::columns(&mut self.session, &[&table.name]).await?;
+        let current = columns.iter().flatten().map(|c| (&c.name, &c.declaration, &c.collation));
+        let planned =
+            table.columns.iter().map(|c| (&c.name, &c.value_type.declaration, &c.collation));
+        if !current.eq(planned) {
+            return Err(
+                Reason::CatalogChanged.at(&table.name, "the source table's columns changed")
+            );
         }
         Ok(Snapshot { reader: self, plan })
     }
 
-    // MySQL cannot say which transactions a snapshot sees. While the table is locked, it sees all
-    // that have written it.
+    // MySQL cannot say which transactions a snapshot sees. But a snapshot that starts while the table
+    // is locked sees exactly those writes to the table that are in the binlog.
     async fn cut<'a>(&'a mut self, plan: &'a Plan) -> Result<(Snapshot<'a>, String)> {
-        let (table, mut lock) = (qualified(&plan.source.name), self.link.new_session().await?);
-        lock.command(&format!("{BRIEFLY}; LOCK TABLES {table} READ")).await?;
+        let table = qualified(&plan.source.name);
+        let mut lock = self.connection.new_session().await?;
+        lock.command(&format!("{SHORT_TIMEOUTS}; LOCK TABLES {table} READ")).await?;
         let snapshot = self.snapshot(plan).await?;
         snapshot.reader.session.command(&format!("SELECT 1 FROM {table} LIMIT 1")).await?;
-        let cut = Position::from(log::head(&mut snapshot.reader.session).await?);
-        // This also shows that the lock was held throughout.
+        let cut = Position::from(binlog_status::head(&mut snapshot.reader.session).await?);
+        // This fails if the session timed out, so success proves that the lock was held throughout.
         lock.command("UNLOCK TABLES").await?;
         Ok((snapshot, cut.to_string()))
     }
@@ -108,28 +118,33 @@ impl Snapshot<'_> {
         condition: &str,
         values: Vec<Value>,
     ) -> Result<Rows<'_>> {
-        let (plan, columns) = (self.plan, &self.plan.carried[..width]);
+        let plan = self.plan;
+        let columns = &plan.carried[..width];
         let filter = plan.filter.as_ref().map_or("TRUE", |filter| &filter.text);
-        let from = format!("{} WHERE {condition} AND ({filter})", by_key(plan));
-        Codec::own(columns)
-            .select(&mut self.reader.session, (from, values), move |error| failure(plan, &error))
+        let from = format!("{} WHERE {condition} AND ({filter})", table_with_hint(plan));
+        Codec::new(columns)
+            .select(&mut self.reader.session, from, values, move |error| failure(plan, &error))
             .await
     }
 
-    async fn at(&mut self, keys: &[Row], width: usize) -> Result<Rows<'_>> {
-        let codec = Codec::own(self.plan.key());
+    /// Reads the first `width` columns of the rows that have these keys.
+    async fn select_by_keys(&mut self, keys: &[Row], width: usize) -> Result<Rows<'_>> {
+        let codec = Codec::new(self.plan.key());
         let (whole, partial): (Vec<Row>, Vec<Row>) = keys.iter().cloned().partition(Row::is_whole);
         let (condition, mut values) = codec.any_of(&whole);
         let mut conditions = vec![condition];
-        for row in partial.chunks(1) {
-            let equal = |(at, cell)| match cell {
-                Cell::Absent => format!("{0} = DEFAULT({0})", codec.name(at)),
-                _ => {
-                    values.extend(codec.values(&[at], row));
-                    codec.among(&[at], 1)
+        for key in &partial {
+            let mut terms = Vec::new();
+            for (column, cell) in key.cells().enumerate() {
+                if cell == Cell::Absent {
+                    // A minimal row image leaves out a key column that took its default.
+                    terms.push(format!("{0} = DEFAULT({0})", codec.name(column)));
+                } else {
+                    terms.push(codec.among(&[column], 1));
+                    values.extend(codec.values(&[column], std::slice::from_ref(key)));
                 }
-            };
-            conditions.push(Vec::from_iter(row[0].cells().enumerate().map(equal)).join(" AND "));
+            }
+            conditions.push(terms.join(" AND "));
         }
         self.select(width, &format!("({})", conditions.join(" OR ")), values).await
     }
@@ -142,22 +157,22 @@ impl engine::Snapshot for Snapshot<'_> {
     }
 
     async fn all_rows(&mut self) -> Result<Rows<'_>> {
-        self.reader.session.command(UNHURRIED).await?;
+        self.reader.session.command(NO_TIME_LIMIT).await?;
         self.select(self.plan.width, "TRUE", Vec::new()).await
     }
 
     async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        self.at(keys, self.plan.width).await
+        self.select_by_keys(keys, self.plan.width).await
     }
 
     async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        self.at(keys, self.plan.key_width).await
+        self.select_by_keys(keys, self.plan.key_width).await
     }
 
     async fn close(self) -> Result<()> {
         let Reader { session, horizon, .. } = self.reader;
-        session.command(&format!("COMMIT; {AS_BEFORE}")).await?;
-        *horizon = Some(log::head(session).await?.into());
+        session.command(&format!("COMMIT; {NORMAL_TIMEOUTS}")).await?;
+        *horizon = Some(binlog_status::head(session).await?.into());
         Ok(())
     }
 }

@@ -1,60 +1,72 @@
-//! How near a position is to being purged. Nothing holds the log back: it expires by age.
+//! Measures how close a position is to being purged. The binlog expires by age, and a reader cannot
+//! make the server keep it.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::connection::Connection;
 use super::gtid::Gtids;
 use super::position::Position;
-use super::{Link, binlog, log};
+use super::{binlog, binlog_status};
 use crate::engine::Retention;
 use crate::model::Result;
 
-/// Finding a position makes the server read through a file of its log. So that is done once, and
-/// only for a position that has stood still for longer than a running stream's ever does.
-const STILL: Duration = Duration::from_secs(7);
+/// To find a position, the server reads through a binlog file. So a position is looked up once, and only
+/// after it has not moved for this long, which never happens while a stream runs.
+const STUCK_AFTER: Duration = Duration::from_secs(7);
 
+/// Remembers the position that was measured last.
 #[derive(Default)]
 pub struct Backlog(RefCell<Option<Start>>);
 
 struct Start {
     position: Gtids,
-    seen_at: Instant,
-    /// When the transaction after it committed.
+    first_seen_at: Instant,
+    /// When the first transaction after the position committed.
     committed_at: Option<Instant>,
 }
 
 impl Backlog {
-    pub async fn measure(&self, link: &Link, position: &Position) -> Result<Retention> {
-        if !log::is_kept(&mut *link.session().await, position).await? {
+    pub async fn measure(&self, connection: &Connection, position: &Position) -> Result<Retention> {
+        if !binlog_status::is_retained(&mut *connection.session().await, position).await? {
             return Ok(Retention::Lost);
         }
-        let (limit, position) = (expiry(link).await?, position.start());
-        if position.covers(&log::head(&mut *link.session().await).await?) {
+        let limit = expiry(connection).await?;
+        let position = position.start();
+        if position.covers(&binlog_status::head(&mut *connection.session().await).await?) {
             return Ok(Retention::ByAge { limit, age: Some(Duration::ZERO) });
         }
-        let fresh =
-            || Start { position: position.clone(), seen_at: Instant::now(), committed_at: None };
-        let mut start =
-            self.0.take().filter(|start| start.position == *position).unwrap_or_else(fresh);
-        if start.committed_at.is_none() && start.seen_at.elapsed() > STILL {
+        let mut start = match self.0.take() {
+            Some(start) if start.position == *position => start,
+            _ => Start {
+                position: position.clone(),
+                first_seen_at: Instant::now(),
+                committed_at: None,
+            },
+        };
+        if start.committed_at.is_none() && start.first_seen_at.elapsed() > STUCK_AFTER {
             start.committed_at =
-                Some(binlog::next_commit(link.new_session().await?, position).await?);
+                Some(binlog::next_commit(connection.new_session().await?, position).await?);
         }
-        let age = start.committed_at.map(|at| at.elapsed());
+        let age = start.committed_at.map(|committed_at| committed_at.elapsed());
         self.0.replace(Some(start));
         Ok(Retention::ByAge { limit, age })
     }
 }
 
-/// Not every version has each of these variables.
-async fn expiry(link: &Link) -> Result<Option<Duration>> {
+/// Returns how long the server keeps its binlog, or `None` if the server never purges by age.
+async fn expiry(connection: &Connection) -> Result<Option<Duration>> {
+    // SHOW skips the variables that this version lacks, where SELECT would fail.
     let sql = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge')";
-    let found: HashMap<String, String> =
-        link.session().await.rows(sql, ()).await?.into_iter().collect();
-    let whole = |name: &str| found.get(name)?.parse::<u64>().ok().filter(|number| *number > 0);
-    let seconds =
-        whole("binlog_expire_logs_seconds").or(whole("expire_logs_days").map(|days| days * 86_400));
-    let purges = found.get("binlog_expire_logs_auto_purge").is_none_or(|value| value == "ON");
-    Ok(seconds.filter(|_| purges).map(Duration::from_secs))
+    let variables: HashMap<String, String> =
+        connection.session().await.rows(sql, ()).await?.into_iter().collect();
+    if variables.get("binlog_expire_logs_auto_purge").is_some_and(|value| value != "ON") {
+        return Ok(None);
+    }
+    let positive =
+        |name: &str| variables.get(name)?.parse::<u64>().ok().filter(|number| *number > 0);
+    let seconds = positive("binlog_expire_logs_seconds")
+        .or(positive("expire_logs_days").map(|days| days * 86_400));
+    Ok(seconds.map(Duration::from_secs))
 }

@@ -1,4 +1,4 @@
-//! Reads the log, and passes transactions on once new snapshots see them.
+//! Streams changes from the binlog. A transaction is passed on only once new snapshots can see it.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -6,57 +6,69 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::binlog::{Decoder, Dump, Output, Tables};
+use super::connection::Connection;
 use super::gtid::Gtids;
 use super::position::Position;
-use super::{Link, log};
+use super::visibility;
 use crate::engine::{self, StreamRequest};
 use crate::model::{Result, Segment, random_token};
 
-/// Events are decoded for as long as they have arrived, up to this many bytes.
-const GULP: usize = 512 << 10;
+/// One read decodes the events that have already arrived, up to this many bytes.
+const MAX_READ_BYTES: usize = 512 << 10;
 
 pub struct Stream {
-    link: Rc<Link>,
+    connection: Rc<Connection>,
     server_id: u32,
     dump: Dump,
     decoder: Decoder,
-    /// A second reading of one transaction, which goes before all that the first has yet to pass on.
-    errand: Option<(Dump, Decoder)>,
+    /// A second read of one transaction. Its changes go before all that `decoder` has yet to pass on.
+    refetch: Option<(Dump, Decoder)>,
+    /// The transactions that new snapshots are known to see.
     visible: Gtids,
 }
 
 impl Stream {
-    pub async fn start(link: Rc<Link>, request: StreamRequest<'_, Position>) -> Result<Self> {
-        // A rehearsal must not evict the reader of a worker that starts meanwhile.
-        let name = request.durable.as_ref().map_or_else(random_token, |_| request.slot.into());
+    pub async fn start(
+        connection: Rc<Connection>,
+        request: StreamRequest<'_, Position>,
+    ) -> Result<Self> {
+        // A dry run uses a random server id, so that it cannot disconnect a worker that starts meanwhile.
+        let name = if request.durable.is_some() { request.slot.into() } else { random_token() };
         let server_id = Dump::server_id(&name);
-        let tables = Tables::load(&mut *link.session().await, &request).await?;
+        let tables = Tables::load(&mut *connection.session().await, &request).await?;
         Ok(Self {
-            dump: Dump::open(link.new_session().await?, server_id, request.from.start()).await?,
+            dump: Dump::open(connection.new_session().await?, server_id, request.from.start())
+                .await?,
             decoder: Decoder::new(tables.into(), request.from.clone()),
-            errand: None,
+            refetch: None,
             visible: request.from.seen,
             server_id,
-            link,
+            connection,
         })
     }
 
-    /// A backlog costs no query.
-    async fn await_visible(&mut self) -> Result<()> {
-        let (needed, decided) = self.decoder.take_unconfirmed();
-        let is_visible = |visible: &Gtids| needed.iter().all(|gtid| visible.contains(gtid));
+    /// Waits until snapshots see every decoded transaction. While the stream catches up on a backlog,
+    /// the last answer usually covers them, so no query is needed.
+    async fn wait_until_visible(&mut self) -> Result<()> {
+        let unconfirmed = self.decoder.take_unconfirmed();
+        let is_visible =
+            |visible: &Gtids| unconfirmed.gtids.iter().all(|gtid| visible.contains(gtid));
         if is_visible(&self.visible) {
             return Ok(());
         }
-        log::await_commit(async || {
-            self.visible = log::visible(&self.link).await?;
+        visibility::poll_until(async || {
+            self.visible = visibility::visible(&self.connection).await?;
             Ok(is_visible(&self.visible))
         })
         .await?;
-        // MariaDB logs an XA COMMIT a moment before it takes effect. An id that stays listed for
-        // longer has been used again.
-        for _ in (0..100).filter(|_| !decided.is_empty()) {
-            if !log::prepared(&self.link).await?.iter().any(|id| decided.contains(id)) {
+        if unconfirmed.xa_ids.is_empty() {
+            return Ok(());
+        }
+        // MariaDB logs an XA COMMIT a moment before the commit takes effect. An id that is still listed
+        // after a second belongs to a new transaction.
+        for _ in 0..100 {
+            let prepared = visibility::prepared_ids(&self.connection).await?;
+            if !prepared.iter().any(|id| unconfirmed.xa_ids.contains(id)) {
                 break;
             }
             sleep(Duration::from_millis(10)).await;
@@ -65,19 +77,20 @@ impl Stream {
     }
 }
 
+/// Waits for an event, and decodes it together with the events that have arrived behind it.
 async fn read(dump: &mut Dump, decoder: &mut Decoder) -> Result<()> {
-    let (mut next, mut size) = (Some(dump.next().await?), 0);
+    let mut next = Some(dump.next().await?);
+    let mut bytes = 0;
     while let Some(event) = next {
-        size += event.data().len();
+        bytes += event.data().len();
         decoder.push(&event)?;
-        next = if size < GULP && !decoder.is_laden() && !decoder.has_finished() {
-            dump.arrived()?
-        } else {
-            None
-        };
+        if bytes >= MAX_READ_BYTES || decoder.needs_flush() || decoder.has_finished() {
+            break;
+        }
+        next = dump.try_next()?;
     }
     decoder.flush(dump.clock());
-    // Reading never waits during a backlog, and the writer shares this thread.
+    // During a backlog a read never waits, and would starve the writer, which shares this thread.
     tokio::task::yield_now().await;
     Ok(())
 }
@@ -87,25 +100,27 @@ impl engine::Stream for Stream {
 
     async fn next(&mut self) -> Result<Segment<Position>> {
         loop {
-            if let Some((dump, decoder)) = &mut self.errand {
-                match decoder.pop() {
-                    Some(Output::Segment(segment)) => return Ok(segment),
-                    _ if decoder.has_finished() => self.errand = None,
-                    _ => read(dump, decoder).await?,
+            if let Some((dump, decoder)) = &mut self.refetch {
+                if let Some(Output::Segment(segment)) = decoder.pop() {
+                    return Ok(segment);
+                }
+                if decoder.has_finished() {
+                    self.refetch = None;
+                } else {
+                    read(dump, decoder).await?;
                 }
                 continue;
             }
             match self.decoder.pop() {
                 Some(Output::Segment(segment)) => return Ok(segment),
-                Some(Output::Again { gtid, from }) => {
-                    let dump =
-                        Dump::open(self.link.new_session().await?, self.server_id + 1, &from)
-                            .await?;
-                    self.errand = Some((dump, self.decoder.errand(gtid, from)));
+                Some(Output::Refetch { gtid, from }) => {
+                    let session = self.connection.new_session().await?;
+                    let dump = Dump::open(session, self.server_id + 1, &from).await?;
+                    self.refetch = Some((dump, self.decoder.for_refetch(gtid, from)));
                 }
                 None => {
                     read(&mut self.dump, &mut self.decoder).await?;
-                    self.await_visible().await?;
+                    self.wait_until_visible().await?;
                 }
             }
         }

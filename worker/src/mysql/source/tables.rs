@@ -1,20 +1,20 @@
-//! Decides whether a table's rows can be copied, and whether the log carries all its changes.
+//! Describes source tables, and checks that each can be copied and has all its changes in the binlog.
 
 use penstock_crds::{Problem, Reason};
 
 use super::binlog::Charset;
+use super::binlog_status::Status;
+use super::column::{self, BLOCKS_WRITES, unreadable};
 use super::foreign_keys::Ancestry;
-use super::log;
-use crate::model::{Column, Kind, Name, Problems, Result, Side, SourceTable};
-use crate::mysql::DIALECT;
+use crate::model::{Name, Problems, Result, Side, SourceTable};
 use crate::mysql::catalog::{self, Attribute, Table};
 use crate::mysql::error::explain;
 use crate::mysql::grants::Grants;
 use crate::mysql::session::Session;
-use crate::mysql::sql::{identifier, qualified};
-use crate::mysql::types::{Type, value_type};
+use crate::mysql::sql::{DIALECT, identifier, qualified};
+use crate::mysql::types::Type;
 
-const BLOCKS_WRITES: &str = "writes to the table wait while it is rebuilt";
+const REMOVE_ENTRY: &str = "Remove the table's entry from the manifest.";
 
 pub async fn list(session: &mut Session, schema: Option<&str>) -> Result<Vec<Name>> {
     let condition = match schema {
@@ -29,171 +29,85 @@ pub async fn list(session: &mut Session, schema: Option<&str>) -> Result<Vec<Nam
     Ok(rows.into_iter().map(|(schema, name)| Name { schema, name }).collect())
 }
 
+/// The facts about the source that are read once for all tables.
+struct Facts {
+    ancestry: Ancestry,
+    charsets: Vec<String>,
+    grants: Grants,
+    row_image: String,
+    binlog: Status,
+}
+
 pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Result<SourceTable>>> {
-    let (tables, ancestry) =
-        (catalog::tables(session, names).await?, Ancestry::load(session, names).await?);
-    let (charsets, grants) = (Charset::supported(session).await?, Grants::read(session).await?);
-    let image: String = session.one("SELECT @@GLOBAL.binlog_row_image").await?;
-    // If this fails, the findings on the server say why.
-    let (_, _, logged, ignored) = log::status(session).await.unwrap_or_default();
-    let check_logged = |name: &Name| {
-        let lists = |databases: &str| databases.split(',').any(|database| database == name.schema);
-        match lists(&ignored) || !logged.is_empty() && !lists(&logged) {
-            false => Ok(()),
-            true => Err(Reason::SourceMisconfigured
-                .at(name, "binlog_do_db or binlog_ignore_db keeps its database out of the log")
-                .fix("Change that option, and restart the server.")),
-        }
+    let tables = catalog::tables(session, names).await?;
+    let facts = Facts {
+        ancestry: Ancestry::load(session, names).await?,
+        charsets: Charset::supported(session).await?,
+        grants: Grants::read(session).await?,
+        row_image: session.one("SELECT @@GLOBAL.binlog_row_image").await?,
+        // If this fails, `settings::inspect` reports the cause.
+        binlog: Status::read(session).await.unwrap_or_default(),
     };
 
     let mut described = Vec::new();
     for (&name, table) in names.iter().zip(tables) {
-        described.push(match table {
-            None => Err(absence(session, name, &grants).await),
-            Some(mut table) => {
-                let is_unsupported = |column: &Attribute| {
-                    column
-                        .collation
-                        .as_ref()
-                        .is_some_and(|collation| !charsets.contains(&collation.schema))
-                };
-                if table.columns.iter().any(is_unsupported) && table.engine.is_some() {
-                    // It only improves a fix, and a user with privileges on single columns is refused it.
-                    let _ = table.load_definitions(session, name).await;
-                }
-                source_table(name, table, &charsets, &grants, &image).and_then(|table| {
-                    let cascades = ancestry.cascades(name, &grants)?;
-                    cascades
-                        .iter()
-                        .map(|cascade| &cascade.parent)
-                        .chain([name])
-                        .try_for_each(check_logged)?;
-                    Ok(SourceTable { cascades, ..table })
-                })
-            }
-        });
+        let Some(mut table) = table else {
+            described.push(Err(explain_missing(session, name, &facts.grants).await));
+            continue;
+        };
+        let is_unsupported = |found| column::unsupported_charset(found, &facts.charsets).is_some();
+        if table.columns.iter().any(is_unsupported) && table.engine.is_some() {
+            // The definitions only improve a suggested fix, so a failure is ignored. A user with
+            // privileges on single columns may not read them.
+            let _ = table.load_definitions(session, name).await;
+        }
+        described.push(source_table(name, &table, &facts));
     }
     Ok(described)
 }
 
-/// The catalog hides a table that the user has no privilege on.
-async fn absence(session: &mut Session, name: &Name, grants: &Grants) -> Problem {
+/// Finds out why the catalog does not list a table. The catalog hides one that the user has no privilege on.
+async fn explain_missing(session: &mut Session, name: &Name, grants: &Grants) -> Problem {
     let probe = session.execute(&format!("SELECT 1 FROM {} LIMIT 0", qualified(name))).await;
     match probe.map_err(|error| explain(Side::Source, name, &error).reason) {
         Err(Reason::MissingPrivilege) => unreadable(name, grants),
-        Ok(()) => Reason::CatalogChanged.at(name, "it was made a moment ago"),
+        Ok(()) => Reason::CatalogChanged.at(name, "the source table was created a moment ago"),
         Err(Reason::SourceUnavailable) => session.unavailable("the connection was lost"),
         _ => Reason::TableNotFound.at(name, "the source has no such table"),
     }
 }
 
-fn unreadable(name: &Name, Grants { account, .. }: &Grants) -> Problem {
-    Reason::MissingPrivilege
-        .at(
-            format!("source table {name}"),
-            format!("user {account} may not read it, if database {} has such a table", name.schema),
-        )
-        .fix_sql(Side::Source, format!("GRANT SELECT ON {} TO {account};", qualified(name)))
-}
-
-fn source_table(
-    name: &Name,
-    table: Table,
-    charsets: &[String],
-    grants: &Grants,
-    image: &str,
-) -> Result<SourceTable> {
-    let alter = format!("ALTER TABLE {}", qualified(name));
-    let refuse = |reason: Reason, detail: &str, fix: String| Err(reason.at(name, detail).fix(fix));
-    match table.engine.as_deref() {
-        _ if name.is_reserved() => {
-            return refuse(
-                Reason::Unsupported,
-                "it is one of Penstock's own tables",
-                "Remove the entry.".into(),
-            );
-        }
-        Some(_) if table.is_versioned => {
-            let detail = "it is system-versioned, so the log carries its history as rows";
-            return refuse(Reason::Unsupported, detail, "Remove the entry.".into());
-        }
-        Some("InnoDB") => {}
-        Some(engine) => {
-            let detail =
-                format!("it is a {engine} table, so it has no snapshots and no transactions");
-            let problem = Reason::Unsupported.at(name, detail).fix("Leave the table out.");
-            return Err(problem.or_risky_sql(
-                Side::Source,
-                BLOCKS_WRITES,
-                format!("{alter} ENGINE = InnoDB;"),
-            ));
-        }
-        None => {
-            let detail = "it is a view, so its changes are not logged";
-            return refuse(Reason::Unsupported, detail, "Replicate the tables beneath it.".into());
-        }
-    }
+fn source_table(name: &Name, table: &Table, facts: &Facts) -> Result<SourceTable> {
+    check_supported(name, table)?;
     if table.columns.is_empty() {
-        return Err(unreadable(name, grants));
+        return Err(unreadable(name, &facts.grants));
     }
-    let is_usable = |column: &Attribute| {
-        !Type::parse(&column.declaration).is_some_and(|t| t.has_doubtful_labels())
-    };
-    let position = |part: &Option<String>| {
-        table
-            .columns
-            .iter()
-            .position(|column| Some(&column.name) == part.as_ref() && is_usable(column))
-    };
-    // A minimal row image has only the key that InnoDB chose, so that one comes first.
-    let usable = table.unique_indexes.iter().filter_map(|(index, parts)| {
-        Some((index, Option::<Vec<usize>>::from_iter(parts.iter().map(position))?))
-    });
-    let is_never_null =
-        |(_, key): &(_, Vec<usize>)| key.iter().all(|&at| !table.columns[at].nullable);
-    let rank = |(index, key): &(&String, Vec<usize>)| {
-        (
-            *index != "PRIMARY",
-            !(0..table.columns.len()).all(|at| table.columns[at].is_primary == key.contains(&at)),
-        )
-    };
-    let (key_index, key) = usable
-        .filter(is_never_null)
-        .min_by_key(rank)
-        .map(|(index, key)| (index.clone(), key))
-        .unwrap_or_default();
+    let (key_index, key) = choose_key(table).unwrap_or_default();
     if table.unique_indexes.contains_key("PRIMARY") && key_index != "PRIMARY" {
-        let detail =
-            "its primary key has a prefix of a column, or a label that the catalog prints with a ?";
-        return refuse(
-            Reason::NoUsableKey,
-            detail,
-            "Key the table on whole, ordinary columns.".into(),
-        );
+        let detail = "the source table's primary key has a prefix of a column, or an ENUM or SET label that the catalog prints with a ?";
+        return Err(Reason::NoUsableKey
+            .at(name, detail)
+            .fix("Give the table a primary key of whole, ordinary columns."));
     }
-    let partial_rows = (image != "FULL").then(|| {
-        let detail = format!("a history, or a table without a key, needs whole old rows, and binlog_row_image is {image}");
-        Reason::NoUsableKey.at(name, detail).fix_sql(Side::Source, "SET GLOBAL binlog_row_image = FULL; -- and in the option file, to outlast a restart")
-    });
-    let uncopyable = (!grants.include("LOCK TABLES", Some(&name.schema))).then(|| {
-        let sql = format!("GRANT LOCK TABLES ON {}.* TO {};", identifier(&name.schema), grants.account);
-        Reason::NoUsableKey.at(name, "it has no key, and copying it without one takes a brief lock that the user may not take")
-            .fix("Leave the table out, or ADD PRIMARY KEY to it.")
-            .or_sql(Side::Source, sql)
-    });
+    let cascades = facts.ancestry.cascades(name, &facts.grants)?;
+    for cascade in &cascades {
+        check_logged(&cascade.parent, &facts.binlog)?;
+    }
+    check_logged(name, &facts.binlog)?;
+    let describe_column = |found| column::describe(name, found, &facts.charsets, &facts.grants);
     Ok(SourceTable {
         name: name.clone(),
         dialect: DIALECT,
         id: 0,
-        columns: table.columns.iter().map(|found| column(name, found, charsets, grants)).collect(),
+        columns: table.columns.iter().map(describe_column).collect(),
         key,
         key_index,
         obstacles: Problems::default(),
-        partial_rows,
-        uncopyable,
+        partial_rows: check_full_rows(name, &facts.row_image).err(),
+        uncopyable: check_may_lock(name, &facts.grants).err(),
         partitioned: false,
         parts: Vec::new(),
-        cascades: Vec::new(),
+        cascades,
         capture: Some(String::new()),
         withdrawn: false,
         server_version: 0,
@@ -203,46 +117,95 @@ fn source_table(
     })
 }
 
-fn column(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants) -> Column {
-    let Attribute { name, declaration, collation, .. } = found;
-    let unsupported = |detail| Reason::Unsupported.at(format!("column {name} of {table}"), detail);
-    let kind = Type::parse(declaration).map(|parsed| parsed.kind);
-    let obstacle = match collation.as_ref().map(|collation| &collation.schema) {
-        _ if !found.readable => Some(unreadable(table, grants)),
-        _ if kind.is_none() => Some(
-            unsupported(format!("Penstock cannot read {declaration} from the log"))
-                .fix("Leave it out with excludeColumns, or change its type."),
-        ),
-        Some(charset) if !charsets.contains(charset) => {
-            let problem = unsupported(format!("its character set, {charset}, is not supported"))
-                .fix("Leave it out with excludeColumns.");
-            Some(match found.definition.as_ref().zip(Type::parse(declaration)) {
-                Some((definition, held)) => {
-                    let converted = format!("{declaration} CHARACTER SET utf8mb4");
-                    let definition = definition.changed(Some((&held, &converted)), found.nullable);
-                    let sql = format!(
-                        "ALTER TABLE {} MODIFY {} {definition};",
-                        qualified(table),
-                        identifier(name)
-                    );
-                    problem.or_risky_sql(Side::Source, BLOCKS_WRITES, sql)
-                }
-                None => problem,
-            })
-        }
-        _ => None,
-    };
-    Column {
-        name: name.clone(),
-        id: 0,
-        revision: String::new(),
-        value_type: value_type(declaration),
-        kind: kind.unwrap_or(Kind::Bytes { max: None }),
-        collation: collation.clone(),
-        nullable: found.nullable,
-        // A minimal row image may leave out a virtual column that changed.
-        logged: !found.is_virtual,
-        generated: found.generated,
-        obstacle,
+/// Only an ordinary InnoDB table can be replicated.
+fn check_supported(name: &Name, table: &Table) -> Result<()> {
+    let unsupported = |detail: &str| Reason::Unsupported.at(name, detail);
+    if name.is_reserved() {
+        return Err(
+            unsupported("the source table is one of Penstock's own tables").fix(REMOVE_ENTRY)
+        );
     }
+    let Some(engine) = &table.engine else {
+        return Err(unsupported(
+            "this is a view on the source, and the binlog has no changes for a view",
+        )
+        .fix("Replicate the tables that the view reads."));
+    };
+    if table.is_versioned {
+        let detail = "the source table is system-versioned, so the binlog mixes old row versions with current rows";
+        return Err(unsupported(detail).fix(REMOVE_ENTRY));
+    }
+    if engine != "InnoDB" {
+        let detail = format!(
+            "the source table uses the {engine} engine, which has no snapshots and no transactions"
+        );
+        let sql = format!("ALTER TABLE {} ENGINE = InnoDB;", qualified(name));
+        return Err(unsupported(&detail).fix("Leave the table out.").or_risky_sql(
+            Side::Source,
+            BLOCKS_WRITES,
+            sql,
+        ));
+    }
+    Ok(())
+}
+
+/// Returns the name and the columns of the unique index that identifies the table's rows.
+///
+/// The primary key is preferred, and then the index that InnoDB uses in its place, because a minimal
+/// row image has only that key.
+fn choose_key(table: &Table) -> Option<(String, Vec<usize>)> {
+    let can_be_in_key = |column: &Attribute| {
+        !column.nullable
+            && !Type::parse(&column.declaration)
+                .is_some_and(|declared| declared.has_doubtful_labels())
+    };
+    let position = |part: &Option<String>| {
+        let name = part.as_ref()?;
+        table.columns.iter().position(|column| column.name == *name && can_be_in_key(column))
+    };
+    let is_innodb_key = |key: &[usize]| {
+        table
+            .columns
+            .iter()
+            .enumerate()
+            .all(|(index, column)| column.is_primary == key.contains(&index))
+    };
+    let candidates = table.unique_indexes.iter().filter_map(|(index, parts)| {
+        let key: Vec<usize> = parts.iter().map(position).collect::<Option<_>>()?;
+        Some((index.clone(), key))
+    });
+    candidates.min_by_key(|(index, key)| (index != "PRIMARY", !is_innodb_key(key)))
+}
+
+fn check_logged(name: &Name, binlog: &Status) -> Result<()> {
+    if binlog.logs(&name.schema) {
+        return Ok(());
+    }
+    Err(Reason::SourceMisconfigured
+        .at(name, "the source's binlog_do_db or binlog_ignore_db keeps this table's database out of the binlog")
+        .fix("Change that option, and restart the server."))
+}
+
+/// This check matters only for a history or a table without a key.
+fn check_full_rows(name: &Name, row_image: &str) -> Result<()> {
+    if row_image == "FULL" {
+        return Ok(());
+    }
+    let detail = format!(
+        "a history, or a table without a key, needs whole old rows, but the source's binlog_row_image is {row_image}"
+    );
+    let sql = "SET GLOBAL binlog_row_image = FULL; -- also set it in the option file, so that it survives a restart";
+    Err(Reason::NoUsableKey.at(name, detail).fix_sql(Side::Source, sql))
+}
+
+/// This check matters only for a table without a key.
+fn check_may_lock(name: &Name, grants: &Grants) -> Result<()> {
+    if grants.include("LOCK TABLES", Some(&name.schema)) {
+        return Ok(());
+    }
+    let sql = format!("GRANT LOCK TABLES ON {}.* TO {};", identifier(&name.schema), grants.account);
+    Err(Reason::NoUsableKey
+        .at(name, "the source table has no key, so copying it needs a brief table lock, but the user lacks LOCK TABLES")
+        .fix("Leave the table out, or ADD PRIMARY KEY to it.")
+        .or_sql(Side::Source, sql))
 }

@@ -1,23 +1,25 @@
-//! The control tables: each pipeline's commit record, which is also its fence. A transaction ends
-//! by updating the record where it still holds this worker's token, or it does not commit.
+//! The control tables, which store each pipeline's checkpoint and its tables' cursors.
+//!
+//! The checkpoint is also the fence. Before a transaction commits, it updates the checkpoint on the
+//! condition that the row still has this worker's token. A worker that was replaced therefore cannot commit.
 
 use std::collections::{BTreeMap, HashMap};
 
 use mysql_async::Value;
 use penstock_crds::state::{Cursors, Cutover, Sweep, TableCursor};
-use penstock_crds::{Document, FormatError, Reason};
+use penstock_crds::{Document, FormatError, Problem, Reason};
 
 use crate::engine::{Checkpoint, Claim, Record};
 use crate::model::{Links, Result, TableClaim, random_token, rival_claims};
 use crate::mysql::links;
 use crate::mysql::session::Session;
 
-/// Each takes the control tables from one version of the record to the next, when a worker fences a
-/// record of that version. Other pipelines share the tables, so a statement only adds, and can run twice.
+/// Each statement upgrades the control tables by one version, when a worker takes over a checkpoint of
+/// that version. Other pipelines share the tables, so a statement may only add, and must be safe to repeat.
 const MIGRATIONS: &[&str] = &[];
 const VERSION: u32 = 1 + MIGRATIONS.len() as u32;
 
-/// Names are binary, or `Foo` and `foo` would share a row.
+/// The name columns are binary, so that `Foo` and `foo` do not share a row.
 const DEFINITIONS: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS _penstock_pipelines (
          id VARBINARY(1024) PRIMARY KEY, version INT NOT NULL, owner TEXT NOT NULL, term BIGINT NOT NULL,
@@ -37,17 +39,21 @@ async fn exist(session: &mut Session) -> Result<bool> {
     Ok(session.rows::<u8>(sql, ()).await?.len() == DEFINITIONS.len())
 }
 
-/// The version of the pipeline's record, if it has one. Fails if that cannot be read.
+/// Returns the version of the pipeline's checkpoint, if there is one. Fails on an unsupported version.
 async fn version(session: &mut Session, id: &str) -> Result<Option<u32>> {
     match session.rows("SELECT version FROM _penstock_pipelines WHERE id = ?", (id,)).await?.pop() {
         Some(found) if !(1..=VERSION).contains(&found) => {
             let error = FormatError::Version { found, supported: VERSION };
-            Err(Reason::StateUnreadable.at(format!("record of {id} in _penstock_pipelines"), error))
+            Err(Reason::StateUnreadable.at(
+                format!("checkpoint of pipeline {id} in the target's _penstock_pipelines"),
+                error,
+            ))
         }
         found => Ok(found),
     }
 }
 
+/// Reads the pipeline's checkpoint and cursors. One query reads both, so they are from the same commit.
 pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
     if !exist(session).await? || version(session, id).await?.is_none() {
         return Ok(None);
@@ -82,7 +88,8 @@ pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
         });
         if let Some((target, cursor)) = Option::<String>::zip::<String>(target, cursor) {
             let cursor = TableCursor::decode(&cursor).map_err(|error| {
-                Reason::StateUnreadable.at(format!("cursor of {target}"), error)
+                Reason::StateUnreadable
+                    .at(format!("saved progress of target table {target}"), error)
             })?;
             record.cursors.tables.insert(target, cursor);
         }
@@ -90,7 +97,7 @@ pub async fn read(session: &mut Session, id: &str) -> Result<Option<Record>> {
     Ok(record)
 }
 
-/// The target tables that other pipelines feed, each with that pipeline's id.
+/// Returns the target tables that other pipelines write to, each with that pipeline's id.
 pub async fn fed_by_others(session: &mut Session, id: &str) -> Result<HashMap<String, String>> {
     if !exist(session).await? {
         return Ok(HashMap::new());
@@ -106,7 +113,7 @@ pub async fn fed_by_others(session: &mut Session, id: &str) -> Result<HashMap<St
     Ok(rival_claims(id, session.rows(sql, (id,)).await?.into_iter().map(claim).collect()))
 }
 
-/// The default one holds no record, so nothing commits behind it.
+/// A worker's right to commit. The default fence matches no checkpoint, so it cannot commit anything.
 #[derive(Clone, Default)]
 pub struct Fence {
     id: String,
@@ -114,6 +121,7 @@ pub struct Fence {
 }
 
 impl Fence {
+    /// Writes a new token into the checkpoint. Fails if another worker did so after `seen` was read.
     pub async fn raise(
         session: &mut Session,
         id: &str,
@@ -130,7 +138,8 @@ impl Fence {
         for migration in &MIGRATIONS[version as usize - 1..] {
             session.command(migration).await?;
         }
-        let (fence, Claim { owner, term }) = (Self { id: id.into(), token: random_token() }, claim);
+        let fence = Self { id: id.into(), token: random_token() };
+        let Claim { owner, term } = claim;
         match seen {
             None => {
                 let sql = "INSERT IGNORE INTO _penstock_pipelines (id, token, version, owner, term, slot) VALUES (?, ?, ?, ?, ?, ?)";
@@ -141,21 +150,21 @@ impl Fence {
                 session.count(sql, (&fence.token, VERSION, owner, term, id, record.epoch)).await?
             }
         };
-        fence.check(session).await.map(|()| fence)
+        fence.check(session).await?;
+        Ok(fence)
     }
 
     pub async fn check(&self, session: &mut Session) -> Result<()> {
         let sql = "SELECT 1 FROM _penstock_pipelines WHERE id = ? AND token = ?";
-        self.holds(!session.rows::<u8>(sql, (&self.id, &self.token)).await?.is_empty())
+        if session.rows::<u8>(sql, (&self.id, &self.token)).await?.is_empty() {
+            return Err(self.lost());
+        }
+        Ok(())
     }
 
     pub async fn heartbeat(&self, session: &mut Session) -> Result<()> {
-        self.hit(
-            session,
-            "UPDATE _penstock_pipelines SET heartbeat = heartbeat + 1 WHERE",
-            Vec::new(),
-        )
-        .await
+        let sql = "UPDATE _penstock_pipelines SET heartbeat = heartbeat + 1 WHERE";
+        self.run_fenced(session, sql, Vec::new()).await
     }
 
     pub async fn announce(&self, session: &mut Session, links: &Links) -> Result<()> {
@@ -172,52 +181,56 @@ impl Fence {
     ) -> Result<()> {
         let Checkpoint { position, horizon, resync, cutover, tables } = checkpoint;
         let sql = "UPDATE _penstock_pipelines SET commits = commits + 1, position = ?, horizon = ?, resync = ?, cutover = ? WHERE commits = ? AND";
-        self.hit(
-            session,
-            sql,
-            vec![
-                position.into(),
-                horizon.into(),
-                resync.into(),
-                cutover.map(Cutover::name).into(),
-                commits.into(),
-            ],
-        )
-        .await?;
+        let values = vec![
+            position.into(),
+            horizon.into(),
+            resync.into(),
+            cutover.map(Cutover::name).into(),
+            commits.into(),
+        ];
+        self.run_fenced(session, sql, values).await?;
         for (target, cursor) in tables {
             let sql = "DELETE FROM _penstock_tables WHERE target = ? AND (pipeline = ? OR retired)";
             session.count(sql, (target, &self.id)).await?;
             let sql = "INSERT IGNORE INTO _penstock_tables (target, pipeline, retired, `cursor`) VALUES (?, ?, ?, ?)";
-            if session
-                .count(sql, (target, &self.id, cursor.sweep == Sweep::Retired, cursor.encode()))
-                .await?
-                == 0
-            {
-                return Err(Reason::TargetConflict.at(target, "another pipeline has taken it"));
+            let is_retired = cursor.sweep == Sweep::Retired;
+            let inserted =
+                session.count(sql, (target, &self.id, is_retired, cursor.encode())).await?;
+            if inserted == 0 {
+                return Err(Reason::TargetConflict
+                    .at(target, "another pipeline has started to write to this target table"));
             }
         }
         Ok(())
     }
 
+    /// Deletes the pipeline's links, checkpoint and cursors.
     pub async fn forget(self, session: &mut Session) -> Result<()> {
         self.announce(session, &Links { pipeline: self.id.clone(), ..Links::default() }).await?;
         session.command("BEGIN").await?;
-        self.hit(session, "DELETE FROM _penstock_pipelines WHERE", Vec::new()).await?;
+        self.run_fenced(session, "DELETE FROM _penstock_pipelines WHERE", Vec::new()).await?;
         session.count("DELETE FROM _penstock_tables WHERE pipeline = ?", (&self.id,)).await?;
         session.command("COMMIT").await
     }
 
-    /// Completes a statement that ends in an open condition, so that it needs the token.
-    async fn hit(&self, session: &mut Session, start: &str, mut values: Vec<Value>) -> Result<()> {
+    /// Runs a statement on the checkpoint, and fails if no row matches. `start` must end in WHERE or
+    /// AND, because the condition on the pipeline's id and this worker's token is appended.
+    async fn run_fenced(
+        &self,
+        session: &mut Session,
+        start: &str,
+        mut values: Vec<Value>,
+    ) -> Result<()> {
         values.extend([&self.id, &self.token].map(Value::from));
-        self.holds(session.count(&format!("{start} id = ? AND token = ?"), values).await? > 0)
+        let matched = session.count(&format!("{start} id = ? AND token = ?"), values).await?;
+        if matched == 0 {
+            return Err(self.lost());
+        }
+        Ok(())
     }
 
-    fn holds(&self, found: bool) -> Result<()> {
-        let lost = || {
-            Reason::Fenced
-                .at(format!("pipeline {}", self.id), "its record in the target has changed hands")
-        };
-        found.then_some(()).ok_or_else(lost)
+    fn lost(&self) -> Problem {
+        let detail = "another worker has taken over the pipeline's checkpoint in the target";
+        Reason::Fenced.at(format!("pipeline {}", self.id), detail)
     }
 }

@@ -1,72 +1,78 @@
-//! At a cutover, makes the target's AUTO_INCREMENT, and its MariaDB sequences, go on where the
-//! source's counters left off.
+//! At a cutover, advances the target's AUTO_INCREMENT columns and MariaDB sequences to where the source's
+//! id generators stopped.
 
 use crate::engine::Counter;
 use crate::model::{Generator, Kind, Mirror, Plan, Result, Side, TargetTable};
-use crate::mysql::catalog;
+use crate::mysql::catalog::{self, Attribute};
 use crate::mysql::error::explain;
+use crate::mysql::sequences::{self, ComputedDefault};
 use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, qualified};
 
-/// Whether the column has AUTO_INCREMENT, or can be given it. Only one that leads an index can.
-fn counts(plan: &Plan, table: Option<&TargetTable>, at: usize) -> bool {
+/// Whether the column has AUTO_INCREMENT or can be given it, which only the first column of an index can.
+/// `table` is `None` if the target table has yet to be created.
+fn can_auto_increment(plan: &Plan, table: Option<&TargetTable>, column: usize) -> bool {
     let is_integer = |kind| matches!(kind, Kind::Integer { .. });
     match table {
-        Some(TargetTable { auto_increment: Some(column), .. }) => *column == at,
+        Some(TargetTable { auto_increment: Some(existing), .. }) => *existing == column,
         Some(table) => {
             plan.created()
-                && table.key_order.first() == Some(&at)
-                && is_integer(table.columns[at].kind)
+                && table.key_order.first() == Some(&column)
+                && is_integer(table.columns[column].kind)
         }
-        None => at == 0 && plan.key_width > 0 && is_integer(plan.written()[at].kind),
+        None => column == 0 && plan.key_width > 0 && is_integer(plan.written()[column].kind),
     }
 }
 
-/// AUTO_INCREMENT is one table's, and goes up by one.
+/// Whether the target column will generate ids after a cutover. AUTO_INCREMENT can replace only a
+/// sequence that belongs to one table, counts up by one and does not cycle.
 pub fn carries(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
-    let is_alike = generator
+    let has_default = table.is_some_and(|table| table.defaulted.contains(&generator.at));
+    let is_like_auto_increment = generator
         .plain_sequence()
-        .is_some_and(|one| one.increment == 1 && !one.is_shared && !one.cycles);
-    table.is_some_and(|table| table.defaulted.contains(&generator.at))
-        || is_alike && counts(plan, table, generator.at)
+        .is_some_and(|sequence| sequence.increment == 1 && !sequence.is_shared && !sequence.cycles);
+    has_default || (is_like_auto_increment && can_auto_increment(plan, table, generator.at))
 }
 
-pub async fn advance(
-    session: &mut Session,
-    Mirror { plan, target }: &Mirror,
-    counters: &[Counter],
-) -> Result<()> {
+pub async fn advance(session: &mut Session, mirror: &Mirror, counters: &[Counter]) -> Result<()> {
     if counters.is_empty() {
         return Ok(());
     }
-    let defaults = catalog::computed_defaults(session, &[&plan.target]).await?.concat();
-    for Counter { generator, next } in counters {
-        let (Some(next), column) = (*next, &target.columns[generator.at]) else { continue };
-        let default = defaults.iter().find(|(name, _)| *name == column.name);
-        let ascends = generator.plain_sequence().is_some_and(|sequence| sequence.increment > 0);
-        let sql = if let Some((sequence, _)) =
-            default.and_then(|(_, text)| catalog::drawn_sequence(text))
-        {
-            // It never moves a sequence back.
-            format!("DO SETVAL({}, {next}, 0)", qualified(&sequence))
-        } else if ascends && default.is_none() && counts(plan, Some(target), generator.at) {
-            let Some(sql) = raise(session, plan, &column.name, next.max(1)).await? else {
-                continue;
-            };
-            sql
-        } else {
-            continue;
-        };
-        session
-            .execute(&sql)
-            .await
-            .map_err(|error| explain(Side::Target, plan.target_table(), &error))?;
+    let plan = &mirror.plan;
+    let defaults = sequences::computed_defaults(session, &[&plan.target]).await?.concat();
+    for counter in counters {
+        if let Some(sql) = advance_statement(session, mirror, counter, &defaults).await? {
+            let advanced = session.execute(&sql).await;
+            advanced.map_err(|error| explain(Side::Target, plan.target_table(), &error))?;
+        }
     }
     Ok(())
 }
 
-/// The statement that has the column go on from `next`. The server keeps it past the table's own rows.
-async fn raise(
+/// Returns the statement that advances one id generator, or `None` if there is nothing to advance.
+async fn advance_statement(
+    session: &mut Session,
+    Mirror { plan, target }: &Mirror,
+    Counter { generator, next }: &Counter,
+    defaults: &[ComputedDefault],
+) -> Result<Option<String>> {
+    let Some(next) = *next else { return Ok(None) };
+    let column = &target.columns[generator.at].name;
+    if let Some(default) = defaults.iter().find(|default| default.column == *column) {
+        // SETVAL never moves a sequence back.
+        let call = default.nextval_call();
+        return Ok(call.map(|call| format!("DO SETVAL({}, {next}, 0)", qualified(&call.sequence))));
+    }
+    let ascends = generator.plain_sequence().is_some_and(|sequence| sequence.increment > 0);
+    if !ascends || !can_auto_increment(plan, Some(target), generator.at) {
+        return Ok(None);
+    }
+    auto_increment_statement(session, plan, column, next.max(1)).await
+}
+
+/// Returns the statement that makes the column count on from `next`, and adds AUTO_INCREMENT if needed.
+/// The server itself keeps the counter above the ids that the table already has.
+async fn auto_increment_statement(
     session: &mut Session,
     plan: &Plan,
     column: &str,
@@ -77,14 +83,19 @@ async fn raise(
     };
     let alter = format!("ALTER TABLE {}", qualified(&plan.target));
     if table.columns.iter().any(|found| found.is_counter) {
-        let is_behind = catalog::auto_increment(session, &plan.target).await? < next;
-        let is_ours = table.column(column).is_some_and(|found| found.is_counter);
-        return Ok((is_behind && is_ours).then(|| format!("{alter} AUTO_INCREMENT = {next}")));
+        let is_behind = sequences::auto_increment(session, &plan.target).await? < next;
+        let is_this_column = table.column(column).is_some_and(|found| found.is_counter);
+        return Ok(
+            (is_behind && is_this_column).then(|| format!("{alter} AUTO_INCREMENT = {next}"))
+        );
     }
     table.load_definitions(session, &plan.target).await?;
-    let found = table.column(column).filter(|found| !found.has_default);
-    Ok(found.and_then(|found| found.definition.as_ref()).map(|definition| {
-        let (name, definition) = (identifier(column), definition.changed(None, false));
-        format!("{alter} MODIFY {name} {definition} AUTO_INCREMENT, AUTO_INCREMENT = {next}")
-    }))
+    let Some(Attribute { has_default: false, definition: Some(definition), .. }) =
+        table.column(column)
+    else {
+        return Ok(None);
+    };
+    let name = identifier(column);
+    let definition = definition.changed(None, false);
+    Ok(Some(format!("{alter} MODIFY {name} {definition} AUTO_INCREMENT, AUTO_INCREMENT = {next}")))
 }

@@ -1,4 +1,4 @@
-//! Whether the server takes the pipeline's writes at all.
+//! Checks that the target server's settings allow the pipeline to write.
 
 use std::collections::HashMap;
 
@@ -6,6 +6,7 @@ use penstock_crds::Reason;
 
 use crate::engine::Findings;
 use crate::model::{Result, Side};
+use crate::mysql::error::ALLOW_WRITES;
 use crate::mysql::grants::Grants;
 use crate::mysql::session::Session;
 use crate::mysql::url::Url;
@@ -25,7 +26,7 @@ impl Settings {
         self.0.get(name).is_some_and(|value| value == "ON")
     }
 
-    /// The setting under which a table without a key cannot be created.
+    /// Returns the setting that forbids creating a table without a primary key, if one is on.
     pub fn requiring_keys(&self) -> Option<&'static str> {
         ["sql_require_primary_key", "innodb_force_primary_key"]
             .into_iter()
@@ -34,25 +35,24 @@ impl Settings {
 }
 
 pub async fn inspect(session: &mut Session, url: &Url) -> Result<Findings> {
-    let (settings, mut problems) = (Settings::read(session).await?, Vec::new());
+    let settings = Settings::read(session).await?;
+    let mut problems = Vec::new();
     if settings.is_on("read_only") {
         let grants = Grants::read(session).await?;
         let is_exempt = ["SUPER", "CONNECTION_ADMIN", "READ_ONLY ADMIN"]
             .iter()
-            .any(|one| grants.include(one, None));
+            .any(|privilege| grants.include(privilege, None));
         if !is_exempt || settings.is_on("super_read_only") {
-            let problem = Reason::TargetUnavailable.at(&url.label, "it is read-only");
-            problems
-                .push(problem.fix("Connect to a server that takes writes, or turn read_only off."));
+            let problem = Reason::TargetUnavailable.at(&url.label, "the server is read-only");
+            problems.push(problem.fix(ALLOW_WRITES));
         }
     }
     if settings.is_on("log_bin")
         && settings.0.get("binlog_format").is_some_and(|format| format == "STATEMENT")
     {
         let detail =
-            "binlog_format is STATEMENT, under which InnoDB refuses writes at READ COMMITTED";
-        let sql =
-            "SET GLOBAL binlog_format = MIXED; -- and in the option file, to outlast a restart";
+            "binlog_format is STATEMENT, so InnoDB refuses the worker's READ COMMITTED writes";
+        let sql = "SET GLOBAL binlog_format = MIXED; -- also set it in the option file, so that it survives a restart";
         problems.push(Reason::TargetIncompatible.at(&url.label, detail).fix_sql(Side::Target, sql));
     }
     Ok(Findings { problems, warnings: Vec::from_iter(url.tls_warning.clone()) })

@@ -1,4 +1,4 @@
-//! The multi-row statements that write one table.
+//! Builds the multi-row statements that write to one target table.
 
 use crate::model::{Cell, Mirror, Plan, Row, put_line};
 use crate::mysql::sql::{list, qualified};
@@ -9,7 +9,7 @@ pub struct Statements<'a> {
     pub codec: Codec<'a>,
     pub key: Vec<usize>,
     /// The columns that the target does not compute itself.
-    pub given: Vec<usize>,
+    pub assignable: Vec<usize>,
     has_unique_keys: bool,
     is_mariadb: bool,
 }
@@ -18,15 +18,15 @@ impl<'a> Statements<'a> {
     pub fn new(Mirror { plan, target }: &'a Mirror, is_mariadb: bool) -> Self {
         Self {
             plan,
-            codec: Codec::own(&target.columns),
+            codec: Codec::new(&target.columns),
             key: (0..plan.key_width).collect(),
-            given: (0..plan.width).filter(|&at| target.is_assignable(at)).collect(),
+            assignable: (0..plan.width).filter(|&column| target.is_assignable(column)).collect(),
             has_unique_keys: !target.unique_keys.is_empty(),
             is_mariadb,
         }
     }
 
-    /// TRUNCATE would commit, and part the rows from their checkpoint.
+    /// TRUNCATE would commit implicitly, which would separate the change from its checkpoint.
     pub fn truncate(&self) -> String {
         format!("DELETE FROM {}", qualified(&self.plan.target))
     }
@@ -35,79 +35,89 @@ impl<'a> Statements<'a> {
         format!("{} WHERE {}", self.truncate(), self.codec.among(&self.key, rows))
     }
 
-    /// For a table without a key: takes a whole row, and how many copies of it to delete.
+    /// Deletes from a table without a key. The parameters are a whole row and how many copies to delete.
     pub fn delete_copies(&self) -> String {
         let same =
-            Vec::from_iter(self.given.iter().map(|&at| self.codec.is_exactly(at))).join(" AND ");
+            Vec::from_iter(self.assignable.iter().map(|&column| self.codec.is_exactly(column)))
+                .join(" AND ");
         format!("{} WHERE {same} LIMIT ?", self.truncate())
     }
 
-    /// Selects the keys of the rows whose `columns` hold one of the given tuples.
+    /// Selects the keys of the rows whose `columns` equal one of `rows` tuples of parameters.
     pub fn find(&self, columns: &[usize], rows: usize) -> String {
         let (key, table) = (self.codec.names(&self.key), qualified(&self.plan.target));
         format!("SELECT {key} FROM {table} WHERE {}", self.codec.among(columns, rows))
     }
 
-    /// Like `find`, but leaves out the rows that match on the key too. It takes those tuples next.
+    /// Like `find`, but leaves out the rows that also match on the key. The tuples for `with_key` are
+    /// bound after the tuples for `columns`.
     pub fn find_others(&self, columns: &[usize], with_key: &[usize], rows: usize) -> String {
         format!("{} AND NOT {}", self.find(columns, rows), self.codec.among(with_key, rows))
     }
 
-    /// `columns` start with the key, which is assigned too: its collation may have found the row
-    /// under another spelling.
+    /// `columns` must start with the key. The key is assigned too, because its collation may match a
+    /// row whose key differs in case or accents.
     pub fn upsert(&self, columns: &[usize], rows: usize) -> String {
-        let new = |at: usize| match self.is_mariadb {
-            true => format!("VALUES({})", self.codec.name(at)),
-            false => format!("`penstock new`.{}", self.codec.name(at)),
-        };
-        let old = |at: usize| format!("{}.{}", qualified(&self.plan.target), self.codec.name(at));
-        let assign = |&at: &usize| match at {
-            // The server takes a row that collides on any unique key for this one. That has to fail.
-            0 if self.has_unique_keys => {
-                let same = self.key.iter().map(|&at| format!("{} = {}", old(at), new(at)));
-                let same = same.collect::<Vec<_>>().join(" AND ");
-                format!(
-                    "{} = IF({same}, {}, (SELECT 1 UNION SELECT 2))",
-                    self.codec.name(at),
-                    new(at)
-                )
-            }
-            _ => format!("{} = {}", self.codec.name(at), new(at)),
-        };
         let insert = format!(
             "INSERT INTO {} ({}) VALUES {}",
             qualified(&self.plan.target),
             self.codec.names(columns),
             self.codec.tuples(columns, rows)
         );
-        let alias = if self.is_mariadb { "" } else { "AS `penstock new`" };
-        match self.plan.is_keyless() {
-            true => insert,
-            false => format!(
-                "{insert} {alias} ON DUPLICATE KEY UPDATE {}",
-                list(columns.iter().map(assign))
-            ),
+        if self.plan.is_keyless() {
+            return insert;
         }
+        let alias = if self.is_mariadb { "" } else { "AS `penstock new`" };
+        let assignments = list(columns.iter().map(|&column| self.assignment(column)));
+        format!("{insert} {alias} ON DUPLICATE KEY UPDATE {assignments}")
+    }
+
+    /// ON DUPLICATE KEY UPDATE also fires for a collision on any other unique key, and would then
+    /// overwrite an unrelated row. The first assignment makes that fail, with a subquery of two rows.
+    fn assignment(&self, column: usize) -> String {
+        let name = self.codec.name(column);
+        let value = self.inserted_value(column);
+        if column != 0 || !self.has_unique_keys {
+            return format!("{name} = {value}");
+        }
+        let table = qualified(&self.plan.target);
+        let is_same = |&part: &usize| {
+            format!("{table}.{} = {}", self.codec.name(part), self.inserted_value(part))
+        };
+        let has_same_key = Vec::from_iter(self.key.iter().map(is_same)).join(" AND ");
+        format!("{name} = IF({has_same_key}, {value}, (SELECT 1 UNION SELECT 2))")
+    }
+
+    /// Refers to the value that the upsert tried to insert.
+    fn inserted_value(&self, column: usize) -> String {
+        let name = self.codec.name(column);
+        if self.is_mariadb { format!("VALUES({name})") } else { format!("`penstock new`.{name}") }
     }
 
     pub fn load(&self) -> String {
-        let assign =
-            |at| format!("{} = {}", self.codec.name(at), self.codec.typed(at, &format!("@v{at}")));
+        let assign = |column| {
+            format!(
+                "{} = {}",
+                self.codec.name(column),
+                self.codec.typed(column, &format!("@v{column}"))
+            )
+        };
         format!(
             "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {} CHARACTER SET utf8mb4 ({}) SET {}",
             qualified(&self.plan.target),
-            list((0..self.plan.width).map(|at| format!("@v{at}"))),
-            list(self.given.iter().copied().map(assign)),
+            list((0..self.plan.width).map(|column| format!("@v{column}"))),
+            list(self.assignable.iter().copied().map(assign)),
         )
     }
 
-    /// The input of `load`.
+    /// Formats rows as the input of [`Statements::load`].
     pub fn lines(&self, rows: &[Row]) -> Vec<u8> {
-        let (mut lines, mut cells) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut cells = Vec::new();
         for row in rows {
             cells.clear();
-            cells.extend(row.cells().enumerate().map(|(at, cell)| match cell {
-                Cell::Value(value) => Some(self.codec.encode(at, value)),
+            cells.extend(row.cells().enumerate().map(|(column, cell)| match cell {
+                Cell::Value(value) => Some(self.codec.encode(column, value)),
                 Cell::Null | Cell::Absent => None,
             }));
             put_line(

@@ -1,4 +1,4 @@
-//! Reads target tables, for a sweep or a comparison.
+//! Reads target tables, for a resync or a verification.
 
 use std::rc::Rc;
 
@@ -19,23 +19,27 @@ pub struct View {
 }
 
 impl View {
-    /// The first `width` columns of the rows that meet a condition.
+    /// Reads the first `width` columns of the rows that meet `condition`.
     async fn select(
         &mut self,
         table: usize,
         width: usize,
-        (condition, values): (String, Vec<Value>),
+        condition: &str,
+        values: Vec<Value>,
     ) -> Result<Rows<'_>> {
         let Mirror { plan, target } = &self.mirrors[table];
         let from = format!("{} WHERE {condition}", qualified(&plan.target));
         let failure = move |error| explain(Side::Target, plan.target_table(), &error);
-        Codec::own(&target.columns[..width])
-            .select(&mut self.session, (from, values), failure)
-            .await
+        Codec::new(&target.columns[..width]).select(&mut self.session, from, values, failure).await
     }
 
-    async fn keys(&mut self, table: usize, condition: (String, Vec<Value>)) -> Result<Rows<'_>> {
-        self.select(table, self.mirrors[table].plan.key_width, condition).await
+    async fn keys(
+        &mut self,
+        table: usize,
+        condition: &str,
+        values: Vec<Value>,
+    ) -> Result<Rows<'_>> {
+        self.select(table, self.mirrors[table].plan.key_width, condition, values).await
     }
 }
 
@@ -46,24 +50,26 @@ impl engine::View for View {
         range: &KeyRange,
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
-        let (index, name) = (self.mirrors[table].target_index(), &self.mirrors[table].plan.target);
+        let index = self.mirrors[table].target_index();
+        let name = &self.mirrors[table].plan.target;
         Key::new(&index, name).boundary(&mut self.session, &qualified(name), range, rows).await
     }
 
     async fn keys_in(&mut self, table: usize, range: &KeyRange) -> Result<Rows<'_>> {
         let mirror = &self.mirrors[table];
-        let condition = Key::new(&mirror.target_index(), &mirror.plan.target).within(range)?;
-        self.keys(table, condition).await
+        let (condition, values) =
+            Key::new(&mirror.target_index(), &mirror.plan.target).within(range)?;
+        self.keys(table, &condition, values).await
     }
 
     async fn rows_at(&mut self, table: usize, keys: &[Row]) -> Result<Rows<'_>> {
         let mirror = &self.mirrors[table];
-        let (width, condition) = (mirror.plan.width, Codec::own(mirror.target_key()).any_of(keys));
-        self.select(table, width, condition).await
+        let (condition, values) = Codec::new(mirror.target_key()).any_of(keys);
+        self.select(table, mirror.plan.width, &condition, values).await
     }
 
     async fn all_rows(&mut self, table: usize) -> Result<Rows<'_>> {
-        self.select(table, self.mirrors[table].plan.width, ("TRUE".into(), Vec::new())).await
+        self.select(table, self.mirrors[table].plan.width, "TRUE", Vec::new()).await
     }
 
     async fn keys_with(
@@ -74,13 +80,13 @@ impl engine::View for View {
         limit: usize,
     ) -> Result<Rows<'_>> {
         let (condition, values) =
-            Codec::own(&self.mirrors[table].target_columns(columns)).any_of(values);
-        self.keys(table, (format!("{condition} LIMIT {limit}"), values)).await
+            Codec::new(&self.mirrors[table].target_columns(columns)).any_of(values);
+        self.keys(table, &format!("{condition} LIMIT {limit}"), values).await
     }
 
-    /// There is no way to sample pages, so this reads every key.
+    /// MySQL has no TABLESAMPLE, so the server reads every key.
     async fn sample(&mut self, table: usize, share: f64) -> Result<Rows<'_>> {
-        self.keys(table, ("RAND() < ?".into(), vec![share.into()])).await
+        self.keys(table, "RAND() < ?", vec![share.into()]).await
     }
 
     async fn spell(&mut self, _: usize, keys: &[Row]) -> Result<Vec<Row>> {

@@ -1,4 +1,4 @@
-//! Target transactions.
+//! Writes rows to the target, in transactions that also write the checkpoint.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -17,7 +17,7 @@ use crate::mysql::cells::Cells;
 use crate::mysql::error::explain;
 use crate::mysql::values::slices;
 
-/// With fewer rows, LOAD DATA does not earn its extra round trips.
+/// For fewer rows than this, the extra round trips of LOAD DATA cost more than they save.
 const LOAD_ROWS: usize = 200;
 
 pub struct Writer {
@@ -45,7 +45,7 @@ impl engine::Writer for Writer {
     }
 }
 
-/// It is abandoned only with its whole session, and closing the connection rolls it back.
+/// A transaction needs no rollback: the engine abandons one only by closing its connection.
 pub struct Transaction<'a> {
     view: &'a mut View,
     fence: &'a Fence,
@@ -57,8 +57,8 @@ impl<'a> Transaction<'a> {
         Statements::new(&self.mirrors[table], self.view.session.server.is_mariadb)
     }
 
-    /// Runs a statement for each slice of `rows`, binding each list of cells in turn. Returns the
-    /// keys that it selects.
+    /// Runs one statement for each slice of `rows`, and returns the keys that the statements select.
+    /// `sql` builds the statement for a number of rows, and `bound` lists the columns to bind, in turn.
     async fn run(
         &mut self,
         table: usize,
@@ -66,8 +66,10 @@ impl<'a> Transaction<'a> {
         bound: &[&[usize]],
         sql: impl Fn(usize) -> String,
     ) -> Result<Vec<Row>> {
-        let (statements, plan) = (self.statements(table), &self.mirrors[table].plan);
-        let (mut keys, mut cells) = (Vec::new(), Cells::default());
+        let statements = self.statements(table);
+        let plan = &self.mirrors[table].plan;
+        let mut keys = Vec::new();
+        let mut cells = Cells::default();
         for slice in slices(rows, plan.width, self.view.session.server.max_packet / 4) {
             let values = bound.iter().flat_map(|columns| statements.codec.values(columns, slice));
             let object = plan.target_table();
@@ -78,15 +80,15 @@ impl<'a> Transaction<'a> {
         Ok(keys)
     }
 
-    /// LOAD DATA LOCAL skips and cuts rows with no more than a warning. So this returns `false`,
-    /// having written nothing, unless every row went in untouched.
+    /// Inserts rows with LOAD DATA LOCAL, which only warns when it skips a row or truncates a value. If
+    /// that happens, this undoes the load and returns `false`.
     async fn try_load(&mut self, table: usize, rows: &[Row]) -> Result<bool> {
         let statements = self.statements(table);
         let lines = bytes::Bytes::from(statements.lines(rows));
-        let packet = self.view.session.server.max_packet.min(1 << 20) / 2;
+        let packet_size = self.view.session.server.max_packet.min(1 << 20) / 2;
         let packets = (0..lines.len())
-            .step_by(packet)
-            .map(move |at| Ok(lines.slice(at..lines.len().min(at + packet))));
+            .step_by(packet_size)
+            .map(move |start| Ok(lines.slice(start..lines.len().min(start + packet_size))));
         self.view.session.command("SAVEPOINT loading").await?;
 
         let session = &mut self.view.session;
@@ -96,13 +98,30 @@ impl<'a> Transaction<'a> {
             explain(Side::Target, self.mirrors[table].plan.target_table(), &error)
         })?;
         let connection = &session.connection;
-        let whole =
+        let is_intact =
             connection.get_warnings() == 0 && connection.affected_rows() == rows.len() as u64;
-        if !whole {
+        if !is_intact {
             self.view.session.command("ROLLBACK TO loading").await?;
         }
-        Ok(whole)
+        Ok(is_intact)
     }
+}
+
+/// Groups rows by their values in the columns of a unique key. A row with a NULL there cannot collide,
+/// and is left out. Values that are equal only under a collation stay apart, and fail in the upsert.
+fn group_by_unique_value<'r>(
+    rows: &'r [Row],
+    columns: &[usize],
+) -> impl Iterator<Item = Vec<&'r Row>> + use<'r> {
+    let mut groups: HashMap<Vec<Cell>, Vec<&Row>> = HashMap::default();
+    for row in rows {
+        let cells = row.cells().enumerate().filter(|(column, _)| columns.contains(column));
+        let value: Vec<Cell> = cells.map(|(_, cell)| cell).collect();
+        if !value.contains(&Cell::Null) {
+            groups.entry(value).or_default().push(row);
+        }
+    }
+    groups.into_values()
 }
 
 impl engine::Transaction for Transaction<'_> {
@@ -117,55 +136,38 @@ impl engine::Transaction for Transaction<'_> {
     }
 
     async fn delete(&mut self, table: usize, keys: &[Row]) -> Result<()> {
-        let (statements, plan) = (self.statements(table), &self.mirrors[table].plan);
+        let statements = self.statements(table);
+        let plan = &self.mirrors[table].plan;
         if !plan.is_keyless() {
-            return self
-                .run(table, keys, &[&statements.key], |rows| statements.delete(rows))
-                .await
-                .map(drop);
+            self.run(table, keys, &[&statements.key], |count| statements.delete(count)).await?;
+            return Ok(());
         }
         for copies in keys.chunk_by(Row::eq) {
-            let values = [
-                statements.codec.values(&statements.given, &copies[..1]),
-                vec![copies.len().into()],
-            ]
-            .concat();
+            let mut values = statements.codec.values(&statements.assignable, &copies[..1]);
+            values.push(copies.len().into());
             self.view.session.strictly(&plan.target, &statements.delete_copies(), values).await?;
         }
         Ok(())
     }
 
     async fn evict(&mut self, table: usize, rows: &[Row]) -> Result<Evicted> {
-        let (statements, Mirror { plan, target }) = (self.statements(table), &self.mirrors[table]);
+        let statements = self.statements(table);
+        let Mirror { plan, target } = &self.mirrors[table];
         let mut evicted = Evicted::default();
         for columns in target.unique_keys.iter().map(|unique| &unique.columns) {
-            // Rivals under a collation that ignores case are not seen here, and fail the upsert.
-            let mut holders: HashMap<Vec<Cell>, Vec<&Row>> = HashMap::default();
-            for row in rows {
-                let value: Vec<Cell> = row
-                    .cells()
-                    .enumerate()
-                    .filter(|(at, _)| columns.contains(at))
-                    .map(|(_, cell)| cell)
-                    .collect();
-                if !value.contains(&Cell::Null) {
-                    holders.entry(value).or_default().push(row);
+            let mut uncontested = Vec::new();
+            for group in group_by_unique_value(rows, columns) {
+                match group[..] {
+                    [only] => uncontested.push(only.clone()),
+                    _ => evicted.rivals.extend(group.iter().map(|row| row.prefix(plan.key_width))),
                 }
             }
-            let (alone, rivals): (Vec<_>, Vec<_>) =
-                holders.into_values().partition(|rows| rows.len() == 1);
-            evicted
-                .rivals
-                .extend(rivals.concat().into_iter().map(|row| row.prefix(plan.key_width)));
 
-            let alone: Vec<Row> = alone.concat().into_iter().cloned().collect();
+            // Delete the target rows that have one of these unique values under another key.
             let with_key =
                 Vec::from_iter(BTreeSet::from_iter(statements.key.iter().chain(columns).copied()));
-            let others = self
-                .run(table, &alone, &[columns, &with_key], |rows| {
-                    statements.find_others(columns, &with_key, rows)
-                })
-                .await?;
+            let find_others = |count| statements.find_others(columns, &with_key, count);
+            let others = self.run(table, &uncontested, &[columns, &with_key], find_others).await?;
             self.delete(table, &others).await?;
             evicted.removed.extend(others);
         }
@@ -173,39 +175,45 @@ impl engine::Transaction for Transaction<'_> {
     }
 
     async fn upsert(&mut self, table: usize, rows: &[Row], expect: Expect) -> Result<()> {
-        let loadable =
-            expect == Expect::New && rows.len() >= LOAD_ROWS && self.view.session.server.loads_data;
-        if rows.is_empty() || loadable && self.try_load(table, rows).await? {
+        if rows.is_empty() {
             return Ok(());
         }
+        if expect == Expect::New && rows.len() >= LOAD_ROWS && self.view.session.server.loads_data {
+            let is_loaded = self.try_load(table, rows).await?;
+            if is_loaded {
+                return Ok(());
+            }
+        }
         let statements = self.statements(table);
-        self.run(table, rows, &[&statements.given], |rows| {
-            statements.upsert(&statements.given, rows)
-        })
-        .await
-        .map(drop)
+        let columns = &statements.assignable;
+        self.run(table, rows, &[columns], |count| statements.upsert(columns, count)).await?;
+        Ok(())
     }
 
     async fn patch(&mut self, table: usize, rows: &[Row]) -> Result<Vec<usize>> {
         let statements = self.statements(table);
         let key = &statements.key;
-        let found = HashSet::from_iter(
-            self.run(table, rows, &[key], |rows| statements.find(key, rows)).await?,
-        );
-        let (mut missing, mut shapes) = (Vec::new(), BTreeMap::<Vec<usize>, Vec<Row>>::new());
-        for (at, row) in rows.iter().enumerate() {
-            if found.contains(&row.prefix(key.len())) {
-                let present = row
-                    .cells()
-                    .enumerate()
-                    .filter(|(at, cell)| *cell != Cell::Absent && statements.given.contains(at));
-                shapes.entry(present.map(|(at, _)| at).collect()).or_default().push(row.clone());
-            } else {
-                missing.push(at);
+        let found = self.run(table, rows, &[key], |count| statements.find(key, count)).await?;
+        let found = HashSet::from_iter(found);
+
+        let mut missing = Vec::new();
+        // Rows that have values for the same columns share a statement.
+        let mut rows_by_columns = BTreeMap::<Vec<usize>, Vec<Row>>::new();
+        for (index, row) in rows.iter().enumerate() {
+            if !found.contains(&row.prefix(key.len())) {
+                missing.push(index);
+                continue;
             }
+            let mut columns = Vec::new();
+            for (column, cell) in row.cells().enumerate() {
+                if cell != Cell::Absent && statements.assignable.contains(&column) {
+                    columns.push(column);
+                }
+            }
+            rows_by_columns.entry(columns).or_default().push(row.clone());
         }
-        for (columns, rows) in shapes {
-            self.run(table, &rows, &[&columns], |rows| statements.upsert(&columns, rows)).await?;
+        for (columns, rows) in rows_by_columns {
+            self.run(table, &rows, &[&columns], |count| statements.upsert(&columns, count)).await?;
         }
         Ok(missing)
     }

@@ -1,4 +1,4 @@
-//! Reading from the front of a slice. `None` means that it was too short.
+//! Reads from the front of a byte slice. Each function returns `None` if the slice is too short.
 
 pub fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
     bytes.split_off(..count)
@@ -12,7 +12,7 @@ pub fn number(bytes: &mut &[u8], width: usize) -> Option<u64> {
     take(bytes, width).map(little_endian)
 }
 
-/// A number whose first byte gives its width.
+/// Reads a length-encoded integer, whose first byte gives its width.
 pub fn packed(bytes: &mut &[u8]) -> Option<usize> {
     let number = match number(bytes, 1)? {
         252 => number(bytes, 2)?,
@@ -23,12 +23,13 @@ pub fn packed(bytes: &mut &[u8]) -> Option<usize> {
     number.try_into().ok()
 }
 
-/// Bytes that follow their length.
+/// Reads a length of `width` bytes, and then that many bytes.
 pub fn sized<'a>(bytes: &mut &'a [u8], width: usize) -> Option<&'a [u8]> {
     let length = number(bytes, width)?.try_into().ok()?;
     take(bytes, length)
 }
 
+/// Reads a length-encoded integer, and then that many bytes.
 pub fn packed_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = packed(bytes)?;
     take(bytes, length)
@@ -42,7 +43,7 @@ impl<'a> Bitmap<'a> {
         take(bytes, bits.div_ceil(8)).map(Self)
     }
 
-    pub fn get(self, at: usize) -> bool {
-        self.0.get(at / 8).is_some_and(|byte| byte >> (at % 8) & 1 == 1)
+    pub fn get(self, bit: usize) -> bool {
+        self.0.get(bit / 8).is_some_and(|byte| byte >> (bit % 8) & 1 == 1)
     }
 }

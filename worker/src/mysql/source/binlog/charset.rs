@@ -1,15 +1,17 @@
-//! Logged text is in its column's character set. This converts it as the server does for a SELECT.
+//! Converts logged text from its column's character set to UTF-8, as the server does for a SELECT.
 
 use mysql_async::Row;
 
+use super::bytes::little_endian;
 use crate::model::Result;
 use crate::mysql::session::Session;
+use crate::mysql::text_form;
 
 const UNICODE: [&str; 7] = ["utf8mb4", "utf8mb3", "utf8", "ucs2", "utf16", "utf16le", "utf32"];
 
 pub enum Charset {
     Utf8,
-    /// Code units of this many bytes. If `pairs`, two surrogates make one character.
+    /// A code unit has `width` bytes. If `pairs` is set, two surrogates make one character.
     Wide {
         width: usize,
         big_endian: bool,
@@ -20,14 +22,14 @@ pub enum Charset {
 }
 
 impl Charset {
-    /// Unicode's encodings, and every set with one byte for a character.
+    /// Returns the names of the Unicode encodings and of all the server's single-byte character sets.
     pub async fn supported(session: &mut Session) -> Result<Vec<String>> {
         let sql = "SELECT character_set_name FROM information_schema.character_sets WHERE maxlen = 1 AND character_set_name <> 'binary'";
         let names: Vec<String> = session.query(sql).await?;
         Ok(names.into_iter().chain(UNICODE.map(String::from)).collect())
     }
 
-    /// `name` is one that is supported.
+    /// `name` must be one of [`Charset::supported`].
     pub async fn load(session: &mut Session, name: &str) -> Result<Self> {
         Ok(match name {
             "ucs2" => Self::Wide { width: 2, big_endian: true, pairs: false },
@@ -42,8 +44,8 @@ impl Charset {
                 let row: Row = session
                     .one(&format!("SELECT {}", Vec::from_iter((0..=255u8).map(convert)).join(", ")))
                     .await?;
-                let character = |at| row.get::<Option<String>, _>(at).flatten()?.chars().next();
-                Self::Table((0..256).map(|at| character(at).unwrap_or('?')).collect())
+                let character = |byte| row.get::<Option<String>, _>(byte).flatten()?.chars().next();
+                Self::Table((0..256).map(|byte| character(byte).unwrap_or('?')).collect())
             }
         })
     }
@@ -52,12 +54,17 @@ impl Charset {
         match *self {
             Self::Utf8 => out.extend(text),
             Self::Table(ref table) => {
-                text.iter().for_each(|&byte| put(out, table[usize::from(byte)].into()))
+                for &byte in text {
+                    put(out, table[usize::from(byte)].into());
+                }
             }
             Self::Wide { width, big_endian, pairs } => {
-                let unit = |bytes: &[u8]| match big_endian {
-                    true => crate::mysql::spelling::big_endian(bytes) as u32,
-                    false => super::bytes::little_endian(bytes) as u32,
+                let unit = |bytes: &[u8]| {
+                    if big_endian {
+                        text_form::big_endian(bytes) as u32
+                    } else {
+                        little_endian(bytes) as u32
+                    }
                 };
                 let mut units = text.chunks(width).map(unit).peekable();
                 while let Some(first) = units.next() {

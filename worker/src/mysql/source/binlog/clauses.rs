@@ -1,10 +1,10 @@
-//! What the clauses of an ALTER TABLE do.
+//! Works out what the clauses of an ALTER TABLE do.
 
 use crate::model::{Column, Plan};
 use crate::mysql::lexer::{Token, outside_brackets};
 
-/// The first words of the clauses of an ALTER TABLE that change no row and no column.
-const IDLE_CLAUSES: &[&str] = &[
+/// A clause that starts with one of these words changes no row and no column.
+const HARMLESS_CLAUSES: &[&str] = &[
     "algorithm",
     "analyze",
     "auto_increment",
@@ -37,50 +37,55 @@ const IDLE_CLAUSES: &[&str] = &[
 const INDEX_WORDS: &[&str] =
     &["check", "constraint", "foreign", "fulltext", "index", "key", "primary", "spatial", "unique"];
 
-/// Whether they leave the rows, the columns in use and the selection as they are.
-pub fn are_idle(clauses: &[Token], plan: &Plan) -> bool {
-    let among = |columns: &[Column], word: &str| {
-        columns.iter().any(|c| c.name.to_lowercase() == word.to_lowercase())
-    };
-    let in_use = |word: &str| among(&plan.carried, word);
-    let is_taken_up =
-        |word: &str| in_use(word) || plan.takes_new_columns && !among(&plan.source.columns, word);
-    // A generated column changes with the columns that it is made of.
-    let derives = plan.carried.iter().any(|column| column.generated);
+/// Whether the clauses leave the rows, the columns in use and the set of replicated columns unchanged.
+pub fn are_harmless(clauses: &[Token], plan: &Plan) -> bool {
     !add_cascade(clauses)
         && keep_engine(clauses)
-        && each(clauses).all(|clause| match clause {
-            [] => true,
-            [verb, ..] if verb.is_keyword(&["reorganize"]) => has_ranges(clause),
-            [verb, ..] if verb.is_keyword(IDLE_CLAUSES) => true,
-            [verb, what, ..] if what.is_keyword(&["partition"]) => verb.is_keyword(&["add"]),
-            [verb, what, ..]
-                if verb.is_keyword(&["add", "drop", "rename"]) && what.is_keyword(INDEX_WORDS) =>
-            {
-                !what.is_keyword(&["primary"])
-            }
-            _ if let Some((old, new)) = rename(clause) => {
-                !in_use(old) && !is_taken_up(new) && !derives
-            }
-            // A minimal image leaves out a key that took its default, so the default must stay.
-            [verb, rest @ ..] if verb.is_keyword(&["alter"]) => {
-                !subjects(rest).any(|word| among(plan.key(), word))
-            }
-            [verb, rest @ ..] if verb.is_keyword(&["add"]) => !subjects(rest).any(is_taken_up),
-            [verb, rest @ ..] => {
-                (verb.is_keyword(&["drop"]) || verb.is_keyword(&["modify"]) && !derives)
-                    && !subjects(rest).any(in_use)
-            }
-        })
+        && each(clauses).all(|clause| is_harmless(clause, plan))
 }
 
-/// Whether the table has the same rows afterwards, whatever became of their columns.
+fn is_harmless(clause: &[Token], plan: &Plan) -> bool {
+    let is_among = |columns: &[Column], name: &str| {
+        columns.iter().any(|column| column.name.to_lowercase() == name.to_lowercase())
+    };
+    let in_use = |name: &str| is_among(&plan.carried, name);
+    let would_be_used = |name: &str| {
+        in_use(name) || (plan.takes_new_columns && !is_among(&plan.source.columns, name))
+    };
+    // A generated column changes with the columns that it is computed from, even unused ones.
+    let has_generated = plan.carried.iter().any(|column| column.generated);
+
+    let [verb, rest @ ..] = clause else { return true };
+    let next_is = |keywords: &[&str]| rest.first().is_some_and(|next| next.is_keyword(keywords));
+    if verb.is_keyword(&["reorganize"]) {
+        has_ranges(clause)
+    } else if verb.is_keyword(HARMLESS_CLAUSES) {
+        true
+    } else if next_is(&["partition"]) {
+        verb.is_keyword(&["add"])
+    } else if verb.is_keyword(&["add", "drop", "rename"]) && next_is(INDEX_WORDS) {
+        !next_is(&["primary"])
+    } else if let Some((old, new)) = rename(clause) {
+        !in_use(old) && !would_be_used(new) && !has_generated
+    } else if verb.is_keyword(&["alter"]) {
+        // A minimal row image leaves out a key column that took its default, so that default must stay.
+        !subjects(rest).any(|name| is_among(plan.key(), name))
+    } else if verb.is_keyword(&["add"]) {
+        !subjects(rest).any(would_be_used)
+    } else if verb.is_keyword(&["drop"]) || (verb.is_keyword(&["modify"]) && !has_generated) {
+        !subjects(rest).any(in_use)
+    } else {
+        false
+    }
+}
+
+/// Whether the table has the same rows afterwards, even if their columns change.
 pub fn keep_rows(clauses: &[Token]) -> bool {
     keep_engine(clauses)
         && each(clauses).all(|clause| match clause {
             [verb, ..] if verb.is_keyword(&["reorganize"]) => has_ranges(clause),
             [verb, what, ..] if what.is_keyword(&["partition", "tablespace"]) => {
-                verb.is_keyword(&["add"]) || verb.is_keyword(IDLE_CLAUSES)
+                verb.is_keyword(&["add"]) || verb.is_keyword(HARMLESS_CLAUSES)
             }
             [verb, what, ..] if verb.is_keyword(&["rename"]) => {
                 what.is_keyword(&["column", "index", "key"])
@@ -89,52 +94,54 @@ pub fn keep_rows(clauses: &[Token]) -> bool {
         })
 }
 
-/// The server refuses to reorganise ranges into less than they covered. With lists it goes ahead, and
-/// drops the rows that no new partition takes.
+/// The server refuses to reorganise RANGE partitions into a smaller range. It allows that for LIST
+/// partitions, and drops the rows that no new partition accepts.
 fn has_ranges(clause: &[Token]) -> bool {
     clause.windows(2).any(|pair| pair[0].is_keyword(&["less"]) && pair[1].is_keyword(&["than"]))
 }
 
-/// A way through BLACKHOLE and back empties the table. The option may stand anywhere among others.
+/// Changing the engine to BLACKHOLE and back empties the table. ENGINE can be anywhere among the options.
 fn keep_engine(clauses: &[Token]) -> bool {
-    each(clauses).all(|clause| {
+    for clause in each(clauses) {
         let is_about_column = clause.first().is_some_and(|verb| {
             verb.is_keyword(&["add", "change", "drop", "modify", "rename", "alter"])
         });
+        if is_about_column {
+            continue;
+        }
         let mut words = clause.iter().filter(|token| **token != Token::Symbol('='));
-        while !is_about_column && words.any(|token| token.is_keyword(&["engine"])) {
-            if !words
-                .next()
-                .and_then(Token::name)
-                .is_some_and(|name| name.eq_ignore_ascii_case("innodb"))
-            {
-                return false;
+        while let Some(word) = words.next() {
+            if word.is_keyword(&["engine"]) {
+                let engine = words.next().and_then(Token::name);
+                if !engine.is_some_and(|name| name.eq_ignore_ascii_case("innodb")) {
+                    return false;
+                }
             }
         }
-        true
-    })
+    }
+    true
 }
 
-/// Whether they add a foreign key that does more than restrict.
+/// Whether the clauses add a foreign key with CASCADE or SET NULL.
 pub fn add_cascade(clauses: &[Token]) -> bool {
     clauses.windows(2).any(|pair| {
         pair[0].is_keyword(&["delete", "update"]) && pair[1].is_keyword(&["cascade", "set"])
     })
 }
 
-/// Each renamed column's old name and new.
+/// Returns the old and the new name of each renamed column.
 pub fn renames(clauses: &[Token]) -> Vec<(String, String)> {
     each(clauses).filter_map(rename).map(|(old, new)| (old.into(), new.into())).collect()
 }
 
 fn each(clauses: &[Token]) -> impl Iterator<Item = &[Token]> {
-    // The partitions that are reorganised are a list with commas of its own.
+    // REORGANIZE PARTITION is one clause, although its list of partitions has commas.
     let is_one = clauses.first().is_some_and(|verb| verb.is_keyword(&["reorganize"]));
     clauses.split(outside_brackets(move |token| !is_one && *token == Token::Symbol(',')))
 }
 
 fn rename(clause: &[Token]) -> Option<(&str, &str)> {
-    match (clause, without_noise(clause.get(1..)?)) {
+    match (clause, skip_optional_words(clause.get(1..)?)) {
         ([verb, ..], [old, new, ..]) if verb.is_keyword(&["change"]) => old.name().zip(new.name()),
         ([verb, what, ..], [old, _, new])
             if verb.is_keyword(&["rename"]) && what.is_keyword(&["column"]) =>
@@ -145,17 +152,15 @@ fn rename(clause: &[Token]) -> Option<(&str, &str)> {
     }
 }
 
-/// The column that a clause is about, or every word of its list of columns.
+/// Returns the column that a clause is about or, for a list in brackets, every word from there on.
 fn subjects(rest: &[Token]) -> impl Iterator<Item = &str> {
-    let rest = without_noise(rest);
-    rest.iter()
-        .take(if rest.first() == Some(&Token::Symbol('(')) { usize::MAX } else { 1 })
-        .filter_map(Token::name)
+    let rest = skip_optional_words(rest);
+    let is_list = rest.first() == Some(&Token::Symbol('('));
+    let count = if is_list { rest.len() } else { 1 };
+    rest.iter().take(count).filter_map(Token::name)
 }
 
-fn without_noise(tokens: &[Token]) -> &[Token] {
-    &tokens[tokens
-        .iter()
-        .take_while(|token| token.is_keyword(&["column", "if", "not", "exists"]))
-        .count()..]
+fn skip_optional_words(tokens: &[Token]) -> &[Token] {
+    let is_optional = |token: &&Token| token.is_keyword(&["column", "if", "not", "exists"]);
+    &tokens[tokens.iter().take_while(is_optional).count()..]
 }

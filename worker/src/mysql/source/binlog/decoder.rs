@@ -1,10 +1,13 @@
-//! From events to segments of changes, on transaction boundaries.
+//! Groups binlog events into transactions, and transactions into segments of changes.
 //!
-//! A GTID comes before its transaction, and joins the position only at the commit. And rows in the
-//! log are not always rows that happened: an XA transaction is logged when it is prepared, and
-//! another may be followed by its own ROLLBACK. So the first kind is held until it is decided, and
-//! the second has its keys read again from the table. When either is too large to hold, an errand
-//! fetches its keys from the log a second time.
+//! A GTID comes before its transaction, but joins the position only at the commit. Also, a row in the
+//! binlog is not always a committed row:
+//!
+//! - An XA transaction is logged when it is prepared. Its changes are held until it commits or rolls back.
+//! - A transaction may be logged together with its own ROLLBACK. Its rows are read again from the table.
+//!
+//! If either kind is too large to keep in memory, a refetch reads that transaction from the binlog a
+//! second time, and passes on only its keys.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -15,70 +18,85 @@ use jiff::Timestamp;
 use mysql_async::binlog::events;
 use penstock_crds::{Problem, Reason};
 
-use super::event::{self, Event, Query};
-use super::malformed;
+use super::effects;
+use super::error::{BINLOG, malformed};
+use super::event::{self, Event, Query, RowsEvent};
 use super::maps::Maps;
 use super::tables::Tables;
 use crate::model::{Action, Change, Origin, Result, Row, Segment};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
 
-/// A transaction is passed on in parts once it has grown to this.
-const PART: usize = 1 << 20;
+/// A transaction that grows to this many bytes is passed on in parts.
+const PART_BYTES: usize = 1 << 20;
 
-/// The rows of undecided XA transactions are held up to this, all together.
-const HELD: usize = 4 << 20;
+/// The changes of all prepared XA transactions together are held in memory up to this many bytes.
+const MAX_PREPARED_BYTES: usize = 4 << 20;
 
 pub enum Output {
     Segment(Segment<Position>),
-    /// An errand for this transaction has to run before anything more is passed on.
-    Again {
+    /// This transaction has to be refetched before any later output is passed on.
+    Refetch {
         gtid: Gtid,
         from: Gtids,
     },
 }
 
+/// The transactions that have been decoded, and that snapshots may not see yet.
+#[derive(Default)]
+pub struct Unconfirmed {
+    pub gtids: Vec<Gtid>,
+    pub xa_ids: Vec<String>,
+}
+
 pub struct Decoder {
     tables: Rc<Tables>,
     maps: Maps,
-    /// What this connection has read, and what any has. They differ for a while after a rewind.
+    /// The transactions that this connection has read.
     read: Gtids,
+    /// The transactions that any connection has read. After a rewind, this is ahead of `read` for a while.
     seen: Gtids,
     rewound: bool,
-    /// If this is an errand, the one transaction that it is for.
-    errand: Option<Gtid>,
+    /// In a refetch, this is the one transaction to read.
+    refetch: Option<Gtid>,
     open: Option<Transaction>,
-    /// MariaDB gives an incident no GTID, and sends it even from before the starting position. So
-    /// it counts as part of the next transaction, which a resync can get past.
+    /// MariaDB gives an incident no GTID, and sends it even if it precedes the starting position. So an
+    /// incident counts as part of the next transaction, which a resync can get past.
     after_incident: bool,
-    /// Oldest first, each with what had been read before it.
-    prepared: IndexMap<String, (Transaction, Gtids)>,
-    /// The changes of whole transactions, and when the last of any committed.
-    closed: Vec<Change>,
+    /// The prepared XA transactions by id, oldest first.
+    prepared: IndexMap<String, Prepared>,
+    /// The changes of the transactions that have committed since the last flush.
+    committed: Vec<Change>,
+    /// When the last of those transactions committed, in the server's microseconds.
     committed_at: Option<u64>,
-    /// The weight of what has been decoded since the last flush.
-    decoded: usize,
+    /// The size of the changes that have been decoded since the last flush.
+    decoded_bytes: usize,
     ready: VecDeque<Output>,
-    /// The transactions that have been passed on and may not be visible yet, and their XA ids.
-    unconfirmed: (Vec<Gtid>, Vec<String>),
+    unconfirmed: Unconfirmed,
+}
+
+struct Prepared {
+    transaction: Transaction,
+    /// A stream that starts here reads the transaction again.
+    before: Gtids,
 }
 
 struct Transaction {
     gtid: Gtid,
     micros: u64,
     origin: Option<Rc<Origin>>,
-    /// Whether it runs until a commit, and is not a single statement.
+    /// Whether the transaction lasts until a commit event. If not, it is a single statement.
     framed: bool,
-    /// An XA transaction's id, which is empty until its XA END.
+    /// An XA transaction has an id, which is empty until its XA END.
     xa: Option<String>,
-    /// Whether its rows are not wanted: they were passed on before a rewind, or are not the errand's.
+    /// Whether the transaction was passed on before a rewind, or is not the one that a refetch wants.
     skipped: bool,
-    /// Whether some of its rows were rolled back.
-    undone: bool,
+    /// Whether some of the logged rows were rolled back.
+    has_rollback: bool,
     changes: Vec<Change>,
     weight: usize,
-    /// Whether `changes` are not all that it had: the others were passed on or, if it is XA, dropped.
-    parted: bool,
+    /// Whether `changes` lacks earlier changes, which were passed on or, in an XA transaction, dropped.
+    is_partial: bool,
 }
 
 impl Decoder {
@@ -89,98 +107,56 @@ impl Decoder {
             read: from.start().clone(),
             rewound: from.rewind.is_some(),
             seen: from.seen,
-            errand: None,
+            refetch: None,
             open: None,
             after_incident: false,
             prepared: IndexMap::new(),
-            closed: Vec::new(),
+            committed: Vec::new(),
             committed_at: None,
-            decoded: 0,
+            decoded_bytes: 0,
             ready: VecDeque::new(),
             unconfirmed: Default::default(),
         }
     }
 
-    /// A decoder that passes on the keys of one transaction, and no position.
-    pub fn errand(&self, gtid: Gtid, from: Gtids) -> Self {
-        Self { errand: Some(gtid), ..Self::new(self.tables.clone(), from.into()) }
+    /// Returns a decoder that passes on only the keys of one transaction, and no position.
+    pub fn for_refetch(&self, gtid: Gtid, from: Gtids) -> Self {
+        Self { refetch: Some(gtid), ..Self::new(self.tables.clone(), from.into()) }
     }
 
+    /// Whether this is a refetch that has read its transaction.
     pub fn has_finished(&self) -> bool {
-        self.errand.as_ref().is_some_and(|gtid| self.read.contains(gtid))
+        self.refetch.as_ref().is_some_and(|gtid| self.read.contains(gtid))
     }
 
-    /// Whether it is time to flush. A small compressed event can hold many rows.
-    pub fn is_laden(&self) -> bool {
-        self.decoded >= PART
+    /// The size of the events is no guide to this, because a small compressed event can have many rows.
+    pub fn needs_flush(&self) -> bool {
+        self.decoded_bytes >= PART_BYTES
     }
 
     pub fn pop(&mut self) -> Option<Output> {
         self.ready.pop_front()
     }
 
-    pub fn take_unconfirmed(&mut self) -> (Vec<Gtid>, Vec<String>) {
+    pub fn take_unconfirmed(&mut self) -> Unconfirmed {
         std::mem::take(&mut self.unconfirmed)
     }
 
     pub fn push(&mut self, event: &events::Event) -> Result<()> {
-        match (event::parse(event)?, &mut self.open) {
+        match (event::parse(event)?, &self.open) {
             (Event::Harmless, _) => {}
             (Event::Resumed, _) => self.after_incident = false,
             (Event::Incident, None) => self.after_incident = true,
             (Event::Incident, Some(_)) => return Err(incident()),
             (Event::Begin { gtid, framed, xa, micros }, None) => {
-                self.maps.tidy();
-                let skipped = match &self.errand {
-                    Some(wanted) => *wanted != gtid,
-                    None => self.rewound && self.seen.contains(&gtid),
-                };
-                if std::mem::take(&mut self.after_incident) && !skipped {
-                    return Err(incident());
-                }
-                let (xa, changes) = (xa.then(String::new), Vec::new());
-                let origin = self.tables.needs_origins.then(|| {
-                    let committed_at =
-                        Timestamp::from_microsecond(micros as i64).unwrap_or_default();
-                    Rc::new(Origin {
-                        committed_at,
-                        position: gtid.to_string(),
-                        id: gtid.to_string(),
-                    })
-                });
-                self.open = Some(Transaction {
-                    gtid,
-                    micros,
-                    origin,
-                    framed,
-                    xa,
-                    skipped,
-                    undone: false,
-                    changes,
-                    weight: 0,
-                    parted: false,
-                });
+                self.begin(gtid, framed, xa, micros)?
             }
-            // The driver drops a compressed transaction that does not unpack, commit and all.
+            // The driver silently drops a compressed transaction that it cannot unpack, with its commit.
             (Event::Begin { .. }, Some(_)) | (_, None) => {
                 return Err(malformed("the order of events"));
             }
-            (Event::TableMap { id, body }, _) => self.maps.learn(&self.tables, id, body)?,
-            (Event::Rows(_), Some(open))
-                if open.skipped && (open.xa.is_none() || self.errand.is_some()) => {}
-            (Event::Rows(rows), Some(open)) => {
-                self.maps.decode(
-                    &self.tables,
-                    &rows,
-                    (&open.gtid, &self.read),
-                    |table, action| {
-                        let change = Change { table, action, origin: open.origin.clone() };
-                        (open.weight, self.decoded) =
-                            (open.weight + change.weight(), self.decoded + change.weight());
-                        open.changes.push(change);
-                    },
-                )?;
-            }
+            (Event::TableMap { id, body }, _) => self.maps.insert(&self.tables, id, body)?,
+            (Event::Rows(rows), _) => self.rows(&rows)?,
             (Event::Query(query), _) => self.query(query)?,
             (Event::Commit | Event::Prepare { one_phase: true }, _) => self.commit(None),
             (Event::Prepare { .. }, _) => self.prepare(),
@@ -188,41 +164,82 @@ impl Decoder {
         Ok(())
     }
 
-    /// The server writes the statements that frame a transaction itself, so they have one spelling.
+    fn begin(&mut self, gtid: Gtid, framed: bool, is_xa: bool, micros: u64) -> Result<()> {
+        self.maps.drop_if_full();
+        let skipped = match &self.refetch {
+            Some(wanted) => *wanted != gtid,
+            None => self.rewound && self.seen.contains(&gtid),
+        };
+        let follows_incident = std::mem::take(&mut self.after_incident);
+        if follows_incident && !skipped {
+            return Err(incident());
+        }
+        let origin = self.tables.needs_origins.then(|| {
+            let committed_at = Timestamp::from_microsecond(micros as i64).unwrap_or_default();
+            Rc::new(Origin { committed_at, position: gtid.to_string(), id: gtid.to_string() })
+        });
+        self.open = Some(Transaction {
+            gtid,
+            micros,
+            origin,
+            framed,
+            xa: is_xa.then(String::new),
+            skipped,
+            has_rollback: false,
+            changes: Vec::new(),
+            weight: 0,
+            is_partial: false,
+        });
+        Ok(())
+    }
+
+    fn rows(&mut self, rows: &RowsEvent) -> Result<()> {
+        let Some(open) = &mut self.open else { return Ok(()) };
+        // After a rewind, an XA transaction that was seen before may still have its commit ahead.
+        let may_commit_later = open.xa.is_some() && self.refetch.is_none();
+        if open.skipped && !may_commit_later {
+            return Ok(());
+        }
+        self.maps.decode(&self.tables, rows, &open.gtid, &self.read, |table, action| {
+            let change = Change { table, action, origin: open.origin.clone() };
+            let weight = change.weight();
+            open.weight += weight;
+            self.decoded_bytes += weight;
+            open.changes.push(change);
+        })
+    }
+
+    /// The server itself writes the statements that begin and end a transaction, so their text is fixed.
     fn query(&mut self, query: Query) -> Result<()> {
         let Some(open) = &mut self.open else { return Ok(()) };
-        let xa_id = |verb: &str| {
-            query
-                .sql
-                .strip_prefix(verb.as_bytes())
-                .map(|id| String::from_utf8_lossy(id).into_owned())
-        };
-        if *query.sql == *b"BEGIN" {
+        let sql = &*query.sql;
+        let xa_id =
+            |verb: &[u8]| sql.strip_prefix(verb).map(|id| String::from_utf8_lossy(id).into_owned());
+        if sql == b"BEGIN" {
             open.framed = true;
-        } else if *query.sql == *b"COMMIT" {
+        } else if sql == b"COMMIT" {
             self.commit(None);
-        } else if query.sql.starts_with(b"ROLLBACK") {
-            open.undone = true;
-            if *query.sql == *b"ROLLBACK" {
+        } else if sql.starts_with(b"ROLLBACK") {
+            open.has_rollback = true;
+            // ROLLBACK TO a savepoint does not end the transaction.
+            if sql == b"ROLLBACK" {
                 self.commit(None);
             }
-        } else if xa_id("XA START ").is_some() {
-            (open.framed, open.xa) = (true, Some(String::new()));
-        } else if let Some(id) = xa_id("XA END ") {
+        } else if sql.starts_with(b"XA START ") {
+            open.framed = true;
+            open.xa = Some(String::new());
+        } else if let Some(id) = xa_id(b"XA END ") {
             open.xa = Some(id);
-        } else if let Some(id) = xa_id("XA COMMIT ") {
+        } else if let Some(id) = xa_id(b"XA COMMIT ") {
             self.commit(Some(id));
-        } else if let Some(id) = xa_id("XA ROLLBACK ") {
+        } else if let Some(id) = xa_id(b"XA ROLLBACK ") {
             self.prepared.shift_remove(&id);
             self.commit(None);
         } else {
-            if !open.skipped && self.errand.is_none() {
-                let changes = self.tables.changed_by(query, &open.gtid, &self.read)?.into_iter();
-                open.changes.extend(changes.map(|(table, action)| Change {
-                    table,
-                    action,
-                    origin: open.origin.clone(),
-                }));
+            if !open.skipped && self.refetch.is_none() {
+                for (table, action) in effects::of(query, &self.tables, &open.gtid, &self.read)? {
+                    open.changes.push(Change { table, action, origin: open.origin.clone() });
+                }
             }
             if !open.framed {
                 self.commit(None);
@@ -235,44 +252,57 @@ impl Decoder {
         let Some(mut open) = self.open.take() else { return };
         let before = self.read.clone();
         self.advance(&open.gtid, open.micros, open.skipped);
-        if self.errand.is_some() {
-            self.closed.extend(as_keys(&self.tables, open.changes));
-        } else if open.parted || !open.changes.is_empty() {
-            open.shed(self.prepared.values().map(|(held, _)| held.weight).sum());
-            self.prepared.insert(open.xa.clone().unwrap_or_default(), (open, before));
+        if self.refetch.is_some() {
+            self.committed.extend(as_rereads(&self.tables, open.changes));
+        } else if open.has_changes() {
+            let held_bytes = self.prepared.values().map(|other| other.transaction.weight).sum();
+            open.drop_changes_if_too_large(held_bytes);
+            let id = open.xa.clone().unwrap_or_default();
+            self.prepared.insert(id, Prepared { transaction: open, before });
         }
     }
 
-    /// Ends the open transaction. If it only decides an XA transaction, that one has the rows.
-    fn commit(&mut self, decided: Option<String>) {
+    /// Ends the open transaction. If that is an XA COMMIT, the prepared transaction `xa_id` has the rows.
+    fn commit(&mut self, xa_id: Option<String>) {
         let Some(open) = self.open.take() else { return };
-        let (gtid, micros, skipped) = (open.gtid.clone(), open.micros, open.skipped);
-        let (rows, before) = match decided.as_ref().and_then(|id| self.prepared.shift_remove(id)) {
-            Some((mut held, before)) => {
-                held.changes.iter_mut().for_each(|change| change.origin = open.origin.clone());
-                (held, Some(before))
+        let gtid = open.gtid.clone();
+        let Transaction { micros, skipped, .. } = open;
+        let prepared = xa_id.as_ref().and_then(|id| self.prepared.shift_remove(id));
+        let (transaction, before) = match prepared {
+            Some(Prepared { mut transaction, before }) => {
+                for change in &mut transaction.changes {
+                    change.origin = open.origin.clone();
+                }
+                (transaction, Some(before))
             }
             None => (open, None),
         };
-        if !skipped && (rows.parted || !rows.changes.is_empty()) {
-            self.unconfirmed.0.push(gtid.clone());
-            self.unconfirmed.1.extend(decided);
-            if self.errand.is_none() && rows.parted && (rows.undone || rows.xa.is_some()) {
-                // What is closed so far goes along with this transaction, and commits with it.
-                let earlier =
-                    Segment { changes: std::mem::take(&mut self.closed), ..Segment::default() };
-                let from = before.unwrap_or_else(|| self.read.clone());
-                self.ready
-                    .extend([Output::Segment(earlier), Output::Again { gtid: rows.gtid, from }]);
-            } else if rows.undone || self.errand.is_some() {
-                self.closed.extend(as_keys(&self.tables, rows.changes));
-            } else {
-                self.closed.extend(rows.changes);
-            }
+        if !skipped && transaction.has_changes() {
+            self.unconfirmed.gtids.push(gtid.clone());
+            self.unconfirmed.xa_ids.extend(xa_id);
+            self.pass_on(transaction, before);
         }
         self.advance(&gtid, micros, skipped);
     }
 
+    /// Queues a committed transaction. `before` is where it starts, if it was prepared earlier.
+    fn pass_on(&mut self, transaction: Transaction, before: Option<Gtids>) {
+        let needs_refetch =
+            transaction.is_partial && (transaction.has_rollback || transaction.xa.is_some());
+        if needs_refetch && self.refetch.is_none() {
+            // The earlier changes go first, without a position, so they commit with this transaction.
+            let changes = std::mem::take(&mut self.committed);
+            self.ready.push_back(Output::Segment(Segment { changes, ..Segment::default() }));
+            let from = before.unwrap_or_else(|| self.read.clone());
+            self.ready.push_back(Output::Refetch { gtid: transaction.gtid, from });
+        } else if transaction.has_rollback || self.refetch.is_some() {
+            self.committed.extend(as_rereads(&self.tables, transaction.changes));
+        } else {
+            self.committed.extend(transaction.changes);
+        }
+    }
+
+    /// Moves the position past a transaction.
     fn advance(&mut self, gtid: &Gtid, micros: u64, skipped: bool) {
         self.read.insert(gtid);
         if !skipped {
@@ -282,60 +312,70 @@ impl Decoder {
         self.rewound = self.rewound && !self.read.covers(&self.seen);
     }
 
-    /// Makes ready all that can be passed on. `clock` turns the server's time into ours.
+    /// Turns what has been decoded into output. `clock` converts the server's time to the worker's.
     pub fn flush(&mut self, clock: impl Fn(u64) -> Instant) {
-        self.decoded = 0;
+        self.decoded_bytes = 0;
+        let is_refetch = self.refetch.is_some();
         if let Some(micros) = self.committed_at.take() {
-            let oldest = self.prepared.first().map(|(_, (_, before))| before);
-            let rewind = oldest.or(self.rewound.then_some(&self.read)).cloned();
+            let oldest_prepared = self.prepared.first().map(|(_, prepared)| &prepared.before);
+            let rewind = oldest_prepared.or(self.rewound.then_some(&self.read)).cloned();
             self.ready.push_back(Output::Segment(Segment {
-                changes: std::mem::take(&mut self.closed),
-                end: self.errand.is_none().then(|| Position { seen: self.seen.clone(), rewind }),
+                changes: std::mem::take(&mut self.committed),
+                end: (!is_refetch).then(|| Position { seen: self.seen.clone(), rewind }),
                 committed_at: Some(clock(micros)),
             }));
         }
-        match &mut self.open {
-            Some(open) if open.xa.is_some() && self.errand.is_none() => open.shed(0),
-            // Once a transaction is open on the target, even an empty part keeps it alive.
-            Some(open) if open.parted || open.weight >= PART || self.errand.is_some() => {
-                let mut changes = std::mem::take(&mut open.changes);
-                if self.errand.is_some() {
-                    changes = as_keys(&self.tables, changes).collect();
-                }
-                open.parted = true;
-                self.unconfirmed.0.push(open.gtid.clone());
-                self.ready.push_back(Output::Segment(Segment { changes, ..Segment::default() }));
+        let Some(open) = &mut self.open else { return };
+        if open.xa.is_some() && !is_refetch {
+            open.drop_changes_if_too_large(0);
+        } else if open.is_partial || open.weight >= PART_BYTES || is_refetch {
+            // Even an empty part is passed on, because it keeps the target's open transaction alive.
+            let mut changes = std::mem::take(&mut open.changes);
+            if is_refetch {
+                changes = as_rereads(&self.tables, changes).collect();
             }
-            _ => {}
+            open.is_partial = true;
+            self.unconfirmed.gtids.push(open.gtid.clone());
+            self.ready.push_back(Output::Segment(Segment { changes, ..Segment::default() }));
         }
     }
 }
 
 impl Transaction {
-    /// Drops the rows of an XA transaction if they are too many to hold beside `others`.
-    fn shed(&mut self, others: usize) {
-        if self.parted || self.weight + others > HELD {
-            (self.changes, self.weight, self.parted) = (Vec::new(), 0, true);
+    fn has_changes(&self) -> bool {
+        self.is_partial || !self.changes.is_empty()
+    }
+
+    /// Drops an XA transaction's changes if they do not fit beside the `held_bytes` of other transactions.
+    fn drop_changes_if_too_large(&mut self, held_bytes: usize) {
+        if self.is_partial || self.weight + held_bytes > MAX_PREPARED_BYTES {
+            self.changes = Vec::new();
+            self.weight = 0;
+            self.is_partial = true;
         }
     }
 }
 
 fn incident() -> Problem {
-    let detail = "it records an incident, so the source could not log some change";
-    Reason::PositionLost.at("the binary log", detail)
+    let detail =
+        "the binlog has an incident event, which means that the source failed to log a change";
+    Reason::PositionLost.at(BINLOG, detail)
 }
 
-fn as_keys(tables: &Tables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
+/// Replaces changes that may not have happened with requests to read their rows from the table.
+fn as_rereads(tables: &Tables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
     changes.into_iter().flat_map(|Change { table, action, origin }| {
-        let (plan, width) = (&tables.mirrors[table].plan, tables.mirrors[table].plan.key_width);
-        let reread = |row: Row| Action::Reread { key: row.prefix(width) };
-        let how = "in a transaction that was partly rolled back, or an XA one of over 4 MiB";
+        let plan = &tables.mirrors[table].plan;
+        let reread = |row: Row| Action::Reread { key: row.prefix(plan.key_width) };
+        // A history or a keyless table needs old rows, which the table no longer has.
+        let how =
+            "in a transaction that was partly rolled back, or in an XA transaction of over 4 MiB";
+        let action = if plan.needs_old_rows() { Action::Doubt(how) } else { action };
         let actions = match action {
-            _ if plan.needs_old_rows() => [Some(Action::Doubt(how)), None],
             Action::Insert { new: row } | Action::Delete { old: row } => [Some(reread(row)), None],
             Action::Update { old, new } => [old.map(reread), Some(reread(new))],
             Action::Truncate => [None, None],
-            // These read the table already.
+            // These actions do not depend on a logged row.
             Action::Reread { .. } | Action::Cascade { .. } | Action::Doubt(_) | Action::Gap => {
                 [Some(action), None]
             }

@@ -1,4 +1,4 @@
-//! The connection on which the server sends its log.
+//! The replication connection, on which the source sends its binlog.
 
 use std::time::{Duration, Instant};
 
@@ -9,30 +9,30 @@ use mysql_async::{BinlogStream, BinlogStreamRequest, Error};
 use penstock_crds::Reason;
 use tokio::time::timeout;
 
-use super::{event, malformed};
+use super::error::{BINLOG, malformed};
+use super::event;
 use crate::model::{Result, Side, digest};
 use crate::mysql::error::{CANNOT_SEND_LOG, explain};
 use crate::mysql::session::Session;
 use crate::mysql::source::gtid::{Gtids, intervals_of};
 
-const NAME: &str = "the binary log";
-
-/// The server sends a heartbeat each idle second, so this much silence means that it is gone.
+/// An idle server sends a heartbeat every second, so this much silence means that the server is gone.
 const SILENCE: Duration = Duration::from_secs(30);
 
-/// A blocked target stops the reading, and that is no reason for the server to hang up.
+/// The write timeout is long because the worker stops reading while the target is blocked.
 const SETTINGS: &str = "SET @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, net_write_timeout = 3600";
 
 pub struct Dump {
     events: BinlogStream,
     /// Whether the server has found the starting position.
     started: bool,
-    /// The server's time, in microseconds, at an instant of ours.
+    /// The server's time in microseconds, and the worker's time at the same moment.
     clock: (u64, Instant),
 }
 
 impl Dump {
-    /// Two readers with one id evict each other. It is even, so that an errand can take the next.
+    /// Derives a replica's server id from a name. The source disconnects a reader when another connects
+    /// with the same id. The id is even, so that a refetch can use the next number.
     pub fn server_id(name: &str) -> u32 {
         u32::from_str_radix(&digest(&name)[..7], 16).unwrap_or(0) << 1 | 1 << 30
     }
@@ -40,7 +40,8 @@ impl Dump {
     pub async fn open(mut session: Session, server_id: u32, from: &Gtids) -> Result<Self> {
         session.command(SETTINGS).await?;
         let now = session.one("SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS UNSIGNED)").await?;
-        let (clock, request) = ((now, Instant::now()), BinlogStreamRequest::new(server_id));
+        let clock = (now, Instant::now());
+        let request = BinlogStreamRequest::new(server_id);
         let request = match from {
             Gtids::Mysql(origins) => {
                 let sids = origins
@@ -56,55 +57,57 @@ impl Dump {
                 request
             }
         };
-        let silent = session.unavailable("it did not start to send its log");
+        let silent = session.unavailable("the server did not start to send its binlog");
         let events = timeout(SILENCE, session.connection.get_binlog_stream(request)).await;
         let events =
-            events.map_err(|_| silent)?.map_err(|error| explain(Side::Source, NAME, &error))?;
+            events.map_err(|_| silent)?.map_err(|error| explain(Side::Source, BINLOG, &error))?;
         Ok(Self { events, started: false, clock })
     }
 
     pub async fn next(&mut self) -> Result<Event> {
         // Finding the starting position can mean opening many files.
-        let patience = if self.started { SILENCE } else { SILENCE * 4 };
-        let next = timeout(patience, self.events.next()).await;
-        self.accept(
-            next.map_err(|_| Reason::SourceUnavailable.at(NAME, "its connection has gone silent"))?,
-        )
+        let limit = if self.started { SILENCE } else { SILENCE * 4 };
+        let next = timeout(limit, self.events.next()).await;
+        let silent = |_| {
+            Reason::SourceUnavailable
+                .at(BINLOG, "the source has stopped sending events and heartbeats")
+        };
+        self.accept(next.map_err(silent)?)
     }
 
-    /// The next event, if it is here already.
-    pub fn arrived(&mut self) -> Result<Option<Event>> {
+    /// Returns the next event if it has already arrived.
+    pub fn try_next(&mut self) -> Result<Option<Event>> {
         self.events.next().now_or_never().map(|next| self.accept(next)).transpose()
     }
 
-    /// Turns a time of the server, in microseconds, into an instant of ours.
+    /// Returns a function that converts the server's time, in microseconds, to the worker's clock.
     pub fn clock(&self) -> impl Fn(u64) -> Instant + use<> {
         let (then, instant) = self.clock;
         move |micros| {
-            let at = match micros.checked_sub(then) {
+            let converted = match micros.checked_sub(then) {
                 Some(later) => instant.checked_add(Duration::from_micros(later)),
                 None => instant.checked_sub(Duration::from_micros(then - micros)),
             };
-            at.unwrap_or(instant).min(Instant::now())
+            converted.unwrap_or(instant).min(Instant::now())
         }
     }
 
     fn accept(&mut self, next: Option<mysql_async::Result<Event>>) -> Result<Event> {
         let event = match next {
             Some(Ok(event)) => event,
-            // Later on it can mean that a successor has connected.
+            // After the start, the same error can mean that another worker has connected.
             Some(Err(Error::Server(error))) if error.code == CANNOT_SEND_LOG && !self.started => {
-                return Err(Reason::PositionLost.at(NAME, error.message));
+                return Err(Reason::PositionLost.at(BINLOG, error.message));
             }
-            Some(Err(error)) => return Err(explain(Side::Source, NAME, &error)),
-            None => return Err(Reason::SourceUnavailable.at(NAME, "the server stopped sending it")),
+            Some(Err(error)) => return Err(explain(Side::Source, BINLOG, &error)),
+            None => return Err(Reason::SourceUnavailable.at(BINLOG, "the source ended the stream")),
         };
         self.started |= event::shows_progress(&event);
         let crc = BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32;
-        let summed = event.footer().get_checksum_enabled()
+        let has_checksum = event.footer().get_checksum_enabled()
             && event.footer().get_checksum_alg() == Ok(Some(crc));
         if self.started
-            && summed
+            && has_checksum
             && event.checksum() != Some(event.calc_checksum(crc).to_le_bytes())
         {
             return Err(malformed("an event's checksum"));

@@ -1,5 +1,5 @@
-//! The events that matter, in one form for both dialects. A type that is not listed here is an
-//! error: ignoring it could lose rows while the position moves on.
+//! Parses MySQL's and MariaDB's binlog events into one form. An unknown event type is an error, because
+//! skipping such an event could lose rows while the position advances.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -8,19 +8,21 @@ use mysql_async::binlog::events::{self, GtidEvent};
 use penstock_crds::Reason;
 
 use super::bytes::{Bitmap, number, packed, take};
-use super::malformed;
+use super::error::{BINLOG, malformed};
 use crate::model::Result;
 use crate::mysql::lexer::Syntax;
 use crate::mysql::source::gtid::{Gtid, Origin};
-use crate::mysql::spelling::big_endian;
+use crate::mysql::text_form::big_endian;
 
 const QUERY: u8 = 2;
 const XID: u8 = 16;
 const LOAD_QUERY: u8 = 18;
 const TABLE_MAP: u8 = 19;
 const INCIDENT: u8 = 26;
-const HEARTBEATS: [u8; 2] = [27, 41];
-const MYSQL_GTIDS: [u8; 2] = [33, 42];
+const HEARTBEAT: u8 = 27;
+const HEARTBEAT_V2: u8 = 41;
+const MYSQL_GTID: u8 = 33;
+const MYSQL_TAGGED_GTID: u8 = 42;
 const ANONYMOUS_GTID: u8 = 34;
 const XA_PREPARE: u8 = 38;
 const PARTIAL_UPDATE: u8 = 39;
@@ -33,18 +35,19 @@ const COMPRESSED_QUERY: u8 = 165;
 const HARMLESS: [u8; 19] =
     [3, 4, 5, 9, 11, 13, 14, 15, 17, 28, 29, 35, 36, 37, 40, 160, 161, 163, 164];
 
-/// Flags of a MariaDB GTID event, and of any event's header.
+/// The first two flags are in a MariaDB GTID event, and the others are in any event's header.
 const STANDALONE: u64 = 1;
 const PREPARED_XA: u64 = 64;
 const USES_TEMPORARY_TABLE: u16 = 4;
 const ARTIFICIAL: u16 = 32;
 
-/// Bits of `sql_mode`.
+/// These are bits of `sql_mode`.
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
 pub enum Event<'a> {
-    /// `framed` if it runs until a commit, which MySQL says only in the next event.
+    /// A transaction starts. It is `framed` if it lasts until a commit event. MySQL says so only in the
+    /// next event.
     Begin {
         gtid: Gtid,
         framed: bool,
@@ -63,7 +66,7 @@ pub enum Event<'a> {
     },
     /// The source could not log some change.
     Incident,
-    /// MariaDB has passed over the transactions before the starting position.
+    /// MariaDB has skipped the transactions before the starting position.
     Resumed,
     Harmless,
 }
@@ -71,7 +74,7 @@ pub enum Event<'a> {
 pub struct Query<'a> {
     pub database: &'a [u8],
     pub sql: Cow<'a, [u8]>,
-    /// A name in it may be that of a temporary table.
+    /// Whether a name in the statement may refer to a temporary table.
     pub temporary: bool,
     pub syntax: Syntax,
 }
@@ -87,9 +90,9 @@ pub struct RowsEvent<'a> {
     pub table: u64,
     pub kind: RowKind,
     pub width: usize,
-    /// The columns in a row's first image, and in an update's second.
+    /// Which columns are in a row's first image, and in an update's second image.
     pub present: [Bitmap<'a>; 2],
-    /// Whether JSON columns may hold differences in place of values.
+    /// Whether a JSON column may have a list of edits in place of its value.
     pub partial: bool,
     images: &'a [u8],
     compressed: bool,
@@ -101,39 +104,41 @@ impl RowsEvent<'_> {
     }
 }
 
-/// Whether the server has found where to start.
+/// Whether the event shows that the server has found the starting position.
 pub fn shows_progress(event: &events::Event) -> bool {
     let code = event.header().event_type_raw();
-    code == MARIADB_GTID || MYSQL_GTIDS.contains(&code) || HEARTBEATS.contains(&code)
+    matches!(code, MARIADB_GTID | MYSQL_GTID | MYSQL_TAGGED_GTID | HEARTBEAT | HEARTBEAT_V2)
 }
 
 pub fn parse(event: &events::Event) -> Result<Event<'_>> {
-    let (code, mut data) = (event.header().event_type_raw(), event.data());
+    let code = event.header().event_type_raw();
+    let mut data = event.data();
     let parsed = match code {
         QUERY | LOAD_QUERY | COMPRESSED_QUERY => query(event).map(Event::Query),
         XID => Some(Event::Commit),
         TABLE_MAP => {
             number(&mut data, 8).map(|id| Event::TableMap { id: id & 0xffff_ffff_ffff, body: data })
         }
+        // These are rows events: version 1, version 2, and MariaDB's compressed forms of both.
         23..=25 | 30..=32 | PARTIAL_UPDATE | 166..=171 => rows(code, data).map(Event::Rows),
         XA_PREPARE => {
             number(&mut data, 1).map(|one_phase| Event::Prepare { one_phase: one_phase == 1 })
         }
         MARIADB_GTID => mariadb_begin(event),
-        _ if MYSQL_GTIDS.contains(&code) => mysql_begin(event),
+        MYSQL_GTID | MYSQL_TAGGED_GTID => mysql_begin(event),
         INCIDENT => Some(Event::Incident),
         MARIADB_GTID_LIST if event.header().flags_raw() & ARTIFICIAL != 0 => Some(Event::Resumed),
-        _ if HARMLESS.contains(&code) || HEARTBEATS.contains(&code) => Some(Event::Harmless),
+        HEARTBEAT | HEARTBEAT_V2 => Some(Event::Harmless),
+        code if HARMLESS.contains(&code) => Some(Event::Harmless),
         ANONYMOUS_GTID => {
             let detail =
-                "it has a transaction without a GTID, from a time when gtid_mode was not ON";
-            return Err(Reason::PositionLost.at("the binary log", detail));
+                "a transaction has no GTID, because it was logged while gtid_mode was not ON";
+            return Err(Reason::PositionLost.at(BINLOG, detail));
         }
         _ => {
-            let detail =
-                format!("it has an event of type {code}, which Penstock does not understand");
-            let fix = "Turn off the server feature that writes it, and ask for a resync.";
-            return Err(Reason::Unsupported.at("the binary log", detail).fix(fix));
+            let detail = format!("Penstock does not support events of type {code}");
+            let fix = "Turn off the server feature that writes such events, and ask for a resync.";
+            return Err(Reason::Unsupported.at(BINLOG, detail).fix(fix));
         }
     };
     parsed.ok_or_else(|| malformed(format!("an event of type {code}")))
@@ -153,25 +158,33 @@ fn mysql_begin(event: &events::Event) -> Option<Event<'_>> {
 }
 
 fn mariadb_begin(event: &events::Event) -> Option<Event<'_>> {
-    let (header, data) = (event.header(), &mut event.data());
-    let (sequence, domain, flags) = (number(data, 8)?, number(data, 4)? as u32, number(data, 1)?);
+    let header = event.header();
+    let data = &mut event.data();
+    let sequence = number(data, 8)?;
+    let domain = number(data, 4)? as u32;
+    let flags = number(data, 1)?;
     Some(Event::Begin {
         gtid: Gtid::Mariadb { domain, server: header.server_id(), number: sequence },
         framed: flags & STANDALONE == 0,
         xa: flags & PREPARED_XA != 0,
-        // It has whole seconds, and the end of one claims no lag that is not there.
+        // The timestamp has whole seconds. Rounding up never reports lag that does not exist.
         micros: (u64::from(header.timestamp()) + 1) * 1_000_000,
     })
 }
 
 fn query(event: &events::Event) -> Option<Query<'_>> {
-    let (header, data) = (event.header(), &mut event.data());
-    take(data, 8)?;
-    let (database, _error, variables) = (number(data, 1)?, number(data, 2)?, number(data, 2)?);
-    let load_header = if header.event_type_raw() == LOAD_QUERY { 13 } else { 0 };
-    take(data, load_header)?;
-    let sql_mode = sql_mode(take(data, variables as usize)?).unwrap_or(0);
-    let (database, _nul) = (take(data, database as usize)?, take(data, 1)?);
+    let header = event.header();
+    let data = &mut event.data();
+    let _thread_and_duration = take(data, 8)?;
+    let database_length = number(data, 1)? as usize;
+    let _error_code = take(data, 2)?;
+    let variables_length = number(data, 2)? as usize;
+    if header.event_type_raw() == LOAD_QUERY {
+        let _load_header = take(data, 13)?;
+    }
+    let sql_mode = sql_mode(take(data, variables_length)?).unwrap_or(0);
+    let database = take(data, database_length)?;
+    let _nul = take(data, 1)?;
     Some(Query {
         database,
         sql: inflated(data, header.event_type_raw() == COMPRESSED_QUERY)?,
@@ -184,7 +197,7 @@ fn query(event: &events::Event) -> Option<Query<'_>> {
     })
 }
 
-/// Of the session's variables, both servers write its flags first and then its `sql_mode`.
+/// Both servers log the session's flags first, and its `sql_mode` second.
 fn sql_mode(mut variables: &[u8]) -> Option<u64> {
     if variables.first() == Some(&0) {
         take(&mut variables, 5)?;
@@ -199,7 +212,9 @@ pub fn rows(code: u8, mut data: &[u8]) -> Option<RowsEvent<'_>> {
         25 | 32 | 168 | 171 => RowKind::Delete,
         _ => RowKind::Update,
     };
-    let (table, _flags) = (number(data, 6)?, take(data, 2)?);
+    let table = number(data, 6)?;
+    let _flags = take(data, 2)?;
+    // Version 2 has extra data, whose length includes the two bytes of the length itself.
     if !matches!(code, 23..=25 | 166..=168) {
         let extra = number(data, 2)?.checked_sub(2)?;
         take(data, extra as usize)?;
@@ -207,7 +222,8 @@ pub fn rows(code: u8, mut data: &[u8]) -> Option<RowsEvent<'_>> {
     let width = packed(data)?;
     let first = Bitmap::take(data, width)?;
     let second = if kind == RowKind::Update { Bitmap::take(data, width)? } else { first };
-    let (partial, compressed) = (code == PARTIAL_UPDATE, code >= 166);
+    let partial = code == PARTIAL_UPDATE;
+    let compressed = code >= 166;
     Some(RowsEvent {
         table,
         kind,
@@ -219,13 +235,14 @@ pub fn rows(code: u8, mut data: &[u8]) -> Option<RowsEvent<'_>> {
     })
 }
 
-/// MariaDB puts the width of the length in the first byte, and zlib's output after the length.
+/// Decompresses MariaDB's format: a byte that gives the width of the length, the length, and zlib data.
 fn inflated(mut data: &[u8], compressed: bool) -> Option<Cow<'_, [u8]>> {
     if !compressed {
         return Some(data.into());
     }
     let width = number(&mut data, 1).filter(|header| header & 0xf0 == 0x80)? & 7;
-    let (length, mut inflated) = (big_endian(take(&mut data, width as usize)?), Vec::new());
+    let length = big_endian(take(&mut data, width as usize)?);
+    let mut inflated = Vec::new();
     flate2::read::ZlibDecoder::new(data).take(length + 1).read_to_end(&mut inflated).ok()?;
     (inflated.len() as u64 == length).then_some(inflated.into())
 }

@@ -1,18 +1,19 @@
-//! Damaged table maps, rows, documents and statements.
+//! Checks that damaged table maps, rows, JSON documents and statements never cause a panic.
 
 use super::bytes::sized;
+use super::charset::Charset;
 use super::event::{self, Query};
 use super::images::{Logged, for_each_row};
 use super::statement::Statement;
 use super::value::Format;
-use super::{Charset, json, stored};
+use super::{json, table_map};
 use crate::model::Name;
 use crate::mysql::types::Type;
 
 /// `{"a": [1, "b", 2.5]}`
 const DOCUMENT: &[u8] = b"\0\x01\0\x23\0\x0b\0\x01\0\x02\x0c\0a\x03\0\x17\0\x05\x01\0\x0c\x0d\0\x0b\x0f\0\x01b\0\0\0\0\0\0\x04\x40";
 
-/// A declaration, its type and metadata in a table map, and a value.
+/// Each entry has a column's declaration, its type code and metadata in a table map, and a value.
 const COLUMNS: [(&str, u8, &[u8], &[u8]); 17] = [
     ("mediumint", 9, b"", b"\xfb\xff\xff"),
     ("bigint unsigned", 8, b"", b"12345678"),
@@ -33,7 +34,7 @@ const COLUMNS: [(&str, u8, &[u8], &[u8]); 17] = [
     ("json", 245, b"\x01", b"\x03\x05\x01\0"),
 ];
 
-/// Each sample is a type of event, a table map of one column after its length, and the event.
+/// Each sample has an event type, a table map of one column with its length in front, and the event.
 #[test]
 fn fuzzed_rows() {
     let sample = |(_, code, metadata, value): (_, u8, &[u8], &[u8])| {
@@ -52,20 +53,20 @@ fn fuzzed_rows() {
         let charset = declaration
             .starts_with("varchar")
             .then(|| Charset::Wide { width: 2, big_endian: true, pairs: true }.into());
-        Format { declared: Type::parse(declaration).unwrap(), charset, judged: true }
+        Format { declared: Type::parse(declaration).unwrap(), charset, is_filter_input: true }
     });
     let decode = |input: &[u8]| {
         let (&code, mut rest) = input.split_first()?;
-        let layout = stored::columns(sized(&mut rest, 1)?)?.layout;
+        let layout = table_map::columns(sized(&mut rest, 1)?)?.layout;
         let event = event::rows(code, rest).filter(|event| event.width == layout.len())?;
         for_each_row(&layout, &event, &event.images()?, |first, second| {
             for (logged, stored) in first.iter().zip(&layout).chain(second.iter().zip(&layout)) {
                 let Logged::Value(bytes) = logged else { continue };
                 let mut fitting = formats.iter().filter(|format| {
-                    stored.suits(&format.declared) || stored.precedes(&format.declared)
+                    stored.matches(&format.declared) || stored.widens_to(&format.declared)
                 });
                 fitting.try_for_each(|format| {
-                    format.spell(*stored, bytes, &mut Vec::new()).map(drop)
+                    format.write_text(*stored, bytes, &mut Vec::new()).map(drop)
                 })?;
             }
             Some(())

@@ -1,4 +1,4 @@
-//! From the row images of an event to changes, laid out as a plan says.
+//! Converts the row images of a rows event to changes, whose rows have the plan's columns.
 
 use super::bytes::{Bitmap, packed};
 use super::event::{RowKind, RowsEvent};
@@ -13,125 +13,158 @@ pub enum Logged<'a> {
     Value(&'a [u8]),
     Null,
     Absent,
-    /// JSON that was changed in place. The log has the edits, and not the result.
+    /// A partial JSON update, for which the binlog has the edits but not the result.
     Edited,
 }
 
-/// Makes one mirror's rows out of logged ones.
-pub struct Shaper<'a> {
+/// Builds one replicated table's rows from logged rows.
+pub struct RowBuilder<'a> {
     pub plan: &'a Plan,
     pub formats: &'a [Format],
-    /// `None` where a history's table did not have the column yet.
+    /// The position of each planned column in a logged row. Only a history has a `None`, for a column
+    /// that was added after the row was logged.
     pub positions: &'a [Option<usize>],
     pub layout: &'a [Stored],
     pub cells: &'a mut Cells,
 }
 
-impl Shaper<'_> {
-    /// `None` if the images do not fit the layout.
+impl RowBuilder<'_> {
+    /// Calls `push` with each change. Returns `None` if the images do not fit the layout.
     pub fn rows(
         &mut self,
         event: &RowsEvent,
         images: &[u8],
         mut push: impl FnMut(Action),
     ) -> Option<()> {
-        let (key, whole) = (self.plan.key_width, self.positions.len());
         for_each_row(self.layout, event, images, |first, second| {
-            match event.kind {
-                _ if self.plan.needs_old_rows() => push(self.whole(event.kind, first, second)?),
-                RowKind::Delete => push(Action::Delete { old: self.key(first)? }),
-                RowKind::Insert => push(match self.row(whole, first, &[])? {
-                    (new, Certainty::Exact) if new.prefix(key).is_whole() => Action::Insert { new },
-                    (new, _) => Action::Reread { key: new.prefix(key) },
-                }),
-                RowKind::Update => match (self.key(first)?, self.row(whole, second, first)?) {
-                    (old, (new, Certainty::Exact)) => push(Action::Update { old: Some(old), new }),
-                    (old, (new, _)) => [old, new.prefix(key)]
-                        .into_iter()
-                        .for_each(|key| push(Action::Reread { key })),
-                },
+            if self.plan.needs_old_rows() {
+                push(self.change_with_old_row(event.kind, first, second)?);
+                Some(())
+            } else {
+                self.keyed_changes(event.kind, first, second, &mut push)
             }
-            Some(())
         })
     }
 
-    fn whole(&mut self, kind: RowKind, first: &[Logged], second: &[Logged]) -> Option<Action> {
-        if self.positions.iter().flatten().any(|&at| first[at] == Logged::Absent) {
+    /// For a table with a key, a row that the binlog does not give exactly is read again by its key.
+    fn keyed_changes(
+        &mut self,
+        kind: RowKind,
+        first: &[Logged],
+        second: &[Logged],
+        push: &mut impl FnMut(Action),
+    ) -> Option<()> {
+        let key_width = self.plan.key_width;
+        match kind {
+            RowKind::Delete => push(Action::Delete { old: self.key(first)? }),
+            RowKind::Insert => {
+                let (new, certainty) = self.row(self.positions.len(), first, &[])?;
+                if certainty == Certainty::Exact && new.prefix(key_width).is_whole() {
+                    push(Action::Insert { new });
+                } else {
+                    push(Action::Reread { key: new.prefix(key_width) });
+                }
+            }
+            RowKind::Update => {
+                let old = self.key(first)?;
+                let (new, certainty) = self.row(self.positions.len(), second, first)?;
+                if certainty == Certainty::Exact {
+                    push(Action::Update { old: Some(old), new });
+                } else {
+                    push(Action::Reread { key: old });
+                    push(Action::Reread { key: new.prefix(key_width) });
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// A history or a keyless table cannot read a row again, so it needs whole and exact images.
+    fn change_with_old_row(
+        &mut self,
+        kind: RowKind,
+        first: &[Logged],
+        second: &[Logged],
+    ) -> Option<Action> {
+        if self.positions.iter().flatten().any(|&position| first[position] == Logged::Absent) {
             return Some(Action::Doubt(
-                "logged in part, as the session's binlog_row_image was not FULL",
+                "logged only in part, because the writing session's binlog_row_image was not FULL",
             ));
         }
         let width = self.positions.len();
-        let (row, certainty) = self.row(width, first, &[])?;
-        let (action, other) = match kind {
-            RowKind::Insert => (Action::Insert { new: row }, certainty),
-            RowKind::Delete => (Action::Delete { old: row }, certainty),
-            RowKind::Update => self
-                .row(width, second, first)
-                .map(|(new, other)| (Action::Update { old: Some(row), new }, other))?,
+        let (row, mut certainty) = self.row(width, first, &[])?;
+        let action = match kind {
+            RowKind::Insert => Action::Insert { new: row },
+            RowKind::Delete => Action::Delete { old: row },
+            RowKind::Update => {
+                let (new, new_certainty) = self.row(width, second, first)?;
+                certainty = certainty.max(new_certainty);
+                Action::Update { old: Some(row), new }
+            }
         };
-        Some(match certainty.max(other) {
+        Some(match certainty {
             Certainty::Exact => action,
-            Certainty::Doubtful => Action::Doubt(
-                "logged with a value that only the table can give, such as a partial JSON update",
+            Certainty::Uncertain => Action::Doubt(
+                "logged without the exact value of a column, as in a partial JSON update",
             ),
         })
     }
 
-    /// The key of a row that existed, which every kind of image has.
+    /// Builds the key from a before image. Even a minimal image has the key.
     fn key(&mut self, image: &[Logged]) -> Option<Row> {
         let (key, certainty) = self.row(self.plan.key_width, image, &[])?;
         (key.is_whole() && certainty == Certainty::Exact).then_some(key)
     }
 
-    /// The first `width` cells. One that an update did not touch comes from `old`, if that has it.
+    /// Builds the first `width` cells. A value that an update left out comes from `old`, if it is there.
     fn row(&mut self, width: usize, image: &[Logged], old: &[Logged]) -> Option<(Row, Certainty)> {
         let mut certainty = Certainty::Exact;
-        for (at, &position) in self.positions[..width].iter().enumerate() {
+        for (column, &position) in self.positions[..width].iter().enumerate() {
             let Some(position) = position else {
                 self.cells.push(Cell::Absent);
                 continue;
             };
-            let logged = match image[position] {
-                Logged::Absent if self.plan.carried[at].logged => {
-                    *old.get(position).unwrap_or(&Logged::Absent)
-                }
-                logged => logged,
-            };
+            let mut logged = image[position];
+            if logged == Logged::Absent && self.plan.carried[column].logged {
+                logged = *old.get(position).unwrap_or(&Logged::Absent);
+            }
             match logged {
                 Logged::Null => self.cells.push(Cell::Null),
-                Logged::Absent | Logged::Edited => self.cells.push(Cell::Absent),
+                Logged::Absent => self.cells.push(Cell::Absent),
+                Logged::Edited => {
+                    self.cells.push(Cell::Absent);
+                    certainty = Certainty::Uncertain;
+                }
                 Logged::Value(bytes) => {
-                    let spell =
-                        |out: &mut _| self.formats[at].spell(self.layout[position], bytes, out);
-                    certainty = certainty.max(self.cells.write(spell)?);
-                    // An integer that was logged before its column was widened may have had another sign.
+                    let format = &self.formats[column];
+                    let stored = self.layout[position];
+                    let written = self.cells.write(|out| format.write_text(stored, bytes, out))?;
+                    certainty = certainty.max(written);
+                    // Before its column was widened, an integer with the top bit set may have had either sign.
                     if self.plan.history.is_some()
-                        && self.layout[position].is_narrower(&self.formats[at].declared)
+                        && stored.is_narrower(&format.declared)
                         && bytes.last() >= Some(&0x80)
                     {
-                        certainty = Certainty::Doubtful;
+                        certainty = Certainty::Uncertain;
                     }
                 }
-            }
-            if logged == Logged::Edited {
-                certainty = Certainty::Doubtful;
             }
         }
         Some((self.cells.take_row(), certainty))
     }
 }
 
-/// Calls `each` with every row's first image, and an update's second. `None` if the images do not
-/// fit the layout, or if `each` says so.
+/// Calls `each` with the images of every row. Only an update has a second image, which is its new row.
+/// Returns `None` if the images do not fit the layout, or if `each` returns `None`.
 pub fn for_each_row(
     layout: &[Stored],
     event: &RowsEvent,
     mut images: &[u8],
     mut each: impl FnMut(&[Logged], &[Logged]) -> Option<()>,
 ) -> Option<()> {
-    let (mut first, mut second) = (Vec::new(), Vec::new());
-    // A minimal image of a row of defaults has no bytes, so there is a row before any is looked for.
+    let mut first = Vec::new();
+    let mut second = Vec::new();
+    // The minimal image of a row of defaults has no bytes, so even empty `images` are one row.
     loop {
         let before = images.len();
         split(layout, &mut images, event.present[0], false, &mut first)?;
@@ -154,18 +187,27 @@ fn split<'i>(
     row: &mut Vec<Logged<'i>>,
 ) -> Option<()> {
     let is_json = |stored: &Stored| matches!(stored, Stored::Json { .. });
-    let edited = match partial && packed(images)? & 1 == 1 {
-        true => Bitmap::take(images, layout.iter().filter(|stored| is_json(stored)).count())?,
-        false => Bitmap::default(),
+    let has_edits = partial && packed(images)? & 1 == 1;
+    let edited = if has_edits {
+        Bitmap::take(images, layout.iter().filter(|stored| is_json(stored)).count())?
+    } else {
+        Bitmap::default()
     };
-    let nulls = Bitmap::take(images, (0..layout.len()).filter(|&at| present.get(at)).count())?;
-    let (mut sent, mut documents) = (0.., 0..);
+    let nulls =
+        Bitmap::take(images, (0..layout.len()).filter(|&column| present.get(column)).count())?;
+    // `edited` has a bit for each JSON column, and `nulls` has a bit for each column that is present.
+    let mut json_bit = 0;
+    let mut null_bit = 0;
     row.clear();
-    for (at, stored) in layout.iter().enumerate() {
-        let is_edited = is_json(stored) && edited.get(documents.next()?);
-        row.push(if !present.get(at) {
+    for (column, stored) in layout.iter().enumerate() {
+        let is_edited = is_json(stored) && edited.get(json_bit);
+        let is_present = present.get(column);
+        let is_null = is_present && nulls.get(null_bit);
+        json_bit += usize::from(is_json(stored));
+        null_bit += usize::from(is_present);
+        row.push(if !is_present {
             Logged::Absent
-        } else if nulls.get(sent.next()?) {
+        } else if is_null {
             Logged::Null
         } else {
             let bytes = stored.split(images)?;

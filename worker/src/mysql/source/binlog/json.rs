@@ -1,31 +1,49 @@
-//! MySQL's binary JSON, printed as the server prints it.
+//! Prints MySQL's binary JSON format exactly as the server prints it.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::bytes::{number, take};
-use super::value::{decimal, unpack_clock, unpack_datetime};
-use crate::mysql::spelling::{self, put, shortest};
+use super::packed::{decimal, unpack_clock, unpack_datetime};
+use crate::mysql::text_form::{self, put, shortest};
 
-/// The server allows no more.
+/// The server allows no deeper nesting.
 const MAX_DEPTH: usize = 101;
-/// No value prints longer than this many times its bytes.
+/// The text of a valid value is at most this many times as long as its bytes.
 const MAX_GROWTH: usize = 16;
 
+// These are the type codes of JSON values.
+const SMALL_OBJECT: u64 = 0;
+const LARGE_OBJECT: u64 = 1;
+const SMALL_ARRAY: u64 = 2;
+const LARGE_ARRAY: u64 = 3;
 const LITERAL: u64 = 4;
 const INT16: u64 = 5;
 const UINT16: u64 = 6;
 const INT32: u64 = 7;
 const UINT32: u64 = 8;
+const INT64: u64 = 9;
+const UINT64: u64 = 10;
+const DOUBLE: u64 = 11;
+const STRING: u64 = 12;
+const OPAQUE: u64 = 15;
 
-/// Returns whether it holds a value that JSON has no type for, such as a decimal or a date.
+// These are the SQL type codes inside an opaque value.
+const SQL_TIMESTAMP: u64 = 7;
+const SQL_DATE: u64 = 10;
+const SQL_TIME: u64 = 11;
+const SQL_DATETIME: u64 = 12;
+const SQL_DECIMAL: u64 = 246;
+
+/// Appends the document to `out`, and returns whether it has an opaque value: a value that JSON has no
+/// type for, such as a decimal or a date. Returns `None` if the document is damaged.
 pub fn print(mut document: &[u8], out: &mut Vec<u8>) -> Option<bool> {
-    // A NOT NULL column that was added to a table with rows holds no bytes at all.
+    // When a NOT NULL column is added, the existing rows get an empty document.
     let Some(code) = number(&mut document, 1) else {
         out.extend(b"null");
         return Some(false);
     };
-    // Values could share their bytes, which would let a small document print without end.
+    // In a damaged document, values could share their bytes and make the text grow without bound.
     let limit = out.len() + (document.len() + 1) * MAX_GROWTH;
     let mut printer = Printer { out, has_opaque: false, limit };
     printer.value(code, document, 0)?;
@@ -43,11 +61,11 @@ impl Printer<'_> {
         if self.out.len() > self.limit || depth > MAX_DEPTH {
             return None;
         }
-        let (data, out) = (&mut data, &mut *self.out);
+        let data = &mut data;
+        let out = &mut *self.out;
         match code {
-            0..=3 => {
-                self.container(code < 2, if code.is_multiple_of(2) { 2 } else { 4 }, data, depth)?
-            }
+            SMALL_OBJECT | SMALL_ARRAY => self.container(code == SMALL_OBJECT, 2, data, depth)?,
+            LARGE_OBJECT | LARGE_ARRAY => self.container(code == LARGE_OBJECT, 4, data, depth)?,
             LITERAL => {
                 out.extend(["null", "true", "false"].get(number(data, 1)? as usize)?.as_bytes())
             }
@@ -55,11 +73,11 @@ impl Printer<'_> {
             UINT16 => put(out, format_args!("{}", number(data, 2)?)),
             INT32 => put(out, format_args!("{}", number(data, 4)? as i32)),
             UINT32 => put(out, format_args!("{}", number(data, 4)?)),
-            9 => put(out, format_args!("{}", number(data, 8)? as i64)),
-            10 => put(out, format_args!("{}", number(data, 8)?)),
-            11 => double(f64::from_bits(number(data, 8)?), out),
-            12 => string(sized(data)?, out),
-            15 => {
+            INT64 => put(out, format_args!("{}", number(data, 8)? as i64)),
+            UINT64 => put(out, format_args!("{}", number(data, 8)?)),
+            DOUBLE => double(f64::from_bits(number(data, 8)?), out),
+            STRING => string(sized(data)?, out),
+            OPAQUE => {
                 self.has_opaque = true;
                 opaque(number(data, 1)?, sized(data)?, out)?;
             }
@@ -68,7 +86,8 @@ impl Printer<'_> {
         Some(())
     }
 
-    /// A count, a size, an entry for each key, an entry for each value, and what they point to.
+    /// Prints an object or an array. Its data has a count, a size, an entry for each key, an entry for
+    /// each value, and then the bytes that the entries point to. An offset has `width` bytes.
     fn container(
         &mut self,
         is_object: bool,
@@ -77,18 +96,22 @@ impl Printer<'_> {
         depth: usize,
     ) -> Option<()> {
         let mut keys = data;
-        let (count, _size) = (number(&mut keys, width)? as usize, take(&mut keys, width)?);
+        let count = number(&mut keys, width)? as usize;
+        let _size = take(&mut keys, width)?;
         let mut values = keys.get(if is_object { count * (width + 2) } else { 0 }..)?;
         self.out.push(if is_object { b'{' } else { b'[' });
-        for at in 0..count {
-            self.out.extend(if at > 0 { &b", "[..] } else { b"" });
+        for index in 0..count {
+            if index > 0 {
+                self.out.extend(b", ");
+            }
             if is_object {
-                let (offset, length) =
-                    (number(&mut keys, width)? as usize, number(&mut keys, 2)? as usize);
+                let offset = number(&mut keys, width)? as usize;
+                let length = number(&mut keys, 2)? as usize;
                 string(data.get(offset..offset + length)?, self.out);
                 self.out.extend(b": ");
             }
-            let (code, mut entry) = (number(&mut values, 1)?, take(&mut values, width)?);
+            let code = number(&mut values, 1)?;
+            let mut entry = take(&mut values, width)?;
             let is_inline = matches!(code, LITERAL | INT16 | UINT16)
                 || width == 4 && matches!(code, INT32 | UINT32);
             let value =
@@ -100,7 +123,7 @@ impl Printer<'_> {
     }
 }
 
-/// Bytes after a length that takes seven bits from each of its own.
+/// Reads a variable-length integer, with seven bits in each byte, and then that many bytes.
 fn sized<'a>(data: &mut &'a [u8]) -> Option<&'a [u8]> {
     let mut length = 0;
     for shift in (0..35).step_by(7) {
@@ -117,7 +140,7 @@ fn string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     for &byte in text {
         match b"\"\\\x08\x0c\n\r\t".iter().position(|special| *special == byte) {
-            Some(at) => out.extend([b'\\', br#""\bfnrt"#[at]]),
+            Some(index) => out.extend([b'\\', br#""\bfnrt"#[index]]),
             None if byte < 0x20 => put(out, format_args!("\\u{byte:04x}")),
             None => out.push(byte),
         }
@@ -129,28 +152,30 @@ fn double(number: f64, out: &mut Vec<u8>) {
     let (mantissa, exponent) = shortest(number);
     let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
     let has_fraction = digits > exponent + 1;
-    match exponent >= -15 && (exponent < 15 || has_fraction) {
-        true => put(out, format_args!("{number}{}", if has_fraction { "" } else { ".0" })),
-        false => put(out, format_args!("{mantissa}e{exponent}")),
+    if exponent >= -15 && (exponent < 15 || has_fraction) {
+        put(out, format_args!("{number}{}", if has_fraction { "" } else { ".0" }));
+    } else {
+        put(out, format_args!("{mantissa}e{exponent}"));
     }
 }
 
 /// `code` is the value's SQL type.
 fn opaque(code: u64, mut data: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let data = &mut data;
-    if code == 246 {
-        let (precision, scale) = (number(data, 1)? as u32, number(data, 1)? as u32);
+    if code == SQL_DECIMAL {
+        let precision = number(data, 1)? as u32;
+        let scale = number(data, 1)? as u32;
         return decimal(data, precision, scale, out);
     }
     out.push(b'"');
     match code {
-        10 => spelling::date(out, unpack_datetime(number(data, 8)? as i64).0),
-        11 => spelling::full_clock(out, unpack_clock(number(data, 8)? as i64)),
-        7 | 12 => {
+        SQL_DATE => text_form::date(out, unpack_datetime(number(data, 8)? as i64).0),
+        SQL_TIME => text_form::full_clock(out, unpack_clock(number(data, 8)? as i64)),
+        SQL_TIMESTAMP | SQL_DATETIME => {
             let (date, time) = unpack_datetime(number(data, 8)? as i64);
-            spelling::date(out, date);
+            text_form::date(out, date);
             out.push(b' ');
-            spelling::full_clock(out, time);
+            text_form::full_clock(out, time);
         }
         _ => {
             let lines = Vec::from_iter(data.chunks(57).map(|line| BASE64_STANDARD.encode(line)));

@@ -1,27 +1,28 @@
-//! Matches the table maps of the log with the plans.
+//! Matches the binlog's table maps with the planned tables, and decodes rows events with them.
 //!
-//! Columns are found by name and read by what the catalog says of them. That is sound because any
-//! statement that alters one of them stops the stream before a row of the new shape comes.
+//! A column is found by its name, and decoded as the type that the catalog gave. That is safe because a
+//! statement that alters such a column stops the stream before any row of the new shape arrives.
 
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use penstock_crds::Reason;
 
+use super::cascades;
+use super::error::malformed;
 use super::event::{RowKind, RowsEvent};
-use super::images::Shaper;
-use super::stored::{self, Columns};
+use super::images::RowBuilder;
+use super::table_map::{self, Columns};
 use super::tables::{Interest, Tables};
 use super::value::Format;
-use super::{cascades, malformed};
 use crate::model::{Action, Column, Plan, Result};
 use crate::mysql::cells::Cells;
 use crate::mysql::source::gtid::{Gtid, Gtids};
 
-/// A server gives a table a new id whenever it opens it again, so old maps are dropped in time.
+/// A server gives a table a new id each time that it reopens the table, so old maps must be dropped.
 const MAX_MAPS: usize = 20_000;
 
-/// The table maps that the log has sent. One for a table that is not ours is `None`, and unread.
+/// The table maps that the binlog has sent. The map of a table that the pipeline does not need is `None`.
 #[derive(Default)]
 pub struct Maps {
     by_id: HashMap<u64, Option<Map>>,
@@ -31,138 +32,173 @@ pub struct Maps {
 struct Map {
     body: Vec<u8>,
     interest: Rc<Interest>,
-    /// Empty if one has an unknown format.
+    /// This is empty if any column has an unknown format.
     columns: Columns,
-    /// For each mirror that it feeds, where each cell is in a logged row. Worked out on first use,
-    /// so that a shape from before a table's sweep is never objected to.
+    /// For each of `interest.targets`, this has the position of each planned column in a logged row. It
+    /// is computed on first use, so that a shape from before the table's copy never causes an error.
     bindings: Vec<Option<Vec<Option<usize>>>>,
 }
 
 impl Maps {
-    /// To be called between transactions.
-    pub fn tidy(&mut self) {
+    /// Drops all maps if there are too many. Call this only between transactions.
+    pub fn drop_if_full(&mut self) {
         if self.by_id.len() > MAX_MAPS {
             self.by_id.clear();
         }
     }
 
-    pub fn learn(&mut self, tables: &Tables, id: u64, body: &[u8]) -> Result<()> {
-        if !matches!(self.by_id.get(&id), Some(Some(map)) if map.body == body) {
-            let mut rest = body;
-            let name = stored::table_name(&mut rest).ok_or_else(|| malformed("a table map"))?;
-            let map = tables.interests.get(&tables.server.stored(&name)).map(|interest| Map {
-                body: body.into(),
-                interest: interest.clone(),
-                columns: stored::columns(rest).unwrap_or_default(),
-                bindings: vec![None; interest.feeds.len()],
-            });
-            self.by_id.insert(id, map);
+    pub fn insert(&mut self, tables: &Tables, id: u64, body: &[u8]) -> Result<()> {
+        if matches!(self.by_id.get(&id), Some(Some(map)) if map.body == body) {
+            return Ok(());
         }
+        let mut rest = body;
+        let name = table_map::table_name(&mut rest).ok_or_else(|| malformed("a table map"))?;
+        let map = tables.interests.get(&tables.server.stored(&name)).map(|interest| Map {
+            body: body.into(),
+            interest: interest.clone(),
+            columns: table_map::columns(rest).unwrap_or_default(),
+            bindings: vec![None; interest.targets.len()],
+        });
+        self.by_id.insert(id, map);
         Ok(())
     }
 
+    /// Calls `push` with each change that the event makes, and the index of the table that it is for.
+    /// The event is part of transaction `gtid`, which follows the transactions in `read`.
     pub fn decode(
         &mut self,
         tables: &Tables,
         event: &RowsEvent,
-        (gtid, read): (&Gtid, &Gtids),
+        gtid: &Gtid,
+        read: &Gtids,
         mut push: impl FnMut(usize, Action),
     ) -> Result<()> {
-        // An event that only ends a statement may name no table at all.
         let Some(map) = self.by_id.get_mut(&event.table) else {
-            return if event.images().is_some_and(|images| images.is_empty()) {
-                Ok(())
-            } else {
-                Err(malformed("the order of events"))
-            };
+            // An event that only marks the end of a statement may name no table.
+            if event.images().is_some_and(|images| images.is_empty()) {
+                return Ok(());
+            }
+            return Err(malformed("the order of events"));
         };
         let Some(Map { interest, columns, bindings, .. }) = map else { return Ok(()) };
-        let Columns { layout, names, .. } = &*columns;
-        let images = event.images().filter(|_| event.width == layout.len());
+        let layout = &columns.layout;
+        let images = if event.width == layout.len() { event.images() } else { None };
+        let images = images.as_deref();
 
-        for (&table, binding) in interest.feeds.iter().zip(bindings) {
+        for (&table, binding) in interest.targets.iter().zip(bindings) {
             if !tables.streams(table, gtid, read) {
                 continue;
             }
-            let (plan, formats) = (&tables.mirrors[table].plan, &tables.formats[table][..]);
-            let backlog = tables.planned_at.contains(gtid);
+            let plan = &tables.mirrors[table].plan;
+            let formats = &tables.formats[table];
             let positions = match binding {
                 Some(positions) => positions,
-                unbound => match bind(plan, formats, columns, backlog) {
+                unbound => match bind(plan, formats, columns, tables.planned_at.contains(gtid)) {
                     Ok(positions) => unbound.insert(positions),
                     Err(problem) if plan.history.is_none() || problem.reason.is_transient() => {
                         return Err(problem);
                     }
                     Err(_) => {
-                        push(table, Action::Doubt("logged with other columns than the table has"));
+                        push(
+                            table,
+                            Action::Doubt(
+                                "logged with columns that differ from the source table's current columns",
+                            ),
+                        );
                         continue;
                     }
                 },
             };
-            let mut shaper = Shaper { plan, formats, positions, layout, cells: &mut self.cells };
-            (images.as_deref())
-                .and_then(|images| shaper.rows(event, images, |action| push(table, action)))
+            let mut builder =
+                RowBuilder { plan, formats, positions, layout, cells: &mut self.cells };
+            images
+                .and_then(|images| builder.rows(event, images, |action| push(table, action)))
                 .ok_or_else(|| malformed(format!("a row of {}", plan.source.name)))?;
         }
         for &(table, cascade) in &interest.cascades {
-            if event.kind != RowKind::Insert && tables.streams(table, gtid, read) {
-                let child = (&tables.mirrors[table].plan, &tables.formats[table][..], cascade);
-                let actions = (images.as_deref()).and_then(|images| {
-                    cascades::set_off(child, (layout, names), event, images, &mut self.cells)
-                });
-                actions
-                    .unwrap_or(vec![Action::Doubt(
-                        "made by a cascading foreign key, which the log leaves out",
-                    )])
-                    .into_iter()
-                    .for_each(|action| push(table, action));
+            if event.kind == RowKind::Insert || !tables.streams(table, gtid, read) {
+                continue;
+            }
+            let child = cascades::Child {
+                plan: &tables.mirrors[table].plan,
+                formats: &tables.formats[table],
+                cascade,
+            };
+            let actions =
+                images.and_then(|images| child.changes(columns, event, images, &mut self.cells));
+            let Some(actions) = actions else {
+                push(
+                    table,
+                    Action::Doubt(
+                        "made by a cascading foreign key, which the binlog does not record",
+                    ),
+                );
+                continue;
+            };
+            for action in actions {
+                push(table, action);
             }
         }
         Ok(())
     }
 }
 
-/// Finds the plan's columns in a table map. A shape that is newer than the plan needs a new survey.
+/// Finds the position of each planned column in a table map.
 fn bind(
     plan: &Plan,
     formats: &[Format],
-    columns @ Columns { layout, names, .. }: &Columns,
-    backlog: bool,
+    columns: &Columns,
+    is_older_than_plan: bool,
 ) -> Result<Vec<Option<usize>>> {
     let table = &plan.source.name;
+    let Columns { layout, names, .. } = columns;
     if layout.is_empty() {
-        let problem = Reason::Unsupported
-            .at(table, "the log has one of its columns in an old or unknown format");
-        return Err(problem.fix("Rebuild it with ALTER TABLE ... FORCE, and ask for a resync."));
+        let problem = Reason::Unsupported.at(
+            table,
+            "the source's binlog has a column of this table in an old or unknown format",
+        );
+        return Err(problem
+            .fix("Rebuild the source table with ALTER TABLE ... FORCE, and ask for a resync."));
     }
     if names.len() != layout.len() {
         let problem =
-            Reason::ChangeNotLogged.at(table, "a change was logged without the columns' names");
+            Reason::ChangeNotLogged.at(table, "the source logged a change without column names");
         return Err(problem.fix("Keep binlog_row_metadata at FULL, and ask for a resync."));
     }
     let find = |(column, format): (&Column, &Format)| {
-        names
-            .iter()
-            .position(|name| *name == column.name)
-            .filter(|&at| layout[at].suits(&format.declared))
+        let position = names.iter().position(|name| *name == column.name)?;
+        layout[position].matches(&format.declared).then_some(Some(position))
     };
-    let positions = if backlog && plan.history.is_some() {
-        let planned = Vec::from_iter(plan.source.columns.iter().map(|column| column.name.clone()));
-        let is_legible = |(at, Format { declared, .. }): (&Option<usize>, &Format)| {
-            at.is_none_or(|at| {
-                (layout[at].suits(declared) || layout[at].precedes(declared))
-                    && columns.has_labels_of(at, declared)
-            })
-        };
-        plan.older_positions(names, &planned)
-            .filter(|positions| positions.iter().zip(formats).all(is_legible))
+    let positions = if is_older_than_plan && plan.history.is_some() {
+        bind_older_shape(plan, formats, columns)
     } else {
-        plan.carried.iter().zip(formats).map(|column| find(column).map(Some)).collect()
+        plan.carried.iter().zip(formats).map(find).collect()
     };
-    positions.ok_or_else(|| match backlog {
-        true => {
-            Reason::SchemaChanged.at(table, "a change was logged with other columns than it has")
+    positions.ok_or_else(|| {
+        if is_older_than_plan {
+            Reason::SchemaChanged.at(table, "the source logged a change with columns that differ from the table's current columns")
+        } else {
+            // Planning again picks up the new columns.
+            Reason::CatalogChanged.at(table, "the source table's columns changed")
         }
-        false => Reason::CatalogChanged.at(table, "its columns changed"),
     })
+}
+
+/// A history cannot be resynced, so it also reads rows from before a column was added or widened.
+fn bind_older_shape(
+    plan: &Plan,
+    formats: &[Format],
+    columns: &Columns,
+) -> Option<Vec<Option<usize>>> {
+    let planned = Vec::from_iter(plan.source.columns.iter().map(|column| column.name.clone()));
+    let positions = plan.older_positions(&columns.names, &planned)?;
+    for (position, Format { declared, .. }) in positions.iter().zip(formats) {
+        let Some(position) = *position else { continue };
+        let stored = columns.layout[position];
+        let is_readable = stored.matches(declared) || stored.widens_to(declared);
+        if !is_readable || !columns.has_labels_of(position, declared) {
+            return None;
+        }
+    }
+    Some(positions)
 }

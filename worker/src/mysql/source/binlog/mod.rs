@@ -1,6 +1,10 @@
-//! The binary log, from its connection to segments of changes.
+//! Reads the binlog and decodes it into segments of changes.
 //!
-//! The driver frames events. Rows are decoded here, because its decoder returns wrong values.
+//! `dump` receives events, `event` parses them, and `decoder` groups them into transactions. A rows
+//! event goes on through `maps`, `images` and `value`. A statement goes through `effects` and `statement`.
+//!
+//! The driver only splits the stream into events. Rows are decoded here, because the driver's decoder
+//! returns wrong values.
 
 mod bytes;
 mod cascades;
@@ -8,15 +12,20 @@ mod charset;
 mod clauses;
 mod decoder;
 mod dump;
+mod effects;
+mod error;
 mod event;
 #[cfg(test)]
 mod fuzz;
 mod images;
 mod json;
 mod maps;
+mod packed;
 mod search;
 mod statement;
+mod statement_parts;
 mod stored;
+mod table_map;
 mod tables;
 mod value;
 
@@ -25,9 +34,3 @@ pub use decoder::{Decoder, Output};
 pub use dump::Dump;
 pub use search::{next_commit, renames};
 pub use tables::Tables;
-
-use penstock_crds::{Problem, Reason};
-
-fn malformed(what: impl std::fmt::Display) -> Problem {
-    Reason::UnexpectedError.at("the binary log", format!("{what} is not as expected"))
-}

@@ -1,47 +1,31 @@
-//! What a logged statement does to a table. The log has only its text.
+//! Works out from a logged statement's text what the statement does to a table.
 //!
-//! A statement is harmless only if it is known to leave the table's rows alone, or is out of reach of
-//! the table's database. One that is not understood causes a sweep.
+//! A statement counts as harmless only if it is known to leave the table's rows alone, or cannot reach
+//! the table's database. A statement that is not understood causes a resync.
 
 use std::cell::OnceCell;
 
 use super::event::Query;
+use super::statement_parts::{Parts, split_name};
 use crate::model::Name;
-use crate::mysql::lexer::{self, Syntax, Token, outside_brackets};
+use crate::mysql::lexer::{self, Syntax, Token};
 use crate::mysql::session::Server;
-use crate::mysql::source::tokens::STABLE;
+use crate::mysql::source::functions::DETERMINISTIC;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     Nothing,
     Truncated,
-    /// By DML in statement format.
+    /// DML in statement format wrote to the table.
     Written,
-    /// It is another table now, or its rows or the columns in use may have changed.
+    /// The table was replaced, or its rows or the columns in use may have changed.
     Altered,
-    /// It is not named, but a trigger, a view or a function may have written it, and logged no rows.
+    /// The statement does not name the table, but may have written to it through a trigger, a view or a
+    /// function, without logging rows.
     MaybeWritten,
 }
 
-/// The words between a verb and its table. All are reserved, and so cannot be the table's name.
-const MODIFIERS: &[&str] = &[
-    "delayed",
-    "exists",
-    "high_priority",
-    "if",
-    "ignore",
-    "into",
-    "low_priority",
-    "not",
-    "or",
-    "replace",
-    "table",
-];
-
-/// These could be, so they count only in DDL, and up to the word TABLE.
-const BEFORE_TABLE: &[&str] = &["online", "tables", "temporary"];
-
-/// Besides those that a filter may use, these words before a bracket call no stored function.
+/// Before a bracket, neither these words nor those in [`DETERMINISTIC`] call a stored function.
 const BUILT_IN: &[&str] = &[
     "all",
     "any",
@@ -67,7 +51,7 @@ const BUILT_IN: &[&str] = &[
     "where",
 ];
 
-/// The first words of the statements that write no table's rows.
+/// A statement that starts with one of these words writes no rows.
 const WRITE_NO_ROWS: &[&str] = &[
     "flush",
     "grant",
@@ -84,18 +68,10 @@ pub struct Statement<'a> {
     query: Query<'a>,
     database: String,
     lower_case: String,
-    /// `None` if the text cannot be cut into words.
+    /// This is `None` if the text cannot be split into tokens.
     tokens: OnceCell<Option<Vec<Token>>>,
     folds_names: bool,
     is_mariadb: bool,
-}
-
-/// A statement's first word in lower case, the words up to its subject, and all after the first.
-struct Parts<'t> {
-    verb: String,
-    modifiers: &'t [Token],
-    subject: &'t [Token],
-    rest: &'t [Token],
 }
 
 impl<'a> Statement<'a> {
@@ -110,137 +86,154 @@ impl<'a> Statement<'a> {
         }
     }
 
-    /// `is_idle` judges the clauses, if it alters the table.
-    pub fn effect(&self, table: &Name, is_idle: &dyn Fn(&[Token]) -> bool) -> Effect {
+    /// If the statement alters `table`, `is_harmless` is asked about the clauses after the table's name.
+    pub fn effect(&self, table: &Name, is_harmless: &dyn Fn(&[Token]) -> bool) -> Effect {
         if !self.may_name(&table.schema) && !self.is_same(&self.database, &table.schema) {
             return Effect::Nothing;
         }
-        // In another character set, only a name in ASCII can be recognised.
+        // If the statement is not in UTF-8, only a name in ASCII can be recognised.
         let is_legible = str::from_utf8(&self.query.sql).is_ok() || table.to_string().is_ascii();
-        match self.tokens().filter(|_| is_legible).map(parts) {
-            Some(Some(parts)) => self.effect_of(parts, table, is_idle),
-            Some(None) if self.tokens().is_some_and(<[Token]>::is_empty) => Effect::Nothing,
-            _ if self.may_name(&table.name) => Effect::Altered,
-            _ => Effect::MaybeWritten,
+        if is_legible && let Some(tokens) = self.tokens() {
+            if tokens.is_empty() {
+                return Effect::Nothing;
+            }
+            if let Some(parts) = Parts::parse(tokens) {
+                return self.effect_of(&parts, table, is_harmless);
+            }
         }
+        if self.may_name(&table.name) { Effect::Altered } else { Effect::MaybeWritten }
     }
 
-    /// What follows the name, if it is an ALTER TABLE of this table.
+    /// Returns the clauses after the table's name, if the statement is an ALTER TABLE of `table`.
     pub fn clauses_for(&self, table: &Name) -> Option<&[Token]> {
-        let parts = parts(self.may_name(&table.name).then(|| self.tokens())??)?;
+        if !self.may_name(&table.name) {
+            return None;
+        }
+        let parts = Parts::parse(self.tokens()?)?;
+        if parts.verb != "alter" || !parts.has("table") {
+            return None;
+        }
         self.after_name(parts.subject, table)
-            .filter(|_| parts.verb == "alter" && parts.has("table"))
     }
 
     fn tokens(&self) -> Option<&[Token]> {
-        let cut = || {
-            let Query { sql, syntax, .. } = &self.query;
-            // In Shift JIS, GBK and Big5, the second byte of a character may look like either of these.
-            let may_mislead = |pair: &[u8]| !pair[0].is_ascii() && matches!(pair[1], b'\\' | b'`');
-            if str::from_utf8(sql).is_err() && sql.windows(2).any(may_mislead) {
-                return None;
-            }
-            lexer::tokens(
-                &String::from_utf8_lossy(sql),
-                Syntax { is_mariadb: self.is_mariadb, ..*syntax },
-            )
-        };
-        self.tokens.get_or_init(cut).as_deref()
+        self.tokens.get_or_init(|| self.tokenize()).as_deref()
     }
 
+    fn tokenize(&self) -> Option<Vec<Token>> {
+        let Query { sql, syntax, .. } = &self.query;
+        // In Shift JIS, GBK and Big5, a character's second byte may look like a backslash or a backtick.
+        let may_mislead = |pair: &[u8]| !pair[0].is_ascii() && matches!(pair[1], b'\\' | b'`');
+        if str::from_utf8(sql).is_err() && sql.windows(2).any(may_mislead) {
+            return None;
+        }
+        lexer::tokens(
+            &String::from_utf8_lossy(sql),
+            Syntax { is_mariadb: self.is_mariadb, ..*syntax },
+        )
+    }
+
+    /// This quick test needs no tokens. If it returns false, the statement certainly lacks the name.
     fn may_name(&self, name: &str) -> bool {
         let parts = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         parts.map(str::to_ascii_lowercase).all(|part| self.lower_case.contains(&part))
     }
 
-    fn effect_of(&self, parts: Parts, table: &Name, is_idle: &dyn Fn(&[Token]) -> bool) -> Effect {
-        let Parts { subject, rest, .. } = parts;
-        let before = |word| {
-            rest.split(outside_brackets(|token| token.is_keyword(&[word]))).next().unwrap_or(rest)
+    fn effect_of(
+        &self,
+        parts: &Parts,
+        table: &Name,
+        is_harmless: &dyn Fn(&[Token]) -> bool,
+    ) -> Effect {
+        let mentions = |tokens| self.mentions(tokens, table);
+        let write = |names_table: bool| {
+            if names_table {
+                Effect::Written
+            } else {
+                Effect::MaybeWritten.only_if(self.may_reach(parts, table))
+            }
         };
-        let (is_subject, anywhere) =
-            (self.after_name(subject, table), |tokens| self.names(tokens, table));
-        let when = |holds: bool, effect| if holds { effect } else { Effect::Nothing };
-
-        let written = |is_named: bool| match is_named {
-            true => Effect::Written,
-            false => when(self.may_reach(&parts, table), Effect::MaybeWritten),
-        };
-
         match &*parts.verb {
-            // It may be a temporary table of that name, and the sweep finds out.
-            "truncate" if self.query.temporary => when(anywhere(rest), Effect::Altered),
-            "truncate" if is_subject.is_some() => Effect::Truncated,
-            "truncate"
-                if split_name(subject, "").is_some_and(|(.., after)| is_end_of_truncate(after)) =>
-            {
-                Effect::Nothing
-            }
-            "truncate" => when(self.may_name(&table.name), Effect::Altered),
-            "insert" | "replace" => written(is_subject.is_some()),
-            "update" => written(anywhere(before("set"))),
-            "delete" => written(anywhere(before("where"))),
-            "load" | "with" => written(anywhere(rest)),
+            "truncate" => self.effect_of_truncate(parts, table),
+            "insert" | "replace" => write(self.after_name(parts.subject, table).is_some()),
+            "update" => write(mentions(parts.before("set"))),
+            "delete" => write(mentions(parts.before("where"))),
+            "load" | "with" => write(mentions(parts.rest)),
             "create" | "drop" if parts.has("temporary") => Effect::Nothing,
-            "create" | "drop" if self.is_database(subject, table) => {
-                when(parts.verb == "drop" || parts.has("replace"), Effect::Altered)
+            "create" | "drop" if self.is_database(parts.subject, table) => {
+                Effect::Altered.only_if(parts.verb == "drop" || parts.has("replace"))
             }
-            "create" if parts.has("table") && !parts.has("exists") && is_subject.is_some() => {
-                Effect::Altered
-            }
-            "create" if parts.has("table") => {
-                when(calls_stored_function(&rest[before("select").len()..]), Effect::MaybeWritten)
-            }
-            "create" => Effect::Nothing,
+            "create" if parts.has("table") => self.effect_of_create_table(parts, table),
             "drop" | "rename" => {
-                when((parts.has("table") || parts.has("tables")) && anywhere(rest), Effect::Altered)
+                let is_about_tables = parts.has("table") || parts.has("tables");
+                Effect::Altered.only_if(is_about_tables && mentions(parts.rest))
             }
-            "alter" if parts.has("table") => match is_subject {
-                Some(clauses) => when(parts.has("ignore") || !is_idle(clauses), Effect::Altered),
-                // Another table can take its name, or swap a partition with it.
-                None => {
-                    let takes =
-                        |at: usize| subject[at].is_keyword(&["rename", "to", "as", "table"]);
-                    let named = (0..subject.len()).any(|at| {
-                        takes(at) && self.after_name(&subject[at + 1..], table).is_some()
-                    });
-                    when(named, Effect::Altered)
-                }
-            },
-            "alter" | "analyze" => Effect::Nothing,
+            "alter" if parts.has("table") => self.effect_of_alter_table(parts, table, is_harmless),
+            "create" | "alter" | "analyze" => Effect::Nothing,
             verb if WRITE_NO_ROWS.contains(&verb) => Effect::Nothing,
-            _ if anywhere(rest) => Effect::Altered,
-            "repair" => Effect::Nothing,
-            // The server logs a function that writes as a SELECT of that function.
-            _ => Effect::MaybeWritten,
+            verb => {
+                if mentions(parts.rest) {
+                    return Effect::Altered;
+                }
+                // The server logs a call of a function that writes as a SELECT of that function.
+                Effect::MaybeWritten.only_if(verb != "repair")
+            }
         }
     }
 
-    /// Whether DML that does not name the table may write it all the same. A user cannot see the
-    /// triggers of a table, so any table or view of the same database may lead to it.
+    fn effect_of_truncate(&self, parts: &Parts, table: &Name) -> Effect {
+        if self.query.temporary {
+            // The name may belong to a temporary table. Only a resync can tell.
+            return Effect::Altered.only_if(self.mentions(parts.rest, table));
+        }
+        if self.after_name(parts.subject, table).is_some() {
+            return Effect::Truncated;
+        }
+        let names_another_table =
+            split_name(parts.subject, "").is_some_and(|(.., after)| is_end_of_truncate(after));
+        Effect::Altered.only_if(!names_another_table && self.may_name(&table.name))
+    }
+
+    fn effect_of_create_table(&self, parts: &Parts, table: &Name) -> Effect {
+        if !parts.has("exists") && self.after_name(parts.subject, table).is_some() {
+            return Effect::Altered;
+        }
+        let select = &parts.rest[parts.before("select").len()..];
+        Effect::MaybeWritten.only_if(calls_stored_function(select))
+    }
+
+    fn effect_of_alter_table(
+        &self,
+        parts: &Parts,
+        table: &Name,
+        is_harmless: &dyn Fn(&[Token]) -> bool,
+    ) -> Effect {
+        if let Some(clauses) = self.after_name(parts.subject, table) {
+            return Effect::Altered.only_if(parts.has("ignore") || !is_harmless(clauses));
+        }
+        // Another table can take this table's name, or exchange a partition with this table.
+        let is_named = parts.subject.iter().enumerate().any(|(index, token)| {
+            token.is_keyword(&["rename", "to", "as", "table"])
+                && self.after_name(&parts.subject[index + 1..], table).is_some()
+        });
+        Effect::Altered.only_if(is_named)
+    }
+
+    /// Whether DML that does not name the table may still write to it. The user cannot see triggers, so
+    /// a write to any table or view in the same database may reach the table.
     fn may_reach(&self, parts: &Parts, table: &Name) -> bool {
-        let writes_one_table = |(.., after): &(&str, &str, &[Token])| match &*parts.verb {
-            "insert" | "replace" => true,
-            "update" => after.first().is_some_and(|next| next.is_keyword(&["set"])),
-            "delete" => {
-                after.first().is_none_or(|next| next.is_keyword(&["where", "order", "limit"]))
-            }
-            _ => false,
-        };
         let subject = match parts.subject {
             [from, rest @ ..] if from.is_keyword(&["from"]) => rest,
             subject => subject,
         };
-        let Some((schema, _, after)) = split_name(subject, &self.database).filter(writes_one_table)
-        else {
-            let names_schema = parts
-                .rest
-                .iter()
-                .filter_map(Token::name)
-                .any(|name| self.is_same(name, &table.schema));
-            return names_schema || self.is_same(&self.database, &table.schema);
-        };
-        self.is_same(schema, &table.schema) || calls_stored_function(after)
+        if let Some((schema, _, after)) = split_name(subject, &self.database)
+            && writes_one_table(&parts.verb, after)
+        {
+            return self.is_same(schema, &table.schema) || calls_stored_function(after);
+        }
+        let mut names = parts.rest.iter().filter_map(Token::name);
+        names.any(|name| self.is_same(name, &table.schema))
+            || self.is_same(&self.database, &table.schema)
     }
 
     fn is_same(&self, a: &str, b: &str) -> bool {
@@ -253,31 +246,33 @@ impl<'a> Statement<'a> {
             && rest.iter().filter_map(Token::name).any(|name| self.is_same(name, &table.schema))
     }
 
-    /// What follows the table, if the tokens start with its name.
+    /// Returns the tokens after the table's name, if `tokens` start with that name.
     fn after_name<'t>(&self, tokens: &'t [Token], table: &Name) -> Option<&'t [Token]> {
         let (schema, bare, rest) = split_name(tokens, &self.database)?;
         (self.is_same(schema, &table.schema) && self.is_same(bare, &table.name)).then_some(rest)
     }
 
-    fn names(&self, tokens: &[Token], table: &Name) -> bool {
-        let starts_name = |at: &usize| *at == 0 || tokens[at - 1] != Token::Symbol('.');
-        (0..tokens.len())
-            .filter(starts_name)
-            .any(|at| self.after_name(&tokens[at..], table).is_some())
+    fn mentions(&self, tokens: &[Token], table: &Name) -> bool {
+        (0..tokens.len()).any(|index| {
+            let follows_dot = index > 0 && tokens[index - 1] == Token::Symbol('.');
+            !follows_dot && self.after_name(&tokens[index..], table).is_some()
+        })
     }
 }
 
-/// The database and the name that the tokens start with, and what follows.
-fn split_name<'n, 't: 'n>(
-    tokens: &'t [Token],
-    database: &'n str,
-) -> Option<(&'n str, &'n str, &'t [Token])> {
-    match tokens {
-        [schema, Token::Symbol('.'), bare, rest @ ..] => Some((schema.name()?, bare.name()?, rest)),
-        [Token::Symbol('.'), bare, rest @ ..] | [bare, rest @ ..] => {
-            Some((database, bare.name()?, rest))
-        }
-        [] => None,
+impl Effect {
+    fn only_if(self, condition: bool) -> Self {
+        if condition { self } else { Self::Nothing }
+    }
+}
+
+/// Whether DML writes only to the first table that it names. `after` follows that name.
+fn writes_one_table(verb: &str, after: &[Token]) -> bool {
+    match verb {
+        "insert" | "replace" => true,
+        "update" => after.first().is_some_and(|next| next.is_keyword(&["set"])),
+        "delete" => after.first().is_none_or(|next| next.is_keyword(&["where", "order", "limit"])),
+        _ => false,
     }
 }
 
@@ -288,46 +283,14 @@ fn is_end_of_truncate(tokens: &[Token]) -> bool {
 }
 
 fn calls_stored_function(tokens: &[Token]) -> bool {
-    let stable = Vec::from_iter(STABLE.split_whitespace());
+    let deterministic = Vec::from_iter(DETERMINISTIC.split_whitespace());
     tokens.windows(3).any(|window| match window {
         [before, function, Token::Symbol('(')] if function.name().is_some() => {
             *before == Token::Symbol('.')
-                || !function.is_keyword(&stable) && !function.is_keyword(BUILT_IN)
+                || !function.is_keyword(&deterministic) && !function.is_keyword(BUILT_IN)
         }
         _ => false,
     })
-}
-
-fn parts(tokens: &[Token]) -> Option<Parts<'_>> {
-    let (Token::Word(verb), rest) = tokens.split_first()? else { return None };
-    let verb = verb.to_ascii_lowercase();
-    // MariaDB runs the statement after SET STATEMENT ... FOR, and also the one after ANALYZE.
-    let inner = match (&*verb, rest.first()) {
-        ("set", Some(next)) if next.is_keyword(&["statement"]) => {
-            Some(rest.iter().position(outside_brackets(|token| token.is_keyword(&["for"])))? + 1)
-        }
-        ("analyze", _) => rest.iter().take(4).position(|token| {
-            token.is_keyword(&["delete", "insert", "replace", "select", "update"])
-        }),
-        _ => None,
-    };
-    if let Some(start) = inner.filter(|start| *start < rest.len()) {
-        return parts(&rest[start..]);
-    }
-    let mut is_early = ["alter", "create", "drop", "rename"].contains(&&*verb);
-    let is_modifier = |token: &&Token| {
-        let holds = token.is_keyword(MODIFIERS) || is_early && token.is_keyword(BEFORE_TABLE);
-        is_early &= !token.is_keyword(&["table", "tables"]);
-        holds
-    };
-    let (modifiers, subject) = rest.split_at(rest.iter().take_while(is_modifier).count());
-    Some(Parts { verb, modifiers, subject, rest })
-}
-
-impl Parts<'_> {
-    fn has(&self, modifier: &str) -> bool {
-        self.modifiers.iter().any(|token| token.is_keyword(&[modifier]))
-    }
 }
 
 #[cfg(test)]

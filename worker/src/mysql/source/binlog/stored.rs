@@ -1,41 +1,11 @@
-//! How a table map says that each column is laid out in a row.
+//! The formats in which a row image stores a column's value.
 
-use std::collections::HashMap;
-
-use super::bytes::{number, packed, packed_sized, sized, take};
-use crate::model::{Kind, Name};
+use super::bytes::{number, sized, take};
+use super::packed::decimal_size;
+use crate::model::Kind;
 use crate::mysql::types::Type;
 
-/// The fields of a table map's optional metadata.
-const COLUMN_NAMES: u64 = 4;
-const SET_LABELS: u64 = 5;
-const ENUM_LABELS: u64 = 6;
-
-/// A table's columns as they were when its rows were logged.
-#[derive(Default)]
-pub struct Columns {
-    pub layout: Vec<Stored>,
-    /// Empty unless the server logged them.
-    pub names: Vec<String>,
-    /// By column, in its own character set.
-    labels: HashMap<usize, Vec<Vec<u8>>>,
-}
-
-impl Columns {
-    /// Whether the numbers in an ENUM or a SET still stand for the same labels, as far as ASCII can tell.
-    pub fn has_labels_of(&self, at: usize, declared: &Type) -> bool {
-        let logged = self.labels.get(&at).map_or(&[][..], Vec::as_slice);
-        let agree = |(then, now): (&Vec<u8>, &String)| {
-            then == now.as_bytes()
-                || !now.is_ascii() && !then.is_ascii()
-                || then.contains(&0)
-                || now.contains('?')
-        };
-        logged.len() <= declared.labels.len() && logged.iter().zip(&declared.labels).all(agree)
-    }
-}
-
-/// A width counts bytes, and that of `Sized`, `Json` and `Compressed` is the width of the length.
+/// A `width` is in bytes. For `Sized`, `Json` and `Compressed`, it is the width of the value's length.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stored {
     Integer { width: usize },
@@ -54,50 +24,14 @@ pub enum Stored {
     Compressed { width: usize },
 }
 
-/// Reads the start of a table map.
-pub fn table_name(body: &mut &[u8]) -> Option<Name> {
-    let mut part = || {
-        let (name, _nul) = (sized(body, 1)?, take(body, 1)?);
-        String::from_utf8(name.into()).ok()
-    };
-    Some(Name { schema: part()?, name: part()? })
-}
-
-/// Reads the rest of it.
-pub fn columns(mut body: &[u8]) -> Option<Columns> {
-    let body = &mut body;
-    let (types, mut metadata) = (packed_sized(body)?, packed_sized(body)?);
-    let layout: Vec<Stored> = types
-        .iter()
-        .map(|&code| Stored::read(code, &mut metadata).filter(Stored::is_possible))
-        .collect::<Option<_>>()?;
-    take(body, types.len().div_ceil(8))?;
-    let (mut names, mut labels) = (Vec::new(), HashMap::new());
-    while let Some(field) = number(body, 1) {
-        let value = &mut packed_sized(body)?;
-        while field == COLUMN_NAMES && !value.is_empty() {
-            names.push(String::from_utf8(packed_sized(value)?.into()).ok()?);
-        }
-        for (at, stored) in layout.iter().enumerate() {
-            if let (SET_LABELS, Stored::Set { .. }) | (ENUM_LABELS, Stored::Enum { .. }) =
-                (field, stored)
-            {
-                let own = (0..packed(value)?).map(|_| packed_sized(value).map(Vec::from));
-                labels.insert(at, own.collect::<Option<_>>()?);
-            }
-        }
-    }
-    Some(Columns { layout, names, labels })
-}
-
 impl Stored {
-    /// Whether it is an integer of fewer bytes than the type has.
+    /// Whether this is an integer with fewer bytes than the declared type has.
     pub fn is_narrower(self, declared: &Type) -> bool {
         matches!((self, declared.kind), (Self::Integer { width }, Kind::Integer { bits, .. }) if width < bits as usize / 8)
     }
 
-    /// Whether it can be read as it is, though the type has gained digits since.
-    pub fn precedes(self, declared: &Type) -> bool {
+    /// Whether a value in this format is still readable after its column was widened to `declared`.
+    pub fn widens_to(self, declared: &Type) -> bool {
         self.is_narrower(declared)
             || matches!(
                 (self, declared.kind),
@@ -107,7 +41,8 @@ impl Stored {
             )
     }
 
-    fn read(code: u8, metadata: &mut &[u8]) -> Option<Self> {
+    /// Finds the format for a type code of a table map, and consumes that type's `metadata`.
+    pub fn read(code: u8, metadata: &mut &[u8]) -> Option<Self> {
         let mut byte = || number(metadata, 1).map(|byte| byte as u32);
         let length_width = |max: u32| if max > 255 { 2 } else { 1 };
         Some(match code {
@@ -138,8 +73,8 @@ impl Stored {
         })
     }
 
-    /// Whether a server could have such a column. The decoders shift by these sizes.
-    fn is_possible(&self) -> bool {
+    /// Whether a server could have such a column. Any other size could overflow a shift in a decoder.
+    pub fn is_possible(&self) -> bool {
         match *self {
             Self::Time { digits } | Self::Datetime { digits } | Self::Timestamp { digits } => {
                 digits <= 6
@@ -183,8 +118,8 @@ impl Stored {
         take(row, size)
     }
 
-    /// Whether a column of this type is logged this way.
-    pub fn suits(self, declared: &Type) -> bool {
+    /// Whether a column of the declared type is logged in this format.
+    pub fn matches(self, declared: &Type) -> bool {
         match (&*declared.name, declared.kind) {
             ("year", _) => self == Self::Year,
             ("enum", _) => matches!(self, Self::Enum { .. }),
@@ -201,9 +136,4 @@ impl Stored {
             _ => matches!(self, Self::Sized { .. }),
         }
     }
-}
-
-/// Nine digits take four bytes, and fewer take as few as they can.
-pub fn decimal_size(digits: u32) -> usize {
-    (digits / 9 * 4 + (digits % 9).div_ceil(2)) as usize
 }

@@ -1,30 +1,30 @@
-//! Writes values in the spelling that their kinds have.
+//! Writes values in the engine's text form, which is the same for every database.
 
 use std::fmt::{Arguments, LowerExp};
 use std::io::Write;
 
 pub fn put(out: &mut Vec<u8>, text: Arguments) {
-    out.write_fmt(text).expect("a vector takes any bytes");
+    out.write_fmt(text).expect("writing to a vector cannot fail");
 }
 
-/// The shortest digits that read back exactly, and the power of ten of the first.
+/// Returns the mantissa and exponent of the shortest scientific notation that parses back exactly.
 pub fn shortest(number: impl LowerExp) -> (String, i32) {
     let text = format!("{number:e}");
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     (mantissa.into(), exponent.parse().unwrap_or(0))
 }
 
-/// Without an exponent as long as there are fewer than `plain_digits` before the point.
+/// Uses an exponent only below 0.0001, or with more than `plain_digits` digits before the point.
 pub fn float(
     out: &mut Vec<u8>,
     number: impl LowerExp + std::fmt::Display + Copy,
     plain_digits: i32,
 ) {
-    match shortest(number) {
-        (_, exponent) if (-4..plain_digits).contains(&exponent) => {
-            put(out, format_args!("{number}"))
-        }
-        (mantissa, exponent) => put(out, format_args!("{mantissa}e{exponent:+03}")),
+    let (mantissa, exponent) = shortest(number);
+    if (-4..plain_digits).contains(&exponent) {
+        put(out, format_args!("{number}"));
+    } else {
+        put(out, format_args!("{mantissa}e{exponent:+03}"));
     }
 }
 
@@ -35,7 +35,7 @@ pub fn bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     hex::encode_to_slice(bytes, &mut out[start..]).expect("there is room for two digits a byte");
 }
 
-/// `bytes` are big-endian.
+/// Writes big-endian `bytes` as `length` binary digits.
 pub fn bits(out: &mut Vec<u8>, bytes: &[u8], length: u32) {
     put(out, format_args!("{:01$b}", big_endian(bytes), length as usize));
 }
@@ -51,6 +51,7 @@ pub struct Date {
     pub day: u32,
 }
 
+/// A time of day, or a TIME value, which can be negative or longer than a day.
 #[derive(Clone, Copy, Default)]
 pub struct Clock {
     pub negative: bool,
@@ -64,23 +65,32 @@ pub fn date(out: &mut Vec<u8>, Date { year, month, day }: Date) {
     put(out, format_args!("{year:04}-{month:02}-{day:02}"));
 }
 
-/// With all six digits of its fraction.
+/// Writes a time with all six digits of its fraction.
 pub fn full_clock(out: &mut Vec<u8>, Clock { negative, hours, minutes, seconds, micros }: Clock) {
-    out.extend(negative.then_some(b'-'));
+    if negative {
+        out.push(b'-');
+    }
     put(out, format_args!("{hours:02}:{minutes:02}:{seconds:02}.{micros:06}"));
 }
 
+/// Writes a time without trailing zeros in its fraction.
 pub fn clock(out: &mut Vec<u8>, clock: Clock) {
     full_clock(out, clock);
-    while out.pop_if(|digit| *digit == b'0').is_some() {}
-    out.pop_if(|point| *point == b'.');
+    while out.last() == Some(&b'0') {
+        out.pop();
+    }
+    if out.last() == Some(&b'.') {
+        out.pop();
+    }
 }
 
 pub fn timestamp(out: &mut Vec<u8>, day: Date, time: Clock, zoned: bool) {
     date(out, day);
     out.push(b' ');
     clock(out, time);
-    out.extend(if zoned { &b"+00"[..] } else { b"" });
+    if zoned {
+        out.extend(b"+00");
+    }
 }
 
 pub fn uuid(bytes: &[u8; 16]) -> String {

@@ -1,0 +1,100 @@
+//! Decides how each replicated table follows a logged statement, such as an ALTER TABLE or a TRUNCATE.
+
+use penstock_crds::Reason;
+
+use super::clauses;
+use super::event::Query;
+use super::statement::{Effect, Statement};
+use super::tables::Tables;
+use crate::model::{Action, Mirror, Name, Plan, Result};
+use crate::mysql::source::gtid::{Gtid, Gtids};
+
+const INDIRECT_WRITE: &str = "possibly made through a trigger, a view or a function, by a session that logs statements instead of rows";
+
+/// Returns the actions for a statement in transaction `gtid`, each with the index of its table. Fails if
+/// only a resync or a new plan can follow the statement.
+pub fn of(
+    query: Query,
+    tables: &Tables,
+    gtid: &Gtid,
+    read: &Gtids,
+) -> Result<Vec<(usize, Action)>> {
+    let statement = Statement::new(query, &tables.server);
+    let is_older_than_plan = tables.planned_at.contains(gtid);
+    let mut actions = Vec::new();
+    for (table, Mirror { plan, .. }) in tables.mirrors.iter().enumerate() {
+        let name = &plan.source.name;
+        let own = (name, statement.effect(name, &|altered| clauses::are_harmless(altered, plan)));
+        let parents = plan.source.cascades.iter().map(|cascade| {
+            let effect =
+                statement.effect(&cascade.parent, &|altered| !clauses::add_cascade(altered));
+            (&cascade.parent, effect)
+        });
+        for (subject, effect) in [own].into_iter().chain(parents) {
+            if effect == Effect::Nothing || !tables.streams(table, gtid, read) {
+                continue;
+            }
+            let action = if plan.history.is_some() {
+                for_history(plan, subject, effect, &statement, is_older_than_plan)?
+            } else {
+                for_mirror(plan, subject, effect)?
+            };
+            if let Some(action) = action {
+                actions.push((table, action));
+            }
+        }
+    }
+    Ok(actions)
+}
+
+/// `effect` is on `subject`, which is the plan's source table or a table that cascades into it.
+fn for_mirror(plan: &Plan, subject: &Name, effect: Effect) -> Result<Option<Action>> {
+    match effect {
+        Effect::Nothing => Ok(None),
+        Effect::Truncated => Ok(truncation(plan, subject)),
+        Effect::MaybeWritten => Ok(Some(Action::Doubt(INDIRECT_WRITE))),
+        Effect::Written => {
+            let detail = "a source session wrote to the table in statement format, so the binlog does not have the rows";
+            Err(Reason::ChangeNotLogged.at(subject, detail))
+        }
+        Effect::Altered => {
+            let detail = format!(
+                "a statement on the source replaced {subject}, or may have changed its rows or the columns in use"
+            );
+            Err(Reason::SchemaChanged.at(&plan.source.name, detail))
+        }
+    }
+}
+
+/// A history cannot be resynced, so it gets a gap row where changes may be missing.
+fn for_history(
+    plan: &Plan,
+    subject: &Name,
+    effect: Effect,
+    statement: &Statement,
+    is_older_than_plan: bool,
+) -> Result<Option<Action>> {
+    match effect {
+        Effect::Nothing => Ok(None),
+        Effect::Truncated => Ok(truncation(plan, subject)),
+        // Most such statements do not touch the table, so the history goes on.
+        Effect::MaybeWritten => Ok(Some(Action::Gap)),
+        Effect::Written => Ok(Some(Action::Doubt("logged as a statement instead of as rows"))),
+        Effect::Altered if is_older_than_plan => {
+            let keeps_rows = |altered: &_| {
+                let adds_first_cascade =
+                    clauses::add_cascade(altered) && plan.source.cascades.is_empty();
+                clauses::keep_rows(altered) && !adds_first_cascade
+            };
+            let may_miss_changes =
+                statement.effect(&plan.source.name, &keeps_rows) == Effect::Altered;
+            Ok(may_miss_changes.then_some(Action::Gap))
+        }
+        Effect::Altered => Err(Reason::CatalogChanged.at(subject, "the source table was altered")),
+    }
+}
+
+/// TRUNCATE does not cascade, so truncating a parent changes nothing.
+fn truncation(plan: &Plan, subject: &Name) -> Option<Action> {
+    (*subject == plan.source.name).then_some(Action::Truncate)
+}

@@ -1,0 +1,46 @@
+//! Access to the source server: one shared session for short queries, and new sessions on demand.
+
+use std::cell::RefCell;
+
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::model::{Result, digest};
+use crate::mysql::session::{Server, Session};
+use crate::mysql::url::Url;
+
+pub struct Connection {
+    pub url: Url,
+    pub server: Server,
+    session: Mutex<Session>,
+    /// After a takeover, every new session gets this tag, by which the next worker finds it.
+    tag: RefCell<Option<String>>,
+}
+
+impl Connection {
+    pub async fn open(url: Url) -> Result<Self> {
+        let session = Session::open(&url).await?;
+        let server = session.server.clone();
+        Ok(Self { url, server, session: session.into(), tag: RefCell::default() })
+    }
+
+    /// Waits for the shared session to be free.
+    pub async fn session(&self) -> MutexGuard<'_, Session> {
+        self.session.lock().await
+    }
+
+    pub async fn new_session(&self) -> Result<Session> {
+        let tag = self.tag.borrow().clone();
+        Session::join(&self.url, &self.server, tag.as_deref()).await
+    }
+
+    /// Ends the previous worker's sessions, and tags this worker's sessions from now on.
+    pub async fn take_over(&self, tag: &str) -> Result<()> {
+        self.tag.replace(Some(tag.into()));
+        self.session().await.succeed(tag).await
+    }
+}
+
+/// Returns the tag of a pipeline's source sessions. A lock's name is short, so the tag has a hash.
+pub fn session_tag(stream_name: &str) -> String {
+    format!("penstock source {}", digest(&stream_name))
+}
