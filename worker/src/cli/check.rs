@@ -1,23 +1,23 @@
-//! The result of `check`, as text, as JSON or as the SQL that fixes it.
+//! The `check` command: prints the engine's findings as text, as JSON or as the SQL that fixes them.
 
 use std::process::ExitCode;
 
 use indexmap::IndexSet;
 use penstock_crds::{Problem, Side};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::databases;
-use super::findings::{print_coverage, print_grouped, shortfall, skipped_json};
-use super::output::say;
-use crate::engine::{Coverage, Job, Outlook, Remembered};
+use super::findings::{print_coverage, print_grouped, reason_to_fail};
+use super::output::{exit_code, print_line};
+use crate::engine::{Coverage, Job, Outlook, Remembered, Skipped};
 use crate::model::Result;
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Options {
-    /// How to print the result. sql prints only the fixes, for each database
+    /// The format of the result. sql prints only the fixes, grouped by the database to run them on
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-    /// Exit with 1 also for a warning or a skipped table
+    /// Also exit with 1 if there is a warning or a skipped table
     #[arg(long)]
     strict: bool,
 }
@@ -31,66 +31,101 @@ enum Format {
 }
 
 pub async fn run(job: Job<'_>, remembered: Remembered<'_>, options: Options) -> Result<ExitCode> {
-    let outlook = databases::check(job, &remembered)
-        .await
-        .unwrap_or_else(|problem| Outlook { problems: vec![problem], ..Outlook::default() });
-    let coverage = &outlook.coverage.clone().unwrap_or_default();
-    let shortfall = match job.spec.cutover == Some(true) && coverage.holds_cutover() {
-        true => Some("The cutover would wait for ever, because data is left out."),
-        false => shortfall(&coverage.counts, !coverage.warnings.is_empty(), options.strict),
+    let outlook = match databases::check(job, &remembered).await {
+        Ok(outlook) => outlook,
+        Err(problem) => Outlook { problems: vec![problem], ..Outlook::default() },
     };
-    let passed = outlook.problems.is_empty() && shortfall.is_none();
+    let coverage = outlook.coverage.clone().unwrap_or_default();
+    let failure = if job.spec.cutover == Some(true) && coverage.holds_cutover() {
+        Some(
+            "The cutover would wait for ever, because some source data would not reach the target. Fix the warnings and skipped tables above.",
+        )
+    } else {
+        reason_to_fail(&coverage.counts, !coverage.warnings.is_empty(), options.strict)
+    };
+    let passed = outlook.problems.is_empty() && failure.is_none();
     match options.output {
-        Format::Text => print_text(&outlook, coverage, shortfall),
-        Format::Sql => print_sql(&outlook, coverage),
-        Format::Json => {
-            let result = json!({
-                "passed": passed,
-                "problems": outlook.problems,
-                "warnings": coverage.warnings,
-                "skipped": skipped_json(&coverage.skipped),
-                "steps": outlook.steps,
-                "counts": outlook.coverage.as_ref().map(|coverage| coverage.counts),
-            });
-            say(format!("{result:#}"));
-        }
+        Format::Text => print_text(&outlook, &coverage, failure),
+        Format::Json => print_json(&outlook, &coverage, passed),
+        Format::Sql => print_sql(&outlook, &coverage),
     }
-    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(passed))
 }
 
-fn print_text(outlook: &Outlook, coverage: &Coverage, shortfall: Option<&str>) {
+fn print_text(outlook: &Outlook, coverage: &Coverage, failure: Option<&str>) {
     print_coverage(coverage, "skipped:");
     print_grouped("error", &outlook.problems);
     if outlook.problems.is_empty() {
-        let is_clear = shortfall.is_none() && !coverage.holds_cutover();
-        say(if is_clear { "No problem found. A run would:" } else { "A run would:" });
-        outlook.steps.iter().for_each(|step| say(format!("  - {step}")));
+        let is_clean = failure.is_none() && !coverage.holds_cutover();
+        print_line(if is_clean { "No problem found. A run would:" } else { "A run would:" });
+        for step in &outlook.steps {
+            print_line(format!("  - {step}"));
+        }
     }
-    shortfall.iter().for_each(|shortfall| say(format!("error: {shortfall}")));
-    outlook.coverage.iter().for_each(|coverage| say(coverage.counts));
+    if let Some(failure) = failure {
+        print_line(format!("error: {failure}"));
+    }
+    // The counts are unknown if the check failed before it looked at the tables.
+    if outlook.coverage.is_some() {
+        print_line(coverage.counts);
+    }
 }
 
-/// All of it can be run as it is. What a person has to do or to decide on is in comments.
+fn print_json(outlook: &Outlook, coverage: &Coverage, passed: bool) {
+    let skipped: Vec<Value> = coverage.skipped.iter().map(skipped_json).collect();
+    let result = json!({
+        "passed": passed,
+        "problems": outlook.problems,
+        "warnings": coverage.warnings,
+        "skipped": skipped,
+        "steps": outlook.steps,
+        "counts": outlook.coverage.as_ref().map(|coverage| coverage.counts),
+    });
+    print_line(format!("{result:#}"));
+}
+
+fn skipped_json(skipped: &Skipped) -> Value {
+    let problems: Vec<&Problem> = skipped.problems.iter().collect();
+    json!({"table": skipped.table.to_string(), "problems": problems})
+}
+
+/// Prints SQL that can be run unedited. Whatever a person must do or decide is in comments.
 fn print_sql(outlook: &Outlook, coverage: &Coverage) {
-    let skipped = coverage.skipped.iter().flat_map(|skipped| skipped.problems.iter());
-    let problems = Vec::from_iter(outlook.problems.iter().chain(skipped).chain(&coverage.warnings));
-    for side in [Some(Side::Source), Some(Side::Target), None] {
-        let mut lines = IndexSet::new();
-        for problem in problems.iter().filter(|one| one.sql.as_ref().map(|sql| sql.side) == side) {
-            lines.insert(match &problem.sql {
-                Some(sql) if !sql.risky && !problem.reason.is_warning() => sql.text.clone(),
-                _ => comment(problem),
-            });
-        }
-        if !lines.is_empty() {
-            say(side.map_or("-- Not fixed by SQL".into(), |side| format!("-- On the {side}")));
-            lines.iter().for_each(say);
-            say("");
-        }
-    }
+    let mut problems: Vec<&Problem> = outlook.problems.iter().collect();
+    problems.extend(coverage.skipped.iter().flat_map(|skipped| skipped.problems.iter()));
+    problems.extend(&coverage.warnings);
+
+    print_sql_section("-- On the source", Some(Side::Source), &problems);
+    print_sql_section("-- On the target", Some(Side::Target), &problems);
+    print_sql_section("-- Not fixed by SQL", None, &problems);
 }
 
-/// A name may hold a line break, which would end the comment.
-fn comment(problem: &Problem) -> String {
+/// Prints the fixes that run on `side`, or with `None`, the problems that have no SQL fix.
+fn print_sql_section(heading: &str, side: Option<Side>, problems: &[&Problem]) {
+    let mut lines = IndexSet::new();
+    for problem in problems {
+        if problem.sql.as_ref().map(|sql| sql.side) == side {
+            lines.insert(statement_or_comment(problem));
+        }
+    }
+    if lines.is_empty() {
+        return;
+    }
+    print_line(heading);
+    for line in lines {
+        print_line(line);
+    }
+    print_line("");
+}
+
+/// A risky fix, or the fix for a mere warning, is left to the user, so it appears as a comment.
+fn statement_or_comment(problem: &Problem) -> String {
+    if let Some(sql) = &problem.sql
+        && !sql.risky
+        && !problem.reason.is_warning()
+    {
+        return sql.text.clone();
+    }
+    // A table or column name may contain a line break, which would end the comment.
     format!("-- {problem}").replace(['\n', '\r'], " ")
 }

@@ -1,26 +1,38 @@
-//! Picks the source and target implementations by the URLs' schemes.
+//! Chooses the PostgreSQL or MySQL implementation for each side from its URL's scheme, and calls the
+//! engine with that choice.
 
 use crate::engine::{self, Claim, Comparison, Forever, Job, Journal, Outlook, Remembered};
 use crate::model::{Endpoint, Result};
 use crate::{mysql, postgres};
 
-enum Database {
+/// A kind of database. MariaDB counts as MySQL.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Database {
     Postgres,
     Mysql,
 }
 
-fn database(endpoint: &Endpoint) -> Result<Database> {
-    match endpoint.url.split_once("://").map(|(scheme, _)| scheme) {
-        Some("postgres" | "postgresql") => Ok(Database::Postgres),
-        Some("mysql" | "mariadb") => Ok(Database::Mysql),
-        _ => Err(endpoint.invalid("its scheme is not postgres, postgresql, mysql or mariadb")),
+impl Database {
+    pub fn of_url(url: &str) -> Option<Self> {
+        let (scheme, _) = url.split_once("://")?;
+        match scheme {
+            "postgres" | "postgresql" => Some(Self::Postgres),
+            "mysql" | "mariadb" => Some(Self::Mysql),
+            _ => None,
+        }
     }
 }
 
-/// Awaits one of the engine's entry points, with the job's source and target as its type arguments.
-macro_rules! for_pairing {
+pub fn database_of(endpoint: &Endpoint) -> Result<Database> {
+    Database::of_url(&endpoint.url)
+        .ok_or_else(|| endpoint.invalid("the scheme is not postgres, postgresql, mysql or mariadb"))
+}
+
+/// Calls an engine function that is generic over the source and the target, with the types that the
+/// job's URLs select. The four futures are large, so each is boxed.
+macro_rules! dispatch {
     ($function:ident($job:ident $(, $argument:ident)*)) => {
-        match (database(&$job.endpoints.source)?, database(&$job.endpoints.target)?) {
+        match (database_of(&$job.endpoints.source)?, database_of(&$job.endpoints.target)?) {
             (Database::Postgres, Database::Postgres) => {
                 Box::pin(engine::$function::<postgres::Source, postgres::Target>($job $(, $argument)*)).await
             }
@@ -38,11 +50,12 @@ macro_rules! for_pairing {
 }
 
 pub async fn replicate(job: Job<'_>, claim: &Claim, journal: &Journal) -> Forever {
-    for_pairing!(replicate(job, claim, journal))
+    dispatch!(replicate(job, claim, journal))
 }
 
+/// Monitors whether the source still has the WAL or binlog that the pipeline needs.
 pub async fn watch_health(job: Job<'_>, journal: &Journal) -> Forever {
-    match database(&job.endpoints.source)? {
+    match database_of(&job.endpoints.source)? {
         Database::Postgres => {
             Box::pin(engine::watch_health::<postgres::Source>(job, journal)).await
         }
@@ -50,21 +63,22 @@ pub async fn watch_health(job: Job<'_>, journal: &Journal) -> Forever {
     }
 }
 
+/// Copies the target's checkpoint into the worker's state, if the state has no copy yet.
 pub async fn recall(job: Job<'_>, journal: &Journal) -> Result<()> {
-    match database(&job.endpoints.target)? {
+    match database_of(&job.endpoints.target)? {
         Database::Postgres => engine::recall::<postgres::Target>(job, journal).await,
         Database::Mysql => engine::recall::<mysql::Target>(job, journal).await,
     }
 }
 
 pub async fn check(job: Job<'_>, remembered: &Remembered<'_>) -> Result<Outlook> {
-    Ok(for_pairing!(check(job, remembered)))
+    Ok(dispatch!(check(job, remembered)))
 }
 
 pub async fn verify(job: Job<'_>, progress: &dyn Fn(u64, u64)) -> Result<Comparison> {
-    for_pairing!(verify(job, progress))
+    dispatch!(verify(job, progress))
 }
 
 pub async fn cleanup(job: Job<'_>, claim: &Claim, journal: &Journal) -> Result<String> {
-    for_pairing!(cleanup(job, claim, journal))
+    dispatch!(cleanup(job, claim, journal))
 }

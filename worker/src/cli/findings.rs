@@ -1,21 +1,24 @@
-//! Problems, warnings and skipped tables as the commands print them, and what they mean for the exit status.
+//! Prints problems, warnings and skipped tables, and decides whether they make a command fail.
 
 use indexmap::{IndexMap, IndexSet};
 use penstock_crds::Problem;
 use penstock_crds::state::TableCounts;
-use serde_json::{Value, json};
 
-use super::output::say;
-use crate::engine::{Coverage, Skipped};
+use super::output::print_line;
+use crate::engine::Coverage;
 
-/// A line names this many objects. JSON has them all.
-const OBJECTS_SHOWN: usize = 20;
+/// A line of text names at most this many objects. The JSON output has all of them.
+const MAX_OBJECTS_SHOWN: usize = 20;
 
-/// Why a command that has done its work exits with 1 all the same, if it does.
-pub fn shortfall(counts: &TableCounts, has_warnings: bool, strict: bool) -> Option<&'static str> {
+/// Explains why a command that finished its work must still exit with 1, or returns `None`.
+pub fn reason_to_fail(
+    counts: &TableCounts,
+    has_warnings: bool,
+    strict: bool,
+) -> Option<&'static str> {
     if counts.refused_by_target > 0 {
         Some(
-            "The target cannot take every table that a wildcard matches. Fix those tables, or list them in excludeTables.",
+            "Some tables that a wildcard matches were skipped because of a problem on the target. Fix those tables, or list them in excludeTables.",
         )
     } else if strict && (has_warnings || counts.skipped > 0) {
         Some("With --strict, a warning or a skipped table is a failure.")
@@ -24,40 +27,47 @@ pub fn shortfall(counts: &TableCounts, has_warnings: bool, strict: bool) -> Opti
     }
 }
 
-/// Prints the problems that say the same as one, with each of their fixes once.
+/// The objects and the distinct fixes of problems that have the same reason and detail.
+#[derive(Default)]
+struct Group<'a> {
+    objects: IndexSet<&'a str>,
+    fixes: IndexSet<&'a str>,
+}
+
+/// Prints problems with the prefix `level`. Problems that differ only in their object share a line.
 pub fn print_grouped<'a>(level: &str, problems: impl IntoIterator<Item = &'a Problem>) {
-    let mut groups = IndexMap::<_, (IndexSet<&str>, IndexSet<&str>)>::new();
-    for Problem { reason, object, detail, fix, .. } in problems {
-        let (objects, fixes) = groups.entry((reason.to_string(), detail)).or_default();
-        objects.insert(object);
-        fixes.insert(fix);
+    let mut groups = IndexMap::<_, Group>::new();
+    for problem in problems {
+        let group = groups.entry((problem.reason.to_string(), &problem.detail)).or_default();
+        group.objects.insert(&problem.object);
+        group.fixes.insert(&problem.fix);
     }
-    for ((reason, detail), (objects, fixes)) in groups {
-        say(format!("{level}: {reason}: {}: {detail}", list(objects)));
-        fixes.iter().for_each(|fix| say(format!("  fix: {fix}")));
-    }
-}
-
-/// `consequence` follows the names of the skipped tables.
-pub fn print_coverage(Coverage { skipped, warnings, .. }: &Coverage, consequence: &str) {
-    print_grouped("warning", warnings);
-    if !skipped.is_empty() {
-        let names = Vec::from_iter(skipped.iter().map(|skipped| skipped.table.to_string()));
-        let verb = if names.len() == 1 { "is" } else { "are" };
-        say(format!("warning: {} {verb} {consequence}", list(names.iter().map(String::as_str))));
-        print_grouped("skipped", skipped.iter().flat_map(|skipped| skipped.problems.iter()));
+    for ((reason, detail), group) in groups {
+        print_line(format!("{level}: {reason}: {}: {detail}", short_list(group.objects)));
+        for fix in group.fixes {
+            print_line(format!("  fix: {fix}"));
+        }
     }
 }
 
-fn list<'a>(objects: impl IntoIterator<Item = &'a str>) -> String {
-    let objects = Vec::from_iter(objects);
-    match objects.split_at_checked(OBJECTS_SHOWN) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => objects.join(", "),
+/// Prints the warnings and the skipped tables. `consequence` completes "TABLE is ...".
+pub fn print_coverage(coverage: &Coverage, consequence: &str) {
+    print_grouped("warning", &coverage.warnings);
+    if coverage.skipped.is_empty() {
+        return;
     }
+    let names: Vec<_> = coverage.skipped.iter().map(|skipped| skipped.table.to_string()).collect();
+    let verb = if names.len() == 1 { "is" } else { "are" };
+    let names = short_list(names.iter().map(String::as_str));
+    print_line(format!("warning: {names} {verb} {consequence}"));
+    print_grouped("skipped", coverage.skipped.iter().flat_map(|skipped| skipped.problems.iter()));
 }
 
-pub fn skipped_json(skipped: &[Skipped]) -> Value {
-    let table = |Skipped { table, problems }: &Skipped| json!({"table": table.to_string(), "problems": Vec::from_iter(problems.iter())});
-    skipped.iter().map(table).collect()
+fn short_list<'a>(objects: impl IntoIterator<Item = &'a str>) -> String {
+    let objects: Vec<&str> = objects.into_iter().collect();
+    if objects.len() <= MAX_OBJECTS_SHOWN {
+        return objects.join(", ");
+    }
+    let (shown, hidden) = objects.split_at(MAX_OBJECTS_SHOWN);
+    format!("{} and {} more", shown.join(", "), hidden.len())
 }

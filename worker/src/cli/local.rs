@@ -1,4 +1,4 @@
-//! The commands for a pipeline that is given as a file, with its state in a folder.
+//! The commands for a pipeline that comes from a manifest file and keeps its state in a folder.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -10,38 +10,39 @@ use penstock_crds::Reason;
 use penstock_crds::state::{Activity, CutoverWait, Report};
 use tokio::time::Instant;
 
-use super::findings::shortfall;
+use super::findings::reason_to_fail;
 use super::manifest::Manifest;
 use super::metrics::Metrics;
+use super::output::{exit_code, print_line};
 use super::retry::Retry;
+use super::signals::stop_requested;
 use super::supervise::{OnStall, supervise};
-use super::{check, databases, output, progress, stop_requested};
-use crate::engine::{Job, Journal, Remembered};
+use super::{check, databases, progress};
+use crate::engine::{Claim, Job, Journal, Remembered};
 use crate::model::Result;
-use crate::state::{self, FolderStore, Store, Unsaved};
+use crate::state::{self, FolderStore, Store, StoreError};
 
-/// A slot stays in use for a moment after its reader has gone.
-const CLEANUP_PATIENCE: Duration = Duration::from_secs(3);
+/// How long `cleanup` retries. A replication slot stays in use for a moment after its reader exits.
+const CLEANUP_RETRY_PERIOD: Duration = Duration::from_secs(3);
 
-/// When `run` ends by itself, and what it then counts as a failure.
+/// The flags of `run` that apply only with a manifest file.
 #[derive(Clone, Copy)]
-pub struct Goal {
+pub struct RunOptions {
     pub until_synced: bool,
+    pub resync: bool,
     pub strict: bool,
 }
 
-pub struct Local {
+pub struct LocalPipeline {
     manifest: Manifest,
-    folder: PathBuf,
+    state_dir: PathBuf,
 }
 
-impl Local {
-    pub fn load(file: &Path, folder: Option<PathBuf>) -> Result<Self> {
+impl LocalPipeline {
+    pub fn load(file: &Path, state_dir: Option<PathBuf>) -> Result<Self> {
         let manifest = Manifest::load(file)?;
-        Ok(Self {
-            folder: folder.unwrap_or_else(|| Path::new(".penstock").join(&manifest.name)),
-            manifest,
-        })
+        let state_dir = state_dir.unwrap_or_else(|| Path::new(".penstock").join(&manifest.name));
+        Ok(Self { manifest, state_dir })
     }
 
     pub fn job(&self) -> Job<'_> {
@@ -51,80 +52,110 @@ impl Local {
 
     pub async fn run(
         &self,
-        Goal { until_synced, strict }: Goal,
+        options: RunOptions,
         bars: Option<MultiProgress>,
         listen: &[SocketAddr],
     ) -> Result<ExitCode> {
-        if until_synced && self.manifest.spec.suspend == Some(true) {
+        if options.until_synced && self.manifest.spec.suspend == Some(true) {
             return Err(Reason::InvalidSpec
-                .at("spec.suspend", "a suspended pipeline never syncs")
-                .fix("Remove it."));
+                .at("spec.suspend", "the pipeline is suspended, so --until-synced would never end")
+                .fix("Remove spec.suspend from the manifest, or run without --until-synced."));
         }
-        let (stop, metrics) = (stop_requested(), Metrics::serve(listen, &self.manifest.id).await?);
-        let mut store = FolderStore::acquire(&self.folder)?;
-        let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
+        self.manifest.resync.now.set(options.resync);
+
+        let stop = stop_requested();
+        let metrics = Metrics::serve(listen, &self.manifest.id).await?;
+        let mut store = FolderStore::acquire(&self.state_dir)?;
+        let claim = store.claim();
+        let journal = Journal::new(store.state().cursors.clone());
         metrics.follow(&journal);
-        let (mut pages, stops_early) =
-            (journal.subscribe(), until_synced && self.manifest.spec.cutover != Some(true));
-        let is_done = |report: &Report| {
-            report.activity == Activity::Completed
-                || stops_early && report.is_synced() && report.caught_up
-                || until_synced && held_cutover(report).is_some()
-        };
+
+        let mut pages = journal.subscribe();
         let outcome = tokio::select! {
             biased;
             never = progress::show(&journal, bars) => match never {},
             () = stop => Ok(ExitCode::SUCCESS),
-            Ok(page) = pages.wait_for(|page| is_done(&page.report)) => Ok(conclude(&page.report, strict)),
-            Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
+            Ok(page) = pages.wait_for(|page| self.is_finished(&page.report, options)) => {
+                Ok(print_summary(&page.report, options.strict))
+            }
+            Err(problem) = state::save_periodically(&mut store, &journal) => return Err(problem),
             stall = supervise(self.job(), &claim, &journal, OnStall::Return) => Err(stall),
         };
-        match journal.save(async |page| store.save(page).await).await {
-            Err(Unsaved::Never(problem)) => outcome.and(Err(problem)),
-            _ => outcome,
+
+        // The final state is saved even after a stall, so that `check` can report that stall.
+        let saved = journal.save(async |page| store.save(page).await).await;
+        let code = outcome?;
+        if let Err(StoreError::Fatal(problem)) = saved {
+            return Err(problem);
         }
+        Ok(code)
+    }
+
+    /// Whether `run` has reached the point at which it exits by itself.
+    fn is_finished(&self, report: &Report, options: RunOptions) -> bool {
+        if report.activity == Activity::Completed {
+            return true;
+        }
+        if !options.until_synced {
+            return false;
+        }
+        // With a cutover, being synced is not the end: the run goes on until the cutover completes.
+        let wants_cutover = self.manifest.spec.cutover == Some(true);
+        let is_synced = report.is_synced() && report.caught_up;
+        (is_synced && !wants_cutover) || cutover_blocker(report).is_some()
     }
 
     pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
-        check::run(self.job(), Remembered::of(&FolderStore::read(&self.folder)?), options).await
+        let state = FolderStore::read(&self.state_dir)?;
+        check::run(self.job(), Remembered::of(&state), options).await
     }
 
     pub async fn cleanup(&self) -> Result<ExitCode> {
-        let mut store = FolderStore::acquire(&self.folder)?;
-        let (claim, journal) = (store.claim(), Journal::new(store.state().cursors.clone()));
-        let cleanup = async {
-            let (mut retry, deadline) = (Retry::new(), Instant::now() + CLEANUP_PATIENCE);
-            loop {
-                match databases::cleanup(self.job(), &claim, &journal).await {
-                    Err(problem) if problem.reason.is_transient() && Instant::now() < deadline => {
-                        retry.after(problem, &journal).await
-                    }
-                    outcome => return outcome,
-                }
-            }
-        };
+        let mut store = FolderStore::acquire(&self.state_dir)?;
+        let claim = store.claim();
+        let journal = Journal::new(store.state().cursors.clone());
         tokio::select! {
-            Err(problem) = state::keep(&mut store, &journal) => return Err(problem),
-            summary = cleanup => output::say(summary?),
+            Err(problem) = state::save_periodically(&mut store, &journal) => return Err(problem),
+            summary = self.cleanup_with_retries(&claim, &journal) => print_line(summary?),
         }
         Ok(ExitCode::SUCCESS)
     }
-}
 
-/// What a cutover waits for, if only the user can end that wait.
-fn held_cutover(report: &Report) -> Option<String> {
-    match &report.cutover_awaits {
-        Some(wait @ (CutoverWait::Skipped(_) | CutoverWait::LeftOut(_))) => Some(wait.explain().1),
-        _ => None,
+    async fn cleanup_with_retries(&self, claim: &Claim, journal: &Journal) -> Result<String> {
+        let mut retry = Retry::new();
+        let deadline = Instant::now() + CLEANUP_RETRY_PERIOD;
+        loop {
+            match databases::cleanup(self.job(), claim, journal).await {
+                Err(problem) if problem.reason.is_transient() && Instant::now() < deadline => {
+                    retry.report_and_wait(problem, journal).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 }
 
-/// The warnings and the skipped tables have been logged already.
-fn conclude(report: &Report, strict: bool) -> ExitCode {
+/// Explains what the cutover is waiting for, if the wait cannot end until the user acts.
+fn cutover_blocker(report: &Report) -> Option<String> {
+    let wait = report.cutover_awaits.as_ref()?;
+    if !matches!(wait, CutoverWait::Skipped(_) | CutoverWait::LeftOut(_)) {
+        return None;
+    }
+    let (_reason, message) = wait.explain();
+    Some(message)
+}
+
+/// Prints the last lines of a finished run. Warnings and skipped tables were logged earlier.
+fn print_summary(report: &Report, strict: bool) -> ExitCode {
     let counts = report.counts.unwrap_or_default();
-    let shortfall = shortfall(&counts, !report.warnings.is_empty(), strict).map(String::from);
-    let failure = held_cutover(report).or(shortfall);
-    failure.iter().for_each(|failure| output::say(format!("error: {failure}")));
-    report.counts.iter().for_each(output::say);
-    if failure.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let has_warnings = !report.warnings.is_empty();
+    let failure = cutover_blocker(report)
+        .or_else(|| reason_to_fail(&counts, has_warnings, strict).map(String::from));
+    if let Some(failure) = &failure {
+        print_line(format!("error: {failure}"));
+    }
+    if let Some(counts) = report.counts {
+        print_line(counts);
+    }
+    exit_code(failure.is_none())
 }

@@ -1,10 +1,10 @@
-//! The worker's metrics, read from its journal at each scrape.
+//! The worker's Prometheus metrics, which are computed from its latest status at each scrape.
 
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use penstock_crds::state::{Activity, SlotHealth};
+use penstock_crds::state::{Activity, SlotHealth, SlotReport};
 use penstock_crds::{Reason, TablePhase, TableStatus};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
@@ -16,131 +16,156 @@ use crate::engine::{Journal, Page};
 use crate::model::Result;
 
 #[derive(Clone, Debug, Default)]
-pub struct Metrics(Arc<Mutex<Option<watch::Receiver<Page>>>>);
+pub struct Metrics {
+    /// This is `None` until the worker first takes the lease.
+    pages: Arc<Mutex<Option<watch::Receiver<Page>>>>,
+}
 
 impl Metrics {
+    /// Serves `/metrics` and `/healthz` on the first of `addresses` that can be bound.
     pub async fn serve(addresses: &[SocketAddr], pipeline: &str) -> Result<Self> {
-        let label = [("pipeline".into(), pipeline.to_owned().into())];
-        let (metrics, mut registry) =
-            (Self::default(), Registry::with_prefix_and_labels("penstock", label.into_iter()));
+        let labels = [("pipeline".into(), pipeline.to_owned().into())];
+        let mut registry = Registry::with_prefix_and_labels("penstock", labels.into_iter());
+        let metrics = Self::default();
         registry.register_collector(Box::new(metrics.clone()));
-        let served = penstock_telemetry::serve(addresses, registry).await;
-        served.map_err(|error| {
-            Reason::InvalidSpec.at("--listen", error).fix("Give a free address of this machine.")
+        penstock_telemetry::serve(addresses, registry).await.map_err(|error| {
+            Reason::InvalidSpec
+                .at("--listen", error)
+                .fix("Give --listen an IP address of this machine and a port that is not in use.")
         })?;
         Ok(metrics)
     }
 
-    /// For as long as the journal lives, which is as long as the lease is held.
+    /// Reports from `journal` until it is dropped, which happens when the worker loses the lease.
     pub fn follow(&self, journal: &Journal) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(journal.subscribe());
+        *self.pages.lock().unwrap_or_else(PoisonError::into_inner) = Some(journal.subscribe());
+    }
+
+    /// Returns the latest status, or `None` if this worker does not hold the lease.
+    fn current_page(&self) -> Option<Page> {
+        let pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        let is_sender_dropped = pages.has_changed().is_err();
+        if is_sender_dropped {
+            return None;
+        }
+        Some(pages.borrow().clone())
     }
 }
 
 impl Collector for Metrics {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
-        let pages = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let page =
-            pages.filter(|pages| pages.has_changed().is_ok()).map(|pages| pages.borrow().clone());
-        gauge(
-            &mut out,
-            "worker_leader",
-            "1 if this worker holds the lease.",
-            Some(page.is_some().into()),
-        )?;
-        let Some(Page { report, lag, changes, failures, .. }) = page else { return Ok(()) };
+        let page = self.current_page();
+        let help = "1 if this worker holds the lease, and 0 if it is a standby.";
+        gauge(&mut out, "worker_leader", help, page.is_some().into())?;
+        let Some(page) = page else { return Ok(()) };
 
-        let (slot, is_running) = (&report.slot, report.activity == Activity::Running);
-        let real = |count: Option<u64>| count.map(|count| count as f64);
-        for (name, help, value) in [
-            ("streaming", "1 while the stream runs.", Some(is_running.into())),
-            (
-                "lag_seconds",
-                "How far the target is behind the source.",
-                is_running.then_some(lag.as_secs_f64()),
-            ),
-            (
-                "retained_log_bytes",
-                "The log that the source keeps for the slot.",
-                real(slot.retained_bytes),
-            ),
-            (
-                "safe_log_bytes",
-                "How much more it can write before the slot is lost.",
-                real(slot.safe_bytes),
-            ),
-            (
-                "safe_log_seconds",
-                "How long it will keep the oldest change that the target lacks.",
-                real(slot.safe_seconds),
-            ),
-        ] {
-            gauge(&mut out, name, help, value)?;
-        }
-
-        use SlotHealth::*;
-        let mut states = out.encode_descriptor(
-            "slot_health",
-            "1 for the slot's state.",
-            None,
-            MetricType::Gauge,
-        )?;
-        for state in [Unknown, Healthy, AtRisk, Critical, Lost, Missing] {
-            states
-                .encode_family(&[("state", format!("{state:?}"))])?
-                .encode_gauge(&i64::from(state == slot.health))?;
-        }
-        let help = "The changes that the stream has read and dealt with.";
-        out.encode_descriptor("changes", help, None, MetricType::Counter)?
-            .encode_counter::<NoLabelSet, _, u64>(&changes, None)?;
-        let mut errors = out.encode_descriptor(
-            "errors",
-            "Failed attempts, by reason.",
-            None,
-            MetricType::Counter,
-        )?;
-        for (reason, count) in failures {
-            errors
-                .encode_family(&[("reason", reason)])?
-                .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
-        }
-
-        let mut by_table = |name, help, value: fn(&TableStatus) -> f64| {
-            let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            report.tables.iter().try_for_each(|table| {
-                family
-                    .encode_family(&[
-                        ("table", escape(&table.target)),
-                        ("source", escape(&table.name)),
-                    ])?
-                    .encode_gauge(&value(table))
-            })
-        };
-        by_table("table_synced", "1 if the table matches its spec.", |table| {
-            (table.phase == TablePhase::Synced).into()
-        })?;
-        by_table("table_progress_ratio", "How much of it the current pass has read.", |table| {
-            f64::from(table.percent) / 100.0
-        })?;
-        by_table("table_rows_copied", "The rows that its latest sweep wrote.", |table| {
-            table.rows_copied as f64
-        })?;
-        by_table("table_rows_pruned", "The rows that its latest sweep deleted.", |table| {
-            table.rows_pruned as f64
-        })?;
-        by_table("table_values_nulled", "The values set to NULL since that sweep began.", |table| {
-            table.values_nulled as f64
-        })
+        encode_stream(&mut out, &page)?;
+        encode_source_log(&mut out, &page.report.slot)?;
+        encode_counters(&mut out, &page)?;
+        encode_tables(&mut out, &page.report.tables)
     }
 }
 
-fn gauge(out: &mut DescriptorEncoder, name: &str, help: &str, value: Option<f64>) -> fmt::Result {
-    value.map_or(Ok(()), |value| {
-        out.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
-    })
+fn encode_stream(out: &mut DescriptorEncoder, page: &Page) -> fmt::Result {
+    let is_running = page.report.activity == Activity::Running;
+    gauge(out, "streaming", "1 while the worker is streaming changes.", is_running.into())?;
+    if is_running {
+        let help = "How far the target is behind the source.";
+        gauge(out, "lag_seconds", help, page.lag.as_secs_f64())?;
+    }
+    Ok(())
 }
 
-/// The library writes a label's value as it is.
-fn escape(name: &str) -> String {
-    name.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
+fn encode_source_log(out: &mut DescriptorEncoder, log: &SlotReport) -> fmt::Result {
+    if let Some(bytes) = log.retained_bytes {
+        let help = "The WAL that a PostgreSQL source retains for the replication slot.";
+        gauge(out, "retained_log_bytes", help, bytes as f64)?;
+    }
+    if let Some(bytes) = log.safe_bytes {
+        let help =
+            "How much more WAL a PostgreSQL source can write before the replication slot is lost.";
+        gauge(out, "safe_log_bytes", help, bytes as f64)?;
+    }
+    if let Some(seconds) = log.safe_seconds {
+        let help = "How much longer a MySQL source will keep the binlog with the oldest change that the target lacks.";
+        gauge(out, "safe_log_seconds", help, seconds as f64)?;
+    }
+
+    use SlotHealth::*;
+    let help = "1 for the current state of the replication slot (PostgreSQL) or the binlog position (MySQL).";
+    let mut family = out.encode_descriptor("slot_health", help, None, MetricType::Gauge)?;
+    for state in [Unknown, Healthy, AtRisk, Critical, Lost, Missing] {
+        let labels = [("state", format!("{state:?}"))];
+        family.encode_family(&labels)?.encode_gauge(&i64::from(state == log.health))?;
+    }
+    Ok(())
+}
+
+fn encode_counters(out: &mut DescriptorEncoder, page: &Page) -> fmt::Result {
+    let help = "The source changes that the worker has read and processed.";
+    out.encode_descriptor("changes", help, None, MetricType::Counter)?
+        .encode_counter::<NoLabelSet, _, u64>(&page.changes, None)?;
+
+    let help = "Failed attempts to run the pipeline, by reason.";
+    let mut family = out.encode_descriptor("errors", help, None, MetricType::Counter)?;
+    for (reason, count) in &page.failures {
+        let labels = [("reason", reason.as_str())];
+        family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(count, None)?;
+    }
+    Ok(())
+}
+
+/// A gauge that has one series for each table.
+struct TableGauge {
+    name: &'static str,
+    help: &'static str,
+    value: fn(&TableStatus) -> f64,
+}
+
+const TABLE_GAUGES: [TableGauge; 5] = [
+    TableGauge {
+        name: "table_synced",
+        help: "1 if the table's phase is Synced.",
+        value: |table| (table.phase == TablePhase::Synced).into(),
+    },
+    TableGauge {
+        name: "table_progress_ratio",
+        help: "The fraction of the table that the current copy or prune phase has read.",
+        value: |table| f64::from(table.percent) / 100.0,
+    },
+    TableGauge {
+        name: "table_rows_copied",
+        help: "The rows that the table's latest initial copy or resync wrote.",
+        value: |table| table.rows_copied as f64,
+    },
+    TableGauge {
+        name: "table_rows_pruned",
+        help: "The target rows that the table's latest resync deleted.",
+        value: |table| table.rows_pruned as f64,
+    },
+    TableGauge {
+        name: "table_values_nulled",
+        help: "The values set to NULL since the table's latest initial copy or resync began.",
+        value: |table| table.values_nulled as f64,
+    },
+];
+
+fn encode_tables(out: &mut DescriptorEncoder, tables: &[TableStatus]) -> fmt::Result {
+    for TableGauge { name, help, value } in TABLE_GAUGES {
+        let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for table in tables {
+            let labels = [("table", escape(&table.target)), ("source", escape(&table.name))];
+            family.encode_family(&labels)?.encode_gauge(&value(table))?;
+        }
+    }
+    Ok(())
+}
+
+fn gauge(out: &mut DescriptorEncoder, name: &str, help: &str, value: f64) -> fmt::Result {
+    out.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
+}
+
+/// Escapes a label's value, which the Prometheus library does not do itself.
+fn escape(value: &str) -> String {
+    value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }

@@ -1,6 +1,8 @@
-//! What the commands print. Results go to standard output; logs and failures to standard error.
+//! Terminal output. Results go to standard output, and logs and errors go to standard error.
 
+use std::fmt::Display;
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use indicatif::MultiProgress;
 use penstock_crds::Problem;
@@ -13,21 +15,31 @@ pub enum Format {
     Json,
 }
 
-/// Also returns the place for progress bars, if there is a terminal to draw them on.
-pub fn start_logging(format: LogFormat) -> (Traces, Option<MultiProgress>) {
-    let bars = Some(MultiProgress::new())
-        .filter(|bars| !bars.is_hidden() && matches!(format, LogFormat::Text));
-    let (level, writer) =
-        (if bars.is_some() { "warn" } else { "warn,penstock=info" }, AboveBars(bars.clone()));
-    (penstock_telemetry::start("penstock", format, level, move || writer.clone()), bars)
+/// Returns the area for progress bars, or `None` if there is no terminal or the log is not text.
+pub fn progress_bars(format: LogFormat) -> Option<MultiProgress> {
+    let bars = MultiProgress::new();
+    if bars.is_hidden() || !matches!(format, LogFormat::Text) {
+        return None;
+    }
+    Some(bars)
 }
 
-#[derive(Clone)]
-struct AboveBars(Option<MultiProgress>);
+/// Progress bars replace the informational log lines, so with bars only warnings and errors show.
+pub fn start_logging(format: LogFormat, bars: Option<MultiProgress>) -> Traces {
+    let level = if bars.is_some() { "warn" } else { "warn,penstock=info" };
+    let writer = LogWriter { bars };
+    penstock_telemetry::start("penstock", format, level, move || writer.clone())
+}
 
-impl Write for AboveBars {
+/// Writes log lines to standard error, above the progress bars if there are any.
+#[derive(Clone)]
+struct LogWriter {
+    bars: Option<MultiProgress>,
+}
+
+impl Write for LogWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        match &self.0 {
+        match &self.bars {
             Some(bars) => bars.suspend(|| io::stderr().write(line)),
             None => io::stderr().write(line),
         }
@@ -38,11 +50,16 @@ impl Write for AboveBars {
     }
 }
 
-/// Unlike `println!`, it lets a closed pipe pass.
-pub fn say(text: impl std::fmt::Display) {
+/// Prints a line to standard output. Unlike `println!`, this does not panic on a closed pipe.
+pub fn print_line(text: impl Display) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
-pub fn problem(Problem { reason, object, detail, fix, .. }: &Problem) {
+pub fn print_problem(problem: &Problem) {
+    let Problem { reason, object, detail, fix, .. } = problem;
     let _ = writeln!(io::stderr(), "error: {reason}: {object}: {detail}\n  fix: {fix}");
+}
+
+pub fn exit_code(passed: bool) -> ExitCode {
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

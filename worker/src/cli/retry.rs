@@ -1,4 +1,4 @@
-//! Reports a failure, and waits before the next attempt.
+//! Reports a failed attempt, and waits before the next attempt with exponential backoff.
 
 use std::time::Duration;
 
@@ -8,49 +8,60 @@ use tokio::time::{Instant, sleep};
 
 use crate::engine::Journal;
 
-const FIRST: Duration = Duration::from_millis(100);
-const LONGEST: Duration = Duration::from_secs(10);
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_secs(10);
 
-/// How long a migration may leave a table missing, or without its key, between two statements.
-const MIDWAY: Duration = Duration::from_secs(5);
+/// How long a schema migration may leave a table missing, or without its key, between two statements.
+const MIGRATION_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Retry {
     delay: Duration,
-    attempt_began: Instant,
+    attempt_started_at: Instant,
     /// When the pipeline last stopped running.
-    stopped: Option<Instant>,
+    stopped_at: Option<Instant>,
 }
 
 impl Retry {
     pub fn new() -> Self {
-        Self { delay: FIRST, attempt_began: Instant::now(), stopped: None }
+        Self { delay: FIRST_DELAY, attempt_started_at: Instant::now(), stopped_at: None }
     }
 
-    /// Whether a stall is one that the rest of a migration may end.
-    pub fn may_be_midway(&self, problem: &Problem, journal: &Journal) -> bool {
+    /// Whether the problem may come from a half-finished schema migration, and so may go away when
+    /// the migration's next statement runs.
+    pub fn may_be_mid_migration(&self, problem: &Problem, journal: &Journal) -> bool {
+        let stopped_recently = self.stopped_at.is_some_and(|time| time.elapsed() < MIGRATION_GRACE);
         matches!(problem.reason, Reason::TableNotFound | Reason::NoUsableKey)
-            && (was_running(journal) || self.stopped.is_some_and(|at| at.elapsed() < MIDWAY))
+            && (was_running(journal) || stopped_recently)
     }
 
-    pub async fn after(&mut self, problem: Problem, journal: &Journal) {
+    pub async fn report_and_wait(&mut self, problem: Problem, journal: &Journal) {
         if was_running(journal) {
-            self.stopped = Some(Instant::now());
-            // A changed table is no fault, so it earns no longer wait unless it keeps changing.
-            let healthy =
-                if problem.reason == Reason::CatalogChanged { self.delay * 2 } else { LONGEST };
-            if self.attempt_began.elapsed() > healthy {
-                self.delay = FIRST;
+            self.stopped_at = Some(Instant::now());
+            if self.ran_long_enough(&problem) {
+                self.delay = FIRST_DELAY;
             }
         }
+
         let blocked = Activity::Blocked(problem.clone());
         if problem.reason.is_transient() {
             tracing::warn!("{problem} Trying again in {:?}.", self.delay);
         } else if journal.page().report.activity != blocked {
+            // A stall is logged once, however many attempts run into it.
             tracing::error!("{problem}");
         }
         journal.write_halt(blocked);
+
         sleep(self.delay).await;
-        (self.delay, self.attempt_began) = (LONGEST.min(self.delay * 2), Instant::now());
+        self.delay = MAX_DELAY.min(self.delay * 2);
+        self.attempt_started_at = Instant::now();
+    }
+
+    /// Whether the attempt that just failed lasted long enough to reset the backoff.
+    fn ran_long_enough(&self, problem: &Problem) -> bool {
+        // A schema change is not a fault, so the delay grows only while changes keep coming quickly.
+        let is_schema_change = problem.reason == Reason::CatalogChanged;
+        let threshold = if is_schema_change { self.delay * 2 } else { MAX_DELAY };
+        self.attempt_started_at.elapsed() > threshold
     }
 }
 

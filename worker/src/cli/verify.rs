@@ -1,4 +1,4 @@
-//! The `verify` command: its progress, and its result as text or JSON.
+//! The `verify` command: shows the comparison's progress, and prints the result as text or JSON.
 
 use std::cell::Cell;
 use std::process::ExitCode;
@@ -8,108 +8,124 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::databases;
-use super::findings::{print_coverage, shortfall};
-use super::output::{Format, say};
+use super::findings::{print_coverage, reason_to_fail};
+use super::output::{Format, exit_code, print_line};
 use crate::engine::{Comparison, Coverage, Job, Keys, TableComparison};
 use crate::model::Result;
 
-const LOG_EVERY: Duration = Duration::from_secs(5);
-const KEYS_SHOWN: usize = 10;
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The text output lists this many keys for each kind of difference in a table.
+const MAX_KEYS_SHOWN: usize = 10;
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Options {
-    /// How to print the result
+    /// The format of the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-    /// Exit with 1 also for a warning, a skipped table or a row that could not be compared
+    /// Also exit with 1 if there is a warning, a skipped table or a row that could not be compared
     #[arg(long)]
     strict: bool,
 }
 
 pub async fn run(job: Job<'_>, options: Options, bars: Option<MultiProgress>) -> Result<ExitCode> {
-    let style = ProgressStyle::with_template("comparing {bar:30.cyan/blue} {pos:>3}%")
-        .expect("a valid template");
-    let (bar, logged) = (
-        bars.map(|bars| bars.add(ProgressBar::new(100).with_style(style))),
-        Cell::new(Instant::now()),
-    );
-    let progress = |read: u64, total: u64| {
-        let percent = (read * 100 / total.max(1)).min(99);
-        bar.iter().for_each(|bar| bar.set_position(percent));
-        if logged.get().elapsed() >= LOG_EVERY {
-            logged.set(Instant::now());
-            tracing::info!(percent, "comparing");
-        }
-    };
-    let comparison = databases::verify(job, &progress).await;
-    bar.iter().for_each(ProgressBar::finish_and_clear);
-    let comparison = comparison?;
+    let comparison = compare_with_progress(job, bars).await?;
     let Coverage { counts, warnings, .. } = &comparison.coverage;
-    let has_doubts =
-        !warnings.is_empty() || comparison.tables.iter().any(|t| t.unsettled.count > 0);
-    let shortfall = shortfall(counts, has_doubts, options.strict);
-    let passed = comparison.equal && shortfall.is_none();
+    let has_uncompared_rows = comparison.tables.iter().any(|table| table.unsettled.count > 0);
+    let has_warnings = !warnings.is_empty() || has_uncompared_rows;
+    let failure = reason_to_fail(counts, has_warnings, options.strict);
+    let passed = comparison.equal && failure.is_none();
     match options.output {
-        Format::Text => {
-            print(&comparison);
-            shortfall.iter().for_each(|shortfall| say(format!("error: {shortfall}")));
-            say(counts);
-        }
+        Format::Text => print_text(&comparison, failure),
         Format::Json => {
             let mut result = json!(comparison);
             result["passed"] = json!(passed);
             result["warnings"] = json!(warnings);
             result["counts"] = json!(counts);
-            say(format!("{result:#}"));
+            print_line(format!("{result:#}"));
         }
     }
-    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(passed))
 }
 
-fn print(comparison: &Comparison) {
-    for table @ TableComparison { name, target, key_columns, rows, .. } in &comparison.tables {
-        let verdict = if table.is_equal() { "matches" } else { "differs from" };
-        say(format!("{target} {verdict} the source's {name} ({rows} rows)"));
-        let kinds = [
-            ("missing", &table.missing),
-            ("extra", &table.extra),
-            ("different", &table.different),
-            ("changing too often to compare", &table.unsettled),
-        ];
-        for (kind, Keys { count, keys }) in kinds.into_iter().filter(|(_, keys)| keys.count > 0) {
-            if key_columns.is_empty() {
-                say(format!("  at least {count} {kind}"));
-                continue;
-            }
-            let shown = Vec::from_iter(
-                keys.iter()
-                    .take(KEYS_SHOWN)
-                    .map(|key| format!("({})", key.join(", ").escape_debug())),
-            );
-            let more = if *count > shown.len() as u64 { ", ..." } else { "" };
-            say(format!(
-                "  {count} {kind}: ({}) = {}{more}",
-                key_columns.join(", "),
-                shown.join(", ")
-            ));
+async fn compare_with_progress(job: Job<'_>, bars: Option<MultiProgress>) -> Result<Comparison> {
+    let style = ProgressStyle::with_template("comparing {bar:30.cyan/blue} {pos:>3}%")
+        .expect("the template is valid");
+    let bar = bars.map(|bars| bars.add(ProgressBar::new(100).with_style(style)));
+    let last_logged = Cell::new(Instant::now());
+    let on_progress = |rows_read: u64, estimated_rows: u64| {
+        // The total is only an estimate, so the figure stays below 100 until the comparison ends.
+        let percent = (rows_read * 100 / estimated_rows.max(1)).min(99);
+        if let Some(bar) = &bar {
+            bar.set_position(percent);
         }
+        if last_logged.get().elapsed() >= LOG_INTERVAL {
+            last_logged.set(Instant::now());
+            tracing::info!(percent, "comparing the target with the source");
+        }
+    };
+    let comparison = databases::verify(job, &on_progress).await;
+    if let Some(bar) = &bar {
+        bar.finish_and_clear();
+    }
+    comparison
+}
+
+fn print_text(comparison: &Comparison, failure: Option<&str>) {
+    for table in &comparison.tables {
+        print_table(table);
     }
     print_coverage(&comparison.coverage, "not replicated, and so not compared:");
     if comparison.tables.is_empty() {
-        say("There is no mirror to compare. A history has nothing to be compared with.");
+        print_line(
+            "There is no table to compare. History tables are not compared, because the source has only current rows.",
+        );
     }
-    match comparison {
-        Comparison { equal: true, .. } => {}
-        Comparison { cut_over: true, .. } => {
-            say("The cutover is past, so what either side has been given since then differs.");
-        }
-        Comparison { worker_stopped: true, .. } => {
-            say(
-                "No worker is running, so the target may only be behind. Run the pipeline, and verify again.",
-            );
-        }
-        _ => say(
-            "A resync repairs this: change the penstock.dev/resync annotation, or use run --resync.",
-        ),
+    if !comparison.equal {
+        print_line(advice(comparison));
+    }
+    if let Some(failure) = failure {
+        print_line(format!("error: {failure}"));
+    }
+    print_line(comparison.coverage.counts);
+}
+
+fn print_table(table: &TableComparison) {
+    let TableComparison { name, target, key_columns, rows, .. } = table;
+    let result = if table.is_equal() { "matches" } else { "differs from" };
+    print_line(format!("Target table {target} {result} source table {name} ({rows} rows)"));
+    print_keys("missing", &table.missing, key_columns);
+    print_keys("extra", &table.extra, key_columns);
+    print_keys("different", &table.different, key_columns);
+    print_keys("changing too often to compare", &table.unsettled, key_columns);
+}
+
+/// Prints a line such as `2 missing: (id) = (7), (9)`, unless no row has this kind of difference.
+fn print_keys(difference: &str, rows: &Keys, key_columns: &[String]) {
+    let count = rows.count;
+    if count == 0 {
+        return;
+    }
+    if key_columns.is_empty() {
+        print_line(format!("  at least {count} {difference}"));
+        return;
+    }
+    let mut shown = Vec::new();
+    for key in rows.keys.iter().take(MAX_KEYS_SHOWN) {
+        shown.push(format!("({})", key.join(", ").escape_debug()));
+    }
+    let ellipsis = if count > shown.len() as u64 { ", ..." } else { "" };
+    let columns = key_columns.join(", ");
+    print_line(format!("  {count} {difference}: ({columns}) = {}{ellipsis}", shown.join(", ")));
+}
+
+/// Says why the tables may differ, or how to repair them.
+fn advice(comparison: &Comparison) -> &'static str {
+    if comparison.cut_over {
+        "The cutover has happened, so any later write to either database shows as a difference."
+    } else if comparison.worker_stopped {
+        "No worker is running, so the target may only be behind. Run the pipeline, and verify again."
+    } else {
+        "A resync repairs the target: change the Pipeline's penstock.dev/resync annotation, or use `penstock run --resync`."
     }
 }

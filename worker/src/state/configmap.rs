@@ -1,4 +1,7 @@
-//! State in a ConfigMap. Every write carries the version that was read, so one worker wins a race.
+//! Keeps a worker's state in a ConfigMap.
+//!
+//! Every write carries the resource version that was last read. So when two workers race for the
+//! lease, the API server accepts only one of their writes.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -8,85 +11,92 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_runtime::{WatchStreamExt, watcher};
 use penstock_crds::state::{Lease, State};
-use penstock_crds::{Document, Reason};
+use penstock_crds::{Document, Problem, Reason};
 use tokio::time::{Instant, timeout};
 
-use super::{Store, Unsaved};
+use super::store::{Store, StoreError};
 use crate::engine::{Claim, Page};
-use crate::model::Result;
 
-/// A standby also looks whenever the ConfigMap changes.
-const LOOK: Duration = Duration::from_secs(1);
-const DEADLINE: Duration = Duration::from_secs(5);
+/// A standby worker reads the lease this often, and also whenever the ConfigMap changes.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct ConfigMapStore {
     api: Api<ConfigMap>,
     name: String,
+    /// The ConfigMap as it was last read or written, with its resource version.
     object: ConfigMap,
     state: State,
 }
 
 impl ConfigMapStore {
-    /// Stands by until the lease is free, is this Pod's from before a restart, or has stood still.
-    pub async fn acquire(api: &Api<ConfigMap>, name: &str, pod: &str) -> Result<Self> {
-        let mut watched: Option<(Lease, Instant)> = None;
-        let only_ours = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let mut changes = pin!(watcher(api.clone(), only_ours).default_backoff());
+    /// Waits until `pod` can take the lease, and takes it. The lease can be taken if nobody holds it,
+    /// if `pod` held it before a restart, or if its holder has not renewed it for a lease period.
+    pub async fn acquire(api: &Api<ConfigMap>, name: &str, pod: &str) -> Result<Self, Problem> {
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let mut changes = pin!(watcher(api.clone(), config).default_backoff());
+        let mut timer = LeaseTimer::default();
         loop {
             match Self::read(api, name).await {
-                Err(Unsaved::Never(problem)) => return Err(problem),
-                Err(Unsaved::Later(error)) => {
-                    tracing::warn!("the lease was not read: {error}");
-                    // Its holder cannot renew it either, and that is no sign of death.
-                    watched = None;
-                }
                 Ok(mut store) => {
-                    let lease = store.state.lease.clone();
-                    let still_since = watched
-                        .filter(|(seen, _)| *seen == lease)
-                        .map_or_else(Instant::now, |(_, since)| since);
-                    let free = lease.holder.as_ref().is_none_or(|holder| holder == pod);
-                    let taken =
-                        Lease { holder: Some(pod.into()), term: lease.term + 1, renewals: 0 };
-                    let state =
-                        State { lease: taken, cursors: store.state.cursors.clone(), report: None };
-                    if free || still_since.elapsed() >= Lease::PERIOD {
-                        match store.write(state).await {
+                    let lease = &store.state.lease;
+                    let is_expired = timer.observe(lease) >= Lease::PERIOD;
+                    let is_free = lease.holder.as_ref().is_none_or(|holder| holder == pod);
+                    if is_free || is_expired {
+                        match store.take_lease(pod).await {
                             Ok(()) => return Ok(store),
-                            Err(Unsaved::Never(problem)) => return Err(problem),
-                            Err(Unsaved::Later(error)) => {
-                                tracing::warn!("the lease was not taken: {error}")
-                            }
+                            Err(StoreError::Transient(error)) => tracing::warn!(
+                                "could not take the lease in ConfigMap {name}, and will retry: {error}"
+                            ),
+                            Err(StoreError::Fatal(problem)) => return Err(problem),
                         }
                     }
-                    watched = Some((lease, still_since));
                 }
+                Err(StoreError::Transient(error)) => {
+                    tracing::warn!(
+                        "could not read the lease in ConfigMap {name}, and will retry: {error}"
+                    );
+                    // While the API server is down, a healthy holder cannot renew the lease either,
+                    // so this time must not count towards its expiry.
+                    timer = LeaseTimer::default();
+                }
+                Err(StoreError::Fatal(problem)) => return Err(problem),
             }
-            let _ = timeout(LOOK, changes.next()).await;
+            let _ = timeout(POLL_INTERVAL, changes.next()).await;
         }
     }
 
     /// Reads the state without taking the lease.
-    pub async fn read(api: &Api<ConfigMap>, name: &str) -> std::result::Result<Self, Unsaved> {
-        let object = promptly(api.get(name)).await?;
+    pub async fn read(api: &Api<ConfigMap>, name: &str) -> Result<Self, StoreError> {
+        let object = with_timeout(api.get(name)).await?;
         let state = State::of(&object).map_err(|error| {
-            Unsaved::Never(Reason::StateUnreadable.at(format!("ConfigMap {name}"), error))
+            StoreError::Fatal(Reason::StateUnreadable.at(format!("ConfigMap {name}"), error))
         })?;
         Ok(Self { api: api.clone(), name: name.into(), object, state })
     }
 
-    /// Frees the lease, so that a successor need not wait for it to expire.
+    /// Frees the lease, so that the next worker does not have to wait for it to expire.
     pub async fn release(mut self, page: Page) {
         let lease = Lease { holder: None, ..self.state.lease.clone() };
-        if self.write(State { lease, cursors: page.cursors, report: None }).await.is_err() {
-            tracing::warn!("the lease was not released, so it has to expire");
+        let state = State { lease, cursors: page.cursors, report: None };
+        if self.write(state).await.is_err() {
+            tracing::warn!(
+                "could not release the lease, so the next worker waits until it expires"
+            );
         }
     }
 
-    async fn write(&mut self, state: State) -> std::result::Result<(), Unsaved> {
+    async fn take_lease(&mut self, pod: &str) -> Result<(), StoreError> {
+        let lease =
+            Lease { holder: Some(pod.into()), term: self.state.lease.term + 1, renewals: 0 };
+        self.write(State { lease, cursors: self.state.cursors.clone(), report: None }).await
+    }
+
+    async fn write(&mut self, state: State) -> Result<(), StoreError> {
         let mut object = self.object.clone();
         object.data.get_or_insert_default().insert(State::KEY.into(), state.encode());
-        self.object = promptly(self.api.replace(&self.name, &Default::default(), &object)).await?;
+        self.object =
+            with_timeout(self.api.replace(&self.name, &Default::default(), &object)).await?;
         self.state = state;
         Ok(())
     }
@@ -94,39 +104,58 @@ impl ConfigMapStore {
 
 impl Store for ConfigMapStore {
     fn claim(&self) -> Claim {
-        let owner =
-            format!("ConfigMap {}", self.object.metadata.uid.as_deref().unwrap_or_default());
-        Claim { owner, term: self.state.lease.term }
+        let uid = self.object.metadata.uid.as_deref().unwrap_or_default();
+        Claim { owner: format!("ConfigMap {uid}"), term: self.state.lease.term }
     }
 
     fn state(&self) -> &State {
         &self.state
     }
 
-    async fn save(&mut self, page: Page) -> std::result::Result<(), Unsaved> {
+    async fn save(&mut self, page: Page) -> Result<(), StoreError> {
         let lease = Lease { renewals: self.state.lease.renewals + 1, ..self.state.lease.clone() };
         let state = State { lease, cursors: page.cursors, report: Some(page.report) };
         if self.write(state.clone()).await.is_ok() {
             return Ok(());
         }
-        // Somebody may only have labelled it, or the last write's answer may have been lost.
+        // A failed write does not prove that the lease is lost. Someone may only have added a label
+        // to the ConfigMap, or the reply to the previous write may have been lost.
         let current = Self::read(&self.api, &self.name).await?;
         if current.claim() != self.claim() {
-            return Err(Unsaved::Never(Reason::Fenced.at(
-                format!("ConfigMap {}", self.name),
-                "the lease has passed to another worker",
-            )));
+            let object = format!("ConfigMap {}", self.name);
+            let problem = Reason::Fenced.at(object, "the lease has passed to another worker");
+            return Err(StoreError::Fatal(problem));
         }
         *self = current;
         self.write(state).await
     }
 }
 
-async fn promptly<T>(
-    request: impl Future<Output = kube::Result<T>>,
-) -> std::result::Result<T, Unsaved> {
-    match timeout(DEADLINE, request).await {
-        Ok(reply) => reply.map_err(|error| Unsaved::Later(error.to_string())),
-        Err(_) => Err(Unsaved::Later("the API server did not answer in time".into())),
+/// Measures how long a lease has gone without a renewal. It uses only this worker's clock, so the
+/// clocks of different nodes do not have to agree.
+#[derive(Default)]
+struct LeaseTimer {
+    last_change: Option<(Lease, Instant)>,
+}
+
+impl LeaseTimer {
+    /// Takes the lease as it is now, and returns how long it has been unchanged.
+    fn observe(&mut self, lease: &Lease) -> Duration {
+        if let Some((previous, first_seen)) = &self.last_change
+            && previous == lease
+        {
+            return first_seen.elapsed();
+        }
+        self.last_change = Some((lease.clone(), Instant::now()));
+        Duration::ZERO
+    }
+}
+
+async fn with_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, StoreError> {
+    match timeout(REQUEST_TIMEOUT, request).await {
+        Ok(reply) => reply.map_err(|error| StoreError::Transient(error.to_string())),
+        Err(_) => {
+            Err(StoreError::Transient("the Kubernetes API server did not answer in time".into()))
+        }
     }
 }

@@ -1,4 +1,6 @@
-//! State in a folder. The lease is a file lock, which the system releases when a worker dies.
+//! Keeps a worker's state in a local folder.
+//!
+//! The lease is a file lock, which the operating system releases when the worker exits or dies.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -7,36 +9,33 @@ use std::path::{Path, PathBuf};
 use penstock_crds::state::State;
 use penstock_crds::{Document, Problem, Reason};
 
-use super::{Store, Unsaved};
+use super::store::{Store, StoreError};
 use crate::engine::{Claim, Page};
-use crate::model::{Result, random_token};
+use crate::model::random_token;
 
 pub struct FolderStore {
     folder: PathBuf,
-    /// The lease's holder is the folder's id, and never changes.
+    /// The lease's holder is a random id for the folder, which is chosen once and never changes.
     state: State,
     _lock: File,
 }
 
 impl FolderStore {
-    pub fn acquire(folder: &Path) -> Result<Self> {
-        let opened = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
-        let lock = opened.map_err(|error| unusable(folder, error))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Reason::OwnedElsewhere
-                .at(folder.display(), "another process is using this folder")
-                .fix("Stop that process first."),
-            TryLockError::Error(error) => unusable(folder, error),
-        })?;
+    /// Creates the folder if necessary and takes the lease, or fails if another process holds it.
+    pub fn acquire(folder: &Path) -> Result<Self, Problem> {
+        let lock = lock_folder(folder)?;
         let mut state = Self::read(folder)?;
-        state.lease.holder.get_or_insert_with(|| format!("folder {}", random_token()));
+        if state.lease.holder.is_none() {
+            state.lease.holder = Some(format!("folder {}", random_token()));
+        }
         state.lease.term += 1;
         let store = Self { folder: folder.into(), state, _lock: lock };
-        store.write().map(|()| store)
+        store.write().map_err(|error| unusable(folder, error))?;
+        Ok(store)
     }
 
     /// Reads the state without taking the lease.
-    pub fn read(folder: &Path) -> Result<State> {
+    pub fn read(folder: &Path) -> Result<State, Problem> {
         let path = folder.join(State::KEY);
         match fs::read_to_string(&path) {
             Ok(text) => State::decode(&text)
@@ -46,47 +45,52 @@ impl FolderStore {
         }
     }
 
-    fn write(&self) -> Result<()> {
-        let replace = || {
-            let draft = self.folder.join("draft");
-            let mut file = File::create(&draft)?;
-            file.write_all(self.state.encode().as_bytes())?;
-            file.sync_all()?;
-            fs::rename(draft, self.folder.join(State::KEY))?;
-            File::open(&self.folder)?.sync_all()
-        };
-        replace().map_err(|error| unusable(&self.folder, error))
+    /// Replaces the state file atomically, so that a crash leaves either the old state or the new.
+    fn write(&self) -> io::Result<()> {
+        let draft = self.folder.join("draft");
+        let mut file = File::create(&draft)?;
+        file.write_all(self.state.encode().as_bytes())?;
+        file.sync_all()?;
+        fs::rename(draft, self.folder.join(State::KEY))?;
+        File::open(&self.folder)?.sync_all()
     }
 }
 
 impl Store for FolderStore {
     fn claim(&self) -> Claim {
-        Claim {
-            owner: self.state.lease.holder.clone().unwrap_or_default(),
-            term: self.state.lease.term,
-        }
+        let lease = &self.state.lease;
+        Claim { owner: lease.holder.clone().unwrap_or_default(), term: lease.term }
     }
 
     fn state(&self) -> &State {
         &self.state
     }
 
-    async fn save(&mut self, page: Page) -> std::result::Result<(), Unsaved> {
-        let state = State {
-            lease: self.state.lease.clone(),
-            cursors: page.cursors,
-            report: Some(page.report),
-        };
+    async fn save(&mut self, page: Page) -> Result<(), StoreError> {
+        let lease = self.state.lease.clone();
+        let state = State { lease, cursors: page.cursors, report: Some(page.report) };
         if state == self.state {
             return Ok(());
         }
         self.state = state;
-        self.write().map_err(Unsaved::Never)
+        self.write().map_err(|error| StoreError::Fatal(unusable(&self.folder, error)))
+    }
+}
+
+fn lock_folder(folder: &Path) -> Result<File, Problem> {
+    fs::create_dir_all(folder).map_err(|error| unusable(folder, error))?;
+    let file = File::create(folder.join("lock")).map_err(|error| unusable(folder, error))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Reason::OwnedElsewhere
+            .at(folder.display(), "another process is using this state folder")
+            .fix("Stop the other penstock process first.")),
+        Err(TryLockError::Error(error)) => Err(unusable(folder, error)),
     }
 }
 
 fn unusable(folder: &Path, error: io::Error) -> Problem {
     Reason::StateUnreadable
         .at(folder.display(), error)
-        .fix("Give --state-dir a folder that can be written.")
+        .fix("Give --state-dir a folder that this user can read and write.")
 }

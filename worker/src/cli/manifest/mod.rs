@@ -1,0 +1,218 @@
+//! Loads a Pipeline and its Secrets from a manifest file, and validates them as a cluster would.
+
+mod error;
+mod yaml;
+
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Resource;
+use penstock_crds::{Pipeline, PipelineSpec, Reason, SecretKeyRef};
+use serde_json::Value;
+
+use super::fields::{blank_field, unknown_field};
+use crate::engine::Resync;
+use crate::model::{Endpoints, Result};
+use error::ManifestError;
+
+pub struct Manifest {
+    /// The Pipeline's `metadata.name`.
+    pub name: String,
+    /// The id under which the target stores the pipeline's checkpoint.
+    pub id: String,
+    pub spec: PipelineSpec,
+    pub endpoints: Endpoints,
+    pub resync: Resync,
+}
+
+type Parsed<T> = std::result::Result<T, ManifestError>;
+
+impl Manifest {
+    pub fn load(file: &Path) -> Result<Self> {
+        let text = yaml::read(file).map_err(|error| {
+            Reason::InvalidSpec
+                .at(file.display(), error)
+                .fix("Give --file the path of a readable YAML manifest in UTF-8.")
+        })?;
+        Self::parse(&text, &file.display().to_string())
+    }
+
+    fn parse(text: &str, file: &str) -> Result<Self> {
+        let invalid = |error: ManifestError| error.into_problem(file);
+        let objects = yaml::objects(text).map_err(invalid)?;
+        let pipeline = only_pipeline(&objects).and_then(parse_pipeline).map_err(invalid)?;
+        let name = valid_name(&pipeline).map_err(invalid)?;
+        let secrets = parse_secrets(&objects).map_err(invalid)?;
+
+        let namespace = pipeline.metadata.namespace.as_deref().unwrap_or("default");
+        let local_files = true;
+        let endpoints = Endpoints::resolve(&pipeline.spec, local_files, |reference| {
+            secret_value(&secrets, namespace, reference)
+        });
+        let endpoints = endpoints.map_err(|problem| {
+            problem.fix(format!("Add the Secret, with a valid value for that key, to {file}."))
+        })?;
+
+        let resync = Resync { token: pipeline.resync_token().cloned(), now: false.into() };
+        Ok(Self { name, id: pipeline.id(), spec: pipeline.spec, endpoints, resync })
+    }
+}
+
+fn only_pipeline(objects: &[Value]) -> Parsed<&Value> {
+    let pipelines: Vec<_> = objects.iter().filter(|object| object["kind"] == "Pipeline").collect();
+    if let [pipeline] = pipelines[..] {
+        return Ok(pipeline);
+    }
+    Err(ManifestError::new(
+        format!("the manifest has {} objects of kind Pipeline", pipelines.len()),
+        "Put exactly one object with `kind: Pipeline` in the file.",
+    ))
+}
+
+fn parse_pipeline(object: &Value) -> Parsed<Pipeline> {
+    let version = Pipeline::api_version(&());
+    if object["apiVersion"] != *version {
+        return Err(ManifestError::new(
+            "the Pipeline's apiVersion is missing or not supported",
+            format!("Set apiVersion to {version}."),
+        ));
+    }
+    let pipeline: Pipeline = serde_path_to_error::deserialize(object).map_err(wrong_value)?;
+
+    // A list is blank when all its items are commented out. Treating that as "not set" would
+    // replicate everything that the list was meant to leave out.
+    if let Some(path) = blank_field(&object["spec"]["tables"]) {
+        return Err(ManifestError::new(
+            format!("spec.tables{path} is blank"),
+            "Give the field a value, or remove the field.",
+        ));
+    }
+    let round_trip = serde_json::to_value(&pipeline).map_err(wrong_value)?;
+    if let Some(path) = unknown_field(object, &round_trip) {
+        return Err(ManifestError::new(
+            format!("unknown field {path}"),
+            "Correct the field's spelling or indentation, or remove the field.",
+        ));
+    }
+    pipeline.validate_cel().map_err(|errors| {
+        ManifestError::new(errors, "Change each field named here so that it follows its rule.")
+    })?;
+    Ok(pipeline)
+}
+
+fn wrong_value(error: impl std::fmt::Display) -> ManifestError {
+    ManifestError::new(error, "Give the field named here a value of the expected type.")
+}
+
+/// The name becomes part of the state folder's path, so it must not contain a `/` or be `..`.
+fn valid_name(pipeline: &Pipeline) -> Parsed<String> {
+    let name = pipeline.metadata.name.clone().unwrap_or_default();
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    if name.starts_with(char::is_alphanumeric) && name.bytes().all(is_allowed) {
+        return Ok(name);
+    }
+    Err(ManifestError::new(
+        "the Pipeline's metadata.name is missing or not valid",
+        "Use only lower-case letters, digits, hyphens and dots, and start with a letter or a digit.",
+    ))
+}
+
+fn parse_secrets(objects: &[Value]) -> Parsed<Vec<Secret>> {
+    objects.iter().filter(|object| object["kind"] == "Secret").map(parse_secret).collect()
+}
+
+/// The error gives only the field's path, because the parser's own message would quote the value.
+fn parse_secret(object: &Value) -> Parsed<Secret> {
+    serde_path_to_error::deserialize(object).map_err(|error| {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        ManifestError::new(
+            format!("{} of Secret {name} is not valid", error.path()),
+            "Write each value under stringData as quoted text, and each value under data as base64.",
+        )
+    })
+}
+
+/// As with `kubectl apply`, a later Secret replaces an earlier Secret of the same name, and
+/// `stringData` overrides `data`.
+fn secret_value(secrets: &[Secret], namespace: &str, reference: &SecretKeyRef) -> Option<Vec<u8>> {
+    let secret = secrets.iter().rfind(|secret| {
+        secret.metadata.name.as_ref() == Some(&reference.name)
+            && secret.metadata.namespace.as_ref().is_none_or(|own| own == namespace)
+    })?;
+    if let Some(text) = secret.string_data.as_ref().and_then(|data| data.get(&reference.key)) {
+        return Some(text.clone().into_bytes());
+    }
+    let bytes = secret.data.as_ref()?.get(&reference.key)?;
+    Some(bytes.0.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "\
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+stringData: {password: hunter2}
+---
+apiVersion: penstock.dev/v1alpha1
+kind: Pipeline
+metadata: {name: shop}
+spec:
+  source:
+    url: postgres://a@one/shop
+    passwordSecretRef: {name: db, key: password}
+  target:
+    url: postgres://a@two/shop
+  tables:
+    - name: orders
+      excludeColumns: [card]
+";
+
+    #[test]
+    fn a_manifest_reads_the_same_however_it_was_saved() {
+        let clean = Manifest::parse(CLEAN, "clean").unwrap();
+        for saved in [
+            CLEAN.replace('\n', "\r\n"),
+            format!("\u{feff}{CLEAN}"),
+            format!("# A comment\n---\n{CLEAN}---\n# Nothing here\n---\nkind: Namespace\n"),
+            CLEAN.replace("hunter2", r#""hunter2\n""#),
+            CLEAN.replace("stringData: {password: hunter2}", "data: {password: aHVudGVyMg0K}"),
+            CLEAN.replace("excludeColumns: [card]", "<<: {excludeColumns: [card]}"),
+            CLEAN.replace("{name: shop}", "{name: shop, labels: &lists {}, annotations: *lists}"),
+            CLEAN.replace("{name: shop}", "{name: shop, namespace: default, creationTimestamp: null}\nstatus: {observedGeneration: 3}"),
+            serde_json::json!({"kind": "List", "items": yaml::objects(CLEAN).unwrap()}).to_string(),
+        ] {
+            let read = Manifest::parse(&saved, "saved").unwrap();
+            assert_eq!((&*read.id, &read.spec), ("default/shop", &clean.spec), "{saved}");
+            assert_eq!(read.endpoints.source.password.as_deref(), Some("hunter2"), "{saved}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_and_no_password_is_shown() {
+        for (from, to, named) in [
+            ("excludeColumns", "exludeColumns", "unknown field spec.tables[0].exludeColumns"),
+            ("passwordSecretRef", "passwordRef", "unknown field spec.source.passwordRef"),
+            ("[card]", "[card]\n      includeColumns: [id]", "not both"),
+            ("[card]", "[card]\n      excludeColumns: []", "duplicate"),
+            ("[card]", "# [card]", "spec.tables[0].excludeColumns is blank"),
+            ("[card]", "[card]\n      columns: [{name: a, mask: }]", "columns[0].mask is blank"),
+            ("[card]", "[card]\n      columns: [{name: a}]", "set type, onInvalid or mask"),
+            ("[card]", "card", "spec.tables[0].excludeColumns"),
+            ("a@one", "a:hunter2@one", "must not hold a password"),
+            ("    url: postgres://a@two/shop", "    schema: x", "exactly one of url"),
+            ("  tables:", "  copy: {parallelism: 0}\n  tables:", "between 1 and 16"),
+            ("key: password", "key: pass", "key pass of Secret db"),
+            ("stringData", "data", "data.password of Secret db"),
+            ("v1alpha1", "v2", "apiVersion"),
+            ("{name: shop}", "{name: ../shop}", "metadata.name"),
+            ("kind: Pipeline", "kind: Pipe", "has 0 objects of kind Pipeline"),
+        ] {
+            let message =
+                Manifest::parse(&CLEAN.replace(from, to), "file").err().expect(to).to_string();
+            assert!(message.contains(named) && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Reads and watches the spec ConfigMap, in which the operator gives a worker its assignment.
+//!
+//! During an upgrade, the operator that wrote the ConfigMap may be newer than this worker.
+
+use std::fmt::Display;
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube_runtime::{WatchStreamExt, watcher};
+use penstock_crds::{Assignment, Document, Problem, Reason};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cli::fields::unknown_field;
+use crate::model::Result;
+
+const OBJECT: &str = "the spec ConfigMap";
+
+/// The fields that every version of the spec has. A report repeats them, so that the operator knows
+/// which spec the report is about.
+#[derive(Deserialize, Clone, PartialEq)]
+pub struct Revision {
+    pub generation: i64,
+    pub resync: Option<String>,
+}
+
+#[derive(PartialEq)]
+pub struct ReceivedSpec {
+    pub revision: Revision,
+    /// This is an error unless the worker understands every field, because a field that it ignored
+    /// could be one that masks a column.
+    pub assignment: Result<Assignment>,
+}
+
+impl ReceivedSpec {
+    pub fn read(config_map: &ConfigMap) -> Result<Self> {
+        let text = config_map.data.as_ref().and_then(|data| data.get(Assignment::KEY));
+        let text = text.map_or("", String::as_str);
+        let unreadable = |error| Reason::StateUnreadable.at(OBJECT, error);
+        let original: Value = serde_json::from_str(text).map_err(unreadable)?;
+        let revision = Revision::deserialize(&original).map_err(unreadable)?;
+        Ok(Self { revision, assignment: decode_strictly(text, &original) })
+    }
+}
+
+/// Yields the spec in the ConfigMap `name` now, and again after each change.
+pub fn watch(api: &Api<ConfigMap>, name: &str) -> impl Stream<Item = Result<ReceivedSpec>> {
+    let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+    let updates = watcher(api.clone(), config).default_backoff().applied_objects();
+    updates.filter_map(async |update| match update {
+        Ok(config_map) => Some(ReceivedSpec::read(&config_map)),
+        Err(error) => {
+            tracing::warn!("could not watch {OBJECT}, and will retry: {error}");
+            None
+        }
+    })
+}
+
+fn decode_strictly(text: &str, original: &Value) -> Result<Assignment> {
+    let assignment = Assignment::decode(text).map_err(outdated)?;
+    let round_trip: Value = serde_json::from_str(&assignment.encode()).map_err(outdated)?;
+    if let Some(path) = unknown_field(original, &round_trip) {
+        return Err(outdated(format!("unknown field {path}")));
+    }
+    Ok(assignment)
+}
+
+fn outdated(cause: impl Display) -> Problem {
+    let release = env!("CARGO_PKG_VERSION");
+    let detail = format!("worker {release} is too old to read this spec: {cause}");
+    Reason::WorkerOutdated.at(OBJECT, detail)
+}

@@ -1,0 +1,111 @@
+//! The commands for a worker Pod, whose spec and state are in two ConfigMaps.
+//!
+//! A worker Pod does not exit when its pipeline stalls. It stays up to report the problem.
+
+mod assignment;
+mod secrets;
+mod worker;
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::process::ExitCode;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use penstock_crds::{Assignment, Problem, Reason};
+
+use super::metrics::Metrics;
+use super::signals::stop_requested;
+use super::{check, progress};
+use crate::engine::{Job, Journal, Remembered, Resync};
+use crate::model::Result;
+use crate::state::{self, ConfigMapStore, Store, StoreError};
+use assignment::ReceivedSpec;
+
+/// What the operator tells a worker Pod through environment variables.
+pub struct Pod {
+    name: String,
+    /// The Pipeline's `namespace/name`.
+    pipeline: String,
+    spec_config_map: String,
+    state_config_map: String,
+}
+
+impl Pod {
+    /// Returns `None` outside a worker Pod.
+    pub fn from_environment() -> Option<Self> {
+        Some(Self {
+            name: std::env::var(Assignment::POD_VARIABLE).ok()?,
+            pipeline: std::env::var(Assignment::PIPELINE_VARIABLE).ok()?,
+            spec_config_map: std::env::var(Assignment::SPEC_VARIABLE).ok()?,
+            state_config_map: std::env::var(Assignment::STATE_VARIABLE).ok()?,
+        })
+    }
+
+    /// Waits for the lease and runs the pipeline. A worker that loses the lease waits for it again.
+    pub async fn run(&self, listen: &[SocketAddr]) -> Result<ExitCode> {
+        let mut stop = pin!(stop_requested());
+        let api = config_maps().await?;
+        let metrics = Metrics::serve(listen, &self.pipeline).await?;
+        loop {
+            let mut store = tokio::select! {
+                store = ConfigMapStore::acquire(&api, &self.state_config_map, &self.name) => store?,
+                () = &mut stop => return Ok(ExitCode::SUCCESS),
+            };
+            let claim = store.claim();
+            let journal = Journal::new(store.state().cursors.clone());
+            metrics.follow(&journal);
+            tracing::info!(term = claim.term, "this worker took the lease, and is now active");
+
+            let specs = assignment::watch(&api, &self.spec_config_map);
+            tokio::select! {
+                Err(lost) = state::save_periodically(&mut store, &journal) => {
+                    tracing::warn!("{lost}");
+                }
+                problem = worker::follow_specs(specs, &claim, &journal) => return Err(problem),
+                never = progress::show(&journal, None) => match never {},
+                () = &mut stop => {
+                    let page = journal.page().clone();
+                    store.release(page).await;
+                    return Ok(ExitCode::SUCCESS);
+                }
+            }
+        }
+    }
+
+    pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
+        let api = config_maps().await?;
+        let store = match ConfigMapStore::read(&api, &self.state_config_map).await {
+            Ok(store) => store,
+            Err(StoreError::Transient(error)) => return Err(api_problem(error)),
+            Err(StoreError::Fatal(problem)) => return Err(problem),
+        };
+        let remembered = Remembered::of(store.state());
+        self.with_job(async |job| check::run(job, remembered, options).await).await
+    }
+
+    /// Runs a command on this Pod's Pipeline.
+    pub async fn with_job(
+        &self,
+        command: impl AsyncFnOnce(Job) -> Result<ExitCode>,
+    ) -> Result<ExitCode> {
+        let api = config_maps().await?;
+        let config_map = api.get(&self.spec_config_map).await.map_err(api_problem)?;
+        let Assignment { id, spec, resync, .. } = ReceivedSpec::read(&config_map)?.assignment?;
+        let resync = Resync { token: resync, now: false.into() };
+        let endpoints = secrets::mounted_endpoints(&spec)?;
+        command(Job { id: &id, spec: &spec, endpoints: &endpoints, resync: &resync }).await
+    }
+}
+
+async fn config_maps() -> Result<Api<ConfigMap>> {
+    let client = kube::Client::try_default().await.map_err(api_problem)?;
+    Ok(Api::default_namespaced(client))
+}
+
+fn api_problem(error: impl Display) -> Problem {
+    Reason::StateUnreadable.at("the Kubernetes API server", error).fix(
+        "Check that the worker Pod can reach the API server, and that its service account may read the pipeline's ConfigMaps.",
+    )
+}

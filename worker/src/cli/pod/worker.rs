@@ -1,0 +1,142 @@
+//! What the Pod that holds the lease does: it runs the latest spec, or cleans up after a deleted
+//! Pipeline.
+
+use std::convert::Infallible;
+use std::pin::pin;
+
+use futures::stream::FusedStream;
+use futures::{Stream, StreamExt};
+use penstock_crds::state::{Activity, Report, SlotReport};
+use penstock_crds::{Assignment, Problem};
+
+use super::assignment::{ReceivedSpec, Revision};
+use super::secrets;
+use crate::cli::databases;
+use crate::cli::retry::Retry;
+use crate::cli::supervise::{OnStall, supervise};
+use crate::engine::{Claim, Job, Journal, Resync};
+use crate::model::{Endpoints, Result};
+
+/// Runs the latest spec, and starts over whenever a different spec arrives. It returns only if the
+/// spec ConfigMap is unreadable.
+pub async fn follow_specs(
+    specs: impl Stream<Item = Result<ReceivedSpec>>,
+    claim: &Claim,
+    journal: &Journal,
+) -> Problem {
+    let mut specs = pin!(specs.fuse());
+    let mut worker = Worker { claim, journal, last_endpoints: None };
+    let mut next = next_different(&mut specs, None).await;
+    loop {
+        let current = match next {
+            Ok(spec) => spec,
+            Err(problem) => return problem,
+        };
+        worker.reset_report(&current.revision);
+        next = tokio::select! {
+            next = next_different(&mut specs, Some(&current)) => next,
+            never = worker.run(&current) => match never {},
+        };
+    }
+}
+
+async fn next_different(
+    specs: &mut (impl FusedStream<Item = Result<ReceivedSpec>> + Unpin),
+    current: Option<&ReceivedSpec>,
+) -> Result<ReceivedSpec> {
+    loop {
+        let next = specs.select_next_some().await?;
+        if Some(&next) != current {
+            return Ok(next);
+        }
+    }
+}
+
+struct Worker<'a> {
+    claim: &'a Claim,
+    journal: &'a Journal,
+    /// The credentials that were read last. Cleanup may need them, because Helm deletes a Secret
+    /// before the Pipeline that uses it.
+    last_endpoints: Option<Endpoints>,
+}
+
+impl Worker<'_> {
+    /// Starts the report for a new spec. The log's health and the notices do not depend on the spec,
+    /// so they carry over.
+    fn reset_report(&self, revision: &Revision) {
+        self.journal.write(|page| {
+            page.setback = None;
+            page.report = Report {
+                generation: revision.generation,
+                resync: revision.resync.clone(),
+                slot: page.report.slot.clone(),
+                notices: page.report.notices.clone(),
+                ..Report::default()
+            }
+        });
+    }
+
+    /// Never returns, even with nothing to do. Staying up lets the status say why no rows move, and
+    /// lets the worker hand over the lease at once when its Pod is replaced.
+    async fn run(&mut self, spec: &ReceivedSpec) -> Infallible {
+        match &spec.assignment {
+            Ok(assignment) => self.run_assignment(assignment).await,
+            Err(outdated) => {
+                tracing::warn!("{outdated}");
+                self.clear_log_health();
+                self.journal.write_halt(Activity::Blocked(outdated.clone()));
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Returns only when the Pipeline is being deleted and its cleanup is done.
+    async fn run_assignment(&mut self, assignment: &Assignment) {
+        let Assignment { generation, deleting, .. } = *assignment;
+        tracing::info!(generation, deleting, "loaded the Pipeline's spec");
+        let resync = Resync { token: assignment.resync.clone(), now: false.into() };
+        let mut retry = Retry::new();
+        loop {
+            // Without cursors, the pipeline never created anything, or cleanup has removed it all.
+            if deleting && self.journal.page().cursors.is_none() {
+                return;
+            }
+            if let Err(problem) = self.attempt(assignment, &resync).await {
+                self.clear_log_health();
+                retry.report_and_wait(problem, self.journal).await;
+            }
+        }
+    }
+
+    /// Cleans up, or replicates until a Secret changes.
+    async fn attempt(&mut self, assignment: &Assignment, resync: &Resync) -> Result<()> {
+        let Assignment { id, spec, deleting, .. } = assignment;
+        let endpoints = self.endpoints(assignment)?;
+        let job = Job { id, spec, endpoints: &endpoints, resync };
+        if *deleting {
+            let summary = databases::cleanup(job, self.claim, self.journal).await?;
+            tracing::info!("{summary}");
+            return Ok(());
+        }
+        tokio::select! {
+            problem = supervise(job, self.claim, self.journal, OnStall::KeepTrying) => Err(problem),
+            () = secrets::wait_for_rotation(spec, &endpoints) => Ok(()),
+        }
+    }
+
+    fn endpoints(&mut self, assignment: &Assignment) -> Result<Endpoints> {
+        match secrets::mounted_endpoints(&assignment.spec) {
+            Ok(endpoints) => {
+                self.last_endpoints = Some(endpoints.clone());
+                Ok(endpoints)
+            }
+            Err(problem) if assignment.deleting => self.last_endpoints.clone().ok_or(problem),
+            Err(problem) => Err(problem),
+        }
+    }
+
+    /// Reports the health of the source's log as unknown, because nothing is monitoring it now.
+    fn clear_log_health(&self) {
+        self.journal.write(|page| page.report.slot = SlotReport::default());
+    }
+}
