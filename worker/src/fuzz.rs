@@ -1,13 +1,21 @@
-//! Feeds a parser seeded mutations of valid input. `make fuzz` tries many more than `make test`.
+//! A small fuzzer for tests: it runs a parser on seeded random mutations of valid input, and fails
+//! if the parser panics or uses too much memory.
+//!
+//! The variables `SEED` and `CASES` control a run. `make fuzz` tries many more cases than `make test`.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 
-/// What a parser may hold at once: so much for each byte of input, and some besides.
-const BYTES_PER_BYTE: usize = 400;
-const SLACK: usize = 64 << 10;
-const EDGES: [&[u8]; 8] = [
+/// A parser's peak memory may be this much for each byte of input, plus [`MEMORY_ALLOWANCE`].
+const MEMORY_PER_INPUT_BYTE: usize = 400;
+const MEMORY_ALLOWANCE: usize = 64 << 10;
+
+const MAX_CORPUS_INPUTS: usize = 500;
+const MAX_CORPUS_INPUT_BYTES: usize = 4096;
+
+/// These values tend to break the handling of lengths and integers.
+const EDGE_VALUES: [&[u8]; 8] = [
     &[0],
     &[0xff],
     &[0x80],
@@ -18,53 +26,70 @@ const EDGES: [&[u8]; 8] = [
     b"18446744073709551615",
 ];
 
-/// `parse` returns whether it accepted its input, as it must each sample.
+/// Fuzzes `parse`, which returns whether it accepted its input. It must accept every sample.
 pub fn run(samples: &[impl AsRef<[u8]>], parse: impl Fn(&[u8]) -> bool) {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (mut random, mut corpus) = (
-        Rng::with_seed(setting("SEED", 1)),
-        Vec::from_iter(samples.iter().map(|sample| sample.as_ref().to_vec())),
-    );
-    corpus.iter().for_each(|sample| assert!(parse(sample), "{}", sample.escape_ascii()));
+    let mut random = Rng::with_seed(setting("SEED", 1));
+    let mut corpus: Vec<Vec<u8>> = samples.iter().map(|sample| sample.as_ref().to_vec()).collect();
+    for sample in &corpus {
+        assert!(parse(sample), "the parser rejected the sample b\"{}\"", sample.escape_ascii());
+    }
     for _ in 0..setting("CASES", 5000) {
         let mut input = random.choice(&corpus).unwrap().clone();
-        (0..random.u8(1..4)).for_each(|_| mutate(&mut input, &corpus, &mut random));
-        let mut outcome = None;
-        let held = allocation_counter::measure(|| {
-            outcome = catch_unwind(AssertUnwindSafe(|| parse(&input))).ok()
-        });
-        let is_frugal = held.bytes_max as usize <= input.len() * BYTES_PER_BYTE + SLACK;
-        assert!(
-            outcome.is_some() && is_frugal,
-            "{} bytes for b\"{}\"",
-            held.bytes_max,
-            input.escape_ascii()
-        );
-        // What still parses is a way further in.
-        if outcome == Some(true) && input.len() < 4096 {
+        for _ in 0..random.u8(1..4) {
+            mutate(&mut input, &corpus, &mut random);
+        }
+        let accepted = parse_within_limits(&parse, &input);
+        // Mutating an input that still parses can reach deeper parts of the parser.
+        if accepted && input.len() < MAX_CORPUS_INPUT_BYTES {
             corpus.push(input);
-            if corpus.len() > 500 {
-                corpus.swap_remove(random.usize(samples.len()..500));
+            if corpus.len() > MAX_CORPUS_INPUTS {
+                corpus.swap_remove(random.usize(samples.len()..MAX_CORPUS_INPUTS));
             }
         }
     }
 }
 
+/// Like [`run`], for a parser of text.
 pub fn text(samples: &[&str], parse: impl Fn(&str) -> bool) {
     run(samples, |input| parse(&String::from_utf8_lossy(input)));
 }
 
+fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Returns whether the parser accepted `input`. A panic or too much memory fails the test.
+fn parse_within_limits(parse: impl Fn(&[u8]) -> bool, input: &[u8]) -> bool {
+    let mut accepted = None;
+    let memory = allocation_counter::measure(|| {
+        accepted = catch_unwind(AssertUnwindSafe(|| parse(input))).ok();
+    });
+    let shown = input.escape_ascii();
+    let Some(accepted) = accepted else { panic!("the parser panicked on b\"{shown}\"") };
+    let peak = memory.bytes_max as usize;
+    let limit = input.len() * MEMORY_PER_INPUT_BYTE + MEMORY_ALLOWANCE;
+    assert!(peak <= limit, "the parser used {peak} bytes for b\"{shown}\"");
+    accepted
+}
+
+/// Replaces a random part of `input` with an edge value, a piece of another input or a random byte.
 fn mutate(input: &mut Vec<u8>, corpus: &[Vec<u8>], random: &mut Rng) {
-    let (at, other) = (random.usize(..=input.len()), random.choice(corpus).unwrap());
-    let from = random.usize(..=other.len());
-    let piece = match random.u8(..4) {
-        0 => random.choice(EDGES).unwrap().into(),
-        1 => other[from..other.len().min(from + random.usize(..24))].into(),
+    let start = random.usize(..=input.len());
+    let other = random.choice(corpus).unwrap();
+    let other_start = random.usize(..=other.len());
+    let replacement = match random.u8(..4) {
+        0 => random.choice(EDGE_VALUES).unwrap().into(),
+        1 => {
+            let other_end = other.len().min(other_start + random.usize(..24));
+            other[other_start..other_end].into()
+        }
         2 => vec![random.u8(..16)],
         _ => vec![random.u8(..)],
     };
-    let replaced = if random.u8(..4) > 0 { piece.len() } else { random.usize(..24) };
-    input.splice(at..input.len().min(at + replaced), piece);
+    // Most mutations keep the input's length, so that the offsets inside it stay valid.
+    let length = if random.u8(..4) > 0 { replacement.len() } else { random.usize(..24) };
+    let end = input.len().min(start + length);
+    input.splice(start..end, replacement);
 }
 
 #[test]
@@ -78,10 +103,8 @@ fn fuzzed_cursors() {
         ..Default::default()
     };
     text(&[&cursor.encode()], |text| {
-        TableCursor::decode(text)
-            .inspect(|read| {
-                assert_eq!(TableCursor::decode(&read.encode()).ok().as_ref(), Some(read))
-            })
-            .is_ok()
+        let Ok(decoded) = TableCursor::decode(text) else { return false };
+        assert_eq!(TableCursor::decode(&decoded.encode()).ok(), Some(decoded));
+        true
     });
 }

@@ -1,8 +1,9 @@
-//! Tells a silent connection from a slow answer.
+//! Tells a dead connection from a slow query.
 //!
-//! No fixed deadline can: a scan of a large table or the creation of a slot may rightly take hours.
-//! So while a request goes unanswered, the server is asked, on a new connection, what the session is
-//! doing. A session that waits for its client while the client waits for it will never answer.
+//! A fixed timeout cannot do that, because scanning a large table or creating a replication slot may
+//! rightly take hours. So while a request is unanswered, the watchdog opens a second connection and
+//! asks the server what the first one is doing. If the server is waiting for the client while the
+//! client is waiting for the server, no answer will ever come.
 
 use std::pin::Pin;
 use std::task::Poll;
@@ -11,40 +12,45 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use tokio::time::{sleep, timeout};
 
-/// The pause between two looks at a session, and the longest that one look may take.
-const LOOK: Duration = Duration::from_secs(10);
+/// This is both the pause between two probes and the timeout of one probe.
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// So many looks in a row have to find no work, since an answer may just be on its way.
-const IDLE_LOOKS: u32 = 4;
+/// The watchdog gives up after this many probes find the session idle. One is not enough, because
+/// the answer may be on its way.
+const MAX_IDLE_PROBES: u32 = 4;
 
-/// A server with no room for one more connection is alive, so its session is trusted for longer.
-const REFUSED_LOOKS: u32 = 60;
+/// A server that refuses a new connection is still alive, so the watchdog waits for longer.
+const MAX_REFUSED_PROBES: u32 = 60;
 
+/// What a probe found out about the watched session.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activity {
     Working,
-    /// The session is not working, or the server cannot be reached.
+    /// The session is not working on anything, or the server cannot be reached.
     Idle,
     /// The server no longer has the session.
     Gone,
-    /// The server refused the new connection.
+    /// The server refused the probe's connection.
     Unknown,
 }
 
 pub trait Probe {
+    /// Asks the server, on a new connection, what the watched session is doing.
     async fn look(&self) -> Activity;
 
-    /// How many bytes the watched connection has carried, where its driver tells.
+    /// Returns how many bytes the watched connection has carried, or 0 if its driver does not say.
     fn traffic(&self) -> u64 {
         0
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the connection has gone silent: no answer comes, and the server is not working on one")]
+#[error(
+    "the connection has gone silent: a request got no answer, and the server is unreachable or is not working on that request"
+)]
 pub struct Silence;
 
-/// Waits for `work` for as long as the server is working.
+/// Waits for `work`, and fails only if the server stops working on it.
 pub async fn watch<T>(probe: &impl Probe, work: impl Future<Output = T>) -> Result<T, Silence> {
     tokio::select! {
         biased;
@@ -53,7 +59,7 @@ pub async fn watch<T>(probe: &impl Probe, work: impl Future<Output = T>) -> Resu
     }
 }
 
-/// Like [`watch`], for each item.
+/// Like [`watch`], with a separate wait for each item of a stream.
 pub fn watch_each<'a, T>(
     probe: &'a impl Probe,
     items: impl Stream<Item = T> + 'a,
@@ -64,8 +70,10 @@ pub fn watch_each<'a, T>(
         let next = match items.poll_next_unpin(context) {
             Poll::Ready(item) => item.map(Ok),
             Poll::Pending => {
-                let silence = watchdog.get_or_insert_with(|| Box::pin(await_silence(probe)));
-                Some(Err(std::task::ready!(silence.as_mut().poll(context))))
+                // The watchdog is created only now, so items that are ready cost nothing extra.
+                let watchdog = watchdog.get_or_insert_with(|| Box::pin(await_silence(probe)));
+                let silence = std::task::ready!(watchdog.as_mut().poll(context));
+                Some(Err(silence))
             }
         };
         watchdog = None;
@@ -74,19 +82,24 @@ pub fn watch_each<'a, T>(
 }
 
 async fn await_silence(probe: &impl Probe) -> Silence {
-    let (mut idle, mut refused) = (0, 0);
-    while idle < IDLE_LOOKS && refused < REFUSED_LOOKS {
-        let traffic = probe.traffic();
-        sleep(LOOK).await;
-        let activity = match probe.traffic() == traffic {
-            // Boxed, or every request would carry the state of a whole sign-in.
-            true => timeout(LOOK, Box::pin(probe.look())).await.unwrap_or(Activity::Idle),
-            false => Activity::Working,
+    let mut idle_probes = 0;
+    let mut refused_probes = 0;
+    while idle_probes < MAX_IDLE_PROBES && refused_probes < MAX_REFUSED_PROBES {
+        let traffic_before = probe.traffic();
+        sleep(PROBE_INTERVAL).await;
+        let activity = if probe.traffic() != traffic_before {
+            Activity::Working
+        } else {
+            // Without the box, every request's future would be large enough to hold a whole login.
+            timeout(PROBE_INTERVAL, Box::pin(probe.look())).await.unwrap_or(Activity::Idle)
         };
         match activity {
-            Activity::Working => (idle, refused) = (0, 0),
-            Activity::Idle => idle += 1,
-            Activity::Unknown => refused += 1,
+            Activity::Working => {
+                idle_probes = 0;
+                refused_probes = 0;
+            }
+            Activity::Idle => idle_probes += 1,
+            Activity::Unknown => refused_probes += 1,
             Activity::Gone => break,
         }
     }
@@ -101,7 +114,7 @@ mod tests {
 
     use super::*;
 
-    /// `None` never answers.
+    /// This probe always gives the same answer. With `None`, it never answers.
     struct Always(Option<Activity>);
 
     impl Probe for Always {

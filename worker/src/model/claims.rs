@@ -1,23 +1,34 @@
-//! Which pipeline a target table belongs to, by the cursors in the control tables.
+//! Decides which pipeline owns a target table, from the cursors in the control tables.
 
 use std::collections::HashMap;
 
-/// A cursor that is not retired.
+/// A pipeline's claim to a target table. Each cursor that is not retired makes one.
 pub struct TableClaim {
     pub table: String,
     pub pipeline: String,
+    /// Whether the pipeline has begun to write to the table.
     pub has_begun: bool,
 }
 
-/// The tables that belong to another pipeline than `id`, each with that pipeline.
+impl TableClaim {
+    /// A pipeline that has begun wins. Otherwise the pipeline whose id sorts first wins.
+    fn beats(&self, other: &Self) -> bool {
+        if self.has_begun != other.has_begun {
+            return self.has_begun;
+        }
+        self.pipeline < other.pipeline
+    }
+}
+
+/// Maps each table that a pipeline other than `id` owns to the id of that owner.
 ///
-/// The cursors of a history are named after their sources too, so two pipelines that start together can
-/// both store one for the same table. Both must then agree on the winner, or both would stall.
+/// A table can have several claims. The name of a history's cursor includes its source table, so two
+/// pipelines that start at the same time can both store a cursor for one history table. Both must
+/// then choose the same winner, or both would stall.
 pub fn rival_claims(id: &str, claims: Vec<TableClaim>) -> HashMap<String, String> {
-    let rank = |claim: &TableClaim| (!claim.has_begun, claim.pipeline.clone());
     let mut winners: HashMap<String, TableClaim> = HashMap::new();
     for claim in claims {
-        if winners.get(&claim.table).is_none_or(|winner| rank(&claim) < rank(winner)) {
+        if winners.get(&claim.table).is_none_or(|winner| claim.beats(winner)) {
             winners.insert(claim.table.clone(), claim);
         }
     }

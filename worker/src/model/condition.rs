@@ -1,5 +1,7 @@
-//! What every dialect asks of a filter's text. It is only ever tokenized: a parser would group
-//! operators unlike the server, so the server gets the text as it was written.
+//! The checks on a row filter's SQL text that are the same for every database.
+//!
+//! The text is only tokenized, never parsed. A parser could group operators differently from the
+//! server, so the server gets the text exactly as the user wrote it.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,44 +15,55 @@ use super::{Column, Filter, Name, Result, SourceTable};
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 64;
 
-/// The filters that have passed, so that a catalog poll does not ask again.
+/// Caches the filters that passed validation, so that each catalog poll does not validate them again.
+/// The key is the table and the filter's text.
 #[derive(Default)]
-pub struct Vetted(RefCell<HashMap<(Name, String), Passed>>);
+pub struct Vetted(RefCell<HashMap<(Name, String), ValidFilter>>);
 
-/// A filter, and the columns that its table had when it passed.
-type Passed = (Vec<Column>, Filter);
+struct ValidFilter {
+    filter: Filter,
+    /// The table's columns when the filter passed. If they change, the filter is validated again.
+    columns: Vec<Column>,
+}
 
 impl Vetted {
+    /// Returns the cached filter, or runs `validate` and caches its result.
     pub async fn get_or(
         &self,
         table: &SourceTable,
         text: &str,
-        vet: impl Future<Output = Result<Filter>>,
+        validate: impl Future<Output = Result<Filter>>,
     ) -> Result<Filter> {
         let key = (table.name.clone(), text.to_owned());
-        if let Some((_, filter)) =
-            self.0.borrow().get(&key).filter(|(then, _)| *then == table.columns)
+        if let Some(cached) = self.0.borrow().get(&key)
+            && cached.columns == table.columns
         {
-            return Ok(filter.clone());
+            return Ok(cached.filter.clone());
         }
-        let filter = vet.await?;
-        self.0.borrow_mut().insert(key, (table.columns.clone(), filter.clone()));
+        let filter = validate.await?;
+        let entry = ValidFilter { filter: filter.clone(), columns: table.columns.clone() };
+        self.0.borrow_mut().insert(key, entry);
         Ok(filter)
     }
 }
 
+/// Builds a problem about the row filter of `table`.
 pub fn refuse(reason: Reason, table: &Name, detail: impl std::fmt::Display) -> Problem {
     reason.at(format!("filter of {table}"), detail)
 }
 
-/// The tokens of exactly one expression, without the white space.
+/// Returns the filter's tokens without white space. It fails if the text could be more than one
+/// expression, or could affect the SQL that the filter is inserted into.
 pub fn tokens(dialect: &dyn Dialect, table: &Name, text: &str) -> Result<Vec<Token>> {
     tokenize(dialect, text).map_err(|detail| refuse(Reason::InvalidFilter, table, detail))
 }
 
 fn tokenize(dialect: &dyn Dialect, text: &str) -> std::result::Result<Vec<Token>, String> {
-    if text.len() > MAX_BYTES || text.contains('\0') {
-        return Err(format!("it is longer than {MAX_BYTES} bytes, or holds a NUL character"));
+    if text.len() > MAX_BYTES {
+        return Err(format!("the filter is longer than {MAX_BYTES} bytes"));
+    }
+    if text.contains('\0') {
+        return Err("the filter contains a NUL character".into());
     }
     let mut tokens = Tokenizer::new(dialect, text).tokenize().map_err(|error| error.to_string())?;
     let mut depth = 0;
@@ -58,25 +71,36 @@ fn tokenize(dialect: &dyn Dialect, text: &str) -> std::result::Result<Vec<Token>
         match token {
             Token::Whitespace(
                 Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_),
-            ) => return Err("it has a comment".into()),
-            Token::SemiColon => return Err("it has a semicolon".into()),
+            ) => return Err("the filter contains a comment, which is not allowed".into()),
+            Token::SemiColon => {
+                return Err("the filter contains a semicolon, which is not allowed".into());
+            }
             Token::Placeholder(name) if name.starts_with('$') => {
-                return Err("it has a parameter".into());
+                return Err("the filter contains a $ parameter, which is not allowed".into());
             }
-            Token::LParen | Token::LBracket if depth == MAX_DEPTH => {
-                return Err(format!("it nests deeper than {MAX_DEPTH} levels"));
+            Token::LParen | Token::LBracket => {
+                if depth == MAX_DEPTH {
+                    return Err(format!("the filter nests deeper than {MAX_DEPTH} levels"));
+                }
+                depth += 1;
             }
-            Token::LParen | Token::LBracket => depth += 1,
             Token::RParen | Token::RBracket => {
-                depth = depth.checked_sub(1).ok_or("it closes a bracket that is not open")?
+                if depth == 0 {
+                    return Err(
+                        "the filter closes a parenthesis or bracket that is not open".into()
+                    );
+                }
+                depth -= 1;
             }
             _ => {}
         }
     }
-    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
-    match (depth, tokens.is_empty()) {
-        (0, false) => Ok(tokens),
-        (0, true) => Err("it is empty".into()),
-        _ => Err("it leaves a bracket open".into()),
+    if depth > 0 {
+        return Err("the filter leaves a parenthesis or bracket open".into());
     }
+    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+    if tokens.is_empty() {
+        return Err("the filter is empty".into());
+    }
+    Ok(tokens)
 }

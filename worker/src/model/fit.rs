@@ -1,74 +1,110 @@
-//! Which kinds of column take which, and what each value then has to satisfy.
+//! Decides whether a target column of one kind can store a source column of another kind, and which
+//! limits each value must then satisfy.
 
 use std::ops::RangeInclusive;
 
 use super::{Kind, Limit};
 
+/// The conditions under which a target column can store the values of a source column.
 #[derive(Debug, Default, PartialEq)]
 pub struct Fit {
-    /// If there are any, the column is narrower than its source.
+    /// Each value is validated against these limits. There are none unless the target is narrower.
     pub limits: Vec<Limit>,
-    /// Whether a value may print otherwise, as 1.5 does with a scale of 2. A key's must not.
+    /// Whether the target may format a value differently, as a scale of 2 turns 1.5 into 1.50. A key
+    /// column must keep its text form.
     pub respelt: bool,
 }
 
 impl Fit {
-    fn unless(holds: bool, limit: Limit) -> Self {
-        Self { limits: Vec::from_iter((!holds).then_some(limit)), respelt: false }
+    /// Every value fits.
+    fn always() -> Self {
+        Self::default()
     }
 
-    fn respelt(self, respelt: bool) -> Self {
+    /// Only the values within `limit` fit.
+    fn limited(limit: Limit) -> Self {
+        Self { limits: vec![limit], respelt: false }
+    }
+
+    fn limited_unless(every_value_fits: bool, limit: Limit) -> Self {
+        if every_value_fits { Self::always() } else { Self::limited(limit) }
+    }
+
+    fn reformatted(self) -> Self {
+        self.reformatted_if(true)
+    }
+
+    fn reformatted_if(self, respelt: bool) -> Self {
         Self { respelt, ..self }
     }
 }
 
+/// The most digits that a number can have before and after the decimal point.
+#[derive(Clone, Copy)]
+struct Digits {
+    whole: u32,
+    scale: u32,
+}
+
 impl Kind {
-    /// `None` if a column of kind `to` would change what the values mean.
-    pub fn fit(self, to: Kind) -> Option<Fit> {
+    /// Returns how values of this kind fit a `target` column, or `None` if that column would change
+    /// their meaning.
+    pub fn fit(self, target: Kind) -> Option<Fit> {
         use Kind::*;
-        let within = |from: Option<u32>, to| from.is_some_and(|from| from <= to);
-        Some(match (self, to) {
-            (_, Text { max_chars: None }) | (Bytes { .. }, Bytes { max: None }) => Fit::default(),
+        let fit = match (self, target) {
+            (_, Text { max_chars: None }) | (Bytes { .. }, Bytes { max: None }) => Fit::always(),
             (_, Text { max_chars: Some(max) }) => {
-                Fit::unless(within(self.max_chars(), max), Limit::Chars(max))
+                let fits = self.max_chars().is_some_and(|source_max| source_max <= max);
+                Fit::limited_unless(fits, Limit::Chars(max))
             }
-            (Bytes { max: from }, Bytes { max: Some(max) }) => {
-                Fit::unless(within(from, max), Limit::Octets(max))
+            (Bytes { max: source_max }, Bytes { max: Some(max) }) => {
+                let fits = source_max.is_some_and(|source_max| source_max <= max);
+                Fit::limited_unless(fits, Limit::Octets(max))
             }
-            (Bits { length: 1 }, Boolean) | (Json, Json) => Fit::default().respelt(true),
-            (Integer { .. }, Boolean) => Fit::unless(false, Limit::Integer(0..=1)).respelt(true),
+            (Bits { length: 1 }, Boolean) | (Json, Json) => Fit::always().reformatted(),
+            (Integer { .. }, Boolean) => Fit::limited(Limit::Integer(0..=1)).reformatted(),
             (Integer { .. } | Decimal { scale: 0, .. } | Number, Integer { .. }) => {
-                let to = to.range()?;
-                let inside = |from: RangeInclusive<i128>| {
-                    to.contains(from.start()) && to.contains(from.end())
-                };
-                Fit::unless(self.range().is_some_and(inside), Limit::Integer(to))
+                self.fit_integer(target.range()?)
             }
             (Integer { .. } | Decimal { .. } | Number, Decimal { precision, scale }) => {
-                let (from, whole) = (self.digits(), precision.checked_sub(scale)?);
-                let holds = from.is_some_and(|from| from.0 <= whole && from.1 <= scale);
-                Fit::unless(holds, Limit::Digits { whole, scale })
-                    .respelt(from.is_none_or(|from| from.1 != scale))
+                self.fit_decimal(Digits { whole: precision.checked_sub(scale)?, scale })
             }
-            (Integer { .. } | Decimal { .. }, Number) => Fit::default(),
-            (Float { bits: 32 }, Float { bits: 64 }) => Fit::default().respelt(true),
-            (Time { digits: from }, Time { digits } | Duration { digits })
-            | (Duration { digits: from }, Duration { digits }) => {
-                Fit::unless(from <= digits, Limit::Fraction(digits))
+            (Integer { .. } | Decimal { .. }, Number) => Fit::always(),
+            (Float { bits: 32 }, Float { bits: 64 }) => Fit::always().reformatted(),
+            (Time { digits: source_digits }, Time { digits } | Duration { digits })
+            | (Duration { digits: source_digits }, Duration { digits }) => {
+                Fit::limited_unless(source_digits <= digits, Limit::Fraction(digits))
             }
             (Duration { .. }, Time { digits }) => {
                 Fit { limits: vec![Limit::TimeOfDay, Limit::Fraction(digits)], respelt: false }
             }
-            (Timestamp { digits: from, zoned: was }, Timestamp { digits, zoned }) => {
-                Fit::unless(from <= digits, Limit::Fraction(digits)).respelt(was != zoned)
-            }
-            (Text { .. }, Uuid) => Fit::unless(false, Limit::Uuid),
-            (Text { .. }, Json) => Fit::unless(false, Limit::Json).respelt(true),
-            _ if self == to => Fit::default(),
-            _ => return None,
-        })
+            (
+                Timestamp { digits: source_digits, zoned: source_zoned },
+                Timestamp { digits, zoned },
+            ) => Fit::limited_unless(source_digits <= digits, Limit::Fraction(digits))
+                .reformatted_if(source_zoned != zoned),
+            (Text { .. }, Uuid) => Fit::limited(Limit::Uuid),
+            (Text { .. }, Json) => Fit::limited(Limit::Json).reformatted(),
+            _ => return (self == target).then(Fit::always),
+        };
+        Some(fit)
     }
 
+    fn fit_integer(self, target: RangeInclusive<i128>) -> Fit {
+        let fits = self
+            .range()
+            .is_some_and(|source| target.contains(source.start()) && target.contains(source.end()));
+        Fit::limited_unless(fits, Limit::Integer(target))
+    }
+
+    fn fit_decimal(self, target: Digits) -> Fit {
+        let limit = Limit::Digits { whole: target.whole, scale: target.scale };
+        let Some(source) = self.digits() else { return Fit::limited(limit).reformatted() };
+        let fits = source.whole <= target.whole && source.scale <= target.scale;
+        Fit::limited_unless(fits, limit).reformatted_if(source.scale != target.scale)
+    }
+
+    /// Returns the range of values, if this kind stores only whole numbers that fit an `i128`.
     pub(super) fn range(self) -> Option<RangeInclusive<i128>> {
         match self {
             Self::Integer { bits, signed: true } => {
@@ -82,11 +118,11 @@ impl Kind {
         }
     }
 
-    /// How many a value can have, before and after the point.
-    fn digits(self) -> Option<(u32, u32)> {
+    /// Returns `None` if this kind is not a number of bounded size.
+    fn digits(self) -> Option<Digits> {
         match self {
-            Self::Decimal { precision, scale } => Some((precision - scale, scale)),
-            _ => Some((self.range()?.end().ilog10() + 1, 0)),
+            Self::Decimal { precision, scale } => Some(Digits { whole: precision - scale, scale }),
+            _ => Some(Digits { whole: self.range()?.end().ilog10() + 1, scale: 0 }),
         }
     }
 }

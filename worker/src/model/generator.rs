@@ -1,30 +1,32 @@
-//! The ways in which a source gives new rows their ids.
+//! Id generators: the sequences, identity columns, AUTO_INCREMENT counters and default expressions
+//! with which a source gives ids to new rows.
 
 use super::{Name, Plan};
 
+/// The id generator of one source column.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Generator {
-    /// The replicated column that it fills.
+    /// The column's index among the replicated columns.
     pub at: usize,
     pub method: Method,
-    /// The counter that it draws on, if it has one.
+    /// The counter that the ids come from, if there is one.
     pub sequence: Option<Sequence>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Method {
-    /// The column gets the sequence's next value as it is.
+    /// The column gets the sequence's next value, unchanged.
     NextValue,
-    /// Any other default, in the source's dialect.
+    /// The column has any other default, given here in the source's SQL dialect.
     Expression(String),
 }
 
 /// A sequence, an identity or an AUTO_INCREMENT counter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sequence {
-    /// That of its table, for an AUTO_INCREMENT counter.
+    /// An AUTO_INCREMENT counter has no name of its own, so it uses its table's name.
     pub name: Name,
-    /// Whether it is an object of its own, which other columns or the application may draw on too.
+    /// Whether the sequence is a separate object, which other columns or the application may also use.
     pub is_shared: bool,
     pub increment: i128,
     pub min: i128,
@@ -33,34 +35,44 @@ pub struct Sequence {
 }
 
 impl Plan {
-    /// Whether a default that is no constant is likely to make ids, and not a time or the like.
-    pub fn may_generate_ids(&self, at: usize, default: &str) -> bool {
+    /// Guesses whether a column's non-constant default generates ids, as opposed to a value such as
+    /// the current time.
+    pub fn may_generate_ids(&self, column: usize, default: &str) -> bool {
+        let is_key = column < self.key_width;
         let default = default.to_lowercase();
-        at < self.key_width || ["nextval", "uuid", "guid"].iter().any(|word| default.contains(word))
+        is_key || ["nextval", "uuid", "guid"].iter().any(|word| default.contains(word))
     }
 }
 
 impl Generator {
-    /// The sequence whose values the column gets as they are.
+    /// Returns the sequence, if the column gets the sequence's values unchanged.
     pub fn plain_sequence(&self) -> Option<&Sequence> {
-        self.sequence.as_ref().filter(|_| self.method == Method::NextValue)
+        match self.method {
+            Method::NextValue => self.sequence.as_ref(),
+            Method::Expression(_) => None,
+        }
     }
 }
 
 impl Sequence {
-    /// The value that follows `last`. It is out of bounds if the sequence is used up.
+    /// Returns the value that follows `last`. The result is out of bounds if the sequence is
+    /// exhausted and does not cycle.
     pub fn after(&self, last: i128) -> i128 {
-        match last + self.increment {
-            next if !self.cycles || (self.min..=self.max).contains(&next) => next,
-            _ if self.increment > 0 => self.min,
-            _ => self.max,
+        let next = last + self.increment;
+        if !self.cycles || (self.min..=self.max).contains(&next) {
+            next
+        } else if self.increment > 0 {
+            self.min
+        } else {
+            self.max
         }
     }
 
-    /// The first of its values from `next` on that is not before `bound`.
+    /// Advances from `next` in whole increments, and returns the first value at or past `bound`.
     pub fn reach(&self, next: i128, bound: i128) -> i128 {
-        let gap = ((bound - next) * self.increment.signum()).max(0).unsigned_abs();
-        next + gap.div_ceil(self.increment.unsigned_abs()) as i128 * self.increment
+        let distance = ((bound - next) * self.increment.signum()).max(0).unsigned_abs();
+        let steps = distance.div_ceil(self.increment.unsigned_abs());
+        next + steps as i128 * self.increment
     }
 }
 

@@ -1,4 +1,5 @@
-//! All that a source holds, whether the spec selects it or not.
+//! A list of everything in a source, whether the spec selects it or not. The engine uses the list to
+//! warn about data that a pipeline leaves out.
 
 use penstock_crds::Problem;
 
@@ -7,20 +8,22 @@ use super::Name;
 #[derive(Default)]
 pub struct Inventory {
     pub relations: Vec<Listed>,
-    /// Whether its schemas are parts of one database, as in PostgreSQL, and not each a database.
+    /// Whether all schemas belong to one database, as in PostgreSQL. In MySQL, each is a database.
     pub is_one_database: bool,
-    /// Where its large objects are stored, if it has any.
+    /// The table that stores the source's large objects, if the source has any.
     pub large_objects: Option<Name>,
-    /// The schemas in which the user may see only some tables, each with the statement that shows all.
+    /// The schemas in which the source user may not see every table. Each is paired with the GRANT
+    /// statement that would reveal the rest.
     pub partly_hidden: Vec<(String, String)>,
     /// Warnings about the server that matter only to a migration.
     pub migration_warnings: Vec<Problem>,
 }
 
+/// One table, view or sequence of the source.
 pub struct Listed {
     pub name: Name,
     pub role: Role,
-    /// The tables that it inherits from, or is a partition of.
+    /// The tables that this relation inherits from, or is a partition of.
     pub parents: Vec<Name>,
 }
 

@@ -1,55 +1,58 @@
-//! What a column's values mean, in terms that every database shares.
+//! Column types, in terms that are the same for every database.
 
-/// Each kind has one spelling in [`Encoding::Text`](super::Encoding::Text), shown here. Besides
-/// those, a number may be `NaN`, `Infinity` or `-Infinity`, and a date or timestamp may be
-/// `infinity` or `-infinity`, end in ` BC`, or name a day that no calendar has.
+/// What a column's values mean.
+///
+/// Each kind has one text form in [`Encoding::Text`](super::Encoding::Text), which its variant
+/// describes. In addition, a number may be `NaN`, `Infinity` or `-Infinity`. A date or a timestamp
+/// may be `infinity` or `-infinity`, may end in ` BC`, or may be an invalid day such as `0000-00-00`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
-    /// `t` or `f`.
+    /// The text is `t` or `f`.
     Boolean,
     Integer {
         bits: u32,
         signed: bool,
     },
-    /// The shortest text that reads back exactly.
+    /// The text is the shortest that parses back to exactly the same value.
     Float {
         bits: u32,
     },
-    /// With exactly `scale` digits after the point.
+    /// The text has exactly `scale` digits after the decimal point.
     Decimal {
         precision: u32,
         scale: u32,
     },
-    /// A decimal of any size and scale.
+    /// This is a decimal with no declared precision or scale.
     Number,
-    /// `\x` and lower-case hex.
+    /// The text is `\x` followed by lower-case hex digits.
     Bytes {
         max: Option<u32>,
     },
-    /// `0101`.
+    /// The text looks like `0101`.
     Bits {
         length: u32,
     },
-    /// `2025-01-31`.
+    /// The text looks like `2025-01-31`.
     Date,
-    /// `23:59:59.5`, with no trailing zeros.
+    /// The text looks like `23:59:59.5`. The fraction has at most `digits` digits, and no trailing
+    /// zeros.
     Time {
         digits: u32,
     },
-    /// Like a time, but it may be negative or longer than a day.
+    /// The text is like a time's, but the value may be negative or longer than a day.
     Duration {
         digits: u32,
     },
-    /// A date, a space and a time. If `zoned` it is in UTC and ends in `+00`.
+    /// The text is a date, a space and a time. If `zoned`, the time is in UTC and ends in `+00`.
     Timestamp {
         digits: u32,
         zoned: bool,
     },
-    /// Lower-case, with hyphens.
+    /// The text is in lower case, with hyphens.
     Uuid,
-    /// As its own database prints it.
+    /// The text is formatted by the database that the value came from.
     Json,
-    /// Text, and whatever has no other kind, as its own database prints it.
+    /// This covers text, and every type that has no other kind. The value's own database formats it.
     Text {
         max_chars: Option<u32>,
     },
@@ -60,7 +63,7 @@ impl Kind {
         matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Number)
     }
 
-    /// The most characters that a value is spelt with, where that is declared.
+    /// Returns the maximum length of a value's text form, in characters, if the type declares one.
     pub fn max_chars(self) -> Option<u32> {
         match self {
             Self::Text { max_chars } => max_chars,

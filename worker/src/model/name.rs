@@ -1,12 +1,10 @@
-//! Schema-qualified names, as a manifest writes them and as messages show them.
+//! Schema-qualified table names, and how messages show them.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use penstock_crds::{Problem, Reason};
 use serde::Serialize;
-
-use super::{Pattern, Result};
 
 #[derive(Serialize, Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[cfg_attr(test, derive(Default))]
@@ -16,53 +14,48 @@ pub struct Name {
 }
 
 impl Name {
-    /// The problem with this target table's cursor, if its keys cannot be compared with the table's.
-    pub fn foreign_cursor(&self) -> Problem {
-        Reason::StateUnreadable
-            .at(format!("cursor of {self}"), "its types are not those of the key")
-            .fix(
-                "Ask for a resync: change the penstock.dev/resync annotation, or use run --resync.",
-            )
-    }
-
     pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
         Self { schema: schema.into(), name: name.into() }
     }
 
-    /// The name as a server keeps it, which may fold names to lower case.
+    /// Returns the name as a server stores it. A server that folds names stores them in lower case.
     pub fn stored(&self, folds_names: bool) -> Self {
-        match folds_names {
-            true => Self::new(self.schema.to_lowercase(), self.name.to_lowercase()),
-            false => self.clone(),
+        if folds_names {
+            Self::new(self.schema.to_lowercase(), self.name.to_lowercase())
+        } else {
+            self.clone()
         }
     }
 
-    /// Whether it is of the kind that Penstock gives its own tables.
+    /// Whether the name has the prefix that Penstock reserves for its own tables.
     pub fn is_reserved(&self) -> bool {
         self.name.starts_with("_penstock_")
     }
 
-    /// Parses `name` or `schema.name`, with no wildcard.
-    pub fn parse(text: &str, default_schema: &str) -> Result<Self> {
-        Pattern::parse(text, default_schema)?.name().ok_or_else(|| {
-            Reason::InvalidSpec
-                .at(format!("table name {text:?}"), "it has a wildcard")
-                .fix("Name one table, with double quotes around a part that holds a *.")
-        })
+    /// Builds the problem for a target table whose cursor has key values that cannot be compared
+    /// with the table's key.
+    pub fn foreign_cursor(&self) -> Problem {
+        Reason::StateUnreadable
+            .at(
+                format!("saved progress of target table {self}"),
+                "the saved key values do not have the types of the table's key columns",
+            )
+            .fix("Start a resync: change the Pipeline's penstock.dev/resync annotation, or use `penstock run --resync`.")
     }
 }
 
-/// Prints what [`Name::parse`] reads back, so no two names print alike.
+/// [`Name::parse`] reads this form back, so two different names never print the same.
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn protect(part: &str) -> Cow<'_, str> {
-            if part.contains(|c: char| matches!(c, '.' | '"' | '*') || c.is_whitespace()) {
-                format!("\"{}\"", part.replace('"', "\"\"")).into()
-            } else {
-                part.into()
-            }
-        }
-        write!(f, "{}.{}", protect(&self.schema), protect(&self.name))
+        write!(f, "{}.{}", quote_if_needed(&self.schema), quote_if_needed(&self.name))
+    }
+}
+
+fn quote_if_needed(part: &str) -> Cow<'_, str> {
+    if part.contains(|c: char| matches!(c, '.' | '"' | '*') || c.is_whitespace()) {
+        format!("\"{}\"", part.replace('"', "\"\"")).into()
+    } else {
+        part.into()
     }
 }
 

@@ -1,6 +1,8 @@
-//! Table names as a manifest writes them, in which `*` matches any text.
+//! Parses and matches the table names in a manifest, in which the wildcard `*` matches any text.
 
-use penstock_crds::Reason;
+use std::mem::take;
+
+use penstock_crds::{Problem, Reason};
 
 use super::{Name, Result};
 
@@ -10,48 +12,68 @@ pub struct Pattern {
     name: Glob,
 }
 
-/// The texts before, between and after its stars.
+/// One part of a pattern, stored as the literal pieces around its wildcards. For example, `log_*_v*`
+/// is `["log_", "_v", ""]`.
 #[derive(Debug)]
 struct Glob(Vec<String>);
 
-impl Pattern {
-    /// Parses `name` or `schema.name`. Case is kept, and double quotes protect any character.
+impl Name {
+    /// Parses `name` or `schema.name`, and refuses a wildcard.
     pub fn parse(text: &str, default_schema: &str) -> Result<Self> {
-        let invalid = |detail: &str| {
-            let fix = "Write schema.table, with double quotes around a part that holds a dot.";
-            Reason::InvalidSpec.at(format!("table name {text:?}"), detail).fix(fix)
-        };
-        let (mut parts, mut pieces, mut piece) = (Vec::new(), Vec::new(), String::new());
-        let (mut chars, mut quoted) = (text.trim().chars().chain(['.']).peekable(), false);
+        Pattern::parse(text, default_schema)?.name().ok_or_else(|| {
+            invalid_name(text, "a wildcard is not allowed here")
+                .fix("Name one table. If its name contains a *, put that part in double quotes.")
+        })
+    }
+}
+
+impl Pattern {
+    /// Parses `name` or `schema.name`. Letter case is kept. Inside double quotes, `.` and `*` are
+    /// ordinary characters, and `""` is a double quote.
+    pub fn parse(text: &str, default_schema: &str) -> Result<Self> {
+        let mut parts = Vec::new();
+        let mut pieces = Vec::new();
+        let mut piece = String::new();
+        let mut in_quotes = false;
+        // The added dot ends the last part.
+        let mut chars = text.trim().chars().chain(['.']).peekable();
         while let Some(c) = chars.next() {
             match c {
-                '"' if quoted && chars.next_if_eq(&'"').is_some() => piece.push('"'),
-                '"' => quoted = !quoted,
-                '*' | '.' if !quoted => {
-                    pieces.push(std::mem::take(&mut piece));
-                    parts.extend((c == '.').then(|| Glob(std::mem::take(&mut pieces))));
+                '"' if in_quotes && chars.peek() == Some(&'"') => {
+                    chars.next();
+                    piece.push('"');
                 }
-                '\0' => return Err(invalid("it holds a NUL character")),
+                '"' => in_quotes = !in_quotes,
+                '*' if !in_quotes => pieces.push(take(&mut piece)),
+                '.' if !in_quotes => {
+                    pieces.push(take(&mut piece));
+                    parts.push(Glob(take(&mut pieces)));
+                }
+                '\0' => return Err(invalid_name(text, "the name contains a NUL character")),
                 c => piece.push(c),
             }
         }
-        let is_empty = parts.iter().any(|part| part.literal() == Some(""));
-        match (parts.pop(), parts.pop()) {
-            _ if is_empty => Err(invalid("a part of it is empty")),
-            _ if !parts.is_empty() => Err(invalid("it has more than two parts")),
-            (Some(name), schema) if !quoted => {
-                Ok(Self { schema: schema.unwrap_or(Glob(vec![default_schema.into()])), name })
-            }
-            _ => Err(invalid("a double quote is not closed")),
+
+        if parts.iter().any(|part| part.literal() == Some("")) {
+            return Err(invalid_name(text, "the schema or the table part is empty"));
         }
+        if parts.len() > 2 {
+            return Err(invalid_name(text, "the name has more than two dot-separated parts"));
+        }
+        if in_quotes {
+            return Err(invalid_name(text, "a double quote is not closed"));
+        }
+        let name = parts.pop().expect("the added dot ended a part");
+        let schema = parts.pop().unwrap_or_else(|| Glob(vec![default_schema.into()]));
+        Ok(Self { schema, name })
     }
 
-    /// The one name that it matches, if it has no wildcard.
+    /// Returns the only name that the pattern matches, or `None` if the pattern has a wildcard.
     pub fn name(&self) -> Option<Name> {
         Some(Name::new(self.schema()?, self.name.literal()?))
     }
 
-    /// The one schema that it matches in, if that has no wildcard.
+    /// Returns the only schema that the pattern matches, or `None` if that part has a wildcard.
     pub fn schema(&self) -> Option<&str> {
         self.schema.literal()
     }
@@ -60,7 +82,7 @@ impl Pattern {
         self.schema.matches(schema)
     }
 
-    /// Whether it matches a table of this name in any schema, if case is ignored.
+    /// Whether the pattern would match the table if its schema and letter case were ignored.
     pub fn resembles(&self, table: &Name) -> bool {
         self.name.to_lowercase().matches(&table.name.to_lowercase())
     }
@@ -73,10 +95,16 @@ impl Pattern {
         self.schema.matches(&table.schema) && self.name.matches(&table.name)
     }
 
-    /// Whether both would match some table, be there one or not.
+    /// Whether some name could match both patterns, even if no table has that name.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.schema.overlaps(&other.schema) && self.name.overlaps(&other.name)
     }
+}
+
+fn invalid_name(text: &str, detail: &str) -> Problem {
+    Reason::InvalidSpec.at(format!("table name {text:?}"), detail).fix(
+        "Write the name as table or schema.table. Put double quotes around a part that contains a dot.",
+    )
 }
 
 impl Glob {
@@ -84,22 +112,28 @@ impl Glob {
         Self(self.0.iter().map(|piece| piece.to_lowercase()).collect())
     }
 
+    /// Returns the text, if there is no wildcard.
     fn literal(&self) -> Option<&str> {
         if let [only] = &self.0[..] { Some(only) } else { None }
     }
 
     fn matches(&self, text: &str) -> bool {
         let [first, middle @ .., last] = &self.0[..] else { return self.literal() == Some(text) };
-        let skip = |rest: &'_ str, piece: &String| Some(rest.find(piece)? + piece.len());
-        let inner = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-        inner.is_some_and(|inner| {
-            middle.iter().try_fold(0, |at, piece| Some(at + skip(&inner[at..], piece)?)).is_some()
-        })
+        let Some(mut rest) = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last))
+        else {
+            return false;
+        };
+        for piece in middle {
+            let Some(offset) = rest.find(piece) else { return false };
+            rest = &rest[offset + piece.len()..];
+        }
+        true
     }
 
     fn overlaps(&self, other: &Self) -> bool {
         match (&self.0[..], &other.0[..]) {
-            // The stars take whatever either needs in the middle.
+            // If both have a wildcard, only their ends can conflict, because each one's wildcard can
+            // match the other's middle pieces.
             ([start, .., end], [other_start, .., other_end]) => {
                 (start.starts_with(other_start) || other_start.starts_with(start))
                     && (end.ends_with(other_end) || other_end.ends_with(end))
@@ -133,8 +167,8 @@ mod tests {
         #[test]
         fn two_patterns_overlap_if_and_only_if_a_name_matches_both(a in "[ab*]{1,4}", b in "[ab*]{1,4}") {
             let (a, b) = (pattern(&a), pattern(&b));
-            let spell = |n: u32| format!("{n:b}")[1..].replace('0', "a").replace('1', "b");
-            let shared = (2..256).map(|n| Name::new("public", spell(n))).any(|name| a.matches(&name) && b.matches(&name));
+            let name_for = |n: u32| format!("{n:b}")[1..].replace('0', "a").replace('1', "b");
+            let shared = (2..256).map(|n| Name::new("public", name_for(n))).any(|name| a.matches(&name) && b.matches(&name));
             prop_assert_eq!(a.overlaps(&b), shared);
         }
     }

@@ -1,10 +1,10 @@
-//! Several problems with one table, so that one `check` reports them all.
+//! Collects several problems with one table, so that a single `check` can report all of them.
 
 use penstock_crds::Problem;
 
 pub type Checked<T> = Result<T, Problems>;
 
-/// As an error, it is never empty.
+/// A list of distinct problems. When it is returned as an error, it is never empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Problems(Vec<Problem>);
 
@@ -15,12 +15,18 @@ impl Problems {
         }
     }
 
-    /// Notes a failure and lets the caller go on.
+    /// Returns the value of a success. A failure is added to the list, so that the caller can go on.
     pub fn note<T>(&mut self, result: Result<T, impl Into<Self>>) -> Option<T> {
-        result.map_err(|problems| self.extend(problems.into())).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(problems) => {
+                self.extend(problems.into());
+                None
+            }
+        }
     }
 
-    /// Fails if any problem was noted.
+    /// Returns `value` if there are no problems, and the problems otherwise.
     pub fn or<T>(self, value: T) -> Checked<T> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }
     }
@@ -42,7 +48,9 @@ impl From<Problem> for Problems {
 
 impl Extend<Problem> for Problems {
     fn extend<I: IntoIterator<Item = Problem>>(&mut self, problems: I) {
-        problems.into_iter().for_each(|problem| self.push(problem));
+        for problem in problems {
+            self.push(problem);
+        }
     }
 }
 

@@ -1,20 +1,24 @@
-//! Rows as packed bytes: each cell is a big-endian length and that many bytes.
+//! Rows as packed bytes: each cell is a four-byte big-endian length, followed by that many bytes.
 //!
-//! A plan puts the key first and the filter's own columns last, so a row's key and its projection
-//! are both prefixes, and taking one copies nothing.
+//! A table's plan puts the key columns first, and the columns that only the row filter needs last.
+//! So a row's key and its replicated columns are both prefixes, and taking either copies nothing.
 
 use std::fmt;
 
 use bytes::{BufMut, Bytes, BytesMut};
 
+const LENGTH_BYTES: usize = size_of::<i32>();
+
+// These special lengths mark a cell that has no bytes.
 const NULL: i32 = -1;
 const ABSENT: i32 = -2;
 
-/// How values are written inside cells. One session uses one encoding throughout.
+/// How values are encoded inside cells. A replication session uses one encoding for all its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
-    /// The source's binary form, which the target takes as it is.
+    /// Values are in the source's binary format, which the target accepts without conversion.
     Native,
+    /// Values are in the text forms that [`Kind`](super::Kind) describes.
     Text,
 }
 
@@ -22,7 +26,8 @@ pub enum Encoding {
 pub enum Cell<'a> {
     Value(&'a [u8]),
     Null,
-    /// The source did not send it. The row has a value here, or NULL, that the cell does not know.
+    /// The source's log left the value out, as PostgreSQL does with an unchanged TOAST value. The
+    /// real value is unknown, and may be NULL.
     Absent,
 }
 
@@ -30,11 +35,15 @@ pub enum Cell<'a> {
 pub struct Row(Bytes);
 
 impl Row {
-    /// Adopts bytes that hold exactly `width` values or NULLs, already packed.
+    /// Wraps bytes that are already packed. Returns `None` unless they are exactly `width` cells,
+    /// each of them a value or NULL.
     pub fn from_packed(bytes: Bytes, width: usize) -> Option<Self> {
         let mut rest = &bytes[..];
         for _ in 0..width {
-            split_cell(&mut rest).filter(|cell| *cell != Cell::Absent)?;
+            let cell = take_cell(&mut rest)?;
+            if cell == Cell::Absent {
+                return None;
+            }
         }
         rest.is_empty().then_some(Self(bytes))
     }
@@ -45,18 +54,22 @@ impl Row {
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         let mut rest = self.packed();
-        std::iter::from_fn(move || split_cell(&mut rest))
+        std::iter::from_fn(move || take_cell(&mut rest))
     }
 
+    /// Whether the source's log left out none of the values.
     pub fn is_whole(&self) -> bool {
         self.cells().all(|cell| cell != Cell::Absent)
     }
 
-    /// Whether any of these cells is absent.
+    /// Whether the source's log left out the value of any of these columns.
     pub fn lacks(&self, columns: &[usize]) -> bool {
-        self.cells().enumerate().any(|(at, cell)| cell == Cell::Absent && columns.contains(&at))
+        self.cells()
+            .enumerate()
+            .any(|(column, cell)| cell == Cell::Absent && columns.contains(&column))
     }
 
+    /// Returns the first `width` cells as a row that shares this row's memory.
     pub fn prefix(&self, width: usize) -> Self {
         Self(self.0.slice(..self.packed_prefix(width).len()))
     }
@@ -64,30 +77,31 @@ impl Row {
     pub fn packed_prefix(&self, width: usize) -> &[u8] {
         let mut rest = self.packed();
         for _ in 0..width {
-            split_cell(&mut rest);
+            take_cell(&mut rest);
         }
         &self.0[..self.0.len() - rest.len()]
     }
 
-    /// A copy that does not keep the buffer it was cut from alive.
+    /// Returns a copy in its own allocation, which does not keep a large shared buffer alive.
     pub fn detached(&self) -> Self {
         Self(Bytes::copy_from_slice(&self.0))
     }
 
-    /// The memory that it accounts for in a queue.
+    /// Returns how many bytes the row counts for against a queue's memory limit.
     pub fn weight(&self) -> usize {
         size_of::<Self>() + self.0.len()
     }
 }
 
-/// Shows no value, so that none can reach a log.
+/// This shows only the row's size, so that no row value can reach a log.
 impl fmt::Debug for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Row({} bytes)", self.0.len())
     }
 }
 
-fn split_cell<'a>(bytes: &mut &'a [u8]) -> Option<Cell<'a>> {
+/// Reads the first cell, and advances `bytes` past that cell.
+fn take_cell<'a>(bytes: &mut &'a [u8]) -> Option<Cell<'a>> {
     let (length, rest) = bytes.split_first_chunk()?;
     *bytes = rest;
     match i32::from_be_bytes(*length) {
@@ -97,27 +111,30 @@ fn split_cell<'a>(bytes: &mut &'a [u8]) -> Option<Cell<'a>> {
     }
 }
 
-/// Packs many rows into few allocations.
+/// Builds rows inside large shared blocks, so that many rows need only one allocation.
 #[derive(Default)]
 pub struct RowBuffer(BytesMut);
 
 impl RowBuffer {
-    const BLOCK: usize = 32 << 10;
+    const BLOCK_BYTES: usize = 32 << 10;
 
+    /// Builds a row from all its cells.
     pub fn row<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>> + Clone) -> Row {
-        let size = |cell| if let Cell::Value(value) = cell { 4 + value.len() } else { 4 };
-        let needed: usize = cells.clone().map(size).sum();
+        let needed: usize = cells.clone().map(packed_size).sum();
         if self.0.capacity() < needed {
-            self.0 = BytesMut::with_capacity(needed.max(Self::BLOCK));
+            self.0 = BytesMut::with_capacity(needed.max(Self::BLOCK_BYTES));
         }
-        cells.for_each(|cell| self.put(cell));
+        for cell in cells {
+            self.put(cell);
+        }
         self.finish()
     }
 
-    /// Adds a cell to a row whose size is not known yet.
+    /// Adds one cell to a row whose size is not known yet. [`Self::finish`] ends the row.
     pub fn push(&mut self, cell: Cell) {
-        if self.0.capacity() < Self::BLOCK / 16 && self.0.is_empty() {
-            self.0 = BytesMut::with_capacity(Self::BLOCK);
+        // A row that starts in a nearly full block would probably have to be moved as it grows.
+        if self.0.capacity() < Self::BLOCK_BYTES / 16 && self.0.is_empty() {
+            self.0 = BytesMut::with_capacity(Self::BLOCK_BYTES);
         }
         self.put(cell);
     }
@@ -138,10 +155,17 @@ impl RowBuffer {
     }
 }
 
-/// Writes cells as the tab-separated line that both COPY and LOAD DATA read.
+fn packed_size(cell: Cell) -> usize {
+    match cell {
+        Cell::Value(value) => LENGTH_BYTES + value.len(),
+        Cell::Null | Cell::Absent => LENGTH_BYTES,
+    }
+}
+
+/// Appends cells as one tab-separated line, which both PostgreSQL's COPY and MySQL's LOAD DATA read.
 pub fn put_line<'a>(cells: impl Iterator<Item = Cell<'a>>, out: &mut Vec<u8>) {
-    for (at, cell) in cells.enumerate() {
-        if at > 0 {
+    for (column, cell) in cells.enumerate() {
+        if column > 0 {
             out.push(b'\t');
         }
         let Cell::Value(value) = cell else {
@@ -183,7 +207,7 @@ mod tests {
         }
 
         #[test]
-        fn foreign_bytes_are_adopted_only_when_well_formed(
+        fn packed_bytes_are_accepted_only_when_well_formed(
             bytes in prop::collection::vec(prop::sample::select(vec![0u8, 0, 0, 1, 255]), 0..10),
             width in 0..3usize,
         ) {
