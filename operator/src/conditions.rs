@@ -86,7 +86,7 @@ pub fn slot_healthy(slot: &SlotReport) -> ConditionValue {
     let cause = slot.cause.as_deref().unwrap_or_default();
     match slot.health {
         SlotHealth::Healthy => {
-            let message = "The source's log has every change that the pipeline still needs.";
+            let message = "The source keeps all the log that the pipeline still needs.";
             ConditionValue::new(true, "Healthy", message)
         }
         SlotHealth::AtRisk => {
