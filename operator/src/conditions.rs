@@ -75,7 +75,7 @@ pub fn caught_up(report: &Report) -> Option<ConditionValue> {
             ConditionValue::new(true, "CaughtUp", message)
         }
         Activity::Running => {
-            let message = "The target is more than health.maxLag behind the source. The worker is applying the backlog.";
+            let message = "The target is behind the source, and the worker is applying the backlog of changes.";
             ConditionValue::new(false, "Lagging", message)
         }
     };

@@ -1,13 +1,30 @@
 //! `penstock`: the worker that a Pipeline's Pod runs, and the command-line tool.
+//!
+//! Start reading at `run`. `docs/concepts/architecture.md` lists the folders from the top layer down, and
+//! follows one row through them.
 
+mod apply;
+mod batch;
+mod checkpoint;
+mod chunk;
 mod cli;
-mod engine;
+mod commands;
+mod config;
+mod connector;
+mod context;
+mod copy;
 #[cfg(test)]
 mod fuzz;
 mod model;
 mod mysql;
+mod plan;
 mod postgres;
+mod run;
 mod state;
+mod status;
+mod stream;
+mod transform;
+mod verify;
 mod watchdog;
 
 // One thread is enough to keep both databases busy, and lets the engine share state without locks.

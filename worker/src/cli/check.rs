@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use super::databases;
 use super::findings::{print_coverage, print_grouped, reason_to_fail};
 use super::output::{exit_code, print_line};
-use crate::engine::{Coverage, Job, Outlook, Remembered, Skipped};
+use crate::commands::{CheckReport, LastRun};
+use crate::config::PipelineConfig;
 use crate::model::Result;
+use crate::status::{Coverage, Skipped};
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Options {
@@ -30,35 +32,39 @@ enum Format {
     Sql,
 }
 
-pub async fn run(job: Job<'_>, remembered: Remembered<'_>, options: Options) -> Result<ExitCode> {
-    let outlook = match databases::check(job, &remembered).await {
-        Ok(outlook) => outlook,
-        Err(problem) => Outlook { problems: vec![problem], ..Outlook::default() },
+pub async fn run(
+    config: PipelineConfig<'_>,
+    last_run: LastRun<'_>,
+    options: Options,
+) -> Result<ExitCode> {
+    let report = match databases::check(config, &last_run).await {
+        Ok(report) => report,
+        Err(problem) => CheckReport { problems: vec![problem], ..CheckReport::default() },
     };
-    let coverage = outlook.coverage.clone().unwrap_or_default();
-    let failure = if job.spec.cutover == Some(true) && coverage.holds_cutover() {
+    let coverage = report.coverage.clone().unwrap_or_default();
+    let failure = if config.spec.cutover == Some(true) && coverage.holds_cutover() {
         Some(
             "The cutover would wait for ever, because some source data would not reach the target. Fix the warnings and skipped tables above.",
         )
     } else {
         reason_to_fail(&coverage.counts, !coverage.warnings.is_empty(), options.strict)
     };
-    let passed = outlook.problems.is_empty() && failure.is_none();
+    let passed = report.problems.is_empty() && failure.is_none();
     match options.output {
-        Format::Text => print_text(&outlook, &coverage, failure),
-        Format::Json => print_json(&outlook, &coverage, passed),
-        Format::Sql => print_sql(&outlook, &coverage),
+        Format::Text => print_text(&report, &coverage, failure),
+        Format::Json => print_json(&report, &coverage, passed),
+        Format::Sql => print_sql(&report, &coverage),
     }
     Ok(exit_code(passed))
 }
 
-fn print_text(outlook: &Outlook, coverage: &Coverage, failure: Option<&str>) {
+fn print_text(report: &CheckReport, coverage: &Coverage, failure: Option<&str>) {
     print_coverage(coverage, "skipped:");
-    print_grouped("error", &outlook.problems);
-    if outlook.problems.is_empty() {
+    print_grouped("error", &report.problems);
+    if report.problems.is_empty() {
         let is_clean = failure.is_none() && !coverage.holds_cutover();
         print_line(if is_clean { "No problem found. A run would:" } else { "A run would:" });
-        for step in &outlook.steps {
+        for step in &report.steps {
             print_line(format!("  - {step}"));
         }
     }
@@ -66,20 +72,20 @@ fn print_text(outlook: &Outlook, coverage: &Coverage, failure: Option<&str>) {
         print_line(format!("error: {failure}"));
     }
     // The counts are unknown if the check failed before it looked at the tables.
-    if outlook.coverage.is_some() {
+    if report.coverage.is_some() {
         print_line(coverage.counts);
     }
 }
 
-fn print_json(outlook: &Outlook, coverage: &Coverage, passed: bool) {
+fn print_json(report: &CheckReport, coverage: &Coverage, passed: bool) {
     let skipped: Vec<Value> = coverage.skipped.iter().map(skipped_json).collect();
     let result = json!({
         "passed": passed,
-        "problems": outlook.problems,
+        "problems": report.problems,
         "warnings": coverage.warnings,
         "skipped": skipped,
-        "steps": outlook.steps,
-        "counts": outlook.coverage.as_ref().map(|coverage| coverage.counts),
+        "steps": report.steps,
+        "counts": report.coverage.as_ref().map(|coverage| coverage.counts),
     });
     print_line(format!("{result:#}"));
 }
@@ -90,8 +96,8 @@ fn skipped_json(skipped: &Skipped) -> Value {
 }
 
 /// Prints SQL that can be run unedited. Whatever a person must do or decide is in comments.
-fn print_sql(outlook: &Outlook, coverage: &Coverage) {
-    let mut problems: Vec<&Problem> = outlook.problems.iter().collect();
+fn print_sql(report: &CheckReport, coverage: &Coverage) {
+    let mut problems: Vec<&Problem> = report.problems.iter().collect();
     problems.extend(coverage.skipped.iter().flat_map(|skipped| skipped.problems.iter()));
     problems.extend(&coverage.warnings);
 

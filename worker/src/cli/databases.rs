@@ -1,9 +1,13 @@
 //! Chooses the PostgreSQL or MySQL implementation for each side from its URL's scheme, and calls the
 //! engine with that choice.
 
-use crate::engine::{self, Claim, Comparison, Forever, Job, Journal, Outlook, Remembered};
-use crate::model::{Endpoint, Result};
-use crate::{mysql, postgres};
+use crate::commands::{self, CheckReport, LastRun};
+use crate::config::{Endpoint, PipelineConfig};
+use crate::connector::Claim;
+use crate::model::{Forever, Result};
+use crate::status::{self, StatusReporter};
+use crate::verify::{self, Comparison};
+use crate::{mysql, postgres, run};
 
 /// A kind of database. MariaDB counts as MySQL.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,56 +33,64 @@ pub fn database_of(endpoint: &Endpoint) -> Result<Database> {
 }
 
 /// Calls an engine function that is generic over the source and the target, with the types that the
-/// job's URLs select. The four futures are large, so each is boxed.
+/// config's URLs select. The four futures are large, so each is boxed.
 macro_rules! dispatch {
-    ($function:ident($job:ident $(, $argument:ident)*)) => {
-        match (database_of(&$job.endpoints.source)?, database_of(&$job.endpoints.target)?) {
+    ($module:ident::$function:ident($config:ident $(, $argument:ident)*)) => {
+        match (database_of(&$config.endpoints.source)?, database_of(&$config.endpoints.target)?) {
             (Database::Postgres, Database::Postgres) => {
-                Box::pin(engine::$function::<postgres::Source, postgres::Target>($job $(, $argument)*)).await
+                Box::pin($module::$function::<postgres::Source, postgres::Target>($config $(, $argument)*)).await
             }
             (Database::Postgres, Database::Mysql) => {
-                Box::pin(engine::$function::<postgres::Source, mysql::Target>($job $(, $argument)*)).await
+                Box::pin($module::$function::<postgres::Source, mysql::Target>($config $(, $argument)*)).await
             }
             (Database::Mysql, Database::Postgres) => {
-                Box::pin(engine::$function::<mysql::Source, postgres::Target>($job $(, $argument)*)).await
+                Box::pin($module::$function::<mysql::Source, postgres::Target>($config $(, $argument)*)).await
             }
             (Database::Mysql, Database::Mysql) => {
-                Box::pin(engine::$function::<mysql::Source, mysql::Target>($job $(, $argument)*)).await
+                Box::pin($module::$function::<mysql::Source, mysql::Target>($config $(, $argument)*)).await
             }
         }
     };
 }
 
-pub async fn replicate(job: Job<'_>, claim: &Claim, journal: &Journal) -> Forever {
-    dispatch!(replicate(job, claim, journal))
+pub async fn replicate(
+    config: PipelineConfig<'_>,
+    claim: &Claim,
+    reporter: &StatusReporter,
+) -> Forever {
+    dispatch!(run::replicate(config, claim, reporter))
 }
 
 /// Monitors whether the source still has the WAL or binlog that the pipeline needs.
-pub async fn watch_health(job: Job<'_>, journal: &Journal) -> Forever {
-    match database_of(&job.endpoints.source)? {
+pub async fn watch_health(config: PipelineConfig<'_>, reporter: &StatusReporter) -> Forever {
+    match database_of(&config.endpoints.source)? {
         Database::Postgres => {
-            Box::pin(engine::watch_health::<postgres::Source>(job, journal)).await
+            Box::pin(status::watch_health::<postgres::Source>(config, reporter)).await
         }
-        Database::Mysql => Box::pin(engine::watch_health::<mysql::Source>(job, journal)).await,
+        Database::Mysql => Box::pin(status::watch_health::<mysql::Source>(config, reporter)).await,
     }
 }
 
 /// Copies the target's checkpoint into the worker's state, if the state has no copy yet.
-pub async fn recall(job: Job<'_>, journal: &Journal) -> Result<()> {
-    match database_of(&job.endpoints.target)? {
-        Database::Postgres => engine::recall::<postgres::Target>(job, journal).await,
-        Database::Mysql => engine::recall::<mysql::Target>(job, journal).await,
+pub async fn recall(config: PipelineConfig<'_>, reporter: &StatusReporter) -> Result<()> {
+    match database_of(&config.endpoints.target)? {
+        Database::Postgres => status::recall_capture::<postgres::Target>(config, reporter).await,
+        Database::Mysql => status::recall_capture::<mysql::Target>(config, reporter).await,
     }
 }
 
-pub async fn check(job: Job<'_>, remembered: &Remembered<'_>) -> Result<Outlook> {
-    Ok(dispatch!(check(job, remembered)))
+pub async fn check(config: PipelineConfig<'_>, last_run: &LastRun<'_>) -> Result<CheckReport> {
+    Ok(dispatch!(commands::check(config, last_run)))
 }
 
-pub async fn verify(job: Job<'_>, progress: &dyn Fn(u64, u64)) -> Result<Comparison> {
-    dispatch!(verify(job, progress))
+pub async fn verify(config: PipelineConfig<'_>, progress: &dyn Fn(u64, u64)) -> Result<Comparison> {
+    dispatch!(verify::verify(config, progress))
 }
 
-pub async fn cleanup(job: Job<'_>, claim: &Claim, journal: &Journal) -> Result<String> {
-    dispatch!(cleanup(job, claim, journal))
+pub async fn cleanup(
+    config: PipelineConfig<'_>,
+    claim: &Claim,
+    reporter: &StatusReporter,
+) -> Result<String> {
+    dispatch!(commands::cleanup(config, claim, reporter))
 }

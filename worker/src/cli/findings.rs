@@ -5,7 +5,7 @@ use penstock_crds::Problem;
 use penstock_crds::state::TableCounts;
 
 use super::output::print_line;
-use crate::engine::Coverage;
+use crate::status::Coverage;
 
 /// A line of text names at most this many objects. The JSON output has all of them.
 const MAX_OBJECTS_SHOWN: usize = 20;

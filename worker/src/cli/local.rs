@@ -18,9 +18,12 @@ use super::retry::Retry;
 use super::signals::stop_requested;
 use super::supervise::{OnStall, supervise};
 use super::{check, databases, progress};
-use crate::engine::{Claim, Job, Journal, Remembered};
+use crate::commands::LastRun;
+use crate::config::PipelineConfig;
+use crate::connector::Claim;
 use crate::model::Result;
 use crate::state::{self, FolderStore, Store, StoreError};
+use crate::status::StatusReporter;
 
 /// How long `cleanup` retries. A replication slot stays in use for a moment after its reader exits.
 const CLEANUP_RETRY_PERIOD: Duration = Duration::from_secs(3);
@@ -45,9 +48,9 @@ impl LocalPipeline {
         Ok(Self { manifest, state_dir })
     }
 
-    pub fn job(&self) -> Job<'_> {
+    pub fn config(&self) -> PipelineConfig<'_> {
         let Manifest { id, spec, endpoints, resync, .. } = &self.manifest;
-        Job { id, spec, endpoints, resync }
+        PipelineConfig { id, spec, endpoints, resync }
     }
 
     pub async fn run(
@@ -67,23 +70,23 @@ impl LocalPipeline {
         let metrics = Metrics::serve(listen, &self.manifest.id).await?;
         let mut store = FolderStore::acquire(&self.state_dir)?;
         let claim = store.claim();
-        let journal = Journal::new(store.state().cursors.clone());
-        metrics.follow(&journal);
+        let reporter = StatusReporter::new(store.state().cursors.clone());
+        metrics.follow(&reporter);
 
-        let mut pages = journal.subscribe();
+        let mut pages = reporter.subscribe();
         let outcome = tokio::select! {
             biased;
-            never = progress::show(&journal, bars) => match never {},
+            never = progress::show(&reporter, bars) => match never {},
             () = stop => Ok(ExitCode::SUCCESS),
-            Ok(page) = pages.wait_for(|page| self.is_finished(&page.report, options)) => {
-                Ok(print_summary(&page.report, options.strict))
+            Ok(snapshot) = pages.wait_for(|snapshot| self.is_finished(&snapshot.report, options)) => {
+                Ok(print_summary(&snapshot.report, options.strict))
             }
-            Err(problem) = state::save_periodically(&mut store, &journal) => return Err(problem),
-            stall = supervise(self.job(), &claim, &journal, OnStall::Return) => Err(stall),
+            Err(problem) = state::save_periodically(&mut store, &reporter) => return Err(problem),
+            stall = supervise(self.config(), &claim, &reporter, OnStall::Return) => Err(stall),
         };
 
         // The final state is saved even after a stall, so that `check` can report that stall.
-        let saved = journal.save(async |page| store.save(page).await).await;
+        let saved = reporter.save(async |snapshot| store.save(snapshot).await).await;
         let code = outcome?;
         if let Err(StoreError::Fatal(problem)) = saved {
             return Err(problem);
@@ -107,27 +110,31 @@ impl LocalPipeline {
 
     pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
         let state = FolderStore::read(&self.state_dir)?;
-        check::run(self.job(), Remembered::of(&state), options).await
+        check::run(self.config(), LastRun::of(&state), options).await
     }
 
     pub async fn cleanup(&self) -> Result<ExitCode> {
         let mut store = FolderStore::acquire(&self.state_dir)?;
         let claim = store.claim();
-        let journal = Journal::new(store.state().cursors.clone());
+        let reporter = StatusReporter::new(store.state().cursors.clone());
         tokio::select! {
-            Err(problem) = state::save_periodically(&mut store, &journal) => return Err(problem),
-            summary = self.cleanup_with_retries(&claim, &journal) => print_line(summary?),
+            Err(problem) = state::save_periodically(&mut store, &reporter) => return Err(problem),
+            summary = self.cleanup_with_retries(&claim, &reporter) => print_line(summary?),
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn cleanup_with_retries(&self, claim: &Claim, journal: &Journal) -> Result<String> {
+    async fn cleanup_with_retries(
+        &self,
+        claim: &Claim,
+        reporter: &StatusReporter,
+    ) -> Result<String> {
         let mut retry = Retry::new();
         let deadline = Instant::now() + CLEANUP_RETRY_PERIOD;
         loop {
-            match databases::cleanup(self.job(), claim, journal).await {
+            match databases::cleanup(self.config(), claim, reporter).await {
                 Err(problem) if problem.reason.is_transient() && Instant::now() < deadline => {
-                    retry.report_and_wait(problem, journal).await;
+                    retry.report_and_wait(problem, reporter).await;
                 }
                 outcome => return outcome,
             }

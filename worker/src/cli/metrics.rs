@@ -12,13 +12,13 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
-use crate::engine::{Journal, Page};
 use crate::model::Result;
+use crate::status::{StatusReporter, StatusSnapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
     /// This is `None` until the worker first takes the lease.
-    pages: Arc<Mutex<Option<watch::Receiver<Page>>>>,
+    pages: Arc<Mutex<Option<watch::Receiver<StatusSnapshot>>>>,
 }
 
 impl Metrics {
@@ -36,13 +36,13 @@ impl Metrics {
         Ok(metrics)
     }
 
-    /// Reports from `journal` until it is dropped, which happens when the worker loses the lease.
-    pub fn follow(&self, journal: &Journal) {
-        *self.pages.lock().unwrap_or_else(PoisonError::into_inner) = Some(journal.subscribe());
+    /// Reports from `reporter` until it is dropped, which happens when the worker loses the lease.
+    pub fn follow(&self, reporter: &StatusReporter) {
+        *self.pages.lock().unwrap_or_else(PoisonError::into_inner) = Some(reporter.subscribe());
     }
 
     /// Returns the latest status, or `None` if this worker does not hold the lease.
-    fn current_page(&self) -> Option<Page> {
+    fn current_page(&self) -> Option<StatusSnapshot> {
         let pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
         let is_sender_dropped = pages.has_changed().is_err();
         if is_sender_dropped {
@@ -54,24 +54,24 @@ impl Metrics {
 
 impl Collector for Metrics {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
-        let page = self.current_page();
+        let snapshot = self.current_page();
         let help = "1 if this worker holds the lease, and 0 if it is a standby.";
-        gauge(&mut out, "worker_leader", help, page.is_some().into())?;
-        let Some(page) = page else { return Ok(()) };
+        gauge(&mut out, "worker_leader", help, snapshot.is_some().into())?;
+        let Some(snapshot) = snapshot else { return Ok(()) };
 
-        encode_stream(&mut out, &page)?;
-        encode_source_log(&mut out, &page.report.slot)?;
-        encode_counters(&mut out, &page)?;
-        encode_tables(&mut out, &page.report.tables)
+        encode_stream(&mut out, &snapshot)?;
+        encode_source_log(&mut out, &snapshot.report.slot)?;
+        encode_counters(&mut out, &snapshot)?;
+        encode_tables(&mut out, &snapshot.report.tables)
     }
 }
 
-fn encode_stream(out: &mut DescriptorEncoder, page: &Page) -> fmt::Result {
-    let is_running = page.report.activity == Activity::Running;
+fn encode_stream(out: &mut DescriptorEncoder, snapshot: &StatusSnapshot) -> fmt::Result {
+    let is_running = snapshot.report.activity == Activity::Running;
     gauge(out, "streaming", "1 while the worker is streaming changes.", is_running.into())?;
     if is_running {
         let help = "How far the target is behind the source.";
-        gauge(out, "lag_seconds", help, page.lag.as_secs_f64())?;
+        gauge(out, "lag_seconds", help, snapshot.lag.as_secs_f64())?;
     }
     Ok(())
 }
@@ -101,14 +101,14 @@ fn encode_source_log(out: &mut DescriptorEncoder, log: &SlotReport) -> fmt::Resu
     Ok(())
 }
 
-fn encode_counters(out: &mut DescriptorEncoder, page: &Page) -> fmt::Result {
+fn encode_counters(out: &mut DescriptorEncoder, snapshot: &StatusSnapshot) -> fmt::Result {
     let help = "The source changes that the worker has read and processed.";
     out.encode_descriptor("changes", help, None, MetricType::Counter)?
-        .encode_counter::<NoLabelSet, _, u64>(&page.changes, None)?;
+        .encode_counter::<NoLabelSet, _, u64>(&snapshot.changes, None)?;
 
     let help = "Failed attempts to run the pipeline, by reason.";
     let mut family = out.encode_descriptor("errors", help, None, MetricType::Counter)?;
-    for (reason, count) in &page.failures {
+    for (reason, count) in &snapshot.failures {
         let labels = [("reason", reason.as_str())];
         family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(count, None)?;
     }

@@ -77,7 +77,9 @@ async fn run_from_file(
             pipeline.run(RunOptions { until_synced, resync, strict }, bars, listen).await
         }
         PipelineCommand::Check { options, .. } => pipeline.check(options).await,
-        PipelineCommand::Verify { options, .. } => verify::run(pipeline.job(), options, bars).await,
+        PipelineCommand::Verify { options, .. } => {
+            verify::run(pipeline.config(), options, bars).await
+        }
         PipelineCommand::Cleanup(_) => pipeline.cleanup().await,
     }
 }
@@ -89,7 +91,7 @@ async fn run_in_pod(command: &PipelineCommand, bars: Option<MultiProgress>) -> R
         PipelineCommand::Run { listen, .. } => pod.run(listen).await,
         PipelineCommand::Check { options, .. } => pod.check(*options).await,
         PipelineCommand::Verify { options, .. } => {
-            pod.with_job(async |job| verify::run(job, *options, bars).await).await
+            pod.with_job(async |config| verify::run(config, *options, bars).await).await
         }
         PipelineCommand::Cleanup(_) => exit_for_missing_file(),
     }

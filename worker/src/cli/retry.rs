@@ -6,7 +6,7 @@ use penstock_crds::state::Activity;
 use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, sleep};
 
-use crate::engine::Journal;
+use crate::status::StatusReporter;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(10);
@@ -28,14 +28,14 @@ impl Retry {
 
     /// Whether the problem may come from a half-finished schema migration, and so may go away when
     /// the migration's next statement runs.
-    pub fn may_be_mid_migration(&self, problem: &Problem, journal: &Journal) -> bool {
+    pub fn may_be_mid_migration(&self, problem: &Problem, reporter: &StatusReporter) -> bool {
         let stopped_recently = self.stopped_at.is_some_and(|time| time.elapsed() < MIGRATION_GRACE);
         matches!(problem.reason, Reason::TableNotFound | Reason::NoUsableKey)
-            && (was_running(journal) || stopped_recently)
+            && (was_running(reporter) || stopped_recently)
     }
 
-    pub async fn report_and_wait(&mut self, problem: Problem, journal: &Journal) {
-        if was_running(journal) {
+    pub async fn report_and_wait(&mut self, problem: Problem, reporter: &StatusReporter) {
+        if was_running(reporter) {
             self.stopped_at = Some(Instant::now());
             if self.ran_long_enough(&problem) {
                 self.delay = FIRST_DELAY;
@@ -45,11 +45,11 @@ impl Retry {
         let blocked = Activity::Blocked(problem.clone());
         if problem.reason.is_transient() {
             tracing::warn!("{problem} Trying again in {:?}.", self.delay);
-        } else if journal.page().report.activity != blocked {
+        } else if reporter.snapshot().report.activity != blocked {
             // A stall is logged once, however many attempts run into it.
             tracing::error!("{problem}");
         }
-        journal.write_halt(blocked);
+        reporter.report_halt(blocked);
 
         sleep(self.delay).await;
         self.delay = MAX_DELAY.min(self.delay * 2);
@@ -65,6 +65,6 @@ impl Retry {
     }
 }
 
-fn was_running(journal: &Journal) -> bool {
-    journal.page().report.activity == Activity::Running
+fn was_running(reporter: &StatusReporter) -> bool {
+    reporter.snapshot().report.activity == Activity::Running
 }

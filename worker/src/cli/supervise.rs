@@ -6,7 +6,10 @@ use penstock_crds::state::Activity;
 
 use super::databases::{self, Database};
 use super::retry::Retry;
-use crate::engine::{Claim, Forever, Job, Journal, is_completed};
+use crate::config::PipelineConfig;
+use crate::connector::Claim;
+use crate::model::Forever;
+use crate::status::StatusReporter;
 
 /// What to do about a problem that will not go away until someone acts.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,53 +22,53 @@ pub enum OnStall {
 
 /// Runs the pipeline. It returns only with [`OnStall::Return`], when the pipeline stalls.
 pub async fn supervise(
-    job: Job<'_>,
+    config: PipelineConfig<'_>,
     claim: &Claim,
-    journal: &Journal,
+    reporter: &StatusReporter,
     on_stall: OnStall,
 ) -> Problem {
     tokio::select! {
         biased;
-        stall = run_with_retries(job, claim, journal, on_stall) => stall,
+        stall = run_with_retries(config, claim, reporter, on_stall) => stall,
         // The monitor fails only for an invalid URL, which the branch above also finds and reports.
-        Ok(never) = databases::watch_health(job, journal) => match never {},
+        Ok(never) = databases::watch_health(config, reporter) => match never {},
     }
 }
 
 async fn run_with_retries(
-    job: Job<'_>,
+    config: PipelineConfig<'_>,
     claim: &Claim,
-    journal: &Journal,
+    reporter: &StatusReporter,
     on_stall: OnStall,
 ) -> Problem {
     let mut retry = Retry::new();
     loop {
-        let Err(problem) = attempt(job, claim, journal).await;
+        let Err(problem) = attempt(config, claim, reporter).await;
         let is_stall =
-            !problem.reason.is_transient() && !retry.may_be_mid_migration(&problem, journal);
+            !problem.reason.is_transient() && !retry.may_be_mid_migration(&problem, reporter);
         if is_stall && on_stall == OnStall::Return {
-            journal.write_halt(Activity::Blocked(problem.clone()));
+            reporter.report_halt(Activity::Blocked(problem.clone()));
             return problem;
         }
-        retry.report_and_wait(problem, journal).await;
+        retry.report_and_wait(problem, reporter).await;
     }
 }
 
-async fn attempt(job: Job<'_>, claim: &Claim, journal: &Journal) -> Forever {
-    if job.spec.suspend == Some(true) && !is_completed(journal) {
-        return stay_suspended(job, journal).await;
+async fn attempt(config: PipelineConfig<'_>, claim: &Claim, reporter: &StatusReporter) -> Forever {
+    if config.spec.suspend == Some(true) && !reporter.snapshot().is_cutover_completed() {
+        return stay_suspended(config, reporter).await;
     }
-    databases::replicate(job, claim, journal).await
+    databases::replicate(config, claim, reporter).await
 }
 
-async fn stay_suspended(job: Job<'_>, journal: &Journal) -> Forever {
-    databases::recall(job, journal).await?;
-    let consequence = match databases::database_of(&job.endpoints.source) {
+async fn stay_suspended(config: PipelineConfig<'_>, reporter: &StatusReporter) -> Forever {
+    databases::recall(config, reporter).await?;
+    let consequence = match databases::database_of(&config.endpoints.source) {
         Ok(Database::Postgres) => "The replication slot keeps retaining WAL on the source",
         Ok(Database::Mysql) => "Resume before the source purges the binlog that the pipeline needs",
         Err(_) => "To resume, the pipeline needs the source's WAL or binlog from where it stopped",
     };
     tracing::info!("the pipeline is suspended, so no rows are replicated. {consequence}.");
-    journal.write_halt(Activity::Suspended);
+    reporter.report_halt(Activity::Suspended);
     std::future::pending().await
 }

@@ -10,8 +10,10 @@ use serde_json::json;
 use super::databases;
 use super::findings::{print_coverage, reason_to_fail};
 use super::output::{Format, exit_code, print_line};
-use crate::engine::{Comparison, Coverage, Job, Keys, TableComparison};
+use crate::config::PipelineConfig;
 use crate::model::Result;
+use crate::status::Coverage;
+use crate::verify::{Comparison, Keys, TableComparison};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -28,8 +30,12 @@ pub struct Options {
     strict: bool,
 }
 
-pub async fn run(job: Job<'_>, options: Options, bars: Option<MultiProgress>) -> Result<ExitCode> {
-    let comparison = compare_with_progress(job, bars).await?;
+pub async fn run(
+    config: PipelineConfig<'_>,
+    options: Options,
+    bars: Option<MultiProgress>,
+) -> Result<ExitCode> {
+    let comparison = compare_with_progress(config, bars).await?;
     let Coverage { counts, warnings, .. } = &comparison.coverage;
     let has_uncompared_rows = comparison.tables.iter().any(|table| table.unsettled.count > 0);
     let has_warnings = !warnings.is_empty() || has_uncompared_rows;
@@ -48,7 +54,10 @@ pub async fn run(job: Job<'_>, options: Options, bars: Option<MultiProgress>) ->
     Ok(exit_code(passed))
 }
 
-async fn compare_with_progress(job: Job<'_>, bars: Option<MultiProgress>) -> Result<Comparison> {
+async fn compare_with_progress(
+    config: PipelineConfig<'_>,
+    bars: Option<MultiProgress>,
+) -> Result<Comparison> {
     let style = ProgressStyle::with_template("comparing {bar:30.cyan/blue} {pos:>3}%")
         .expect("the template is valid");
     let bar = bars.map(|bars| bars.add(ProgressBar::new(100).with_style(style)));
@@ -64,7 +73,7 @@ async fn compare_with_progress(job: Job<'_>, bars: Option<MultiProgress>) -> Res
             tracing::info!(percent, "comparing the target with the source");
         }
     };
-    let comparison = databases::verify(job, &on_progress).await;
+    let comparison = databases::verify(config, &on_progress).await;
     if let Some(bar) = &bar {
         bar.finish_and_clear();
     }
@@ -93,7 +102,8 @@ fn print_text(comparison: &Comparison, failure: Option<&str>) {
 fn print_table(table: &TableComparison) {
     let TableComparison { name, target, key_columns, rows, .. } = table;
     let result = if table.is_equal() { "matches" } else { "differs from" };
-    print_line(format!("Target table {target} {result} source table {name} ({rows} rows)"));
+    let unit = if *rows == 1 { "row" } else { "rows" };
+    print_line(format!("Target table {target} {result} source table {name} ({rows} {unit})"));
     print_keys("missing", &table.missing, key_columns);
     print_keys("extra", &table.extra, key_columns);
     print_keys("different", &table.different, key_columns);

@@ -5,22 +5,23 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::Row;
+use super::table_id::TableId;
+use super::value::Row;
 
+/// One change of one table. Its rows are laid out as the table's plan says.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
-    /// The index of the table's plan, which also lays out the rows.
-    pub table: usize,
+    pub table: TableId,
     pub action: Action,
-    /// Present where a plan needs old rows.
+    /// Present if the pipeline has a history or a table without a key.
     pub origin: Option<Rc<Origin>>,
 }
 
-/// The transaction that a change is from.
+/// The source transaction that a change is from.
 #[derive(Debug, PartialEq)]
 pub struct Origin {
     pub committed_at: Timestamp,
-    /// Both in the source's own notation.
+    /// The commit's position and the transaction's id, both in the source's own notation.
     pub position: String,
     pub id: String,
 }
@@ -30,8 +31,8 @@ pub enum Action {
     Insert {
         new: Row,
     },
-    /// `old` holds at least the key. It may be missing when the key did not change, and is whole for a
-    /// plan that needs old rows.
+    /// `old` has at least the key, and may be missing if the key did not change. For a plan that needs
+    /// old rows, it is the whole row.
     Update {
         old: Option<Row>,
         new: Row,
@@ -39,38 +40,40 @@ pub enum Action {
     Delete {
         old: Row,
     },
-    /// The row under this key changed, and the log does not say how in a way that can be trusted.
-    Reread {
+    Truncate,
+    /// The row with this key changed, and has to be read from the table, because the log does not say
+    /// how in a way that can be trusted.
+    Refetch {
         key: Row,
     },
-    /// The rows that referred to these values changed too, by one of the table's cascades.
+    /// A foreign key changed the rows that referred to these values. `cascade` is an index into the source
+    /// table's cascades.
     Cascade {
         cascade: usize,
         values: Row,
     },
     /// Rows changed, and the log does not say which or how. The text completes "a change was".
-    Doubt(&'static str),
-    /// DDL replaced some of a history's rows.
+    Unlogged(&'static str),
+    /// DDL replaced some rows of a table that has a history, which gets a gap row for them.
     Gap,
-    Truncate,
 }
 
 impl Change {
-    /// The memory that it accounts for in a queue.
+    /// How many bytes of memory it accounts for in a queue.
     pub fn weight(&self) -> usize {
         let rows = match &self.action {
             Action::Insert { new: row }
             | Action::Delete { old: row }
-            | Action::Reread { key: row }
+            | Action::Refetch { key: row }
             | Action::Cascade { values: row, .. } => row.weight(),
             Action::Update { old, new } => old.as_ref().map_or(0, Row::weight) + new.weight(),
-            Action::Doubt(_) | Action::Gap | Action::Truncate => 0,
+            Action::Truncate | Action::Unlogged(_) | Action::Gap => 0,
         };
         size_of::<Self>() + rows
     }
 }
 
-/// A stretch of the stream: whole transactions, or a part of one that is too large to hold.
+/// A stretch of the stream: whole transactions, or a part of one that is too large to keep in memory.
 #[derive(Debug)]
 pub struct Segment<P> {
     pub changes: Vec<Change>,

@@ -25,7 +25,7 @@ impl TableClaim {
 /// A table can have several claims. The name of a history's cursor includes its source table, so two
 /// pipelines that start at the same time can both store a cursor for one history table. Both must
 /// then choose the same winner, or both would stall.
-pub fn rival_claims(id: &str, claims: Vec<TableClaim>) -> HashMap<String, String> {
+pub fn claims_of_others(id: &str, claims: Vec<TableClaim>) -> HashMap<String, String> {
     let mut winners: HashMap<String, TableClaim> = HashMap::new();
     for claim in claims {
         if winners.get(&claim.table).is_none_or(|winner| claim.beats(winner)) {

@@ -1,73 +1,41 @@
-//! Cells, changes and table plans: what the engine and the databases share.
+//! The types that the engine and the connectors share. Nothing here reaches a database.
+//!
+//! A [`Plan`] says how one source table is replicated. Together with its target table it is a [`Table`],
+//! which is the engine's unit of work, and which a [`TableId`] names.
 
-mod alike;
+mod catalog;
 mod change;
 mod claims;
-pub mod condition;
-mod endpoint;
-mod fit;
-mod generator;
-mod inventory;
-mod json;
-mod kind;
-mod limit;
+mod digest;
+mod fault;
+pub mod filter_text;
+#[cfg(test)]
+pub mod fixtures;
 mod links;
-mod mask;
-mod mirror;
 mod name;
 mod pattern;
-#[cfg(test)]
-mod pinned;
 mod plan;
 mod problems;
-mod row;
 pub mod schema;
-mod stamps;
 mod table;
-mod url;
+mod table_id;
+mod value;
 
+pub use catalog::{
+    Cascade, Column, Generator, Inventory, Method, MoneyLocale, Part, Relation, RelationKind,
+    Sequence, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
+};
 pub use change::{Action, Change, Origin, Segment};
-pub use claims::{TableClaim, rival_claims};
-pub use endpoint::{Endpoint, Endpoints};
-pub use fit::Fit;
-pub use generator::{Generator, Method, Sequence};
-pub use inventory::{Inventory, Listed, Role};
-pub use json::put_object;
-pub use kind::Kind;
-pub use limit::Limit;
+pub use claims::{TableClaim, claims_of_others};
+pub use digest::{digest, is_subsequence, random_token};
+pub use fault::Fault;
 pub use links::{Links, Upstream};
-pub use mask::MaskKey;
-pub use mirror::Mirror;
 pub use name::Name;
 pub use pattern::Pattern;
 pub use penstock_crds::Side;
-pub use plan::{Entry, Filter, HISTORY_COLUMNS, Plan};
-pub use problems::{Checked, Problems};
-pub use row::{Cell, Encoding, Row, RowBuffer, put_line};
+pub use plan::{Entry, Filter, HISTORY_COLUMNS, MaskKey, Plan, TableMode, put_object};
+pub use problems::{Checked, DEADLOCK, Forever, Problems, Result};
 pub use schema::{Alteration, ColumnMapping, Renames};
-pub use table::{
-    Cascade, Column, MoneyLocale, Part, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
-};
-
-pub type Result<T> = std::result::Result<T, penstock_crds::Problem>;
-
-/// The remedy for a deadlock, on any database.
-pub const DEADLOCK: &str = "Nothing to do: the server has ended the deadlock, and the worker tries again. If it keeps happening, find the other session that locks the pipeline's tables.";
-
-/// A short digest that is the same in every release, so it may be stored.
-pub fn digest(value: &impl serde::Serialize) -> String {
-    let json = serde_json::to_vec(value).expect("digests are taken of plain data");
-    hex::encode(&ring::digest::digest(&ring::digest::SHA256, &json).as_ref()[..6])
-}
-
-/// Whether `many` is `few` with items added, and none moved.
-pub fn is_subsequence<T: PartialEq>(few: &[T], many: &[T]) -> bool {
-    let mut many = many.iter();
-    few.iter().all(|item| many.any(|other| other == item))
-}
-
-/// Sixteen random hex digits.
-pub fn random_token() -> String {
-    let random = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new());
-    hex::encode(random.expect("the system has a source of randomness").expose())
-}
+pub use table::{Table, Tables};
+pub use table_id::TableId;
+pub use value::{Cell, Encoding, Fit, Kind, Limit, Row, RowBuffer, put_line};

@@ -34,7 +34,7 @@ impl Name {
 
     /// Builds the problem for a target table whose cursor has key values that cannot be compared
     /// with the table's key.
-    pub fn foreign_cursor(&self) -> Problem {
+    pub fn cursor_type_mismatch(&self) -> Problem {
         Reason::StateUnreadable
             .at(
                 format!("saved progress of target table {self}"),

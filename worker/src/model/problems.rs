@@ -1,7 +1,18 @@
-//! Collects several problems with one table, so that a single `check` can report all of them.
+//! The worker's result types. A check collects several problems, so that one `check` reports them all.
+
+use std::convert::Infallible;
 
 use penstock_crds::Problem;
 
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+/// The result of work that ends only by failing.
+pub type Forever<E = Problem> = Result<Infallible, E>;
+
+/// The remedy for a deadlock, on any database.
+pub const DEADLOCK: &str = "Nothing to do: the server has ended the deadlock, and the worker tries again. If it keeps happening, find the other session that locks the pipeline's tables.";
+
+/// The result of a check that goes on after a problem.
 pub type Checked<T> = Result<T, Problems>;
 
 /// A list of distinct problems. When it is returned as an error, it is never empty.

@@ -1,9 +1,10 @@
-//! Everything that is specific to MySQL and MariaDB. `source` reads from a server and `target` writes
+//! Everything that is specific to MySQL and MariaDB. `source` reads from a server and `destination` writes
 //! to one. Both use the other modules, which cover connections, the catalog, types and values.
 
 mod catalog;
 mod cells;
 mod definition;
+mod destination;
 mod error;
 mod grants;
 mod lexer;
@@ -14,13 +15,10 @@ mod sequences;
 mod session;
 mod source;
 mod sql;
-mod target;
 mod text_form;
 mod types;
 mod url;
 mod values;
 
+pub use destination::Target;
 pub use source::Source;
-pub use target::Target;
-
-use sql::DIALECT;

@@ -104,7 +104,7 @@ impl<'a> Key<'a> {
     pub fn within(&self, range: &KeyRange) -> Result<(String, Vec<Value>)> {
         let mut conditions = vec!["TRUE".to_owned()];
         let mut values = Vec::new();
-        let unreadable = || self.target.foreign_cursor();
+        let unreadable = || self.target.cursor_type_mismatch();
         if let Some(after) = &range.after {
             conditions.push(self.compare_key(after, ">", ">", &mut values).ok_or_else(unreadable)?);
         }

@@ -190,7 +190,7 @@ impl Session {
 
     /// Runs a prepared statement that writes to `object`, and treats a warning as an error. Even in
     /// strict mode, a server may truncate or round a value and only warn.
-    pub async fn strictly(
+    pub async fn write_strictly(
         &mut self,
         object: impl Display,
         sql: &str,
@@ -239,7 +239,7 @@ impl Session {
     }
 
     /// Takes over from the previous worker: ends every session that has `tag`, and tags this session.
-    pub async fn succeed(&mut self, tag: &str) -> Result<()> {
+    pub async fn take_over(&mut self, tag: &str) -> Result<()> {
         for number in 0..LOCKS_PER_TAG {
             self.kill_lock_holder(&lock_name(tag, number)).await?;
         }

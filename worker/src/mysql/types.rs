@@ -108,9 +108,9 @@ fn kind(name: &str, sizes: &[u32], signed: bool) -> Option<Kind> {
         }
         ("bit", &[length @ 1..=64]) => Kind::Bits { length },
         ("date", []) => Kind::Date,
-        ("time", [] | [..=6]) => Kind::Duration { digits },
-        ("datetime", [] | [..=6]) => Kind::Timestamp { digits, zoned: false },
-        ("timestamp", [] | [..=6]) => Kind::Timestamp { digits, zoned: true },
+        ("time", [] | [0..=6]) => Kind::Duration { digits },
+        ("datetime", [] | [0..=6]) => Kind::Timestamp { digits, zoned: false },
+        ("timestamp", [] | [0..=6]) => Kind::Timestamp { digits, zoned: true },
         ("char" | "varchar", &[chars]) => Kind::Text { max_chars: Some(chars) },
         ("binary" | "varbinary", &[bytes]) => Kind::Bytes { max: Some(bytes) },
         ("enum" | "set", []) => Kind::Text { max_chars: None },
@@ -150,6 +150,7 @@ pub fn value_type(declaration: &str) -> ValueType {
         modifier: -1,
         declaration: declaration.into(),
         shape: Shape::Base { portable: false },
+        padded: false,
     }
 }
 

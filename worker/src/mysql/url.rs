@@ -6,7 +6,8 @@ use std::time::Duration;
 use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
 use penstock_crds::{Problem, Reason};
 
-use crate::model::{Endpoint, Result, Side};
+use crate::config::Endpoint;
+use crate::model::{Result, Side};
 
 pub struct Url {
     pub side: Side,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use mysql_async::Value;
 use mysql_async::prelude::Queryable;
 use penstock_crds::Problem;
@@ -11,7 +11,7 @@ use super::cells::Cells;
 use super::session::Session;
 use super::sql::{identifier, list};
 use super::text_form::{self, Clock, Date, put};
-use crate::engine::Rows;
+use crate::connector::Rows;
 use crate::model::{self, Cell, Column, Kind, Row};
 
 /// Encodes and decodes some columns of one table. A `column` argument is an index into those columns.
@@ -139,19 +139,19 @@ impl<'a> Codec<'a> {
         session: &'a mut Session,
         from: String,
         values: Vec<Value>,
-        explain: impl Fn(mysql_async::Error) -> Problem + Copy + 'a,
+        explain: impl Fn(mysql_async::Error) -> Problem + 'a,
     ) -> model::Result<Rows<'a>> {
         let names = list((0..self.columns.len()).map(|column| self.name(column)));
         let sql = format!("SELECT {names} FROM {from}");
         let thread = &session.thread;
         let results = thread.watch(session.connection.exec_iter(sql, values)).await;
-        let state = (results.map_err(explain)?, self, Cells::default());
+        let state = (results.map_err(&explain)?, self, Cells::default());
         let rows = stream::try_unfold(state, move |(mut results, codec, mut cells)| async move {
-            let result = thread.watch(results.next()).await.map_err(explain)?;
+            let result = thread.watch(results.next()).await?;
             let row = result.map(|result| codec.row(result, &mut cells));
             Ok(row.map(|row| (row, (results, codec, cells))))
         });
-        Ok(rows.boxed_local())
+        Ok(rows.map_err(explain).boxed_local())
     }
 
     /// Converts a result row that has the codec's first columns, in order.

@@ -8,7 +8,7 @@ use super::arrays::{self, Array};
 use super::connect::{Reply, Session, Settings};
 use super::error::Failure;
 use super::sql::{aliases, cells, identifier, join, literal, names, qualified};
-use crate::engine::Rows;
+use crate::connector::Rows;
 use crate::model::{Column, Encoding, Name, Result, RowBuffer, Shape, ValueType};
 
 /// Settings that make the planner use the key's index. With stale statistics, it could otherwise scan
@@ -51,7 +51,7 @@ pub fn within(key: &[Column], range: &KeyRange, target: &Name) -> Result<String>
     for (operator, bound) in [(">", &range.after), ("<=", &range.until)] {
         let Some(parts) = bound else { continue };
         if !parts.iter().map(|part| part.type_name.clone()).eq(key.iter().map(type_tag)) {
-            return Err(target.foreign_cursor());
+            return Err(target.cursor_type_mismatch());
         }
         let value = |(part, column): (&KeyPart, &Column)| {
             format!("{}::{}", literal(&part.text), qualified(&column.value_type.base().name))

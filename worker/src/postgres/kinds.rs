@@ -48,7 +48,7 @@ pub fn kind(value_type: &ValueType) -> Kind {
 
 /// Returns the kind of values, from any database, that a column of this type stores unchanged. `None`
 /// means that the column would pad, round or parse them into something else.
-pub fn held(value_type: &ValueType) -> Option<Kind> {
+pub fn stored_unchanged(value_type: &ValueType) -> Option<Kind> {
     let ValueType { name, modifier, .. } = value_type.base();
     match (kind(value_type), name.name.as_str()) {
         (_, "interval") if *modifier < 0 => Some(Kind::Duration { digits: 6 }),

@@ -1,10 +1,11 @@
 //! Everything that is specific to PostgreSQL, as a source and as a target.
 //!
-//! `source` and `target` implement the engine's traits. The other modules serve both sides.
+//! `source` and `destination` implement the engine's traits. The other modules serve both sides.
 
 mod arrays;
 mod catalog;
 mod connect;
+mod destination;
 mod error;
 mod keys;
 mod kinds;
@@ -12,11 +13,8 @@ mod links;
 mod sequences;
 mod source;
 mod sql;
-mod target;
 mod types;
 mod version;
 
+pub use destination::Target;
 pub use source::Source;
-pub use target::Target;
-
-const DIALECT: &str = "PostgreSQL";

@@ -4,6 +4,9 @@ use postgres_protocol::escape::{escape_identifier, escape_literal};
 
 use crate::model::{Column, Encoding, Name};
 
+/// Names the types and collations of PostgreSQL, as opposed to those of another database.
+pub const DIALECT: &str = "PostgreSQL";
+
 pub fn identifier(name: &str) -> String {
     escape_identifier(name)
 }

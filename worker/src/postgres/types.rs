@@ -69,6 +69,7 @@ impl Types {
         let name = Name { schema: row.get("nspname"), name: row.get("typname") };
         Some(ValueType {
             id: key.0,
+            padded: name.name == "bpchar",
             name,
             modifier: key.1,
             declaration: row.get("format_type"),
@@ -92,5 +93,6 @@ pub fn varchar(chars: u32) -> ValueType {
         declaration: format!("character varying({chars})"),
         shape: Shape::Base { portable: true },
         label_ids: Vec::new(),
+        padded: false,
     }
 }

@@ -15,7 +15,8 @@ use penstock_crds::{Document, Problem, Reason};
 use tokio::time::{Instant, timeout};
 
 use super::store::{Store, StoreError};
-use crate::engine::{Claim, Page};
+use crate::connector::Claim;
+use crate::status::StatusSnapshot;
 
 /// A standby worker reads the lease this often, and also whenever the ConfigMap changes.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -76,9 +77,9 @@ impl ConfigMapStore {
     }
 
     /// Frees the lease, so that the next worker does not have to wait for it to expire.
-    pub async fn release(mut self, page: Page) {
+    pub async fn release(mut self, snapshot: StatusSnapshot) {
         let lease = Lease { holder: None, ..self.state.lease.clone() };
-        let state = State { lease, cursors: page.cursors, report: None };
+        let state = State { lease, cursors: snapshot.cursors, report: None };
         if self.write(state).await.is_err() {
             tracing::warn!(
                 "could not release the lease, so the next worker waits until it expires"
@@ -112,9 +113,9 @@ impl Store for ConfigMapStore {
         &self.state
     }
 
-    async fn save(&mut self, page: Page) -> Result<(), StoreError> {
+    async fn save(&mut self, snapshot: StatusSnapshot) -> Result<(), StoreError> {
         let lease = Lease { renewals: self.state.lease.renewals + 1, ..self.state.lease.clone() };
-        let state = State { lease, cursors: page.cursors, report: Some(page.report) };
+        let state = State { lease, cursors: snapshot.cursors, report: Some(snapshot.report) };
         if self.write(state.clone()).await.is_ok() {
             return Ok(());
         }

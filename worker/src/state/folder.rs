@@ -10,8 +10,9 @@ use penstock_crds::state::State;
 use penstock_crds::{Document, Problem, Reason};
 
 use super::store::{Store, StoreError};
-use crate::engine::{Claim, Page};
+use crate::connector::Claim;
 use crate::model::random_token;
+use crate::status::StatusSnapshot;
 
 pub struct FolderStore {
     folder: PathBuf,
@@ -66,9 +67,9 @@ impl Store for FolderStore {
         &self.state
     }
 
-    async fn save(&mut self, page: Page) -> Result<(), StoreError> {
+    async fn save(&mut self, snapshot: StatusSnapshot) -> Result<(), StoreError> {
         let lease = self.state.lease.clone();
-        let state = State { lease, cursors: page.cursors, report: Some(page.report) };
+        let state = State { lease, cursors: snapshot.cursors, report: Some(snapshot.report) };
         if state == self.state {
             return Ok(());
         }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use penstock_crds::Problem;
 use penstock_crds::state::State;
 
-use crate::engine::{Claim, Forever, Journal, Page};
+use crate::connector::Claim;
+use crate::model::Forever;
+use crate::status::{StatusReporter, StatusSnapshot};
 
 /// Each save renews the lease, so this interval is much shorter than the lease period.
 const SAVE_INTERVAL: Duration = Duration::from_secs(3);
@@ -18,7 +20,7 @@ pub trait Store {
     /// Returns the state that the store last read or wrote.
     fn state(&self) -> &State;
 
-    async fn save(&mut self, page: Page) -> Result<(), StoreError>;
+    async fn save(&mut self, snapshot: StatusSnapshot) -> Result<(), StoreError>;
 }
 
 pub enum StoreError {
@@ -29,10 +31,10 @@ pub enum StoreError {
 }
 
 /// Saves the worker's state every few seconds, and at once when the engine asks for a save.
-pub async fn save_periodically(store: &mut impl Store, journal: &Journal) -> Forever {
+pub async fn save_periodically(store: &mut impl Store, reporter: &StatusReporter) -> Forever {
     loop {
-        let _ = tokio::time::timeout(SAVE_INTERVAL, journal.flush_requested()).await;
-        match journal.save(async |page| store.save(page).await).await {
+        let _ = tokio::time::timeout(SAVE_INTERVAL, reporter.save_requested()).await;
+        match reporter.save(async |snapshot| store.save(snapshot).await).await {
             Ok(()) => {}
             Err(StoreError::Transient(error)) => {
                 tracing::warn!("the state was not saved to its ConfigMap; will retry: {error}");

@@ -11,8 +11,8 @@ use penstock_crds::{Pipeline, PipelineSpec, Reason, SecretKeyRef};
 use serde_json::Value;
 
 use super::fields::{blank_field, unknown_field};
-use crate::engine::Resync;
-use crate::model::{Endpoints, Result};
+use crate::config::{Endpoints, ResyncRequest};
+use crate::model::Result;
 use error::ManifestError;
 
 pub struct Manifest {
@@ -22,7 +22,7 @@ pub struct Manifest {
     pub id: String,
     pub spec: PipelineSpec,
     pub endpoints: Endpoints,
-    pub resync: Resync,
+    pub resync: ResyncRequest,
 }
 
 type Parsed<T> = std::result::Result<T, ManifestError>;
@@ -53,7 +53,7 @@ impl Manifest {
             problem.fix(format!("Add the Secret, with a valid value for that key, to {file}."))
         })?;
 
-        let resync = Resync { token: pipeline.resync_token().cloned(), now: false.into() };
+        let resync = ResyncRequest { token: pipeline.resync_token().cloned(), now: false.into() };
         Ok(Self { name, id: pipeline.id(), spec: pipeline.spec, endpoints, resync })
     }
 }

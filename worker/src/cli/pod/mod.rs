@@ -18,9 +18,11 @@ use penstock_crds::{Assignment, Problem, Reason};
 use super::metrics::Metrics;
 use super::signals::stop_requested;
 use super::{check, progress};
-use crate::engine::{Job, Journal, Remembered, Resync};
+use crate::commands::LastRun;
+use crate::config::{PipelineConfig, ResyncRequest};
 use crate::model::Result;
 use crate::state::{self, ConfigMapStore, Store, StoreError};
+use crate::status::StatusReporter;
 use assignment::ReceivedSpec;
 
 /// What the operator tells a worker Pod through environment variables.
@@ -54,20 +56,20 @@ impl Pod {
                 () = &mut stop => return Ok(ExitCode::SUCCESS),
             };
             let claim = store.claim();
-            let journal = Journal::new(store.state().cursors.clone());
-            metrics.follow(&journal);
+            let reporter = StatusReporter::new(store.state().cursors.clone());
+            metrics.follow(&reporter);
             tracing::info!(term = claim.term, "this worker took the lease, and is now active");
 
             let specs = assignment::watch(&api, &self.spec_config_map);
             tokio::select! {
-                Err(lost) = state::save_periodically(&mut store, &journal) => {
+                Err(lost) = state::save_periodically(&mut store, &reporter) => {
                     tracing::warn!("{lost}");
                 }
-                problem = worker::follow_specs(specs, &claim, &journal) => return Err(problem),
-                never = progress::show(&journal, None) => match never {},
+                problem = worker::follow_specs(specs, &claim, &reporter) => return Err(problem),
+                never = progress::show(&reporter, None) => match never {},
                 () = &mut stop => {
-                    let page = journal.page().clone();
-                    store.release(page).await;
+                    let snapshot = reporter.snapshot().clone();
+                    store.release(snapshot).await;
                     return Ok(ExitCode::SUCCESS);
                 }
             }
@@ -81,21 +83,22 @@ impl Pod {
             Err(StoreError::Transient(error)) => return Err(api_problem(error)),
             Err(StoreError::Fatal(problem)) => return Err(problem),
         };
-        let remembered = Remembered::of(store.state());
-        self.with_job(async |job| check::run(job, remembered, options).await).await
+        let last_run = LastRun::of(store.state());
+        self.with_job(async |config| check::run(config, last_run, options).await).await
     }
 
     /// Runs a command on this Pod's Pipeline.
     pub async fn with_job(
         &self,
-        command: impl AsyncFnOnce(Job) -> Result<ExitCode>,
+        command: impl AsyncFnOnce(PipelineConfig) -> Result<ExitCode>,
     ) -> Result<ExitCode> {
         let api = config_maps().await?;
         let config_map = api.get(&self.spec_config_map).await.map_err(api_problem)?;
         let Assignment { id, spec, resync, .. } = ReceivedSpec::read(&config_map)?.assignment?;
-        let resync = Resync { token: resync, now: false.into() };
+        let resync = ResyncRequest { token: resync, now: false.into() };
         let endpoints = secrets::mounted_endpoints(&spec)?;
-        command(Job { id: &id, spec: &spec, endpoints: &endpoints, resync: &resync }).await
+        command(PipelineConfig { id: &id, spec: &spec, endpoints: &endpoints, resync: &resync })
+            .await
     }
 }
 

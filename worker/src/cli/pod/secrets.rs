@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use penstock_crds::{Assignment, PipelineSpec};
 
-use crate::model::{Endpoints, Result};
+use crate::config::Endpoints;
+use crate::model::Result;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 

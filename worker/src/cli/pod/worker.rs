@@ -14,18 +14,20 @@ use super::secrets;
 use crate::cli::databases;
 use crate::cli::retry::Retry;
 use crate::cli::supervise::{OnStall, supervise};
-use crate::engine::{Claim, Job, Journal, Resync};
-use crate::model::{Endpoints, Result};
+use crate::config::{Endpoints, PipelineConfig, ResyncRequest};
+use crate::connector::Claim;
+use crate::model::Result;
+use crate::status::StatusReporter;
 
 /// Runs the latest spec, and starts over whenever a different spec arrives. It returns only if the
 /// spec ConfigMap is unreadable.
 pub async fn follow_specs(
     specs: impl Stream<Item = Result<ReceivedSpec>>,
     claim: &Claim,
-    journal: &Journal,
+    reporter: &StatusReporter,
 ) -> Problem {
     let mut specs = pin!(specs.fuse());
-    let mut worker = Worker { claim, journal, last_endpoints: None };
+    let mut worker = Worker { claim, reporter, last_endpoints: None };
     let mut next = next_different(&mut specs, None).await;
     loop {
         let current = match next {
@@ -54,7 +56,7 @@ async fn next_different(
 
 struct Worker<'a> {
     claim: &'a Claim,
-    journal: &'a Journal,
+    reporter: &'a StatusReporter,
     /// The credentials that were read last. Cleanup may need them, because Helm deletes a Secret
     /// before the Pipeline that uses it.
     last_endpoints: Option<Endpoints>,
@@ -64,13 +66,13 @@ impl Worker<'_> {
     /// Starts the report for a new spec. The log's health and the notices do not depend on the spec,
     /// so they carry over.
     fn reset_report(&self, revision: &Revision) {
-        self.journal.write(|page| {
-            page.setback = None;
-            page.report = Report {
+        self.reporter.update(|snapshot| {
+            snapshot.last_failure = None;
+            snapshot.report = Report {
                 generation: revision.generation,
                 resync: revision.resync.clone(),
-                slot: page.report.slot.clone(),
-                notices: page.report.notices.clone(),
+                slot: snapshot.report.slot.clone(),
+                notices: snapshot.report.notices.clone(),
                 ..Report::default()
             }
         });
@@ -84,7 +86,7 @@ impl Worker<'_> {
             Err(outdated) => {
                 tracing::warn!("{outdated}");
                 self.clear_log_health();
-                self.journal.write_halt(Activity::Blocked(outdated.clone()));
+                self.reporter.report_halt(Activity::Blocked(outdated.clone()));
             }
         }
         std::future::pending().await
@@ -94,32 +96,32 @@ impl Worker<'_> {
     async fn run_assignment(&mut self, assignment: &Assignment) {
         let Assignment { generation, deleting, .. } = *assignment;
         tracing::info!(generation, deleting, "loaded the Pipeline's spec");
-        let resync = Resync { token: assignment.resync.clone(), now: false.into() };
+        let resync = ResyncRequest { token: assignment.resync.clone(), now: false.into() };
         let mut retry = Retry::new();
         loop {
             // Without cursors, the pipeline never created anything, or cleanup has removed it all.
-            if deleting && self.journal.page().cursors.is_none() {
+            if deleting && self.reporter.snapshot().cursors.is_none() {
                 return;
             }
             if let Err(problem) = self.attempt(assignment, &resync).await {
                 self.clear_log_health();
-                retry.report_and_wait(problem, self.journal).await;
+                retry.report_and_wait(problem, self.reporter).await;
             }
         }
     }
 
     /// Cleans up, or replicates until a Secret changes.
-    async fn attempt(&mut self, assignment: &Assignment, resync: &Resync) -> Result<()> {
+    async fn attempt(&mut self, assignment: &Assignment, resync: &ResyncRequest) -> Result<()> {
         let Assignment { id, spec, deleting, .. } = assignment;
         let endpoints = self.endpoints(assignment)?;
-        let job = Job { id, spec, endpoints: &endpoints, resync };
+        let config = PipelineConfig { id, spec, endpoints: &endpoints, resync };
         if *deleting {
-            let summary = databases::cleanup(job, self.claim, self.journal).await?;
+            let summary = databases::cleanup(config, self.claim, self.reporter).await?;
             tracing::info!("{summary}");
             return Ok(());
         }
         tokio::select! {
-            problem = supervise(job, self.claim, self.journal, OnStall::KeepTrying) => Err(problem),
+            problem = supervise(config, self.claim, self.reporter, OnStall::KeepTrying) => Err(problem),
             () = secrets::wait_for_rotation(spec, &endpoints) => Ok(()),
         }
     }
@@ -137,6 +139,6 @@ impl Worker<'_> {
 
     /// Reports the health of the source's log as unknown, because nothing is monitoring it now.
     fn clear_log_health(&self) {
-        self.journal.write(|page| page.report.slot = SlotReport::default());
+        self.reporter.update(|snapshot| snapshot.report.slot = SlotReport::default());
     }
 }

@@ -7,7 +7,7 @@ use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressFinish, Progress
 use penstock_crds::TableStatus;
 use penstock_crds::state::Activity;
 
-use crate::engine::Page;
+use crate::status::StatusSnapshot;
 
 const SPINNER_TICK: Duration = Duration::from_millis(120);
 
@@ -25,8 +25,8 @@ impl Bars {
         Self { area, tables: HashMap::new(), stream }
     }
 
-    pub fn draw(&mut self, page: &Page, changes_per_second: u64) {
-        let tables = &page.report.tables;
+    pub fn draw(&mut self, snapshot: &StatusSnapshot, changes_per_second: u64) {
+        let tables = &snapshot.report.tables;
         let name_width = tables.iter().map(|table| table.target.chars().count()).max().unwrap_or(0);
         for table in tables {
             let bar = self.tables.entry(table.target.clone()).or_insert_with(|| {
@@ -39,7 +39,7 @@ impl Bars {
                 bar.set_message(message);
             }
         }
-        self.stream.set_message(stream_message(page, changes_per_second));
+        self.stream.set_message(stream_message(snapshot, changes_per_second));
     }
 }
 
@@ -61,19 +61,19 @@ fn table_message(table: &TableStatus) -> String {
     message
 }
 
-fn stream_message(page: &Page, changes_per_second: u64) -> String {
-    match &page.report.activity {
+fn stream_message(snapshot: &StatusSnapshot, changes_per_second: u64) -> String {
+    match &snapshot.report.activity {
         Activity::Suspended => "suspended".into(),
         Activity::Completed => "cutover completed".into(),
         Activity::Starting => "starting".into(),
         Activity::Blocked(problem) => format!("retrying after {}", problem.reason),
         Activity::Running => {
-            if let Some(wait) = &page.report.cutover_awaits {
+            if let Some(wait) = &snapshot.report.cutover_awaits {
                 let (_reason, message) = wait.explain();
                 return message;
             }
             let rate = HumanCount(changes_per_second);
-            format!("streaming {rate} changes/s, lag {:.1} s", page.lag.as_secs_f64())
+            format!("streaming {rate} changes/s, lag {:.1} s", snapshot.lag.as_secs_f64())
         }
     }
 }

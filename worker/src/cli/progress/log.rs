@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use penstock_crds::state::Activity;
 use penstock_crds::{TablePhase, TableStatus};
 
-use crate::engine::Page;
+use crate::status::StatusSnapshot;
 
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -22,16 +22,16 @@ pub struct ProgressLog {
 }
 
 impl ProgressLog {
-    pub fn write(&mut self, page: &Page, changes_per_second: u64) {
+    pub fn write(&mut self, snapshot: &StatusSnapshot, changes_per_second: u64) {
         let last_summary_time = self.last_summary_time.get_or_insert_with(Instant::now);
         let is_summary = last_summary_time.elapsed() >= SUMMARY_INTERVAL
-            && page.report.activity == Activity::Running;
-        for table in &page.report.tables {
+            && snapshot.report.activity == Activity::Running;
+        for table in &snapshot.report.tables {
             self.log_nulled_values(table, is_summary);
             self.log_phase(table, is_summary);
         }
         if is_summary {
-            self.log_stream(page, changes_per_second);
+            self.log_stream(snapshot, changes_per_second);
         }
     }
 
@@ -58,11 +58,11 @@ impl ProgressLog {
     }
 
     /// An idle pipeline that has caught up logs nothing.
-    fn log_stream(&mut self, page: &Page, changes_per_second: u64) {
-        if page.changes != self.changes_at_last_summary || !page.report.caught_up {
-            tracing::info!(changes_per_second, lag = ?page.lag, "streaming");
+    fn log_stream(&mut self, snapshot: &StatusSnapshot, changes_per_second: u64) {
+        if snapshot.changes != self.changes_at_last_summary || !snapshot.report.caught_up {
+            tracing::info!(changes_per_second, lag = ?snapshot.lag, "streaming");
         }
         self.last_summary_time = Some(Instant::now());
-        self.changes_at_last_summary = page.changes;
+        self.changes_at_last_summary = snapshot.changes;
     }
 }

@@ -8,24 +8,24 @@ use std::time::Instant;
 
 use indicatif::MultiProgress;
 
-use crate::engine::Journal;
+use crate::status::StatusReporter;
 use bars::Bars;
 use log::ProgressLog;
 
 /// Shows the pipeline's status now, and again whenever the status changes.
-pub async fn show(journal: &Journal, bars: Option<MultiProgress>) -> Infallible {
-    let mut pages = journal.subscribe();
+pub async fn show(reporter: &StatusReporter, bars: Option<MultiProgress>) -> Infallible {
+    let mut pages = reporter.subscribe();
     let mut bars = bars.map(Bars::new);
     let mut log = ProgressLog::default();
     let mut rate = ChangeRate { per_second: 0, last_count: 0, measured_at: Instant::now() };
     loop {
         // The borrow blocks the engine's next status update, so it must end before the wait below.
         {
-            let page = pages.borrow_and_update();
-            let changes_per_second = rate.update(page.changes);
+            let snapshot = pages.borrow_and_update();
+            let changes_per_second = rate.update(snapshot.changes);
             match &mut bars {
-                Some(bars) => bars.draw(&page, changes_per_second),
-                None => log.write(&page, changes_per_second),
+                Some(bars) => bars.draw(&snapshot, changes_per_second),
+                None => log.write(&snapshot, changes_per_second),
             }
         }
         pages.changed().await.expect("the sender is borrowed, so it is still alive");

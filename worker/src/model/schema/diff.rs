@@ -156,12 +156,14 @@ impl Diff {
                     Ok(steps) => alterations.extend(steps),
                     Err(problem) => problems.push(problem),
                 },
-                Difference::Suggestion(problem, change) => match render(change) {
-                    Ok(steps) => {
-                        problems.push(problem.or_sql(Side::Target, Alteration::script(&steps)));
-                    }
-                    Err(problem) => problems.push(problem),
-                },
+                Difference::Suggestion(problem, change) => {
+                    let is_harmless = change.keeps_rows();
+                    problems.push(match render(change).map(|steps| Alteration::script(&steps)) {
+                        Ok(sql) if is_harmless => problem.fix_sql(Side::Target, sql),
+                        Ok(sql) => problem.or_sql(Side::Target, sql),
+                        Err(problem) => problem,
+                    });
+                }
                 Difference::Problem(problem) => problems.push(problem),
             }
         }

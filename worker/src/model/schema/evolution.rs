@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use penstock_crds::Reason;
-use penstock_crds::state::{ColumnStamp, TableCursor};
+use penstock_crds::state::{ColumnFingerprint, TableCursor};
 
 use super::column_mapping::ColumnMapping;
 use super::renames::Renames;
@@ -15,7 +15,7 @@ use crate::model::{Column, Plan, Result, digest, is_subsequence};
 impl Plan {
     /// Builds the column mapping from the table's cursor. Fails if a rename would expose a column
     /// that was excluded or masked.
-    pub fn descend_from(&mut self, cursor: &TableCursor, renames: &Renames) -> Result<()> {
+    pub fn map_columns(&mut self, cursor: &TableCursor, renames: &Renames) -> Result<()> {
         let stored = &cursor.stamps;
         let is_same_table = stored.source == self.source.name.to_string()
             && stored.source_table == digest(&self.source.id);
@@ -48,7 +48,7 @@ impl Plan {
     }
 
     /// Whether the spec used to keep this column's values from the target, and now lets them through.
-    fn was_withheld(&self, column: usize, before: Option<&ColumnStamp>) -> bool {
+    fn was_withheld(&self, column: usize, before: Option<&ColumnFingerprint>) -> bool {
         // A column that has become part of the key is replicated whatever the column lists say.
         if column < self.key_width {
             return false;
@@ -80,7 +80,7 @@ impl Plan {
     }
 
     /// The name that a column was last replicated under, if it was replicated.
-    pub fn former(&self, column: usize) -> Option<&str> {
+    pub fn former_name(&self, column: usize) -> Option<&str> {
         self.column_mapping.as_ref()?.former_names[column].as_deref()
     }
 
@@ -91,7 +91,7 @@ impl Plan {
         let made_for = mapping
             .owned
             .get(&self.carried[column].name)
-            .or_else(|| mapping.owned.get(self.former(column)?));
+            .or_else(|| mapping.owned.get(self.former_name(column)?));
         made_for.is_some_and(|fingerprint| *fingerprint != self.column_fingerprint(column))
     }
 
@@ -102,7 +102,7 @@ impl Plan {
     }
 
     /// The columns that the cursor lists as the pipeline's, once the target table fits the plan.
-    pub fn fed(&self) -> BTreeMap<String, String> {
+    pub fn owned_columns(&self) -> BTreeMap<String, String> {
         let columns = self.replicated().iter().enumerate();
         columns
             .map(|(position, column)| (column.name.clone(), self.column_fingerprint(position)))
@@ -112,7 +112,7 @@ impl Plan {
     /// The columns that the cursor lists while the target table is being altered. A crash may leave
     /// the old columns or the new, so both are listed. A column whose type is changing has an empty
     /// fingerprint, which matches no definition.
-    pub fn fed_meanwhile(&self) -> BTreeMap<String, String> {
+    pub fn owned_columns_while_altering(&self) -> BTreeMap<String, String> {
         let mut owned = match &self.column_mapping {
             Some(mapping) => mapping.owned.clone(),
             None => BTreeMap::new(),
@@ -148,7 +148,7 @@ impl Plan {
         let mut positions = Vec::with_capacity(self.carried.len());
         for (position, column) in self.carried.iter().enumerate() {
             let name = if uses_former_names && position < self.width {
-                self.former(position)
+                self.former_name(position)
             } else {
                 Some(column.name.as_str())
             };
@@ -168,7 +168,7 @@ impl Plan {
         let mapping = self.column_mapping.as_ref()?;
         let mut changes = Vec::new();
         for (position, Column { name, .. }) in self.replicated().iter().enumerate() {
-            let Some(former) = self.former(position) else {
+            let Some(former) = self.former_name(position) else {
                 changes.push(format!("column {name} was added"));
                 continue;
             };
@@ -191,10 +191,10 @@ impl Plan {
 /// Finds a column among those stored for the same table: by its id if the source has column ids,
 /// and otherwise by the name that it had before any renames.
 fn find_same_column<'a>(
-    stored: &'a [ColumnStamp],
+    stored: &'a [ColumnFingerprint],
     column: &Column,
     original_name: Option<&str>,
-) -> Option<&'a ColumnStamp> {
+) -> Option<&'a ColumnFingerprint> {
     if column.id != 0 {
         return stored.iter().find(|before| before.id == column.id);
     }

@@ -58,7 +58,7 @@ fn match_names<'a>(plan: &Plan, table: &ObservedTable<'a>) -> Vec<Option<&'a str
     let mut to_rename = vec![None; plan.width];
     for column in 0..plan.width {
         if same_name[column].is_none() {
-            to_rename[column] = plan.former(column).and_then(find);
+            to_rename[column] = plan.former_name(column).and_then(find);
         }
     }
 

@@ -36,7 +36,7 @@ impl Connection {
     /// Ends the previous worker's sessions, and tags this worker's sessions from now on.
     pub async fn take_over(&self, tag: &str) -> Result<()> {
         self.tag.replace(Some(tag.into()));
-        self.session().await.succeed(tag).await
+        self.session().await.take_over(tag).await
     }
 }
 

@@ -9,7 +9,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::connection::Connection;
 use super::filter_syntax;
-use crate::model::condition::refuse;
+use crate::model::filter_text::refuse;
 use crate::model::{Filter, Plan, Result, Row, Side, SourceTable, digest};
 use crate::mysql::error::explain;
 use crate::mysql::grants::Grants;

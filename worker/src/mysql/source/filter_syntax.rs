@@ -7,7 +7,7 @@ use sqlparser::dialect::MySqlDialect;
 use sqlparser::tokenizer::Token;
 
 use super::functions::DETERMINISTIC;
-use crate::model::condition::{self, refuse};
+use crate::model::filter_text::{self, refuse};
 use crate::model::{Result, SourceTable};
 use crate::mysql::lexer::{self, Syntax};
 
@@ -28,7 +28,7 @@ const SESSION_WORDS: &[&str] = &[
 /// Rejects a filter whose result could depend on more than the row, and returns the filter's columns.
 pub fn scan(text: &str, table: &SourceTable, sql_mode: &str) -> Result<Vec<String>> {
     let invalid = |detail: &str| refuse(Reason::InvalidFilter, &table.name, detail);
-    let tokens = condition::tokens(&MySqlDialect {}, &table.name, text)?;
+    let tokens = filter_text::tokens(&MySqlDialect {}, &table.name, text)?;
     // The tokenizer treats the content of an executable comment as code, so it has not refused one.
     if text.contains("/*!") {
         return Err(invalid("the filter contains a comment"));

@@ -40,7 +40,7 @@ fn from_auto_increment(plan: &Plan, columns: &[Attribute]) -> Option<Generator> 
         cycles: false,
     };
     Some(Generator {
-        at: plan.position(&column.name)?,
+        column: plan.position(&column.name)?,
         method: Method::NextValue,
         sequence: Some(sequence),
     })
@@ -52,7 +52,7 @@ async fn from_default(
     default: &ComputedDefault,
 ) -> Result<Generator> {
     let method = Method::Expression(default.expression.clone());
-    let mut generator = Generator { at: column, method, sequence: None };
+    let mut generator = Generator { column, method, sequence: None };
     let Some(call) = default.nextval_call() else { return Ok(generator) };
     match sequences::read(session, &call.sequence).await {
         Ok((sequence, _)) => {

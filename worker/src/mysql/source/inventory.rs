@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use penstock_crds::Reason;
 
-use crate::model::{Inventory, Listed, Name, Result, Role};
+use crate::model::{Inventory, Name, Relation, RelationKind, Result};
 use crate::mysql::grants::Grants;
 use crate::mysql::sequences;
 use crate::mysql::session::Session;
@@ -17,10 +17,10 @@ pub async fn list(session: &mut Session, label: &str, databases: &[&str]) -> Res
                WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'SEQUENCE') ORDER BY 2";
     for &database in databases {
         for (schema, name, is_sequence) in session.rows(sql, (database,)).await? {
-            let role = if is_sequence { Role::LooseSequence } else { Role::Table };
-            inventory.relations.push(Listed {
+            let kind = if is_sequence { RelationKind::LooseSequence } else { RelationKind::Table };
+            inventory.relations.push(Relation {
                 name: Name { schema, name },
-                role,
+                kind,
                 parents: Vec::new(),
             });
         }
@@ -33,7 +33,7 @@ pub async fn list(session: &mut Session, label: &str, databases: &[&str]) -> Res
     }
     // If the server ignores case in names, `Shop` and `shop` list the same tables.
     let mut seen = HashSet::new();
-    inventory.relations.retain(|listed| seen.insert(listed.name.clone()));
+    inventory.relations.retain(|relation| seen.insert(relation.name.clone()));
     remove_used_sequences(session, &mut inventory.relations).await?;
 
     let step: u64 = session.one("SELECT @@GLOBAL.auto_increment_increment").await?;
@@ -47,14 +47,14 @@ pub async fn list(session: &mut Session, label: &str, databases: &[&str]) -> Res
 }
 
 /// A sequence that a column's default uses belongs to that column, so it is not listed by itself.
-async fn remove_used_sequences(session: &mut Session, relations: &mut Vec<Listed>) -> Result<()> {
-    if !relations.iter().any(|listed| listed.role == Role::LooseSequence) {
+async fn remove_used_sequences(session: &mut Session, relations: &mut Vec<Relation>) -> Result<()> {
+    if !relations.iter().any(|relation| relation.kind == RelationKind::LooseSequence) {
         return Ok(());
     }
-    let names = Vec::from_iter(relations.iter().map(|listed| &listed.name));
+    let names = Vec::from_iter(relations.iter().map(|relation| &relation.name));
     let defaults = sequences::computed_defaults(session, &names).await?.concat();
     let used: HashSet<Name> =
         defaults.iter().filter_map(|default| Some(default.nextval_call()?.sequence)).collect();
-    relations.retain(|listed| !used.contains(&listed.name));
+    relations.retain(|relation| !used.contains(&relation.name));
     Ok(())
 }

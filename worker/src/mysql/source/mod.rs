@@ -27,47 +27,37 @@ use penstock_crds::{Problem, Reason};
 
 use super::links;
 use super::url::Url;
-use crate::engine::{self, Findings, Retention, StreamRequest};
-use crate::model::condition::Vetted;
+use crate::config::PipelineConfig;
+use crate::connector::{
+    self, Capture, Database, FilterEvaluator, Findings, Retention, SourceCatalog, SourceLog,
+    SourceSequences, StreamRequest,
+};
+use crate::model::filter_text::ValidatedFilters;
 use crate::model::{
-    Encoding, Endpoint, Filter, Generator, Inventory, Links, Name, Plan, Renames, Result, Row,
-    Sequence, SourceTable, ValueType,
+    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Renames, Result, Row, Sequence,
+    SourceTable, ValueType,
 };
 use connection::{Connection, session_tag};
 use position::Position;
 
 pub struct Source {
     connection: Rc<Connection>,
-    filters: Vetted,
+    filters: ValidatedFilters,
     backlog: retention::Backlog,
 }
 
 /// Values are always transferred as text, so every `Encoding` argument is ignored.
-impl engine::Source for Source {
-    type Position = Position;
+impl connector::Source for Source {
     type Stream = stream::Stream;
     type Reader = reader::Reader;
 
-    const DIALECT: &str = super::sql::DIALECT;
-    const FOOTPRINT: Option<&str> = None;
-
-    fn text_type(chars: u32) -> ValueType {
-        super::types::value_type(&format!("varchar({chars})"))
-    }
-
-    fn saw(cut: &str, transaction: &str) -> Result<bool> {
-        let seen = cut.parse::<Position>()?.seen;
-        let is_mariadb = matches!(seen, gtid::Gtids::Mariadb(_));
-        Ok(gtid::Gtids::parse(transaction, is_mariadb).is_some_and(|gtids| seen.covers(&gtids)))
-    }
-
-    async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
-        if publication.is_some() {
+    async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
+        if config.spec.source.publication.is_some() {
             return Err(Reason::InvalidSpec
                 .at("source.publication", "this field is only for a PostgreSQL source, but the source is MySQL or MariaDB")
                 .fix("Remove the field from the manifest."));
         }
-        let connection = Connection::open(Url::parse(endpoint)?).await?;
+        let connection = Connection::open(Url::parse(&config.endpoints.source)?).await?;
         Ok(Self {
             connection: connection.into(),
             filters: Default::default(),
@@ -75,33 +65,54 @@ impl engine::Source for Source {
         })
     }
 
-    fn identity(&self) -> &str {
+    async fn open_stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
+        stream::Stream::start(self.connection.clone(), request).await
+    }
+
+    async fn open_reader(&self, _: Encoding) -> Result<Self::Reader> {
+        reader::Reader::open(self.connection.clone()).await
+    }
+}
+
+impl Database for Source {
+    fn instance_id(&self) -> &str {
         &self.connection.server.identity
     }
 
     fn database_id(&self) -> &str {
-        self.identity()
+        self.instance_id()
     }
 
     fn folds_names(&self) -> bool {
         self.connection.server.folds_table_names
+    }
+}
+
+impl SourceCatalog for Source {
+    const DIALECT: &str = super::sql::DIALECT;
+
+    fn text_type(chars: u32) -> ValueType {
+        super::types::value_type(&format!("varchar({chars})"))
     }
 
     fn default_schema(&self) -> &str {
         &self.connection.url.database
     }
 
-    async fn inspect(&self, _: Option<&str>) -> Result<Findings> {
+    async fn check_server(&self, _: Option<&str>) -> Result<Findings> {
         settings::inspect(&mut *self.connection.session().await, &self.connection.url).await
     }
 
-    /// A dry run has nothing to try: nothing is created on the server, and `inspect` checks the privileges.
-    async fn rehearse(&self, _: Option<&str>, _: &[&SourceTable], _: bool) -> Result<Vec<Problem>> {
-        Ok(Vec::new())
+    async fn list_tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
+        tables::list(&mut *self.connection.session().await, schema).await
     }
 
-    async fn is_streaming(&self, slot: &str) -> Result<bool> {
-        self.connection.session().await.is_tag_in_use(&session_tag(slot)).await
+    async fn describe_tables(
+        &self,
+        names: &[&Name],
+        _: Option<&str>,
+    ) -> Result<Vec<Result<SourceTable>>> {
+        tables::describe(&mut *self.connection.session().await, names).await
     }
 
     async fn inventory(&self, schemas: &[&str]) -> Result<Inventory> {
@@ -109,31 +120,44 @@ impl engine::Source for Source {
             .await
     }
 
-    async fn links(&self, _: &[&Name]) -> Result<Vec<Links>> {
+    async fn read_links(&self, _: &[&Name]) -> Result<Vec<Links>> {
         links::read(&mut *self.connection.session().await).await
     }
+}
 
-    async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
-        tables::list(&mut *self.connection.session().await, schema).await
-    }
-
-    async fn renames(&self, tables: &[(&Name, Position)], from: &Position) -> Result<Vec<Renames>> {
-        binlog::renames(self.connection.new_session().await?, tables, from).await
-    }
-
-    async fn describe(&self, names: &[&Name], _: Option<&str>) -> Result<Vec<Result<SourceTable>>> {
-        tables::describe(&mut *self.connection.session().await, names).await
-    }
-
-    async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
+impl FilterEvaluator for Source {
+    async fn validate_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
         self.filters.get_or(table, text, filter::validate(&self.connection, table, text)).await
     }
 
-    async fn retention(&self, _: &str, position: Option<&Position>) -> Result<Retention> {
-        match position {
-            Some(position) => self.backlog.measure(&self.connection, position).await,
-            None => Ok(Retention::Pending(None)),
-        }
+    async fn evaluate_filter(&self, plan: &Plan, _: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
+        filter::evaluate(&mut *self.connection.session().await, plan, inputs).await
+    }
+}
+
+impl SourceLog for Source {
+    type Position = Position;
+
+    fn snapshot_includes(cut: &str, transaction: &str) -> Result<bool> {
+        let seen = cut.parse::<Position>()?.seen;
+        let is_mariadb = matches!(seen, gtid::Gtids::Mariadb(_));
+        Ok(gtid::Gtids::parse(transaction, is_mariadb).is_some_and(|gtids| seen.covers(&gtids)))
+    }
+
+    async fn log_end(&self) -> Result<Position> {
+        binlog_status::head(&mut *self.connection.session().await).await.map(Position::from)
+    }
+
+    async fn watermark(&self) -> Result<Position> {
+        self.log_end().await
+    }
+
+    async fn barrier(&self) -> Result<Position> {
+        visibility::visible(&self.connection).await.map(Position::from)
+    }
+
+    async fn wait_for_open_transactions(&self, _: &[&SourceTable]) -> Result<()> {
+        visibility::wait_for_prepared(&self.connection).await
     }
 
     async fn check_continuity(
@@ -145,59 +169,70 @@ impl engine::Source for Source {
         continuity::check(&mut *self.connection.session().await, position, horizon).await
     }
 
-    async fn take_over(&self, slot: &str) -> Result<()> {
-        self.connection.take_over(&session_tag(slot)).await
+    async fn column_renames(
+        &self,
+        tables: &[(&Name, Position)],
+        from: &Position,
+    ) -> Result<Vec<Renames>> {
+        binlog::renames(self.connection.new_session().await?, tables, from).await
+    }
+}
+
+impl Capture for Source {
+    const RETAINER: Option<&str> = None;
+
+    fn objects_to_create(&self) -> Option<&'static str> {
+        None
     }
 
-    async fn capture(&self, _: &str, _: &[&SourceTable]) -> Result<()> {
+    /// A dry run has nothing to try: nothing is created on the server, and `check_server` checks the privileges.
+    async fn dry_run_capture(
+        &self,
+        _: Option<&str>,
+        _: &[&SourceTable],
+        _: bool,
+    ) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
+    async fn take_over(&self, capture: &str) -> Result<()> {
+        self.connection.take_over(&session_tag(capture)).await
+    }
+
+    async fn capture_tables(&self, _: &str, _: &[&SourceTable]) -> Result<()> {
         Ok(())
+    }
+
+    async fn start_retaining(&self, _: &str) -> Result<Position> {
+        self.barrier().await
     }
 
     async fn withdraw_harmed(&self, _: &str) -> Result<Vec<Name>> {
         Ok(Vec::new())
     }
 
-    async fn create_slot(&self, _: &str) -> Result<Position> {
-        self.barrier().await
-    }
-
     async fn release(&self, _: &str) -> Result<bool> {
         Ok(false)
     }
 
-    async fn barrier(&self) -> Result<Position> {
-        visibility::visible(&self.connection).await.map(Position::from)
+    async fn is_streaming(&self, capture: &str) -> Result<bool> {
+        self.connection.session().await.is_tag_in_use(&session_tag(capture)).await
     }
 
-    async fn outwait_writers(&self, _: &[&SourceTable]) -> Result<()> {
-        visibility::wait_for_prepared(&self.connection).await
+    async fn retention(&self, _: &str, position: Option<&Position>) -> Result<Retention> {
+        match position {
+            Some(position) => self.backlog.measure(&self.connection, position).await,
+            None => Ok(Retention::Pending(None)),
+        }
     }
+}
 
-    async fn mark(&self) -> Result<Position> {
-        self.head().await
-    }
-
-    async fn head(&self) -> Result<Position> {
-        binlog_status::head(&mut *self.connection.session().await).await.map(Position::from)
-    }
-
-    async fn generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
+impl SourceSequences for Source {
+    async fn id_generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
         generators::list(&mut *self.connection.session().await, plans).await
     }
 
     async fn next_value(&self, sequence: &Sequence) -> Result<i128> {
         generators::next_value(&mut *self.connection.session().await, sequence).await
-    }
-
-    async fn judge(&self, plan: &Plan, _: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
-        filter::evaluate(&mut *self.connection.session().await, plan, inputs).await
-    }
-
-    async fn stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
-        stream::Stream::start(self.connection.clone(), request).await
-    }
-
-    async fn reader(&self, _: Encoding) -> Result<Self::Reader> {
-        reader::Reader::open(self.connection.clone()).await
     }
 }

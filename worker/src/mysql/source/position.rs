@@ -6,7 +6,7 @@ use std::str::FromStr;
 use penstock_crds::{Problem, Reason};
 
 use super::gtid::Gtids;
-use crate::engine;
+use crate::connector;
 use crate::model::Result;
 
 /// The text form is `mysql=SEEN` or `mariadb=SEEN`, followed by `;REWIND` if there is a `rewind`.
@@ -32,7 +32,7 @@ impl From<Gtids> for Position {
     }
 }
 
-impl engine::Position for Position {
+impl connector::Position for Position {
     fn covers(&self, other: &Self) -> bool {
         self.seen.covers(&other.seen)
     }

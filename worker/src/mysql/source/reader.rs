@@ -10,7 +10,7 @@ use super::binlog_status;
 use super::connection::Connection;
 use super::filter::failure;
 use super::position::Position;
-use crate::engine::{self, Rows};
+use crate::connector::{self, Rows};
 use crate::model::{Cell, Plan, Result, Row};
 use crate::mysql::catalog;
 use crate::mysql::ranges::Key;
@@ -50,11 +50,11 @@ fn table_with_hint(plan: &Plan) -> String {
     format!("{table} FORCE INDEX ({})", identifier(&plan.source.key_index))
 }
 
-impl engine::Reader for Reader {
+impl connector::SourceReader for Reader {
     type Position = Position;
     type Snapshot<'a> = Snapshot<'a>;
 
-    async fn boundary(
+    async fn chunk_end(
         &mut self,
         plan: &Plan,
         range: &KeyRange,
@@ -89,7 +89,7 @@ impl engine::Reader for Reader {
 
     // MySQL cannot say which transactions a snapshot sees. But a snapshot that starts while the table
     // is locked sees exactly those writes to the table that are in the binlog.
-    async fn cut<'a>(&'a mut self, plan: &'a Plan) -> Result<(Snapshot<'a>, String)> {
+    async fn exact_snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<(Snapshot<'a>, String)> {
         let table = qualified(&plan.source.name);
         let mut lock = self.connection.new_session().await?;
         lock.command(&format!("{SHORT_TIMEOUTS}; LOCK TABLES {table} READ")).await?;
@@ -150,7 +150,7 @@ impl Snapshot<'_> {
     }
 }
 
-impl engine::Snapshot for Snapshot<'_> {
+impl connector::Snapshot for Snapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
         let (condition, values) = Key::new(self.plan.key(), &self.plan.target).within(range)?;
         self.select(self.plan.width, &condition, values).await
@@ -161,11 +161,11 @@ impl engine::Snapshot for Snapshot<'_> {
         self.select(self.plan.width, "TRUE", Vec::new()).await
     }
 
-    async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+    async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
         self.select_by_keys(keys, self.plan.width).await
     }
 
-    async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+    async fn existing_keys(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
         self.select_by_keys(keys, self.plan.key_width).await
     }
 

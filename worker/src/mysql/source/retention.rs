@@ -9,7 +9,7 @@ use super::connection::Connection;
 use super::gtid::Gtids;
 use super::position::Position;
 use super::{binlog, binlog_status};
-use crate::engine::Retention;
+use crate::connector::Retention;
 use crate::model::Result;
 
 /// To find a position, the server reads through a binlog file. So a position is looked up once, and only

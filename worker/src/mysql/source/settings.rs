@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use penstock_crds::{Problem, Reason};
 
 use super::binlog_status::Status;
-use crate::engine::Findings;
+use crate::connector::Findings;
 use crate::model::{Result, Side};
 use crate::mysql::grants::Grants;
 use crate::mysql::session::Session;

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::binlog::{Decoder, Dump, Output, Tables};
+use super::binlog::{Decoder, Dump, Output, PlannedTables};
 use super::connection::Connection;
 use super::gtid::Gtids;
 use super::position::Position;
 use super::visibility;
-use crate::engine::{self, StreamRequest};
-use crate::model::{Result, Segment, random_token};
+use crate::connector::{self, StreamRequest};
+use crate::model::{Fault, Result, Segment, random_token};
 
 /// One read decodes the events that have already arrived, up to this many bytes.
 const MAX_READ_BYTES: usize = 512 << 10;
@@ -33,9 +33,9 @@ impl Stream {
         request: StreamRequest<'_, Position>,
     ) -> Result<Self> {
         // A dry run uses a random server id, so that it cannot disconnect a worker that starts meanwhile.
-        let name = if request.durable.is_some() { request.slot.into() } else { random_token() };
+        let name = if request.durable.is_some() { request.capture.into() } else { random_token() };
         let server_id = Dump::server_id(&name);
-        let tables = Tables::load(&mut *connection.session().await, &request).await?;
+        let tables = PlannedTables::load(&mut *connection.session().await, &request).await?;
         Ok(Self {
             dump: Dump::open(connection.new_session().await?, server_id, request.from.start())
                 .await?,
@@ -78,7 +78,7 @@ impl Stream {
 }
 
 /// Waits for an event, and decodes it together with the events that have arrived behind it.
-async fn read(dump: &mut Dump, decoder: &mut Decoder) -> Result<()> {
+async fn read(dump: &mut Dump, decoder: &mut Decoder) -> Result<(), Fault> {
     let mut next = Some(dump.next().await?);
     let mut bytes = 0;
     while let Some(event) = next {
@@ -95,10 +95,10 @@ async fn read(dump: &mut Dump, decoder: &mut Decoder) -> Result<()> {
     Ok(())
 }
 
-impl engine::Stream for Stream {
+impl connector::ChangeStream for Stream {
     type Position = Position;
 
-    async fn next(&mut self) -> Result<Segment<Position>> {
+    async fn next(&mut self) -> Result<Segment<Position>, Fault> {
         loop {
             if let Some((dump, decoder)) = &mut self.refetch {
                 if let Some(Output::Segment(segment)) = decoder.pop() {

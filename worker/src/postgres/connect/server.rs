@@ -7,7 +7,8 @@ use super::pooler;
 use super::session::Session;
 use super::socket::NO_TLS;
 use super::url::{Host, SslMode, Url};
-use crate::model::{Endpoint, MoneyLocale, Result};
+use crate::config::Endpoint;
+use crate::model::{MoneyLocale, Result};
 use crate::postgres::sql::{join, literal};
 use crate::postgres::version::OLDEST_SUPPORTED;
 

@@ -112,7 +112,7 @@ impl Session {
 
     /// Takes over from an earlier worker: ends the other sessions in this database whose
     /// `application_name` is `tag`, and gives this session that name.
-    pub async fn succeed(&self, tag: &str) -> Result<()> {
+    pub async fn take_over(&self, tag: &str) -> Result<()> {
         let end_others = format!(
             "SELECT count(pg_terminate_backend(pid)), set_config('application_name', {0}, false) FROM pg_stat_activity
              WHERE application_name = {0} AND datname = current_database() AND pid <> pg_backend_pid()",

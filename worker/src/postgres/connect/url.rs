@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio_postgres::config::ChannelBinding;
 
-use crate::model::{Endpoint, Result, Side};
+use crate::config::Endpoint;
+use crate::model::{Result, Side};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SslMode {

@@ -30,7 +30,7 @@ impl Binding {
         let logged_names: Vec<String> = logged.iter().map(|column| column.name.clone()).collect();
 
         // A history cannot read an old row again, so it uses whichever columns are safe to use.
-        if is_backlog && plan.history.is_some() {
+        if is_backlog && plan.is_history() {
             let positions = plan.older_positions(&logged_names, planned_names);
             return Ok(Self {
                 trusted: positions.is_some(),

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::position::History;
+use super::position::Timeline;
 use crate::postgres::connect::{Server, Session, Settings};
 
 /// Source sessions are read-only by default, and never wait long for a lock or keep a snapshot for long.
@@ -16,7 +16,7 @@ pub const SESSION_SETTINGS: Settings = &[
 pub struct Connection {
     pub server: Server,
     pub session: Rc<Session>,
-    pub history: History,
+    pub timeline: Timeline,
     /// The name in `source.publication`. If it is set, the pipeline has no publication of its own.
     pub external_publication: Option<String>,
 }

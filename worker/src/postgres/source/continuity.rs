@@ -30,7 +30,7 @@ pub async fn check(
     let wal_end: Lsn = wal_end.get(0);
     let lost = |detail| Err(Reason::PositionLost.at(format!("slot {slot}"), detail));
 
-    if checkpoint.history.system != source.history.system {
+    if checkpoint.timeline.system != source.timeline.system {
         return lost(
             "the source is a different cluster from the one that the pipeline was replicating",
         );
@@ -64,8 +64,8 @@ pub async fn check(
 
 /// Returns whether the source's current timeline includes all the WAL up to `position`.
 async fn timeline_contains(source: &Connection, position: &Position) -> Result<bool> {
-    let saved = position.history.timeline;
-    let current = source.history.timeline;
+    let saved = position.timeline.id;
+    let current = source.timeline.id;
     if current <= saved {
         return Ok(current == saved);
     }

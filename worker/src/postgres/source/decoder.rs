@@ -13,10 +13,10 @@ use penstock_crds::{Problem, Reason};
 
 use super::binding::Binding;
 use super::pgoutput::{LoggedColumn, Message, OldRow, RowKind};
-use super::position::{History, Lsn, Position};
+use super::position::{Lsn, Position, Timeline};
 use super::row_change::RowChange;
-use crate::engine::StreamRequest;
-use crate::model::{Action, Cell, Change, Mirror, Origin, Result, RowBuffer, Segment};
+use crate::connector::{StreamRequest, StreamedTable};
+use crate::model::{Action, Cell, Change, Fault, Origin, Result, RowBuffer, Segment, Table};
 
 /// A transaction is handed over in parts once its changes take this many bytes.
 const PART_BYTES: usize = 1 << 20;
@@ -25,18 +25,16 @@ const PART_BYTES: usize = 1 << 20;
 const YEAR_2000_MICROS: i64 = 946_684_800_000_000;
 
 pub struct Decoder {
-    history: History,
+    timeline: Timeline,
     /// The tables and partitions in an external publication, whether or not the pipeline replicates them.
     published: HashSet<u32>,
     /// The relations that had changes in the backlog, and are neither replicated nor published now.
     unknown_relations: HashSet<u32>,
     needs_origins: bool,
-    mirrors: Rc<[Mirror]>,
-    /// For each table, the position before which its changes are dropped.
-    since: Vec<Lsn>,
+    tables: Vec<StreamedTable<Position>>,
     /// Transactions that committed before this are the backlog, which may predate the planned columns.
     planned_at: Lsn,
-    /// For each source table or partition, the indexes in `mirrors` of the tables that get its changes.
+    /// For each source table or partition, the indexes in `tables` of the tables that get its changes.
     tables_by_relation: HashMap<u32, Vec<usize>>,
     relations: HashMap<u32, Relation>,
     buffer: RowBuffer,
@@ -62,8 +60,8 @@ struct Transaction {
 }
 
 impl Transaction {
-    fn push(&mut self, table: usize, action: Action) {
-        let change = Change { table, action, origin: self.origin.clone() };
+    fn push(&mut self, table: &Table, action: Action) {
+        let change = Change { table: table.id().clone(), action, origin: self.origin.clone() };
         self.weight += change.weight();
         self.changes.push(change);
     }
@@ -78,23 +76,22 @@ struct Relation {
 
 impl Decoder {
     pub fn new(
-        history: History,
+        timeline: Timeline,
         published: HashSet<u32>,
         request: &StreamRequest<Position>,
     ) -> Self {
         let mut tables_by_relation: HashMap<u32, Vec<usize>> = HashMap::default();
-        for (table, mirror) in request.mirrors.iter().enumerate() {
-            for part in &mirror.plan.source.parts {
-                tables_by_relation.entry(part.id).or_default().push(table);
+        for (index, StreamedTable { table, .. }) in request.tables.iter().enumerate() {
+            for part in &table.plan.source.parts {
+                tables_by_relation.entry(part.id).or_default().push(index);
             }
         }
         Self {
-            history,
+            timeline,
             published,
             unknown_relations: HashSet::new(),
-            needs_origins: request.mirrors.iter().any(|mirror| mirror.plan.needs_old_rows()),
-            mirrors: request.mirrors.clone(),
-            since: request.since.iter().map(|position| position.lsn).collect(),
+            needs_origins: request.needs_origins(),
+            tables: request.tables.clone(),
             planned_at: request.planned_at.lsn,
             tables_by_relation,
             relations: HashMap::default(),
@@ -107,7 +104,7 @@ impl Decoder {
         }
     }
 
-    pub fn push(&mut self, message: Message) -> Result<()> {
+    pub fn push(&mut self, message: Message) -> Result<(), Fault> {
         match message {
             Message::Keepalive { sent } if self.open.is_none() => self.advance(sent),
             Message::Keepalive { .. } | Message::Ignored => {}
@@ -152,7 +149,7 @@ impl Decoder {
     fn advance(&mut self, to: Lsn) {
         if to > self.position {
             self.position = to;
-            self.closed.end = Some(self.history.at(to));
+            self.closed.end = Some(self.timeline.at(to));
         }
     }
 
@@ -191,18 +188,19 @@ impl Decoder {
         kind: RowKind,
         old: Option<OldRow<'a>>,
         new: &[Cell<'a>],
-    ) -> Result<()> {
+    ) -> Result<(), Fault> {
         let open = self.open.as_mut().ok_or_else(out_of_order)?;
         let relation = self.relations.get_mut(&id).ok_or_else(out_of_order)?;
-        let Some(tables) = self.tables_by_relation.get(&id) else {
-            return self.row_of_unplanned_relation(id);
+        let Some(indexes) = self.tables_by_relation.get(&id) else {
+            return Ok(self.row_of_unplanned_relation(id)?);
         };
         let is_backlog = open.commit < self.planned_at;
-        for (&table, binding) in tables.iter().zip(&mut relation.bindings) {
-            if open.commit < self.since[table] {
+        for (&index, binding) in indexes.iter().zip(&mut relation.bindings) {
+            let StreamedTable { table, since } = &self.tables[index];
+            if open.commit < since.lsn {
                 continue;
             }
-            let plan = &self.mirrors[table].plan;
+            let plan = &table.plan;
             let binding = match binding {
                 Some(binding) => binding,
                 None => binding.insert(Binding::new(plan, id, &relation.columns, is_backlog)?),
@@ -227,11 +225,9 @@ impl Decoder {
         // running. So the history of every partitioned table gets a gap row, once for each relation.
         let is_first_change = self.unknown_relations.insert(id);
         if is_first_change {
-            for (table, Mirror { plan, .. }) in self.mirrors.iter().enumerate() {
-                if plan.history.is_some()
-                    && plan.source.partitioned
-                    && open.commit >= self.since[table]
-                {
+            for StreamedTable { table, since } in &self.tables {
+                let plan = &table.plan;
+                if plan.is_history() && plan.source.partitioned && open.commit >= since.lsn {
                     open.push(table, Action::Gap);
                 }
             }
@@ -239,27 +235,27 @@ impl Decoder {
         Ok(())
     }
 
-    fn truncate(&mut self, relations: &[u32]) -> Result<()> {
+    fn truncate(&mut self, relations: &[u32]) -> Result<(), Fault> {
         let open = self.open.as_mut().ok_or_else(out_of_order)?;
         // A table is listed once for each of its partitions that was truncated.
-        let mut tables: Vec<usize> = relations
+        let mut indexes: Vec<usize> = relations
             .iter()
             .filter_map(|id| self.tables_by_relation.get(id))
             .flatten()
             .copied()
             .collect();
-        tables.retain(|&table| open.commit >= self.since[table]);
-        tables.sort_unstable();
-        for truncated in tables.chunk_by(usize::eq) {
-            let table = truncated[0];
-            let plan = &self.mirrors[table].plan;
+        indexes.retain(|&index| open.commit >= self.tables[index].since.lsn);
+        indexes.sort_unstable();
+        for truncated in indexes.chunk_by(usize::eq) {
+            let table = &self.tables[truncated[0]].table;
+            let plan = &table.plan;
             if truncated.len() >= plan.source.parts.len() {
                 open.push(table, Action::Truncate);
-            } else if plan.history.is_some() {
+            } else if plan.is_history() {
                 open.push(table, Action::Gap);
             } else {
                 let detail = "some of the source table's partitions were truncated";
-                return Err(Reason::SchemaChanged.at(&plan.source.name, detail));
+                return Err(Fault::schema_changed(&plan.id, detail));
             }
         }
         Ok(())

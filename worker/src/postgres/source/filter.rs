@@ -5,7 +5,7 @@ use penstock_crds::{Problem, Reason};
 use tokio_postgres::error::SqlState;
 
 use super::filter_scan::{self, Mentions};
-use crate::model::condition::refuse;
+use crate::model::filter_text::refuse;
 use crate::model::{Encoding, Filter, Plan, Result, Row, Side, SourceTable};
 use crate::postgres::arrays::{self, Array};
 use crate::postgres::connect::Session;

@@ -7,7 +7,7 @@ use penstock_crds::Reason;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::tokenizer::Token;
 
-use crate::model::condition::{self, refuse};
+use crate::model::filter_text::{self, refuse};
 use crate::model::{Name, Result};
 
 const SUBQUERY_WORDS: &[&str] = &["select", "table"];
@@ -36,7 +36,7 @@ pub struct Mentions {
 }
 
 pub fn scan(text: &str, table: &Name, is_column: impl Fn(&str) -> bool) -> Result<Mentions> {
-    let tokens = condition::tokens(&PostgreSqlDialect {}, table, text)?;
+    let tokens = filter_text::tokens(&PostgreSqlDialect {}, table, text)?;
     let mut mentions = Mentions::default();
     for (index, token) in tokens.iter().enumerate() {
         let Some((word, quoted)) = word(token) else {

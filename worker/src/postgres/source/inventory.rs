@@ -1,6 +1,6 @@
 //! Lists everything in the source database that holds data, and the id generators of its tables.
 
-use crate::model::{Generator, Inventory, Listed, Method, Name, Plan, Result, Role};
+use crate::model::{Generator, Inventory, Method, Name, Plan, Relation, RelationKind, Result};
 use crate::postgres::connect::Session;
 use crate::postgres::sequences::{self, ColumnDefault};
 
@@ -34,21 +34,21 @@ pub async fn list(session: &Session) -> Result<Inventory> {
     })
 }
 
-fn listed(row: &tokio_postgres::Row) -> Listed {
-    let role = if row.get("relispartition") {
-        Role::Partition
+fn listed(row: &tokio_postgres::Row) -> Relation {
+    let kind = if row.get("relispartition") {
+        RelationKind::Partition
     } else {
         match row.get::<_, i8>("relkind") as u8 {
-            b'r' | b'p' => Role::Table,
-            b'S' => Role::LooseSequence,
-            _ => Role::Derived,
+            b'r' | b'p' => RelationKind::Table,
+            b'S' => RelationKind::LooseSequence,
+            _ => RelationKind::Derived,
         }
     };
     let texts = |column| row.get::<_, Option<Vec<String>>>(column).unwrap_or_default();
     let parents = texts("schemas").into_iter().zip(texts("names"));
-    Listed {
+    Relation {
         name: Name { schema: row.get("nspname"), name: row.get("relname") },
-        role,
+        kind,
         parents: parents.map(|(schema, name)| Name { schema, name }).collect(),
     }
 }
@@ -75,7 +75,7 @@ fn generator(plan: &Plan, default: &ColumnDefault) -> Option<Generator> {
         _ => true,
     };
     makes_ids.then(|| Generator {
-        at: position,
+        column: position,
         method: method.clone(),
         sequence: sequence.clone(),
     })

@@ -34,64 +34,67 @@ use penstock_crds::{Problem, Reason};
 
 use super::connect::Server;
 use super::{catalog, links, sequences};
-use crate::engine::{self, Findings, Retention, StreamRequest};
-use crate::model::condition::Vetted;
+use crate::config::PipelineConfig;
+use crate::connector::{
+    self, Capture, Database, FilterEvaluator, Findings, Retention, SourceCatalog, SourceLog,
+    SourceSequences, StreamRequest,
+};
+use crate::model::filter_text::ValidatedFilters;
 use crate::model::{
-    Encoding, Endpoint, Filter, Generator, Inventory, Links, Name, Plan, Renames, Result, Row,
-    Sequence, Side, SourceTable, ValueType,
+    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence, Side,
+    SourceTable, ValueType,
 };
 use connection::{Connection, SESSION_SETTINGS};
-use position::{History, Position};
+use position::{Position, Timeline};
 
 pub struct Source {
     connection: Connection,
     database_id: String,
     /// The `application_name` of new connections, by which a later worker finds and ends them.
     application_name: RefCell<String>,
-    filters: Vetted,
+    filters: ValidatedFilters,
 }
 
-impl engine::Source for Source {
-    type Position = Position;
+impl connector::Source for Source {
     type Stream = stream::Stream;
     type Reader = reader::Reader;
 
-    const DIALECT: &str = super::DIALECT;
-    const FOOTPRINT: Option<&str> = Some("a publication and a slot");
-
-    fn text_type(chars: u32) -> ValueType {
-        super::types::varchar(chars)
-    }
-
-    fn saw(cut: &str, transaction: &str) -> Result<bool> {
-        match (visibility::Snapshot::parse(cut), transaction.parse()) {
-            (Some(snapshot), Ok(transaction)) => Ok(snapshot.sees(transaction)),
-            _ => Err(Reason::StateUnreadable.at(
-                format!("snapshot {cut:?}"),
-                "the saved snapshot is not in PostgreSQL's format",
-            )),
-        }
-    }
-
-    async fn connect(endpoint: &Endpoint, publication: Option<&str>) -> Result<Self> {
-        let (server, session) = Server::find(endpoint, SESSION_SETTINGS).await?;
-        let (history, database_id) =
-            tokio::try_join!(History::current(&session), catalog::database_id(&session))?;
+    async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
+        let (server, session) = Server::find(&config.endpoints.source, SESSION_SETTINGS).await?;
+        let (timeline, database_id) =
+            tokio::try_join!(Timeline::current(&session), catalog::database_id(&session))?;
         let connection = Connection {
             server,
             session: Rc::new(session),
-            history,
-            external_publication: publication.map(Into::into),
+            timeline,
+            external_publication: config.spec.source.publication.clone(),
         };
         Ok(Self {
             connection,
             database_id,
             application_name: RefCell::new("penstock".into()),
-            filters: Vetted::default(),
+            filters: ValidatedFilters::default(),
         })
     }
 
-    fn identity(&self) -> &str {
+    async fn open_stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
+        stream::Stream::start(&self.connection, request).await
+    }
+
+    async fn open_reader(&self, encoding: Encoding) -> Result<Self::Reader> {
+        let application_name = self.application_name.borrow().clone();
+        reader::Reader::open(
+            &self.connection.server,
+            &application_name,
+            self.connection.timeline,
+            encoding,
+        )
+        .await
+    }
+}
+
+impl Database for Source {
+    fn instance_id(&self) -> &str {
         &self.connection.server.identity
     }
 
@@ -102,54 +105,28 @@ impl engine::Source for Source {
     fn folds_names(&self) -> bool {
         false
     }
+}
+
+impl SourceCatalog for Source {
+    const DIALECT: &str = super::sql::DIALECT;
+
+    fn text_type(chars: u32) -> ValueType {
+        super::types::varchar(chars)
+    }
 
     fn default_schema(&self) -> &str {
         "public"
     }
 
-    async fn inspect(&self, slot: Option<&str>) -> Result<Findings> {
+    async fn check_server(&self, slot: Option<&str>) -> Result<Findings> {
         settings::inspect(&self.connection, slot).await
     }
 
-    async fn rehearse(
-        &self,
-        slot: Option<&str>,
-        tables: &[&SourceTable],
-        ends: bool,
-    ) -> Result<Vec<Problem>> {
-        let Connection { server, session, external_publication, .. } = &self.connection;
-        let mut problems = Vec::from_iter(settings::try_wal_sender(&self.connection, slot).await?);
-        if let Some(slot) = slot {
-            // Only its owner may drop or alter the pipeline's publication.
-            let will_be_dropped = ends || external_publication.is_some();
-            if will_be_dropped || !publication::has_exactly(session, slot, tables).await? {
-                problems.extend(publication::ownership_problem(server, session, slot).await?);
-            }
-        }
-        Ok(problems)
-    }
-
-    async fn is_streaming(&self, slot: &str) -> Result<bool> {
-        slot::is_active(&self.connection.session, slot).await
-    }
-
-    async fn inventory(&self, _: &[&str]) -> Result<Inventory> {
-        inventory::list(&self.connection.session).await
-    }
-
-    async fn links(&self, tables: &[&Name]) -> Result<Vec<Links>> {
-        links::read(&self.connection.session, tables).await
-    }
-
-    async fn tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
+    async fn list_tables(&self, schema: Option<&str>) -> Result<Vec<Name>> {
         tables::list(&self.connection.session, schema).await
     }
 
-    async fn renames(&self, tables: &[(&Name, Position)], _: &Position) -> Result<Vec<Renames>> {
-        Ok(vec![Renames::default(); tables.len()])
-    }
-
-    async fn describe(
+    async fn describe_tables(
         &self,
         names: &[&Name],
         slot: Option<&str>,
@@ -157,14 +134,63 @@ impl engine::Source for Source {
         tables::describe(&self.connection, names, slot).await
     }
 
-    async fn vet_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
+    async fn inventory(&self, _: &[&str]) -> Result<Inventory> {
+        inventory::list(&self.connection.session).await
+    }
+
+    async fn read_links(&self, tables: &[&Name]) -> Result<Vec<Links>> {
+        links::read(&self.connection.session, tables).await
+    }
+}
+
+impl FilterEvaluator for Source {
+    async fn validate_filter(&self, table: &SourceTable, text: &str) -> Result<Filter> {
         self.filters
             .get_or(table, text, filter::validate(&self.connection.session, table, text))
             .await
     }
 
-    async fn retention(&self, slot: &str, position: Option<&Position>) -> Result<Retention> {
-        retention::measure(&self.connection.session, slot, position.is_some()).await
+    async fn evaluate_filter(
+        &self,
+        plan: &Plan,
+        encoding: Encoding,
+        inputs: &[Row],
+    ) -> Result<Vec<bool>> {
+        filter::evaluate(&self.connection.session, plan, encoding, inputs).await
+    }
+}
+
+impl SourceLog for Source {
+    type Position = Position;
+
+    fn snapshot_includes(snapshot: &str, transaction: &str) -> Result<bool> {
+        match (visibility::PgSnapshot::parse(snapshot), transaction.parse()) {
+            (Some(snapshot), Ok(transaction)) => Ok(snapshot.sees(transaction)),
+            _ => Err(Reason::StateUnreadable.at(
+                format!("snapshot {snapshot:?}"),
+                "the saved snapshot is not in PostgreSQL's format",
+            )),
+        }
+    }
+
+    async fn log_end(&self) -> Result<Position> {
+        let row = self.connection.session.row("SELECT pg_current_wal_flush_lsn()", &[]).await?;
+        Ok(self.connection.timeline.at(row.get(0)))
+    }
+
+    async fn watermark(&self) -> Result<Position> {
+        let lsn = visibility::request_flush(&self.connection.session).await?;
+        Ok(self.connection.timeline.at(lsn))
+    }
+
+    async fn barrier(&self) -> Result<Position> {
+        let position = self.watermark().await?;
+        visibility::await_flush(&self.connection.session, position.lsn).await?;
+        Ok(position)
+    }
+
+    async fn wait_for_open_transactions(&self, tables: &[&SourceTable]) -> Result<()> {
+        visibility::wait_for_open_transactions(&self.connection.session, tables).await
     }
 
     async fn check_continuity(
@@ -175,13 +201,42 @@ impl engine::Source for Source {
     ) -> Result<()> {
         continuity::check(&self.connection, slot, position, horizon).await
     }
+}
+
+impl Capture for Source {
+    const RETAINER: Option<&str> = Some("replication slot");
+
+    fn objects_to_create(&self) -> Option<&'static str> {
+        match self.connection.external_publication {
+            Some(_) => Some("a replication slot"),
+            None => Some("a publication and a replication slot"),
+        }
+    }
+
+    async fn dry_run_capture(
+        &self,
+        slot: Option<&str>,
+        tables: &[&SourceTable],
+        will_release: bool,
+    ) -> Result<Vec<Problem>> {
+        let Connection { server, session, external_publication, .. } = &self.connection;
+        let mut problems = Vec::from_iter(settings::try_wal_sender(&self.connection, slot).await?);
+        if let Some(slot) = slot {
+            // Only its owner may drop or alter the pipeline's publication.
+            let will_be_dropped = will_release || external_publication.is_some();
+            if will_be_dropped || !publication::has_exactly(session, slot, tables).await? {
+                problems.extend(publication::ownership_problem(server, session, slot).await?);
+            }
+        }
+        Ok(problems)
+    }
 
     async fn take_over(&self, slot: &str) -> Result<()> {
         self.application_name.replace(slot.into());
-        self.connection.session.succeed(slot).await
+        self.connection.session.take_over(slot).await
     }
 
-    async fn capture(&self, slot: &str, tables: &[&SourceTable]) -> Result<()> {
+    async fn capture_tables(&self, slot: &str, tables: &[&SourceTable]) -> Result<()> {
         let Connection { server, session, external_publication, .. } = &self.connection;
         match external_publication {
             Some(_) => publication::remove(session, slot).await,
@@ -189,13 +244,13 @@ impl engine::Source for Source {
         }
     }
 
-    async fn withdraw_harmed(&self, slot: &str) -> Result<Vec<Name>> {
-        publication::withdraw_unwritable(&self.connection.session, slot).await
+    async fn start_retaining(&self, slot: &str) -> Result<Position> {
+        let lsn = slot::create(&self.connection.server, slot).await?;
+        Ok(self.connection.timeline.at(lsn))
     }
 
-    async fn create_slot(&self, slot: &str) -> Result<Position> {
-        let lsn = slot::create(&self.connection.server, slot).await?;
-        Ok(self.connection.history.at(lsn))
+    async fn withdraw_harmed(&self, slot: &str) -> Result<Vec<Name>> {
+        publication::withdraw_unwritable(&self.connection.session, slot).await
     }
 
     async fn release(&self, slot: &str) -> Result<bool> {
@@ -204,27 +259,17 @@ impl engine::Source for Source {
         Ok(existed)
     }
 
-    async fn barrier(&self) -> Result<Position> {
-        let position = self.mark().await?;
-        visibility::await_flush(&self.connection.session, position.lsn).await?;
-        Ok(position)
+    async fn is_streaming(&self, slot: &str) -> Result<bool> {
+        slot::is_active(&self.connection.session, slot).await
     }
 
-    async fn outwait_writers(&self, tables: &[&SourceTable]) -> Result<()> {
-        visibility::wait_for_open_transactions(&self.connection.session, tables).await
+    async fn retention(&self, slot: &str, position: Option<&Position>) -> Result<Retention> {
+        retention::measure(&self.connection.session, slot, position.is_some()).await
     }
+}
 
-    async fn mark(&self) -> Result<Position> {
-        let lsn = visibility::request_flush(&self.connection.session).await?;
-        Ok(self.connection.history.at(lsn))
-    }
-
-    async fn head(&self) -> Result<Position> {
-        let row = self.connection.session.row("SELECT pg_current_wal_flush_lsn()", &[]).await?;
-        Ok(self.connection.history.at(row.get(0)))
-    }
-
-    async fn generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
+impl SourceSequences for Source {
+    async fn id_generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
         inventory::generators(&self.connection.session, plans).await
     }
 
@@ -234,25 +279,6 @@ impl engine::Source for Source {
             Side::Source,
             self.connection.server.user(),
             sequence,
-        )
-        .await
-    }
-
-    async fn judge(&self, plan: &Plan, encoding: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
-        filter::evaluate(&self.connection.session, plan, encoding, inputs).await
-    }
-
-    async fn stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
-        stream::Stream::start(&self.connection, request).await
-    }
-
-    async fn reader(&self, encoding: Encoding) -> Result<Self::Reader> {
-        let application_name = self.application_name.borrow().clone();
-        reader::Reader::open(
-            &self.connection.server,
-            &application_name,
-            self.connection.history,
-            encoding,
         )
         .await
     }

@@ -6,38 +6,38 @@ use std::str::FromStr;
 use penstock_crds::{Problem, Reason};
 pub use tokio_postgres::types::PgLsn as Lsn;
 
-use crate::engine;
+use crate::connector;
 use crate::model::Result;
 use crate::postgres::connect::Session;
 
 /// Identifies one line of WAL: a cluster, and the timeline that a restore or a promotion starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct History {
+pub struct Timeline {
     pub system: i64,
-    pub timeline: u32,
+    pub id: u32,
 }
 
-impl History {
+impl Timeline {
     pub async fn current(session: &Session) -> Result<Self> {
         let sql = "SELECT system_identifier, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int4
                    FROM pg_control_system()";
         let row = session.once(sql).await?;
-        Ok(Self { system: row.get(0), timeline: row.get::<_, i32>(1) as u32 })
+        Ok(Self { system: row.get(0), id: row.get::<_, i32>(1) as u32 })
     }
 
     pub fn at(self, lsn: Lsn) -> Position {
-        Position { history: self, lsn }
+        Position { timeline: self, lsn }
     }
 }
 
 /// A position is stored as `system:timeline:lsn`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Position {
-    pub history: History,
+    pub timeline: Timeline,
     pub lsn: Lsn,
 }
 
-impl engine::Position for Position {
+impl connector::Position for Position {
     fn covers(&self, other: &Self) -> bool {
         self.lsn >= other.lsn
     }
@@ -45,7 +45,7 @@ impl engine::Position for Position {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.history.system, self.history.timeline, self.lsn)
+        write!(f, "{}:{}:{}", self.timeline.system, self.timeline.id, self.lsn)
     }
 }
 
@@ -65,8 +65,8 @@ impl FromStr for Position {
 fn parse(text: &str) -> Option<Position> {
     let (system, rest) = text.split_once(':')?;
     let (timeline, lsn) = rest.split_once(':')?;
-    let history = History { system: system.parse().ok()?, timeline: timeline.parse().ok()? };
-    Some(history.at(lsn.parse().ok()?))
+    let timeline = Timeline { system: system.parse().ok()?, id: timeline.parse().ok()? };
+    Some(timeline.at(lsn.parse().ok()?))
 }
 
 #[cfg(test)]
@@ -78,8 +78,8 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn positions_read_back(system: i64, timeline: u32, lsn: u64) {
-            let position = History { system, timeline }.at(lsn.into());
+        fn positions_read_back(system: i64, id: u32, lsn: u64) {
+            let position = Timeline { system, id }.at(lsn.into());
             prop_assert_eq!(position.to_string().parse(), Ok(position));
         }
     }

@@ -6,9 +6,9 @@ use penstock_crds::state::{KeyPart, KeyRange};
 use penstock_crds::{Problem, Reason};
 
 use super::connection::SESSION_SETTINGS;
-use super::position::{History, Lsn, Position};
+use super::position::{Lsn, Position, Timeline};
 use super::{filter, visibility};
-use crate::engine::{self, Rows};
+use crate::connector::{self, Rows};
 use crate::model::{Column, Encoding, Plan, Result, Row, Side};
 use crate::postgres::arrays::Array;
 use crate::postgres::connect::{Server, Session, Settings};
@@ -25,7 +25,7 @@ const COPY_HEADER: usize = 19;
 
 pub struct Reader {
     session: Session,
-    history: History,
+    timeline: Timeline,
     encoding: Encoding,
     /// The end of the WAL when the last closed snapshot was taken. No row that was read is newer.
     horizon: Option<Lsn>,
@@ -35,21 +35,21 @@ impl Reader {
     pub async fn open(
         server: &Server,
         application_name: &str,
-        history: History,
+        timeline: Timeline,
         encoding: Encoding,
     ) -> Result<Self> {
         let session = server
             .session(application_name, &[SESSION_SETTINGS, BY_KEY, FROZEN_WORKER_TIMEOUTS].concat())
             .await?;
-        Ok(Self { session, history, encoding, horizon: None })
+        Ok(Self { session, timeline, encoding, horizon: None })
     }
 }
 
-impl engine::Reader for Reader {
+impl connector::SourceReader for Reader {
     type Position = Position;
     type Snapshot<'a> = Snapshot<'a>;
 
-    async fn boundary(
+    async fn chunk_end(
         &mut self,
         plan: &Plan,
         range: &KeyRange,
@@ -88,14 +88,14 @@ impl engine::Reader for Reader {
         })
     }
 
-    async fn cut<'a>(&'a mut self, plan: &'a Plan) -> Result<(Snapshot<'a>, String)> {
+    async fn exact_snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<(Snapshot<'a>, String)> {
         let snapshot = self.snapshot(plan).await?;
         let cut = visibility::current_snapshot(snapshot.session).await?;
         Ok((snapshot, cut))
     }
 
     fn horizon(&self) -> Option<Position> {
-        self.horizon.map(|lsn| self.history.at(lsn))
+        self.horizon.map(|lsn| self.timeline.at(lsn))
     }
 }
 
@@ -123,7 +123,7 @@ impl Snapshot<'_> {
     }
 }
 
-impl engine::Snapshot for Snapshot<'_> {
+impl connector::Snapshot for Snapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
         let plan = self.plan;
         let sql = format!(
@@ -149,7 +149,7 @@ impl engine::Snapshot for Snapshot<'_> {
         self.rows_in(&KeyRange::default()).await
     }
 
-    async fn rows_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+    async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
         let plan = self.plan;
         let (sql, params) = self.select_by_keys(keys, plan.width);
         keys::select(self.session, &sql, params, plan.width, move |error| {
@@ -158,7 +158,7 @@ impl engine::Snapshot for Snapshot<'_> {
         .await
     }
 
-    async fn keys_at(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+    async fn existing_keys(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
         let plan = self.plan;
         let (sql, params) = self.select_by_keys(keys, plan.key_width);
         keys::select_aggregated(self.session, &sql, params, plan.key_width, |error| {

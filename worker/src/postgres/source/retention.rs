@@ -3,7 +3,7 @@
 //! Logical decoding must be able to restart from the first change of the oldest open transaction, in
 //! any database. So one forgotten BEGIN retains WAL, however promptly the target confirms changes.
 
-use crate::engine::Retention;
+use crate::connector::Retention;
 use crate::model::Result;
 use crate::postgres::connect::Session;
 

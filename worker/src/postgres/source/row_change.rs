@@ -1,10 +1,8 @@
 //! Turns one logged insert, update or delete into the actions for one of the pipeline's tables.
 
-use penstock_crds::Reason;
-
 use super::binding::Binding;
 use super::pgoutput::{OldRow, RowKind};
-use crate::model::{Action, Cell, Plan, Result, Row, RowBuffer};
+use crate::model::{Action, Cell, Fault, Plan, Result, Row, RowBuffer};
 
 pub struct RowChange<'a> {
     pub plan: &'a Plan,
@@ -16,14 +14,14 @@ pub struct RowChange<'a> {
 
 impl<'a> RowChange<'a> {
     /// Passes the actions to `push`, with their rows packed into `buffer`.
-    pub fn emit(&self, buffer: &mut RowBuffer, mut push: impl FnMut(Action)) -> Result<()> {
+    pub fn emit(&self, buffer: &mut RowBuffer, mut push: impl FnMut(Action)) -> Result<(), Fault> {
         if self.plan.needs_old_rows() {
             push(self.with_whole_rows(buffer));
             return Ok(());
         }
         if !self.has_key() {
             let detail = "the source logged a change without the row's key";
-            return Err(Reason::SchemaChanged.at(&self.plan.source.name, detail));
+            return Err(Fault::schema_changed(&self.plan.id, detail));
         }
 
         let width = self.plan.carried.len();
@@ -39,9 +37,9 @@ impl<'a> RowChange<'a> {
             // Only the keys can be trusted, so the rows under them are read from the source table.
             (_, old_key) => {
                 if let Some(key) = old_key {
-                    push(Action::Reread { key });
+                    push(Action::Refetch { key });
                 }
-                push(Action::Reread { key: self.new_row(self.plan.key_width, buffer) });
+                push(Action::Refetch { key: self.new_row(self.plan.key_width, buffer) });
             }
         }
         Ok(())
@@ -50,7 +48,7 @@ impl<'a> RowChange<'a> {
     /// Makes the action for a history or a table without a key. Neither can read a row again.
     fn with_whole_rows(&self, buffer: &mut RowBuffer) -> Action {
         if !self.binding.trusted {
-            return Action::Doubt("logged while the table's columns had other names");
+            return Action::Unlogged("logged while the table's columns had other names");
         }
         let width = self.plan.carried.len();
         let has_whole_old_row = self.old.is_some_and(|old| old.whole);
@@ -64,7 +62,7 @@ impl<'a> RowChange<'a> {
                 Action::Delete { old: self.old_row(width, buffer) }
             }
             RowKind::Update | RowKind::Delete => {
-                Action::Doubt("logged without its old row, as the replica identity was not FULL")
+                Action::Unlogged("logged without its old row, as the replica identity was not FULL")
             }
         }
     }

@@ -6,7 +6,7 @@ use tokio_postgres::Row;
 use super::connection::Connection;
 use super::external_publication::ExternalPublication;
 use super::{publication, slot};
-use crate::engine::Findings;
+use crate::connector::Findings;
 use crate::model::{Result, Side};
 use crate::postgres::connect::{Replication, Server, Session};
 use crate::postgres::sql::identifier;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use penstock_crds::Reason;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::connection::Connection;
@@ -14,8 +13,8 @@ use super::external_publication::ExternalPublication;
 use super::position::Position;
 use super::visibility::Visibility;
 use super::{continuity, pgoutput};
-use crate::engine::{self, Durable, StreamRequest};
-use crate::model::{Encoding, Result, Segment};
+use crate::connector::{self, DurableReceiver, StreamRequest};
+use crate::model::{Encoding, Fault, Result, Segment};
 use crate::postgres::connect::{Frame, Frames, Replication, Settings, Task};
 use crate::postgres::sql::{identifier, literal};
 
@@ -50,9 +49,9 @@ pub struct Stream {
 
 impl Stream {
     pub async fn start(source: &Connection, request: StreamRequest<'_, Position>) -> Result<Self> {
-        let name = identifier(request.slot);
+        let name = identifier(request.capture);
         let binary = request.encoding == Encoding::Native;
-        let publication = source.external_publication.as_deref().unwrap_or(request.slot);
+        let publication = source.external_publication.as_deref().unwrap_or(request.capture);
         let command = format!(
             "START_REPLICATION SLOT {name} LOGICAL {} (proto_version '1', publication_names {}, binary '{binary}')",
             request.from.lsn,
@@ -66,13 +65,13 @@ impl Stream {
             }
             None => Default::default(),
         };
-        let connection = Replication::open(&source.server, request.slot, SETTINGS).await?;
+        let connection = Replication::open(&source.server, request.capture, SETTINGS).await?;
         let (frames, writer) = connection.start(&command).await?;
         // The stream now holds the slot, so nothing can move it between this check and the first change.
-        continuity::check(source, request.slot, &request.from, &request.from).await?;
+        continuity::check(source, request.capture, &request.from, &request.from).await?;
         Ok(Self {
             frames,
-            decoder: Decoder::new(source.history, published, &request),
+            decoder: Decoder::new(source.timeline, published, &request),
             visibility: Visibility::new(source.session.clone()),
             ready: VecDeque::new(),
             last_read: 0,
@@ -89,7 +88,7 @@ impl Stream {
     }
 
     /// Returns whether there was any frame to decode.
-    fn decode(&mut self) -> Result<bool> {
+    fn decode(&mut self) -> Result<bool, Fault> {
         let mut any = false;
         while let Some(frame) = self.frames.buffered()? {
             any = true;
@@ -103,9 +102,9 @@ impl Stream {
                 Frame::Warning(warning)
                     if warning.code == PUBLICATION_SKIPPED && warning.routine != AWAITS_STANDBY =>
                 {
-                    return Err(
-                        Reason::PositionLost.at("the source's publication", warning.message)
-                    );
+                    let problem =
+                        Reason::PositionLost.at("the source's publication", warning.message);
+                    return Err(problem.into());
                 }
                 // The server ends a stream by closing the connection, which the next read sees.
                 Frame::Warning(_) | Frame::CopyBoth | Frame::Other(_) => {}
@@ -115,10 +114,10 @@ impl Stream {
     }
 }
 
-impl engine::Stream for Stream {
+impl connector::ChangeStream for Stream {
     type Position = Position;
 
-    async fn next(&mut self) -> Result<Segment<Position>> {
+    async fn next(&mut self) -> Result<Segment<Position>, Fault> {
         loop {
             if let Some(segment) = self.ready.pop_front() {
                 return Ok(segment);
@@ -137,11 +136,11 @@ impl engine::Stream for Stream {
 /// target, the server would disconnect, and the same transaction would be resent and time out for ever.
 async fn acknowledge(
     mut writer: impl AsyncWrite + Unpin,
-    durable: Option<watch::Receiver<Durable<Position>>>,
+    durable: Option<DurableReceiver<Position>>,
 ) {
     for tick in 0u64.. {
         // The server ignores an acknowledgement of position 0.
-        let lsn = durable.as_ref().map_or(0.into(), |durable| durable.borrow().position().lsn);
+        let lsn = durable.as_ref().map_or(0.into(), |durable| durable.get().lsn);
         let wants_keepalive = tick % 10 == 0;
         let frame = pgoutput::status_update(lsn, wants_keepalive);
         // The reading half meets the same failure, and reports it.

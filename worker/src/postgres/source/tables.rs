@@ -8,8 +8,9 @@ use super::{privileges, publication, replica_identity};
 use crate::model::{Column, Name, Part, Problems, Result, SourceTable};
 use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::{Server, Session};
+use crate::postgres::kinds;
+use crate::postgres::sql::DIALECT;
 use crate::postgres::version::PUBLISHES_GENERATED;
-use crate::postgres::{DIALECT, kinds};
 
 /// Lists the tables that a wildcard can match. Partitions and the tables of extensions are left out.
 pub async fn list(session: &Session, schema: Option<&str>) -> Result<Vec<Name>> {

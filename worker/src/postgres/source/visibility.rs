@@ -22,16 +22,16 @@ const SNAPSHOT_LIFE: Duration = Duration::from_secs(5);
 
 pub struct Visibility {
     session: Rc<Session>,
-    latest: Option<(Snapshot, Instant)>,
+    latest: Option<(PgSnapshot, Instant)>,
 }
 
-pub struct Snapshot {
+pub struct PgSnapshot {
     /// The snapshot's `xmax`: no transaction with this id or a later one had finished.
     xmax: u32,
     running: HashSet<u32>,
 }
 
-impl Snapshot {
+impl PgSnapshot {
     /// Parses `xmin:xmax:running`, the text form of a `pg_snapshot`.
     pub fn parse(text: &str) -> Option<Self> {
         let low_32_bits = |id: &str| id.parse::<u64>().ok().map(|id| id as u32);
@@ -74,9 +74,9 @@ impl Visibility {
         Ok(())
     }
 
-    async fn snapshot(&self) -> Result<Snapshot> {
+    async fn snapshot(&self) -> Result<PgSnapshot> {
         let text = current_snapshot(&self.session).await?;
-        Snapshot::parse(&text).ok_or_else(|| {
+        PgSnapshot::parse(&text).ok_or_else(|| {
             Reason::UnexpectedError.at(
                 "the source's snapshot",
                 "pg_current_snapshot() returned text in an unknown format",
@@ -146,7 +146,7 @@ mod tests {
 
     #[test]
     fn ids_are_compared_across_the_wraparound() {
-        let snapshot = Snapshot { xmax: 10, running: [7].into() };
+        let snapshot = PgSnapshot { xmax: 10, running: [7].into() };
         assert_eq!(
             [u32::MAX - 5, 6, 7, 10, 11].map(|id| snapshot.sees(id)),
             [true, true, false, false, false]

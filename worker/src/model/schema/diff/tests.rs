@@ -1,15 +1,16 @@
 //! The diff's decisions, on a table whose first column is its key.
 
-use penstock_crds::state::TableCursor;
-use penstock_crds::{Reason, TableSpec};
+use penstock_crds::Reason;
+use penstock_crds::state::{ColumnFingerprint, Fingerprints, TableCursor};
 use serde_json::json;
 
 use super::*;
+use crate::model::fixtures::{self, source_table, table_spec, text_type};
 use crate::model::schema::change::NewLabel;
 use crate::model::schema::labels::missing_labels;
 use crate::model::schema::observed::{NameCase, ObservedColumn, ObservedTable};
 use crate::model::schema::renames::Renames;
-use crate::model::{Column, Entry, Kind, Name, Shape, SourceTable, ValueType};
+use crate::model::{Column, Kind, Name, Shape, SourceTable, ValueType, digest};
 
 /// A source column's id, name and type.
 type SourceColumn = (i16, &'static str, &'static str);
@@ -17,14 +18,7 @@ type SourceColumn = (i16, &'static str, &'static str);
 const ID: SourceColumn = (1, "id", "int");
 
 fn value_type(name: &str, shape: Shape) -> ValueType {
-    ValueType {
-        id: 0,
-        name: Name::new("app", name),
-        modifier: -1,
-        declaration: name.into(),
-        shape,
-        label_ids: Vec::new(),
-    }
+    ValueType { name: Name::new("app", name), declaration: name.into(), shape, ..text_type(0) }
 }
 
 fn enum_type(labels: &[&str]) -> ValueType {
@@ -35,25 +29,24 @@ fn enum_type(labels: &[&str]) -> ValueType {
 fn first_plan(columns: &[SourceColumn]) -> (Plan, TableCursor) {
     let column = |&(id, name, type_name): &SourceColumn| {
         let value_type = value_type(type_name, Shape::Base { portable: true });
-        Column { id, ..Column::held(name, value_type, Kind::Text { max_chars: None }, None) }
+        Column { id, ..Column::on_target(name, value_type, Kind::Text { max_chars: None }, None) }
     };
-    let name = Name::new("app", "orders");
-    let source = SourceTable {
-        name: name.clone(),
-        columns: columns.iter().map(column).collect(),
-        key: vec![0],
-        ..SourceTable::default()
+    let source = SourceTable { columns: columns.iter().map(column).collect(), ..source_table(&[]) };
+    let plan = fixtures::plan(&table_spec(json!({})), source);
+    let stored_column = |column: &Column| ColumnFingerprint {
+        id: column.id,
+        name: column.name.clone(),
+        replicated: true,
+        masked: false,
     };
-    let spec = json!({"name": "orders"});
-    let spec: TableSpec = serde_json::from_value(spec).unwrap();
-    let entry = Entry { source: name.clone(), target: name, spec: &spec, matched: false };
-    let plan = Plan::new(&entry, source, None, None, |_| unreachable!("no masks")).unwrap();
-    let cursor = TableCursor {
-        stamps: plan.stamps(&entry, None),
-        fed: plan.fed(),
-        created: true,
-        ..TableCursor::default()
+    let stamps = Fingerprints {
+        source: plan.source.name.to_string(),
+        source_table: digest(&plan.source.id),
+        columns: plan.source.columns.iter().map(stored_column).collect(),
+        ..Fingerprints::default()
     };
+    let cursor =
+        TableCursor { stamps, fed: plan.owned_columns(), created: true, ..TableCursor::default() };
     (plan, cursor)
 }
 
@@ -63,7 +56,7 @@ fn cursor_for(columns: &[SourceColumn]) -> TableCursor {
 
 fn plan_after(cursor: &TableCursor, columns: &[SourceColumn]) -> Plan {
     let (mut plan, _) = first_plan(columns);
-    plan.descend_from(cursor, &Renames::default()).unwrap();
+    plan.map_columns(cursor, &Renames::default()).unwrap();
     plan
 }
 
@@ -151,7 +144,7 @@ fn an_alteration_that_was_cut_short_goes_on_from_any_step() {
     assert_eq!(all.len(), 5);
 
     // The engine stores this before the first alteration, and a restarted worker plans from it.
-    cursor.fed = plan.fed_meanwhile();
+    cursor.fed = plan.owned_columns_while_altering();
     let restarted = plan_after(&cursor, &columns);
     for (done, change) in all.iter().enumerate() {
         assert_eq!(changes(&restarted, &target), all[done..]);
@@ -172,7 +165,7 @@ fn an_alteration_that_was_cut_short_goes_on_from_any_step() {
 fn a_type_change_that_was_cut_short_is_made_again_even_if_the_source_changed_back() {
     let before = [ID, (2, "n", "int")];
     let mut cursor = cursor_for(&before);
-    cursor.fed = plan_after(&cursor, &[ID, (2, "n", "text")]).fed_meanwhile();
+    cursor.fed = plan_after(&cursor, &[ID, (2, "n", "text")]).owned_columns_while_altering();
     assert_eq!(
         changes(&plan_after(&cursor, &before), &["id", "n"]),
         [SchemaChange::ChangeType { column: 1, optional: true }]

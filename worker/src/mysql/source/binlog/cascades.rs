@@ -35,7 +35,7 @@ impl Child<'_> {
         let position = |name: &String| parent.names.iter().position(|logged| logged == name);
         let referenced: Vec<usize> =
             cascade.referenced.iter().map(position).collect::<Option<_>>()?;
-        let referring = self.plan.traced_by(cascade);
+        let referring = self.plan.referring_columns(cascade);
         for_each_row(&parent.layout, event, images, |old, new| {
             if event.kind == RowKind::Update {
                 // A cascaded update cannot be traced: it may change the child rows' own keys, or make

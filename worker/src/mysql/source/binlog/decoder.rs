@@ -22,8 +22,8 @@ use super::effects;
 use super::error::{BINLOG, malformed};
 use super::event::{self, Event, Query, RowsEvent};
 use super::maps::Maps;
-use super::tables::Tables;
-use crate::model::{Action, Change, Origin, Result, Row, Segment};
+use super::tables::PlannedTables;
+use crate::model::{Action, Change, Fault, Origin, Result, Row, Segment};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
 
@@ -50,7 +50,7 @@ pub struct Unconfirmed {
 }
 
 pub struct Decoder {
-    tables: Rc<Tables>,
+    tables: Rc<PlannedTables>,
     maps: Maps,
     /// The transactions that this connection has read.
     read: Gtids,
@@ -100,7 +100,7 @@ struct Transaction {
 }
 
 impl Decoder {
-    pub fn new(tables: Rc<Tables>, from: Position) -> Self {
+    pub fn new(tables: Rc<PlannedTables>, from: Position) -> Self {
         Self {
             tables,
             maps: Maps::default(),
@@ -142,18 +142,18 @@ impl Decoder {
         std::mem::take(&mut self.unconfirmed)
     }
 
-    pub fn push(&mut self, event: &events::Event) -> Result<()> {
+    pub fn push(&mut self, event: &events::Event) -> Result<(), Fault> {
         match (event::parse(event)?, &self.open) {
             (Event::Harmless, _) => {}
             (Event::Resumed, _) => self.after_incident = false,
             (Event::Incident, None) => self.after_incident = true,
-            (Event::Incident, Some(_)) => return Err(incident()),
+            (Event::Incident, Some(_)) => return Err(incident().into()),
             (Event::Begin { gtid, framed, xa, micros }, None) => {
                 self.begin(gtid, framed, xa, micros)?
             }
             // The driver silently drops a compressed transaction that it cannot unpack, with its commit.
             (Event::Begin { .. }, Some(_)) | (_, None) => {
-                return Err(malformed("the order of events"));
+                return Err(malformed("the order of events").into());
             }
             (Event::TableMap { id, body }, _) => self.maps.insert(&self.tables, id, body)?,
             (Event::Rows(rows), _) => self.rows(&rows)?,
@@ -193,7 +193,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn rows(&mut self, rows: &RowsEvent) -> Result<()> {
+    fn rows(&mut self, rows: &RowsEvent) -> Result<(), Fault> {
         let Some(open) = &mut self.open else { return Ok(()) };
         // After a rewind, an XA transaction that was seen before may still have its commit ahead.
         let may_commit_later = open.xa.is_some() && self.refetch.is_none();
@@ -201,7 +201,7 @@ impl Decoder {
             return Ok(());
         }
         self.maps.decode(&self.tables, rows, &open.gtid, &self.read, |table, action| {
-            let change = Change { table, action, origin: open.origin.clone() };
+            let change = Change { table: table.clone(), action, origin: open.origin.clone() };
             let weight = change.weight();
             open.weight += weight;
             self.decoded_bytes += weight;
@@ -210,7 +210,7 @@ impl Decoder {
     }
 
     /// The server itself writes the statements that begin and end a transaction, so their text is fixed.
-    fn query(&mut self, query: Query) -> Result<()> {
+    fn query(&mut self, query: Query) -> Result<(), Fault> {
         let Some(open) = &mut self.open else { return Ok(()) };
         let sql = &*query.sql;
         let xa_id =
@@ -253,7 +253,7 @@ impl Decoder {
         let before = self.read.clone();
         self.advance(&open.gtid, open.micros, open.skipped);
         if self.refetch.is_some() {
-            self.committed.extend(as_rereads(&self.tables, open.changes));
+            self.committed.extend(as_refetches(&self.tables, open.changes));
         } else if open.has_changes() {
             let held_bytes = self.prepared.values().map(|other| other.transaction.weight).sum();
             open.drop_changes_if_too_large(held_bytes);
@@ -296,7 +296,7 @@ impl Decoder {
             let from = before.unwrap_or_else(|| self.read.clone());
             self.ready.push_back(Output::Refetch { gtid: transaction.gtid, from });
         } else if transaction.has_rollback || self.refetch.is_some() {
-            self.committed.extend(as_rereads(&self.tables, transaction.changes));
+            self.committed.extend(as_refetches(&self.tables, transaction.changes));
         } else {
             self.committed.extend(transaction.changes);
         }
@@ -332,7 +332,7 @@ impl Decoder {
             // Even an empty part is passed on, because it keeps the target's open transaction alive.
             let mut changes = std::mem::take(&mut open.changes);
             if is_refetch {
-                changes = as_rereads(&self.tables, changes).collect();
+                changes = as_refetches(&self.tables, changes).collect();
             }
             open.is_partial = true;
             self.unconfirmed.gtids.push(open.gtid.clone());
@@ -363,25 +363,25 @@ fn incident() -> Problem {
 }
 
 /// Replaces changes that may not have happened with requests to read their rows from the table.
-fn as_rereads(tables: &Tables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
+fn as_refetches(tables: &PlannedTables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
     changes.into_iter().flat_map(|Change { table, action, origin }| {
-        let plan = &tables.mirrors[table].plan;
-        let reread = |row: Row| Action::Reread { key: row.prefix(plan.key_width) };
+        let plan = tables.plan_of(&table);
+        let refetch = |row: Row| Action::Refetch { key: row.prefix(plan.key_width) };
         // A history or a keyless table needs old rows, which the table no longer has.
         let how =
             "in a transaction that was partly rolled back, or in an XA transaction of over 4 MiB";
-        let action = if plan.needs_old_rows() { Action::Doubt(how) } else { action };
+        let action = if plan.needs_old_rows() { Action::Unlogged(how) } else { action };
         let actions = match action {
-            Action::Insert { new: row } | Action::Delete { old: row } => [Some(reread(row)), None],
-            Action::Update { old, new } => [old.map(reread), Some(reread(new))],
+            Action::Insert { new: row } | Action::Delete { old: row } => [Some(refetch(row)), None],
+            Action::Update { old, new } => [old.map(refetch), Some(refetch(new))],
             Action::Truncate => [None, None],
             // These actions do not depend on a logged row.
-            Action::Reread { .. } | Action::Cascade { .. } | Action::Doubt(_) | Action::Gap => {
+            Action::Refetch { .. } | Action::Cascade { .. } | Action::Unlogged(_) | Action::Gap => {
                 [Some(action), None]
             }
         };
         actions.into_iter().flatten().map(move |action| Change {
-            table,
+            table: table.clone(),
             action,
             origin: origin.clone(),
         })

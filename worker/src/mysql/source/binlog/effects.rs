@@ -5,24 +5,24 @@ use penstock_crds::Reason;
 use super::clauses;
 use super::event::Query;
 use super::statement::{Effect, Statement};
-use super::tables::Tables;
-use crate::model::{Action, Mirror, Name, Plan, Result};
+use super::tables::PlannedTables;
+use crate::model::{Action, Fault, Name, Plan, Result, TableId};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 
 const INDIRECT_WRITE: &str = "possibly made through a trigger, a view or a function, by a session that logs statements instead of rows";
 
-/// Returns the actions for a statement in transaction `gtid`, each with the index of its table. Fails if
+/// Returns the actions for a statement in transaction `gtid`, each with its table. Fails if
 /// only a resync or a new plan can follow the statement.
 pub fn of(
     query: Query,
-    tables: &Tables,
+    tables: &PlannedTables,
     gtid: &Gtid,
     read: &Gtids,
-) -> Result<Vec<(usize, Action)>> {
+) -> Result<Vec<(TableId, Action)>, Fault> {
     let statement = Statement::new(query, &tables.server);
     let is_older_than_plan = tables.planned_at.contains(gtid);
     let mut actions = Vec::new();
-    for (table, Mirror { plan, .. }) in tables.mirrors.iter().enumerate() {
+    for (table, plan) in tables.plans().enumerate() {
         let name = &plan.source.name;
         let own = (name, statement.effect(name, &|altered| clauses::are_harmless(altered, plan)));
         let parents = plan.source.cascades.iter().map(|cascade| {
@@ -34,13 +34,13 @@ pub fn of(
             if effect == Effect::Nothing || !tables.streams(table, gtid, read) {
                 continue;
             }
-            let action = if plan.history.is_some() {
+            let action = if plan.is_history() {
                 for_history(plan, subject, effect, &statement, is_older_than_plan)?
             } else {
                 for_mirror(plan, subject, effect)?
             };
             if let Some(action) = action {
-                actions.push((table, action));
+                actions.push((plan.id.clone(), action));
             }
         }
     }
@@ -48,20 +48,20 @@ pub fn of(
 }
 
 /// `effect` is on `subject`, which is the plan's source table or a table that cascades into it.
-fn for_mirror(plan: &Plan, subject: &Name, effect: Effect) -> Result<Option<Action>> {
+fn for_mirror(plan: &Plan, subject: &Name, effect: Effect) -> Result<Option<Action>, Fault> {
     match effect {
         Effect::Nothing => Ok(None),
         Effect::Truncated => Ok(truncation(plan, subject)),
-        Effect::MaybeWritten => Ok(Some(Action::Doubt(INDIRECT_WRITE))),
+        Effect::MaybeWritten => Ok(Some(Action::Unlogged(INDIRECT_WRITE))),
         Effect::Written => {
             let detail = "a source session wrote to the table in statement format, so the binlog does not have the rows";
-            Err(Reason::ChangeNotLogged.at(subject, detail))
+            Err(Reason::ChangeNotLogged.at(subject, detail).into())
         }
         Effect::Altered => {
             let detail = format!(
                 "a statement on the source replaced {subject}, or may have changed its rows or the columns in use"
             );
-            Err(Reason::SchemaChanged.at(&plan.source.name, detail))
+            Err(Fault::schema_changed(&plan.id, detail))
         }
     }
 }
@@ -79,7 +79,7 @@ fn for_history(
         Effect::Truncated => Ok(truncation(plan, subject)),
         // Most such statements do not touch the table, so the history goes on.
         Effect::MaybeWritten => Ok(Some(Action::Gap)),
-        Effect::Written => Ok(Some(Action::Doubt("logged as a statement instead of as rows"))),
+        Effect::Written => Ok(Some(Action::Unlogged("logged as a statement instead of as rows"))),
         Effect::Altered if is_older_than_plan => {
             let keeps_rows = |altered: &_| {
                 let adds_first_cascade =

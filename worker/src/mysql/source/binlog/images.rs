@@ -62,7 +62,7 @@ impl RowBuilder<'_> {
                 if certainty == Certainty::Exact && new.prefix(key_width).is_whole() {
                     push(Action::Insert { new });
                 } else {
-                    push(Action::Reread { key: new.prefix(key_width) });
+                    push(Action::Refetch { key: new.prefix(key_width) });
                 }
             }
             RowKind::Update => {
@@ -71,8 +71,8 @@ impl RowBuilder<'_> {
                 if certainty == Certainty::Exact {
                     push(Action::Update { old: Some(old), new });
                 } else {
-                    push(Action::Reread { key: old });
-                    push(Action::Reread { key: new.prefix(key_width) });
+                    push(Action::Refetch { key: old });
+                    push(Action::Refetch { key: new.prefix(key_width) });
                 }
             }
         }
@@ -87,7 +87,7 @@ impl RowBuilder<'_> {
         second: &[Logged],
     ) -> Option<Action> {
         if self.positions.iter().flatten().any(|&position| first[position] == Logged::Absent) {
-            return Some(Action::Doubt(
+            return Some(Action::Unlogged(
                 "logged only in part, because the writing session's binlog_row_image was not FULL",
             ));
         }
@@ -104,7 +104,7 @@ impl RowBuilder<'_> {
         };
         Some(match certainty {
             Certainty::Exact => action,
-            Certainty::Uncertain => Action::Doubt(
+            Certainty::Uncertain => Action::Unlogged(
                 "logged without the exact value of a column, as in a partial JSON update",
             ),
         })
@@ -141,7 +141,7 @@ impl RowBuilder<'_> {
                     let written = self.cells.write(|out| format.write_text(stored, bytes, out))?;
                     certainty = certainty.max(written);
                     // Before its column was widened, an integer with the top bit set may have had either sign.
-                    if self.plan.history.is_some()
+                    if self.plan.is_history()
                         && stored.is_narrower(&format.declared)
                         && bytes.last() >= Some(&0x80)
                     {

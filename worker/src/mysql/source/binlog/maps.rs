@@ -13,9 +13,9 @@ use super::error::malformed;
 use super::event::{RowKind, RowsEvent};
 use super::images::RowBuilder;
 use super::table_map::{self, Columns};
-use super::tables::{Interest, Tables};
+use super::tables::{Interest, PlannedTables};
 use super::value::Format;
-use crate::model::{Action, Column, Plan, Result};
+use crate::model::{Action, Column, Fault, Plan, Result, TableId};
 use crate::mysql::cells::Cells;
 use crate::mysql::source::gtid::{Gtid, Gtids};
 
@@ -47,7 +47,7 @@ impl Maps {
         }
     }
 
-    pub fn insert(&mut self, tables: &Tables, id: u64, body: &[u8]) -> Result<()> {
+    pub fn insert(&mut self, tables: &PlannedTables, id: u64, body: &[u8]) -> Result<()> {
         if matches!(self.by_id.get(&id), Some(Some(map)) if map.body == body) {
             return Ok(());
         }
@@ -63,22 +63,22 @@ impl Maps {
         Ok(())
     }
 
-    /// Calls `push` with each change that the event makes, and the index of the table that it is for.
+    /// Calls `push` with each change that the event makes, and the table that it is for.
     /// The event is part of transaction `gtid`, which follows the transactions in `read`.
     pub fn decode(
         &mut self,
-        tables: &Tables,
+        tables: &PlannedTables,
         event: &RowsEvent,
         gtid: &Gtid,
         read: &Gtids,
-        mut push: impl FnMut(usize, Action),
-    ) -> Result<()> {
+        mut push: impl FnMut(&TableId, Action),
+    ) -> Result<(), Fault> {
         let Some(map) = self.by_id.get_mut(&event.table) else {
             // An event that only marks the end of a statement may name no table.
             if event.images().is_some_and(|images| images.is_empty()) {
                 return Ok(());
             }
-            return Err(malformed("the order of events"));
+            return Err(malformed("the order of events").into());
         };
         let Some(Map { interest, columns, bindings, .. }) = map else { return Ok(()) };
         let layout = &columns.layout;
@@ -89,19 +89,19 @@ impl Maps {
             if !tables.streams(table, gtid, read) {
                 continue;
             }
-            let plan = &tables.mirrors[table].plan;
+            let plan = tables.plan(table);
             let formats = &tables.formats[table];
             let positions = match binding {
                 Some(positions) => positions,
                 unbound => match bind(plan, formats, columns, tables.planned_at.contains(gtid)) {
                     Ok(positions) => unbound.insert(positions),
-                    Err(problem) if plan.history.is_none() || problem.reason.is_transient() => {
-                        return Err(problem);
+                    Err(fault) if !plan.is_history() || fault.problem.reason.is_transient() => {
+                        return Err(fault);
                     }
                     Err(_) => {
                         push(
-                            table,
-                            Action::Doubt(
+                            &plan.id,
+                            Action::Unlogged(
                                 "logged with columns that differ from the source table's current columns",
                             ),
                         );
@@ -112,31 +112,28 @@ impl Maps {
             let mut builder =
                 RowBuilder { plan, formats, positions, layout, cells: &mut self.cells };
             images
-                .and_then(|images| builder.rows(event, images, |action| push(table, action)))
+                .and_then(|images| builder.rows(event, images, |action| push(&plan.id, action)))
                 .ok_or_else(|| malformed(format!("a row of {}", plan.source.name)))?;
         }
         for &(table, cascade) in &interest.cascades {
             if event.kind == RowKind::Insert || !tables.streams(table, gtid, read) {
                 continue;
             }
-            let child = cascades::Child {
-                plan: &tables.mirrors[table].plan,
-                formats: &tables.formats[table],
-                cascade,
-            };
+            let plan = tables.plan(table);
+            let child = cascades::Child { plan, formats: &tables.formats[table], cascade };
             let actions =
                 images.and_then(|images| child.changes(columns, event, images, &mut self.cells));
             let Some(actions) = actions else {
                 push(
-                    table,
-                    Action::Doubt(
+                    &plan.id,
+                    Action::Unlogged(
                         "made by a cascading foreign key, which the binlog does not record",
                     ),
                 );
                 continue;
             };
             for action in actions {
-                push(table, action);
+                push(&plan.id, action);
             }
         }
         Ok(())
@@ -149,7 +146,7 @@ fn bind(
     formats: &[Format],
     columns: &Columns,
     is_older_than_plan: bool,
-) -> Result<Vec<Option<usize>>> {
+) -> Result<Vec<Option<usize>>, Fault> {
     let table = &plan.source.name;
     let Columns { layout, names, .. } = columns;
     if layout.is_empty() {
@@ -158,28 +155,29 @@ fn bind(
             "the source's binlog has a column of this table in an old or unknown format",
         );
         return Err(problem
-            .fix("Rebuild the source table with ALTER TABLE ... FORCE, and ask for a resync."));
+            .fix("Rebuild the source table with ALTER TABLE ... FORCE, and ask for a resync.")
+            .into());
     }
     if names.len() != layout.len() {
         let problem =
             Reason::ChangeNotLogged.at(table, "the source logged a change without column names");
-        return Err(problem.fix("Keep binlog_row_metadata at FULL, and ask for a resync."));
+        return Err(problem.fix("Keep binlog_row_metadata at FULL, and ask for a resync.").into());
     }
     let find = |(column, format): (&Column, &Format)| {
         let position = names.iter().position(|name| *name == column.name)?;
         layout[position].matches(&format.declared).then_some(Some(position))
     };
-    let positions = if is_older_than_plan && plan.history.is_some() {
+    let positions = if is_older_than_plan && plan.is_history() {
         bind_older_shape(plan, formats, columns)
     } else {
         plan.carried.iter().zip(formats).map(find).collect()
     };
     positions.ok_or_else(|| {
         if is_older_than_plan {
-            Reason::SchemaChanged.at(table, "the source logged a change with columns that differ from the table's current columns")
+            Fault::schema_changed(&plan.id, "the source logged a change with columns that differ from the table's current columns")
         } else {
             // Planning again picks up the new columns.
-            Reason::CatalogChanged.at(table, "the source table's columns changed")
+            Reason::CatalogChanged.at(table, "the source table's columns changed").into()
         }
     })
 }

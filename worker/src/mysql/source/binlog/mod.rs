@@ -33,4 +33,4 @@ pub use charset::Charset;
 pub use decoder::{Decoder, Output};
 pub use dump::Dump;
 pub use search::{next_commit, renames};
-pub use tables::Tables;
+pub use tables::PlannedTables;

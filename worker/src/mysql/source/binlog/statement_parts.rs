@@ -20,6 +20,7 @@ const MODIFIERS: &[&str] = &[
 /// These words could be a table's name, so they are modifiers only in DDL, and only before TABLE.
 const BEFORE_TABLE: &[&str] = &["online", "tables", "temporary"];
 
+/// A statement split after its first words. In `DROP TEMPORARY TABLE a, b` the verb is `drop`, and the
 /// subject is `a, b`.
 pub struct Parts<'t> {
     pub verb: String,

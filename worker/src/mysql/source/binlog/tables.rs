@@ -1,4 +1,5 @@
-//! What the decoder knows about the replicated tables. A table is identified by its index in `mirrors`.
+//! What the decoder knows about the replicated tables. Within this module, a table is its index in the
+//! stream request.
 
 use std::rc::Rc;
 
@@ -7,8 +8,8 @@ use foldhash::HashMap;
 use super::charset::Charset;
 use super::error::malformed;
 use super::value::Format;
-use crate::engine::StreamRequest;
-use crate::model::{Mirror, Name, Plan, Result};
+use crate::connector::{StreamRequest, StreamedTable};
+use crate::model::{Name, Plan, Result, Table, TableId};
 use crate::mysql::session::{Server, Session};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
@@ -23,13 +24,12 @@ pub struct Interest {
     pub cascades: Vec<(usize, usize)>,
 }
 
-pub struct Tables {
-    pub mirrors: Rc<[Mirror]>,
+pub struct PlannedTables {
+    by_index: Vec<StreamedTable<Position>>,
+    by_id: HashMap<TableId, Rc<Table>>,
     pub server: Server,
     /// The format of each planned column, for each table.
     pub formats: Vec<Vec<Format>>,
-    /// For each table, the transactions that its copy covers.
-    since: Vec<Gtids>,
     /// The end of the binlog when the tables were planned.
     pub planned_at: Gtids,
     /// Whether any table needs to know which transaction made each change.
@@ -37,7 +37,7 @@ pub struct Tables {
     pub interests: HashMap<Name, Rc<Interest>>,
 }
 
-impl Tables {
+impl PlannedTables {
     pub async fn load(
         session: &mut Session,
         request: &StreamRequest<'_, Position>,
@@ -45,7 +45,10 @@ impl Tables {
         let mut formats = Vec::new();
         let mut charsets = HashMap::default();
         let mut interests = HashMap::<Name, Interest>::default();
-        for (table, Mirror { plan, .. }) in request.mirrors.iter().enumerate() {
+        let mut by_id = HashMap::default();
+        for (table, streamed) in request.tables.iter().enumerate() {
+            let plan = &streamed.table.plan;
+            by_id.insert(plan.id.clone(), streamed.table.clone());
             let source = session.server.stored(&plan.source.name);
             interests.entry(source).or_default().targets.push(table);
             for (index, cascade) in plan.source.cascades.iter().enumerate() {
@@ -55,11 +58,11 @@ impl Tables {
             formats.push(load_formats(session, plan, &mut charsets).await?);
         }
         Ok(Self {
-            mirrors: request.mirrors.clone(),
+            by_index: request.tables.clone(),
+            by_id,
             server: session.server.clone(),
             formats,
-            needs_origins: request.mirrors.iter().any(|mirror| mirror.plan.needs_old_rows()),
-            since: request.since.iter().map(|since| since.seen.clone()).collect(),
+            needs_origins: request.needs_origins(),
             planned_at: request.planned_at.seen.clone(),
             interests: interests
                 .into_iter()
@@ -68,10 +71,23 @@ impl Tables {
         })
     }
 
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.by_index.iter().map(|streamed| &streamed.table.plan)
+    }
+
+    pub fn plan(&self, table: usize) -> &Plan {
+        &self.by_index[table].table.plan
+    }
+
+    pub fn plan_of(&self, table: &TableId) -> &Plan {
+        &self.by_id[table].plan
+    }
+
     /// Whether the stream applies transaction `gtid` to the table, because the table's copy does not
     /// cover that transaction. `read` has the transactions before `gtid`.
     pub fn streams(&self, table: usize, gtid: &Gtid, read: &Gtids) -> bool {
-        !self.since[table].contains(gtid) || read.covers(&self.since[table])
+        let copied = &self.by_index[table].since.seen;
+        !copied.contains(gtid) || read.covers(copied)
     }
 }
 
@@ -93,7 +109,7 @@ async fn load_formats<'p>(
             declared: Type::parse(&column.value_type.declaration)
                 .ok_or_else(|| malformed("a column's type"))?,
             charset: charset.map(|name| charsets[name].clone()),
-            is_filter_input: plan.judged().contains(&index),
+            is_filter_input: plan.filter_inputs().contains(&index),
         });
     }
     Ok(formats)

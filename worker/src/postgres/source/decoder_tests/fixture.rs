@@ -2,20 +2,19 @@
 
 use std::collections::VecDeque;
 
-use penstock_crds::TableSpec;
 use serde_json::json;
 
-use super::messages::{LEFT_OUT, NULL, TEXT, begin, commit, relation};
-use crate::engine::StreamRequest;
+use super::messages::{LEFT_OUT, NULL, begin, commit, relation};
+use crate::connector::{StreamRequest, StreamedTable};
 use crate::model::{
-    Action, Cell, Change, Column, Encoding, Entry, Kind, Mirror, Name, Part, Plan, Result, Row,
-    Segment, Shape, SourceTable, TargetTable, ValueType,
+    Action, Cell, Change, Encoding, Fault, Name, Part, Result, Row, Segment, SourceTable, Table,
+    TargetTable, fixtures,
 };
 use crate::postgres::source::decoder::Decoder;
 use crate::postgres::source::pgoutput;
-use crate::postgres::source::position::{History, Position};
+use crate::postgres::source::position::{Position, Timeline};
 
-const HISTORY: History = History { system: 1, timeline: 1 };
+const TIMELINE: Timeline = Timeline { system: 1, id: 1 };
 pub const ORDERS: u32 = 7;
 pub const COLUMNS: &[&str] = &["id", "name", "note"];
 
@@ -49,41 +48,34 @@ pub const AUDITED: TestTable = TestTable { is_history: true, ..KEYED };
 pub const PARTITIONED: TestTable =
     TestTable { relations: &[(11, COLUMNS), (12, &["note", "id", "name"])], ..KEYED };
 
-/// Plans a table. Nothing else in these tests depends on how plans are built.
-fn mirror(table: &TestTable) -> Mirror {
-    let text = |_| ValueType {
-        id: TEXT,
-        name: Name::new("pg_catalog", "text"),
-        modifier: -1,
-        declaration: "text".into(),
-        shape: Shape::Base { portable: true },
-        label_ids: Vec::new(),
-    };
-    let column = |name: &&str| Column::held(name, text(0), Kind::Text { max_chars: None }, None);
+/// The target table is named after the table's index, which is how a printed change shows its table.
+fn streamed(index: usize, table: &TestTable) -> StreamedTable<Position> {
     let part = |&(id, columns): &(u32, &[&str])| Part {
         id,
         link: String::new(),
         logged: columns.iter().map(|&name| name.into()).collect(),
     };
-    let name = Name::new("public", "orders");
     let source = SourceTable {
-        name: name.clone(),
-        columns: table.relations[0].1.iter().map(column).collect(),
+        name: Name::new("public", "orders"),
         key: table.key.into(),
         partitioned: table.relations.len() > 1,
         parts: table.relations.iter().map(part).collect(),
-        ..SourceTable::default()
+        ..fixtures::source_table(table.relations[0].1)
     };
-    let history = table.is_history.then(|| json!({}));
-    let spec = json!({"name": "orders", "excludeColumns": table.excluded, "history": history});
-    let spec: TableSpec = serde_json::from_value(spec).unwrap();
-    let entry = Entry { source: name.clone(), target: name, spec: &spec, matched: false };
-    let plan = Plan::new(&entry, source, None, None, text).unwrap();
-    Mirror { plan, target: TargetTable::default() }
+    let spec = fixtures::table_spec(json!({
+        "target": index.to_string(),
+        "excludeColumns": table.excluded,
+        "history": table.is_history.then(|| json!({})),
+    }));
+    let plan = fixtures::plan(&spec, source);
+    StreamedTable {
+        table: Table { plan, target: TargetTable::default(), encoding: Encoding::Text }.into(),
+        since: position(table.since),
+    }
 }
 
 pub fn position(lsn: u64) -> Position {
-    HISTORY.at(lsn.into())
+    TIMELINE.at(lsn.into())
 }
 
 pub struct Stream(Decoder);
@@ -96,18 +88,21 @@ impl Stream {
     /// `published` lists the relations in an external publication.
     pub fn with_published(tables: &[TestTable], published: &[u32]) -> Self {
         let request = StreamRequest {
-            slot: "slot",
+            capture: "slot",
             from: position(START),
-            mirrors: tables.iter().map(mirror).collect(),
-            since: tables.iter().map(|table| position(table.since)).collect(),
+            tables: tables
+                .iter()
+                .enumerate()
+                .map(|(index, table)| streamed(index, table))
+                .collect(),
             planned_at: position(PLANNED_AT),
             encoding: Encoding::Text,
             durable: None,
         };
-        Self(Decoder::new(HISTORY, published.iter().copied().collect(), &request))
+        Self(Decoder::new(TIMELINE, published.iter().copied().collect(), &request))
     }
 
-    pub fn push(&mut self, messages: &[Vec<u8>]) -> Result<()> {
+    pub fn push(&mut self, messages: &[Vec<u8>]) -> Result<(), Fault> {
         for message in messages {
             self.0.push(pgoutput::parse(message).unwrap())?;
         }
@@ -123,7 +118,7 @@ impl Stream {
     }
 
     /// Decodes one whole transaction that commits at `lsn`, and prints its changes.
-    pub fn transaction(&mut self, lsn: u64, messages: &[Vec<u8>]) -> Result<Vec<String>> {
+    pub fn transaction(&mut self, lsn: u64, messages: &[Vec<u8>]) -> Result<Vec<String>, Fault> {
         self.push(&[begin(lsn, 1)])?;
         self.push(messages)?;
         let (segments, _) = self.decode(&[commit(lsn + 1)]);
@@ -132,7 +127,7 @@ impl Stream {
 }
 
 /// Decodes a transaction that is newer than the plan, for one table that has the planned columns.
-pub fn live(table: TestTable, messages: &[Vec<u8>]) -> Result<Vec<String>> {
+pub fn live(table: TestTable, messages: &[Vec<u8>]) -> Result<Vec<String>, Fault> {
     let mut stream = Stream::of(&[table]);
     for &(id, columns) in table.relations {
         stream.push(&[relation(id, columns)])?;
@@ -157,13 +152,13 @@ fn print(change: &Change) -> String {
             format!("update {} to {}", values(old), values(new))
         }
         Action::Delete { old } => format!("delete {}", values(old)),
-        Action::Reread { key } => format!("refetch {}", values(key)),
-        Action::Doubt(_) => "unlogged change".into(),
+        Action::Refetch { key } => format!("refetch {}", values(key)),
+        Action::Unlogged(_) => "unlogged change".into(),
         Action::Gap => "gap".into(),
         Action::Truncate => "truncate".into(),
         Action::Cascade { .. } => panic!("PostgreSQL logs the rows that a cascade changes"),
     };
-    format!("{}: {action}", change.table)
+    format!("{}: {action}", change.table.target().name)
 }
 
 fn values(row: &Row) -> String {

@@ -7,8 +7,9 @@ use super::messages::*;
 
 #[test]
 fn a_relation_that_was_added_after_planning_makes_the_worker_plan_again() {
-    let problem =
-        live(PARTITIONED, &[relation(13, COLUMNS), insert(13, &["1", "a", "b"])]).unwrap_err();
+    let problem = live(PARTITIONED, &[relation(13, COLUMNS), insert(13, &["1", "a", "b"])])
+        .unwrap_err()
+        .problem;
     assert_eq!(problem.reason, Reason::CatalogChanged);
 }
 
@@ -61,7 +62,7 @@ fn columns_that_change_after_planning_make_the_worker_plan_again() {
         let mut stream = Stream::of(&[KEYED]);
         let row = insert(ORDERS, &["1", "a", "b"]);
         stream.transaction(BACKLOG, &[relation(ORDERS, COLUMNS), row.clone()]).unwrap();
-        let problem = stream.transaction(PLANNED_AT, &[altered, row]).unwrap_err();
+        let problem = stream.transaction(PLANNED_AT, &[altered, row]).unwrap_err().problem;
         assert_eq!(problem.reason, Reason::CatalogChanged);
     }
 }

@@ -59,7 +59,7 @@ fn a_change_without_its_key_is_a_schema_change() {
         delete(ORDERS, old_key(&[NULL, "a", NULL])),
         update(ORDERS, NO_OLD_ROW, &[LEFT_OUT, "a", "b"]),
     ] {
-        let problem = live(KEYED, &[message]).unwrap_err();
+        let problem = live(KEYED, &[message]).unwrap_err().problem;
         assert_eq!(problem.reason, Reason::SchemaChanged);
         assert_eq!(problem.object, "public.orders");
     }
@@ -116,7 +116,10 @@ fn a_truncate_reaches_each_replicated_table_once() {
 
 #[test]
 fn truncating_one_partition_is_a_schema_change_or_a_gap_in_a_history() {
-    assert_eq!(live(PARTITIONED, &[truncate(&[11])]).unwrap_err().reason, Reason::SchemaChanged);
+    assert_eq!(
+        live(PARTITIONED, &[truncate(&[11])]).unwrap_err().problem.reason,
+        Reason::SchemaChanged
+    );
     let history = TestTable { is_history: true, ..PARTITIONED };
     assert_eq!(live(history, &[truncate(&[11])]).unwrap(), ["0: gap"]);
 }

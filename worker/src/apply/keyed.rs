@@ -1,0 +1,134 @@
+//! Applies the merged changes of a table with a key.
+//!
+//! Whenever the stream's own version of a row cannot be written, its key is noted, and the row is
+//! refetched from the source table at the end.
+
+use std::mem::take;
+
+use foldhash::HashSet;
+use futures::TryStreamExt;
+
+use super::compare::LOOKUP_KEYS;
+use super::refetch::{REFETCH_KEYS, SnapshotWrites};
+use super::writer::TableWriter;
+use crate::batch::KeyedWrites;
+use crate::connector::{Expect, Snapshot, SourceReader, TargetReader, Transaction};
+use crate::model::{Result, Row};
+
+/// If one batch's cascades hit this many rows, a resync takes over.
+const MAX_CASCADE_ROWS: usize = 50_000;
+
+pub async fn apply(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    mut writes: KeyedWrites,
+    source: &mut impl SourceReader,
+) -> Result<()> {
+    let table = writer.table;
+    writer.counts.needs_resync |= writes.needs_resync;
+    if writes.truncate {
+        writer.truncate().await?;
+    }
+    writer.delete(take(&mut writes.deletes)).await?;
+
+    let mut to_refetch = HashSet::from_iter(take(&mut writes.refetches));
+    if writer.may_be_stale {
+        // A patch would keep the old cells of a row that the resync has already passed.
+        to_refetch.extend(writes.patches.drain(..).map(|row| table.key_of(&row)));
+    }
+    validate(writer, &mut writes, &mut to_refetch);
+    if writer.has_unique_keys() {
+        evict_conflicts(writer, &mut writes, &mut to_refetch).await?;
+    }
+
+    for index in writer.transaction.patch(table, &writes.patches).await? {
+        to_refetch.insert(table.key_of(&writes.patches[index]));
+    }
+    writer.transaction.upsert(table, &writes.updates, Expect::Existing).await?;
+    writer.transaction.upsert(table, &writes.inserts, Expect::New).await?;
+    for (cascade, values) in writes.cascades {
+        find_cascaded_rows(writer, cascade, &values, &mut to_refetch).await?;
+    }
+
+    for keys in Vec::from_iter(to_refetch).chunks(REFETCH_KEYS) {
+        let mut snapshot = source.snapshot(&table.plan).await?;
+        SnapshotWrites::refetching(keys.iter().cloned()).finish(writer, &mut snapshot).await?;
+        snapshot.close().await?;
+    }
+    Ok(())
+}
+
+/// A row with a value that does not fit is refetched. So only the source table's current row can stall
+/// the pipeline, and correcting that row is a way out.
+fn validate(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    writes: &mut KeyedWrites,
+    to_refetch: &mut HashSet<Row>,
+) {
+    for rows in [&mut writes.inserts, &mut writes.updates, &mut writes.patches] {
+        rows.retain_mut(|row| match writer.validator.prepare(row) {
+            Ok(nulled) => {
+                writer.counts.nulled += nulled;
+                true
+            }
+            Err(_) => {
+                to_refetch.insert(writer.table.key_of(row));
+                false
+            }
+        });
+    }
+}
+
+/// Source order does not satisfy the target's other unique keys: merging drops the middle step of a
+/// swap, and a chunk that ran ahead would block the replay for ever. So every row that stands in the
+/// way is deleted first, and refetched afterwards.
+async fn evict_conflicts(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    writes: &mut KeyedWrites,
+    to_refetch: &mut HashSet<Row>,
+) -> Result<()> {
+    let table = writer.table;
+    let incoming = [&writes.inserts[..], &writes.updates, &writes.patches].concat();
+    let evicted = writer.evict(&incoming).await?;
+
+    let colliding = HashSet::from_iter(evicted.colliding);
+    for rows in [&mut writes.inserts, &mut writes.updates, &mut writes.patches] {
+        rows.retain(|row| !colliding.contains(&table.key_of(row)));
+    }
+    // An evicted row that this batch writes in full needs no refetch.
+    let mut removed = HashSet::from_iter(evicted.removed);
+    for row in writes.inserts.iter().chain(&writes.updates) {
+        removed.remove(&table.key_of(row));
+    }
+    to_refetch.extend(removed);
+    to_refetch.extend(colliding);
+    Ok(())
+}
+
+/// A cascade leaves nothing in the log. The rows that it hit are those that still refer, on the target,
+/// to the deleted `values`.
+async fn find_cascaded_rows(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    cascade: usize,
+    values: &[Row],
+    to_refetch: &mut HashSet<Row>,
+) -> Result<()> {
+    let table = writer.table;
+    let Some(columns) = table.plan.referring_columns(&table.plan.source.cascades[cascade]) else {
+        writer.counts.needs_resync = true;
+        return Ok(());
+    };
+    for values in values.chunks(LOOKUP_KEYS) {
+        if writer.counts.needs_resync {
+            break;
+        }
+        let target = writer.transaction.reader().await?;
+        let found = target.keys_referring_to(table, &columns, values, MAX_CASCADE_ROWS).await?;
+        let found: Vec<Row> = found.try_collect().await?;
+        if to_refetch.len() + found.len() < MAX_CASCADE_ROWS {
+            to_refetch.extend(found);
+        } else {
+            writer.counts.needs_resync = true;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Writes rows to one target table, inside an open transaction. Nothing here commits.
+
+mod compare;
+mod keyed;
+mod refetch;
+mod writer;
+
+pub use compare::{Presence, Strays, find_strays, is_possible_key, look_up};
+pub use refetch::SnapshotWrites;
+pub use writer::TableWriter;
+
+use crate::batch::{HistoryWrites, KeylessWrites, Writes};
+use crate::connector::{Expect, SourceReader, Transaction};
+use crate::model::Result;
+
+/// Applies one table's share of a batch. Rows that have to be refetched are read through `source`.
+pub async fn apply_writes(
+    mut writer: TableWriter<'_, impl Transaction>,
+    writes: Writes,
+    source: &mut impl SourceReader,
+) -> Result<()> {
+    match writes {
+        Writes::Keyed(writes) => keyed::apply(&mut writer, writes, source).await,
+        Writes::Keyless(writes) => apply_keyless(&mut writer, writes).await,
+        Writes::History(HistoryWrites { rows, nulled }) => {
+            writer.counts.nulled += nulled;
+            writer.transaction.append_history(writer.table, &rows).await
+        }
+    }
+}
+
+async fn apply_keyless(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    mut writes: KeylessWrites,
+) -> Result<()> {
+    writer.counts.needs_resync |= writes.needs_resync;
+    if writes.truncate {
+        writer.truncate().await?;
+    }
+    // A row that does not fit the target is not there to be deleted.
+    writes.deletes.retain_mut(|row| writer.validator.prepare(row).is_ok());
+    for row in &mut writes.inserts {
+        writer.counts.nulled += writer.validator.prepare(row)?;
+    }
+    writer.counts.deleted += writes.deletes.len() as i64;
+    writer.transaction.delete_copies(writer.table, &writes.deletes).await?;
+    writer.transaction.upsert(writer.table, &writes.inserts, Expect::New).await
+}

@@ -1,0 +1,133 @@
+//! The one way to commit: every transaction carries its checkpoint, and they commit one at a time.
+
+use std::cell::{Cell, Ref, RefCell};
+
+use penstock_crds::state::{Cursors, TableCursor};
+use tokio::sync::Mutex;
+
+use crate::connector::{
+    CheckpointUpdate, DurablePosition, DurableReceiver, Position, StreamedTable, TargetWriter,
+    Transaction,
+};
+use crate::model::{Result, TableId, Tables};
+
+pub struct Checkpointer<P> {
+    /// The checkpoint as the target has it.
+    committed: RefCell<Cursors>,
+    /// Counts a commit before it is tried. After a failure the target's count differs from this one,
+    /// so no later commit can succeed.
+    attempted: Cell<i64>,
+    /// The newest position that any row which was read from a snapshot may be from.
+    horizon: RefCell<Option<P>>,
+    commit_lock: Mutex<()>,
+    durable: DurablePosition<P>,
+}
+
+impl<P: Position> Checkpointer<P> {
+    /// `cursors` are those of a checkpoint that has a position.
+    pub fn new(cursors: Cursors) -> Result<Self> {
+        let horizon = cursors.horizon.as_deref().map(str::parse).transpose()?;
+        let position = cursors.position.as_deref().unwrap_or_default().parse()?;
+        Ok(Self {
+            attempted: Cell::new(cursors.commits),
+            horizon: RefCell::new(horizon),
+            durable: DurablePosition::resume(position),
+            committed: RefCell::new(cursors),
+            commit_lock: Mutex::new(()),
+        })
+    }
+
+    pub fn cursors(&self) -> Ref<'_, Cursors> {
+        self.committed.borrow()
+    }
+
+    pub fn cursor(&self, table: &TableId) -> Ref<'_, TableCursor> {
+        Ref::map(self.cursors(), |cursors| &cursors.tables[table.cursor_key()])
+    }
+
+    /// The committed position, from which a restart would resume.
+    pub fn position(&self) -> P {
+        self.durable.get()
+    }
+
+    pub fn durable(&self) -> DurableReceiver<P> {
+        self.durable.subscribe()
+    }
+
+    /// Pairs each table with the position from which it needs the stream.
+    pub fn streamed_tables(&self, tables: &Tables) -> Result<Vec<StreamedTable<P>>> {
+        let mut streamed = Vec::new();
+        for table in tables.iter() {
+            let since = self.cursor(table.id()).since.parse()?;
+            streamed.push(StreamedTable { table: table.clone(), since });
+        }
+        Ok(streamed)
+    }
+
+    /// Notes that the next commit may have rows from as late as `position`.
+    pub fn extend_horizon(&self, position: Option<P>) {
+        let mut horizon = self.horizon.borrow_mut();
+        if let Some(position) = position
+            && horizon.as_ref().is_none_or(|horizon| position.covers(horizon))
+        {
+            *horizon = Some(position);
+        }
+    }
+
+    /// Commits the transaction's rows, the stream's `position` if it has moved, and the cursors of
+    /// `tables`.
+    ///
+    /// `edit` runs on each of those cursors only when every earlier commit has finished, so that
+    /// parallel lanes do not overwrite each other's progress.
+    pub async fn commit(
+        &self,
+        transaction: impl Transaction,
+        position: Option<&P>,
+        tables: &[TableId],
+        mut edit: impl FnMut(&TableId, &mut TableCursor),
+    ) -> Result<()> {
+        let _lock = self.commit_lock.lock().await;
+        let mut edited = Vec::new();
+        for table in tables {
+            let mut cursor = self.cursor(table).clone();
+            edit(table, &mut cursor);
+            edited.push((table.cursor_key().to_owned(), cursor));
+        }
+        let update = CheckpointUpdate {
+            tables: edited,
+            position: position.map(P::to_string).or_else(|| self.cursors().position.clone()),
+            horizon: self.horizon.borrow().as_ref().map(P::to_string),
+            resync: self.cursors().resync.clone(),
+            cutover: None,
+        };
+
+        let commits = self.attempted.get();
+        self.attempted.set(commits + 1);
+        self.durable.commit(transaction, commits, &update, position).await?;
+
+        let mut committed = self.committed.borrow_mut();
+        committed.position = update.position;
+        committed.horizon = update.horizon;
+        committed.commits += 1;
+        committed.tables.extend(update.tables);
+        Ok(())
+    }
+}
+
+/// Commits a change of the checkpoint alone, while no stream is running. `edit` removes no cursor.
+pub async fn amend(
+    writer: &mut impl TargetWriter,
+    cursors: &mut Cursors,
+    edit: impl FnOnce(&mut Cursors),
+) -> Result<()> {
+    let before = cursors.clone();
+    edit(cursors);
+    if *cursors == before {
+        return Ok(());
+    }
+    let Cursors { position, horizon, resync, cutover, tables, .. } = cursors.clone();
+    let changed = tables.into_iter().filter(|(key, cursor)| before.tables.get(key) != Some(cursor));
+    let update = CheckpointUpdate { position, horizon, resync, cutover, tables: changed.collect() };
+    cursors.commits += 1;
+    writer.begin().await?.commit(before.commits, &update).await
+}

@@ -1,0 +1,138 @@
+//! Hands out chunks to parallel lanes, at the pace that the spec allows.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use penstock_crds::CopySpec;
+use penstock_crds::state::KeyRange;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::ranges::Ranges;
+use super::throttle::Throttle;
+use crate::connector::{SourceReader, TargetReader};
+use crate::model::{Result, Side, Table, TableId};
+
+pub struct ChunkScheduler<'a> {
+    throttle: RefCell<Throttle>,
+    passes: RefCell<Vec<Pass<'a>>>,
+    /// The size of the next chunk, for each table that has had one.
+    chunk_rows: RefCell<HashMap<&'a TableId, usize>>,
+    /// Held while a lane asks where its chunk ends, because the next chunk starts there.
+    claim_lock: Mutex<()>,
+}
+
+/// One pass over the keys that one side has of one table.
+pub struct Pass<'a> {
+    pub table: &'a Table,
+    pub side: Side,
+    pub ranges: Ranges,
+    /// Whether only one lane at a time may work on it.
+    pub is_serial: bool,
+}
+
+pub struct Chunk<'a> {
+    pub table: &'a Table,
+    /// The side whose keys `range` is of.
+    pub side: Side,
+    pub range: KeyRange,
+    pass_index: usize,
+    max_rows: usize,
+    /// Whether it spans `max_rows` rows, and is not the shorter rest of a range.
+    is_full: bool,
+}
+
+impl<'a> ChunkScheduler<'a> {
+    pub fn new(spec: Option<&CopySpec>) -> Self {
+        Self {
+            throttle: RefCell::new(Throttle::new(spec, Instant::now())),
+            passes: RefCell::default(),
+            chunk_rows: RefCell::default(),
+            claim_lock: Mutex::new(()),
+        }
+    }
+
+    pub fn set_passes(&mut self, passes: Vec<Pass<'a>>) {
+        *self.passes.get_mut() = passes;
+    }
+
+    pub fn parallelism(&self) -> usize {
+        self.throttle.borrow().parallelism
+    }
+
+    /// When the next chunk may start, or `None` if no chunk is waiting.
+    pub fn next_start(&self) -> Option<Instant> {
+        self.peek()?;
+        Some(self.throttle.borrow().next_start())
+    }
+
+    /// Returns the next chunk, unless there is none, the throttle holds it back, or the caller
+    /// `should_stop`.
+    pub async fn claim(
+        &self,
+        source: &mut impl SourceReader,
+        target: &mut impl TargetReader,
+        should_stop: impl Fn() -> bool,
+    ) -> Result<Option<Chunk<'a>>> {
+        let _lock = self.claim_lock.lock().await;
+        let now = Instant::now();
+        if should_stop() || self.throttle.borrow().next_start() > now {
+            return Ok(None);
+        }
+        let Some(mut chunk) = self.peek() else { return Ok(None) };
+        self.throttle.borrow_mut().spend(chunk.max_rows, now);
+
+        let Chunk { table, max_rows, ref range, .. } = chunk;
+        let end = if table.plan.is_keyless() {
+            // Without a key there is nothing to split by, so the whole table is one chunk.
+            None
+        } else if chunk.side == Side::Source {
+            source.chunk_end(&table.plan, range, max_rows).await?
+        } else {
+            target.chunk_end(table, range, max_rows).await?
+        };
+        chunk.is_full = end.is_some();
+        chunk.range = self.passes.borrow_mut()[chunk.pass_index].ranges.claim(end);
+        Ok(Some(chunk))
+    }
+
+    /// Sizes the table's next chunk by how long this one took, in which `selected` rows passed the
+    /// filter. Returns how many rows the database had to read for it.
+    pub fn measure(&self, chunk: &Chunk<'a>, selected: usize, elapsed: Duration) -> usize {
+        let mut throttle = self.throttle.borrow_mut();
+        if chunk.is_full {
+            let next_size = throttle.next_size(chunk.max_rows, elapsed);
+            self.chunk_rows.borrow_mut().insert(chunk.table.id(), next_size);
+            chunk.max_rows
+        } else {
+            throttle.refund(chunk.max_rows.saturating_sub(selected));
+            selected
+        }
+    }
+
+    /// Marks a chunk as done, and returns the ranges of its pass that a restart would have left to do.
+    pub fn finish(&self, chunk: &Chunk) -> Vec<KeyRange> {
+        self.passes.borrow_mut()[chunk.pass_index].ranges.finish(&chunk.range)
+    }
+
+    /// The first range that a lane may take, before it is cut to size.
+    fn peek(&self) -> Option<Chunk<'a>> {
+        for (pass_index, pass) in self.passes.borrow().iter().enumerate() {
+            if pass.is_serial && pass.ranges.has_claims() {
+                continue;
+            }
+            let Some(range) = pass.ranges.next() else { continue };
+            let learnt = self.chunk_rows.borrow().get(pass.table.id()).copied();
+            return Some(Chunk {
+                table: pass.table,
+                side: pass.side,
+                range: range.clone(),
+                pass_index,
+                max_rows: learnt.unwrap_or_else(|| self.throttle.borrow().first_size()),
+                is_full: false,
+            });
+        }
+        None
+    }
+}

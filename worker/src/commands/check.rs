@@ -1,0 +1,165 @@
+//! Finds the problems that a run would meet, without changing anything.
+
+use futures::future::try_join_all;
+use penstock_crds::state::{Activity, Cursors, State};
+use penstock_crds::{Problem, Reason};
+use tokio::time::Instant;
+
+use super::dry_run::try_next_writes;
+use super::steps::describe_steps;
+use crate::chunk::Throttle;
+use crate::config::PipelineConfig;
+use crate::connector::{Source, Target};
+use crate::model::{Encoding, Result};
+use crate::plan::{
+    PipelinePlan, PlanInputs, Purpose, audit_coverage, estimate_prunes, plan_pipeline, sequences,
+};
+use crate::status::Coverage;
+
+#[derive(Default)]
+pub struct CheckReport {
+    pub problems: Vec<Problem>,
+    /// `None` if the tables were not looked at.
+    pub coverage: Option<Coverage>,
+    /// What a run would do, in order.
+    pub steps: Vec<String>,
+}
+
+/// What the state ConfigMap or folder says of earlier runs.
+pub struct LastRun<'a> {
+    cursors: Option<&'a Cursors>,
+    /// The problem that the last run stalled with, if only writing a row can show it.
+    row_stall: Option<&'a Problem>,
+}
+
+impl<'a> LastRun<'a> {
+    pub fn of(state: &'a State) -> Self {
+        let row_stall = match state.report.as_ref().map(|report| &report.activity) {
+            Some(Activity::Blocked(problem)) if is_about_a_row(problem.reason) => Some(problem),
+            _ => None,
+        };
+        Self { cursors: state.cursors.as_ref(), row_stall }
+    }
+}
+
+fn is_about_a_row(reason: Reason) -> bool {
+    use Reason::*;
+    matches!(
+        reason,
+        ChangeNotLogged | InvalidFilter | TargetRejectedRow | UnexpectedError | ValueDoesNotFit
+    )
+}
+
+pub async fn check<S: Source, T: Target>(
+    config: PipelineConfig<'_>,
+    last_run: &LastRun<'_>,
+) -> CheckReport {
+    let problems = match tokio::join!(S::connect(config), T::connect(config)) {
+        (Ok(source), Ok(target)) => {
+            let checker = Checker { config, source: &source, target: &target, last_run };
+            match checker.check().await {
+                Ok(report) => return report,
+                Err(problem) => vec![problem],
+            }
+        }
+        (source, target) => source.err().into_iter().chain(target.err()).collect(),
+    };
+    CheckReport { problems, ..CheckReport::default() }
+}
+
+struct Checker<'a, S, T> {
+    config: PipelineConfig<'a>,
+    source: &'a S,
+    target: &'a T,
+    last_run: &'a LastRun<'a>,
+}
+
+impl<S: Source, T: Target> Checker<'_, S, T> {
+    async fn check(&self) -> Result<CheckReport> {
+        let Self { config, source, target, last_run } = *self;
+        let stored = target.load_checkpoint().await?.map(|checkpoint| checkpoint.cursors);
+        let stored = stored.as_ref();
+        if stored.is_some_and(|cursors| cursors.cutover.is_some()) {
+            let steps = vec!["replicate nothing, because the cutover has been done".into()];
+            return Ok(CheckReport { steps, ..CheckReport::default() });
+        }
+
+        let purpose = Purpose::Replicate { stopped_by: None };
+        let remembered = last_run.cursors;
+        let plan =
+            plan_pipeline(PlanInputs { config, source, target, stored, remembered, purpose })
+                .await?;
+        let mut coverage = audit_coverage(config, source, target, &plan).await?;
+        let mut problems = plan.findings.problems.clone();
+        problems.extend(self.provisioning_problems(&plan, stored).await?);
+        if config.spec.cutover == Some(false) {
+            for problem in sequences::dry_run(source, target, &plan).await? {
+                coverage.warnings.push(Problem { reason: Reason::CutoverNotReady, ..problem });
+            }
+        }
+        if !problems.is_empty() {
+            return Ok(CheckReport { problems, coverage: Some(coverage), steps: Vec::new() });
+        }
+
+        let estimates = estimate_prunes(source, target, &plan).await?;
+        problems.extend(estimates.iter().filter_map(|estimate| estimate.check(config.spec).err()));
+        let next_problem = match stored {
+            Some(cursors) if cursors.position.is_some() => self.next_stall(&plan, cursors).await?,
+            _ => self.open_copy_connections().await.err(),
+        };
+        match next_problem {
+            Some(warning) if warning.reason.is_warning() => coverage.warnings.push(warning),
+            Some(problem) => problems.push(problem),
+            None => {}
+        }
+        let steps = describe_steps(config, source, &plan, &estimates, stored);
+        Ok(CheckReport { problems, coverage: Some(coverage), steps })
+    }
+
+    /// Finds what would fail between the planning and the first row, or at the cutover.
+    async fn provisioning_problems(
+        &self,
+        plan: &PipelinePlan,
+        stored: Option<&Cursors>,
+    ) -> Result<Vec<Problem>> {
+        let Self { config, source, target, .. } = *self;
+        let capture = stored.map(|cursors| cursors.slot.as_str());
+        let mut problems =
+            source.dry_run_capture(capture, &plan.source_tables(), config.wants_cutover()).await?;
+        problems.extend(target.dry_run_create(&plan.plans(), &plan.missing_targets()).await?);
+        if config.wants_cutover() {
+            problems.extend(sequences::dry_run(source, target, plan).await?);
+        }
+        Ok(problems)
+    }
+
+    /// Opens, beside the two that are open, as many connections as an initial copy needs.
+    async fn open_copy_connections(&self) -> Result<()> {
+        let copy_lanes = Throttle::new(self.config.spec.copy.as_ref(), Instant::now()).parallelism;
+        // The stream has a lane of its own, and on the source the health watch has a connection too.
+        let on_source = (0..copy_lanes + 2).map(|_| self.source.open_reader(Encoding::Text));
+        let on_target = (0..copy_lanes + 1).map(|_| self.target.open_reader());
+        tokio::try_join!(try_join_all(on_source), try_join_all(on_target))?;
+        Ok(())
+    }
+
+    /// Returns the stall that the next rows would cause, or a warning if the last run's stall could not
+    /// be ruled out.
+    async fn next_stall(&self, plan: &PipelinePlan, cursors: &Cursors) -> Result<Option<Problem>> {
+        let Self { config, source, target, last_run } = *self;
+        if source.is_streaming(&cursors.slot).await? {
+            // A worker is trying those rows itself, so its report is current.
+            return Ok(last_run.row_stall.cloned());
+        }
+        Ok(match try_next_writes(config, source, target, plan, cursors).await {
+            Ok(true) => None,
+            Err(problem) if config.recovers_automatically(problem.reason) => None,
+            Err(problem) if !problem.reason.is_transient() => Some(problem),
+            Ok(false) | Err(_) => last_run.row_stall.map(|stall| {
+                let detail =
+                    format!("the last run stalled with {}: {}", stall.reason, stall.detail);
+                Reason::LastRunStalled.at(&stall.object, detail).fix(&stall.fix)
+            }),
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! The work behind `penstock check` and `penstock cleanup`. The `cli` folder prints the results.
+
+mod check;
+mod cleanup;
+mod dry_run;
+mod steps;
+
+pub use check::{CheckReport, LastRun, check};
+pub use cleanup::cleanup;

@@ -1,0 +1,99 @@
+//! Says in words what a run would do. Each step completes "a run would".
+
+use std::collections::HashSet;
+
+use penstock_crds::state::{Cursors, Sweep};
+
+use crate::config::PipelineConfig;
+use crate::connector::Capture;
+use crate::model::TableMode;
+use crate::plan::{PipelinePlan, PlannedTable, PruneEstimate};
+
+pub fn describe_steps(
+    config: PipelineConfig,
+    source: &impl Capture,
+    plan: &PipelinePlan,
+    estimates: &[PruneEstimate],
+    stored: Option<&Cursors>,
+) -> Vec<String> {
+    let mut steps = vec![start(source, plan, stored)];
+    for table in &plan.tables {
+        for alteration in table.target.iter().flat_map(|target| &target.alterations) {
+            steps.push(format!("run {}", alteration.statement()));
+        }
+        let estimate = estimates.iter().find(|estimate| estimate.target == table.plan.target);
+        steps.push(replicate_table(table, estimate, stored));
+    }
+
+    let selected: HashSet<&str> = plan.tables.iter().map(|table| table.id().cursor_key()).collect();
+    for (key, cursor) in stored.iter().flat_map(|cursors| &cursors.tables) {
+        if cursor.sweep != Sweep::Retired && !selected.contains(key.as_str()) {
+            steps.push(format!("stop writing to {key}, and leave the table as it is"));
+        }
+    }
+    if config.wants_cutover() {
+        steps.push(
+            "wait for the writes to stop, move the target's sequences, and complete the cutover"
+                .into(),
+        );
+    }
+    steps
+}
+
+fn start<S: Capture>(source: &S, plan: &PipelinePlan, stored: Option<&Cursors>) -> String {
+    if plan.lost_position.is_some() {
+        return "start from a new position in the source's log".into();
+    }
+    match stored {
+        Some(cursors) if cursors.position.is_some() => match S::RETAINER {
+            Some(retainer) => format!("resume from {retainer} {}", cursors.slot),
+            None => "resume from the checkpoint on the target".into(),
+        },
+        _ => match source.objects_to_create() {
+            Some(objects) => {
+                format!("create {objects} on the source, and a checkpoint on the target")
+            }
+            None => "create a checkpoint on the target, and nothing on the source".into(),
+        },
+    }
+}
+
+fn replicate_table(
+    table: &PlannedTable,
+    estimate: Option<&PruneEstimate>,
+    stored: Option<&Cursors>,
+) -> String {
+    let plan = &table.plan;
+    let from = &plan.source.name;
+    let to = &plan.target;
+    match (&plan.mode, &table.sweep, estimate) {
+        (TableMode::History(_), ..) => {
+            let gap = if table.has_gap { ", after a gap row" } else { "" };
+            format!("record the changes of {from} in {to}{gap}")
+        }
+        (_, None, _) => {
+            let cursor = stored.and_then(|cursors| cursors.tables.get(table.id().cursor_key()));
+            if cursor.is_some_and(|cursor| !cursor.sweep.ranges().is_empty()) {
+                format!("go on copying {from} to {to}")
+            } else {
+                format!("stream {from} to {to}")
+            }
+        }
+        (TableMode::Keyless, Some(sweep), _) => format!(
+            "copy all of {from}, which has no key, to {to} from one snapshot, because {}",
+            sweep.cause
+        ),
+        (TableMode::Keyed, Some(sweep), Some(PruneEstimate { rows, pruned, .. })) => format!(
+            "resync {from} to {to}, because {}, and delete about {pruned} of the target's {rows} rows",
+            sweep.cause
+        ),
+        (TableMode::Keyed, Some(_), None) => format!(
+            "copy {from} ({} of {} columns, about {} rows{}) to {} table {to}",
+            plan.width,
+            plan.source.columns.len(),
+            plan.source.estimated_rows,
+            if plan.filter.is_some() { " before the filter" } else { "" },
+            if table.target.is_some() { "the empty" } else { "a new" },
+        ),
+    }
+}

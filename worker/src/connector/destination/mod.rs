@@ -1,0 +1,30 @@
+//! The target: the database that a pipeline writes.
+
+mod catalog;
+mod checkpoint;
+mod reader;
+mod schema;
+mod writer;
+
+pub use catalog::TargetCatalog;
+pub use checkpoint::{Checkpoint, CheckpointStore, CheckpointUpdate, Claim};
+pub use reader::TargetReader;
+pub use schema::{Counter, SchemaWriter, SequenceWriter};
+pub use writer::{Evicted, Expect, TargetWriter, Transaction};
+
+use crate::config::PipelineConfig;
+use crate::model::Result;
+
+/// One connection to a target, which plays every role and opens further connections.
+pub trait Target: TargetCatalog + CheckpointStore + SchemaWriter + SequenceWriter + Sized {
+    type Writer: TargetWriter;
+    type Reader: TargetReader;
+
+    async fn connect(config: PipelineConfig<'_>) -> Result<Self>;
+
+    /// Opens a new connection. A writer without a fence is for a dry run, and cannot commit.
+    async fn open_writer(&self, fence: Option<&Self::Fence>) -> Result<Self::Writer>;
+
+    /// Opens a new connection that only reads.
+    async fn open_reader(&self) -> Result<Self::Reader>;
+}

@@ -1,0 +1,38 @@
+//! Reads the replicated columns of target tables, for a resync or a comparison.
+
+use penstock_crds::state::{KeyPart, KeyRange};
+
+use crate::connector::rows::Rows;
+use crate::model::{Result, Row, Table};
+
+pub trait TargetReader {
+    /// Returns the key that is `rows` rows into `range`, in the target's own order, or `None` if the
+    /// range is shorter.
+    async fn chunk_end(
+        &mut self,
+        table: &Table,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>>;
+
+    async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>>;
+
+    async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>>;
+
+    async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>>;
+
+    /// Returns up to `limit` keys of the rows whose `columns` equal one of `values`.
+    async fn keys_referring_to<'a>(
+        &'a mut self,
+        table: &'a Table,
+        columns: &[usize],
+        values: &[Row],
+        limit: usize,
+    ) -> Result<Rows<'a>>;
+
+    /// Returns each key with the probability `share`.
+    async fn sample_keys<'a>(&'a mut self, table: &'a Table, share: f64) -> Result<Rows<'a>>;
+
+    /// Converts keys to [`Encoding::Text`](crate::model::Encoding::Text), to be shown to the user.
+    async fn keys_as_text(&mut self, table: &Table, keys: &[Row]) -> Result<Vec<Row>>;
+}

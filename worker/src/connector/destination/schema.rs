@@ -1,0 +1,54 @@
+//! DDL on the target: creating and altering tables, and moving sequences at a cutover.
+
+use penstock_crds::Problem;
+
+use super::checkpoint::CheckpointStore;
+use crate::model::{Alteration, Generator, Name, Plan, Result, Table, TargetTable};
+
+pub trait SchemaWriter: CheckpointStore {
+    /// Finds what would keep [`SchemaWriter::create_tables`] from working. This leaves no trace.
+    async fn dry_run_create(&self, plans: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>>;
+
+    /// Creates the `missing` tables. They share user-defined types with the tables of all the `plans`.
+    async fn create_tables(
+        &self,
+        fence: &Self::Fence,
+        plans: &[&Plan],
+        missing: &[&Plan],
+    ) -> Result<()>;
+
+    async fn alter_table(
+        &self,
+        fence: &Self::Fence,
+        table: &Name,
+        alteration: &Alteration,
+    ) -> Result<()>;
+}
+
+/// An id generator of the source, with the next value of its sequence if it has one.
+pub struct Counter {
+    pub generator: Generator,
+    pub next: Option<i128>,
+}
+
+pub trait SequenceWriter: CheckpointStore {
+    /// Whether, after a cutover, the table gives out ids as this generator of the source would.
+    /// `table` is `None` while it has yet to be created.
+    fn carries_over(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool;
+
+    /// Finds what would keep [`SequenceWriter::advance_sequences`] from working. This changes nothing.
+    async fn dry_run_advance(
+        &self,
+        table: &Table,
+        generators: &[Generator],
+    ) -> Result<Vec<Problem>>;
+
+    /// Moves the table's sequences past the source's, and past its own rows. A table that the
+    /// pipeline created first gets the sequences that it lacks.
+    async fn advance_sequences(
+        &self,
+        fence: &Self::Fence,
+        table: &Table,
+        counters: &[Counter],
+    ) -> Result<()>;
+}

@@ -1,0 +1,22 @@
+//! What the engine needs from a database, as one trait for each role.
+//!
+//! The `postgres` and `mysql` folders implement these traits, and so does the simulation. The
+//! comments here are the contract.
+
+mod database;
+mod destination;
+mod durable;
+mod rows;
+mod source;
+
+pub use database::{Database, Findings};
+pub use destination::{
+    Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, Evicted, Expect, SchemaWriter,
+    SequenceWriter, Target, TargetCatalog, TargetReader, TargetWriter, Transaction,
+};
+pub use durable::{DurablePosition, DurableReceiver};
+pub use rows::{Rows, next_piece};
+pub use source::{
+    Capture, ChangeStream, FilterEvaluator, Position, Retention, Snapshot, Source, SourceCatalog,
+    SourceLog, SourceReader, SourceSequences, StreamRequest, StreamedTable,
+};

@@ -1,0 +1,62 @@
+//! Questions about a source's tables. None of these methods changes anything.
+
+use crate::connector::database::{Database, Findings};
+use crate::model::{
+    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence, SourceTable,
+    ValueType,
+};
+
+/// `capture` is the name of the pipeline's [`Capture`](super::Capture), once it has one.
+pub trait SourceCatalog: Database {
+    /// The same as [`SourceTable::dialect`] of its tables.
+    const DIALECT: &str;
+
+    /// The source's own type for text of up to `chars` characters.
+    fn text_type(chars: u32) -> ValueType;
+
+    /// The schema of a table whose name has none.
+    fn default_schema(&self) -> &str;
+
+    /// Checks the server's settings and the user's privileges.
+    async fn check_server(&self, capture: Option<&str>) -> Result<Findings>;
+
+    /// Lists the tables that a wildcard can match, in one schema or in all.
+    async fn list_tables(&self, schema: Option<&str>) -> Result<Vec<Name>>;
+
+    /// Describes each table, or says why it cannot be replicated safely.
+    async fn describe_tables(
+        &self,
+        names: &[&Name],
+        capture: Option<&str>,
+    ) -> Result<Vec<Result<SourceTable>>>;
+
+    /// Lists all that the database contains. Where each schema is a database, it lists only `schemas`.
+    async fn inventory(&self, schemas: &[&str]) -> Result<Inventory>;
+
+    /// Reads the links of the other pipelines that write to any of these tables.
+    async fn read_links(&self, tables: &[&Name]) -> Result<Vec<Links>>;
+}
+
+/// The source evaluates every `where` filter. The worker has no evaluator of its own.
+pub trait FilterEvaluator {
+    /// Accepts a filter only if its result depends on the row alone.
+    async fn validate_filter(&self, table: &SourceTable, text: &str) -> Result<Filter>;
+
+    /// Returns whether each input passes the plan's filter. An input has the filter's columns, in
+    /// the filter's order.
+    async fn evaluate_filter(
+        &self,
+        plan: &Plan,
+        encoding: Encoding,
+        inputs: &[Row],
+    ) -> Result<Vec<bool>>;
+}
+
+/// How the source gives ids to new rows, which a cutover carries over to the target.
+pub trait SourceSequences {
+    /// Returns, for each plan, the id generators of its replicated columns.
+    async fn id_generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>>;
+
+    /// Returns the first value that the sequence has not given out.
+    async fn next_value(&self, sequence: &Sequence) -> Result<i128>;
+}

@@ -1,0 +1,51 @@
+//! Reads rows from the source's tables, for a copy, a refetch or a comparison.
+
+use penstock_crds::state::{KeyPart, KeyRange};
+
+use crate::connector::rows::Rows;
+use crate::model::{Plan, Result, Row};
+
+pub trait SourceReader {
+    type Position;
+    type Snapshot<'a>: Snapshot
+    where
+        Self: 'a;
+
+    /// Returns the key that is `rows` rows into `range`, or `None` if the range is shorter. The
+    /// filter is ignored, so that a selective filter cannot make a chunk long.
+    async fn chunk_end(
+        &mut self,
+        plan: &Plan,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>>;
+
+    /// Fails if the table is no longer as the plan describes it.
+    async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Self::Snapshot<'a>>;
+
+    /// Returns a snapshot, and a text that says exactly which of the table's transactions it includes.
+    async fn exact_snapshot<'a>(
+        &'a mut self,
+        plan: &'a Plan,
+    ) -> Result<(Self::Snapshot<'a>, String)>;
+
+    /// Returns a position past all that this reader's closed snapshots saw, which the source will not
+    /// forget in a crash.
+    fn horizon(&self) -> Option<Self::Position>;
+}
+
+/// One table at one moment. It shows only the rows that pass the filter, with the replicated columns.
+pub trait Snapshot {
+    async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>>;
+
+    /// Reads the whole table, with no time limit.
+    async fn all_rows(&mut self) -> Result<Rows<'_>>;
+
+    async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
+
+    /// Returns those of `keys` that have a row, written as the source stores them. An absent cell
+    /// stands for its column's default.
+    async fn existing_keys(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
+
+    async fn close(self) -> Result<()>;
+}

@@ -1,0 +1,65 @@
+//! Copies one range of the source's keys.
+
+use penstock_crds::state::KeyRange;
+
+use crate::apply::{Presence, SnapshotWrites, TableWriter, look_up};
+use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
+use crate::model::{Result, Row};
+use crate::transform::RowValidator;
+
+/// Makes the target have the source's rows in `range`, and returns how many those are.
+pub async fn fill(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    range: &KeyRange,
+    source: &mut impl SourceReader,
+) -> Result<usize> {
+    let table = writer.table;
+    let mut snapshot = source.snapshot(&table.plan).await?;
+    let mut writes = SnapshotWrites::default();
+    let mut count = 0;
+
+    // The next piece is read while the target is busy with this one, so reading has its own validator.
+    let mut rows = snapshot.rows_in(range).await?;
+    let mut validator = RowValidator::new(table);
+    let mut nulled = 0;
+    let mut next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
+    while let Some(piece) = next {
+        count += piece.len();
+        ((), next) = tokio::try_join!(
+            biased;
+            write_differing(writer, &mut writes, piece),
+            validator.prepare_next_piece(&mut rows, &mut nulled),
+        )?;
+    }
+    drop(rows);
+    writer.counts.nulled += nulled;
+
+    writes.finish(writer, &mut snapshot).await?;
+    snapshot.close().await?;
+    Ok(count)
+}
+
+/// If the target table began empty, every row is new and nothing is looked up.
+async fn write_differing(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    writes: &mut SnapshotWrites,
+    rows: Vec<Row>,
+) -> Result<()> {
+    let mut different = Vec::new();
+    let mut missing = Vec::new();
+    if writer.may_be_stale {
+        let presences = look_up(writer.table, writer.transaction.reader().await?, &rows).await?;
+        for (row, presence) in rows.into_iter().zip(presences) {
+            match presence {
+                Presence::Same => {}
+                Presence::Different => different.push(row),
+                Presence::Missing => missing.push(row),
+            }
+        }
+    } else {
+        missing = rows;
+    }
+    writer.counts.copied += (different.len() + missing.len()) as i64;
+    writes.write(writer, &different, Expect::Existing).await?;
+    writes.write(writer, &missing, Expect::New).await
+}

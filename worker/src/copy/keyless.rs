@@ -1,0 +1,39 @@
+//! Copies a table without a key. It cannot be split or compared by key, so it is replaced whole, from
+//! one snapshot and in one target transaction.
+
+use penstock_crds::PipelineSpec;
+
+use crate::apply::TableWriter;
+use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
+use crate::model::Result;
+use crate::plan::PruneEstimate;
+
+/// Returns the text that says which source transactions the new rows include.
+pub async fn replace_all_rows(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    source: &mut impl SourceReader,
+    spec: &PipelineSpec,
+) -> Result<String> {
+    let TableWriter { transaction, table, validator, counts, .. } = writer;
+    let old_rows = transaction.truncate(table).await? as i64;
+
+    let (mut snapshot, included) = source.exact_snapshot(&table.plan).await?;
+    let mut rows = snapshot.all_rows().await?;
+    while let Some(piece) = validator.prepare_next_piece(&mut rows, &mut counts.nulled).await? {
+        transaction.upsert(table, &piece, Expect::New).await?;
+        counts.copied += piece.len() as i64;
+    }
+    drop(rows);
+    snapshot.close().await?;
+
+    counts.pruned = (old_rows - counts.copied).max(0);
+    counts.deleted += counts.pruned;
+    // The planner cannot sample such a table, so the prune limit is checked here, before the commit.
+    let loss = PruneEstimate {
+        target: table.plan.target.clone(),
+        rows: (counts.copied + counts.pruned) as u64,
+        pruned: counts.pruned as u64,
+    };
+    loss.check(spec)?;
+    Ok(included)
+}

@@ -1,0 +1,13 @@
+//! The sweep, which is both the initial copy and the resync: it makes a table match its spec, chunk by
+//! chunk, while the stream runs.
+//!
+//! The fill pass walks the source's keys, and writes the rows that differ. If the target table had rows,
+//! the prune pass then walks the target's keys, and deletes those that the source does not select.
+
+mod copier;
+mod fill;
+mod keyless;
+mod prune;
+
+pub use copier::Copier;
+pub use fill::fill;

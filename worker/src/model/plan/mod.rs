@@ -1,0 +1,14 @@
+//! How one source table is replicated: its columns, filter, masks and mode.
+
+mod build;
+mod json;
+mod mask;
+mod mode;
+mod problems;
+mod table_plan;
+
+pub use build::Entry;
+pub use json::put_object;
+pub use mask::MaskKey;
+pub use mode::{HISTORY_COLUMNS, TableMode};
+pub use table_plan::{Filter, Plan};

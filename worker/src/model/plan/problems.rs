@@ -1,0 +1,82 @@
+//! The problems that any target can have with a plan, so that all targets word them alike.
+
+use penstock_crds::{Problem, Reason, Side};
+
+use super::table_plan::Plan;
+
+impl Plan {
+    /// Names the target table in a problem.
+    pub fn target_table(&self) -> String {
+        self.id.target_table()
+    }
+
+    pub fn owned_by(&self, pipeline: &str) -> Problem {
+        Reason::TargetConflict
+            .at(self.target_table(), format!("pipeline {pipeline} already writes to the table"))
+            .fix("Choose another table with tables[].target, or clean up the other pipeline.")
+    }
+
+    /// A problem with a column of the target table. Its fix changes neither database.
+    pub fn incompatible(&self, name: &str, detail: &str) -> Problem {
+        let fix = match self.position(name) {
+            Some(column) if column >= self.key_width => "Leave the column out with excludeColumns.",
+            _ => "Choose another target table with tables[].target.",
+        };
+        Reason::TargetIncompatible
+            .at(format!("column {name} of target table {}", self.target), detail)
+            .fix(fix)
+    }
+
+    /// The target cannot use the type that the spec gives a column, or does not know that type.
+    pub fn unusable_type(&self, column: usize, is_known: bool) -> Problem {
+        let source = &self.written[column];
+        let chosen = self.chosen_type(column).unwrap_or_default();
+        let detail = if is_known {
+            let values = if column < self.key_width { "keys" } else { "values" };
+            format!(
+                "the target type {chosen} would change {values} of the source type {}",
+                source.value_type.declaration
+            )
+        } else {
+            format!("{chosen} is not a type that Penstock can use on the target")
+        };
+        Reason::TargetIncompatible
+            .at(format!("column {} of {}", source.name, self.source.name), detail)
+            .fix("Choose another type for the column in tables[].columns, or remove the type.")
+    }
+
+    /// The target's column cannot store every value of the source's. `is_usable` says whether a plan could
+    /// use the column all the same, which shows whether naming its type in the spec would help.
+    pub fn too_narrow(
+        &self,
+        column: usize,
+        target_type: &str,
+        is_usable: impl Fn(&Self) -> bool,
+    ) -> Problem {
+        let source = &self.written[column];
+        let detail = format!(
+            "the source type {} has values that the target type {target_type} cannot store exactly",
+            source.value_type.declaration
+        );
+        let problem = self.incompatible(&source.name, &detail);
+
+        let mut with_type = self.clone();
+        with_type.settings[column].target_type = Some(target_type.into());
+        if !is_usable(&with_type) {
+            return problem;
+        }
+        problem.fix(format!(
+            "Give the column type: {target_type:?} in tables[].columns, and each value is checked instead."
+        ))
+    }
+
+    /// The target table has no index to match rows by. `statement` adds one.
+    pub fn missing_key(&self, statement: String) -> Problem {
+        let detail = "the table has no primary key or unique index on exactly the source's key columns, or only a deferrable one";
+        let problem = Reason::TargetIncompatible.at(self.target_table(), detail);
+        match self.column_mapping {
+            None => problem.fix_sql(Side::Target, statement),
+            Some(_) => problem.fix("If the source table's key changed, drop the target table, and the pipeline creates it with the new key. Or give the target table that key yourself."),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! MySQL and MariaDB as a target.
+
+mod admission;
+mod alter;
+mod columns;
+mod control;
+mod counters;
+mod existing;
+mod history;
+mod mapping;
+mod reader;
+mod settings;
+mod statements;
+mod tables;
+mod writer;
+
+use penstock_crds::{Problem, Reason};
+use tokio::sync::Mutex;
+
+use super::error::explain;
+use super::session::{Server, Session};
+use super::sql::{identifier, qualified};
+use super::url::Url;
+use crate::config::PipelineConfig;
+use crate::connector::{
+    self, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, SchemaWriter,
+    SequenceWriter, TargetCatalog,
+};
+use crate::model::{
+    Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TableMode, TargetTable,
+    digest,
+};
+use control::Fence;
+use reader::Reader;
+
+pub struct Target {
+    url: Url,
+    server: Server,
+    /// The heartbeat and the catalog poll share this session, so nothing slow may run on it.
+    session: Mutex<Session>,
+    /// The pipeline's id.
+    id: String,
+}
+
+impl Target {
+    /// The name of the lock by which a successor finds this pipeline's sessions. Lock names are
+    /// shared by the whole server, and have to be short.
+    fn tag(&self) -> String {
+        format!("penstock {}", digest(&(&self.url.database, &self.id)))
+    }
+}
+
+fn create_table_sql(mapping: &mapping::Mapping, plan: &Plan) -> Result<String> {
+    match plan.mode {
+        TableMode::History(_) => Ok(history::create(plan)),
+        TableMode::Keyed | TableMode::Keyless => {
+            mapping.create(plan).map_err(|problems| problems.first())
+        }
+    }
+}
+
+/// The control tables are always in the URL's database, so the control schema is ignored.
+impl connector::Target for Target {
+    type Writer = writer::Writer;
+    type Reader = Reader;
+
+    async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
+        let url = Url::parse(&config.endpoints.target)?;
+        let session = Session::open(&url).await?;
+        Ok(Self {
+            url,
+            server: session.server.clone(),
+            session: session.into(),
+            id: config.id.into(),
+        })
+    }
+
+    async fn open_writer(&self, fence: Option<&Fence>) -> Result<Self::Writer> {
+        let session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        Ok(writer::Writer::new(Reader { session }, fence.cloned().unwrap_or_default()))
+    }
+
+    async fn open_reader(&self) -> Result<Reader> {
+        Ok(Reader { session: Session::join(&self.url, &self.server, None).await? })
+    }
+}
+
+impl Database for Target {
+    fn instance_id(&self) -> &str {
+        &self.server.identity
+    }
+
+    fn database_id(&self) -> &str {
+        self.instance_id()
+    }
+
+    fn folds_names(&self) -> bool {
+        self.server.folds_table_names
+    }
+}
+
+impl TargetCatalog for Target {
+    fn default_schema(&self, _: &str) -> Option<&str> {
+        Some(&self.url.database)
+    }
+
+    async fn check_server(&self) -> Result<Findings> {
+        settings::inspect(&mut *self.session.lock().await, &self.url).await
+    }
+
+    async fn describe_tables(
+        &self,
+        plans: &[&Plan],
+        _control_schema: &str,
+    ) -> Result<Vec<Checked<Option<TargetTable>>>> {
+        tables::describe(&mut *self.session.lock().await, &self.url.database, &self.id, plans).await
+    }
+
+    async fn has_rows(&self, table: &Name, column: Option<&str>) -> Result<bool> {
+        let value = column.map_or("1".into(), identifier);
+        let sql = format!("SELECT 1 FROM {} WHERE {value} IS NOT NULL LIMIT 1", qualified(table));
+        let rows: Vec<u8> = match column {
+            // The search for a value may scan the whole table, and the heartbeat has to go on.
+            Some(_) => Session::join(&self.url, &self.server, None).await?.query(&sql).await?,
+            None => self.session.lock().await.query(&sql).await?,
+        };
+        Ok(!rows.is_empty())
+    }
+
+    async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64> {
+        let sql = format!(
+            "SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {limit}) AS counted",
+            qualified(table)
+        );
+        self.session.lock().await.one(&sql).await
+    }
+}
+
+impl CheckpointStore for Target {
+    type Fence = Fence;
+
+    async fn load_checkpoint(&self) -> Result<Option<Checkpoint>> {
+        control::read(&mut *self.session.lock().await, &self.id).await
+    }
+
+    async fn fence(
+        &self,
+        claim: &Claim,
+        seen: Option<&Checkpoint>,
+        capture: &str,
+        _control_schema: &str,
+    ) -> Result<Fence> {
+        let session = &mut *self.session.lock().await;
+        // A frozen predecessor may have the checkpoint or other rows locked.
+        session.take_over(&self.tag()).await?;
+        Fence::raise(session, &self.id, claim, seen, capture).await
+    }
+
+    async fn heartbeat(&self, fence: &Fence) -> Result<()> {
+        fence.heartbeat(&mut *self.session.lock().await).await
+    }
+
+    async fn write_links(&self, fence: &Fence, links: &Links) -> Result<()> {
+        fence.announce(&mut *self.session.lock().await, links).await
+    }
+
+    async fn delete_checkpoint(&self, fence: Fence) -> Result<()> {
+        fence.forget(&mut *self.session.lock().await).await
+    }
+}
+
+impl SchemaWriter for Target {
+    /// DDL cannot be rolled back, but a temporary table meets nearly the same limits and leaves no trace.
+    async fn dry_run_create(&self, _: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>> {
+        let mut problems = Vec::new();
+        if missing.is_empty() {
+            return Ok(problems);
+        }
+        let session = &mut Session::join(&self.url, &self.server, None).await?;
+        let mapping = mapping::Mapping::load(session).await?;
+        for plan in missing {
+            let sql = create_table_sql(&mapping, plan)?.replacen("CREATE", "CREATE TEMPORARY", 1);
+            let Err(error) = session.execute(&sql).await else { continue };
+            let problem = explain(Side::Target, plan.target_table(), &error);
+            // The user may simply lack CREATE TEMPORARY TABLES, which the pipeline does not require.
+            if problem.reason != Reason::TargetIncompatible {
+                break;
+            }
+            problems.push(problem);
+        }
+        Ok(problems)
+    }
+
+    async fn create_tables(&self, fence: &Fence, _: &[&Plan], missing: &[&Plan]) -> Result<()> {
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let mapping = mapping::Mapping::load(&mut *self.session.lock().await).await?;
+        for plan in missing {
+            tracing::info!(table = %plan.target, "creating the target table");
+            let session = &mut *self.session.lock().await;
+            fence.check(session).await?;
+            // The server warns about deprecated types, so warnings are ignored here. The planner
+            // checks the new table afterwards.
+            let created = session.execute(&create_table_sql(&mapping, plan)?).await;
+            created.map_err(|error| explain(Side::Target, plan.target_table(), &error))?;
+        }
+        Ok(())
+    }
+
+    /// This opens its own session, because a table rewrite takes long and the heartbeat has to go on.
+    async fn alter_table(
+        &self,
+        fence: &Fence,
+        table: &Name,
+        alteration: &Alteration,
+    ) -> Result<()> {
+        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        fence.check(&mut session).await?;
+        alter::run(&mut session, table, alteration).await
+    }
+}
+
+impl SequenceWriter for Target {
+    fn carries_over(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
+        counters::carries(plan, table, generator)
+    }
+
+    /// The privileges that every table needs are enough.
+    async fn dry_run_advance(&self, _: &Table, _: &[Generator]) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
+    async fn advance_sequences(
+        &self,
+        fence: &Fence,
+        table: &Table,
+        counters: &[Counter],
+    ) -> Result<()> {
+        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        fence.check(&mut session).await?;
+        counters::advance(&mut session, table, counters).await
+    }
+}

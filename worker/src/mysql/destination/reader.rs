@@ -1,0 +1,89 @@
+//! Reads target tables, for a resync or a verification.
+
+use mysql_async::Value;
+use penstock_crds::state::{KeyPart, KeyRange};
+
+use crate::connector::{self, Rows};
+use crate::model::{Result, Row, Side, Table};
+use crate::mysql::error::explain;
+use crate::mysql::ranges::Key;
+use crate::mysql::session::Session;
+use crate::mysql::sql::qualified;
+use crate::mysql::values::Codec;
+
+pub struct Reader {
+    pub session: Session,
+}
+
+impl Reader {
+    /// Reads the first `width` columns of the rows that meet `condition`.
+    async fn select<'a>(
+        &'a mut self,
+        table: &'a Table,
+        width: usize,
+        condition: &str,
+        values: Vec<Value>,
+    ) -> Result<Rows<'a>> {
+        let Table { plan, target, .. } = table;
+        let from = format!("{} WHERE {condition}", qualified(&plan.target));
+        let failure = move |error| explain(Side::Target, plan.target_table(), &error);
+        Codec::new(&target.columns[..width]).select(&mut self.session, from, values, failure).await
+    }
+
+    async fn keys<'a>(
+        &'a mut self,
+        table: &'a Table,
+        condition: &str,
+        values: Vec<Value>,
+    ) -> Result<Rows<'a>> {
+        self.select(table, table.plan.key_width, condition, values).await
+    }
+}
+
+impl connector::TargetReader for Reader {
+    async fn chunk_end(
+        &mut self,
+        table: &Table,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>> {
+        let index = table.target_index();
+        let name = &table.plan.target;
+        Key::new(&index, name).boundary(&mut self.session, &qualified(name), range, rows).await
+    }
+
+    async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
+        let (condition, values) =
+            Key::new(&table.target_index(), &table.plan.target).within(range)?;
+        self.keys(table, &condition, values).await
+    }
+
+    async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
+        let (condition, values) = Codec::new(table.target_key()).any_of(keys);
+        self.select(table, table.plan.width, &condition, values).await
+    }
+
+    async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>> {
+        self.select(table, table.plan.width, "TRUE", Vec::new()).await
+    }
+
+    async fn keys_referring_to<'a>(
+        &'a mut self,
+        table: &'a Table,
+        columns: &[usize],
+        values: &[Row],
+        limit: usize,
+    ) -> Result<Rows<'a>> {
+        let (condition, values) = Codec::new(&table.target_columns(columns)).any_of(values);
+        self.keys(table, &format!("{condition} LIMIT {limit}"), values).await
+    }
+
+    /// MySQL has no TABLESAMPLE, so the server reads every key.
+    async fn sample_keys<'a>(&'a mut self, table: &'a Table, share: f64) -> Result<Rows<'a>> {
+        self.keys(table, "RAND() < ?", vec![share.into()]).await
+    }
+
+    async fn keys_as_text(&mut self, _: &Table, keys: &[Row]) -> Result<Vec<Row>> {
+        Ok(keys.into())
+    }
+}

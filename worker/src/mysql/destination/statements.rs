@@ -1,0 +1,130 @@
+//! Builds the multi-row statements that write to one target table.
+
+use crate::model::{Cell, Plan, Row, Table, put_line};
+use crate::mysql::sql::{list, qualified};
+use crate::mysql::values::Codec;
+
+pub struct Statements<'a> {
+    plan: &'a Plan,
+    pub codec: Codec<'a>,
+    pub key: Vec<usize>,
+    /// The columns that the target does not compute itself.
+    pub assignable: Vec<usize>,
+    has_unique_keys: bool,
+    is_mariadb: bool,
+}
+
+impl<'a> Statements<'a> {
+    pub fn new(Table { plan, target, .. }: &'a Table, is_mariadb: bool) -> Self {
+        Self {
+            plan,
+            codec: Codec::new(&target.columns),
+            key: (0..plan.key_width).collect(),
+            assignable: (0..plan.width).filter(|&column| target.is_assignable(column)).collect(),
+            has_unique_keys: !target.unique_keys.is_empty(),
+            is_mariadb,
+        }
+    }
+
+    /// TRUNCATE would commit implicitly, which would separate the change from its checkpoint.
+    pub fn truncate(&self) -> String {
+        format!("DELETE FROM {}", qualified(&self.plan.target))
+    }
+
+    pub fn delete(&self, rows: usize) -> String {
+        format!("{} WHERE {}", self.truncate(), self.codec.among(&self.key, rows))
+    }
+
+    /// Deletes from a table without a key. The parameters are a whole row and how many copies to delete.
+    pub fn delete_copies(&self) -> String {
+        let same =
+            Vec::from_iter(self.assignable.iter().map(|&column| self.codec.is_exactly(column)))
+                .join(" AND ");
+        format!("{} WHERE {same} LIMIT ?", self.truncate())
+    }
+
+    /// Selects the keys of the rows whose `columns` equal one of `rows` tuples of parameters.
+    pub fn find(&self, columns: &[usize], rows: usize) -> String {
+        let (key, table) = (self.codec.names(&self.key), qualified(&self.plan.target));
+        format!("SELECT {key} FROM {table} WHERE {}", self.codec.among(columns, rows))
+    }
+
+    /// Like `find`, but leaves out the rows that also match on the key. The tuples for `with_key` are
+    /// bound after the tuples for `columns`.
+    pub fn find_others(&self, columns: &[usize], with_key: &[usize], rows: usize) -> String {
+        format!("{} AND NOT {}", self.find(columns, rows), self.codec.among(with_key, rows))
+    }
+
+    /// `columns` must start with the key. The key is assigned too, because its collation may match a
+    /// row whose key differs in case or accents.
+    pub fn upsert(&self, columns: &[usize], rows: usize) -> String {
+        let insert = format!(
+            "INSERT INTO {} ({}) VALUES {}",
+            qualified(&self.plan.target),
+            self.codec.names(columns),
+            self.codec.tuples(columns, rows)
+        );
+        if self.plan.is_keyless() {
+            return insert;
+        }
+        let alias = if self.is_mariadb { "" } else { "AS `penstock new`" };
+        let assignments = list(columns.iter().map(|&column| self.assignment(column)));
+        format!("{insert} {alias} ON DUPLICATE KEY UPDATE {assignments}")
+    }
+
+    /// ON DUPLICATE KEY UPDATE also fires for a collision on any other unique key, and would then
+    /// overwrite an unrelated row. The first assignment makes that fail, with a subquery of two rows.
+    fn assignment(&self, column: usize) -> String {
+        let name = self.codec.name(column);
+        let value = self.inserted_value(column);
+        if column != 0 || !self.has_unique_keys {
+            return format!("{name} = {value}");
+        }
+        let table = qualified(&self.plan.target);
+        let is_same = |&part: &usize| {
+            format!("{table}.{} = {}", self.codec.name(part), self.inserted_value(part))
+        };
+        let has_same_key = Vec::from_iter(self.key.iter().map(is_same)).join(" AND ");
+        format!("{name} = IF({has_same_key}, {value}, (SELECT 1 UNION SELECT 2))")
+    }
+
+    /// Refers to the value that the upsert tried to insert.
+    fn inserted_value(&self, column: usize) -> String {
+        let name = self.codec.name(column);
+        if self.is_mariadb { format!("VALUES({name})") } else { format!("`penstock new`.{name}") }
+    }
+
+    pub fn load(&self) -> String {
+        let assign = |column| {
+            format!(
+                "{} = {}",
+                self.codec.name(column),
+                self.codec.typed(column, &format!("@v{column}"))
+            )
+        };
+        format!(
+            "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {} CHARACTER SET utf8mb4 ({}) SET {}",
+            qualified(&self.plan.target),
+            list((0..self.plan.width).map(|column| format!("@v{column}"))),
+            list(self.assignable.iter().copied().map(assign)),
+        )
+    }
+
+    /// Formats rows as the input of [`Statements::load`].
+    pub fn lines(&self, rows: &[Row]) -> Vec<u8> {
+        let mut lines = Vec::new();
+        let mut cells = Vec::new();
+        for row in rows {
+            cells.clear();
+            cells.extend(row.cells().enumerate().map(|(column, cell)| match cell {
+                Cell::Value(value) => Some(self.codec.encode(column, value)),
+                Cell::Null | Cell::Absent => None,
+            }));
+            put_line(
+                cells.iter().map(|c| c.as_deref().map_or(Cell::Null, Cell::Value)),
+                &mut lines,
+            );
+        }
+        lines
+    }
+}

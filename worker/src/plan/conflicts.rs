@@ -1,0 +1,97 @@
+//! Finds the selected tables that cannot be replicated together with the others.
+
+use std::collections::{HashMap, HashSet};
+
+use penstock_crds::state::Cursors;
+use penstock_crds::{Problem, Reason};
+
+use super::selection::is_newcomer;
+use crate::connector::Database;
+use crate::model::{Entry, Name, Plan};
+
+/// Removes and returns the entries whose target table is taken.
+pub fn take_conflicts<'a>(
+    entries: &mut Vec<Entry<'a>>,
+    source: &impl Database,
+    target: &impl Database,
+    stored: Option<&Cursors>,
+) -> Vec<(Entry<'a>, Problem)> {
+    let fold = |name: &Name| name.stored(source.folds_names());
+    let mut source_tables = HashSet::new();
+    if source.instance_id() == target.instance_id() {
+        drop_matched_copies(entries, fold);
+        source_tables.extend(entries.iter().map(|entry| fold(entry.id.source())));
+    }
+
+    // Newcomers choose last, so that they take no target table from an entry that has one.
+    let mut order = Vec::from_iter(0..entries.len());
+    order.sort_by_cached_key(|&index| is_newcomer(&entries[index], stored));
+
+    let mut details = vec![None; entries.len()];
+    let mut is_history_table = HashMap::new();
+    let mut cursor_keys = HashSet::new();
+    for index in order {
+        let id = &entries[index].id;
+        if source_tables.contains(&fold(id.target())) {
+            details[index] = Some("the table is also a source table of this pipeline");
+            continue;
+        }
+        // Only histories can share a target table, and only if they have different source tables.
+        let has_other_mode =
+            *is_history_table.entry(id.target()).or_insert(id.is_history()) != id.is_history();
+        if has_other_mode || cursor_keys.contains(id.cursor_key()) {
+            details[index] = Some("two entries of spec.tables write to the table");
+        } else {
+            cursor_keys.insert(id.cursor_key());
+        }
+    }
+
+    let mut conflicts = Vec::new();
+    for (entry, detail) in std::mem::take(entries).into_iter().zip(details) {
+        match detail {
+            None => entries.push(entry),
+            Some(detail) => {
+                let object = entry.id.target_table();
+                conflicts.push((entry, Reason::TargetConflict.at(object, detail)));
+            }
+        }
+    }
+    conflicts
+}
+
+/// When source and target are one database, a wildcard also matches the pipeline's own target tables.
+fn drop_matched_copies(entries: &mut Vec<Entry>, fold: impl Fn(&Name) -> Name) {
+    let mut copies = HashSet::new();
+    for entry in entries.iter() {
+        let target = fold(entry.id.target());
+        if target != fold(entry.id.source()) {
+            copies.insert(target);
+        }
+    }
+    entries.retain(|entry| !(entry.is_wildcard_match && copies.contains(&fold(entry.id.source()))));
+}
+
+/// Migration tools and detached partitions leave copies of a table under other names. A wildcard must
+/// not replicate from such a copy what the table's own entry leaves out.
+pub fn lookalike(newcomer: &Plan, named: &Plan, folds_names: bool) -> Option<Problem> {
+    let has_column = |name: &str| newcomer.source.columns.iter().any(|column| column.name == name);
+    let columns = named.source.columns.iter().map(|column| column.name.as_str());
+    let shared = Vec::from_iter(columns.filter(|name| has_column(name)));
+    let shares_most_columns = shared.len() * 4 >= named.source.columns.len() * 3;
+    if !shares_most_columns {
+        return None;
+    }
+
+    let leaks_column = shared.iter().any(|name| newcomer.reveals(name) && !named.reveals(name));
+    let leaks_rows = named.filter.is_some()
+        && named.filter != newcomer.filter
+        && newcomer.source.name.name.contains(&named.source.name.stored(folds_names).name);
+    if !leaks_column && !leaks_rows {
+        return None;
+    }
+    let detail = format!(
+        "the table looks like a copy of {}, whose own entry leaves out more columns or rows",
+        named.source.name
+    );
+    Some(Reason::LooksRestricted.at(&newcomer.source.name, detail))
+}

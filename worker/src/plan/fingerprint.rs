@@ -1,0 +1,219 @@
+//! Fingerprints of the definition that a table's rows were copied under, and what a difference means.
+//!
+//! The cursor stores the fingerprints. Each is a digest of JSON, so it depends on the names and the
+//! order of whatever goes into it. If one changed between releases, an upgrade would resync every table.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use penstock_crds::Reason;
+use penstock_crds::state::{ColumnFingerprint, Fingerprints, Sweep, TableCursor};
+
+use crate::model::{Entry, MaskKey, Plan, TargetTable, digest, is_subsequence};
+
+pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerprints {
+    let source = &plan.source;
+    let parts = Vec::from_iter(source.parts.iter().map(|part| (part.id, &part.link)));
+    let revisions = Vec::from_iter(plan.carried.iter().map(|column| &column.revision));
+    // Only a history has to know whether one of its partitions or cascades has gone.
+    let mut each_part = Vec::new();
+    if plan.is_history() {
+        each_part.extend(parts.iter().map(digest));
+        each_part.extend(source.cascades.iter().map(digest));
+    }
+    Fingerprints {
+        source: source.name.to_string(),
+        entry: of_settings(plan),
+        lists: of_column_lists(entry),
+        source_table: digest(&source.id),
+        structure: digest(&(&parts, &source.cascades)),
+        parts: each_part,
+        schema: of_schema(plan),
+        columns: of_columns(plan),
+        capture: digest(&source.capture),
+        storage: digest(&source.storage),
+        catalog: digest(&revisions),
+        labels: plan.carried.iter().flat_map(|column| column.value_type.labels()).collect(),
+        target_table: target.map(|target| digest(&target.id)).unwrap_or_default(),
+        target_storage: digest(&target.map(|target| &target.storage)),
+        target_record: digest(&target.map(|target| target.control_table_id)),
+        target_parts: target.map(|target| target.partitions.clone()).unwrap_or_default(),
+        money: of_money_format(plan),
+    }
+}
+
+/// Every column of the source table, and whether the target gets it.
+pub fn of_columns(plan: &Plan) -> Vec<ColumnFingerprint> {
+    let mut columns = Vec::new();
+    for column in &plan.source.columns {
+        let position = plan.position(&column.name);
+        columns.push(ColumnFingerprint {
+            id: column.id,
+            name: column.name.clone(),
+            replicated: position.is_some(),
+            masked: position.is_some_and(|position| plan.mask(position).is_some()),
+        });
+    }
+    columns
+}
+
+/// The filter, the column settings and the mask key.
+fn of_settings(plan: &Plan) -> String {
+    let filter = plan.filter.as_ref().map(|filter| &filter.text);
+    let mut settings = BTreeSet::new();
+    for (column, setting) in plan.settings.iter().enumerate() {
+        if plan.has_settings(column) {
+            let chosen_type = plan.chosen_type(column);
+            settings.insert((&setting.name, chosen_type, plan.sets_null(column), setting.mask));
+        }
+    }
+    digest(&(filter, settings, plan.mask_key.as_ref().map(MaskKey::fingerprint)))
+}
+
+fn of_column_lists(entry: &Entry) -> String {
+    let sorted = |names: &Option<Vec<String>>| names.clone().map(BTreeSet::from_iter);
+    digest(&(sorted(&entry.spec.include_columns), sorted(&entry.spec.exclude_columns)))
+}
+
+/// The key, and the names and types of the columns in use.
+fn of_schema(plan: &Plan) -> String {
+    let definitions = Vec::from_iter(plan.carried.iter().map(|column| {
+        let value_type = &column.value_type;
+        (column.id, &column.name, value_type.id, value_type.modifier, &column.collation)
+    }));
+    // Even a new enum label counts in a key, because a key with a label that the plan lacks is taken
+    // for one that cannot exist.
+    let key_labels = plan.key().iter().flat_map(|column| column.value_type.labels());
+    let fields = plan.carried.iter().flat_map(|column| column.value_type.fields());
+    digest(&(plan.key_width, plan.width, definitions, Vec::from_iter(key_labels.chain(fields))))
+}
+
+fn of_money_format(plan: &Plan) -> String {
+    let has_money = plan.carried.iter().any(|column| column.value_type.contains("money"));
+    match &plan.source.money_locale {
+        Some(locale) if has_money => locale.sample.clone(),
+        _ => String::new(),
+    }
+}
+
+/// Why the rows that the target has may no longer be right.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DefinitionChange {
+    /// The target table used to be replicated from the source table with this name.
+    OtherSource(String),
+    /// The filter, a column's settings or the mask key.
+    SettingsEdited,
+    /// `includeColumns` or `excludeColumns`. The text says what became of the columns.
+    ColumnListEdited(String),
+    ColumnsAltered(String),
+    SourceReplaced,
+    StructureAltered,
+    Rewritten,
+    EnumLabelRenamed,
+    MoneyFormat,
+    /// The worker stopped capturing the table for a while, to protect the application.
+    Withdrawn,
+    CaptureAltered,
+}
+
+/// Returns the first difference that matters between the `stored` fingerprints and the `current` ones.
+/// Edits of the spec come first, because an edit also answers for whatever became of the columns.
+pub fn compare(
+    plan: &Plan,
+    stored: &Fingerprints,
+    current: &Fingerprints,
+) -> Option<DefinitionChange> {
+    use DefinitionChange::*;
+    let change = if stored.source != current.source {
+        OtherSource(stored.source.clone())
+    } else if stored.entry != current.entry {
+        SettingsEdited
+    } else if stored.source_table != current.source_table {
+        SourceReplaced
+    } else if stored.structure != current.structure {
+        StructureAltered
+    } else if stored.schema != current.schema {
+        let columns = plan.column_changes();
+        let columns = columns.unwrap_or("the table's key or the columns in use changed".into());
+        if stored.lists == current.lists {
+            ColumnsAltered(columns)
+        } else {
+            ColumnListEdited(columns)
+        }
+    } else if stored.storage != current.storage && stored.catalog != current.catalog {
+        // New files alone, as after VACUUM FULL, change no value.
+        Rewritten
+    } else if !is_subsequence(&stored.labels, &current.labels) {
+        EnumLabelRenamed
+    } else if stored.money != current.money {
+        MoneyFormat
+    } else if stored.capture != current.capture {
+        if plan.source.withdrawn { Withdrawn } else { CaptureAltered }
+    } else {
+        return None;
+    };
+    Some(change)
+}
+
+impl DefinitionChange {
+    /// The reason to stall with, if the spec does not allow a resync. A change that the user made in the
+    /// spec has none, and always leads to a resync.
+    pub fn stall_reason(&self) -> Option<Reason> {
+        use DefinitionChange::*;
+        match self {
+            OtherSource(_) | SettingsEdited | ColumnListEdited(_) | MoneyFormat => None,
+            ColumnsAltered(_) | SourceReplaced | StructureAltered | Rewritten
+            | EnumLabelRenamed | Withdrawn => Some(Reason::SchemaChanged),
+            CaptureAltered => Some(Reason::PublicationChanged),
+        }
+    }
+}
+
+/// Completes "because".
+impl fmt::Display for DefinitionChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OtherSource(name) => {
+                return write!(f, "the target table used to be replicated from {name}");
+            }
+            Self::SettingsEdited => "the filter, the column settings or the mask key were edited",
+            Self::ColumnListEdited(columns) | Self::ColumnsAltered(columns) => columns,
+            Self::SourceReplaced => {
+                "the source table was created again, or another table took its name"
+            }
+            Self::StructureAltered => {
+                "the source table's partitions or cascading foreign keys changed"
+            }
+            Self::Rewritten => {
+                "the source table was rewritten and a column in use was altered, so values may have changed"
+            }
+            Self::EnumLabelRenamed => "a label of an enum was renamed on the source",
+            Self::MoneyFormat => "the table's money values were read under another lc_monetary",
+            Self::Withdrawn => {
+                "the source table was not published while it lacked a usable replica identity"
+            }
+            Self::CaptureAltered => {
+                "the source table left the publication, or the publication was altered"
+            }
+        })
+    }
+}
+
+/// Whether `target` is the table that the cursor was kept for, and not another of the same name.
+pub fn is_same_target(cursor: &TableCursor, target: &TargetTable) -> bool {
+    let stored = &cursor.stamps;
+    // A table without an id can only be recognised by its files, once no worker is watching it.
+    if !target.has_id()
+        && cursor.sweep == Sweep::Retired
+        && stored.target_storage != digest(&Some(&target.storage))
+    {
+        return false;
+    }
+    // A restore from a dump gives every table a new id, the control table included.
+    let was_restored = !stored.target_table.is_empty()
+        && stored.target_record != digest(&Some(target.control_table_id));
+    stored.target_table == digest(&target.id) || was_restored
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,33 @@
+//! Decides what each table needs, and prepares both databases for it.
+//!
+//! The planner (`planner.rs`) compares the spec with both catalogs and the checkpoint, and changes
+//! nothing. A source's schema change is noticed in `fingerprint.rs`, and `resync.rs` decides whether it
+//! needs a resync or a stall. The DDL for the target comes from `model/schema/diff.rs`. `provision.rs`
+//! then carries the plan out.
+
+mod column_renames;
+mod conflicts;
+mod continuity;
+mod coverage;
+mod fingerprint;
+mod inputs;
+mod link;
+pub mod loops;
+mod pipeline_plan;
+mod planner;
+mod provision;
+mod prune_guard;
+mod resync;
+mod selection;
+pub mod sequences;
+mod source_tables;
+mod sweep_cause;
+mod table_needs;
+mod truncation;
+
+pub use coverage::audit_coverage;
+pub use inputs::{PlanInputs, Purpose};
+pub use pipeline_plan::{PipelinePlan, PlannedTable};
+pub use planner::plan_pipeline;
+pub use provision::{Provisioned, provision};
+pub use prune_guard::{PruneEstimate, estimate_prunes};

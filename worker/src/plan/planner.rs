@@ -1,0 +1,237 @@
+//! Compares the spec with both catalogs and the checkpoint. Nothing is changed.
+//!
+//! `check`, `verify`, the start of a session and the catalog poll all use this one planner, so they
+//! cannot disagree about what is wrong, or about which tables need a resync.
+//!
+//! A problem with one table does not end the planning, so that one `check` reports every problem.
+
+use penstock_crds::{Problem, Reason};
+
+use super::inputs::PlanInputs;
+use super::link::Link;
+use super::pipeline_plan::PipelinePlan;
+use super::selection::{Selector, is_newcomer};
+use super::{column_renames, conflicts, continuity, fingerprint, source_tables, table_needs};
+use crate::connector::{Source, Target};
+use crate::model::{Checked, Entry, Plan, Problems, Result, TargetTable};
+use crate::status::Skipped;
+
+#[tracing::instrument(name = "survey", level = "debug", skip_all, err(level = "debug"))]
+pub async fn plan_pipeline<S: Source, T: Target>(
+    inputs: PlanInputs<'_, S, T>,
+) -> Result<PipelinePlan> {
+    let mut planner = Planner { inputs: &inputs, result: PipelinePlan::default() };
+    let is_log_intact = planner.check_servers().await?;
+    let entries = planner.select_tables().await?;
+    let candidates = planner.plan_source_tables(entries).await?;
+    let candidates = planner.skip_lookalikes(candidates)?;
+    let candidates = planner.map_columns(candidates, is_log_intact).await?;
+    planner.plan_target_tables(candidates).await?;
+    Ok(planner.finish())
+}
+
+struct Planner<'a, S, T> {
+    inputs: &'a PlanInputs<'a, S, T>,
+    result: PipelinePlan,
+}
+
+/// The tables that have passed every step so far.
+type Candidates<'a> = Vec<(Entry<'a>, Plan)>;
+
+impl<'a, S: Source, T: Target> Planner<'a, S, T> {
+    /// Returns whether the source's log continues from the checkpoint.
+    async fn check_servers(&mut self) -> Result<bool> {
+        let Self { inputs, result } = self;
+        let (of_source, discontinuity, log_end, of_target) = tokio::join!(
+            biased;
+            inputs.source.check_server(inputs.capture_name()),
+            continuity::find_discontinuity(inputs),
+            inputs.source.log_end(),
+            inputs.target.check_server(),
+        );
+        result.findings = of_source?;
+        let discontinuity = discontinuity?;
+        let of_target = of_target?;
+        result.findings.warnings.extend(of_target.warnings);
+
+        let problems = &mut result.findings.problems;
+        if !inputs.is_verifying() {
+            problems.extend(of_target.problems);
+        }
+        // A misconfigured source may have no log to ask about, and its own problem says more.
+        if !problems.iter().any(|problem| problem.reason == Reason::SourceMisconfigured) {
+            result.taken_at = log_end?.to_string();
+        }
+
+        let is_log_intact = discontinuity.is_none();
+        let policy = inputs.policy();
+        result.is_resync_requested = policy.is_requested;
+        if policy.on_position_lost {
+            let is_capture_altered =
+                |problem: &mut Problem| problem.reason == Reason::PublicationChanged;
+            let altered = problems.extract_if(.., is_capture_altered).last();
+            result.lost_position =
+                discontinuity.or(altered).or(continuity::missing_checkpoint(inputs));
+        } else {
+            problems.extend(discontinuity);
+        }
+        Ok(is_log_intact)
+    }
+
+    async fn select_tables(&mut self) -> Result<Vec<Entry<'a>>> {
+        let PlanInputs { config, source, target, stored, .. } = *self.inputs;
+        let findings = &mut self.result.findings;
+        let schema = config.spec.target.schema.as_deref().or(target.default_schema(S::DIALECT));
+        let selector = Selector::parse(config.spec, source, &mut findings.problems);
+        let mut entries = selector.select(source, schema, findings).await?;
+
+        let first_schema = entries.first().map(|entry| entry.id.target().schema.as_str());
+        self.result.control_schema =
+            schema.or(first_schema).unwrap_or(source.default_schema()).into();
+
+        for (entry, problem) in conflicts::take_conflicts(&mut entries, source, target, stored) {
+            self.reject(&entry, problem)?;
+        }
+        Ok(entries)
+    }
+
+    async fn plan_source_tables(&mut self, entries: Vec<Entry<'a>>) -> Result<Candidates<'a>> {
+        let tables = source_tables::describe(self.inputs, &entries).await?;
+        let mut candidates = Vec::new();
+        for (entry, table) in entries.into_iter().zip(tables) {
+            let plan = match table {
+                Ok(table) => source_tables::plan(self.inputs, &entry, table).await,
+                Err(problem) => Err(problem.into()),
+            };
+            match plan {
+                Ok(plan) => candidates.push((entry, plan)),
+                Err(problems) => self.reject(&entry, problems)?,
+            }
+        }
+        Ok(candidates)
+    }
+
+    fn skip_lookalikes(&mut self, candidates: Candidates<'a>) -> Result<Candidates<'a>> {
+        let folds_names = self.inputs.source.folds_names();
+        let named = candidates.iter().filter(|(entry, _)| !entry.is_wildcard_match);
+        let named = Vec::from_iter(named.map(|(_, plan)| plan));
+        let problems = Vec::from_iter(candidates.iter().map(|(entry, plan)| {
+            if is_newcomer(entry, self.inputs.stored) {
+                named.iter().find_map(|named| conflicts::lookalike(plan, named, folds_names))
+            } else {
+                None
+            }
+        }));
+
+        let mut kept = Vec::new();
+        for ((entry, plan), problem) in candidates.into_iter().zip(problems) {
+            match problem {
+                None => kept.push((entry, plan)),
+                Some(problem) => self.reject(&entry, problem)?,
+            }
+        }
+        Ok(kept)
+    }
+
+    /// Works out which of today's columns are the ones that were replicated before.
+    async fn map_columns(
+        &mut self,
+        candidates: Candidates<'a>,
+        is_log_intact: bool,
+    ) -> Result<Candidates<'a>> {
+        let renames = column_renames::find(self.inputs, &candidates, is_log_intact).await?;
+        let mut kept = Vec::new();
+        for ((entry, mut plan), renames) in candidates.into_iter().zip(renames) {
+            let mapped = match self.inputs.cursor(&entry) {
+                Some(cursor) => plan.map_columns(cursor, &renames),
+                None => Ok(()),
+            };
+            match mapped {
+                Ok(()) => kept.push((entry, plan)),
+                Err(problem) => self.reject(&entry, problem)?,
+            }
+        }
+        Ok(kept)
+    }
+
+    async fn plan_target_tables(&mut self, mut candidates: Candidates<'a>) -> Result<()> {
+        let inputs = self.inputs;
+        let ids = Vec::from_iter(candidates.iter().map(|(entry, _)| entry.id.clone()));
+        let sources = Vec::from_iter(ids.iter().map(|id| id.source()));
+        let (targets, upstream_links) = tokio::try_join!(
+            biased;
+            self.describe_targets(&mut candidates),
+            inputs.source.read_links(&sources),
+        )?;
+
+        for ((entry, plan), target) in candidates.into_iter().zip(targets) {
+            let cursor = inputs.cursor(&entry);
+            let link = Link::new(inputs.source, inputs.target, &plan, cursor, &upstream_links);
+            let lost_position = self.result.lost_position.as_ref();
+            match table_needs::assess(inputs, &entry, plan, target, link, lost_position).await {
+                Ok(table) => self.result.tables.push(table),
+                Err(problems) => self.reject(&entry, problems)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A table that has taken the place of the pipeline's own has no column that the pipeline may
+    /// alter. Its plan loses its column mapping, and the tables are described again.
+    async fn describe_targets(
+        &self,
+        candidates: &mut Candidates<'a>,
+    ) -> Result<Vec<Checked<Option<TargetTable>>>> {
+        loop {
+            let plans = Vec::from_iter(candidates.iter().map(|(_, plan)| plan));
+            let targets =
+                self.inputs.target.describe_tables(&plans, &self.result.control_schema).await?;
+            let mut is_outdated = false;
+            for ((entry, plan), target) in candidates.iter_mut().zip(&targets) {
+                if let (Some(cursor), Ok(Some(target))) = (self.inputs.cursor(entry), target)
+                    && plan.column_mapping.is_some()
+                    && !fingerprint::is_same_target(cursor, target)
+                {
+                    plan.column_mapping = None;
+                    is_outdated = true;
+                }
+            }
+            if !is_outdated {
+                return Ok(targets);
+            }
+        }
+    }
+
+    fn finish(self) -> PipelinePlan {
+        let Self { inputs, mut result } = self;
+        if result.tables.is_empty() && inputs.stored.is_none() {
+            // When a new pipeline would skip every table, the spec is the likelier fault.
+            for Skipped { table, problems } in std::mem::take(&mut result.skipped) {
+                result.add_failing(table, problems);
+            }
+        }
+        // This problem comes last, because a missing privilege can hide a checkpoint too.
+        if result.lost_position.is_none() {
+            result.findings.problems.extend(continuity::missing_checkpoint(inputs));
+        }
+        result
+    }
+
+    /// Leaves a table out of the plan: as skipped if a wildcard has just found it, and otherwise as a
+    /// problem that stalls the pipeline. Only a transient problem ends the planning.
+    fn reject(&mut self, entry: &Entry, problems: impl Into<Problems>) -> Result<()> {
+        let problems: Problems = problems.into();
+        if let Some(transient) = problems.iter().find(|problem| problem.reason.is_transient()) {
+            return Err(transient.clone());
+        }
+        let table = entry.id.source().clone();
+        if entry.is_wildcard_match && problems.first().reason == Reason::TableNotFound {
+            // The table was dropped a moment ago, so the wildcard no longer matches it.
+        } else if is_newcomer(entry, self.inputs.stored) {
+            self.result.skipped.push(Skipped { table, problems });
+        } else {
+            self.result.add_failing(table, problems);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! Works out what one table needs: an initial copy, a resync, a gap row, or nothing.
+//!
+//! This file asks the target what it contains, and refuses to overwrite rows that the pipeline did not
+//! write. The decision for a table that is already the pipeline's is in `resync.rs`.
+
+use penstock_crds::state::TableCursor;
+use penstock_crds::{ExistingRows, Problem, Reason};
+
+use super::fingerprint;
+use super::inputs::PlanInputs;
+use super::link::Link;
+use super::pipeline_plan::{PlannedSweep, PlannedTable};
+use super::resync::{self, Facts, HistoryDecision};
+use super::selection::is_newcomer;
+use super::sweep_cause::SweepCause;
+use super::truncation::{self, Truncation};
+use crate::connector::TargetCatalog;
+use crate::model::{Checked, Entry, Plan, Result, TableId, TableMode, TargetTable};
+
+/// Fails if anything on either side stands in the table's way.
+pub async fn assess<S, T: TargetCatalog>(
+    inputs: &PlanInputs<'_, S, T>,
+    entry: &Entry<'_>,
+    plan: Plan,
+    target: Checked<Option<TargetTable>>,
+    link: Link,
+    lost_position: Option<&Problem>,
+) -> Checked<PlannedTable> {
+    let mut problems = plan.source.obstacles.clone();
+    if !inputs.is_verifying() {
+        problems.note(link.check_for_loop(&plan));
+    }
+    let target = problems.note(target).flatten();
+    problems.or(())?;
+
+    let mut table = PlannedTable {
+        fingerprints: fingerprint::take(&plan, entry, target.as_ref()),
+        replaces_rows: entry.spec.existing_rows == Some(ExistingRows::Replace),
+        plan,
+        target,
+        link,
+        sweep: None,
+        has_gap: false,
+        target_rows: 0,
+    };
+    let assessor = Assessor { inputs, entry, lost_position };
+    match table.plan.mode {
+        TableMode::Keyed | TableMode::Keyless => assessor.assess_mirror(&mut table).await?,
+        TableMode::History(_) => assessor.assess_history(&mut table).await?,
+    }
+    Ok(table)
+}
+
+struct Assessor<'a, S, T> {
+    inputs: &'a PlanInputs<'a, S, T>,
+    entry: &'a Entry<'a>,
+    lost_position: Option<&'a Problem>,
+}
+
+impl<S, T: TargetCatalog> Assessor<'_, S, T> {
+    async fn assess_mirror(&self, table: &mut PlannedTable) -> Result<()> {
+        let Self { inputs, entry, .. } = *self;
+        let Some(target) = &table.target else {
+            table.sweep =
+                Some(PlannedSweep { cause: SweepCause::NewTable, target_has_rows: false });
+            return Ok(());
+        };
+        // `verify` compares whatever is there, but leaves out the tables that a worker would skip.
+        if inputs.is_verifying() && (inputs.stored.is_none() || !is_newcomer(entry, inputs.stored))
+        {
+            return Ok(());
+        }
+        let cursor = match inputs.cursor(entry) {
+            Some(cursor) if fingerprint::is_same_target(cursor, target) => cursor,
+            other => {
+                table.sweep = Some(self.take_over_target(table, other.is_some()).await?);
+                return Ok(());
+            }
+        };
+
+        if !table.replaces_rows {
+            self.require_empty_columns(&table.plan, &target.adopted).await?;
+        }
+        if let Some(cause) = resync::decide(&self.facts(table, cursor), target)? {
+            let target_has_rows = inputs.target.has_rows(&table.plan.target, None).await?;
+            table.sweep = Some(PlannedSweep { cause, target_has_rows });
+        } else if !inputs.is_verifying() {
+            let current = &table.fingerprints;
+            match truncation::detect(inputs.target, &table.plan, target, cursor, current).await? {
+                Truncation::Found(sweep) => table.sweep = Some(sweep),
+                Truncation::NotFound { rows } => table.target_rows = rows,
+            }
+        }
+        Ok(())
+    }
+
+    /// Plans the first copy into a target table that the pipeline did not fill.
+    async fn take_over_target(
+        &self,
+        table: &PlannedTable,
+        was_replaced: bool,
+    ) -> Result<PlannedSweep> {
+        let target_has_rows = self.inputs.target.has_rows(&table.plan.target, None).await?;
+        if !target_has_rows {
+            return Ok(PlannedSweep { cause: SweepCause::EmptyTable, target_has_rows });
+        }
+        if table.replaces_rows {
+            return Ok(PlannedSweep { cause: SweepCause::ReplacesRows, target_has_rows });
+        }
+        let detail = if was_replaced {
+            "the table has rows, and it is not the table of this name that the pipeline filled"
+        } else {
+            "the table already has rows"
+        };
+        Err(Reason::TargetNotEmpty.at(table.plan.target_table(), detail))
+    }
+
+    /// `columns` exist on the target, and are about to be written for the first time.
+    async fn require_empty_columns(&self, plan: &Plan, columns: &[String]) -> Result<()> {
+        for column in columns {
+            if self.inputs.target.has_rows(&plan.target, Some(column)).await? {
+                let object = format!("column {column} of target table {}", plan.target);
+                return Err(Reason::TargetNotEmpty
+                    .at(object, "the column has values that this pipeline did not write")
+                    .fix("Rename the target's column, leave the source's column out with excludeColumns, or set existingRows: Replace to overwrite the values."));
+            }
+        }
+        Ok(())
+    }
+
+    async fn assess_history(&self, table: &mut PlannedTable) -> Result<()> {
+        if let Some(target) = &table.target
+            && !self.inputs.is_verifying()
+            && !table.replaces_rows
+            && !self.has_written_history(table.id(), target)
+            && self.inputs.target.has_rows(&table.plan.target, None).await?
+        {
+            return Err(Reason::TargetNotEmpty
+                .at(table.plan.target_table(), "the table already has rows")
+                .fix("Set existingRows: Replace to add to the table, and to let retention delete from it. Or choose another target."));
+        }
+
+        let decision = match self.inputs.cursor(self.entry) {
+            None => HistoryDecision { starts_anew: true, has_gap: self.lost_position.is_some() },
+            Some(cursor) => {
+                require_included_key(self.entry, &table.plan)?;
+                resync::decide_history(&self.facts(table, cursor), table.target.is_some())?
+            }
+        };
+        table.has_gap = decision.has_gap;
+        if decision.starts_anew {
+            table.sweep =
+                Some(PlannedSweep { cause: SweepCause::HistoryBegins, target_has_rows: false });
+        }
+        Ok(())
+    }
+
+    /// Whether the pipeline has used this history table, for this source table or any other.
+    fn has_written_history(&self, id: &TableId, target: &TargetTable) -> bool {
+        let mut cursors = self.inputs.stored.iter().flat_map(|stored| &stored.tables);
+        cursors.any(|(key, cursor)| {
+            id.shares_history_table_with(key) && fingerprint::is_same_target(cursor, target)
+        })
+    }
+
+    fn facts<'f>(&'f self, table: &'f PlannedTable, cursor: &'f TableCursor) -> Facts<'f> {
+        Facts {
+            plan: &table.plan,
+            cursor,
+            current: &table.fingerprints,
+            lost_position: self.lost_position,
+            stream_problem: self.inputs.stream_problem(&table.plan.source.name),
+            policy: self.inputs.policy(),
+        }
+    }
+}
+
+/// A key is replicated whatever `includeColumns` says, so a new key could leak a column that was left
+/// out. A mirror's target table would refuse the new key, but a history table has none to compare.
+fn require_included_key(entry: &Entry, plan: &Plan) -> Result<()> {
+    let Some(included) = &entry.spec.include_columns else { return Ok(()) };
+    if plan.column_mapping.is_none() {
+        return Ok(());
+    }
+    for (position, column) in plan.key().iter().enumerate() {
+        if plan.former_name(position).is_none() && !included.contains(&column.name) {
+            let detail = format!(
+                "column {} is left out of the table's history, and has become a part of its key",
+                column.name
+            );
+            return Err(Reason::NoUsableKey
+                .at(&plan.source.name, detail)
+                .fix("Add the column to includeColumns, or give the table its old key back."));
+        }
+    }
+    Ok(())
+}

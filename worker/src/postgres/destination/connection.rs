@@ -1,0 +1,90 @@
+//! The connection to a PostgreSQL target, and the settings of the sessions that write to it.
+
+use penstock_crds::Reason;
+
+use crate::config::Endpoint;
+use crate::model::{Result, digest};
+use crate::postgres::catalog;
+use crate::postgres::connect::{Server, Session, Settings};
+
+const SETTINGS: Settings = &[
+    ("default_transaction_read_only", "off"),
+    ("lock_timeout", "30s"),
+    ("statement_timeout", "0"),
+    // This frees a frozen worker's locks, should no successor come to end its sessions.
+    ("idle_in_transaction_session_timeout", "180s"),
+    // A query plan that was made while a table was small would scan the table once it is large.
+    ("plan_cache_mode", "force_custom_plan"),
+    ("random_page_cost", "1.1"),
+];
+
+pub struct Target {
+    pub(super) server: Server,
+    /// The heartbeat shares this session, so nothing slow may run on it.
+    pub(super) session: Session,
+    /// The pipeline's id.
+    pub(super) id: String,
+    /// Whether the user may write rows with foreign keys and triggers turned off.
+    pub(super) writes_as_replica: bool,
+    /// Whether DDL fires event triggers. It does not for a user who cannot leave the replica role.
+    pub(super) fires_event_triggers: bool,
+    pub(super) database_id: String,
+}
+
+impl Target {
+    pub(super) async fn open(endpoint: &Endpoint, id: &str) -> Result<Self> {
+        let (server, session) = Server::find(endpoint, SETTINGS).await?;
+        let writes_as_replica = prepare(&session, "replica").await?;
+        let (fires_event_triggers, database_id) =
+            tokio::try_join!(take_role(&session, "origin"), catalog::database_id(&session))?;
+        let id = id.into();
+        Ok(Self { server, session, id, writes_as_replica, fires_event_triggers, database_id })
+    }
+
+    /// The `application_name` by which a successor finds this pipeline's sessions.
+    pub(super) fn tag(&self) -> String {
+        format!("penstock {}", digest(&self.id))
+    }
+
+    /// Opens a session for work that may take long, while the heartbeat has to go on.
+    pub(super) async fn side_session(&self) -> Result<Session> {
+        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        prepare(&session, "origin").await?;
+        Ok(session)
+    }
+
+    /// Opens a session for writing rows.
+    pub(super) async fn writer_session(&self) -> Result<Session> {
+        let session = self.server.session(&self.tag(), SETTINGS).await?;
+        let writes_as_replica = prepare(&session, "replica").await?;
+        if writes_as_replica != self.writes_as_replica {
+            let detail = "the target user's permission to set session_replication_role changed";
+            return Err(Reason::CatalogChanged.at(self.server.label(), detail));
+        }
+        Ok(session)
+    }
+}
+
+/// Readies a new session for writing, and returns whether the session has the replication role.
+async fn prepare(session: &Session, role: &str) -> Result<bool> {
+    let ((), has_role) = tokio::try_join!(make_durable(session), take_role(session, role))?;
+    Ok(has_role)
+}
+
+/// A commit must be on disk before the source is told of it, whatever the server's default is.
+async fn make_durable(session: &Session) -> Result<()> {
+    session.batch("SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'").await
+}
+
+/// Gives the session a replication role if the user may, and returns whether it has that role.
+///
+/// Rows are written as `replica`, because foreign keys and triggers would act on rows that arrive out of
+/// order. DDL runs as `origin`, because the target's event triggers have to see it.
+async fn take_role(session: &Session, role: &str) -> Result<bool> {
+    let set_role = format!("SET session_replication_role = {role}");
+    let check_role = format!("SELECT current_setting('session_replication_role') = '{role}'");
+    match tokio::join!(biased; session.batch(&set_role), session.once(&check_role)) {
+        (Err(problem), _) if problem.reason != Reason::MissingPrivilege => Err(problem),
+        (_, has_role) => Ok(has_role?.get(0)),
+    }
+}

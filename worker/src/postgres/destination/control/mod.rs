@@ -1,0 +1,9 @@
+//! The control tables, in which the target keeps each pipeline's checkpoint and its tables' cursors.
+
+mod fence;
+mod read;
+mod schema;
+
+pub use fence::Fence;
+pub use read::{owned_by_others, read};
+pub use schema::{PIPELINES, TABLES, locate};

@@ -1,0 +1,65 @@
+//! Reads a pipeline's checkpoint, and the claims of other pipelines, from the control tables.
+
+use std::collections::{BTreeMap, HashMap};
+
+use penstock_crds::state::{Cursors, Cutover, TableCursor};
+use penstock_crds::{Document, Reason};
+
+use super::schema::{self, PIPELINES, TABLES, table};
+use crate::connector::{Checkpoint, Claim};
+use crate::model::{Result, TableClaim, TableId, claims_of_others};
+use crate::postgres::connect::Session;
+
+/// Reads the checkpoint and the cursors in one query, so that they are from the same commit.
+pub async fn read(session: &Session, id: &str) -> Result<Option<Checkpoint>> {
+    let Some(schema) = schema::locate(session, id).await? else { return Ok(None) };
+    let sql = format!(
+        "SELECT owner, term, epoch, heartbeat, slot, commits, position, horizon, resync, cutover, target, cursor
+         FROM {} LEFT JOIN {} ON pipeline = id WHERE id = $1",
+        table(&schema, PIPELINES),
+        table(&schema, TABLES),
+    );
+    let rows = session.rows(&sql, &[&id]).await?;
+    let mut tables = BTreeMap::new();
+    for row in &rows {
+        let Some(target) = row.get::<_, Option<String>>("target") else { continue };
+        let cursor = TableCursor::decode(row.get("cursor")).map_err(|error| {
+            Reason::StateUnreadable.at(format!("saved progress of target table {target}"), error)
+        })?;
+        tables.insert(target, cursor);
+    }
+    Ok(rows.first().map(|row| Checkpoint {
+        claim: Claim { owner: row.get("owner"), term: row.get("term") },
+        epoch: row.get("epoch"),
+        heartbeat: row.get("heartbeat"),
+        cursors: Cursors {
+            slot: row.get("slot"),
+            commits: row.get("commits"),
+            position: row.get("position"),
+            horizon: row.get("horizon"),
+            resync: row.get("resync"),
+            cutover: row.get::<_, Option<&str>>("cutover").map(Cutover::named),
+            tables,
+        },
+    }))
+}
+
+/// Returns the target tables that other pipelines write to, each with that pipeline's id.
+pub async fn owned_by_others(session: &Session, id: &str) -> Result<HashMap<String, String>> {
+    let mut claims = Vec::new();
+    // Of the pipeline's own cursors, only those of histories can have a rival, so only those are read.
+    for schema in schema::list(session).await? {
+        let sql = format!(
+            r#"SELECT target, pipeline, cursor NOT LIKE '%"phase":"due"%' FROM {}
+               WHERE NOT retired AND (pipeline <> $1 OR target LIKE '% < %')"#,
+            table(&schema, TABLES)
+        );
+        let rows = session.rows(&sql, &[&id]).await?;
+        claims.extend(rows.iter().map(|row| TableClaim {
+            table: TableId::target_in(row.get(0)).into(),
+            pipeline: row.get(1),
+            has_begun: row.get(2),
+        }));
+    }
+    Ok(claims_of_others(id, claims))
+}

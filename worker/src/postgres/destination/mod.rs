@@ -1,0 +1,212 @@
+//! PostgreSQL as a target.
+
+mod access;
+mod alter;
+mod columns;
+mod connection;
+mod control;
+mod copy;
+mod counters;
+mod create;
+mod declare;
+mod existing;
+mod fit;
+mod history;
+mod inventory;
+mod mapping;
+mod provision;
+mod queue;
+mod reader;
+mod statements;
+mod tables;
+mod unique_keys;
+mod writer;
+
+use penstock_crds::{Problem, Reason};
+
+use super::keys::BY_KEY;
+use super::sql::{identifier, qualified};
+use crate::config::PipelineConfig;
+use crate::connector::{
+    self, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, SchemaWriter,
+    SequenceWriter, TargetCatalog,
+};
+use crate::model::{
+    Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TargetTable,
+};
+pub use connection::Target;
+use control::Fence;
+use reader::Reader;
+
+impl connector::Target for Target {
+    type Writer = writer::Writer;
+    type Reader = Reader;
+
+    async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
+        Self::open(&config.endpoints.target, config.id).await
+    }
+
+    async fn open_writer(&self, fence: Option<&Fence>) -> Result<Self::Writer> {
+        let reader = Reader { session: self.writer_session().await? };
+        Ok(writer::Writer::new(reader, fence.cloned().unwrap_or_default(), self.server.version))
+    }
+
+    async fn open_reader(&self) -> Result<Reader> {
+        let settings =
+            [BY_KEY, &[("default_transaction_read_only", "on"), ("lock_timeout", "30s")]].concat();
+        Ok(Reader { session: self.server.session("penstock", &settings).await? })
+    }
+}
+
+impl Database for Target {
+    fn instance_id(&self) -> &str {
+        &self.server.identity
+    }
+
+    fn database_id(&self) -> &str {
+        &self.database_id
+    }
+
+    fn folds_names(&self) -> bool {
+        false
+    }
+}
+
+impl TargetCatalog for Target {
+    fn default_schema(&self, source_dialect: &str) -> Option<&str> {
+        (source_dialect != super::sql::DIALECT).then_some("public")
+    }
+
+    async fn check_server(&self) -> Result<Findings> {
+        let mut warnings = Vec::from_iter(self.server.tls_warning());
+        if !self.fires_event_triggers {
+            let sql = "SELECT evtname FROM pg_event_trigger WHERE evtenabled = 'O' ORDER BY 1";
+            for row in self.session.rows(sql, &[]).await? {
+                warnings.push(skipped_event_trigger(row.get("evtname"), self.server.user()));
+            }
+        }
+        Ok(Findings { problems: Vec::new(), warnings })
+    }
+
+    async fn describe_tables(
+        &self,
+        plans: &[&Plan],
+        control_schema: &str,
+    ) -> Result<Vec<Checked<Option<TargetTable>>>> {
+        tables::describe(self, plans, control_schema).await
+    }
+
+    async fn has_rows(&self, table: &Name, column: Option<&str>) -> Result<bool> {
+        let value = column.map_or("1".into(), identifier);
+        let sql = format!(
+            "SELECT EXISTS (SELECT FROM {} WHERE num_nulls({value}) = 0)",
+            qualified(table)
+        );
+        let row = match column {
+            // The search for a value may scan the whole table.
+            Some(_) => self.side_session().await?.once(&sql).await?,
+            None => self.session.once(&sql).await?,
+        };
+        Ok(row.get(0))
+    }
+
+    async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64> {
+        let sql = format!(
+            "SELECT count(*) FROM (SELECT FROM {} LIMIT {limit}) AS counted",
+            qualified(table)
+        );
+        Ok(self.session.once(&sql).await?.get(0))
+    }
+}
+
+impl CheckpointStore for Target {
+    type Fence = Fence;
+
+    async fn load_checkpoint(&self) -> Result<Option<Checkpoint>> {
+        control::read(&self.session, &self.id).await
+    }
+
+    async fn fence(
+        &self,
+        claim: &Claim,
+        seen: Option<&Checkpoint>,
+        slot: &str,
+        control_schema: &str,
+    ) -> Result<Fence> {
+        // A frozen predecessor may have the checkpoint or other rows locked.
+        self.session.take_over(&self.tag()).await?;
+        Fence::raise(&self.session, &self.id, claim, seen, slot, control_schema).await
+    }
+
+    async fn heartbeat(&self, fence: &Fence) -> Result<()> {
+        fence.heartbeat(&self.session).await
+    }
+
+    async fn write_links(&self, fence: &Fence, links: &Links) -> Result<()> {
+        fence.announce(&self.session, links).await
+    }
+
+    async fn delete_checkpoint(&self, fence: Fence) -> Result<()> {
+        fence.forget(&self.session).await
+    }
+}
+
+impl SchemaWriter for Target {
+    async fn dry_run_create(&self, plans: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>> {
+        provision::dry_run(self, plans, missing).await
+    }
+
+    async fn create_tables(&self, fence: &Fence, plans: &[&Plan], missing: &[&Plan]) -> Result<()> {
+        provision::create_tables(self, fence, plans, missing).await
+    }
+
+    async fn alter_table(
+        &self,
+        fence: &Fence,
+        table: &Name,
+        alteration: &Alteration,
+    ) -> Result<()> {
+        let session = self.side_session().await?;
+        fence.check(&session).await?;
+        alter::run(&session, table, alteration).await
+    }
+}
+
+impl SequenceWriter for Target {
+    fn carries_over(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
+        let has_default = table.is_some_and(|table| table.defaulted.contains(&generator.column));
+        let is_created_by_pipeline = table.is_none() || plan.created();
+        has_default || (is_created_by_pipeline && counters::can_add(plan, table, generator))
+    }
+
+    async fn dry_run_advance(
+        &self,
+        table: &Table,
+        generators: &[Generator],
+    ) -> Result<Vec<Problem>> {
+        counters::missing_privileges(&self.session, self.server.user(), table, generators).await
+    }
+
+    async fn advance_sequences(
+        &self,
+        fence: &Fence,
+        table: &Table,
+        counters: &[Counter],
+    ) -> Result<()> {
+        let session = self.side_session().await?;
+        fence.check(&session).await?;
+        counters::advance(&session, (self.server.user(), &fence.control_schema), table, counters)
+            .await
+    }
+}
+
+fn skipped_event_trigger(name: &str, user: &str) -> Problem {
+    let name = identifier(name);
+    let detail = format!(
+        "target user {} always has session_replication_role = replica, so the trigger does not fire when the pipeline creates a table",
+        identifier(user)
+    );
+    Reason::RiskySetting
+        .at(format!("event trigger {name}"), detail)
+        .fix_sql(Side::Target, format!("ALTER EVENT TRIGGER {name} ENABLE ALWAYS;"))
+}

@@ -1,0 +1,130 @@
+//! Reads the target's tables, for a resync or to verify them against the source.
+
+use futures::TryStreamExt;
+use penstock_crds::Problem;
+use penstock_crds::state::{KeyPart, KeyRange};
+
+use crate::connector::{self, Rows};
+use crate::model::{Column, Encoding, Result, Row, Side, Table};
+use crate::postgres::arrays::{Array, unnest};
+use crate::postgres::connect::Session;
+use crate::postgres::error::{Failure, explain};
+use crate::postgres::keys::{self, among, within};
+use crate::postgres::sql::{cells, join, own_rows};
+
+/// Rows on the same page tend to be alike, so a sample takes only about one row in this many from a page.
+const THINNING: f64 = 25.0;
+
+pub struct Reader {
+    pub session: Session,
+}
+
+/// Explains an error of a statement on this table.
+pub fn failure(table: &Table, error: &Failure) -> Problem {
+    explain(Side::Target, table.plan.target_table(), error)
+}
+
+/// The table as a FROM clause names it.
+fn from_clause(table: &Table) -> String {
+    own_rows(&table.plan.target, table.target.partitioned)
+}
+
+fn in_range(table: &Table, range: &KeyRange) -> Result<String> {
+    within(&table.target_index(), range, &table.plan.target)
+}
+
+impl Reader {
+    /// Selects `columns`. `from` is the rest of the query, after the word FROM.
+    async fn select<'a>(
+        &'a self,
+        table: &'a Table,
+        columns: &[Column],
+        from: String,
+        params: Vec<Array>,
+    ) -> Result<Rows<'a>> {
+        let sql = format!("SELECT {} FROM {from}", cells(columns, table.encoding));
+        keys::select(&self.session, &sql, params, columns.len(), move |error| {
+            failure(table, &error)
+        })
+        .await
+    }
+}
+
+impl connector::TargetReader for Reader {
+    async fn chunk_end(
+        &mut self,
+        table: &Table,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>> {
+        let index = table.target_index();
+        let condition = in_range(table, range)?;
+        let boundary =
+            keys::boundary(&self.session, &from_clause(table), &index, &condition, rows).await;
+        boundary.map_err(|error| failure(table, &error))
+    }
+
+    async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
+        let key = table.target_key();
+        let list = cells(key, table.encoding);
+        let sql =
+            format!("SELECT {list} FROM {} WHERE {}", from_clause(table), in_range(table, range)?);
+        keys::select_aggregated(&self.session, &sql, Vec::new(), key.len(), move |error| {
+            failure(table, &error)
+        })
+        .await
+    }
+
+    async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
+        let key = table.target_key();
+        let from = format!("{} WHERE {}", from_clause(table), among(key, table.encoding));
+        self.select(table, &table.target.columns, from, Array::columns(keys, key.len())).await
+    }
+
+    async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>> {
+        self.select(table, &table.target.columns, from_clause(table), Vec::new()).await
+    }
+
+    async fn keys_referring_to<'a>(
+        &'a mut self,
+        table: &'a Table,
+        columns: &[usize],
+        values: &[Row],
+        limit: usize,
+    ) -> Result<Rows<'a>> {
+        let columns = table.target_columns(columns);
+        let from = format!(
+            "{} WHERE {} LIMIT {limit}",
+            from_clause(table),
+            among(&columns, table.encoding)
+        );
+        self.select(table, table.target_key(), from, Array::columns(values, columns.len())).await
+    }
+
+    async fn sample_keys<'a>(&'a mut self, table: &'a Table, share: f64) -> Result<Rows<'a>> {
+        let page_share = (share * THINNING).min(1.0);
+        let row_share = share / page_share;
+        let percent = page_share * 100.0;
+        let from = format!(
+            "{} TABLESAMPLE SYSTEM ({percent}) WHERE random() < {row_share}",
+            from_clause(table)
+        );
+        self.select(table, table.target_key(), from, Vec::new()).await
+    }
+
+    async fn keys_as_text(&mut self, table: &Table, keys: &[Row]) -> Result<Vec<Row>> {
+        if table.encoding == Encoding::Text {
+            return Ok(keys.into());
+        }
+        let key = table.target_key();
+        let incoming = join(unnest(key, table.encoding), ", ");
+        let sql =
+            format!("SELECT {} FROM (SELECT {incoming}) AS given", cells(key, Encoding::Text));
+        let params = Array::columns(keys, key.len());
+        let rows = keys::select(&self.session, &sql, params, key.len(), move |error| {
+            failure(table, &error)
+        })
+        .await?;
+        rows.try_collect().await
+    }
+}

@@ -1,0 +1,226 @@
+//! Builds the statements that write a batch of rows to one target table.
+//!
+//! The rows are passed as one array parameter for each column. In the SQL, `t` is the target table and `n`
+//! is the set of incoming rows.
+
+use crate::model::{Column, Encoding, Table, UniqueKey};
+use crate::postgres::arrays::{unnest, unnest_uncounted};
+use crate::postgres::keys;
+use crate::postgres::sql::{aliases, cell, identifier, join, names, own_rows, qualified};
+
+pub struct Statements<'a> {
+    pub table: &'a Table,
+}
+
+impl Statements<'_> {
+    /// Empties the table with DELETE. TRUNCATE would block readers, and show older snapshots an empty table.
+    pub fn truncate(&self) -> String {
+        format!("DELETE FROM {}", self.table_name())
+    }
+
+    /// Deletes one matching row for each incoming row, in a table without a key. Rows are compared as text,
+    /// because not every type has an equality operator.
+    pub fn delete_copies(&self) -> String {
+        let table = self.table_name();
+        let columns = &self.table.target.columns;
+        let cast = |column: &Column| {
+            format!("{}::{}", identifier(&column.name), column.value_type.declaration)
+        };
+        let incoming_row = join(columns.iter().map(cast), ", ");
+        let target_row =
+            join(columns.iter().map(|column| format!("t.{}", identifier(&column.name))), ", ");
+        format!(
+            "DELETE FROM {table} WHERE (tableoid, ctid) IN (
+                 SELECT leaf, place FROM (
+                     SELECT t.tableoid AS leaf, t.ctid AS place, n.copies, row_number() OVER (PARTITION BY n.whole) AS copy FROM {table} AS t
+                     JOIN (SELECT ROW({incoming_row})::text AS whole, count(*) AS copies FROM (SELECT {}) AS given GROUP BY 1) AS n ON ROW({target_row})::text = n.whole
+                 ) AS found WHERE copy <= copies)",
+            self.incoming(columns.len()),
+        )
+    }
+
+    /// Deletes the rows that differ from the incoming ones in a column that cannot be updated, such as a
+    /// GENERATED ALWAYS identity. The upsert that follows inserts them again.
+    pub fn delete_unupdatable(&self) -> String {
+        let rows = self.incoming_by_key(self.table.plan.width);
+        format!(
+            "DELETE FROM {} AS t USING (SELECT {rows}) AS n WHERE {} AND NOT ({})",
+            self.table_name(),
+            self.same_key(),
+            self.same_fixed()
+        )
+    }
+
+    pub fn delete(&self) -> String {
+        let keys = self.incoming_by_key(self.table.plan.key_width);
+        format!(
+            "DELETE FROM {} AS t USING (SELECT {keys}) AS n WHERE {}",
+            self.table_name(),
+            self.same_key()
+        )
+    }
+
+    pub fn copy(&self) -> String {
+        let plan = &self.table.plan;
+        let format = if self.table.encoding == Encoding::Native { "binary" } else { "text" };
+        format!(
+            "COPY {} ({}) FROM STDIN (FORMAT {format})",
+            qualified(&plan.target),
+            names(plan.written())
+        )
+    }
+
+    pub fn upsert(&self) -> String {
+        let plan = &self.table.plan;
+        let assignments = self.assignments(|_, name| format!("excluded.{name}"));
+        let conflict = if plan.is_keyless() {
+            String::new()
+        } else if assignments.is_empty() {
+            format!("ON CONFLICT ({}) DO NOTHING", names(plan.key()))
+        } else {
+            format!("ON CONFLICT ({}) DO UPDATE SET {assignments}", names(plan.key()))
+        };
+        format!(
+            "INSERT INTO {} AS t ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM (SELECT {}) AS n {conflict}",
+            qualified(&plan.target),
+            self.incoming(plan.width),
+            columns = join(self.inserted_columns(), ", "),
+        )
+    }
+
+    /// Has the same effect as [`Self::upsert`], and is faster for rows that exist already.
+    pub fn merge(&self) -> String {
+        let assignments = self.assignments(|_, name| format!("n.{name}"));
+        let matched = if assignments.is_empty() {
+            "DO NOTHING".into()
+        } else {
+            format!("UPDATE SET {assignments}")
+        };
+        format!(
+            "MERGE INTO {} AS t USING (SELECT {}) AS n ON {} WHEN MATCHED THEN {matched}
+             WHEN NOT MATCHED THEN INSERT ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
+            self.table_name(),
+            self.incoming_by_key(self.table.plan.width),
+            self.same_key(),
+            join(self.inserted_columns(), ", "),
+            join(self.inserted_columns().map(|name| format!("n.{name}")), ", "),
+        )
+    }
+
+    /// Updates rows from which the source's log left some values out, and keeps the target's values there.
+    ///
+    /// One extra array parameter has a mask for each row, with a byte for each column that is 1 where the
+    /// value was left out. The statement returns the numbers, from 1, of the rows that it found.
+    pub fn patch(&self) -> String {
+        let width = self.table.plan.width;
+        let keep_absent = |position, name: &str| {
+            format!(
+                r#"CASE get_byte(n."penstock absent", {position}) WHEN 1 THEN t.{name} ELSE n.{name} END"#
+            )
+        };
+        format!(
+            r#"UPDATE {} AS t SET {}
+               FROM (SELECT {}, unnest(${masks}::bytea[]) AS "penstock absent", generate_subscripts(${masks}, 1) AS "penstock row") AS n
+               WHERE {} AND {} RETURNING n."penstock row""#,
+            self.table_name(),
+            self.assignments(keep_absent),
+            self.incoming(width),
+            self.same_key(),
+            self.same_fixed(),
+            masks = width + 1,
+        )
+    }
+
+    /// Deletes the target's rows that would collide with an incoming row on `unique`, and finds the incoming
+    /// rows that collide with each other. Returns the keys of both, followed by `true` for the second kind.
+    pub fn evict(&self, unique: &UniqueKey) -> String {
+        let plan = &self.table.plan;
+        // The incoming columns are renamed, so that the index's expressions refer to the table's columns.
+        let key: Vec<String> = plan.key().iter().map(|column| identifier(&column.name)).collect();
+        let new_key = aliases("k", key.len());
+        let values = aliases("v", unique.expressions.len());
+        let collides = unique.expressions.iter().zip(&values).map(|(old, new)| {
+            if unique.nulls_collide {
+                // IS NOT DISTINCT FROM would say the same, but cannot use an index.
+                format!("({old} = {new} OR {old} IS NULL AND {new} IS NULL)")
+            } else {
+                format!("{old} = {new}")
+            }
+        });
+        let cells =
+            |names: &[String]| join(names.iter().map(|name| cell(name, self.table.encoding)), ", ");
+        format!(
+            "WITH incoming ({new_key}, {values}) AS (SELECT {key}, {expressions} FROM (SELECT {incoming}) AS n WHERE {predicate}),
+             removed AS (
+                 DELETE FROM {table} AS t USING incoming WHERE {collides} AND ({predicate}) AND NOT ({same_key})
+                 RETURNING {removed}
+             )
+             SELECT *, false FROM removed UNION ALL
+             SELECT {rival}, true FROM (
+                 SELECT *, count(*) OVER (PARTITION BY {values}) AS holders FROM incoming WHERE {nulls} OR num_nulls({values}) = 0
+             ) AS counted WHERE holders > 1",
+            table = self.table_name(),
+            incoming = self.incoming(plan.width),
+            predicate = unique.predicate.as_deref().unwrap_or("true"),
+            expressions = unique.expressions.join(", "),
+            collides = join(collides, " AND "),
+            nulls = unique.nulls_collide,
+            same_key = keys::equal(self.table.target_key(), &new_key),
+            removed = cells(&key),
+            rival = cells(&new_key),
+            key = key.join(", "),
+            new_key = new_key.join(", "),
+            values = values.join(", "),
+        )
+    }
+
+    fn table_name(&self) -> String {
+        own_rows(&self.table.plan.target, self.table.target.partitioned)
+    }
+
+    /// Returns the columns that an insert names, which are all but the target's generated columns.
+    fn inserted_columns(&self) -> impl Iterator<Item = String> {
+        let written = self.table.plan.written().iter().enumerate();
+        written
+            .filter(|(position, _)| !self.table.target.generated.contains(position))
+            .map(|(_, column)| identifier(&column.name))
+    }
+
+    /// Builds the select list that produces the first `width` columns of the incoming rows.
+    fn incoming(&self, width: usize) -> String {
+        join(unnest(&self.table.target.columns[..width], self.table.encoding), ", ")
+    }
+
+    /// Like [`Self::incoming`], for rows that the planner should look up in the table by key.
+    fn incoming_by_key(&self, width: usize) -> String {
+        join(unnest_uncounted(&self.table.target.columns[..width], self.table.encoding), ", ")
+    }
+
+    fn same_key(&self) -> String {
+        join(self.table.target_key().iter().map(same), " AND ")
+    }
+
+    /// Builds the condition that both rows agree in every column that cannot be updated.
+    fn same_fixed(&self) -> String {
+        let fixed =
+            self.table.target.fixed.iter().map(|&position| &self.table.target.columns[position]);
+        join(fixed.map(same).chain(["true".into()]), " AND ")
+    }
+
+    /// Builds the SET list for the columns that can be updated. `value` gets a column's position and name.
+    fn assignments(&self, value: impl Fn(usize, &str) -> String) -> String {
+        let Table { plan, target, .. } = self.table;
+        let mut assignments = Vec::new();
+        for (position, column) in plan.written().iter().enumerate().skip(plan.key_width) {
+            if target.is_assignable(position) {
+                let name = identifier(&column.name);
+                assignments.push(format!("{name} = {}", value(position, &name)));
+            }
+        }
+        assignments.join(", ")
+    }
+}
+
+fn same(column: &Column) -> String {
+    format!("t.{}", keys::condition(column, "=", &format!("n.{}", identifier(&column.name))))
+}

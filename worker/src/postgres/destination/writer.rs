@@ -1,0 +1,306 @@
+//! Writes rows and the checkpoint to the target in one transaction.
+//!
+//! Statements wait in a queue until a result is needed, the queue is full, or the transaction commits.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures::SinkExt;
+use tokio_postgres::error::SqlState;
+
+use super::control::Fence;
+use super::queue::{Queue, Statement};
+use super::reader::{Reader, failure};
+use super::statements::Statements;
+use super::{copy, history};
+use crate::connector::{self, CheckpointUpdate, Evicted, Expect};
+use crate::model::{Cell, HISTORY_COLUMNS, Result, Row, RowBuffer, Side, Table, TableId};
+use crate::postgres::arrays::{self, Array};
+use crate::postgres::connect::Reply;
+use crate::postgres::error::explain;
+use crate::postgres::version;
+
+/// The queue is sent once its rows take this many bytes.
+const QUEUE_BYTES: usize = 1 << 20;
+
+/// With fewer rows than this, COPY is not worth its extra round trips.
+const MIN_COPY_ROWS: usize = 200;
+
+/// After COPY fails on an existing key, this many sets of rows use an upsert before COPY is tried again.
+const COPY_BACKOFF: u8 = 16;
+
+pub struct Writer {
+    reader: Reader,
+    fence: Fence,
+    queue: Queue<Subject>,
+    queued_bytes: usize,
+    /// For each table, how many more sets of rows use an upsert before COPY is tried again.
+    copy_backoffs: HashMap<TableId, u8>,
+    has_merge: bool,
+}
+
+/// What a queued statement is for, which decides how its failure is explained.
+#[derive(Clone)]
+enum Subject {
+    Transaction,
+    /// The check that a pooler has not moved the transaction to another server process.
+    Process,
+    Table(TableId),
+    Checkpoint,
+    /// Saving the cursor of the named target table.
+    Cursor(String),
+}
+
+impl Writer {
+    pub fn new(reader: Reader, fence: Fence, server_version: i32) -> Self {
+        Self {
+            copy_backoffs: HashMap::default(),
+            reader,
+            fence,
+            queue: Queue::new(),
+            queued_bytes: 0,
+            has_merge: server_version >= version::MERGE,
+        }
+    }
+
+    fn command(&mut self, sql: &str) {
+        self.queue.push(Subject::Transaction, sql.into());
+    }
+
+    /// Queues a statement, and sends the queue if it is full.
+    async fn write(&mut self, table: &Table, sql: String, columns: Vec<Array>) -> Result<()> {
+        self.push(table, sql, columns);
+        if self.queued_bytes >= QUEUE_BYTES {
+            self.send().await?;
+        }
+        Ok(())
+    }
+
+    /// Sends the queue and then this statement, and returns the statement's rows.
+    async fn query(
+        &mut self,
+        table: &Table,
+        sql: String,
+        columns: Vec<Array>,
+    ) -> Result<Vec<tokio_postgres::Row>> {
+        self.push(table, sql, columns);
+        self.send().await
+    }
+
+    fn push(&mut self, table: &Table, sql: String, columns: Vec<Array>) {
+        self.queued_bytes += columns.iter().map(Array::weight).sum::<usize>();
+        let params = columns.into_iter().map(|column| Box::new(column) as _).collect();
+        self.queue.push(Subject::Table(table.id().clone()), Statement { sql, params });
+    }
+
+    async fn send(&mut self) -> Result<Vec<tokio_postgres::Row>> {
+        self.queued_bytes = 0;
+        self.queue.send(&self.reader.session).await.map_err(|(subject, error)| {
+            let is_refused = error.code() == Some(&Fence::REFUSED);
+            match subject {
+                Subject::Table(table) => explain(Side::Target, table.target_table(), &error),
+                Subject::Process if is_refused => self.reader.session.pooled(),
+                Subject::Checkpoint if is_refused => self.fence.lost(),
+                Subject::Cursor(target) if is_refused => Fence::table_taken(&target),
+                _ => self.reader.session.failure(&error),
+            }
+        })
+    }
+
+    async fn copy(&self, table: &Table, sql: &str, rows: &[Row], width: usize) -> Reply<u64> {
+        let session = &self.reader.session;
+        let statement = session.prepared(sql).await?;
+        let copied = session.call(async |client| {
+            let mut sink = pin!(client.copy_in(&statement).await?);
+            for message in copy::messages(rows, width, table.encoding) {
+                sink.feed(message).await?;
+            }
+            sink.finish().await
+        });
+        copied.await
+    }
+
+    /// Inserts the rows with COPY. Returns `false`, having written nothing, if a key exists already.
+    async fn try_copy(&mut self, table: &Table, rows: &[Row]) -> Result<bool> {
+        self.command("SAVEPOINT copy");
+        self.send().await?;
+        let sql = Statements { table }.copy();
+        let width = table.plan.width;
+        let copied = self.copy(table, &sql, rows, width).await;
+        match &copied {
+            Ok(_) => {}
+            Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
+                self.reader.session.batch("ROLLBACK TO copy").await?
+            }
+            Err(error) => return Err(failure(table, error)),
+        }
+        self.command("RELEASE copy");
+        Ok(copied.is_ok())
+    }
+}
+
+impl connector::TargetWriter for Writer {
+    type Transaction<'a> = Transaction<'a>;
+
+    fn reader(&mut self) -> &mut impl connector::TargetReader {
+        &mut self.reader
+    }
+
+    async fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.command("BEGIN");
+        // This divides by zero, and so fails the transaction, if a pooler has switched the server process.
+        let params = vec![Box::new(self.reader.session.process()) as _];
+        let sql = "SELECT 1 / (pg_backend_pid() = $1)::int".into();
+        self.queue.push(Subject::Process, Statement { sql, params });
+        Ok(Transaction { writer: self })
+    }
+}
+
+/// A transaction needs no rollback. It is abandoned only together with its session, and closing the
+/// connection rolls it back.
+pub struct Transaction<'a> {
+    writer: &'a mut Writer,
+}
+
+impl connector::Transaction for Transaction<'_> {
+    async fn reader(&mut self) -> Result<&mut impl connector::TargetReader> {
+        self.writer.send().await?;
+        Ok(&mut self.writer.reader)
+    }
+
+    async fn truncate(&mut self, table: &Table) -> Result<u64> {
+        self.writer.send().await?;
+        let sql = Statements { table }.truncate();
+        let deleted =
+            self.writer.reader.session.call(async |client| client.execute(&sql, &[]).await).await;
+        deleted.map_err(|error| failure(table, &error))
+    }
+
+    async fn delete(&mut self, table: &Table, keys: &[Row]) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let columns = Array::columns(keys, table.plan.key_width);
+        self.writer.write(table, Statements { table }.delete(), columns).await
+    }
+
+    async fn delete_copies(&mut self, table: &Table, rows: &[Row]) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let columns = Array::columns(rows, table.plan.width);
+        self.writer.write(table, Statements { table }.delete_copies(), columns).await
+    }
+
+    async fn evict(&mut self, table: &Table, rows: &[Row]) -> Result<Evicted> {
+        let mut evicted = Evicted::default();
+        if rows.is_empty() {
+            return Ok(evicted);
+        }
+        let Table { plan, target, .. } = table;
+        let columns = Array::columns(rows, plan.width);
+        let mut buffer = RowBuffer::default();
+        for unique in &target.unique_keys {
+            let sql = Statements { table }.evict(unique);
+            for result in self.writer.query(table, sql, columns.clone()).await? {
+                let key = arrays::result_row(&result, plan.key_width, &mut buffer);
+                let is_incoming: bool = result.get(plan.key_width);
+                if is_incoming {
+                    evicted.colliding.push(key);
+                } else {
+                    evicted.removed.push(key);
+                }
+            }
+        }
+        Ok(evicted)
+    }
+
+    async fn upsert(&mut self, table: &Table, rows: &[Row], expect: Expect) -> Result<()> {
+        let writer = &mut *self.writer;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let has_generated_columns = !table.target.generated.is_empty();
+        if expect == Expect::New && rows.len() >= MIN_COPY_ROWS && !has_generated_columns {
+            if let Some(backoff @ 1..) = writer.copy_backoffs.get_mut(table.id()) {
+                *backoff -= 1;
+            } else if writer.try_copy(table, rows).await? {
+                return Ok(());
+            } else {
+                writer.copy_backoffs.insert(table.id().clone(), COPY_BACKOFF);
+            }
+        }
+        let columns = Array::columns(rows, table.plan.width);
+        let Table { plan, target, .. } = table;
+        if !target.fixed.is_empty() && !plan.is_keyless() {
+            writer.write(table, Statements { table }.delete_unupdatable(), columns.clone()).await?;
+        }
+        let statements = Statements { table };
+        let sql = match expect {
+            Expect::Existing if writer.has_merge => statements.merge(),
+            _ => statements.upsert(),
+        };
+        writer.write(table, sql, columns).await
+    }
+
+    async fn patch(&mut self, table: &Table, rows: &[Row]) -> Result<Vec<usize>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut columns = Array::columns(rows, table.plan.width);
+        let mut masks = Array::default();
+        for row in rows {
+            let mask = Vec::from_iter(row.cells().map(|cell| u8::from(cell == Cell::Absent)));
+            masks.push(Cell::Value(&mask));
+        }
+        columns.push(masks);
+        let mut found = vec![false; rows.len()];
+        let sql = Statements { table }.patch();
+        for result in self.writer.query(table, sql, columns).await? {
+            found[result.get::<_, i32>(0) as usize - 1] = true;
+        }
+        Ok((0..rows.len()).filter(|&index| !found[index]).collect())
+    }
+
+    async fn append_history(&mut self, table: &Table, rows: &[Row]) -> Result<()> {
+        self.writer.send().await?;
+        let sql = history::copy(&table.plan);
+        let copied = self.writer.copy(table, &sql, rows, HISTORY_COLUMNS.len()).await;
+        copied.map_err(|error| failure(table, &error))?;
+        Ok(())
+    }
+
+    async fn expire_history(
+        &mut self,
+        table: &Table,
+        after: i64,
+        rows: usize,
+        age: Duration,
+    ) -> Result<Option<i64>> {
+        self.writer.send().await?;
+        let plan = &table.plan;
+        let sql = history::expire(plan);
+        let rows = rows as i64;
+        let seconds = age.as_secs_f64();
+        let source = plan.source.name.to_string();
+        let row = self.writer.reader.session.row(&sql, &[&after, &rows, &seconds, &source]).await?;
+        Ok(row.get(0))
+    }
+
+    async fn check_fence(&mut self) -> Result<()> {
+        self.writer.send().await?;
+        self.writer.fence.check(&self.writer.reader.session).await
+    }
+
+    async fn commit(self, commits: i64, checkpoint: &CheckpointUpdate) -> Result<()> {
+        let Writer { queue, fence, .. } = self.writer;
+        queue.push(Subject::Checkpoint, fence.checkpoint(commits, checkpoint));
+        for (target, cursor) in &checkpoint.tables {
+            queue.push(Subject::Cursor(target.clone()), fence.save_cursor(target, cursor));
+        }
+        self.writer.command("COMMIT");
+        self.writer.send().await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Runs one session after another, for as long as each ends with something that a resync can answer.
+//!
+//! Any other problem goes to the caller, which reports it and backs off.
+
+use std::time::Duration;
+
+use penstock_crds::Reason;
+use penstock_crds::state::Activity;
+use tokio::time::{Instant, sleep};
+
+use super::cutover;
+use super::session::ReplicationSession;
+use crate::config::PipelineConfig;
+use crate::connector::{Claim, Source, Target};
+use crate::model::{Fault, Forever};
+use crate::status::StatusReporter;
+
+/// The statements of one migration come in quick succession. After this pause, one resync can answer
+/// them all.
+const SETTLE_TIME: Duration = Duration::from_millis(200);
+
+/// So many sessions in a row, each this short and each ended by the same fault, are getting nowhere.
+const MAX_REPEATS: u32 = 5;
+const SHORT_SESSION: Duration = Duration::from_secs(5);
+
+/// Replicates until something fails. After a cutover it waits for ever.
+pub async fn replicate<S: Source, T: Target>(
+    config: PipelineConfig<'_>,
+    claim: &Claim,
+    status: &StatusReporter,
+) -> Forever {
+    // This is not stored anywhere, because after a crash the stream meets the same fault again.
+    let mut last_fault: Option<Fault> = None;
+    let mut repeats = 0;
+    while !status.snapshot().is_cutover_completed() {
+        let began = Instant::now();
+        let stopped_by = last_fault.take();
+        let mut session = ReplicationSession::new(config, claim, status, stopped_by.as_ref());
+        let Err(fault) = session.run::<S, T>().await else {
+            cutover::finish::<S, T>(config, claim, status).await?;
+            continue;
+        };
+        if !config.recovers_automatically(fault.problem.reason) {
+            return Err(fault.problem);
+        }
+
+        let is_repeat = stopped_by.as_ref() == Some(&fault);
+        if is_repeat && !session.has_streamed {
+            // The session that was to recover from the fault could not even start.
+            return Err(fault.problem);
+        }
+        repeats = if is_repeat && began.elapsed() < SHORT_SESSION { repeats + 1 } else { 1 };
+        if repeats == MAX_REPEATS {
+            return Err(Reason::RepeatedFailure.at(fault.problem.object, fault.problem.detail));
+        }
+        last_fault = Some(fault);
+        sleep(SETTLE_TIME).await;
+    }
+
+    tracing::info!(
+        "the cutover is complete: the application can use the target, and the pipeline keeps nothing on the source"
+    );
+    status.report_halt(Activity::Completed);
+    std::future::pending().await
+}

@@ -1,0 +1,161 @@
+//! One session: connect, plan, fence the target, provision both databases, and replicate.
+
+use penstock_crds::Reason;
+use penstock_crds::state::Cursors;
+
+use super::tasks::run_tasks;
+use crate::checkpoint::{Checkpointer, keep_heartbeat, wait_for_other_owner};
+use crate::config::PipelineConfig;
+use crate::connector::{Capture, Claim, Source, Target};
+use crate::context::Context;
+use crate::model::{Fault, Result, random_token};
+use crate::plan::{
+    PipelinePlan, PlanInputs, Provisioned, Purpose, estimate_prunes, plan_pipeline, provision,
+};
+use crate::status::{StatusReporter, protect_application};
+
+pub struct ReplicationSession<'a> {
+    config: PipelineConfig<'a>,
+    claim: &'a Claim,
+    status: &'a StatusReporter,
+    /// The fault that ended the last session, if this one is to answer it with a resync.
+    stopped_by: Option<&'a Fault>,
+    /// The state store's copy of the checkpoint, as it was when the session began.
+    remembered: Option<Cursors>,
+    /// Whether the session got as far as starting the stream.
+    pub has_streamed: bool,
+}
+
+impl<'a> ReplicationSession<'a> {
+    pub fn new(
+        config: PipelineConfig<'a>,
+        claim: &'a Claim,
+        status: &'a StatusReporter,
+        stopped_by: Option<&'a Fault>,
+    ) -> Self {
+        let remembered = status.snapshot().cursors.clone();
+        Self { config, claim, status, stopped_by, remembered, has_streamed: false }
+    }
+
+    /// Returns `Ok` only when nothing is left but to finish a cutover.
+    pub async fn run<S: Source, T: Target>(&mut self) -> Result<(), Fault> {
+        let Self { config, claim, status, .. } = *self;
+        status.update(|snapshot| snapshot.report.caught_up = false);
+
+        let (source, target) = tokio::join!(biased; S::connect(config), T::connect(config));
+        let target = match target {
+            Ok(target) => target,
+            Err(problem) => return Err(source.err().unwrap_or(problem).into()),
+        };
+        let checkpoint = target.load_checkpoint().await?;
+        let stored = checkpoint.as_ref().map(|checkpoint| &checkpoint.cursors);
+        if stored.is_some_and(|cursors| cursors.cutover.is_some()) {
+            return Ok(());
+        }
+        // The source's failure counts only now, because after a cutover the source may be gone.
+        let source = source?;
+
+        wait_for_other_owner(config.id, &target, claim, checkpoint.as_ref(), status).await?;
+        match (stored, &self.remembered) {
+            // A worker that has replaced this one may have cleaned up.
+            (None, Some(_)) => status.confirm_lease().await,
+            // Even if the planning fails, there is now something to clean up.
+            (Some(stored), None) => status.report_cursors(stored),
+            _ => {}
+        }
+
+        let plan = self.plan(&source, &target, stored).await?;
+        let capture = self.record_capture_name(&source, stored).await?;
+        let fence =
+            target.fence(claim, checkpoint.as_ref(), &capture, &plan.control_schema).await?;
+        tokio::select! {
+            biased;
+            Err(problem) = keep_heartbeat(&target, &fence) => Err(problem.into()),
+            ended = self.replicate(&source, &target, &fence, plan) => ended,
+        }
+    }
+
+    /// Fails if the plan has any problem, or would delete more rows than the spec allows.
+    async fn plan<S: Source, T: Target>(
+        &self,
+        source: &S,
+        target: &T,
+        stored: Option<&Cursors>,
+    ) -> Result<PipelinePlan> {
+        let inputs = PlanInputs {
+            config: self.config,
+            source,
+            target,
+            stored,
+            remembered: self.remembered.as_ref(),
+            purpose: Purpose::Replicate { stopped_by: self.stopped_by },
+        };
+        let planned = plan_pipeline(inputs).await.and_then(PipelinePlan::require_no_problems);
+        if planned.is_err()
+            && let Some(stored) = stored
+        {
+            // The health watch does this too, but a command that stalls and exits does not wait for it.
+            protect_application(source, &stored.slot, self.status).await?;
+        }
+        let plan = planned?;
+        for estimate in estimate_prunes(source, target, &plan).await? {
+            estimate.check(self.config.spec)?;
+        }
+        Ok(plan)
+    }
+
+    /// Chooses the capture's name and saves it in the state store, as the fence then does in the target.
+    /// Both know the name before the capture exists, so it can always be found and dropped.
+    async fn record_capture_name(
+        &self,
+        source: &impl Capture,
+        stored: Option<&Cursors>,
+    ) -> Result<String> {
+        let remembered_name = self.remembered.as_ref().map(|cursors| &cursors.slot);
+        let name = match stored.map(|cursors| &cursors.slot).or(remembered_name) {
+            Some(name) => name.clone(),
+            None => new_capture_name(self.config.id),
+        };
+        if remembered_name != Some(&name) {
+            if let Some(abandoned) = remembered_name {
+                source.release(abandoned).await?;
+            }
+            let new = Cursors { slot: name.clone(), ..Cursors::default() };
+            self.status.report_cursors(stored.unwrap_or(&new));
+        }
+        self.status.save_capture_name().await;
+        Ok(name)
+    }
+
+    async fn replicate<S: Source, T: Target>(
+        &mut self,
+        source: &S,
+        target: &T,
+        fence: &T::Fence,
+        plan: PipelinePlan,
+    ) -> Result<(), Fault> {
+        let Self { config, status, .. } = *self;
+        let Provisioned { cursors, tables, planned_at, links } =
+            provision(config, source, target, fence, plan, status).await?;
+        let checkpointer = Checkpointer::new(cursors)?;
+        let context =
+            Context { config, source, target, fence, status, tables, checkpointer, planned_at };
+
+        self.has_streamed = true;
+        let ended = run_tasks(&context, links).await;
+        if let Err(Fault { problem, .. }) = &ended
+            && problem.reason != Reason::CatalogChanged
+            && !config.recovers_automatically(problem.reason)
+        {
+            status.report_stream_failure(problem, context.checkpointer.cursors().commits);
+        }
+        ended
+    }
+}
+
+/// The name is never the same twice. It is in lower case and within 63 bytes, as PostgreSQL requires.
+fn new_capture_name(pipeline: &str) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+    let stem: String = pipeline.chars().take(44).map(plain).collect();
+    format!("penstock_{stem}_{}", &random_token()[..8])
+}

@@ -1,0 +1,101 @@
+//! Snapshots of the simulated source.
+
+use std::rc::Rc;
+
+use futures::{StreamExt, stream};
+use penstock_crds::state::{KeyPart, KeyRange};
+
+use super::stream::LogIndex;
+use super::world::{
+    ID, SourceRows, ZONE, filter_of, first_value, is_within, key_parts, pack_whole, passes,
+    round_trip, table_index, world,
+};
+use crate::connector::{Rows, Snapshot, SourceReader};
+use crate::model::{Column, Plan, Result, Row};
+
+#[derive(Default)]
+pub struct SimulatedReader {
+    horizon: Option<LogIndex>,
+}
+
+fn current_rows(plan: &Plan) -> Rc<SourceRows> {
+    world(|world| world.source_rows(table_index(&plan.source.name.name)).clone())
+}
+
+impl SourceReader for SimulatedReader {
+    type Position = LogIndex;
+    type Snapshot<'a> = SimulatedSnapshot<'a>;
+
+    async fn chunk_end(
+        &mut self,
+        plan: &Plan,
+        range: &KeyRange,
+        rows: usize,
+    ) -> Result<Option<Vec<KeyPart>>> {
+        round_trip().await?;
+        let table = current_rows(plan);
+        let mut keys = table.keys().filter(|&&key| is_within(range, key, |key| key));
+        Ok(keys.nth(rows - 1).map(|&key| key_parts(key)))
+    }
+
+    async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<SimulatedSnapshot<'a>> {
+        let (snapshot, _) = self.exact_snapshot(plan).await?;
+        Ok(snapshot)
+    }
+
+    async fn exact_snapshot<'a>(
+        &'a mut self,
+        plan: &'a Plan,
+    ) -> Result<(SimulatedSnapshot<'a>, String)> {
+        round_trip().await?;
+        let position = world(|world| world.log_end());
+        self.horizon = Some(LogIndex(position));
+        Ok((SimulatedSnapshot { rows: current_rows(plan), plan }, position.to_string()))
+    }
+
+    fn horizon(&self) -> Option<LogIndex> {
+        self.horizon
+    }
+}
+
+pub struct SimulatedSnapshot<'a> {
+    rows: Rc<SourceRows>,
+    plan: &'a Plan,
+}
+
+impl SimulatedSnapshot<'_> {
+    async fn select(
+        &self,
+        columns: &[Column],
+        is_wanted: impl Fn(u8) -> bool,
+    ) -> Result<Rows<'static>> {
+        let rows = self.rows.values();
+        let rows = rows.filter(|row| is_wanted(row[ID]) && passes(filter_of(self.plan), row[ZONE]));
+        let rows = Vec::from_iter(rows.map(|row| Ok(pack_whole(columns, row))));
+        round_trip().await?;
+        Ok(stream::iter(rows).boxed_local())
+    }
+}
+
+impl Snapshot for SimulatedSnapshot<'_> {
+    async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
+        self.select(self.plan.replicated(), |key| is_within(range, key, |key| key)).await
+    }
+
+    async fn all_rows(&mut self) -> Result<Rows<'_>> {
+        self.select(self.plan.replicated(), |_| true).await
+    }
+
+    async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+        let is_wanted = |key| keys.iter().any(|row| first_value(row) == key);
+        self.select(self.plan.replicated(), is_wanted).await
+    }
+
+    async fn existing_keys(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
+        self.select(self.plan.key(), |key| keys.iter().any(|row| first_value(row) == key)).await
+    }
+
+    async fn close(self) -> Result<()> {
+        round_trip().await
+    }
+}

@@ -1,0 +1,41 @@
+//! The texts of the notices that the worker logs, and that the operator records as Events.
+//!
+//! The operator records each id once, so an id must be the same whenever one occurrence is reported.
+
+use penstock_crds::state::Notice;
+use penstock_crds::{SkippedTable, Warning};
+
+use crate::model::{Name, TableId, digest, random_token};
+
+/// `since` is the position at which the sweep began, which tells it from the table's other sweeps.
+pub fn sweep_started(message: String, since: &str) -> Notice {
+    let id = digest(&(&message, since));
+    Notice { id, warning: false, reason: "SweepStarted".into(), message }
+}
+
+pub fn history_gap(table: &TableId, position: &str) -> Notice {
+    let message = format!(
+        "Some changes of {} could not be recorded, so the history table {} has a gap row in their place.",
+        table.source(),
+        table.target()
+    );
+    let id = digest(&(&message, position));
+    Notice { id, warning: true, reason: "HistoryGap".into(), message }
+}
+
+pub fn table_withdrawn(table: &Name) -> Notice {
+    let message = format!(
+        "Source table {table} has no usable replica identity, so PostgreSQL refused the application's updates and deletes. The table is no longer published, and those writes work again."
+    );
+    Notice { id: random_token(), warning: true, reason: "TableWithdrawn".into(), message }
+}
+
+pub fn warning(Warning { reason, message }: &Warning) -> Notice {
+    let message = format!("{reason}: {message}");
+    Notice { id: digest(&message), warning: true, reason: reason.clone(), message }
+}
+
+pub fn table_skipped(SkippedTable { name, reason, message }: &SkippedTable) -> Notice {
+    let message = format!("{name} is not replicated. {reason}: {message}");
+    Notice { id: digest(&message), warning: true, reason: "TableSkipped".into(), message }
+}

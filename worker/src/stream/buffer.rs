@@ -1,0 +1,140 @@
+//! The queue between reading the log and applying it, bounded in bytes.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use crate::connector::{ChangeStream, Position};
+use crate::model::{Fault, Forever, Segment};
+
+/// Reading pauses while this much is waiting, so a batch is never much larger.
+pub const BUFFER_BYTES: usize = 8 << 20;
+
+// The limits of `ChangeBuffer::wait_for_backlog`.
+const BACKLOG_BYTES: usize = 1 << 20;
+const BACKLOG_WAIT: Duration = Duration::from_secs(2);
+
+pub struct ChangeBuffer<P> {
+    /// Each segment is kept with its size.
+    segments: RefCell<VecDeque<(Segment<P>, usize)>>,
+    bytes: Cell<usize>,
+    arrived: Notify,
+    taken: Notify,
+}
+
+impl<P> ChangeBuffer<P> {
+    pub fn new() -> Self {
+        Self {
+            segments: RefCell::default(),
+            bytes: Cell::new(0),
+            arrived: Notify::new(),
+            taken: Notify::new(),
+        }
+    }
+
+    pub async fn fill_from(&self, mut stream: impl ChangeStream<Position = P>) -> Forever<Fault> {
+        loop {
+            self.push(stream.next().await?);
+            while self.is_full() {
+                self.taken.notified().await;
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.segments.borrow().is_empty()
+    }
+
+    /// Whether it has any change. An idle stream sends segments that only move the position.
+    pub fn has_changes(&self) -> bool {
+        self.segments.borrow().iter().any(|(segment, _)| !segment.changes.is_empty())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes.get() >= BUFFER_BYTES
+    }
+
+    /// Returns when there may be a segment, or after [`ChangeBuffer::wake`].
+    pub async fn wait(&self) {
+        if self.is_empty() {
+            self.arrived.notified().await;
+        }
+    }
+
+    pub fn wake(&self) {
+        self.arrived.notify_one();
+    }
+
+    /// Waits for a small backlog to arrive in full, up to `log_end`. A row that the target refused then
+    /// merges with its correction, where otherwise the timing of the reads would decide.
+    pub async fn wait_for_backlog(&self, log_end: &P)
+    where
+        P: Position,
+    {
+        let has_all = || {
+            let segments = self.segments.borrow();
+            let last = segments.iter().rev().find_map(|(segment, _)| segment.end.as_ref());
+            last.is_some_and(|end| end.covers(log_end))
+        };
+        let arrival = async {
+            while self.bytes.get() < BACKLOG_BYTES && !has_all() {
+                self.arrived.notified().await;
+            }
+        };
+        let _ = timeout(BACKLOG_WAIT, arrival).await;
+    }
+
+    /// Waits for a segment, and then joins whatever has arrived. It stops at the last transaction
+    /// boundary if there is one, or a run of large transactions would never commit.
+    pub async fn take(&self) -> Segment<P> {
+        while self.is_empty() {
+            self.wait().await;
+        }
+        let mut segments = self.segments.borrow_mut();
+        let last_boundary = segments.iter().rposition(|(segment, _)| segment.end.is_some());
+        let count = last_boundary.map_or(segments.len(), |index| index + 1);
+        let mut joined = Segment::default();
+        for (mut segment, bytes) in segments.drain(..count) {
+            self.bytes.set(self.bytes.get() - bytes);
+            joined.changes.append(&mut segment.changes);
+            joined.end = segment.end;
+            joined.committed_at = segment.committed_at.or(joined.committed_at);
+        }
+        self.taken.notify_one();
+        joined
+    }
+
+    fn push(&self, segment: Segment<P>) {
+        let bytes = segment.weight();
+        self.bytes.set(self.bytes.get() + bytes);
+        self.segments.borrow_mut().push_back((segment, bytes));
+        self.arrived.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Action, Change, Name, TableId};
+
+    #[tokio::test]
+    async fn a_batch_ends_on_a_boundary_whenever_one_has_arrived() {
+        let buffer = ChangeBuffer::new();
+        for (name, end) in [("a", None), ("b", Some(10)), ("c", Some(20)), ("d", None), ("e", None)]
+        {
+            let table = TableId::mirror(Name::new("app", name), Name::new("app", name));
+            let changes = vec![Change { table, action: Action::Truncate, origin: None }];
+            buffer.push(Segment { changes, end, committed_at: None });
+        }
+        let summary = |segment: Segment<i32>| {
+            let names = segment.changes.iter().map(|change| &*change.table.source().name);
+            (names.collect::<String>(), segment.end)
+        };
+        assert_eq!(summary(buffer.take().await), ("abc".into(), Some(20)));
+        assert_eq!(summary(buffer.take().await), ("de".into(), None));
+        assert_eq!(buffer.bytes.get(), 0);
+    }
+}

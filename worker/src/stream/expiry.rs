@@ -1,0 +1,82 @@
+//! Deletes the history rows that are past their retention, a few at a time between batches.
+//!
+//! Rows age roughly in the order of `seq`, so this moves along that column and needs no other index.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::checkpoint::Checkpointer;
+use crate::config::POLL_INTERVAL;
+use crate::connector::{Position, TargetWriter, Transaction};
+use crate::model::{Result, Table, TableMode, Tables};
+
+const STEP_ROWS: usize = 5000;
+
+pub struct HistoryExpiry<'a> {
+    histories: Vec<History<'a>>,
+}
+
+struct History<'a> {
+    table: &'a Table,
+    retention: Duration,
+    /// The `seq` up to which old rows have been deleted.
+    done_until: i64,
+    next_step: Instant,
+}
+
+impl<'a> HistoryExpiry<'a> {
+    pub fn new(tables: &'a Tables) -> Self {
+        let mut histories = Vec::new();
+        for table in tables.iter() {
+            if let TableMode::History(spec) = &table.plan.mode
+                && let Some(retention) = spec.keeps_for()
+            {
+                let next_step = Instant::now();
+                histories.push(History { table, retention, done_until: i64::MIN, next_step });
+            }
+        }
+        Self { histories }
+    }
+
+    /// When it next wants a turn, if any history has a retention.
+    pub fn next_turn(&self) -> Option<Instant> {
+        self.histories.iter().map(|history| history.next_step).min()
+    }
+
+    /// Takes the steps that are due: at least one, and more for as long as `allowance` lasts.
+    pub async fn take_turn<P: Position>(
+        &mut self,
+        writer: &mut impl TargetWriter,
+        checkpointer: &Checkpointer<P>,
+        allowance: Duration,
+    ) -> Result<()> {
+        let began = Instant::now();
+        while let Some(history) = self.histories.iter_mut().min_by_key(|history| history.next_step)
+            && history.next_step <= Instant::now()
+        {
+            history.step(writer, checkpointer).await?;
+            if began.elapsed() >= allowance {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl History<'_> {
+    async fn step<P: Position>(
+        &mut self,
+        writer: &mut impl TargetWriter,
+        checkpointer: &Checkpointer<P>,
+    ) -> Result<()> {
+        let mut transaction = writer.begin().await?;
+        let expiring =
+            transaction.expire_history(self.table, self.done_until, STEP_ROWS, self.retention);
+        let reached = expiring.await?.unwrap_or(self.done_until);
+        let has_more = reached.saturating_sub(self.done_until) >= STEP_ROWS as i64 / 2;
+        self.next_step = Instant::now() + if has_more { Duration::ZERO } else { POLL_INTERVAL };
+        self.done_until = reached;
+        checkpointer.commit(transaction, None, &[], |_, _| {}).await
+    }
+}

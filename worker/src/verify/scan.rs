@@ -1,0 +1,186 @@
+//! Reads the tables that have a key, chunk by chunk, and collects the keys of the rows that seem wrong.
+//!
+//! These are the two passes of a resync, without the writes.
+
+use std::cell::RefCell;
+
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use indexmap::IndexMap;
+use penstock_crds::state::KeyRange;
+use tokio::time::{Instant, sleep_until};
+
+use super::recheck::{self, Readers};
+use super::report::{MAX_LISTED_KEYS, Tally};
+use super::stream_wait::StreamWait;
+use crate::apply::{Presence, find_strays, look_up};
+use crate::chunk::{Chunk, ChunkScheduler, Pass, Ranges};
+use crate::config::PipelineConfig;
+use crate::connector::{Snapshot, Source, SourceReader, Target, TargetReader, next_piece};
+use crate::model::{Result, Row, Side, TableId, Tables};
+use crate::transform::RowValidator;
+
+/// The scan pauses for a recheck when it has found this many suspects.
+const MAX_SUSPECTS: usize = 100_000;
+
+pub struct Scanner<'a, S: Source, T: Target> {
+    tables: &'a Tables,
+    scheduler: ChunkScheduler<'a>,
+    lanes: Vec<Readers<S, T>>,
+}
+
+/// What the lanes have found between them.
+struct Found<'a> {
+    tally: &'a mut Tally,
+    suspects: IndexMap<TableId, Vec<Row>>,
+    rows_read: u64,
+}
+
+impl Found<'_> {
+    fn has_too_many_suspects(&self) -> bool {
+        self.suspects.values().map(Vec::len).sum::<usize>() >= MAX_SUSPECTS
+    }
+}
+
+impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
+    pub async fn open(
+        config: PipelineConfig<'_>,
+        source: &S,
+        target: &T,
+        tables: &'a Tables,
+    ) -> Result<Self> {
+        let mut passes = Vec::new();
+        for table in tables.iter().filter(|table| !table.plan.is_keyless()) {
+            for side in [Side::Source, Side::Target] {
+                let ranges = Ranges::new(vec![KeyRange::default()]);
+                passes.push(Pass { table, side, ranges, is_serial: false });
+            }
+        }
+        let mut scheduler = ChunkScheduler::new(config.spec.copy.as_ref());
+        scheduler.set_passes(passes);
+
+        let mut lanes = Vec::new();
+        while lanes.len() < scheduler.parallelism() {
+            let (source, target) =
+                tokio::try_join!(source.open_reader(tables.encoding()), target.open_reader())?;
+            lanes.push(Readers { source, target });
+        }
+        Ok(Self { tables, scheduler, lanes })
+    }
+
+    /// One lane's connections, for work that is not done in parallel.
+    pub fn readers(&mut self) -> &mut Readers<S, T> {
+        &mut self.lanes[0]
+    }
+
+    pub async fn compare_keyed_tables(
+        &mut self,
+        stream: &mut StreamWait<'_, S, T>,
+        tally: &mut Tally,
+        progress: &dyn Fn(u64, u64),
+    ) -> Result<()> {
+        let estimates = self.tables.iter();
+        let total: i64 = estimates
+            .map(|table| table.plan.source.estimated_rows + table.target.estimated_rows)
+            .sum();
+        let mut found = RefCell::new(Found { tally, suspects: IndexMap::new(), rows_read: 0 });
+        while let Some(start) = self.scheduler.next_start() {
+            sleep_until(start).await;
+            self.scan(&found, &|rows_read| progress(rows_read, total as u64)).await?;
+            let found = found.get_mut();
+            if found.has_too_many_suspects() || self.scheduler.next_start().is_none() {
+                self.recheck(found, stream).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns when the throttle holds the next chunk back, or when a recheck is due.
+    async fn scan(&mut self, found: &RefCell<Found<'_>>, progress: &dyn Fn(u64)) -> Result<()> {
+        let scheduler = &self.scheduler;
+        let should_stop = || found.borrow().has_too_many_suspects();
+        let work = self.lanes.iter_mut().map(async |Readers { source, target }| {
+            while let Some(chunk) = scheduler.claim(source, target, should_stop).await? {
+                let started = Instant::now();
+                let (rows, suspects) = match chunk.side {
+                    Side::Source => scan_source_chunk(&chunk, source, target).await?,
+                    Side::Target => scan_target_chunk(&chunk, source, target).await?,
+                };
+
+                let mut found = found.borrow_mut();
+                found.rows_read += scheduler.measure(&chunk, rows, started.elapsed()) as u64;
+                if !suspects.is_empty() {
+                    found.suspects.entry(chunk.table.id().clone()).or_default().extend(suspects);
+                }
+                if chunk.side == Side::Source {
+                    found.tally.add_source_rows(chunk.table, rows as u64);
+                }
+                scheduler.finish(&chunk);
+                progress(found.rows_read);
+            }
+            Result::<()>::Ok(())
+        });
+        try_join_all(work).await?;
+        Ok(())
+    }
+
+    async fn recheck(
+        &mut self,
+        found: &mut Found<'_>,
+        stream: &mut StreamWait<'_, S, T>,
+    ) -> Result<()> {
+        let tables = self.tables;
+        let suspects = found.suspects.drain(..).map(|(id, keys)| (tables.get(&id), keys)).collect();
+        let readers = self.readers();
+        for (table, difference, keys) in recheck::confirm(suspects, readers, stream).await? {
+            let listed = &keys[..keys.len().min(MAX_LISTED_KEYS)];
+            let examples = readers.target.keys_as_text(table, listed).await?;
+            found.tally.add(table, difference, keys.len() as u64, &examples);
+        }
+        Ok(())
+    }
+}
+
+/// Returns how many rows the source has in the chunk, and the keys of those that the target lacks or has
+/// with other values.
+async fn scan_source_chunk(
+    chunk: &Chunk<'_>,
+    source: &mut impl SourceReader,
+    target: &mut impl TargetReader,
+) -> Result<(usize, Vec<Row>)> {
+    let table = chunk.table;
+    let mut validator = RowValidator::new(table);
+    let mut count = 0;
+    let mut suspects = Vec::new();
+    let mut snapshot = source.snapshot(&table.plan).await?;
+    let mut rows = snapshot.rows_in(&chunk.range).await?;
+    while let Some(mut piece) = next_piece(&mut rows).await? {
+        count += piece.len();
+        let unfit = validator.prepare_for_comparison(&mut piece);
+        let presences = look_up(table, target, &piece).await?;
+        for (row, presence) in piece.iter().zip(presences) {
+            if presence != Presence::Same {
+                suspects.push(table.key_of(row).detached());
+            }
+        }
+        suspects.extend(unfit.iter().map(|row| table.key_of(row).detached()));
+    }
+    drop(rows);
+    snapshot.close().await?;
+    Ok((count, suspects))
+}
+
+/// Returns how many rows the target has in the chunk, and the keys of those that the source does not select.
+async fn scan_target_chunk(
+    chunk: &Chunk<'_>,
+    source: &mut impl SourceReader,
+    target: &mut impl TargetReader,
+) -> Result<(usize, Vec<Row>)> {
+    let table = chunk.table;
+    let mut snapshot = source.snapshot(&table.plan).await?;
+    let keys: Vec<Row> = target.keys_in(table, &chunk.range).await?.try_collect().await?;
+    let count = keys.len();
+    let strays = find_strays(table, &mut snapshot, keys).await?;
+    snapshot.close().await?;
+    Ok((count, strays.unselected.iter().map(Row::detached).collect()))
+}
