@@ -50,6 +50,11 @@ impl Worker {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into()
     }
 
+    /// Like [`Finished::read_a_table`], for the log so far.
+    pub fn read_a_table(&self) -> bool {
+        announces_a_read(&self.log())
+    }
+
     #[track_caller]
     pub fn await_log(&self, text: &str) {
         await_value(text, || {
@@ -118,7 +123,18 @@ impl Drop for Worker {
     }
 }
 
+fn announces_a_read(log: &str) -> bool {
+    ["Resyncing ", "will be resynced", " to the new table ", " to the empty table "]
+        .iter()
+        .any(|words| log.contains(words))
+}
+
 impl Finished {
+    /// Whether the worker began, or said that it would begin, to read any table from its first row.
+    pub fn read_a_table(&self) -> bool {
+        announces_a_read(&self.printed)
+    }
+
     /// The last fix that was printed. If the fix ends in SQL statements, returns only those.
     pub fn fix(&self) -> &str {
         let line = self.printed.rsplit_once("fix: ").unwrap().1.lines().next().unwrap();

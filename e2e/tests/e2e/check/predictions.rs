@@ -131,7 +131,7 @@ fn a_row_past_max_allowed_packet_names_the_setting() {
     pair.sync();
     pair.source.run("INSERT INTO t VALUES (1, repeat('x', 9000000)::bytea)");
     let stalled = pair.assert_stalls(&["ValueDoesNotFit", "column photo", "max_allowed_packet"]);
-    pair.target.run(stalled.fix().split_once("with: ").unwrap().1);
+    pair.target.run(stalled.fix().split_once("and run: ").unwrap().1);
     pair.sync();
     assert_eq!(pair.target.number("SELECT length(photo) FROM t"), 9_000_000);
 }
@@ -201,6 +201,6 @@ fn a_new_source_that_is_only_behind_is_waited_for() {
         let worker = pair.penstock("run --until-synced");
         worker.await_log("SourceBehind");
         behind.run("START REPLICA");
-        assert!(!worker.finish().expect(0, &[]).printed.contains("swept"));
+        assert!(!worker.finish().expect(0, &[]).read_a_table());
     }
 }

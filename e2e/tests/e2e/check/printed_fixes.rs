@@ -142,9 +142,9 @@ fn a_superusers_tables_are_published_by_a_dba_and_never_by_becoming_that_user() 
     let pair = Pair::new("", ALL);
     let dba = pair.source.admin();
     (0..16).for_each(|at| dba.run(&format!("CREATE TABLE t{at} (id int PRIMARY KEY)")));
-    let printed = pair.assert_stalls(&["must own it", "source.publication"]).printed;
+    let printed = pair.assert_stalls(&["must own the table", "source.publication"]).printed;
     assert!(!printed.contains("GRANT"), "{printed}");
-    assert_eq!(pair.penstock("check").finish().printed.matches("must own it").count(), 1);
+    assert_eq!(pair.penstock("check").finish().printed.matches("must own the table").count(), 1);
 
     pair.edit("source: {", "source: {publication: mine, ");
     pair.run_fixes(&dba, &pair.target);
@@ -247,14 +247,14 @@ fn a_mysql_target_that_is_not_ready_for_the_tables_gets_statements_that_fix_it()
         TABLE_T,
     );
     pair.edit("target: {", "target: {schema: other, ");
-    pair.assert_stalls(&["binlog_format is STATEMENT", "lacks SELECT"]);
+    pair.assert_stalls(&["binlog_format is STATEMENT", "lacks the SELECT privilege"]);
     pair.run_fixes(&pair.source, &pair.target);
-    pair.assert_stalls(&["sql_require_primary_key is ON", "it does not exist"]);
+    pair.assert_stalls(&["sql_require_primary_key is ON", "the database does not exist"]);
     pair.run_fixes(&pair.source, &pair.target);
     pair.target.run("CREATE TABLE other.t (id int, own serial PRIMARY KEY)");
     pair.sync();
     assert_eq!(pair.target.value("SELECT id FROM other.t"), "1 1");
 
     pair.target.run("SET GLOBAL read_only = ON");
-    pair.penstock("check").finish().expect(1, &["it is read-only"]);
+    pair.penstock("check").finish().expect(1, &["the server is read-only"]);
 }

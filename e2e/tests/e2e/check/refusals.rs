@@ -41,7 +41,7 @@ fn a_bad_entry_is_named() {
     );
     for (entry, said) in [
         ("name: T", ["TableNotFound", "public.T"]),
-        ("name: 'public.*', target: u", ["InvalidSpec", "it has a target"]),
+        ("name: 'public.*', target: u", ["InvalidSpec", "the entry has a target"]),
         ("name: 't*'}, {name: '*.*t'", ["InvalidSpec", "could match both"]),
         ("name: view", ["Unsupported", "public.view"]),
         ("name: unlogged", ["Unsupported", "public.unlogged"]),
@@ -69,8 +69,8 @@ fn a_bad_filter_is_named() {
         ("true); DROP TABLE t; --", "InvalidFilter", "not open"),
         ("at > now() - interval '1 day'", "UnstableFilter", "now()"),
         ("at > CURRENT_DATE", "UnstableFilter", "current_date"),
-        ("at > 'Yesterday'", "UnstableFilter", "'Yesterday' depends on time"),
-        ("at > 'now'::text::date", "UnstableFilter", "'now' depends on time"),
+        ("at > 'Yesterday'", "UnstableFilter", "'Yesterday' depends on the current time"),
+        ("at > 'now'::text::date", "UnstableFilter", "'now' depends on the current time"),
         ("age(at) < '1 day'", "UnstableFilter", "age()"),
         ("random() < 0.5", "UnstableFilter", "random()"),
         ("v = current_setting('app.tenant')", "UnstableFilter", "current_setting()"),
@@ -200,7 +200,7 @@ fn check_lists_every_problem_at_once_or_else_the_plan_and_changes_nothing() {
     let _worker = pair.streaming();
     pair.penstock("check")
         .finish()
-        .expect(0, &[&format!("resume from slot {}", pair.slot()), "stream public.t"]);
+        .expect(0, &[&format!("resume from replication slot {}", pair.slot()), "stream public.t"]);
 }
 
 #[test]

@@ -31,7 +31,9 @@ fn status_lists_details_and_watches_also_as_a_plugin() {
     let watcher = status("-n shown p --watch");
     watcher.await_log("Synced");
     pipeline.pair.source.run("ALTER TABLE t DROP CONSTRAINT t_pkey");
-    watcher.await_log("NoUsableKey: public.t: it has no primary key.\n  fix: Leave the table out");
+    watcher.await_log(
+        "NoUsableKey: public.t: the source table has no primary key.\n  fix: Leave the table out",
+    );
     status("-n shown").finish().expect(1, &["NoUsableKey"]);
 }
 

@@ -109,5 +109,5 @@ fn a_slot_that_was_synchronised_to_a_standby_outlives_its_primary() {
     let promoted = pair.source.on(&standby);
     promoted.run("INSERT INTO t VALUES (0)");
     await_that("the new primary's row", || pair.target.holds("count(*) = 101 FROM t"));
-    assert!(!worker.log().contains("swept"));
+    assert!(!worker.read_a_table());
 }

@@ -48,9 +48,9 @@ fn no_synced_table_is_read_again(pair: AnyPair) {
          INSERT INTO keyless VALUES (2, 'b')",
     );
     pair.edit("chunkRows: 10, maxRowsPerSecond: 40, ", "");
-    pair.penstock("check").finish().expect(0, &["go on sweeping"]);
-    let printed = pair.sync().printed;
-    assert!(!printed.contains("swept"), "{printed}");
+    pair.penstock("check").finish().expect(0, &["go on copying"]);
+    let resumed = pair.sync();
+    assert!(!resumed.read_a_table(), "{}", resumed.printed);
 
     assert_eq!(target.value("SELECT v FROM mirror ORDER BY id"), "before mark after");
     assert_eq!(target.value("SELECT count(*), count(DISTINCT email) FROM masked"), "3|2");

@@ -127,11 +127,15 @@ fn a_chosen_type_is_checked_value_by_value(pair: AnyPair) {
     };
     for (id, price, said) in [
         ("onInvalid: SetNull", "type: text", ["InvalidSpec", "column id", "part of the key"]),
-        ("type: int", "type: date", ["TargetIncompatible", "column price", "date cannot keep"]),
+        (
+            "type: int",
+            "type: date",
+            ["TargetIncompatible", "column price", "date would change values"],
+        ),
         (
             "type: 'decimal(22,2)'",
             "type: text",
-            ["TargetIncompatible", "column id", "cannot keep keys"],
+            ["TargetIncompatible", "column id", "would change keys"],
         ),
         (
             "type: 'int; DROP TABLE x'",
@@ -194,7 +198,7 @@ fn check_and_cleanup_touch_only_what_is_the_pipelines_own(pair: AnyPair) {
     pair.target.run(schema);
     pair.assert_stalls(&["TargetNotEmpty"]);
     pair.target.run("DROP TABLE t");
-    pair.penstock("check").finish().expect(0, &["a record on the target", "to a new table"]);
+    pair.penstock("check").finish().expect(0, &["a checkpoint on the target", "to a new table"]);
     assert!(!pair.target.holds("count(*) >= 0 FROM _penstock_pipelines"));
 
     pair.sync();

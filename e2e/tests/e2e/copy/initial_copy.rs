@@ -122,7 +122,7 @@ fn a_table_that_is_added_waits_for_a_writer_that_began_before_it_was_published()
     writer.run("BEGIN; INSERT INTO b VALUES (1)");
     pair.set_spec("tables: [{name: a}, {name: b}]");
     let worker = pair.penstock("run --until-synced");
-    worker.await_log("sweeps wait for the transaction of pid");
+    worker.await_log("copying waits for the transaction of pid");
     pair.source.run("INSERT INTO a VALUES (1)");
     pair.await_mirrored("a");
     writer.run("COMMIT");

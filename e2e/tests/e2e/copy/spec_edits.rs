@@ -35,7 +35,7 @@ fn an_edit_writes_only_the_rows_that_differ_in_the_tables_that_it_changes(pair: 
     edit("where: zone BETWEEN 2 AND 7");
     pair.penstock("check")
         .finish()
-        .expect(0, &["were edited", "about 200 of its 500 rows", "stream"]);
+        .expect(0, &["were edited", "about 200 of the target's 500 rows", "stream"]);
     pair.sync();
     pair.difference("t", "id, zone, note", "zone BETWEEN 2 AND 7").unwrap();
     assert_eq!((pair.swept("t"), versions()), ([300, 200], before));
@@ -59,7 +59,7 @@ fn an_entry_that_is_added_again_reuses_its_target_table(pair: AnyPair) {
     pair.sync();
     pair.source.run("DELETE FROM u WHERE id = 1; DELETE FROM t WHERE id = 1");
     pair.set_spec(TABLE_T);
-    pair.penstock("check").finish().expect(0, &["stop feeding"]);
+    pair.penstock("check").finish().expect(0, &["stop writing to"]);
     pair.sync();
     assert_eq!(
         ["t", "u"].map(|table| pair.target.number(&format!("SELECT count(*) FROM {table}"))),
@@ -108,7 +108,7 @@ fn a_resync_that_would_delete_too_much_stalls_before_it_touches_the_table(pair: 
     pair.difference("t", "id, zone, note", "true").unwrap();
 
     pair.set_spec(TABLE_T);
-    assert!(!pair.sync().printed.contains("swept"), "undoing the edit needs no sweep");
+    assert!(!pair.sync().read_a_table(), "undoing the edit needs no resync");
     pair.set_spec(&format!("{narrow}, maxPrunePercent: 95"));
     pair.sync();
     pair.difference("t", "id, zone", "id <= 100").unwrap();

@@ -92,10 +92,10 @@ fn check_foresees_a_cutover_that_may_not_add_a_sequence() {
     dba.run(&format!(
         "CREATE ROLE {app}; ALTER TABLE t OWNER TO postgres; GRANT ALL ON t TO {user}, {app}"
     ));
-    pair.penstock("check").finish().expect(0, &["CutoverNotReady", "does not own it"]);
+    pair.penstock("check").finish().expect(0, &["CutoverNotReady", "does not own the table"]);
 
     pair.edit("cutover: false", "cutover: true");
-    dba.run(pair.assert_stalls(&["MissingPrivilege", "does not own it"]).fix());
+    dba.run(pair.assert_stalls(&["MissingPrivilege", "does not own the table"]).fix());
     pair.start().finish().expect(0, &["the cutover is complete"]);
     let insert =
         format!("SET ROLE {app}; INSERT INTO t DEFAULT VALUES; SELECT currval('t_id_seq')");

@@ -71,7 +71,7 @@ fn a_cutover_survives_a_kill_at_each_step() {
          ALTER TABLE _penstock_pipelines ENABLE ALWAYS TRIGGER pause;
          SELECT pg_advisory_lock(length('sealed')), pg_advisory_lock(length('completed'))",
     );
-    worker.await_log("which is writing the table");
+    worker.await_log("which is writing to the source table");
     worker.kill();
     writer.run("COMMIT");
 
@@ -137,7 +137,7 @@ fn a_cutover_waits_for_a_skipped_table_and_lets_the_applications_role_insert() {
                   CREATE TABLE old (id int PRIMARY KEY) ENGINE = MyISAM";
     let pair = from_mysql(Engine::Mysql, schema, "tables: [{name: '*'}], cutover: true");
     let worker = pair.start();
-    worker.await_log(".old is not replicated. Mend it");
+    worker.await_log(".old is not replicated. Fix the problem");
     worker.kill();
 
     pair.target.run("GRANT SELECT, INSERT ON t TO pg_monitor");
@@ -147,6 +147,7 @@ fn a_cutover_waits_for_a_skipped_table_and_lets_the_applications_role_insert() {
         pair.target.number("SET ROLE pg_monitor; INSERT INTO t DEFAULT VALUES RETURNING id"),
         8
     );
-    let verified = pair.penstock("verify").finish().expect(1, &["1 extra", "cutover is past"]);
+    let verified =
+        pair.penstock("verify").finish().expect(1, &["1 extra", "The cutover has happened"]);
     assert!(!verified.printed.contains("resync"));
 }

@@ -71,7 +71,7 @@ fn large_objects_block_the_cutover() {
     let mended = format!("{TABLE_T}, excludeTables: [pg_catalog.pg_largeobject]");
     pair.target.admin().run(&format!("CREATE ROLE {}_app", pair.source.name));
     let printed = pair.sync().printed;
-    let command = printed.split("with: ").nth(1).unwrap().lines().next().unwrap();
+    let command = printed.split("use: ").nth(1).unwrap().lines().next().unwrap();
     let [source, target] = [&pair.source, &pair.target].map(|database| {
         format!(
             "'host={} port={} user=postgres dbname={}'",
@@ -169,8 +169,8 @@ fn strict_passes_only_without_a_warning() {
             .expect(0, &["2 replicated, 0 not replicated."]);
     }
     for (more, said) in [
-        ("excludeTables: [Users]", "it matches no table, and public.users is replicated"),
-        ("excludeTables: [users_eu]", "it names a partition of public.users"),
+        ("excludeTables: [Users]", "the name matches no table, and public.users is replicated"),
+        ("excludeTables: [users_eu]", "the name is a partition of public.users"),
         ("cutover: false", "ViewLeftOut: public.totals"),
     ] {
         pair.set_spec(&format!("tables: [{{name: '*'}}], {more}"));

@@ -1,12 +1,11 @@
 //! The steps of each guide that need Kubernetes. They run on a real node, one guide after another.
 
-use std::io::Write;
-
 use penstock_e2e::{Cluster, Engine, MysqlServer, Server, await_that, output};
 
 use super::databases::AnyServer::{Mysql, Postgres};
 use super::page::Page;
 use super::reader::Reader;
+use crate::support::can_run_pods;
 
 const NO_DOCKER: &str = "it needs Docker and a registry; the cluster has the image already";
 
@@ -28,12 +27,7 @@ impl Site<'_> {
 
 #[test]
 fn the_guides_for_kubernetes_work_on_a_real_node() {
-    if let Some(obstacle) = Cluster::obstacle_to_pods() {
-        let is_required = std::env::var("PENSTOCK_REQUIRE_PODS").is_ok_and(|value| value == "1");
-        assert!(!is_required, "Pods are required, but cannot run here, because {obstacle}.");
-        // The test harness would hide a notice that was written with `eprintln!`.
-        let notice = format!("\nNOT TESTED: Pods cannot run here, because {obstacle}.\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    if !can_run_pods() {
         return;
     }
     let cluster = &Cluster::with_node(&[]);

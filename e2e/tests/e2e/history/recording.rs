@@ -204,7 +204,7 @@ fn a_history_is_refused_before_anything_is_written(pair: AnyPair) {
         pair.set_spec(LOG);
     }
     pair.target.run("CREATE TABLE log (id int PRIMARY KEY)");
-    let refused = pair.assert_stalls(&["TargetIncompatible", "a history needs a column"]);
+    let refused = pair.assert_stalls(&["TargetIncompatible", "a history table needs a column"]);
     assert_eq!(pair.target.columns("_penstock_pipelines"), "");
 
     pair.target.run(&format!("DROP TABLE log; {}", refused.fix().split_once("shape: ").unwrap().1));

@@ -45,7 +45,7 @@ fn a_pipeline_with_the_same_id_waits_for_the_old_one_and_then_carries_on_without
     old.pair.source.run("INSERT INTO t VALUES (2)");
     old.pair.await_mirrored("t");
     new.await_condition("Synced", "True/Synced");
-    assert!(new.status()["slot"] == slot && !second.log().contains("swept"));
+    assert!(new.status()["slot"] == slot && !second.read_a_table());
 }
 
 #[test]

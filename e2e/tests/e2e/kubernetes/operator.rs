@@ -147,10 +147,7 @@ fn an_edit_reaches_the_worker_and_its_report_reaches_the_conditions() {
         .kubectl("wait --for=jsonpath={.status.lastHandledResync}=once pipeline/p --timeout=2m");
     pipeline.await_condition("Synced", "True/Synced");
     pipeline.pair.assert_mirrored("keyless");
-    pipeline.await_event(
-        "SweepStarted",
-        "public.keyless is being swept, because the position was lost",
-    );
+    pipeline.await_event("SweepStarted", "Resyncing public.keyless, because the position was lost");
 
     pipeline.pair.source.run("CREATE TABLE later (id int)");
     pipeline.apply("tables: [{name: '*'}]");

@@ -1,7 +1,6 @@
 //! The whole product on a real node: Helm, the operator's Pod, a worker's Pod, two servers.
 
 use std::fs;
-use std::io::Write;
 use std::mem::replace;
 use std::process::Stdio;
 
@@ -10,23 +9,16 @@ use penstock_e2e::{
     await_that, await_value, output,
 };
 
+use crate::support::can_run_pods;
+
 const SPEC: &str = "
   tables: [{name: pgbench_accounts, where: 'abalance >= 0', excludeColumns: [filler]},
            {name: pgbench_tellers}, {name: pgbench_branches}, {name: pgbench_history}],
   copy: {chunkRows: 2000, maxRowsPerSecond: 6000}";
 
-/// Starts a one-node cluster, or returns `None` after a notice if this machine cannot run Pods.
-/// With `PENSTOCK_REQUIRE_PODS=1` the test fails instead, so that CI cannot skip it unnoticed.
+/// Starts a one-node cluster, or returns `None` if this machine cannot run Pods.
 fn node() -> Option<Cluster> {
-    if let Some(obstacle) = Cluster::obstacle_to_pods() {
-        let is_required = std::env::var("PENSTOCK_REQUIRE_PODS").is_ok_and(|value| value == "1");
-        assert!(
-            !is_required,
-            "PENSTOCK_REQUIRE_PODS=1 is set, but Pods cannot run here, because {obstacle}."
-        );
-        // The test harness would hide a notice that was written with `eprintln!`.
-        let notice = format!("\nNOT TESTED: Pods cannot run here, because {obstacle}.\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    if !can_run_pods() {
         return None;
     }
     let cluster = Cluster::with_node(&[]);
@@ -127,7 +119,7 @@ fn a_pipeline_survives_killed_pods_under_load_and_cleans_up_after_itself() {
     assert!(
         cluster
             .kubectl("exec deployment/test-penstock -- penstock check")
-            .contains("resume from slot")
+            .contains("resume from replication slot")
     );
 
     pair.edit("abalance >= 0", "abalance >= 0 AND aid % 2 = 0");

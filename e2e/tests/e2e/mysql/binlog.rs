@@ -329,7 +329,7 @@ fn a_silent_connection_is_noticed_and_an_idle_one_is_kept() {
     frozen.source.run("INSERT INTO t (id) VALUES (1)");
     await_value("the row", || frozen.difference("t", "id", "true"));
     server.freeze();
-    workers[1].await_log("gone silent");
+    workers[1].await_log("has stopped sending events and heartbeats");
     server.wake();
     frozen.source.run("INSERT INTO t (id) VALUES (2)");
     await_value("the next row", || frozen.difference("t", "id", "true"));

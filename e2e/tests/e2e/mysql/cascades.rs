@@ -22,7 +22,7 @@ fn every_action_arrives_at_any_depth_though_the_parent_is_not_replicated() {
     {
         let spec = "tables: [{name: orders}, {name: items}, {name: staff}]";
         let pair = Link::join(source.source(), target.target(), SCHEMA, spec);
-        pair.penstock("check").finish().expect(0, &["shops sweeps all of", ".items"]);
+        pair.penstock("check").finish().expect(0, &["shops resyncs all of", ".items"]);
         let _worker = pair.streaming();
         for sql in [
             "DELETE FROM orders WHERE id = 2",

@@ -262,7 +262,7 @@ fn a_table_that_is_not_safe_to_write_to_is_refused_with_its_fix() {
                 "InnoDB; CREATE TRIGGER x BEFORE INSERT ON t FOR EACH ROW SET NEW.doc = ''",
                 "DROP TRIGGER",
             ),
-            (exact, "utf8mb4_bin", "makes distinct values equal"),
+            (exact, "utf8mb4_bin", "two different source values as equal"),
             ("(9, 3)", "(9, 2)", "MODIFY `price` DECIMAL(6, 3)"),
             ("datetime(6)", "datetime", "MODIFY `at` DATETIME(6)"),
             ("datetime(6)", "timestamp(6) NULL", "MODIFY `at` DATETIME(6)"),
@@ -284,7 +284,7 @@ fn a_table_that_is_not_safe_to_write_to_is_refused_with_its_fix() {
         let stalled = pair.assert_stalls(&["MissingPrivilege", "TRIGGER"]);
         pair.target.run(stalled.fix());
         pair.source.run(r#"ALTER TABLE t ADD "Doc" int"#);
-        pair.assert_stalls(&["TargetIncompatible", "column Doc", "case is folded"]);
+        pair.assert_stalls(&["TargetIncompatible", "column Doc", "differs only in letter case"]);
         assert_eq!(pair.source.value("TABLE pg_publication"), "");
     }
 }

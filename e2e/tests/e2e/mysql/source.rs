@@ -181,7 +181,7 @@ fn a_server_that_folds_names_is_followed_and_two_tables_that_would_collide_are_r
         schema,
         "tables: [{name: t}, {name: T}]",
     );
-    pair.assert_stalls(&["TargetConflict", "case is folded", "tables[].target"]);
+    pair.assert_stalls(&["TargetConflict", "ignores letter case", "tables[].target"]);
 }
 
 #[test]
@@ -299,7 +299,7 @@ fn a_bad_filter_is_named() {
         ("id = ?", "parameter"),
         ("1) UNION (1", "bracket"),
         ("missing = 1", "Unknown column"),
-        ("id = = 1", "the source says"),
+        ("id = = 1", "the source rejected the filter"),
     ] {
         pair.set_spec(&format!("tables: [{{name: t, where: '{filter}'}}]"));
         pair.penstock("check").finish().expect(1, &["filter of", said]);
@@ -348,7 +348,7 @@ fn a_target_with_counters_and_clocks_of_its_own_keeps_the_sources_values() {
         );
         let pair = Link::join(engine.source(), engine.target(), &schema, TABLE_T);
         pair.target.run("CREATE TABLE t (id int PRIMARY KEY, code varchar(9), n int, at timestamp NOT NULL DEFAULT now())");
-        pair.assert_stalls(&["TargetIncompatible", "column at", "a value of its own for NULL"]);
+        pair.assert_stalls(&["TargetIncompatible", "column at", "would store the current time"]);
 
         pair.target.run(&format!(
             "DROP TABLE t; CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, {columns} ON UPDATE now(), UNIQUE (code))"

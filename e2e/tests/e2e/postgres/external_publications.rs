@@ -21,9 +21,12 @@ fn an_external_publication_is_checked_and_never_altered_or_dropped() {
         let fix = |said| dba.run(pair.assert_stalls(&["PublicationUnsuitable", said]).fix());
         fix("does not exist");
         dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert'); ALTER PUBLICATION "Given" ADD TABLE other"#);
-        pair.assert_stalls(&["leaves out an operation", "name a new publication"]);
+        pair.assert_stalls(&[
+            "leaves out inserts, updates",
+            "set source.publication to a new name",
+        ]);
         dba.run(r#"ALTER PUBLICATION "Given" SET (publish = 'insert, update, delete, truncate')"#);
-        fix("does not have it");
+        fix("does not include this source table");
 
         let worker = pair.streaming();
         pair.source.run("INSERT INTO other VALUES (1); INSERT INTO t VALUES (2)");
@@ -58,5 +61,5 @@ fn a_publication_with_a_row_filter_is_refused_and_one_of_a_whole_schema_replaces
 
     let mysql = Link::join(Engine::Mariadb.source(), Engine::Postgres.target(), "", "");
     with_publication(&mysql, TABLE_T);
-    mysql.assert_stalls(&["InvalidSpec", "only PostgreSQL"]);
+    mysql.assert_stalls(&["InvalidSpec", "only for a PostgreSQL source"]);
 }

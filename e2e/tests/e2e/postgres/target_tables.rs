@@ -167,10 +167,10 @@ fn a_table_of_another_shape_is_refused_with_its_fix() {
     for (columns, said) in [
         ("id text PRIMARY KEY", "ADD COLUMN \"v\""),
         ("id text, v text", "ADD UNIQUE (\"id\")"),
-        ("id text PRIMARY KEY DEFERRABLE, v text", "no immediate unique key"),
+        ("id text PRIMARY KEY DEFERRABLE, v text", "or only a deferrable one"),
         ("id text PRIMARY KEY, v text, own int NOT NULL", "DROP NOT NULL"),
         ("id text PRIMARY KEY, v e", "ADD VALUE IF NOT EXISTS 'b'"),
-        ("id text COLLATE blind PRIMARY KEY, v text", "makes distinct keys equal"),
+        ("id text COLLATE blind PRIMARY KEY, v text", "two different source keys as equal"),
         ("id text PRIMARY KEY, v text GENERATED ALWAYS AS (id) STORED", "excludeColumns"),
     ] {
         pair.target.run(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t ({columns})"));
@@ -196,7 +196,7 @@ fn a_table_has_one_writer() {
     pair.set_spec(TABLE_T);
     pair.sync();
     pair.edit("{name: test}", "{name: second}");
-    pair.assert_stalls(&["TargetConflict", "pipeline default/test feeds it"]);
+    pair.assert_stalls(&["TargetConflict", "pipeline default/test already writes to the table"]);
 }
 
 #[test]

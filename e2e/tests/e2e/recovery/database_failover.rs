@@ -47,7 +47,7 @@ fn a_promoted_replica_is_followed_only_if_it_has_all_that_the_target_has() {
         promoted.run("START REPLICA");
         await_that("the replica", || promoted.holds("count(*) = 2 FROM t"));
         promoted.run("STOP REPLICA; RESET REPLICA ALL; INSERT INTO t VALUES (3)");
-        assert!(!pair.sync().printed.contains("swept"));
+        assert!(!pair.sync().read_a_table());
         assert_eq!(pair.target.value(ROWS), "1 2 3");
     }
 }
@@ -74,8 +74,8 @@ fn a_target_that_lost_its_last_commits_resumes_if_the_source_still_has_them() {
     await_that("the acknowledgement", || from_postgres.source.holds(&acknowledged));
     drop(workers);
 
-    assert!(!from_mysql.sync().printed.contains("swept"));
-    from_postgres.assert_stalls(&["PositionLost", "past the target's record"]);
+    assert!(!from_mysql.sync().read_a_table());
+    from_postgres.assert_stalls(&["PositionLost", "past the target's checkpoint"]);
     from_postgres.penstock("run --until-synced --resync").finish().expect(0, &[]);
     pairs.iter().for_each(|pair| assert_eq!(pair.target.on(&standby).value(ROWS), "1 2"));
 }

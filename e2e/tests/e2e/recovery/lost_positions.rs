@@ -13,11 +13,11 @@ fn a_slot_or_publication_that_was_dropped_advanced_or_recreated_is_a_lost_positi
         ("SELECT pg_drop_replication_slot('NAME')", "no longer exists"),
         (
             "SELECT pg_replication_slot_advance('NAME', pg_current_wal_lsn())",
-            "past the target's record",
+            "past the target's checkpoint",
         ),
         (
             "SELECT pg_drop_replication_slot('NAME'), pg_create_logical_replication_slot('NAME', 'pgoutput')",
-            "past the target's record",
+            "past the target's checkpoint",
         ),
         ("DROP PUBLICATION NAME", "publication was dropped"),
     ] {
@@ -64,7 +64,7 @@ fn a_slot_whose_wal_was_removed_is_a_lost_position() {
         admin.run("INSERT INTO t SELECT max(id) + 1 FROM t; SELECT pg_switch_wal(); CHECKPOINT");
         admin.holds("wal_status = 'lost' FROM pg_replication_slots")
     });
-    pair.assert_stalls(&["PositionLost", "removed log"]);
+    pair.assert_stalls(&["PositionLost", "removed WAL"]);
     pair.set_spec(&format!("{TABLE_T}, onPositionLost: Resync"));
     pair.sync();
     pair.assert_mirrored("t");
@@ -124,7 +124,7 @@ fn another_source_behind_the_same_name_is_a_lost_position() {
     pair.sync();
     let impostor = Pair::on(&other, &other, SCHEMA, TABLE_T);
     pair.edit(&pair.source.url(), &impostor.source.url());
-    pair.assert_stalls(&["error: PositionLost", "another cluster"]);
+    pair.assert_stalls(&["error: PositionLost", "a different cluster"]);
     impostor.source.run("UPDATE t SET id = 2");
     pair.penstock("run --until-synced --resync").finish().expect(0, &[]);
     assert_eq!(pair.target.value("TABLE t"), "2");
@@ -234,7 +234,7 @@ fn state_that_is_damaged_or_newer_is_refused_by_name_and_left_as_it_is() {
     let good = fs::read_to_string(&path).unwrap();
     for (bad, said) in [
         (good.replacen("\"version\":1", "\"version\":2", 1), "version 2"),
-        (good[..40].into(), "does not decode"),
+        (good[..40].into(), "is not valid at line"),
     ] {
         fs::write(&path, &bad).unwrap();
         pair.assert_stalls(&["StateUnreadable", "state.json", said]);
@@ -257,7 +257,9 @@ fn state_that_is_damaged_or_newer_is_refused_by_name_and_left_as_it_is() {
         r#"{"after": [{"type": "pg_catalog.text", "text": "5"}], "until": null}"#,
     ] {
         set_range(range);
-        pair.penstock("run").finish().expect(1, &["StateUnreadable", "cursor of public.t"]);
+        pair.penstock("run")
+            .finish()
+            .expect(1, &["StateUnreadable", "saved progress of target table public.t"]);
     }
 }
 

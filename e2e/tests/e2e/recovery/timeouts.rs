@@ -112,7 +112,10 @@ fn a_resync_that_cannot_start_stalls() {
     let other = Database::source(Server::shared_source());
     other.run(TABLE);
     pair.edit(&pair.source.url(), &other.url());
-    pair.assert_stalls(&["PositionLost", &format!("it belongs to database {}", pair.source.name)]);
+    pair.assert_stalls(&[
+        "PositionLost",
+        &format!("slot belongs to database {}", pair.source.name),
+    ]);
     assert_eq!(pair.report()["activity"]["blocked"]["reason"], "PositionLost");
 }
 
@@ -159,7 +162,8 @@ fn of_two_pipelines_that_both_claimed_a_history_table_one_goes_on() {
         pair.target
             .run("UPDATE _penstock_tables SET target = replace(target, '.other <', '.log <')");
         pair.source.run("INSERT INTO t VALUES (1); INSERT INTO u VALUES (1)");
-        run("b", "u", "log").expect(1, &["TargetConflict", "pipeline a feeds it"]);
+        run("b", "u", "log")
+            .expect(1, &["TargetConflict", "pipeline a already writes to the table"]);
         run("a", "t", "log").expect(0, &[]);
         assert_eq!(pair.target.value("SELECT source_table FROM log"), "public.t");
     }

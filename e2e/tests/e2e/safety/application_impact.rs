@@ -72,7 +72,7 @@ fn a_table_whose_writes_start_to_fail_is_unpublished_and_later_resynced() {
         pair.set_spec(TABLE_T);
         pair.assert_stalls(&["NoUsableKey"]);
         pair.source.run(&format!("ALTER TABLE t {repair}"));
-        pair.sync().expect(0, &["swept"]);
+        assert!(pair.sync().read_a_table());
         pair.assert_mirrored("t");
     }
 
@@ -128,7 +128,7 @@ fn a_target_that_forbids_all_ddl_stops_neither_the_stream_nor_the_cutover() {
     );
     pair.source.run("INSERT INTO t VALUES (2, 2)");
     pair.set_spec(&format!("{TABLE_T}, cutover: true"));
-    pair.start().finish().expect(0, &["may misjudge a loop", "the cutover is complete"]);
+    pair.start().finish().expect(0, &["may miss a replication loop", "the cutover is complete"]);
     pair.assert_mirrored("t");
     assert_eq!(pair.source.replication_objects(), "");
 }

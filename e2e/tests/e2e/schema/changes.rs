@@ -62,7 +62,7 @@ fn a_running_worker_follows_each_change(pair: AnyPair) {
         pair.source.run(&format!("UPDATE t SET n = n + 1 WHERE id % 3 = 0; {change}; UPDATE t SET n = n + 1 WHERE id % 5 = 0"));
         await_value(change, || difference(&pair));
     }
-    worker.terminate().expect(0, &["column name is now title"]);
+    worker.terminate().expect(0, &["column name was renamed to title"]);
 }
 
 fn a_worker_that_is_far_behind_follows_them_all_at_once(pair: AnyPair) {
@@ -77,7 +77,8 @@ fn a_worker_that_is_far_behind_follows_them_all_at_once(pair: AnyPair) {
             ));
         }
         pair.source.run(&format!("INSERT INTO u VALUES ({at})"));
-        assert!(!pair.sync().printed.contains(".u is being swept"));
+        let printed = pair.sync().expect(0, &[".t, because"]).printed;
+        assert!(!printed.contains(".u, because"), "{printed}");
         difference(&pair).unwrap();
         pair.difference("u", "id", "true").unwrap();
     }
@@ -105,7 +106,7 @@ fn under_stall_nothing_of_the_new_shape_arrives_until_a_resync(pair: AnyPair) {
     let worker = pair.streaming();
     pair.source.run("ALTER TABLE t ADD extra int DEFAULT 5; UPDATE t SET n = 0");
     worker.finish().expect(1, &["SchemaChanged", ".t: ", "--resync"]);
-    pair.assert_stalls(&["SchemaChanged", "column extra is new"]);
+    pair.assert_stalls(&["SchemaChanged", "column extra was added"]);
     assert_eq!(
         (pair.target.columns("t"), pair.target.number("SELECT min(n) FROM t")),
         ("id n name secret".into(), 1)
@@ -122,7 +123,7 @@ fn a_renamed_excluded_column_never_leaks(pair: AnyPair) {
         let worker = pair.streaming();
         pair.source.run(&format!("{SWAP}; UPDATE t SET n = n + 1"));
         assert!(!worker.finish().printed.contains("canary"));
-        pair.assert_stalls(&["ExcludedColumnRenamed", "column name", "was called secret"]);
+        pair.assert_stalls(&["ExcludedColumnRenamed", "column name", "its old name, secret"]);
         pair.penstock("run --resync").finish().expect(1, &["ExcludedColumnRenamed"]);
         assert_sealed();
 
@@ -194,7 +195,7 @@ fn what_is_the_users_own_on_the_target_is_not_taken_over(pair: AnyPair) {
         "DROP TABLE u; CREATE TABLE u (id int PRIMARY KEY, n int); INSERT INTO u VALUES (1, 1)",
     );
     pair.set_spec(both);
-    pair.assert_stalls(&["TargetNotEmpty", "another table"]);
+    pair.assert_stalls(&["TargetNotEmpty", "not the table of this name"]);
     pair.edit("name: u", "name: u, existingRows: Replace, excludeColumns: [n]");
     pair.sync();
     assert_eq!(pair.target.columns("u"), "id n");

@@ -32,7 +32,7 @@ fn changes_that_leave_the_selection_alone_need_no_resync() {
         pair.source.run("UPDATE t SET name = name || 'y'");
         pair.await_equal("SELECT id, name FROM t", "TABLE t");
     }
-    assert!(!worker.log().contains("swept"));
+    assert!(!worker.read_a_table());
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn enums_are_followed() {
     pair.source.run("INSERT INTO t VALUES (2, 'b')");
     pair.await_mirrored("t");
     assert_eq!(pair.target.value("SELECT enum_range(NULL::e)"), "{a,b,z}");
-    assert!(!worker.log().contains("swept"));
+    assert!(!worker.read_a_table());
 
     pair.source.run("ALTER TYPE e RENAME VALUE 'a' TO 'c'; ALTER TYPE e ADD VALUE 'a' BEFORE 'b'");
     pair.await_mirrored("t");
@@ -101,7 +101,7 @@ fn a_target_table_that_was_swapped_for_another_is_not_adopted() {
     let pair = Pair::new(SCHEMA, TABLE_T);
     pair.sync();
     pair.target.run("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL); INSERT INTO t VALUES (7)");
-    pair.assert_stalls(&["TargetNotEmpty", "another table"]);
+    pair.assert_stalls(&["TargetNotEmpty", "not the table of this name"]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn a_statement_that_changes_rows_without_logging_them_causes_a_resync() {
         let pair = from_mysql(engine, schema, "tables: [{name: t}, {name: ranges}]");
         pair.sync();
         pair.source.run("ALTER TABLE ranges REORGANIZE PARTITION a, b INTO (PARTITION a VALUES LESS THAN (9), PARTITION b VALUES LESS THAN MAXVALUE)");
-        assert!(!pair.sync().printed.contains("swept"));
+        assert!(!pair.sync().read_a_table());
 
         let as_statement =
             |sql| format!("SET binlog_format = STATEMENT; {sql}; SET binlog_format = ROW");
@@ -53,7 +53,7 @@ fn a_statement_that_changes_rows_without_logging_them_causes_a_resync() {
             "ALTER TABLE t REMOVE PARTITIONING; ALTER TABLE t COMMENT 'x' ENGINE = MEMORY; ALTER TABLE t ENGINE = InnoDB".into(),
         ] {
             pair.source.run(&sql);
-            pair.sync().expect(0, &["swept"]);
+            assert!(pair.sync().read_a_table());
             pair.difference("t", "id, n", "true").unwrap();
         }
     }
@@ -78,7 +78,7 @@ fn a_busy_target_table_that_is_truncated_is_copied_again(pair: AnyPair) {
     pair.source.run("DELETE FROM t WHERE id > 10");
     await_value("the deletes", || pair.difference("t", "id", "true"));
     worker.kill();
-    assert!(!pair.sync().printed.contains("swept"));
+    assert!(!pair.sync().read_a_table());
 }
 
 #[test]
@@ -93,10 +93,10 @@ fn a_truncated_target_partition_is_copied_again_and_a_new_or_dropped_one_is_not(
     ));
     pair.sync();
     pair.target.run(&partition(3));
-    assert!(!pair.sync().printed.contains("swept"));
+    assert!(!pair.sync().read_a_table());
     pair.target.run("TRUNCATE t2");
     pair.sync();
     pair.assert_mirrored("t");
     pair.target.run("DROP TABLE t1");
-    assert!(!pair.sync().printed.contains("swept"));
+    assert!(!pair.sync().read_a_table());
 }
