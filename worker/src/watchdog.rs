@@ -36,7 +36,7 @@ pub enum Activity {
 
 pub trait Probe {
     /// Asks the server, on a new connection, what the watched session is doing.
-    async fn look(&self) -> Activity;
+    async fn activity(&self) -> Activity;
 
     /// Returns how many bytes the watched connection has carried, or 0 if its driver does not say.
     fn traffic(&self) -> u64 {
@@ -91,7 +91,7 @@ async fn await_silence(probe: &impl Probe) -> Silence {
             Activity::Working
         } else {
             // Without the box, every request's future would be large enough to hold a whole login.
-            timeout(PROBE_INTERVAL, Box::pin(probe.look())).await.unwrap_or(Activity::Idle)
+            timeout(PROBE_INTERVAL, Box::pin(probe.activity())).await.unwrap_or(Activity::Idle)
         };
         match activity {
             Activity::Working => {
@@ -118,7 +118,7 @@ mod tests {
     struct Always(Option<Activity>);
 
     impl Probe for Always {
-        async fn look(&self) -> Activity {
+        async fn activity(&self) -> Activity {
             match self.0 {
                 Some(activity) => activity,
                 None => pending().await,

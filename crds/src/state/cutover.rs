@@ -26,7 +26,7 @@ impl CutoverWait {
             Self::Skipped(table) => ("TableSkipped", format!("The cutover is waiting because source table {table} is not replicated. Fix the problem that is reported for the table, or list the table in excludeTables.")),
             Self::LeftOut(warning) => ("DataLeftOut", format!("The cutover is waiting because data would be left out. {warning}")),
             Self::Writes(table) => ("StillWritten", format!("The cutover is waiting because {table} is still being written to on the source. Stop the application's writes.")),
-            Self::Quiet => ("Draining", "The cutover is waiting for 10 seconds with no write on the source, and for open transactions that write to the replicated tables to end.".into()),
+            Self::Quiet => ("Draining", "The cutover is waiting for 10 seconds with no write on the source. On PostgreSQL it also waits for open transactions that write to the replicated tables. On MySQL it cannot see them, so close the application's connections.".into()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Counts the changes of a table without a key: so many copies of a row more, or fewer.
+//! Reduces the changes of a table without a key to a net count for each distinct row.
 //!
 //! Replaying such a change twice would leave a duplicate, so the table's copy may not run ahead of the
 //! stream as a chunk does. It is made from one snapshot, and the transactions which that snapshot

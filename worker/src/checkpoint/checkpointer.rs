@@ -17,7 +17,7 @@ pub struct Checkpointer<P> {
     /// Counts a commit before it is tried. After a failure the target's count differs from this one,
     /// so no later commit can succeed.
     attempted: Cell<i64>,
-    /// The newest position that any row which was read from a snapshot may be from.
+    /// The newest position that any snapshot has seen.
     horizon: RefCell<Option<P>>,
     commit_lock: Mutex<()>,
     durable: DurablePosition<P>,

@@ -73,12 +73,12 @@ impl LocalPipeline {
         let reporter = StatusReporter::new(store.state().cursors.clone());
         metrics.follow(&reporter);
 
-        let mut pages = reporter.subscribe();
+        let mut snapshots = reporter.subscribe();
         let outcome = tokio::select! {
             biased;
             never = progress::show(&reporter, bars) => match never {},
-            () = stop => Ok(ExitCode::SUCCESS),
-            Ok(snapshot) = pages.wait_for(|snapshot| self.is_finished(&snapshot.report, options)) => {
+            () = stop => Ok(self.report_interruption(options)),
+            Ok(snapshot) = snapshots.wait_for(|snapshot| self.is_finished(&snapshot.report, options)) => {
                 Ok(print_summary(&snapshot.report, options.strict))
             }
             Err(problem) = state::save_periodically(&mut store, &reporter) => return Err(problem),
@@ -94,6 +94,19 @@ impl LocalPipeline {
         Ok(code)
     }
 
+    /// A script goes on after `--until-synced` as if the target were ready, so that run must not
+    /// succeed when it is stopped early. For a run without an end, being stopped is the normal way out.
+    fn report_interruption(&self, options: RunOptions) -> ExitCode {
+        let wants_cutover = self.config().wants_cutover();
+        if !options.until_synced && !wants_cutover {
+            return ExitCode::SUCCESS;
+        }
+        let goal =
+            if wants_cutover { "the cutover was complete" } else { "every table was synced" };
+        print_line(format!("The run was stopped before {goal}. Run it again to go on."));
+        exit_code(!options.until_synced)
+    }
+
     /// Whether `run` has reached the point at which it exits by itself.
     fn is_finished(&self, report: &Report, options: RunOptions) -> bool {
         if report.activity == Activity::Completed {
@@ -103,7 +116,7 @@ impl LocalPipeline {
             return false;
         }
         // With a cutover, being synced is not the end: the run goes on until the cutover completes.
-        let wants_cutover = self.manifest.spec.cutover == Some(true);
+        let wants_cutover = self.config().wants_cutover();
         let is_synced = report.is_synced() && report.caught_up;
         (is_synced && !wants_cutover) || cutover_blocker(report).is_some()
     }
@@ -160,6 +173,9 @@ fn print_summary(report: &Report, strict: bool) -> ExitCode {
         .or_else(|| reason_to_fail(&counts, has_warnings, strict).map(String::from));
     if let Some(failure) = &failure {
         print_line(format!("error: {failure}"));
+    }
+    if report.activity == Activity::Completed {
+        print_line("The cutover is complete. Point the application at the target.");
     }
     if let Some(counts) = report.counts {
         print_line(counts);

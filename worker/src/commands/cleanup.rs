@@ -3,7 +3,7 @@
 
 use crate::checkpoint::wait_for_other_owner;
 use crate::config::PipelineConfig;
-use crate::connector::{Claim, Source, Target};
+use crate::connector::{Capture, Claim, Source, Target};
 use crate::model::Result;
 use crate::status::StatusReporter;
 
@@ -22,18 +22,24 @@ pub async fn cleanup<S: Source, T: Target>(
         CHECKPOINT_REMOVED.into()
     } else {
         let captures = remove_everything::<S, T>(config, claim, status).await?;
-        match S::RETAINER {
-            _ if captures.is_empty() => format!("Pipeline {} has nothing to clean up.", config.id),
-            Some(retainer) => format!(
-                "The source has no {retainer} {} now, and nothing else of this pipeline. {CHECKPOINT_REMOVED}",
-                captures.join(" or ")
-            ),
-            None => CHECKPOINT_REMOVED.into(),
-        }
+        summary::<S>(config.id, &captures)
     };
     status.update(|snapshot| snapshot.cursors = None);
     status.save_capture_name().await;
     Ok(message)
+}
+
+fn summary<S: Capture>(pipeline: &str, captures: &[String]) -> String {
+    if captures.is_empty() {
+        return format!("Pipeline {pipeline} has nothing to clean up.");
+    }
+    match S::OBJECT_KIND {
+        Some(kind) => format!(
+            "The source has no {kind} {} now, and nothing else of this pipeline. {CHECKPOINT_REMOVED}",
+            captures.join(" or ")
+        ),
+        None => CHECKPOINT_REMOVED.into(),
+    }
 }
 
 async fn remove_checkpoint<T: Target>(config: PipelineConfig<'_>, claim: &Claim) -> Result<()> {
@@ -88,10 +94,10 @@ async fn remove_everything<S: Source, T: Target>(
     for capture in &captures {
         source.take_over(capture).await?;
         let existed = source.release(capture).await? || was_released;
-        if !existed && let Some(retainer) = S::RETAINER {
+        if !existed && let Some(kind) = S::OBJECT_KIND {
             tracing::warn!(
                 slot = capture,
-                "the source has no such {retainer}; if the pipeline read another server before, drop it there"
+                "the source has no such {kind}; if the pipeline read another server before, drop it there"
             );
         }
     }

@@ -45,8 +45,8 @@ fn start<S: Capture>(source: &S, plan: &PipelinePlan, stored: Option<&Cursors>) 
         return "start from a new position in the source's log".into();
     }
     match stored {
-        Some(cursors) if cursors.position.is_some() => match S::RETAINER {
-            Some(retainer) => format!("resume from {retainer} {}", cursors.slot),
+        Some(cursors) if cursors.position.is_some() => match S::OBJECT_KIND {
+            Some(kind) => format!("resume from {kind} {}", cursors.slot),
             None => "resume from the checkpoint on the target".into(),
         },
         _ => match source.objects_to_create() {
@@ -80,7 +80,7 @@ fn replicate_table(
             }
         }
         (TableMode::Keyless, Some(sweep), _) => format!(
-            "copy all of {from}, which has no key, to {to} from one snapshot, because {}",
+            "copy {from} (it has no key, so in one snapshot) to {to}, because {}",
             sweep.cause
         ),
         (TableMode::Keyed, Some(sweep), Some(PruneEstimate { rows, pruned, .. })) => format!(

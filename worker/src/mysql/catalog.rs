@@ -53,7 +53,7 @@ pub struct Attribute {
     pub generated: bool,
     pub is_virtual: bool,
     /// Whether the column has AUTO_INCREMENT.
-    pub is_counter: bool,
+    pub is_auto_increment: bool,
     /// Whether the column has ON UPDATE.
     pub changes_itself: bool,
     pub readable: bool,
@@ -65,10 +65,11 @@ pub struct Attribute {
 pub async fn tables(session: &mut Session, names: &[&Name]) -> Result<Vec<Option<Table>>> {
     let sql = "SELECT engine, table_type = 'SYSTEM VERSIONED', COALESCE(CAST(create_time AS CHAR), ''),
                       CAST(COALESCE(table_rows, 0) AS SIGNED), table_name FROM information_schema.tables WHERE $tables";
-    let tables = about::<(Option<String>, bool, String, i64, Value)>(session, names, sql).await?;
+    let tables =
+        query_by_table::<(Option<String>, bool, String, i64, Value)>(session, names, sql).await?;
     let sql = "SELECT index_name, IF(sub_part IS NULL, column_name, NULL), table_name
                FROM information_schema.statistics WHERE $tables AND non_unique = 0 ORDER BY seq_in_index";
-    let indexes = about::<(String, Option<String>, Value)>(session, names, sql).await?;
+    let indexes = query_by_table::<(String, Option<String>, Value)>(session, names, sql).await?;
     let columns = columns(session, names).await?;
 
     let mut found = Vec::new();
@@ -95,7 +96,7 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
                       column_default IS NOT NULL, COALESCE(generation_expression, '') <> '', LOWER(extra),
                       privileges LIKE '%select%', column_key = 'PRI', COALESCE(column_default, 'NULL') <> 'NULL', table_name
                FROM information_schema.columns WHERE $tables ORDER BY ordinal_position";
-    let tables = about::<Row>(session, names, sql).await?;
+    let tables = query_by_table::<Row>(session, names, sql).await?;
     Ok(tables.into_iter().map(|rows| rows.into_iter().map(attribute).collect()).collect())
 }
 
@@ -115,18 +116,18 @@ fn attribute(row: Row) -> Attribute {
         has_default,
         _,
     ): (_, _, _, _, _, bool, _, String, _, _, _, Value) = FromRow::from_row(row);
-    let is_counter = extra.contains("auto_increment");
+    let is_auto_increment = extra.contains("auto_increment");
     Attribute {
         name,
         declaration,
         collation: Option::zip(charset, collation).map(|(schema, name)| Name { schema, name }),
         nullable,
-        optional: nullable || lists_default || generated || is_counter,
+        optional: nullable || lists_default || generated || is_auto_increment,
         has_default,
         definition: None,
         generated,
         is_virtual: extra.contains("virtual"),
-        is_counter,
+        is_auto_increment,
         changes_itself: extra.contains("on update"),
         is_primary,
         readable,
@@ -135,7 +136,7 @@ fn attribute(row: Row) -> Attribute {
 
 /// Runs a catalog query once for each database, and returns the rows about each named table. In `sql`,
 /// `$tables` stands for the condition that selects the tables, and the last column must be `table_name`.
-pub async fn about<T: FromRow>(
+pub async fn query_by_table<T: FromRow>(
     session: &mut Session,
     names: &[&Name],
     sql: &str,

@@ -31,7 +31,7 @@ impl Thread {
 impl Probe for Thread {
     /// A thread that is stuck in the middle of a packet looks busy until `net_read_timeout` or
     /// `net_write_timeout` ends the thread.
-    async fn look(&self) -> Activity {
+    async fn activity(&self) -> Activity {
         let sql = format!(
             "SELECT {IDENTITY}, (SELECT command FROM information_schema.processlist WHERE id = {})",
             self.id

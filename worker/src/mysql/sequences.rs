@@ -2,7 +2,7 @@
 
 use mysql_async::Value;
 
-use super::catalog::about;
+use super::catalog::query_by_table;
 use super::lexer::{self, Syntax, Token};
 use super::session::Session;
 use super::sql::qualified;
@@ -29,7 +29,7 @@ pub async fn computed_defaults(
     let sql = format!(
         "SELECT column_name, column_default, table_name FROM information_schema.columns WHERE $tables AND {is_expression}"
     );
-    let tables = about(session, names, &sql).await?;
+    let tables = query_by_table(session, names, &sql).await?;
     let default = |(column, text, _): (String, Vec<u8>, Value)| ComputedDefault {
         column,
         expression: String::from_utf8_lossy(&text).into(),
@@ -80,6 +80,6 @@ pub async fn auto_increment(session: &mut Session, table: &Name) -> Result<i128>
         session.command("SET information_schema_stats_expiry = 0").await?;
     }
     let sql = "SELECT auto_increment, table_name FROM information_schema.tables WHERE $tables";
-    let rows = about::<(Option<u64>, Value)>(session, &[table], sql).await?.concat();
+    let rows = query_by_table::<(Option<u64>, Value)>(session, &[table], sql).await?.concat();
     Ok(rows.first().and_then(|(next, _)| *next).unwrap_or(1).into())
 }

@@ -72,13 +72,13 @@ impl Type {
     }
 
     /// Whether the type exists only in MariaDB.
-    pub fn is_mariadbs(&self) -> bool {
+    pub fn is_mariadb_only(&self) -> bool {
         matches!(&*self.name, "uuid" | "inet4" | "inet6")
     }
 
     /// Whether the catalog may have printed a label wrongly. The catalog stores at most three bytes
     /// for a character, and prints a longer character as `?`.
-    pub fn has_doubtful_labels(&self) -> bool {
+    pub fn may_have_garbled_labels(&self) -> bool {
         self.labels.iter().any(|label| label.contains('?'))
     }
 }

@@ -81,8 +81,8 @@ fn of_schema(plan: &Plan) -> String {
         let value_type = &column.value_type;
         (column.id, &column.name, value_type.id, value_type.modifier, &column.collation)
     }));
-    // Even a new enum label counts in a key, because a key with a label that the plan lacks is taken
-    // for one that cannot exist.
+    // A new enum label in a key counts too. Without it in the plan, a target row with that label would look
+    // like one that the source cannot have, and would be deleted.
     let key_labels = plan.key().iter().flat_map(|column| column.value_type.labels());
     let fields = plan.carried.iter().flat_map(|column| column.value_type.fields());
     digest(&(plan.key_width, plan.width, definitions, Vec::from_iter(key_labels.chain(fields))))
@@ -117,7 +117,7 @@ pub enum DefinitionChange {
 }
 
 /// Returns the first difference that matters between the `stored` fingerprints and the `current` ones.
-/// Edits of the spec come first, because an edit also answers for whatever became of the columns.
+/// Edits of the spec come first, because an edit explains any difference in the columns.
 pub fn compare(
     plan: &Plan,
     stored: &Fingerprints,

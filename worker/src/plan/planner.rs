@@ -16,6 +16,7 @@ use crate::connector::{Source, Target};
 use crate::model::{Checked, Entry, Plan, Problems, Result, TargetTable};
 use crate::status::Skipped;
 
+// Span names are documented, and users' queries depend on them.
 #[tracing::instrument(name = "survey", level = "debug", skip_all, err(level = "debug"))]
 pub async fn plan_pipeline<S: Source, T: Target>(
     inputs: PlanInputs<'_, S, T>,

@@ -53,7 +53,7 @@ pub fn decide(facts: &Facts, target: &TargetTable) -> Result<Option<SweepCause>>
         && let Some(reason) = change.stall_reason()
         && !policy.allows(reason)
     {
-        // A retired table has left the capture, and a lost position makes the capture anew.
+        // The capture is expected to differ if the table was removed from the spec, or the position was lost.
         let is_expected =
             reason == Reason::PublicationChanged && (is_retired || lost_position.is_some());
         if !is_expected {
@@ -74,7 +74,7 @@ pub fn decide(facts: &Facts, target: &TargetTable) -> Result<Option<SweepCause>>
     } else if target.alterations.iter().any(|alteration| !alteration.keeps_rows()) {
         SweepCause::TargetColumnsDiffer
     } else if !target.alterations.is_empty() && !policy.on_schema_change {
-        // The only alteration that keeps every row right is a new label.
+        // These alterations can only be new enum labels, which need no resync.
         let detail = "an enum that the source table uses has a new label";
         return Err(Reason::SchemaChanged.at(&plan.source.name, detail));
     } else {

@@ -24,7 +24,7 @@ pub struct EventLoop<'a, S: Source, T: Target> {
     buffer: &'a ChangeBuffer<S::Position>,
     progress: &'a StreamProgress<S::Position>,
     catalogs: &'a CatalogWatch<'a, S, T>,
-    /// Turns true once every snapshot includes all that the stream leaves to the copy.
+    /// Turns true once new snapshots see every transaction that the stream skips.
     may_copy: &'a Cell<bool>,
     applier: Applier<'a, S, T>,
     copier: Copier<'a, S, T>,

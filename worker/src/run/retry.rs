@@ -1,4 +1,4 @@
-//! Runs one session after another, for as long as each ends with something that a resync can answer.
+//! Runs one session after another, for as long as each ends with something that a resync can recover from.
 //!
 //! Any other problem goes to the caller, which reports it and backs off.
 
@@ -15,7 +15,7 @@ use crate::connector::{Claim, Source, Target};
 use crate::model::{Fault, Forever};
 use crate::status::StatusReporter;
 
-/// The statements of one migration come in quick succession. After this pause, one resync can answer
+/// The statements of one migration come in quick succession. After this pause, one resync covers
 /// them all.
 const SETTLE_TIME: Duration = Duration::from_millis(200);
 

@@ -35,7 +35,7 @@ pub async fn run_tasks<S: Source, T: Target>(
         source.open_stream(request),
         Applier::open(context, &buffer, &progress),
     )?;
-    let slot = S::RETAINER.map(|_| capture.as_str());
+    let slot = S::OBJECT_KIND.map(|_| capture.as_str());
     let encoding = tables.encoding();
     tracing::info!(slot, from = %checkpointer.position(), ?encoding, "streaming");
 

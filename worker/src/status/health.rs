@@ -101,9 +101,9 @@ async fn measure_repeatedly<S: Source>(
 
 fn log_changes<S: Capture>(before: &SlotReport, now: &SlotReport) {
     if now.awaits != before.awaits
-        && let (Some(retainer), Some(transaction)) = (S::RETAINER, &now.awaits)
+        && let (Some(kind), Some(transaction)) = (S::OBJECT_KIND, &now.awaits)
     {
-        tracing::warn!("creating the {retainer} waits for {transaction}");
+        tracing::warn!("creating the {kind} waits for {transaction}");
     }
     if now.health != before.health
         && let Some(cause) = &now.cause

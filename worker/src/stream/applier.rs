@@ -19,7 +19,7 @@ pub struct Applier<'a, S: Source, T: Target> {
     context: &'a Context<'a, S, T>,
     batches: Batches<'a, S, T>,
     lane: Lane<S, T>,
-    /// For each table, the deleted rows that its cursor's `target_rows` does not allow for yet.
+    /// For each table, the deleted rows that have not been subtracted from its cursor's `target_rows` yet.
     unrecorded_deletes: HashMap<TableId, i64>,
     has_had_changes: bool,
 }
@@ -33,7 +33,7 @@ struct Batches<'a, S: Source, T: Target> {
 }
 
 /// A whole batch, or a part of one whose last transaction is too large for the buffer.
-struct Part<'a, P> {
+struct BatchPart<'a, P> {
     writes: Vec<(&'a Table, Writes)>,
     changes: usize,
     /// The position after it, or `None` if another part follows.
@@ -57,7 +57,7 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
             unrecorded_deletes: HashMap::default(),
             has_had_changes: false,
         };
-        // This cannot wait, because on an idle source the session is caught up from its first moment.
+        // The gap rows are written now, or an idle session would report that it is caught up without them.
         applier.write_owed_gaps().await?;
         Ok(applier)
     }
@@ -177,13 +177,13 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
 }
 
 impl<'a, S: Source, T: Target> Batches<'a, S, T> {
-    async fn next_part(&mut self) -> Result<Part<'a, S::Position>> {
+    async fn next_part(&mut self) -> Result<BatchPart<'a, S::Position>> {
         let segment = self.buffer.take().await;
         self.progress.note_received(&segment.changes);
         let changes = segment.changes.len();
         let Context { source, checkpointer, .. } = self.context;
         let writes = self.router.route(*source, checkpointer, segment.changes).await?;
-        Ok(Part { writes, changes, end: segment.end, committed_at: segment.committed_at })
+        Ok(BatchPart { writes, changes, end: segment.end, committed_at: segment.committed_at })
     }
 }
 

@@ -68,8 +68,8 @@ impl<P> ChangeBuffer<P> {
         self.arrived.notify_one();
     }
 
-    /// Waits for a small backlog to arrive in full, up to `log_end`. A row that the target refused then
-    /// merges with its correction, where otherwise the timing of the reads would decide.
+    /// Waits for a small backlog to arrive in full, up to `log_end`. After a stall, this puts the rejected
+    /// row and the source's correction of it in one batch, where they merge.
     pub async fn wait_for_backlog(&self, log_end: &P)
     where
         P: Position,

@@ -53,6 +53,21 @@ fn the_sample_migrates_under_load_and_the_application_goes_on(pair: AnyPair) {
 }
 
 #[test]
+fn a_run_that_is_stopped_before_its_end_does_not_report_success() {
+    let pair = Pair::new("", &format!("{TABLE_T}, cutover: true"));
+    pair.source.run(&counted(&pair.source));
+    for (command, status) in [("run --until-synced", 1), ("run", 0)] {
+        let worker = pair.penstock(command);
+        await_that("the cutover to wait for the writes", || {
+            pair.source.run("INSERT INTO t (n) VALUES (1)");
+            worker.log().contains(".t is still being written")
+        });
+        worker.terminate().expect(status, &["stopped before the cutover was complete"]);
+    }
+    pair.sync().expect(0, &["The cutover is complete."]);
+}
+
+#[test]
 fn a_cutover_survives_a_kill_at_each_step() {
     let pair = Pair::new("", &format!("{TABLE_T}, cutover: true"));
     pair.source.run(&format!("{}; INSERT INTO t (n) VALUES (1)", counted(&pair.source)));

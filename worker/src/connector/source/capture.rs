@@ -11,8 +11,9 @@ use super::log::SourceLog;
 use crate::model::{Name, Result, SourceTable};
 
 pub trait Capture: SourceLog {
-    /// What users call the object that retains the log. `None` if the source needs no such object.
-    const RETAINER: Option<&str>;
+    /// What messages call the object that retains the log, such as "replication slot". It is `None` if the
+    /// source needs no such object.
+    const OBJECT_KIND: Option<&str>;
 
     /// The objects that a first run creates on the source, in words, if there are any.
     fn objects_to_create(&self) -> Option<&'static str>;

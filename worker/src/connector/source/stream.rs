@@ -35,7 +35,7 @@ pub struct StreamedTable<P> {
 ///
 /// A commit reaches the log before other sessions can see it. The stream delivers a transaction only
 /// once every new snapshot sees it, so a chunk or a refetched row is never older than the stream.
-/// That rule needs no memory, so it also holds across a restart.
+/// Nothing is stored for that rule, so it also holds across a restart.
 pub trait ChangeStream {
     type Position;
 

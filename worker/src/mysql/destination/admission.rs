@@ -99,7 +99,7 @@ fn is_same_type(source: &Type, target: &Type, same_charset: bool) -> bool {
 }
 
 fn limits_of_same_type(target: &Type) -> Option<Vec<Limit>> {
-    if target.has_doubtful_labels() {
+    if target.may_have_garbled_labels() {
         None
     } else if target.name == "enum" {
         // An enum that was given a wrong value in a lenient session contains the empty string.

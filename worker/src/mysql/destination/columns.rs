@@ -91,7 +91,7 @@ impl Columns {
         if attribute.has_default {
             self.defaulted.push(position);
         }
-        if attribute.is_counter && self.auto_increment.is_none() {
+        if attribute.is_auto_increment && self.auto_increment.is_none() {
             self.auto_increment = Some(position);
         }
         let target_type = value_type(&attribute.declaration);
@@ -143,7 +143,7 @@ impl ColumnPair<'_> {
         }
 
         let receives_null = self.source().nullable || plan.sets_null(position);
-        if receives_null && attribute.is_counter {
+        if receives_null && attribute.is_auto_increment {
             return Err(self.refuse(
                 "the replicated value can be NULL, but the target column is AUTO_INCREMENT and would store a new id instead",
             ));

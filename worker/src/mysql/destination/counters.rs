@@ -82,9 +82,9 @@ async fn auto_increment_statement(
         return Ok(None);
     };
     let alter = format!("ALTER TABLE {}", qualified(&plan.target));
-    if table.columns.iter().any(|found| found.is_counter) {
+    if table.columns.iter().any(|found| found.is_auto_increment) {
         let is_behind = sequences::auto_increment(session, &plan.target).await? < next;
-        let is_this_column = table.column(column).is_some_and(|found| found.is_counter);
+        let is_this_column = table.column(column).is_some_and(|found| found.is_auto_increment);
         return Ok(
             (is_behind && is_this_column).then(|| format!("{alter} AUTO_INCREMENT = {next}"))
         );

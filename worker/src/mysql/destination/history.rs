@@ -40,7 +40,7 @@ pub fn describe(plan: &Plan, table: &Table) -> Result<TargetTable> {
     let create_table = create(plan);
     let needed = HISTORY_COLUMNS.into_iter().zip(TYPES);
     check_history_columns(plan, &observe(table), needed, &create_table)?;
-    if !table.column("seq").is_some_and(|seq| seq.is_counter) {
+    if !table.column("seq").is_some_and(|seq| seq.is_auto_increment) {
         let detail = "a history table needs an AUTO_INCREMENT column seq".into();
         return Err(not_a_history_table(plan, detail, &create_table));
     }

@@ -98,7 +98,7 @@ impl Mapping {
             || !has_collation
             || has_too_many_decimals
             || data_type.kind == Kind::Json
-            || data_type.has_doubtful_labels()
+            || data_type.may_have_garbled_labels()
         {
             return None;
         }
@@ -126,12 +126,12 @@ impl Mapping {
         if self.is_mariadb && data_type.kind == Kind::Json {
             data_type = Type::parse("longtext")?;
         }
-        let is_text = matches!(data_type.kind, Kind::Text { .. }) && !data_type.is_mariadbs();
+        let is_text = matches!(data_type.kind, Kind::Text { .. }) && !data_type.is_mariadb_only();
         Some(Declaration { data_type, collation: is_text.then(|| self.exact_collation()) })
     }
 
     fn has_type(&self, data_type: &Type) -> bool {
-        self.is_mariadb || !data_type.is_mariadbs()
+        self.is_mariadb || !data_type.is_mariadb_only()
     }
 }
 

@@ -43,8 +43,8 @@ pub async fn describe(
     let databases: Vec<String> = session.query("SHOW DATABASES").await?;
     let names: Vec<&Name> = plans.iter().map(|plan| &plan.target).collect();
     let tables = catalog::tables(session, &names).await?;
-    let triggers = catalog::about::<(String, Value)>(session, &names, TRIGGERS).await?;
-    let checks = catalog::about::<Value>(session, &names, CHECKS).await?;
+    let triggers = catalog::query_by_table::<(String, Value)>(session, &names, TRIGGERS).await?;
+    let checks = catalog::query_by_table::<Value>(session, &names, CHECKS).await?;
 
     let mut claimed_names = HashMap::new();
     let mut described = Vec::new();

@@ -65,10 +65,14 @@ pub fn unsupported_charset<'a>(found: &'a Attribute, supported: &[String]) -> Op
 
 /// The user may not read the table, or one of its columns.
 pub fn unreadable(table: &Name, Grants { account, .. }: &Grants) -> Problem {
-    let detail = format!(
+    let mut detail = format!(
         "user {account} may not read the table, or database {} has no such table",
         table.schema
     );
+    if table.schema == "public" {
+        // This is PostgreSQL's default schema, so the name was probably copied from an example.
+        detail += ". On MySQL, the part of a name before the dot is a database: leave it out to use the URL's database";
+    }
     Reason::MissingPrivilege
         .at(format!("source table {table}"), detail)
         .fix_sql(Side::Source, format!("GRANT SELECT ON {} TO {account};", qualified(table)))

@@ -49,7 +49,7 @@ impl Ancestry {
         let mut wanted = Vec::from_iter(names.iter().copied().cloned());
         while !wanted.is_empty() {
             let names = Vec::from_iter(&wanted);
-            let references = catalog::about::<Value>(session, &names, sql).await?;
+            let references = catalog::query_by_table::<Value>(session, &names, sql).await?;
             let columns = catalog::columns(session, &names).await?;
             let mut parents = Vec::new();
             for ((name, references), columns) in wanted.into_iter().zip(references).zip(columns) {

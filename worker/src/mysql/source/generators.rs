@@ -29,7 +29,7 @@ pub async fn list(session: &mut Session, plans: &[&Plan]) -> Result<Vec<Vec<Gene
 
 /// AUTO_INCREMENT is described as an unshared sequence that has the table's name.
 fn from_auto_increment(plan: &Plan, columns: &[Attribute]) -> Option<Generator> {
-    let column = columns.iter().find(|column| column.is_counter)?;
+    let column = columns.iter().find(|column| column.is_auto_increment)?;
     let name = plan.source.name.clone();
     let sequence = Sequence {
         name,

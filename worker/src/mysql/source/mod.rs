@@ -179,7 +179,7 @@ impl SourceLog for Source {
 }
 
 impl Capture for Source {
-    const RETAINER: Option<&str> = None;
+    const OBJECT_KIND: Option<&str> = None;
 
     fn objects_to_create(&self) -> Option<&'static str> {
         None

@@ -86,7 +86,8 @@ impl<'a> Settings<'a> {
         let steps =
             Vec::from_iter(remaining.map(|mode| self.set_statement("gtid_mode", mode))).join(" ");
         let sql = format!("{} {steps}", self.set_statement("enforce_gtid_consistency", "ON"));
-        let risk = "statements that GTIDs forbid then fail, and replicas without GTIDs stop";
+        let risk =
+            "this stops replicas that do not use GTIDs and makes GTID-unsafe statements fail";
         problem
             .fix("Turn GTIDs on step by step on the server and its replicas, as in MySQL's manual under \"Enabling GTID Transactions Online\".")
             .or_risky_sql(Side::Source, risk, sql)

@@ -22,7 +22,7 @@ pub struct Stream {
     dump: Dump,
     decoder: Decoder,
     /// A second read of one transaction. Its changes go before all that `decoder` has yet to pass on.
-    refetch: Option<(Dump, Decoder)>,
+    replay: Option<(Dump, Decoder)>,
     /// The transactions that new snapshots are known to see.
     visible: Gtids,
 }
@@ -40,7 +40,7 @@ impl Stream {
             dump: Dump::open(connection.new_session().await?, server_id, request.from.start())
                 .await?,
             decoder: Decoder::new(tables.into(), request.from.clone()),
-            refetch: None,
+            replay: None,
             visible: request.from.seen,
             server_id,
             connection,
@@ -100,12 +100,12 @@ impl connector::ChangeStream for Stream {
 
     async fn next(&mut self) -> Result<Segment<Position>, Fault> {
         loop {
-            if let Some((dump, decoder)) = &mut self.refetch {
+            if let Some((dump, decoder)) = &mut self.replay {
                 if let Some(Output::Segment(segment)) = decoder.pop() {
                     return Ok(segment);
                 }
                 if decoder.has_finished() {
-                    self.refetch = None;
+                    self.replay = None;
                 } else {
                     read(dump, decoder).await?;
                 }
@@ -113,10 +113,10 @@ impl connector::ChangeStream for Stream {
             }
             match self.decoder.pop() {
                 Some(Output::Segment(segment)) => return Ok(segment),
-                Some(Output::Refetch { gtid, from }) => {
+                Some(Output::Replay { gtid, from }) => {
                     let session = self.connection.new_session().await?;
                     let dump = Dump::open(session, self.server_id + 1, &from).await?;
-                    self.refetch = Some((dump, self.decoder.for_refetch(gtid, from)));
+                    self.replay = Some((dump, self.decoder.for_replay(gtid, from)));
                 }
                 None => {
                     read(&mut self.dump, &mut self.decoder).await?;

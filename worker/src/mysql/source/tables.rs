@@ -157,7 +157,7 @@ fn choose_key(table: &Table) -> Option<(String, Vec<usize>)> {
     let can_be_in_key = |column: &Attribute| {
         !column.nullable
             && !Type::parse(&column.declaration)
-                .is_some_and(|declared| declared.has_doubtful_labels())
+                .is_some_and(|declared| declared.may_have_garbled_labels())
     };
     let position = |part: &Option<String>| {
         let name = part.as_ref()?;
@@ -206,6 +206,5 @@ fn check_may_lock(name: &Name, grants: &Grants) -> Result<()> {
     let sql = format!("GRANT LOCK TABLES ON {}.* TO {};", identifier(&name.schema), grants.account);
     Err(Reason::NoUsableKey
         .at(name, "the source table has no key, so copying it needs a brief table lock, but the user lacks LOCK TABLES")
-        .fix("Leave the table out, or ADD PRIMARY KEY to it.")
-        .or_sql(Side::Source, sql))
+        .fix_sql(Side::Source, sql))
 }

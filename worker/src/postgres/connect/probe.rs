@@ -23,7 +23,7 @@ impl Backend {
 }
 
 impl Probe for Backend {
-    async fn look(&self) -> Activity {
+    async fn activity(&self) -> Activity {
         let connection = match self.address.sign_in("penstock watchdog").await {
             Ok(connection) => connection,
             // A server that refuses the connection is alive, but cannot be asked.

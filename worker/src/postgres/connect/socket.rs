@@ -64,7 +64,7 @@ impl Socket {
                 return Err(url
                     .side
                     .unavailable()
-                    .at(label, "the server has too many connections, or is not PostgreSQL"));
+                    .at(label, "the server has too many connections, or is not PostgreSQL (the URL of a MySQL or MariaDB server starts with mysql://)"));
             }
         }
         match tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, tcp).await {

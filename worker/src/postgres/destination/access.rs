@@ -35,8 +35,9 @@ fn rule_problem(plan: &Plan, rule: &str) -> Problem {
 
 fn trigger_problem(target: &Target, plan: &Plan) -> Problem {
     let user = identifier(target.server.user());
-    let detail =
-        format!("the table has foreign keys or triggers, which user {user} may not turn off");
+    let detail = format!(
+        "the table has foreign keys or triggers, which the worker has to skip in its own sessions, and user {user} lacks the privilege for that"
+    );
     let problem = Reason::MissingPrivilege.at(plan.target_table(), detail);
     if target.server.version >= PARAMETER_GRANTS {
         let sql = format!("GRANT SET ON PARAMETER session_replication_role TO {user};");

@@ -204,7 +204,7 @@ impl SourceLog for Source {
 }
 
 impl Capture for Source {
-    const RETAINER: Option<&str> = Some("replication slot");
+    const OBJECT_KIND: Option<&str> = Some("replication slot");
 
     fn objects_to_create(&self) -> Option<&'static str> {
         match self.connection.external_publication {

@@ -174,7 +174,7 @@ impl SourceLog for SimulatedSource {
 }
 
 impl Capture for SimulatedSource {
-    const RETAINER: Option<&str> = Some("slot");
+    const OBJECT_KIND: Option<&str> = Some("slot");
 
     fn objects_to_create(&self) -> Option<&'static str> {
         Some("a slot")

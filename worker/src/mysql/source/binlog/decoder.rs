@@ -6,7 +6,7 @@
 //! - An XA transaction is logged when it is prepared. Its changes are held until it commits or rolls back.
 //! - A transaction may be logged together with its own ROLLBACK. Its rows are read again from the table.
 //!
-//! If either kind is too large to keep in memory, a refetch reads that transaction from the binlog a
+//! If either kind is too large to keep in memory, a replay reads that transaction from the binlog a
 //! second time, and passes on only its keys.
 
 use std::collections::VecDeque;
@@ -35,8 +35,8 @@ const MAX_PREPARED_BYTES: usize = 4 << 20;
 
 pub enum Output {
     Segment(Segment<Position>),
-    /// This transaction has to be refetched before any later output is passed on.
-    Refetch {
+    /// This transaction has to be replayed before any later output is passed on.
+    Replay {
         gtid: Gtid,
         from: Gtids,
     },
@@ -57,8 +57,8 @@ pub struct Decoder {
     /// The transactions that any connection has read. After a rewind, this is ahead of `read` for a while.
     seen: Gtids,
     rewound: bool,
-    /// In a refetch, this is the one transaction to read.
-    refetch: Option<Gtid>,
+    /// In a replay, this is the one transaction to read.
+    replay: Option<Gtid>,
     open: Option<Transaction>,
     /// MariaDB gives an incident no GTID, and sends it even if it precedes the starting position. So an
     /// incident counts as part of the next transaction, which a resync can get past.
@@ -89,7 +89,7 @@ struct Transaction {
     framed: bool,
     /// An XA transaction has an id, which is empty until its XA END.
     xa: Option<String>,
-    /// Whether the transaction was passed on before a rewind, or is not the one that a refetch wants.
+    /// Whether the transaction was passed on before a rewind, or is not the one that a replay wants.
     skipped: bool,
     /// Whether some of the logged rows were rolled back.
     has_rollback: bool,
@@ -107,7 +107,7 @@ impl Decoder {
             read: from.start().clone(),
             rewound: from.rewind.is_some(),
             seen: from.seen,
-            refetch: None,
+            replay: None,
             open: None,
             after_incident: false,
             prepared: IndexMap::new(),
@@ -120,13 +120,13 @@ impl Decoder {
     }
 
     /// Returns a decoder that passes on only the keys of one transaction, and no position.
-    pub fn for_refetch(&self, gtid: Gtid, from: Gtids) -> Self {
-        Self { refetch: Some(gtid), ..Self::new(self.tables.clone(), from.into()) }
+    pub fn for_replay(&self, gtid: Gtid, from: Gtids) -> Self {
+        Self { replay: Some(gtid), ..Self::new(self.tables.clone(), from.into()) }
     }
 
-    /// Whether this is a refetch that has read its transaction.
+    /// Whether this is a replay that has read its transaction.
     pub fn has_finished(&self) -> bool {
-        self.refetch.as_ref().is_some_and(|gtid| self.read.contains(gtid))
+        self.replay.as_ref().is_some_and(|gtid| self.read.contains(gtid))
     }
 
     /// The size of the events is no guide to this, because a small compressed event can have many rows.
@@ -166,7 +166,7 @@ impl Decoder {
 
     fn begin(&mut self, gtid: Gtid, framed: bool, is_xa: bool, micros: u64) -> Result<()> {
         self.maps.drop_if_full();
-        let skipped = match &self.refetch {
+        let skipped = match &self.replay {
             Some(wanted) => *wanted != gtid,
             None => self.rewound && self.seen.contains(&gtid),
         };
@@ -196,7 +196,7 @@ impl Decoder {
     fn rows(&mut self, rows: &RowsEvent) -> Result<(), Fault> {
         let Some(open) = &mut self.open else { return Ok(()) };
         // After a rewind, an XA transaction that was seen before may still have its commit ahead.
-        let may_commit_later = open.xa.is_some() && self.refetch.is_none();
+        let may_commit_later = open.xa.is_some() && self.replay.is_none();
         if open.skipped && !may_commit_later {
             return Ok(());
         }
@@ -236,7 +236,7 @@ impl Decoder {
             self.prepared.shift_remove(&id);
             self.commit(None);
         } else {
-            if !open.skipped && self.refetch.is_none() {
+            if !open.skipped && self.replay.is_none() {
                 for (table, action) in effects::of(query, &self.tables, &open.gtid, &self.read)? {
                     open.changes.push(Change { table, action, origin: open.origin.clone() });
                 }
@@ -252,7 +252,7 @@ impl Decoder {
         let Some(mut open) = self.open.take() else { return };
         let before = self.read.clone();
         self.advance(&open.gtid, open.micros, open.skipped);
-        if self.refetch.is_some() {
+        if self.replay.is_some() {
             self.committed.extend(as_refetches(&self.tables, open.changes));
         } else if open.has_changes() {
             let held_bytes = self.prepared.values().map(|other| other.transaction.weight).sum();
@@ -287,15 +287,15 @@ impl Decoder {
 
     /// Queues a committed transaction. `before` is where it starts, if it was prepared earlier.
     fn pass_on(&mut self, transaction: Transaction, before: Option<Gtids>) {
-        let needs_refetch =
+        let needs_replay =
             transaction.is_partial && (transaction.has_rollback || transaction.xa.is_some());
-        if needs_refetch && self.refetch.is_none() {
+        if needs_replay && self.replay.is_none() {
             // The earlier changes go first, without a position, so they commit with this transaction.
             let changes = std::mem::take(&mut self.committed);
             self.ready.push_back(Output::Segment(Segment { changes, ..Segment::default() }));
             let from = before.unwrap_or_else(|| self.read.clone());
-            self.ready.push_back(Output::Refetch { gtid: transaction.gtid, from });
-        } else if transaction.has_rollback || self.refetch.is_some() {
+            self.ready.push_back(Output::Replay { gtid: transaction.gtid, from });
+        } else if transaction.has_rollback || self.replay.is_some() {
             self.committed.extend(as_refetches(&self.tables, transaction.changes));
         } else {
             self.committed.extend(transaction.changes);
@@ -315,23 +315,23 @@ impl Decoder {
     /// Turns what has been decoded into output. `clock` converts the server's time to the worker's.
     pub fn flush(&mut self, clock: impl Fn(u64) -> Instant) {
         self.decoded_bytes = 0;
-        let is_refetch = self.refetch.is_some();
+        let is_replay = self.replay.is_some();
         if let Some(micros) = self.committed_at.take() {
             let oldest_prepared = self.prepared.first().map(|(_, prepared)| &prepared.before);
             let rewind = oldest_prepared.or(self.rewound.then_some(&self.read)).cloned();
             self.ready.push_back(Output::Segment(Segment {
                 changes: std::mem::take(&mut self.committed),
-                end: (!is_refetch).then(|| Position { seen: self.seen.clone(), rewind }),
+                end: (!is_replay).then(|| Position { seen: self.seen.clone(), rewind }),
                 committed_at: Some(clock(micros)),
             }));
         }
         let Some(open) = &mut self.open else { return };
-        if open.xa.is_some() && !is_refetch {
+        if open.xa.is_some() && !is_replay {
             open.drop_changes_if_too_large(0);
-        } else if open.is_partial || open.weight >= PART_BYTES || is_refetch {
+        } else if open.is_partial || open.weight >= PART_BYTES || is_replay {
             // Even an empty part is passed on, because it keeps the target's open transaction alive.
             let mut changes = std::mem::take(&mut open.changes);
-            if is_refetch {
+            if is_replay {
                 changes = as_refetches(&self.tables, changes).collect();
             }
             open.is_partial = true;

@@ -23,7 +23,6 @@ pub struct Fence {
     /// The pipeline's id.
     id: String,
     token: String,
-    /// The control schema.
     pub control_schema: String,
     /// The quoted names of the two control tables.
     pipelines: String,
