@@ -116,7 +116,7 @@ reasons! {
         "Alter the target table to match the source table, or drop the target table so that Penstock creates it.";
     TargetRejectedRow, Stall,
         "A constraint or a column type on the target rejected a row from the source.",
-        "Drop or relax the constraint on the target, or widen the type of the target column. Or leave the row out with a where filter, or correct it on the source and ask for a resync.";
+        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. If the pipeline still stalls after you corrected the row, request a resync: give the Pipeline's penstock.dev/resync annotation a new value, or use penstock run --resync.";
     ValueDoesNotFit, Stall,
         "A source value cannot be stored exactly in its target column.",
         "Correct the row on the source. Or list the column in tables[].columns, with a wider type or with onInvalid: SetNull to store NULL instead.";

@@ -87,7 +87,7 @@ impl KeyedBatch {
         let key_width = self.layout.key_width;
         match action {
             Action::Insert { new } => {
-                if selected != FilterResult::Rejected || self.layout.has_cascades {
+                if selected != FilterResult::FilteredOut || self.layout.has_cascades {
                     self.merge(new.prefix(key_width), &new, selected, true);
                 }
             }
@@ -145,7 +145,7 @@ impl KeyedBatch {
     fn merge(&mut self, key: Row, new: &Row, selected: FilterResult, is_new_key: bool) {
         let row = match selected {
             FilterResult::Selected => new.prefix(self.layout.width),
-            FilterResult::Rejected => return self.set(key, Outcome::Delete),
+            FilterResult::FilteredOut => return self.set(key, Outcome::Delete),
             FilterResult::Unknown => return self.set(key, Outcome::Refetch),
         };
         let is_whole = row.is_whole();

@@ -90,7 +90,7 @@ impl KeylessBatch {
 
     fn count(&mut self, row: &Row, selected: FilterResult, copies: i64) {
         match selected {
-            FilterResult::Rejected => {}
+            FilterResult::FilteredOut => {}
             FilterResult::Selected if row.is_whole() => {
                 *self.copies.entry(row.prefix(self.width)).or_default() += copies;
             }

@@ -62,7 +62,7 @@ impl<'a> ChangeRouter<'a> {
         let mut results = self.filter.evaluate(source, rows).await?.into_iter();
         let mut result_for = |row: Option<&Row>| match row {
             Some(_) => results.next().expect("the filter gives one result for each row"),
-            None => FilterResult::Rejected,
+            None => FilterResult::FilteredOut,
         };
 
         let mut keyed: HashMap<&TableId, KeyedBatch> = HashMap::default();

@@ -2,7 +2,7 @@
 
 use crate::transform::FilterResult;
 
-/// A row that the change does not have, or that is not evaluated, counts as rejected.
+/// A row that the change does not have, or that is not evaluated, counts as filtered out.
 #[derive(Clone, Copy)]
 pub struct Selected {
     pub old: FilterResult,

@@ -66,6 +66,7 @@ fn replicate_table(
     let plan = &table.plan;
     let from = &plan.source.name;
     let to = &plan.target;
+    let empty_or_new = if table.target.is_some() { "the empty" } else { "a new" };
     match (&plan.mode, &table.sweep, estimate) {
         (TableMode::History(_), ..) => {
             let gap = if table.has_gap { ", after a gap row" } else { "" };
@@ -79,21 +80,25 @@ fn replicate_table(
                 format!("stream {from} to {to}")
             }
         }
-        (TableMode::Keyless, Some(sweep), _) => format!(
-            "copy {from} (it has no key, so in one snapshot) to {to}, because {}",
+        (TableMode::Keyless, Some(sweep), _) if sweep.target_has_rows => format!(
+            "replace all rows of {to} from one snapshot of {from}, which has no key, because {}",
             sweep.cause
         ),
+        (TableMode::Keyless, Some(_), _) => {
+            format!(
+                "copy {from} to {empty_or_new} table {to}, in one snapshot because it has no key"
+            )
+        }
         (TableMode::Keyed, Some(sweep), Some(PruneEstimate { rows, pruned, .. })) => format!(
             "resync {from} to {to}, because {}, and delete about {pruned} of the target's {rows} rows",
             sweep.cause
         ),
         (TableMode::Keyed, Some(_), None) => format!(
-            "copy {from} ({} of {} columns, about {} rows{}) to {} table {to}",
+            "copy {from} ({} of {} columns, about {} rows{}) to {empty_or_new} table {to}",
             plan.width,
             plan.source.columns.len(),
             plan.source.estimated_rows,
             if plan.filter.is_some() { " before the filter" } else { "" },
-            if table.target.is_some() { "the empty" } else { "a new" },
         ),
     }
 }

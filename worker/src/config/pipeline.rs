@@ -21,8 +21,7 @@ pub struct PipelineConfig<'a> {
 }
 
 impl PipelineConfig<'_> {
-    /// Whether the spec lets the worker answer this problem with a resync, where it would
-    /// otherwise stall.
+    /// Whether the spec lets the worker recover from this problem with a resync, instead of stalling.
     pub fn recovers_automatically(&self, reason: Reason) -> bool {
         match reason {
             Reason::SchemaChanged => self.spec.on_schema_change != Some(OnSchemaChange::Stall),

@@ -177,8 +177,8 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         Ok(())
     }
 
-    /// A table that has taken the place of the pipeline's own has no column that the pipeline may
-    /// alter. Its plan loses its column mapping, and the tables are described again.
+    /// If a target table was dropped and created again, the pipeline no longer owns its columns. Its plan
+    /// then loses its column mapping, and the tables are described again.
     async fn describe_targets(
         &self,
         candidates: &mut Candidates<'a>,
@@ -206,7 +206,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
     fn finish(self) -> PipelinePlan {
         let Self { inputs, mut result } = self;
         if result.tables.is_empty() && inputs.stored.is_none() {
-            // When a new pipeline would skip every table, the spec is the likelier fault.
+            // If a new pipeline would skip every table, the spec is probably wrong, so these become errors.
             for Skipped { table, problems } in std::mem::take(&mut result.skipped) {
                 result.add_failing(table, problems);
             }

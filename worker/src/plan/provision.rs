@@ -37,7 +37,7 @@ pub async fn provision<S: Source, T: Target>(
     mut plan: PipelinePlan,
     status: &StatusReporter,
 ) -> Result<Provisioned<S::Position>> {
-    // An earlier worker could commit until the fence, so only what the checkpoint says now counts.
+    // The checkpoint is loaded again, because the previous worker may have committed before the fence.
     let checkpoint = target.load_checkpoint().await?;
     let mut cursors = checkpoint.ok_or_else(|| checkpoint_removed(config.id))?.cursors;
     let (mut writer, ()) =
@@ -62,7 +62,8 @@ pub async fn provision<S: Source, T: Target>(
     })
     .await?;
 
-    // Step 3: plan again, to read the definitions as they are from a known position onwards.
+    // Step 3: take a position in the log and plan again, so that the definitions are at least that new.
+    // The stream skips a swept table's changes before that position, which only a barrier makes safe.
     let has_sweeps = plan.tables.iter().any(|table| table.sweep.is_some());
     let planned_at = if has_sweeps { source.barrier().await? } else { source.watermark().await? };
     let (replanned, coverage) = tokio::try_join!(

@@ -8,7 +8,7 @@ use super::fingerprint;
 use super::sweep_cause::SweepCause;
 use crate::model::{Plan, Result, TargetTable};
 
-/// The problems that may be answered with a resync, where they would otherwise stall the pipeline.
+/// Says which problems cause a resync instead of a stall.
 #[derive(Clone, Copy, Default)]
 pub struct Policy {
     /// Whether the user has asked for a resync of every table. The other two are then true as well.

@@ -12,7 +12,7 @@ use crate::model::{Fault, Result, random_token};
 use crate::plan::{
     PipelinePlan, PlanInputs, Provisioned, Purpose, estimate_prunes, plan_pipeline, provision,
 };
-use crate::status::{StatusReporter, protect_application};
+use crate::status::{StatusReporter, withdraw_harmed_tables};
 
 pub struct ReplicationSession<'a> {
     config: PipelineConfig<'a>,
@@ -37,7 +37,7 @@ impl<'a> ReplicationSession<'a> {
         Self { config, claim, status, stopped_by, remembered, has_streamed: false }
     }
 
-    /// Returns `Ok` only when nothing is left but to finish a cutover.
+    /// Runs until a fault. It returns `Ok` only for a cutover, which the caller finishes.
     pub async fn run<S: Source, T: Target>(&mut self) -> Result<(), Fault> {
         let Self { config, claim, status, .. } = *self;
         status.update(|snapshot| snapshot.report.caught_up = false);
@@ -57,7 +57,8 @@ impl<'a> ReplicationSession<'a> {
 
         wait_for_other_owner(config.id, &target, claim, checkpoint.as_ref(), status).await?;
         match (stored, &self.remembered) {
-            // A worker that has replaced this one may have cleaned up.
+            // The checkpoint is gone, maybe because a successor has cleaned up. Only the holder of the lease
+            // may create another.
             (None, Some(_)) => status.confirm_lease().await,
             // Even if the planning fails, there is now something to clean up.
             (Some(stored), None) => status.report_cursors(stored),
@@ -94,8 +95,9 @@ impl<'a> ReplicationSession<'a> {
         if planned.is_err()
             && let Some(stored) = stored
         {
-            // The health watch does this too, but a command that stalls and exits does not wait for it.
-            protect_application(source, &stored.slot, self.status).await?;
+            // The plan may have failed on a table whose capture blocks the application's writes. The health
+            // watch would withdraw that table too, but a command that stalls exits before then.
+            withdraw_harmed_tables(source, &stored.slot, self.status).await?;
         }
         let plan = planned?;
         for estimate in estimate_prunes(source, target, &plan).await? {

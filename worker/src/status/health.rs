@@ -53,7 +53,7 @@ pub async fn recall_capture<T: Target>(
 }
 
 /// Stops capturing the tables on which the application's writes fail because they are captured.
-pub async fn protect_application(
+pub async fn withdraw_harmed_tables(
     source: &impl Capture,
     capture: &str,
     status: &StatusReporter,
@@ -87,7 +87,7 @@ async fn measure_repeatedly<S: Source>(
     let max_bytes = config.spec.health.as_ref().and_then(|health| health.retained_bytes_limit());
     loop {
         let Some(cursors) = active_cursors(&status.snapshot()).cloned() else { return Ok(()) };
-        protect_application(&source, &cursors.slot, status).await?;
+        withdraw_harmed_tables(&source, &cursors.slot, status).await?;
 
         let position = cursors.position.as_deref().map(str::parse).transpose()?;
         let measuring = source.retention(&cursors.slot, position.as_ref());

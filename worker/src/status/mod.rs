@@ -10,6 +10,6 @@ mod reporter;
 mod snapshot;
 
 pub use coverage::{Coverage, Skipped};
-pub use health::{protect_application, recall_capture, watch_health};
+pub use health::{recall_capture, watch_health, withdraw_harmed_tables};
 pub use reporter::StatusReporter;
 pub use snapshot::StatusSnapshot;

@@ -143,7 +143,7 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
             changes += part.changes;
         };
 
-        defer_deletes(context, &mut counts, &mut self.unrecorded_deletes);
+        defer_delete_counts(context, &mut counts, &mut self.unrecorded_deletes);
         counts.retain(|_, counts| *counts != WriteCounts::default());
         let tables = Vec::from_iter(counts.keys().cloned());
         context.checkpointer.extend_horizon(reader.horizon());
@@ -187,9 +187,9 @@ impl<'a, S: Source, T: Target> Batches<'a, S, T> {
     }
 }
 
-/// Writing a table's cursor in every batch that deletes a row would be slow. So deletes are held back
-/// until they are an eighth of the table.
-fn defer_deletes<S: Source, T: Target>(
+/// Writing a table's cursor in every batch that deletes a row would be slow. So the count of deleted rows
+/// is kept in memory until it reaches an eighth of the table. The deletes themselves are not delayed.
+fn defer_delete_counts<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     counts: &mut CountsByTable,
     unrecorded_deletes: &mut HashMap<TableId, i64>,

@@ -17,14 +17,14 @@ const CACHE_BYTES: usize = 2 << 20;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FilterResult {
     Selected,
-    Rejected,
+    FilteredOut,
     /// The log left out a value that the filter reads.
     Unknown,
 }
 
 impl From<bool> for FilterResult {
     fn from(passes: bool) -> Self {
-        if passes { Self::Selected } else { Self::Rejected }
+        if passes { Self::Selected } else { Self::FilteredOut }
     }
 }
 

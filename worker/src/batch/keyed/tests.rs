@@ -45,7 +45,7 @@ fn run(source: &mut Table, op: Op) -> Option<(Action, FilterResult)> {
     let result = |filter_value: Option<u8>| match filter_value {
         None => FilterResult::Unknown,
         Some(filter_value) if filter_value % 2 == 1 => FilterResult::Selected,
-        Some(_) => FilterResult::Rejected,
+        Some(_) => FilterResult::FilteredOut,
     };
     match op {
         Op::Truncate => {

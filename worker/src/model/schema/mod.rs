@@ -1,8 +1,9 @@
 //! Schema changes: what a target table needs so that it can store the source's rows.
 //!
-//! Every decision is made here, without I/O. A database only observes its table and renders DDL.
+//! The DDL is decided here, without I/O. A database only observes its table and renders statements.
+//! Whether the table's rows then need a resync is decided in `plan/resync.rs`.
 //!
-//! 1. `evolution` traces each source column back to the column that was replicated before, and
+//! 1. `map_columns` traces each source column back to the column that was replicated before, and
 //!    keeps the answer in the plan's [`ColumnMapping`].
 //! 2. The database describes its table as an [`ObservedTable`], and [`MatchedColumns`] pairs those
 //!    columns with the plan's.
@@ -13,10 +14,10 @@
 mod change;
 mod column_mapping;
 mod diff;
-mod evolution;
 mod history;
 mod keys;
 mod labels;
+mod map_columns;
 mod matching;
 mod observed;
 mod renames;

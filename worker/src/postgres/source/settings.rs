@@ -123,7 +123,7 @@ fn retention_warnings(server: &Server, settings: &Row) -> Vec<Problem> {
     if settings.get("unlimited") {
         let detail =
             "max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk";
-        let sql = "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; -- or what the disk can spare, and reload";
+        let sql = "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; -- or what the disk can spare. Then run SELECT pg_reload_conf();";
         warnings.push(risky(detail).fix_sql(Side::Source, sql));
     }
     if settings.get("expires") {

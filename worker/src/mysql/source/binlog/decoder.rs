@@ -54,7 +54,8 @@ pub struct Decoder {
     maps: Maps,
     /// The transactions that this connection has read.
     read: Gtids,
-    /// The transactions that any connection has read. After a rewind, this is ahead of `read` for a while.
+    /// The transactions that any connection has read. A stream is rewound if it restarts before a
+    /// prepared XA transaction, and this is then ahead of `read` for a while.
     seen: Gtids,
     rewound: bool,
     /// In a replay, this is the one transaction to read.
@@ -129,7 +130,8 @@ impl Decoder {
         self.replay.as_ref().is_some_and(|gtid| self.read.contains(gtid))
     }
 
-    /// The size of the events is no guide to this, because a small compressed event can have many rows.
+    /// Whether enough has been decoded to pass on. The size of the events does not tell, because a small
+    /// compressed event can have many rows.
     pub fn needs_flush(&self) -> bool {
         self.decoded_bytes >= PART_BYTES
     }
