@@ -91,7 +91,7 @@ fn a_table_that_cannot_be_followed_is_refused_with_its_fix() {
             apply_fixes(&pair);
         }
         for (definition, said) in [
-            ("(id int)", ["NoUsableKey", "ADD PRIMARY KEY"]),
+            ("(id int)", ["NoUsableKey", "GRANT LOCK TABLES"]),
             ("(id text, PRIMARY KEY (id(9)))", ["NoUsableKey", "prefix"]),
             ("(id int PRIMARY KEY, xmin int)", ["column xmin", "excludeColumns"]),
         ] {
