@@ -43,6 +43,8 @@ const MIX: [(Fault, usize); 13] = [
     (Alter, 3),
     (InvisibleCommit, 1),
 ];
+/// This weight makes one kind about a third of all faults.
+const FOCUS_WEIGHT: usize = 14;
 /// A black hole lasts a minute and a half, so only a run with this many faults has one.
 const WITH_A_BLACK_HOLE: usize = 100;
 
@@ -53,14 +55,16 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Each kind of fault comes at least once, and the last tenth is calm.
-    pub fn new(count: usize, source: Engine, random: &mut Rng) -> Self {
+    /// Each kind of fault comes at least once, and the last tenth is calm. `focus` names a kind that
+    /// comes much more often.
+    pub fn new(count: usize, source: Engine, focus: &str, random: &mut Rng) -> Self {
         let mut faults = Vec::new();
         let mut weighted = Vec::new();
         for (fault, weight) in MIX {
             if fault != InvisibleCommit || source == Engine::Postgres {
                 faults.push(fault);
-                weighted.extend(vec![fault; weight]);
+                let is_focus = format!("{fault:?}") == focus;
+                weighted.extend(vec![fault; if is_focus { FOCUS_WEIGHT } else { weight }]);
             }
         }
         if count >= WITH_A_BLACK_HOLE {

@@ -53,8 +53,9 @@ fn run(mut soak: Soak, count: usize) {
     soak.apply();
     soak.start_worker();
     await_that("the initial copy", || soak.pair.is_synced());
+    let focus = std::env::var("FOCUS").unwrap_or_default();
     let Schedule { faults, calm_from } =
-        Schedule::new(count, soak.endpoints[0].engine, &mut soak.random);
+        Schedule::new(count, soak.endpoints[0].engine, &focus, &mut soak.random);
     let mut before_calm = None;
     let mut tally = BTreeMap::<String, u32>::new();
     for (index, &fault) in faults.iter().enumerate() {
