@@ -184,6 +184,17 @@ spec:
                   rule: self >= 0 && self <= 100
                 minimum: -2147483647
                 maximum: 2147483647
+              onInvalid:
+                description: |-
+                  What to do with a value that does not fit its target column, unless tables[].columns says
+                  otherwise. Stall (the default) stops the pipeline. SetNull stores NULL instead, in any column
+                  but those of the key.
+                enum:
+                - Stall
+                - SetNull
+                - null
+                nullable: true
+                type: string
               onPositionLost:
                 description: |-
                   What to do when the source can no longer supply every change, as when WAL or binlog that the
@@ -199,11 +210,22 @@ spec:
               onSchemaChange:
                 description: |-
                   What to do when the definition of a source table changes. Follow (the default) alters the
-                  target table and resyncs it. Stall stops the pipeline until you request a resync with the
-                  penstock.dev/resync annotation.
+                  target table, and resyncs it if the change may have altered rows. Stall stops the pipeline
+                  until you request a resync with the penstock.dev/resync annotation.
                 enum:
                 - Follow
                 - Stall
+                - null
+                nullable: true
+                type: string
+              onTableError:
+                description: |-
+                  What to do when one table has a problem, such as a row that the target rejects. Stall (the
+                  default) stops the whole pipeline. SuspendTable stops only that table, reports it in
+                  status.tables, and keeps trying it again.
+                enum:
+                - Stall
+                - SuspendTable
                 - null
                 nullable: true
                 type: string
@@ -363,9 +385,9 @@ spec:
                             type: string
                           onInvalid:
                             description: |-
-                              What to do with a value that does not fit the target column. Stall (the default) stops the
-                              pipeline. SetNull stores NULL instead, and counts the value in status.tables[].valuesNulled.
-                              SetNull is not allowed on a key column.
+                              What to do with a value that does not fit the target column. Stall stops the pipeline.
+                              SetNull stores NULL instead, and counts the value in status.tables[].valuesNulled. SetNull is
+                              not allowed on a key column. The default is spec.onInvalid.
                             enum:
                             - Stall
                             - SetNull
@@ -458,6 +480,11 @@ spec:
                         overrides a wildcard that matches the table.
                       maxLength: 512
                       minLength: 1
+                      type: string
+                    resync:
+                      description: Any text. Giving it a new value resyncs the tables of this entry, and no others.
+                      maxLength: 256
+                      nullable: true
                       type: string
                     target:
                       description: |-
@@ -1425,6 +1452,10 @@ spec:
                 description: The phase and progress of each replicated table.
                 items:
                   properties:
+                    message:
+                      description: What stands in the table's way, and how to fix it. At most 50 tables have a message.
+                      nullable: true
+                      type: string
                     name:
                       description: The source table.
                       type: string
@@ -1440,12 +1471,22 @@ spec:
                       description: |-
                         The phase of the table's initial copy or resync. Copying: source rows are being written to
                         the target. Pruning: extra rows are being deleted, if the target table already had rows.
-                        CatchingUp: changes made during the copy are being applied. Synced: the copy is complete.
+                        CatchingUp: changes made during the copy or a schema change are being applied. Synced: the
+                        copy is complete. Waiting: another session has the table locked. Suspended: the table has a
+                        problem, and onTableError is SuspendTable.
                       enum:
                       - Copying
                       - Pruning
                       - CatchingUp
                       - Synced
+                      - Waiting
+                      - Suspended
+                      type: string
+                    reason:
+                      description: |-
+                        Why the table is Waiting or Suspended. The reasons are the same as those of the Ready
+                        condition.
+                      nullable: true
                       type: string
                     rowsCopied:
                       description: How many rows the initial copy or the latest resync has written.

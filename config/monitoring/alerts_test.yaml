@@ -127,6 +127,20 @@ tests:
               summary: "No replica of the Penstock operator is the leader, so Pipeline status and the other alerts are out of date."
               remedy: "Check the operator's Pods and their logs. Workers keep replicating in the meantime."
               runbook: concepts/failures.md#the-operator-or-the-api-server-is-down
+  - interval: 1m
+    input_series:
+      - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="Synced", status="False", reason="TableSuspended"}'
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PenstockTableStopped, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockTableStopped
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: shop/orders, reason: TableSuspended}
+            exp_annotations:
+              summary: "A table of Pipeline shop/orders has not been replicated for 15 minutes, while the other tables go on."
+              remedy: "Run `penstock status NAME` to see the table, the cause and the fix."
+              runbook: concepts/failures.md#a-table-is-suspended-or-waiting
   # A healthy pipeline raises no alert, even when it is suspended.
   - interval: 1m
     input_series:

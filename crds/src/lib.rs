@@ -17,7 +17,7 @@ pub use connection::{Connection, SecretKeyRef, SecretRef, SourceSpec, TargetSpec
 pub use format::{Document, FormatError};
 pub use health::HealthSpec;
 pub use pipeline::{
-    CopySpec, DeletionPolicy, OnPositionLost, OnSchemaChange, Pipeline, PipelineSpec,
+    CopySpec, DeletionPolicy, OnPositionLost, OnSchemaChange, OnTableError, Pipeline, PipelineSpec,
 };
 pub use problem::{Problem, Side, Sql};
 pub use reason::Reason;

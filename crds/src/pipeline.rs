@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::connection::{SecretKeyRef, SourceSpec, TargetSpec, no_password_in_url, one_url};
 use crate::health::HealthSpec;
 use crate::status::PipelineStatus;
-use crate::table::TableSpec;
+use crate::table::{OnInvalid, TableSpec};
 use crate::worker::WorkerSpec;
 
 /// What to replicate, from where and to where.
@@ -92,10 +92,20 @@ pub struct PipelineSpec {
     pub max_prune_percent: Option<i32>,
 
     /// What to do when the definition of a source table changes. Follow (the default) alters the
-    /// target table and resyncs it. Stall stops the pipeline until you request a resync with the
-    /// penstock.dev/resync annotation.
+    /// target table, and resyncs it if the change may have altered rows. Stall stops the pipeline
+    /// until you request a resync with the penstock.dev/resync annotation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_schema_change: Option<OnSchemaChange>,
+    /// What to do when one table has a problem, such as a row that the target rejects. Stall (the
+    /// default) stops the whole pipeline. SuspendTable stops only that table, reports it in
+    /// status.tables, and keeps trying it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_table_error: Option<OnTableError>,
+    /// What to do with a value that does not fit its target column, unless tables[].columns says
+    /// otherwise. Stall (the default) stops the pipeline. SetNull stores NULL instead, in any column
+    /// but those of the key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_invalid: Option<OnInvalid>,
 
     /// What to do when the source can no longer supply every change, as when WAL or binlog that the
     /// pipeline needs has been removed. Stall (the default) stops the pipeline until you request a
@@ -157,6 +167,12 @@ pub enum DeletionPolicy {
 pub enum OnSchemaChange {
     Follow,
     Stall,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnTableError {
+    Stall,
+    SuspendTable,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -116,7 +116,7 @@ reasons! {
         "Alter the target table to match the source table, or drop the target table so that Penstock creates it.";
     TargetRejectedRow, Stall,
         "A constraint or a column type on the target rejected a row from the source.",
-        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. If the pipeline still stalls after you corrected the row, request a resync: give the Pipeline's penstock.dev/resync annotation a new value, or use penstock run --resync.";
+        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. To see the row's key, run penstock check.";
     ValueDoesNotFit, Stall,
         "A source value cannot be stored exactly in its target column.",
         "Correct the row on the source. Or list the column in tables[].columns, with a wider type or with onInvalid: SetNull to store NULL instead.";
@@ -206,7 +206,7 @@ reasons! {
         "Make sure that no pipeline replicates from the target back to the source, or grant SELECT on the whole database so that Penstock can check.";
     CostlyCascade, Warn,
         "A MySQL foreign key cascades into a replicated table. The binlog omits cascaded changes, and Penstock cannot find the affected rows on the target, so each cascade resyncs the whole table.",
-        "Replicate the foreign key's columns unchanged, or make the application delete the child rows before the parent row.";
+        "Replicate the foreign key's columns unchanged, and every table that the cascade passes through with no filter. Or make the application delete the child rows before the parent row.";
     RiskySetting, Warn,
         "A server setting puts that server at risk, or could make the pipeline lose its position in the source's log.",
         "Change the server setting that this message names.";

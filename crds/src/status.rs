@@ -86,7 +86,9 @@ pub struct TableStatus {
 
     /// The phase of the table's initial copy or resync. Copying: source rows are being written to
     /// the target. Pruning: extra rows are being deleted, if the target table already had rows.
-    /// CatchingUp: changes made during the copy are being applied. Synced: the copy is complete.
+    /// CatchingUp: changes made during the copy or a schema change are being applied. Synced: the
+    /// copy is complete. Waiting: another session has the table locked. Suspended: the table has a
+    /// problem, and onTableError is SuspendTable.
     pub phase: TablePhase,
 
     /// How many rows the initial copy or the latest resync has written.
@@ -102,6 +104,13 @@ pub struct TableStatus {
     /// How much of the table the current phase has read, based on the database's estimate of the
     /// table's size.
     pub percent: i32,
+    /// Why the table is Waiting or Suspended. The reasons are the same as those of the Ready
+    /// condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// What stands in the table's way, and how to fix it. At most 50 tables have a message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +119,8 @@ pub enum TablePhase {
     Pruning,
     CatchingUp,
     Synced,
+    Waiting,
+    Suspended,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]

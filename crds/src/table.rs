@@ -59,6 +59,10 @@ pub struct TableSpec {
     /// current rows. Requires target. Several entries may share one history table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<HistorySpec>,
+    /// Any text. Giving it a new value resyncs the tables of this entry, and no others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub resync: Option<String>,
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -117,9 +121,9 @@ pub struct ColumnSpec {
     #[schemars(length(min = 1, max = 256))]
     pub target_type: Option<String>,
 
-    /// What to do with a value that does not fit the target column. Stall (the default) stops the
-    /// pipeline. SetNull stores NULL instead, and counts the value in status.tables[].valuesNulled.
-    /// SetNull is not allowed on a key column.
+    /// What to do with a value that does not fit the target column. Stall stops the pipeline.
+    /// SetNull stores NULL instead, and counts the value in status.tables[].valuesNulled. SetNull is
+    /// not allowed on a key column. The default is spec.onInvalid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_invalid: Option<OnInvalid>,
 

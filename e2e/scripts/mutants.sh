@@ -1,7 +1,8 @@
 #!/bin/bash
-# Shows that the soak can fail: each patch in e2e/mutants removes one safety mechanism from a copy
-# of the last commit. A patch's first line is what the soak must then say. A line `Focus: FAULT`
-# makes that fault frequent, for a mechanism that only a narrow race can expose.
+# Shows that the tests can fail: each patch in e2e/mutants removes one safety mechanism from a copy
+# of the last commit. A patch's first line is what the tests must then say. A line `Test: FILTER`
+# picks other tests than the soak. A line `Focus: FAULT` makes that fault of the soak frequent, for a
+# mechanism that only a narrow race can expose.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -15,11 +16,12 @@ for patch in "$PWD"/e2e/mutants/${ONLY:-*}.patch; do
   git -C "$copy" reset --quiet --hard
   git -C "$copy" apply "$patch"
   log=$CARGO_TARGET_DIR/$(basename "$patch" .patch).log
+  filter=$(sed -n 's/^Test: //p' "$patch")
   FOCUS=$(sed -n 's/^Focus: //p' "$patch") PAIRINGS=2 FAULTS=60 PENSTOCK_PATIENCE=40 env -C "$copy" \
-    cargo test --locked --workspace --test e2e soak:: -- --nocapture >"$log" 2>&1 || true
+    cargo test --locked --workspace --bin penstock --test e2e "${filter:-soak::}" >"$log" 2>&1 || true
   if ! grep --only-matching --max-count=1 --extended-regexp "$(head -n 1 "$patch")" "$log"; then
-    echo "The soak did not notice $(basename "$patch"). See $log." >&2
+    echo "The tests did not notice $(basename "$patch"). See $log." >&2
     exit 1
   fi
-  echo "The soak noticed $(basename "$patch")."
+  echo "The tests noticed $(basename "$patch")."
 done

@@ -10,7 +10,8 @@ server_packages=(postgresql=18 etcd kubernetes-server=1.34 kubernetes-node=1.34 
 older_postgres=(14 15 16 17)
 node_packages=(containerd runc containernetworking-plugins iptables libip4tc2 libip6tc2 libxtables12
   libnftnl11 libnfnetlink0 libnetfilter-conntrack3)
-client_packages=(pgbouncer libevent-2.1-7 libc-ares2 sysbench libluajit-5.1-2 libaio1 libmariadb3 libpq5)
+client_packages=(pgbouncer libevent-2.1-7 libc-ares2 sysbench libluajit-5.1-2 libaio1 libmariadb3 libpq5
+  percona-toolkit libdbi-perl libdbd-mysql-perl)
 mariadb_packages=(mariadb-server mariadb-server-core mariadb-client mariadb-client-core liburing2 libnuma1)
 
 fail() {
@@ -70,7 +71,7 @@ if command -v apt-get >/dev/null; then
   provide locales japanese_locale locales
   provide prometheus from_debian prometheus
 else
-  echo "MariaDB, PgBouncer, sysbench, promtool and a locale come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
+  echo "MariaDB, PgBouncer, sysbench, Percona Toolkit, promtool and a locale come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
 fi
 if "$(dirname "$0")/cluster.sh" host-runs-pods >/dev/null; then
   provide debian from_debian "${node_packages[@]}"

@@ -5,6 +5,8 @@ use std::net::TcpListener;
 use std::process::Command;
 
 /// The collector answers requests only during [`Collector::receive`].
+use crate::await_value;
+
 pub struct Collector(TcpListener);
 
 impl Collector {
@@ -18,6 +20,7 @@ impl Collector {
             )
             .env("OTEL_BSP_SCHEDULE_DELAY", "100")
             .env("NO_PROXY", "*");
+        listener.set_nonblocking(true).unwrap();
         Self(listener)
     }
 
@@ -25,7 +28,8 @@ impl Collector {
     pub fn receive(&self, texts: &[&str]) -> String {
         let mut received = String::new();
         while !texts.iter().all(|text| received.contains(text)) {
-            let mut stream = BufReader::new(self.0.accept().unwrap().0);
+            let (stream, _) = await_value(&format!("traces with {texts:?}"), || self.0.accept());
+            let mut stream = BufReader::new(stream);
             let head = Vec::from_iter(
                 stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()),
             );

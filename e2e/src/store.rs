@@ -23,6 +23,9 @@ pub trait Store {
     /// Connects again as a superuser, after the server was restarted.
     fn reconnect(&self);
 
+    /// Opens a second connection as a superuser, for a transaction that stays open.
+    fn another(&self) -> Box<dyn Store + Send + '_>;
+
     /// Frees what a pipeline has left on a shared server.
     fn release(&self) {}
 
@@ -114,6 +117,10 @@ impl Store for Box<dyn Store + '_> {
 
     fn reconnect(&self) {
         (**self).reconnect();
+    }
+
+    fn another(&self) -> Box<dyn Store + Send + '_> {
+        (**self).another()
     }
 
     fn release(&self) {

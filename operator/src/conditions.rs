@@ -4,8 +4,8 @@
 //! No message contains a number that keeps changing, because each change would rewrite the status.
 //! Messages are shown for every kind of source, unless a comment says otherwise.
 
-use penstock_crds::TablePhase;
 use penstock_crds::state::{Activity, Report, SlotHealth, SlotReport};
+use penstock_crds::{TablePhase, TableStatus};
 
 use crate::pod_health::PodFailure;
 
@@ -44,7 +44,12 @@ pub fn synced(report: &Report) -> Option<ConditionValue> {
         return Some(ConditionValue::new(true, "Synced", message));
     }
     let any_table_is = |phase| report.tables.iter().any(|table| table.phase == phase);
-    if any_table_is(TablePhase::Copying) {
+    let first_in = |phase| report.tables.iter().find(|table| table.phase == phase);
+    if let Some(table) = first_in(TablePhase::Suspended) {
+        Some(ConditionValue::new(false, "TableSuspended", held_up(table, "is suspended")))
+    } else if let Some(table) = first_in(TablePhase::Waiting) {
+        Some(ConditionValue::new(false, "TableWaiting", held_up(table, "is waiting")))
+    } else if any_table_is(TablePhase::Copying) {
         let message = "Rows are being copied to the target. See status.tables for progress.";
         Some(ConditionValue::new(false, "Copying", message))
     } else if any_table_is(TablePhase::Pruning) {
@@ -56,6 +61,11 @@ pub fn synced(report: &Report) -> Option<ConditionValue> {
     } else {
         None
     }
+}
+
+fn held_up(table: &TableStatus, state: &str) -> String {
+    let cause = table.message.as_deref().unwrap_or("See status.tables.");
+    format!("Table {} {state}, and the other tables go on. {cause}", table.name)
 }
 
 pub fn caught_up(report: &Report) -> Option<ConditionValue> {

@@ -142,6 +142,8 @@ mod tests {
 
     fn worker(generation: i64, activity: Activity, phase: TablePhase, alive: bool) -> Observation {
         let tables = vec![TableStatus {
+            reason: None,
+            message: None,
             name: "a".into(),
             target: "a".into(),
             phase,
@@ -177,7 +179,8 @@ mod tests {
 
     #[test]
     fn each_situation_has_its_conditions() {
-        use {Activity::*, TablePhase::*};
+        use Activity::*;
+        use TablePhase::{Copying, Synced};
         let blocked = |reason: Reason| Blocked(reason.at("x", "y"));
         assert_eq!(letters(worker(2, Running, Synced, true)), "TFFTTT Running");
         assert_eq!(letters(worker(2, Running, Copying, true)), "TFFFTT Running");

@@ -15,10 +15,12 @@ mod context;
 mod copy;
 #[cfg(test)]
 mod fuzz;
+mod isolation;
 mod model;
 mod mysql;
 mod plan;
 mod postgres;
+mod registry;
 mod run;
 mod state;
 mod status;

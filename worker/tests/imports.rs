@@ -7,7 +7,7 @@ use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
 /// A folder of the worker may import only those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 22] = [
     "watchdog",
     "model",
     "config",
@@ -19,7 +19,9 @@ const LAYERS: [&str; 20] = [
     "batch",
     "apply",
     "plan",
+    "registry",
     "context",
+    "isolation",
     "stream",
     "copy",
     "verify",

@@ -17,6 +17,14 @@ groups:
           summary: "Pipeline {{ $labels.pipeline }} has been starting or retrying for 15 minutes."
           remedy: "Run `penstock status NAME` to see what the pipeline is waiting for."
           runbook: concepts/failures.md#a-database-is-down
+      - alert: PenstockTableStopped
+        expr: max by (pipeline, reason) (penstock_pipeline_condition{type="Synced", status="False", reason=~"TableSuspended|TableWaiting"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A table of Pipeline {{ $labels.pipeline }} has not been replicated for 15 minutes, while the other tables go on."
+          remedy: "Run `penstock status NAME` to see the table, the cause and the fix."
+          runbook: concepts/failures.md#a-table-is-suspended-or-waiting
       - alert: PenstockSlotAtRisk
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="SlotHealthy", status="False", reason="AtRisk"})
         for: 5m

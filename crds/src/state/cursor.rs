@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::cutover::Cutover;
+use super::deferred::Deferred;
+use super::definition::PartitionBounds;
 use super::fingerprints::Fingerprints;
 use crate::format::Document;
 use crate::status::TablePhase;
@@ -80,10 +82,35 @@ pub struct TableCursor {
     /// count is the only sign that someone truncated the table.
     #[serde(default)]
     pub target_rows: i64,
+    /// What the stream has met in this table, and the target table does not reflect yet.
+    #[serde(default, skip_serializing_if = "Deferred::is_empty")]
+    pub deferred: Deferred,
+    /// A change from before this position only says which row to read from the source table. It was
+    /// logged under another definition, or the target has rejected it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refetch_until: Option<String>,
+    /// The position at which the stream stopped following the table. On MySQL, column renames are
+    /// traced through the binlog from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwatched_since: Option<String>,
+    /// The key that an unfinished copy had reached when the table became due again. The next begins there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume_after: Option<Vec<KeyPart>>,
+    /// The new partitions to copy, once the current phase has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queued_fills: Vec<KeyRange>,
+    /// The removed partitions to prune, once the current phase has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queued_prunes: Vec<KeyRange>,
+    /// Whether the sweep follows the source's own DDL, so that `maxPrunePercent` does not apply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_source: bool,
 }
 
 impl Document for TableCursor {
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
+    /// Version 2 only adds fields. But a release that ignored `deferred` would lose changes.
+    const MIGRATIONS: &[fn(&mut serde_json::Value)] = &[|_| {}];
 }
 
 /// The phase of a sweep, which is the mechanism behind both an initial copy and a resync. A sweep
@@ -136,6 +163,9 @@ pub struct KeyRange {
     pub after: Option<Vec<KeyPart>>,
     #[serde(deserialize_with = "Option::deserialize")]
     pub until: Option<Vec<KeyPart>>,
+    /// Limits the range to the keys of one partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<PartitionBounds>,
 }
 
 /// One column's value in a key, in the exact text form that its database prints.

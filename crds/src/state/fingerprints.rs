@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::definition::Definition;
+
 /// The definitions that a table's rows were copied under. The worker compares the stored
 /// fingerprints with fresh ones, and a difference may mean that the table needs a resync. Each
 /// field is a hash, unless its comment says otherwise.
@@ -50,6 +52,12 @@ pub struct Fingerprints {
     /// column and the format does not have two decimals.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub money: String,
+    /// For a mirror: the definition itself, not hashed. A cursor of format version 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Definition>,
+    /// The entry's `resync`, as text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resync: Option<String>,
 }
 
 /// One column of a source table, and how the pipeline treated it.

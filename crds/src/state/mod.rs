@@ -7,6 +7,8 @@
 
 mod cursor;
 mod cutover;
+mod deferred;
+mod definition;
 mod fingerprints;
 mod report;
 
@@ -19,6 +21,8 @@ use crate::format::{Document, FormatError};
 
 pub use cursor::{Cursors, KeyPart, KeyRange, Sweep, TableCursor};
 pub use cutover::{Cutover, CutoverWait};
+pub use deferred::{Deferred, TableEdit};
+pub use definition::{ColumnDefinition, Definition, PartDefinition, PartitionBounds};
 pub use fingerprints::{ColumnFingerprint, Fingerprints};
 // The names that earlier releases of this crate exported.
 pub use fingerprints::{ColumnFingerprint as ColumnStamp, Fingerprints as Stamps};

@@ -43,6 +43,11 @@ impl Report {
         let is_known = self.activity == Activity::Running || !self.tables.is_empty();
         is_known && self.tables.iter().all(|table| table.phase == TablePhase::Synced)
     }
+
+    /// The tables that `onTableError: SuspendTable` has stopped.
+    pub fn suspended_tables(&self) -> impl Iterator<Item = &TableStatus> {
+        self.tables.iter().filter(|table| table.phase == TablePhase::Suspended)
+    }
 }
 
 /// How many source tables are replicated, and why the others are not. Each table is in exactly one

@@ -74,6 +74,10 @@ impl Store for MysqlDatabase<'_> {
         format!("{scheme}://{name}@{host}:{port}/{name}")
     }
 
+    fn another(&self) -> Box<dyn Store + Send + '_> {
+        Box::new(self.admin())
+    }
+
     fn reconnect(&self) {
         self.connection.borrow_mut().reopen(&self.server.folder);
         self.run(&format!("USE {}", self.name));

@@ -106,6 +106,10 @@ impl Store for Database<'_> {
         format!("postgres://{}@{}:{}/{}", self.user, self.server.host, self.server.port, self.name)
     }
 
+    fn another(&self) -> Box<dyn Store + Send + '_> {
+        Box::new(self.admin())
+    }
+
     fn reconnect(&self) {
         self.client.replace(self.server.connect(&self.name));
     }

@@ -12,6 +12,7 @@ mod copy;
 mod cutover;
 mod guides;
 mod history;
+mod independence;
 mod kubernetes;
 mod monitoring;
 mod mysql;

@@ -13,17 +13,26 @@ use super::refetch::{REFETCH_KEYS, SnapshotWrites};
 use super::writer::TableWriter;
 use crate::batch::KeyedWrites;
 use crate::connector::{Expect, Snapshot, SourceReader, TargetReader, Transaction};
-use crate::model::{Result, Row};
+use crate::model::{Cell, Result, Row};
 
 /// If one batch's cascades hit this many rows, a resync takes over.
 const MAX_CASCADE_ROWS: usize = 50_000;
 
+/// If the writes have cascades, this returns the keys of all the rows that those may have hit.
 pub async fn apply(
     writer: &mut TableWriter<'_, impl Transaction>,
     mut writes: KeyedWrites,
     source: &mut impl SourceReader,
-) -> Result<()> {
+) -> Result<Vec<Row>> {
     let table = writer.table;
+    let mut hit = Vec::new();
+    if !writes.cascades.is_empty() {
+        // A cascade may have hit an earlier row under any key that the batch writes or deletes.
+        let written = [&writes.inserts, &writes.updates, &writes.patches, &writes.deletes]
+            .into_iter()
+            .flatten();
+        hit.extend(written.map(|row| table.key_of(row)));
+    }
     writer.counts.needs_resync |= writes.needs_resync;
     if writes.truncate {
         writer.truncate().await?;
@@ -45,8 +54,11 @@ pub async fn apply(
     }
     writer.transaction.upsert(table, &writes.updates, Expect::Existing).await?;
     writer.transaction.upsert(table, &writes.inserts, Expect::New).await?;
-    for (cascade, values) in writes.cascades {
-        find_cascaded_rows(writer, cascade, &values, &mut to_refetch).await?;
+    for (&cascade, values) in &writes.cascades {
+        find_cascaded_rows(writer, cascade, values, &mut to_refetch).await?;
+    }
+    if !writes.cascades.is_empty() {
+        hit.extend(to_refetch.iter().cloned());
     }
 
     for keys in Vec::from_iter(to_refetch).chunks(REFETCH_KEYS) {
@@ -54,7 +66,7 @@ pub async fn apply(
         SnapshotWrites::refetching(keys.iter().cloned()).finish(writer, &mut snapshot).await?;
         snapshot.close().await?;
     }
-    Ok(())
+    Ok(hit)
 }
 
 /// A row with a value that does not fit is refetched. So only the source table's current row can stall
@@ -113,7 +125,23 @@ async fn find_cascaded_rows(
     to_refetch: &mut HashSet<Row>,
 ) -> Result<()> {
     let table = writer.table;
-    let Some(columns) = table.plan.referring_columns(&table.plan.source.cascades[cascade]) else {
+    let cascade = &table.plan.source.cascades[cascade];
+    let is_ascii = |row: &Row| {
+        row.cells().all(|cell| !matches!(cell, Cell::Value(text) if text.iter().any(|byte| !(b' '..=b'~').contains(byte))))
+    };
+    let is_findable = |columns: &Vec<usize>| {
+        cascade.referring_text.is_none()
+            || table.collates_alike(columns[0])
+            || (table.target.folds_text && values.iter().all(is_ascii))
+    };
+    let Some(columns) = table.plan.referring_columns(cascade).filter(is_findable) else {
+        if !writer.may_be_stale {
+            let name = &table.plan.source.name;
+            tracing::warn!(
+                "{name} will be resynced, because the rows that a delete from {} has cascaded to cannot be found on the target",
+                cascade.parent
+            );
+        }
         writer.counts.needs_resync = true;
         return Ok(());
     };

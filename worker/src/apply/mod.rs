@@ -11,22 +11,30 @@ pub use writer::TableWriter;
 
 use crate::batch::{HistoryWrites, KeylessWrites, Writes};
 use crate::connector::{Expect, SourceReader, Transaction};
-use crate::model::Result;
+use crate::model::{Result, Row};
 
 /// Applies one table's share of a batch. Rows that have to be refetched are read through `source`.
+/// If the writes have cascades, this returns the keys of all the rows that those may have hit.
 pub async fn apply_writes(
-    mut writer: TableWriter<'_, impl Transaction>,
+    writer: &mut TableWriter<'_, impl Transaction>,
     writes: Writes,
     source: &mut impl SourceReader,
-) -> Result<()> {
+) -> Result<Vec<Row>> {
     match writes {
-        Writes::Keyed(writes) => keyed::apply(&mut writer, writes, source).await,
-        Writes::Keyless(writes) => apply_keyless(&mut writer, writes).await,
+        Writes::Keyed(writes) => return keyed::apply(writer, writes, source).await,
+        Writes::Keyless(writes) => apply_keyless(writer, writes).await?,
         Writes::History(HistoryWrites { rows, nulled }) => {
             writer.counts.nulled += nulled;
-            writer.transaction.append_history(writer.table, &rows).await
+            writer.transaction.append_history(writer.table, &rows).await?;
         }
     }
+    Ok(Vec::new())
+}
+
+/// Sends the writes that are still queued, as a transaction does before it is read from.
+pub async fn flush(transaction: &mut impl Transaction) -> Result<()> {
+    transaction.reader().await?;
+    Ok(())
 }
 
 async fn apply_keyless(

@@ -63,8 +63,10 @@ impl<'a> HistoryBatch<'a> {
         }
     }
 
+    /// Also forgets what a batch that failed has left behind.
     pub fn begin_batch(&mut self) {
         self.last_gap = None;
+        self.writes.clear();
     }
 
     pub fn push(&mut self, change: &Change, selected: Selected) -> Result<()> {
@@ -75,7 +77,7 @@ impl<'a> HistoryBatch<'a> {
             Action::Update { old: Some(old), new } => (HistoryAction::Update, Some(new), Some(old)),
             Action::Delete { old } => (HistoryAction::Delete, Some(old), None),
             Action::Truncate => (HistoryAction::Truncate, None, None),
-            Action::Gap => {
+            Action::Gap | Action::Redefined(_) => {
                 self.push_gap(id, origin);
                 return Ok(());
             }

@@ -83,31 +83,33 @@ impl KeyedBatch {
     }
 
     /// `selected` is the filter's result for the change's new row.
-    pub fn push(&mut self, action: Action, selected: FilterResult) {
+    pub fn push(&mut self, action: &Action, selected: FilterResult) {
         let key_width = self.layout.key_width;
         match action {
             Action::Insert { new } => {
                 if selected != FilterResult::FilteredOut || self.layout.has_cascades {
-                    self.merge(new.prefix(key_width), &new, selected, true);
+                    self.merge(new.prefix(key_width), new, selected, true);
                 }
             }
             Action::Update { old, new } => {
                 let key = new.prefix(key_width);
-                match old.map(|old| old.prefix(key_width)) {
+                match old.as_ref().map(|old| old.prefix(key_width)) {
                     Some(old_key) if old_key != key => {
                         self.set(old_key, Outcome::Delete);
-                        self.merge(key, &new, selected, true);
+                        self.merge(key, new, selected, true);
                     }
-                    _ => self.merge(key, &new, selected, false),
+                    _ => self.merge(key, new, selected, false),
                 }
             }
             // Even after an insert, because a chunk or a refetch may have put the row on the target.
             Action::Delete { old } => self.set(old.prefix(key_width), Outcome::Delete),
-            Action::Refetch { key } => self.set(key, Outcome::Refetch),
+            Action::Refetch { key } => self.set(key.clone(), Outcome::Refetch),
             Action::Cascade { cascade, values } => {
-                self.writes.cascades.entry(cascade).or_default().push(values);
+                self.writes.cascades.entry(*cascade).or_default().push(values.clone());
             }
-            Action::Unlogged(_) | Action::Gap => self.writes.needs_resync = true,
+            Action::Unlogged(_) | Action::Gap | Action::Redefined(_) => {
+                self.writes.needs_resync = true
+            }
             Action::Truncate => {
                 self.writes = KeyedWrites { truncate: true, ..KeyedWrites::default() };
                 self.outcomes.clear();

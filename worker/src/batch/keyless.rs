@@ -44,16 +44,16 @@ impl KeylessBatch {
         }
     }
 
-    pub fn push<S: SourceLog>(&mut self, change: Change, selected: Selected) -> Result<()> {
-        if self.is_in_copy::<S>(&change)? {
+    pub fn push<S: SourceLog>(&mut self, change: &Change, selected: Selected) -> Result<()> {
+        if self.is_in_copy::<S>(change)? {
             return Ok(());
         }
-        match change.action {
-            Action::Insert { new } => self.count(&new, selected.new, 1),
-            Action::Delete { old } => self.count(&old, selected.old, -1),
+        match &change.action {
+            Action::Insert { new } => self.count(new, selected.new, 1),
+            Action::Delete { old } => self.count(old, selected.old, -1),
             Action::Update { old: Some(old), new } => {
-                self.count(&old, selected.old, -1);
-                self.count(&new, selected.new, 1);
+                self.count(old, selected.old, -1);
+                self.count(new, selected.new, 1);
             }
             Action::Truncate => {
                 self.copies.clear();
@@ -64,6 +64,7 @@ impl KeylessBatch {
             | Action::Refetch { .. }
             | Action::Cascade { .. }
             | Action::Unlogged(_)
+            | Action::Redefined(_)
             | Action::Gap => self.writes.needs_resync = true,
         }
         Ok(())

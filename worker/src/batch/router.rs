@@ -9,7 +9,7 @@ use super::keyless::{KeylessBatch, KeylessWrites};
 use super::selected::Selected;
 use crate::checkpoint::Checkpointer;
 use crate::connector::{FilterEvaluator, Position, SourceLog};
-use crate::model::{Action, Change, Result, Row, Table, TableId, TableMode, Tables};
+use crate::model::{Action, Change, Fault, Result, Row, Table, TableId, TableMode, Tables};
 use crate::transform::{FilterResult, RowFilter};
 
 /// What one table has to write for a part of a batch.
@@ -51,8 +51,8 @@ impl<'a> ChangeRouter<'a> {
         &mut self,
         source: &S,
         checkpointer: &Checkpointer<S::Position>,
-        changes: Vec<Change>,
-    ) -> Result<Vec<(&'a Table, Writes)>> {
+        changes: &[Change],
+    ) -> Result<Vec<(&'a Table, Writes)>, Fault> {
         let tables = self.tables;
         let rows = changes.iter().flat_map(|change| {
             let table = tables.get(&change.table);
@@ -78,7 +78,7 @@ impl<'a> ChangeRouter<'a> {
                 TableMode::Keyed => {
                     let new_batch = || KeyedBatch::new(Layout::of(table));
                     let batch = keyed.entry(table.id()).or_insert_with(new_batch);
-                    batch.push(change.action, selected.new);
+                    batch.push(&change.action, selected.new);
                 }
                 TableMode::Keyless => {
                     let new_batch =
@@ -86,7 +86,9 @@ impl<'a> ChangeRouter<'a> {
                     let batch = keyless.entry(table.id()).or_insert_with(new_batch);
                     batch.push::<S>(change, selected)?;
                 }
-                TableMode::History(_) => self.record(&change, selected, checkpointer)?,
+                TableMode::History(_) => {
+                    self.record(change, selected, checkpointer).map_err(Fault::of(table.id()))?
+                }
             }
         }
 

@@ -1,6 +1,7 @@
 //! The one way to commit: every transaction carries its checkpoint, and they commit one at a time.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::rc::Rc;
 
 use penstock_crds::state::{Cursors, TableCursor};
 use tokio::sync::Mutex;
@@ -9,7 +10,7 @@ use crate::connector::{
     CheckpointUpdate, DurablePosition, DurableReceiver, Position, StreamedTable, TargetWriter,
     Transaction,
 };
-use crate::model::{Result, TableId, Tables};
+use crate::model::{Result, Table, TableId};
 
 pub struct Checkpointer<P> {
     /// The checkpoint as the target has it.
@@ -45,23 +46,45 @@ impl<P: Position> Checkpointer<P> {
         Ref::map(self.cursors(), |cursors| &cursors.tables[table.cursor_key()])
     }
 
+    /// A table that has only just been selected has no cursor yet.
+    pub fn find_cursor(&self, table: &TableId) -> Option<Ref<'_, TableCursor>> {
+        Ref::filter_map(self.cursors(), |cursors| cursors.tables.get(table.cursor_key())).ok()
+    }
+
     /// The committed position, from which a restart would resume.
     pub fn position(&self) -> P {
         self.durable.get()
+    }
+
+    /// The newest position that any snapshot has seen.
+    pub fn horizon(&self) -> Option<P> {
+        self.horizon.borrow().clone()
     }
 
     pub fn durable(&self) -> DurableReceiver<P> {
         self.durable.subscribe()
     }
 
-    /// Pairs each table with the position from which it needs the stream.
-    pub fn streamed_tables(&self, tables: &Tables) -> Result<Vec<StreamedTable<P>>> {
-        let mut streamed = Vec::new();
-        for table in tables.iter() {
-            let since = self.cursor(table.id()).since.parse()?;
-            streamed.push(StreamedTable { table: table.clone(), since });
-        }
-        Ok(streamed)
+    /// Pairs a table with the positions that the stream goes by.
+    pub fn streamed(&self, table: &Rc<Table>, planned_at: &P) -> Result<StreamedTable<P>> {
+        let cursor = self.cursor(table.id());
+        Ok(StreamedTable {
+            table: table.clone(),
+            // A table that is due for its first sweep has no such position yet.
+            since: if cursor.since.is_empty() {
+                planned_at.clone()
+            } else {
+                cursor.since.parse()?
+            },
+            planned_at: planned_at.clone(),
+            refetch_until: cursor.refetch_until.as_deref().map(str::parse).transpose()?,
+        })
+    }
+
+    /// Allows commits again after one that the target has refused. If that one took effect after all, the
+    /// target's count differs, and the next commit fails too.
+    pub fn forget_failed_commit(&self) {
+        self.attempted.set(self.cursors().commits);
     }
 
     /// Notes that the next commit may have rows from as late as `position`.
@@ -89,9 +112,12 @@ impl<P: Position> Checkpointer<P> {
         let _lock = self.commit_lock.lock().await;
         let mut edited = Vec::new();
         for table in tables {
-            let mut cursor = self.cursor(table).clone();
+            let stored = self.find_cursor(table);
+            let mut cursor = stored.as_deref().cloned().unwrap_or_default();
             edit(table, &mut cursor);
-            edited.push((table.cursor_key().to_owned(), cursor));
+            if stored.as_deref() != Some(&cursor) {
+                edited.push((table.cursor_key().to_owned(), cursor));
+            }
         }
         let update = CheckpointUpdate {
             tables: edited,

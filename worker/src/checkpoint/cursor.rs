@@ -5,7 +5,10 @@
 //! ```
 //!
 //! Pruning is left out if the target table was empty. A synced table starts over at `Filling` when
-//! the stream reports a change that it cannot apply.
+//! the stream reports a change that it cannot apply. A new partition is filled, and a removed one is
+//! pruned, without the other pass.
+
+use std::mem::take;
 
 use penstock_crds::state::{KeyRange, Sweep, TableCursor};
 
@@ -23,15 +26,79 @@ pub struct WriteCounts {
 }
 
 pub fn begin_sweep(cursor: &mut TableCursor, target_has_rows: bool) {
-    cursor.sweep = Sweep::Filling { ranges: vec![KeyRange::default()] };
+    let ranges = match cursor.resume_after.take() {
+        None => vec![KeyRange::default()],
+        // The keys that have not been reached come first, so that frequent changes cannot starve them.
+        key => vec![
+            KeyRange { after: key.clone(), ..KeyRange::default() },
+            KeyRange { until: key, ..KeyRange::default() },
+        ],
+    };
+    cursor.sweep = Sweep::Filling { ranges };
     cursor.began_with_rows = target_has_rows;
     cursor.again = false;
+    cursor.queued_fills.clear();
+    cursor.queued_prunes.clear();
     cursor.copied_from = None;
     cursor.rows_read = 0;
     cursor.rows_copied = 0;
     cursor.rows_pruned = 0;
     cursor.values_nulled = 0;
     cursor.target_rows = 0;
+}
+
+/// Whether the table's sweep has yet to commit its first chunk.
+pub fn is_untouched(cursor: &TableCursor) -> bool {
+    matches!(&cursor.sweep, Sweep::Filling { ranges } if *ranges == [KeyRange::default()])
+}
+
+/// Makes a synced table wait for the stream to pass `position`, and pushes back that wait of a table
+/// that is catching up.
+pub fn catch_up_until(cursor: &mut TableCursor, position: &str) {
+    if cursor.sweep == Sweep::Synced {
+        cursor.began_with_rows = false;
+    }
+    if matches!(cursor.sweep, Sweep::Synced | Sweep::CatchingUp { .. }) {
+        cursor.sweep = Sweep::CatchingUp { until: position.into() };
+    }
+}
+
+/// Adds ranges to fill and to prune. They begin now, or after the pass that is under way.
+pub fn queue_passes(cursor: &mut TableCursor, fills: &[KeyRange], prunes: &[KeyRange]) {
+    for (queue, ranges) in [(&mut cursor.queued_fills, fills), (&mut cursor.queued_prunes, prunes)]
+    {
+        for range in ranges {
+            if !queue.contains(range) {
+                queue.push(range.clone());
+            }
+        }
+    }
+    if matches!(cursor.sweep, Sweep::Synced | Sweep::CatchingUp { .. }) {
+        begin_queued_pass(cursor);
+    }
+}
+
+/// Returns whether there was one. Pruning goes first, because a new partition may replace an old one.
+fn begin_queued_pass(cursor: &mut TableCursor) -> bool {
+    if !cursor.queued_prunes.is_empty() {
+        cursor.sweep = Sweep::Pruning { ranges: take(&mut cursor.queued_prunes) };
+    } else if !cursor.queued_fills.is_empty() {
+        cursor.sweep = Sweep::Filling { ranges: take(&mut cursor.queued_fills) };
+    } else {
+        return false;
+    }
+    cursor.began_with_rows = false;
+    cursor.rows_read = 0;
+    true
+}
+
+/// Gives up on the table's rows, because the stream stops following it at `position`.
+pub fn unwatch(cursor: &mut TableCursor, position: Option<&String>) {
+    if cursor.unwatched_since.is_none() {
+        cursor.unwatched_since = position.cloned();
+    }
+    cursor.deferred.keys.clear();
+    cursor.sweep = Sweep::Due;
 }
 
 /// Whether the table is filling or pruning, and no key range is left to do.
@@ -46,16 +113,19 @@ pub fn has_finished_pass(cursor: &TableCursor) -> bool {
 pub fn end_pass(cursor: &mut TableCursor, watermark: &str) {
     if matches!(cursor.sweep, Sweep::Filling { .. }) && cursor.began_with_rows {
         cursor.sweep = Sweep::Pruning { ranges: vec![KeyRange::default()] };
+        cursor.queued_prunes.clear();
         cursor.rows_read = 0;
     } else if cursor.again {
         begin_sweep(cursor, true);
-    } else {
+    } else if !begin_queued_pass(cursor) {
         cursor.sweep = Sweep::CatchingUp { until: watermark.into() };
     }
 }
 
 pub fn mark_synced(cursor: &mut TableCursor) {
     cursor.sweep = Sweep::Synced;
+    cursor.refetch_until = None;
+    cursor.follows_source = false;
     cursor.copied_from = None;
 }
 
@@ -70,10 +140,17 @@ pub fn add_counts(cursor: &mut TableCursor, counts: &WriteCounts) {
     cursor.values_nulled += counts.nulled;
     cursor.target_rows = (cursor.target_rows - counts.deleted).max(0);
     if counts.needs_resync {
-        match cursor.sweep {
-            // Starting over each time could keep a sweep from ever reaching the end of its table.
-            Sweep::Filling { .. } | Sweep::Pruning { .. } => cursor.again = true,
-            _ => begin_sweep(cursor, true),
-        }
+        resync(cursor);
+    }
+}
+
+/// Has every row read again, under the definition that the table has.
+pub fn resync(cursor: &mut TableCursor) {
+    match cursor.sweep {
+        Sweep::Due | Sweep::Retired => {}
+        Sweep::Filling { .. } if is_untouched(cursor) => cursor.began_with_rows = true,
+        // Starting over each time could keep a sweep from ever reaching the end of its table.
+        Sweep::Filling { .. } | Sweep::Pruning { .. } => cursor.again = true,
+        Sweep::CatchingUp { .. } | Sweep::Synced => begin_sweep(cursor, true),
     }
 }

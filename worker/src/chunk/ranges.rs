@@ -29,7 +29,9 @@ impl Ranges {
         let chunk = match boundary {
             None => self.waiting.remove(0),
             Some(key) => {
-                KeyRange { after: self.waiting[0].after.replace(key.clone()), until: Some(key) }
+                let rest = &mut self.waiting[0];
+                let after = rest.after.replace(key.clone());
+                KeyRange { after, until: Some(key), partition: rest.partition.clone() }
             }
         };
         self.claimed.push(chunk.clone());

@@ -1,9 +1,10 @@
 //! Hands out chunks to parallel lanes, at the pace that the spec allows.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use penstock_crds::CopySpec;
 use penstock_crds::state::KeyRange;
 use tokio::sync::Mutex;
@@ -12,28 +13,34 @@ use tokio::time::Instant;
 use super::ranges::Ranges;
 use super::throttle::Throttle;
 use crate::connector::{SourceReader, TargetReader};
-use crate::model::{Result, Side, Table, TableId};
+use crate::model::{Fault, Result, Side, Table, TableId};
 
-pub struct ChunkScheduler<'a> {
+pub struct ChunkScheduler {
     throttle: RefCell<Throttle>,
-    passes: RefCell<Vec<Pass<'a>>>,
+    passes: RefCell<Vec<Pass>>,
+    /// The passes take turns, so that a small table does not wait behind a large one.
+    next_pass: Cell<usize>,
     /// The size of the next chunk, for each table that has had one.
-    chunk_rows: RefCell<HashMap<&'a TableId, usize>>,
+    chunk_rows: RefCell<HashMap<TableId, usize>>,
+    /// The tables that have turned out to have very large rows. Only one lane at a time reads any of them.
+    wide_tables: RefCell<HashSet<TableId>>,
+    /// The chunk that has such rows in hand now.
+    wide_chunk: RefCell<Option<(TableId, KeyRange)>>,
     /// Held while a lane asks where its chunk ends, because the next chunk starts there.
     claim_lock: Mutex<()>,
 }
 
 /// One pass over the keys that one side has of one table.
-pub struct Pass<'a> {
-    pub table: &'a Table,
+pub struct Pass {
+    pub table: Rc<Table>,
     pub side: Side,
     pub ranges: Ranges,
     /// Whether only one lane at a time may work on it.
     pub is_serial: bool,
 }
 
-pub struct Chunk<'a> {
-    pub table: &'a Table,
+pub struct Chunk {
+    pub table: Rc<Table>,
     /// The side whose keys `range` is of.
     pub side: Side,
     pub range: KeyRange,
@@ -43,18 +50,26 @@ pub struct Chunk<'a> {
     is_full: bool,
 }
 
-impl<'a> ChunkScheduler<'a> {
+impl ChunkScheduler {
     pub fn new(spec: Option<&CopySpec>) -> Self {
         Self {
             throttle: RefCell::new(Throttle::new(spec, Instant::now())),
             passes: RefCell::default(),
+            next_pass: Cell::new(0),
             chunk_rows: RefCell::default(),
+            wide_tables: RefCell::default(),
+            wide_chunk: RefCell::default(),
             claim_lock: Mutex::new(()),
         }
     }
 
-    pub fn set_passes(&mut self, passes: Vec<Pass<'a>>) {
+    pub fn set_passes(&mut self, passes: Vec<Pass>) {
         *self.passes.get_mut() = passes;
+        *self.wide_chunk.get_mut() = None;
+    }
+
+    pub fn set_stream_busy(&mut self, is_busy: bool) {
+        self.throttle.get_mut().is_stream_busy = is_busy;
     }
 
     pub fn parallelism(&self) -> usize {
@@ -74,7 +89,7 @@ impl<'a> ChunkScheduler<'a> {
         source: &mut impl SourceReader,
         target: &mut impl TargetReader,
         should_stop: impl Fn() -> bool,
-    ) -> Result<Option<Chunk<'a>>> {
+    ) -> Result<Option<Chunk>, Fault> {
         let _lock = self.claim_lock.lock().await;
         let now = Instant::now();
         if should_stop() || self.throttle.borrow().next_start() > now {
@@ -83,27 +98,40 @@ impl<'a> ChunkScheduler<'a> {
         let Some(mut chunk) = self.peek() else { return Ok(None) };
         self.throttle.borrow_mut().spend(chunk.max_rows, now);
 
-        let Chunk { table, max_rows, ref range, .. } = chunk;
+        self.next_pass.set(chunk.pass_index + 1);
+        let Chunk { ref table, max_rows, ref range, .. } = chunk;
         let end = if table.plan.is_keyless() {
             // Without a key there is nothing to split by, so the whole table is one chunk.
-            None
+            Ok(None)
         } else if chunk.side == Side::Source {
-            source.chunk_end(&table.plan, range, max_rows).await?
+            source.chunk_end(&table.plan, range, max_rows).await
         } else {
-            target.chunk_end(table, range, max_rows).await?
+            target.chunk_end(table, range, max_rows).await
         };
+        let end = end.map_err(Fault::of(table.id()))?;
         chunk.is_full = end.is_some();
         chunk.range = self.passes.borrow_mut()[chunk.pass_index].ranges.claim(end);
+        if self.wide_tables.borrow().contains(chunk.table.id()) {
+            self.admit_wide_rows(&chunk);
+        }
         Ok(Some(chunk))
+    }
+
+    /// To be called when a chunk meets a very large row. Returns `false` if another chunk has such rows
+    /// in hand. This one then has to be given up, and is handed out again in a later turn.
+    pub fn admit_wide_rows(&self, chunk: &Chunk) -> bool {
+        let own = (chunk.table.id().clone(), chunk.range.clone());
+        self.wide_tables.borrow_mut().insert(own.0.clone());
+        *self.wide_chunk.borrow_mut().get_or_insert(own.clone()) == own
     }
 
     /// Sizes the table's next chunk by how long this one took, in which `selected` rows passed the
     /// filter. Returns how many rows the database had to read for it.
-    pub fn measure(&self, chunk: &Chunk<'a>, selected: usize, elapsed: Duration) -> usize {
+    pub fn measure(&self, chunk: &Chunk, selected: usize, elapsed: Duration) -> usize {
         let mut throttle = self.throttle.borrow_mut();
         if chunk.is_full {
             let next_size = throttle.next_size(chunk.max_rows, elapsed);
-            self.chunk_rows.borrow_mut().insert(chunk.table.id(), next_size);
+            self.chunk_rows.borrow_mut().insert(chunk.table.id().clone(), next_size);
             chunk.max_rows
         } else {
             throttle.refund(chunk.max_rows.saturating_sub(selected));
@@ -113,19 +141,27 @@ impl<'a> ChunkScheduler<'a> {
 
     /// Marks a chunk as done, and returns the ranges of its pass that a restart would have left to do.
     pub fn finish(&self, chunk: &Chunk) -> Vec<KeyRange> {
+        self.wide_chunk
+            .borrow_mut()
+            .take_if(|(table, range)| table == chunk.table.id() && *range == chunk.range);
         self.passes.borrow_mut()[chunk.pass_index].ranges.finish(&chunk.range)
     }
 
-    /// The first range that a lane may take, before it is cut to size.
-    fn peek(&self) -> Option<Chunk<'a>> {
-        for (pass_index, pass) in self.passes.borrow().iter().enumerate() {
-            if pass.is_serial && pass.ranges.has_claims() {
+    /// The next range that a lane may take, before it is cut to size.
+    fn peek(&self) -> Option<Chunk> {
+        let passes = self.passes.borrow();
+        let first = self.next_pass.get().min(passes.len());
+        for pass_index in (first..passes.len()).chain(0..first) {
+            let pass = &passes[pass_index];
+            let must_wait = self.wide_chunk.borrow().is_some()
+                && self.wide_tables.borrow().contains(pass.table.id());
+            if must_wait || (pass.is_serial && pass.ranges.has_claims()) {
                 continue;
             }
             let Some(range) = pass.ranges.next() else { continue };
             let learnt = self.chunk_rows.borrow().get(pass.table.id()).copied();
             return Some(Chunk {
-                table: pass.table,
+                table: pass.table.clone(),
                 side: pass.side,
                 range: range.clone(),
                 pass_index,

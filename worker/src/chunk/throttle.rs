@@ -15,12 +15,16 @@ const MAX_GROWTH: f64 = 8.0;
 /// Chunks aim at this duration. That keeps snapshots short, and the stream's wait with them.
 const CHUNK_TIME: Duration = Duration::from_millis(750);
 
+/// While changes are arriving, they wait for chunks of this duration instead.
+const BRIEF_CHUNK_TIME: Duration = Duration::from_millis(150);
 /// Round trips alone can outlast that aim, so only a chunk this slow shrinks below the first size.
 const SLOW_CHUNK: Duration = Duration::from_secs(5);
 
 pub struct Throttle {
     pub parallelism: usize,
     pub max_rows: usize,
+    /// Whether the stream has changes that wait for each chunk.
+    pub is_stream_busy: bool,
     rows_per_second: Option<usize>,
     next_start: Instant,
 }
@@ -35,6 +39,7 @@ impl Throttle {
         Self {
             parallelism: positive(spec.parallelism).unwrap_or(DEFAULT_PARALLELISM),
             max_rows: positive(spec.chunk_rows).unwrap_or(DEFAULT_CHUNK_ROWS).min(burst),
+            is_stream_busy: false,
             rows_per_second,
             next_start: now,
         }
@@ -51,7 +56,8 @@ impl Throttle {
 
     /// The size of the chunk that follows one of `rows` rows, which took `elapsed`.
     pub fn next_size(&self, rows: usize, elapsed: Duration) -> usize {
-        let scale = CHUNK_TIME.div_duration_f64(elapsed).min(MAX_GROWTH);
+        let aim = if self.is_stream_busy { BRIEF_CHUNK_TIME } else { CHUNK_TIME };
+        let scale = aim.div_duration_f64(elapsed).min(MAX_GROWTH);
         let min_rows = if elapsed < SLOW_CHUNK { self.first_size().min(rows * 2) } else { 1 };
         ((rows as f64 * scale) as usize).clamp(min_rows, self.max_rows)
     }

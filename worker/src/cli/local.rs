@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::MultiProgress;
-use penstock_crds::Reason;
 use penstock_crds::state::{Activity, CutoverWait, Report};
+use penstock_crds::{Reason, TablePhase, TableStatus};
 use tokio::time::Instant;
 
 use super::findings::reason_to_fail;
@@ -19,7 +19,7 @@ use super::signals::stop_requested;
 use super::supervise::{OnStall, supervise};
 use super::{check, databases, progress};
 use crate::commands::LastRun;
-use crate::config::PipelineConfig;
+use crate::config::{PipelineConfig, SpecEdits};
 use crate::connector::Claim;
 use crate::model::Result;
 use crate::state::{self, FolderStore, Store, StoreError};
@@ -39,18 +39,20 @@ pub struct RunOptions {
 pub struct LocalPipeline {
     manifest: Manifest,
     state_dir: PathBuf,
+    /// The manifest is read once, so there never are any.
+    edits: SpecEdits,
 }
 
 impl LocalPipeline {
     pub fn load(file: &Path, state_dir: Option<PathBuf>) -> Result<Self> {
         let manifest = Manifest::load(file)?;
         let state_dir = state_dir.unwrap_or_else(|| Path::new(".penstock").join(&manifest.name));
-        Ok(Self { manifest, state_dir })
+        Ok(Self { manifest, state_dir, edits: SpecEdits::default() })
     }
 
     pub fn config(&self) -> PipelineConfig<'_> {
         let Manifest { id, spec, endpoints, resync, .. } = &self.manifest;
-        PipelineConfig { id, spec, endpoints, resync }
+        PipelineConfig { id, spec, endpoints, resync, edits: &self.edits }
     }
 
     pub async fn run(
@@ -118,7 +120,12 @@ impl LocalPipeline {
         // With a cutover, being synced is not the end: the run goes on until the cutover completes.
         let wants_cutover = self.config().wants_cutover();
         let is_synced = report.is_synced() && report.caught_up;
-        (is_synced && !wants_cutover) || cutover_blocker(report).is_some()
+        let is_at_rest =
+            |table: &TableStatus| matches!(table.phase, TablePhase::Synced | TablePhase::Suspended);
+        let is_stuck = report.suspended_tables().next().is_some()
+            && report.tables.iter().all(is_at_rest)
+            && report.caught_up;
+        (is_synced && !wants_cutover) || is_stuck || cutover_blocker(report).is_some()
     }
 
     pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
@@ -165,11 +172,20 @@ fn cutover_blocker(report: &Report) -> Option<String> {
     Some(message)
 }
 
+/// Names the suspended tables, if there are any. Their problems were logged earlier.
+fn suspension(report: &Report) -> Option<String> {
+    let names = Vec::from_iter(report.suspended_tables().map(|table| table.name.as_str()));
+    (!names.is_empty()).then(|| {
+        format!("The other tables are synced, but these are suspended: {}.", names.join(", "))
+    })
+}
+
 /// Prints the last lines of a finished run. Warnings and skipped tables were logged earlier.
 fn print_summary(report: &Report, strict: bool) -> ExitCode {
     let counts = report.counts.unwrap_or_default();
     let has_warnings = !report.warnings.is_empty();
-    let failure = cutover_blocker(report)
+    let failure = suspension(report)
+        .or_else(|| cutover_blocker(report))
         .or_else(|| reason_to_fail(&counts, has_warnings, strict).map(String::from));
     if let Some(failure) = &failure {
         print_line(format!("error: {failure}"));

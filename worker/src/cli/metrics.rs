@@ -122,11 +122,21 @@ struct TableGauge {
     value: fn(&TableStatus) -> f64,
 }
 
-const TABLE_GAUGES: [TableGauge; 5] = [
+const TABLE_GAUGES: [TableGauge; 7] = [
     TableGauge {
         name: "table_synced",
         help: "1 if the table's phase is Synced.",
         value: |table| (table.phase == TablePhase::Synced).into(),
+    },
+    TableGauge {
+        name: "table_suspended",
+        help: "1 if the table has a problem, and onTableError has suspended it.",
+        value: |table| (table.phase == TablePhase::Suspended).into(),
+    },
+    TableGauge {
+        name: "table_waiting",
+        help: "1 if the table is waiting for a lock that another session has.",
+        value: |table| (table.phase == TablePhase::Waiting).into(),
     },
     TableGauge {
         name: "table_progress_ratio",

@@ -1,11 +1,11 @@
 //! Finds the problems that a run would meet, without changing anything.
 
 use futures::future::try_join_all;
-use penstock_crds::state::{Activity, Cursors, State};
+use penstock_crds::state::{Activity, Cursors, Report, State};
 use penstock_crds::{Problem, Reason};
 use tokio::time::Instant;
 
-use super::dry_run::try_next_writes;
+use super::dry_run::{Scope, try_next_writes};
 use super::steps::describe_steps;
 use crate::chunk::Throttle;
 use crate::config::PipelineConfig;
@@ -30,6 +30,8 @@ pub struct LastRun<'a> {
     cursors: Option<&'a Cursors>,
     /// The problem that the last run stalled with, if only writing a row can show it.
     row_stall: Option<&'a Problem>,
+    /// The target tables that it has suspended.
+    suspended: Vec<&'a str>,
 }
 
 impl<'a> LastRun<'a> {
@@ -38,7 +40,12 @@ impl<'a> LastRun<'a> {
             Some(Activity::Blocked(problem)) if is_about_a_row(problem.reason) => Some(problem),
             _ => None,
         };
-        Self { cursors: state.cursors.as_ref(), row_stall }
+        let suspended = state
+            .report
+            .iter()
+            .flat_map(Report::suspended_tables)
+            .map(|table| table.target.as_str());
+        Self { cursors: state.cursors.as_ref(), row_stall, suspended: suspended.collect() }
     }
 }
 
@@ -86,9 +93,16 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
 
         let purpose = Purpose::Replicate { stopped_by: None };
         let remembered = last_run.cursors;
-        let plan =
-            plan_pipeline(PlanInputs { config, source, target, stored, remembered, purpose })
-                .await?;
+        let plan = plan_pipeline(PlanInputs {
+            config,
+            source,
+            target,
+            stored,
+            remembered,
+            purpose,
+            only: None,
+        })
+        .await?;
         let mut coverage = audit_coverage(config, source, target, &plan).await?;
         let mut problems = plan.findings.problems.clone();
         problems.extend(self.provisioning_problems(&plan, stored).await?);
@@ -101,7 +115,7 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
             return Ok(CheckReport { problems, coverage: Some(coverage), steps: Vec::new() });
         }
 
-        let estimates = estimate_prunes(source, target, &plan).await?;
+        let estimates = estimate_prunes(source, target, &plan.tables).await?;
         problems.extend(estimates.iter().filter_map(|estimate| estimate.check(config.spec).err()));
         let next_problem = match stored {
             Some(cursors) if cursors.position.is_some() => self.next_stall(&plan, cursors).await?,
@@ -136,9 +150,9 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
     /// Opens, beside the two that are open, as many connections as an initial copy needs.
     async fn open_copy_connections(&self) -> Result<()> {
         let copy_lanes = Throttle::new(self.config.spec.copy.as_ref(), Instant::now()).parallelism;
-        // The stream has a lane of its own, and on the source the health watch has a connection too.
-        let on_source = (0..copy_lanes + 2).map(|_| self.source.open_reader(Encoding::Text));
-        let on_target = (0..copy_lanes + 1).map(|_| self.target.open_reader());
+        // The stream and the reconciler have a pair each, and the health watch has one to the source.
+        let on_source = (0..copy_lanes + 3).map(|_| self.source.open_reader(Encoding::Text));
+        let on_target = (0..copy_lanes + 2).map(|_| self.target.open_reader());
         tokio::try_join!(try_join_all(on_source), try_join_all(on_target))?;
         Ok(())
     }
@@ -148,10 +162,22 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
     async fn next_stall(&self, plan: &PipelinePlan, cursors: &Cursors) -> Result<Option<Problem>> {
         let Self { config, source, target, last_run } = *self;
         if source.is_streaming(&cursors.slot).await? {
-            // A worker is trying those rows itself, so its report is current.
-            return Ok(last_run.row_stall.cloned());
+            // A worker is trying the other tables' rows itself, so its report on those is current.
+            let tried = try_next_writes(
+                config,
+                source,
+                target,
+                plan,
+                cursors,
+                Scope::Suspended(&last_run.suspended),
+            )
+            .await;
+            return Ok(tried
+                .err()
+                .filter(|problem| !problem.reason.is_transient())
+                .or(last_run.row_stall.cloned()));
         }
-        Ok(match try_next_writes(config, source, target, plan, cursors).await {
+        Ok(match try_next_writes(config, source, target, plan, cursors, Scope::Everything).await {
             Ok(true) => None,
             Err(problem) if config.recovers_automatically(problem.reason) => None,
             Err(problem) if !problem.reason.is_transient() => Some(problem),

@@ -5,26 +5,38 @@
 
 use std::time::Duration;
 
+use futures::TryStreamExt;
 use penstock_crds::state::{Cursors, KeyRange, Sweep};
 use tokio::time::{Instant, timeout};
 
-use crate::apply::{TableWriter, apply_writes};
-use crate::batch::ChangeRouter;
+use super::rejected_row::{is_rejection, try_rows};
+use crate::apply::{TableWriter, apply_writes, flush};
+use crate::batch::{ChangeRouter, Writes};
 use crate::checkpoint::Checkpointer;
 use crate::checkpoint::cursor::{self, WriteCounts};
 use crate::chunk::Throttle;
 use crate::config::PipelineConfig;
 use crate::connector::{
-    Position, Source, SourceReader, StreamRequest, Target, TargetWriter, Transaction,
+    Position, Snapshot, Source, SourceReader, StreamRequest, TableUpdates, Target, TargetWriter,
+    Transaction,
 };
 use crate::context::Lane;
 use crate::copy::fill;
-use crate::model::{Result, Table, Tables};
+use crate::model::{Result, Row, Table, TableMode, Tables};
 use crate::plan::{PipelinePlan, PlannedTable};
+use crate::registry::DeferredKeys;
 use crate::stream::{BUFFER_BYTES, ChangeBuffer};
 
 /// A dry run holds locks on the target's rows, so it gives up after this long.
 const TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// No worker is running, so every table and the backlog can be tried.
+    Everything,
+    /// A worker is writing all but these target tables, which it has suspended.
+    Suspended(&'a [&'a str]),
+}
 
 /// Returns whether it tried all that a run could have stalled on, or fails as that run would.
 pub async fn try_next_writes<S: Source, T: Target>(
@@ -33,10 +45,16 @@ pub async fn try_next_writes<S: Source, T: Target>(
     target: &T,
     plan: &PipelinePlan,
     cursors: &Cursors,
+    scope: Scope<'_>,
 ) -> Result<bool> {
     // A table that is about to be swept drops its backlog.
-    let continuing = plan.tables.iter().filter(|table| table.sweep.is_none());
-    let ready = Vec::from_iter(continuing.filter_map(PlannedTable::ready));
+    let continuing =
+        plan.tables.iter().filter(|table| table.sweep.is_none() && table.reshape.is_none());
+    let is_in_scope = |table: &&PlannedTable| match scope {
+        Scope::Everything => true,
+        Scope::Suspended(targets) => targets.contains(&table.plan.target.to_string().as_str()),
+    };
+    let ready = Vec::from_iter(continuing.filter(is_in_scope).filter_map(PlannedTable::ready));
     if ready.is_empty() {
         return Ok(false);
     }
@@ -48,8 +66,10 @@ pub async fn try_next_writes<S: Source, T: Target>(
     let dry_run = DryRun { source, target, tables: Tables::new(ready), checkpointer };
     let attempt = async {
         let has_tried_chunks = dry_run.try_chunks(&throttle).await?;
-        let has_tried_backlog = dry_run.try_backlog(&log_end).await?;
-        Ok(has_every_table && has_tried_chunks && has_tried_backlog)
+        let has_tried_keys = dry_run.try_deferred_keys().await?;
+        let has_tried_backlog =
+            matches!(scope, Scope::Everything) && dry_run.try_backlog(&log_end).await?;
+        Ok(has_every_table && has_tried_chunks && has_tried_keys && has_tried_backlog)
     };
     timeout(TIMEOUT, attempt).await.unwrap_or(Ok(false))
 }
@@ -79,14 +99,51 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
                 has_tried_all = false;
                 continue;
             }
-            let Lane { mut reader, mut writer } = self.open_lane().await?;
+            let mut reader = self.source.open_reader(table.encoding).await?;
             let end = reader.chunk_end(&table.plan, &range, throttle.max_rows).await?;
-            let chunk = KeyRange { after: range.after, until: end.or(range.until) };
-            let mut transaction = writer.begin().await?;
-            let mut counts = WriteCounts::default();
-            let mut writer = self.table_writer(&mut transaction, table, &mut counts);
-            fill(&mut writer, &chunk, &mut reader).await?;
-            flush(&mut transaction).await?;
+            let chunk = KeyRange { until: end.or(range.until), ..range };
+            match self.try_chunk(table, &chunk).await {
+                Err(problem) if is_rejection(&problem) => {
+                    let mut snapshot = reader.snapshot(&table.plan).await?;
+                    let keys =
+                        snapshot.rows_in(&chunk).await?.map_ok(|row| table.key_of(&row).detached());
+                    let keys: Vec<Row> = keys.try_collect().await?;
+                    snapshot.close().await?;
+                    try_rows(self.source, self.target, table, &keys).await?;
+                    return Err(problem);
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(has_tried_all)
+    }
+
+    async fn try_chunk(&self, table: &Table, chunk: &KeyRange) -> Result<()> {
+        let Lane { mut reader, mut writer } = self.open_lane().await?;
+        let mut transaction = writer.begin().await?;
+        let mut counts = WriteCounts::default();
+        fill(
+            &mut self.table_writer(&mut transaction, table, &mut counts),
+            chunk,
+            &mut reader,
+            || true,
+        )
+        .await?;
+        flush(&mut transaction).await
+    }
+
+    /// Tries the rows that changed while their tables were held.
+    async fn try_deferred_keys(&self) -> Result<bool> {
+        let mut has_tried_all = true;
+        for table in self.tables.iter() {
+            let keys = DeferredKeys::load(&self.checkpointer.cursor(table.id()).deferred, table);
+            match keys {
+                Some(keys) if keys.is_empty() => {}
+                Some(keys) => {
+                    try_rows(self.source, self.target, table, &keys.last(usize::MAX)).await?
+                }
+                None => has_tried_all = false,
+            }
         }
         Ok(has_tried_all)
     }
@@ -98,11 +155,20 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
             return Ok(true);
         }
         let capture = checkpointer.cursors().slot.clone();
+        let mut streamed = Vec::new();
+        for table in tables.iter() {
+            let mut one = checkpointer.streamed(table, log_end)?;
+            // If a logged row is refused, a run goes by the row that the source has now.
+            if table.plan.mode == TableMode::Keyed {
+                one.refetch_until = Some(log_end.clone());
+            }
+            streamed.push(one);
+        }
         let request = StreamRequest {
             capture: &capture,
             from: checkpointer.position(),
-            tables: checkpointer.streamed_tables(tables)?,
-            planned_at: log_end.clone(),
+            tables: streamed,
+            updates: TableUpdates::new(),
             encoding: tables.encoding(),
             durable: None,
         };
@@ -113,7 +179,7 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
         let buffer = ChangeBuffer::new();
         tokio::select! {
             biased;
-            Err(fault) = buffer.fill_from(stream) => Err(fault.problem),
+            Err(problem) = buffer.fill_from(stream) => Err(problem),
             applied = self.apply_backlog(&buffer, lane, log_end) => applied,
         }
     }
@@ -127,21 +193,38 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
         let mut router = ChangeRouter::new(&self.tables);
         let mut transaction = lane.writer.begin().await?;
         let mut bytes = 0;
-        buffer.wait_for_backlog(log_end).await;
         loop {
             let segment = buffer.take().await;
             bytes += segment.weight();
-            let batch = router.route(self.source, &self.checkpointer, segment.changes).await?;
+            let batch = router
+                .route(self.source, &self.checkpointer, &segment.changes)
+                .await
+                .map_err(|fault| fault.problem)?;
             for (table, writes) in batch {
                 // Deleting a whole table could go on long after the dry run has given up.
                 if writes.truncates() {
                     return Ok(false);
                 }
+                let keys = match &writes {
+                    Writes::Keyed(writes) => writes.refetches.clone(),
+                    Writes::Keyless(_) | Writes::History(_) => Vec::new(),
+                };
                 let mut counts = WriteCounts::default();
-                let writer = self.table_writer(&mut transaction, table, &mut counts);
-                apply_writes(writer, writes, &mut lane.reader).await?;
+                let mut writer = self.table_writer(&mut transaction, table, &mut counts);
+                let written = match apply_writes(&mut writer, writes, &mut lane.reader).await {
+                    Ok(_) => flush(&mut transaction).await,
+                    Err(problem) => Err(problem),
+                };
+                if let Err(problem) = written {
+                    // The search needs the rows that this transaction has locked.
+                    drop(transaction);
+                    drop(lane);
+                    if is_rejection(&problem) {
+                        try_rows(self.source, self.target, table, &keys).await?;
+                    }
+                    return Err(problem);
+                }
             }
-            flush(&mut transaction).await?;
             if segment.end.is_some_and(|end| end.covers(log_end) || bytes > 2 * BUFFER_BYTES) {
                 return Ok(true);
             }
@@ -162,10 +245,4 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
         let may_be_stale = cursor::may_be_stale(&self.checkpointer.cursor(table.id()));
         TableWriter::new(transaction, table, may_be_stale, counts)
     }
-}
-
-/// Sends the writes that are still queued, as a transaction does before it is read from.
-async fn flush(transaction: &mut impl Transaction) -> Result<()> {
-    transaction.reader().await?;
-    Ok(())
 }

@@ -3,6 +3,7 @@
 mod check;
 mod cleanup;
 mod dry_run;
+mod rejected_row;
 mod steps;
 
 pub use check::{CheckReport, LastRun, check};

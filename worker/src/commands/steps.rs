@@ -21,7 +21,7 @@ pub fn describe_steps(
         for alteration in table.target.iter().flat_map(|target| &target.alterations) {
             steps.push(format!("run {}", alteration.statement()));
         }
-        let estimate = estimates.iter().find(|estimate| estimate.target == table.plan.target);
+        let estimate = estimates.iter().find(|estimate| estimate.table == *table.id());
         steps.push(replicate_table(table, estimate, stored));
     }
 
@@ -93,6 +93,9 @@ fn replicate_table(
             "resync {from} to {to}, because {}, and delete about {pruned} of the target's {rows} rows",
             sweep.cause
         ),
+        (TableMode::Keyed, Some(sweep), None) if sweep.target_has_rows => {
+            format!("resync {from} to {to}, because {}", sweep.cause)
+        }
         (TableMode::Keyed, Some(_), None) => format!(
             "copy {from} ({} of {} columns, about {} rows{}) to {empty_or_new} table {to}",
             plan.width,

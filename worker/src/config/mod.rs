@@ -1,8 +1,10 @@
 //! A pipeline's settings, with every Secret reference resolved.
 
+mod edits;
 mod endpoint;
 mod pipeline;
 mod url;
 
+pub use edits::SpecEdits;
 pub use endpoint::{Endpoint, Endpoints};
 pub use pipeline::{POLL_INTERVAL, PipelineConfig, ResyncRequest};

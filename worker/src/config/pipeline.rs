@@ -1,12 +1,13 @@
 //! Everything that the engine is told about the pipeline that it runs.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use penstock_crds::state::Cursors;
-use penstock_crds::{OnPositionLost, OnSchemaChange, PipelineSpec, Reason};
+use penstock_crds::{OnPositionLost, OnSchemaChange, OnTableError, PipelineSpec, Reason};
 
-use super::Endpoints;
+use super::{Endpoints, SpecEdits};
 
 /// The longest wait between two catalog polls, or between two checkpoints of an idle stream.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -18,9 +19,15 @@ pub struct PipelineConfig<'a> {
     pub spec: &'a PipelineSpec,
     pub endpoints: &'a Endpoints,
     pub resync: &'a ResyncRequest,
+    /// What has become of `spec` since.
+    pub edits: &'a SpecEdits,
 }
 
 impl PipelineConfig<'_> {
+    pub fn latest_spec(&self) -> Rc<PipelineSpec> {
+        self.edits.latest().map_or_else(|| self.spec.clone().into(), |edit| edit.spec)
+    }
+
     /// Whether the spec lets the worker recover from this problem with a resync, instead of stalling.
     pub fn recovers_automatically(&self, reason: Reason) -> bool {
         match reason {
@@ -30,6 +37,18 @@ impl PipelineConfig<'_> {
             }
             _ => false,
         }
+    }
+
+    /// Whether a problem with one table stops only that table. A stall that the spec asks for, or one
+    /// that calls the whole stream into question, stops the pipeline in any case.
+    pub fn suspends_table(&self, reason: Reason) -> bool {
+        use Reason::{PositionLost, PublicationChanged, ReplicationLoop, SchemaChanged};
+        self.spec.on_table_error == Some(OnTableError::SuspendTable)
+            && !reason.is_transient()
+            && !matches!(
+                reason,
+                SchemaChanged | PublicationChanged | PositionLost | ReplicationLoop
+            )
     }
 
     pub fn wants_cutover(&self) -> bool {

@@ -18,5 +18,6 @@ pub use durable::{DurablePosition, DurableReceiver};
 pub use rows::{Rows, next_piece};
 pub use source::{
     Capture, ChangeStream, FilterEvaluator, Position, Retention, Snapshot, Source, SourceCatalog,
-    SourceLog, SourceReader, SourceSequences, StreamRequest, StreamedTable,
+    SourceLog, SourceReader, SourceSequences, StreamRequest, StreamedTable, TableUpdate,
+    TableUpdates,
 };

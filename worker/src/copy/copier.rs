@@ -3,7 +3,10 @@
 //! The stream applies nothing during the copier's turn. Otherwise a chunk could commit after a change
 //! that is newer than its snapshot, and bring an old row back.
 
+use std::cell::RefCell;
+
 use futures::future::try_join_all;
+use penstock_crds::CopySpec;
 use penstock_crds::state::{Sweep, TableCursor};
 use tokio::time::Instant;
 
@@ -15,24 +18,37 @@ use crate::checkpoint::cursor::{self, WriteCounts};
 use crate::chunk::{Chunk, ChunkScheduler, Pass, Ranges};
 use crate::connector::{Source, SourceReader, Target, TargetWriter, Transaction};
 use crate::context::{Context, Lane};
-use crate::model::{Result, Side, TableId};
+use crate::isolation;
+use crate::model::{Fault, Result, Side, TableId};
 
 pub struct Copier<'a, S: Source, T: Target> {
     context: &'a Context<'a, S, T>,
-    scheduler: ChunkScheduler<'a>,
+    /// What the spec said when the scheduler was made.
+    limits: Option<CopySpec>,
+    scheduler: ChunkScheduler,
     lanes: Vec<Lane<S, T>>,
 }
 
 impl<'a, S: Source, T: Target> Copier<'a, S, T> {
     pub fn new(context: &'a Context<'a, S, T>) -> Self {
-        let scheduler = ChunkScheduler::new(context.config.spec.copy.as_ref());
-        Self { context, scheduler, lanes: Vec::new() }
+        let limits = context.spec().copy.clone();
+        let scheduler = ChunkScheduler::new(limits.as_ref());
+        Self { context, limits, scheduler, lanes: Vec::new() }
     }
 
     /// Takes up the passes that the cursors have under way. To be called between turns.
     pub fn load_passes(&mut self) {
+        if self.context.spec().copy != self.limits {
+            *self = Self::new(self.context);
+        }
         let mut passes = Vec::new();
-        for table in self.context.tables.iter() {
+        let tables = self.context.registry.tables();
+        let states = self.context.registry.states();
+        for table in tables.iter() {
+            let state = &states[table.id()];
+            if !state.is_running() || !state.may_copy {
+                continue;
+            }
             let cursor = self.context.checkpointer.cursor(table.id());
             let (side, ranges) = match &cursor.sweep {
                 Sweep::Filling { ranges } => (Side::Source, ranges),
@@ -41,7 +57,12 @@ impl<'a, S: Source, T: Target> Copier<'a, S, T> {
             };
             // Two open chunks could not see, and so could not evict, each other's unique values.
             let is_serial = !table.target.unique_keys.is_empty();
-            passes.push(Pass { table, side, ranges: Ranges::new(ranges.clone()), is_serial });
+            passes.push(Pass {
+                table: table.clone(),
+                side,
+                ranges: Ranges::new(ranges.clone()),
+                is_serial,
+            });
         }
         self.scheduler.set_passes(passes);
         if self.next_turn().is_none() {
@@ -54,26 +75,65 @@ impl<'a, S: Source, T: Target> Copier<'a, S, T> {
         self.scheduler.next_start()
     }
 
-    /// Starts chunks until it `should_stop`, and returns when they have all committed.
-    pub async fn take_turn(&mut self, should_stop: impl Fn() -> bool) -> Result<()> {
-        let Self { context, scheduler, lanes } = self;
+    /// While changes are arriving, chunks are kept short.
+    pub fn set_stream_busy(&mut self, is_busy: bool) {
+        self.scheduler.set_stream_busy(is_busy);
+    }
+
+    /// Starts chunks until it `should_stop` or one fails, and returns when the others have committed.
+    /// A table whose chunk has failed is set aside, through the stream's lane.
+    pub async fn take_turn(
+        &mut self,
+        stream_lane: &mut Lane<S, T>,
+        should_stop: impl Fn() -> bool,
+    ) -> Result<()> {
+        let Self { context, scheduler, lanes, .. } = self;
         while lanes.len() < scheduler.parallelism() {
             lanes.push(context.open_lane().await?);
         }
-        let work = lanes.iter_mut().map(async |lane| {
-            while let Some(chunk) =
-                scheduler.claim(&mut lane.reader, lane.writer.reader(), &should_stop).await?
-            {
-                copy_chunk(context, scheduler, lane, chunk).await?;
+        let failures = RefCell::new(Vec::new());
+        let should_stop = || should_stop() || !failures.borrow().is_empty();
+        let work = std::mem::take(lanes).into_iter().map(async |mut lane| {
+            match copy_chunks(context, scheduler, &mut lane, &should_stop).await {
+                Ok(is_usable) => Ok(is_usable.then_some(lane)),
+                Err(Fault { problem, table: Some(table) })
+                    if isolation::may_concern_one_table(&problem) =>
+                {
+                    failures.borrow_mut().push((table, problem));
+                    // Closing the lane rolls its transaction back.
+                    Ok(None)
+                }
+                Err(fault) => Err(fault.problem),
             }
-            Result::<()>::Ok(())
         });
-        try_join_all(work).await?;
+        lanes.extend(try_join_all(work).await?.into_iter().flatten());
+        for (table, problem) in failures.take() {
+            if context.registry.is_running(&table) {
+                isolation::set_aside(context, stream_lane, &table, problem).await?;
+            }
+        }
         Ok(())
     }
 }
 
-/// Commits one chunk, together with its table's cursor.
+/// Returns `false` if a chunk was given up halfway, so that the lane has to be closed.
+async fn copy_chunks<S: Source, T: Target>(
+    context: &Context<'_, S, T>,
+    scheduler: &ChunkScheduler,
+    lane: &mut Lane<S, T>,
+    should_stop: impl Fn() -> bool,
+) -> Result<bool, Fault> {
+    while let Some(chunk) =
+        scheduler.claim(&mut lane.reader, lane.writer.reader(), &should_stop).await?
+    {
+        if !copy_chunk(context, scheduler, lane, chunk).await? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Commits one chunk, together with its table's cursor. Returns `false` if it was given up instead.
 #[tracing::instrument(
     name = "chunk",
     level = "debug",
@@ -81,28 +141,33 @@ impl<'a, S: Source, T: Target> Copier<'a, S, T> {
     fields(table = %chunk.table.plan.target, walks = %chunk.side),
     err(level = "debug")
 )]
-async fn copy_chunk<'a, S: Source, T: Target>(
+async fn copy_chunk<S: Source, T: Target>(
     context: &Context<'_, S, T>,
-    scheduler: &ChunkScheduler<'a>,
+    scheduler: &ChunkScheduler,
     lane: &mut Lane<S, T>,
-    chunk: Chunk<'a>,
-) -> Result<()> {
+    chunk: Chunk,
+) -> Result<bool, Fault> {
     let started = Instant::now();
-    let table = chunk.table;
+    let table = &*chunk.table;
+    let of_table = || Fault::of(table.id());
     let mut transaction = lane.writer.begin().await?;
     let mut counts = WriteCounts::default();
     let mut writer =
         TableWriter::new(&mut transaction, table, context.may_be_stale(table), &mut counts);
-
     let mut rows_found = 0;
     let mut copied_from = None;
     if table.plan.is_keyless() {
-        copied_from =
-            Some(replace_all_rows(&mut writer, &mut lane.reader, context.config.spec).await?);
+        let is_limited = !context.checkpointer.cursor(table.id()).follows_source;
+        let spec = context.spec();
+        let copying = replace_all_rows(&mut writer, &mut lane.reader, is_limited.then_some(&*spec));
+        copied_from = Some(copying.await.map_err(of_table())?);
     } else if chunk.side == Side::Source {
-        rows_found = fill(&mut writer, &chunk.range, &mut lane.reader).await?;
+        let filling =
+            fill(&mut writer, &chunk.range, &mut lane.reader, || scheduler.admit_wide_rows(&chunk));
+        let Some(rows) = filling.await.map_err(of_table())? else { return Ok(false) };
+        rows_found = rows;
     } else {
-        rows_found = prune(&mut writer, &chunk.range, &mut lane.reader).await?;
+        rows_found = prune(&mut writer, &chunk.range, &mut lane.reader).await.map_err(of_table())?;
     }
     let rows_read = scheduler.measure(&chunk, rows_found, started.elapsed());
 
@@ -119,7 +184,12 @@ async fn copy_chunk<'a, S: Source, T: Target>(
         cursor::add_counts(cursor, &counts);
     };
     // The queued writes finish first, because the other lanes wait while this one commits.
-    transaction.check_fence().await?;
+    transaction.check_fence().await.map_err(of_table())?;
+    context.registry.count_deletes(table.id(), counts.deleted, counts.deleted);
     context.checkpointer.extend_horizon(lane.reader.horizon());
-    context.checkpointer.commit(transaction, None, std::slice::from_ref(table.id()), advance).await
+    context
+        .checkpointer
+        .commit(transaction, None, std::slice::from_ref(table.id()), advance)
+        .await?;
+    Ok(true)
 }

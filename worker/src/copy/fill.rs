@@ -7,12 +7,17 @@ use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
 use crate::model::{Result, Row};
 use crate::transform::RowValidator;
 
-/// Makes the target have the source's rows in `range`, and returns how many those are.
+/// A piece is about 2 MiB, unless it ends in a very large row.
+const WIDE_PIECE_BYTES: usize = 4 << 20;
+
+/// Makes the target have the source's rows in `range`, and returns how many those are. It gives up, and
+/// returns `None`, if it meets a very large row and memory has no room for that: `admit_wide_rows` tells.
 pub async fn fill(
     writer: &mut TableWriter<'_, impl Transaction>,
     range: &KeyRange,
     source: &mut impl SourceReader,
-) -> Result<usize> {
+    admit_wide_rows: impl Fn() -> bool,
+) -> Result<Option<usize>> {
     let table = writer.table;
     let mut snapshot = source.snapshot(&table.plan).await?;
     let mut writes = SnapshotWrites::default();
@@ -25,6 +30,15 @@ pub async fn fill(
     let mut next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
     while let Some(piece) = next {
         count += piece.len();
+        if piece.iter().map(Row::weight).sum::<usize>() >= WIDE_PIECE_BYTES {
+            if !admit_wide_rows() {
+                return Ok(None);
+            }
+            // Reading ahead would take as much memory again.
+            write_differing(writer, &mut writes, piece).await?;
+            next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
+            continue;
+        }
         ((), next) = tokio::try_join!(
             biased;
             write_differing(writer, &mut writes, piece),
@@ -36,7 +50,7 @@ pub async fn fill(
 
     writes.finish(writer, &mut snapshot).await?;
     snapshot.close().await?;
-    Ok(count)
+    Ok(Some(count))
 }
 
 /// If the target table began empty, every row is new and nothing is looked up.

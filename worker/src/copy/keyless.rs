@@ -8,11 +8,12 @@ use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
 use crate::model::Result;
 use crate::plan::PruneEstimate;
 
-/// Returns the text that says which source transactions the new rows include.
+/// Returns the text that says which source transactions the new rows include. `prune_limit` is the spec
+/// whose `maxPrunePercent` applies, if any does.
 pub async fn replace_all_rows(
     writer: &mut TableWriter<'_, impl Transaction>,
     source: &mut impl SourceReader,
-    spec: &PipelineSpec,
+    prune_limit: Option<&PipelineSpec>,
 ) -> Result<String> {
     let TableWriter { transaction, table, validator, counts, .. } = writer;
     let old_rows = transaction.truncate(table).await? as i64;
@@ -30,10 +31,12 @@ pub async fn replace_all_rows(
     counts.deleted += counts.pruned;
     // The planner cannot sample such a table, so the prune limit is checked here, before the commit.
     let loss = PruneEstimate {
-        target: table.plan.target.clone(),
+        table: table.id().clone(),
         rows: (counts.copied + counts.pruned) as u64,
         pruned: counts.pruned as u64,
     };
-    loss.check(spec)?;
+    if let Some(spec) = prune_limit {
+        loss.check(spec)?;
+    }
     Ok(included)
 }

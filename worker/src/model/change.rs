@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use penstock_crds::state::TableEdit;
 
+use super::table::Table;
 use super::table_id::TableId;
 use super::value::Row;
 
@@ -12,6 +14,8 @@ use super::value::Row;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     pub table: TableId,
+    /// The [`Table::version`] whose plan that is.
+    pub version: u32,
     pub action: Action,
     /// Present if the pipeline has a history or a table without a key.
     pub origin: Option<Rc<Origin>>,
@@ -56,9 +60,42 @@ pub enum Action {
     Unlogged(&'static str),
     /// DDL replaced some rows of a table that has a history, which gets a gap row for them.
     Gap,
+    /// The table may no longer be as it was planned. The edits are what the log says of that, if anything.
+    Redefined(Vec<TableEdit>),
+}
+
+impl Action {
+    /// The keys of the rows that the change touches.
+    pub fn keys(&self, key_width: usize) -> impl Iterator<Item = Row> + use<> {
+        let rows = match self {
+            Self::Insert { new: row } | Self::Delete { old: row } | Self::Refetch { key: row } => {
+                [Some(row), None]
+            }
+            Self::Update { old, new } => [old.as_ref(), Some(new)],
+            _ => [None, None],
+        };
+        rows.map(|row| Some(row?.prefix(key_width))).into_iter().flatten()
+    }
+
+    /// Whether [`Action::keys`] names every row that the change touches.
+    pub fn has_keys(&self) -> bool {
+        matches!(
+            self,
+            Self::Insert { .. } | Self::Update { .. } | Self::Delete { .. } | Self::Refetch { .. }
+        )
+    }
+
+    /// Rows changed in a way that only a resync can follow. `cause` completes "because".
+    pub fn needs_resync(cause: impl Into<String>) -> Self {
+        Self::Redefined(vec![TableEdit::Unknown(cause.into())])
+    }
 }
 
 impl Change {
+    pub fn new(table: &Table, action: Action, origin: Option<Rc<Origin>>) -> Self {
+        Self { table: table.id().clone(), version: table.version, action, origin }
+    }
+
     /// How many bytes of memory it accounts for in a queue.
     pub fn weight(&self) -> usize {
         let rows = match &self.action {
@@ -67,7 +104,7 @@ impl Change {
             | Action::Refetch { key: row }
             | Action::Cascade { values: row, .. } => row.weight(),
             Action::Update { old, new } => old.as_ref().map_or(0, Row::weight) + new.weight(),
-            Action::Truncate | Action::Unlogged(_) | Action::Gap => 0,
+            Action::Truncate | Action::Unlogged(_) | Action::Gap | Action::Redefined(_) => 0,
         };
         size_of::<Self>() + rows
     }

@@ -1,8 +1,8 @@
-//! A problem that ends the stream, together with the table that it concerns.
+//! A problem, together with the table that it concerns.
 
-use std::fmt::Display;
+use std::fmt;
 
-use penstock_crds::{Problem, Reason};
+use penstock_crds::Problem;
 
 use super::table_id::TableId;
 
@@ -15,15 +15,20 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// The table's rows changed in a way that only a resync can follow.
-    pub fn schema_changed(table: &TableId, detail: impl Display) -> Self {
-        let problem = Reason::SchemaChanged.at(table.source(), detail);
-        Self { problem, table: Some(table.clone()) }
+    /// Returns a function that attributes a problem to `table`.
+    pub fn of(table: &TableId) -> impl FnOnce(Problem) -> Self {
+        |problem| Self { problem, table: Some(table.clone()) }
     }
 }
 
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
         Self { problem, table: None }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.problem.fmt(f)
     }
 }

@@ -31,7 +31,7 @@ pub fn source_table(columns: &[&str]) -> SourceTable {
         id: 16400,
         columns: columns.iter().zip(1..).map(|(name, id)| text_column(id, name)).collect(),
         key: vec![0],
-        parts: vec![Part { id: 16400, link: String::new(), logged }],
+        parts: vec![Part { id: 16400, logged, ..Part::default() }],
         capture: Some("16500".into()),
         ..SourceTable::default()
     }
@@ -46,7 +46,12 @@ pub fn table_spec(mut fields: Value) -> TableSpec {
 pub fn entry<'a>(spec: &'a TableSpec, source: &SourceTable) -> Entry<'a> {
     let new_id = if spec.history.is_some() { TableId::history } else { TableId::mirror };
     let target = Name::new("copy", spec.target.as_deref().unwrap_or(&source.name.name));
-    Entry { id: new_id(source.name.clone(), target), spec, is_wildcard_match: false }
+    Entry {
+        id: new_id(source.name.clone(), target),
+        spec,
+        is_wildcard_match: false,
+        on_invalid: None,
+    }
 }
 
 /// The filter reads every column whose name is a word of its text.

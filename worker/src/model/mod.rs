@@ -23,7 +23,7 @@ mod value;
 
 pub use catalog::{
     Cascade, Column, Generator, Inventory, Method, MoneyLocale, Part, Relation, RelationKind,
-    Sequence, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
+    RowIndex, Sequence, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
 };
 pub use change::{Action, Change, Origin, Segment};
 pub use claims::{TableClaim, claims_of_others};
@@ -33,7 +33,7 @@ pub use links::{Links, Upstream};
 pub use name::Name;
 pub use pattern::Pattern;
 pub use penstock_crds::Side;
-pub use plan::{Entry, Filter, HISTORY_COLUMNS, MaskKey, Plan, TableMode, put_object};
+pub use plan::{Entry, Filter, HISTORY_COLUMNS, LookupIndex, MaskKey, Plan, TableMode, put_object};
 pub use problems::{Checked, DEADLOCK, Forever, Problems, Result};
 pub use schema::{Alteration, ColumnMapping, Renames};
 pub use table::{Table, Tables};

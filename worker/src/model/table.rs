@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::catalog::{Column, TargetTable};
+use super::name::Name;
 use super::plan::Plan;
 use super::table_id::TableId;
 use super::value::{Cell, Encoding, Kind, Row, canonical_text};
@@ -18,9 +20,15 @@ pub struct Table {
     pub target: TargetTable,
     /// How values are written in the cells of its rows.
     pub encoding: Encoding,
+    /// Rises each time that the table is planned anew within a session.
+    pub version: u32,
 }
 
 impl Table {
+    pub fn new(plan: Plan, target: TargetTable, encoding: Encoding) -> Self {
+        Self { plan, target, encoding, version: 0 }
+    }
+
     pub fn id(&self) -> &TableId {
         &self.plan.id
     }
@@ -41,6 +49,11 @@ impl Table {
 
     pub fn target_columns(&self, positions: &[usize]) -> Vec<Column> {
         positions.iter().map(|&position| self.target.columns[position].clone()).collect()
+    }
+
+    /// Whether the target compares a column's text as the source does.
+    pub fn collates_alike(&self, column: usize) -> bool {
+        self.plan.carried[column].collation == self.target.columns[column].collation
     }
 
     /// Whether a row of the target has the values of a row of the source.
@@ -71,7 +84,8 @@ impl Table {
     }
 }
 
-/// The tables of one session, in the order in which the spec selects them.
+/// A set of tables, in the order in which they were selected.
+#[derive(Clone)]
 pub struct Tables {
     by_id: IndexMap<TableId, Rc<Table>, RandomState>,
     encoding: Encoding,
@@ -84,7 +98,7 @@ impl Tables {
         let encoding = if is_native { Encoding::Native } else { Encoding::Text };
         let mut by_id = IndexMap::default();
         for (plan, target) in tables {
-            by_id.insert(plan.id.clone(), Rc::new(Table { plan, target, encoding }));
+            by_id.insert(plan.id.clone(), Rc::new(Table::new(plan, target, encoding)));
         }
         Self { by_id, encoding }
     }
@@ -98,6 +112,36 @@ impl Tables {
         &self.by_id[id]
     }
 
+    pub fn find(&self, id: &TableId) -> Option<&Rc<Table>> {
+        self.by_id.get(id)
+    }
+
+    /// Adds a table, or replaces its earlier version.
+    pub fn insert(&mut self, table: Rc<Table>) {
+        self.by_id.insert(table.id().clone(), table);
+    }
+
+    pub fn remove(&mut self, id: &TableId) {
+        self.by_id.shift_remove(id);
+    }
+
+    /// For each user-defined type of `plans`, one other table that has it. A new column has to get the
+    /// target type that such a table has already.
+    pub fn sharing_types_with(&self, plans: &[&Plan]) -> Vec<&Plan> {
+        let mut wanted = HashSet::from_iter(plans.iter().flat_map(|plan| user_types(plan)));
+        let mut sharing = Vec::new();
+        for Table { plan, .. } in self.by_id.values().map(Rc::as_ref) {
+            if wanted.is_empty() {
+                break;
+            }
+            let is_other_mirror = !plan.is_history() && plans.iter().all(|own| own.id != plan.id);
+            if is_other_mirror && user_types(plan).filter(|name| wanted.remove(name)).count() > 0 {
+                sharing.push(plan);
+            }
+        }
+        sharing
+    }
+
     pub fn order_of(&self, id: &TableId) -> Option<usize> {
         self.by_id.get_index_of(id)
     }
@@ -105,4 +149,8 @@ impl Tables {
     pub fn iter(&self) -> impl Iterator<Item = &Rc<Table>> {
         self.by_id.values()
     }
+}
+
+fn user_types(plan: &Plan) -> impl Iterator<Item = &Name> {
+    plan.written().iter().filter_map(|column| column.value_type.user_type())
 }

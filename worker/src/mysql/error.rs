@@ -116,7 +116,7 @@ fn reason_for(side: Side, code: u16) -> (Reason, Message) {
         // The column has an attribute that its new type does not allow.
         1063 | 1067 | 1101 | 1294 => (Reason::TargetRejectedRow, Hide),
         // A type or a constraint refused a row.
-        1048 | 1153 | 1264 | 1265 | 1301 | 1364 | 1406 | 3819 | 4025 => {
+        1048 | 1138 | 1153 | 1264 | 1265 | 1301 | 1364 | 1406 | 3819 | 4025 => {
             (Reason::TargetRejectedRow, Show)
         }
         DUPLICATE_KEY | NO_PARTITION | SUBQUERY_ROWS | 1105 | 1292 | 1366 | 1416 | 3140 | 3157

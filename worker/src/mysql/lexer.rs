@@ -11,8 +11,8 @@ pub enum Token {
     Word(String),
     /// The content of backticks, or of double quotes, which mark a name under ANSI_QUOTES.
     Quoted(String),
-    /// A string in single quotes.
-    Text,
+    /// A string in single quotes. Its content is left out if it has a backslash, whose meaning varies.
+    Text(Option<String>),
     Symbol(char),
 }
 
@@ -32,7 +32,7 @@ impl Token {
     pub fn name(&self) -> Option<&str> {
         match self {
             Self::Word(name) | Self::Quoted(name) => Some(name),
-            Self::Text | Self::Symbol(_) => None,
+            Self::Text(_) | Self::Symbol(_) => None,
         }
     }
 }
@@ -79,7 +79,12 @@ fn first_token(text: &str, syntax: Syntax) -> Option<(Token, &str)> {
         let is_string = first == '\'' || (first == '"' && !syntax.ansi_quotes);
         let has_escapes = is_string && !syntax.no_backslash_escapes;
         let (content, following) = unquote(after_first, first, has_escapes)?;
-        let token = if first == '\'' { Token::Text } else { Token::Quoted(content) };
+        let is_plain = !text[..text.len() - following.len()].contains('\\');
+        let token = if first == '\'' {
+            Token::Text(is_plain.then_some(content))
+        } else {
+            Token::Quoted(content)
+        };
         Some((token, following))
     } else if is_word_part(first) {
         let end = text.find(|c| !is_word_part(c)).unwrap_or(text.len());

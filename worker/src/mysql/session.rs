@@ -62,8 +62,7 @@ pub struct Session {
 }
 
 /// The facts about a server that a session reads when it connects.
-#[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Default))]
+#[derive(Clone, Default, PartialEq)]
 pub struct Server {
     pub identity: String,
     pub is_mariadb: bool,

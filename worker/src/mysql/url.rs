@@ -9,6 +9,7 @@ use penstock_crds::{Problem, Reason};
 use crate::config::Endpoint;
 use crate::model::{Result, Side};
 
+#[derive(Clone)]
 pub struct Url {
     pub side: Side,
     /// Errors name the server by this text.

@@ -12,10 +12,10 @@ pub async fn find_discontinuity<S: SourceLog, T: CheckpointStore>(
 ) -> Result<Option<Problem>> {
     let Some(stored) = inputs.stored else { return Ok(None) };
     let Some(position) = &stored.position else { return Ok(None) };
-    if let Some(fault) = inputs.stopped_by()
-        && fault.problem.reason == Reason::PositionLost
+    if let Some(problem) = inputs.stopped_by()
+        && problem.reason == Reason::PositionLost
     {
-        return Ok(Some(fault.problem.clone()));
+        return Ok(Some(problem.clone()));
     }
 
     let from = position.parse()?;

@@ -6,10 +6,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use penstock_crds::Reason;
-use penstock_crds::state::{ColumnFingerprint, Fingerprints, Sweep, TableCursor};
+use penstock_crds::state::{
+    ColumnDefinition, ColumnFingerprint, Definition, Fingerprints, PartDefinition, Sweep,
+    TableCursor,
+};
+use penstock_crds::{OnInvalid, Reason};
 
-use crate::model::{Entry, MaskKey, Plan, TargetTable, digest, is_subsequence};
+use crate::model::{Column, Entry, MaskKey, Part, Plan, TargetTable, digest, is_subsequence};
 
 pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerprints {
     let source = &plan.source;
@@ -21,7 +24,7 @@ pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerp
         each_part.extend(parts.iter().map(digest));
         each_part.extend(source.cascades.iter().map(digest));
     }
-    Fingerprints {
+    let mut fingerprints = Fingerprints {
         source: source.name.to_string(),
         entry: of_settings(plan),
         lists: of_column_lists(entry),
@@ -34,16 +37,47 @@ pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerp
         storage: digest(&source.storage),
         catalog: digest(&revisions),
         labels: plan.carried.iter().flat_map(|column| column.value_type.labels()).collect(),
-        target_table: target.map(|target| digest(&target.id)).unwrap_or_default(),
-        target_storage: digest(&target.map(|target| &target.storage)),
-        target_record: digest(&target.map(|target| target.control_table_id)),
-        target_parts: target.map(|target| target.partitions.clone()).unwrap_or_default(),
         money: of_money_format(plan),
+        definition: (!plan.is_history()).then(|| definition(plan)),
+        resync: entry.spec.resync.clone(),
+        ..Fingerprints::default()
+    };
+    set_target(&mut fingerprints, target);
+    fingerprints
+}
+
+pub fn set_target(fingerprints: &mut Fingerprints, target: Option<&TargetTable>) {
+    fingerprints.target_table = target.map(|target| digest(&target.id)).unwrap_or_default();
+    fingerprints.target_storage = digest(&target.map(|target| &target.storage));
+    fingerprints.target_record = digest(&target.map(|target| target.control_table_id));
+    fingerprints.target_parts = target.map(|target| target.partitions.clone()).unwrap_or_default();
+}
+
+pub fn definition(plan: &Plan) -> Definition {
+    let column = |column: &Column| ColumnDefinition {
+        name: column.name.clone(),
+        declaration: column.value_type.declaration.clone(),
+        traits: digest(&(&column.collation, column.value_type.fields(), column.generated)),
+        labels: column.value_type.labels(),
+        nullable: column.nullable,
+        revision: column.revision.clone(),
+    };
+    let part = |part: &Part| PartDefinition {
+        id: part.id,
+        link: part.link.clone(),
+        file: part.file,
+        bounds: part.bounds.clone(),
+    };
+    Definition {
+        columns: plan.carried.iter().map(column).collect(),
+        key_width: plan.key_width,
+        parts: plan.source.parts.iter().map(part).collect(),
+        cascades: digest(&plan.source.cascades),
     }
 }
 
 /// Every column of the source table, and whether the target gets it.
-pub fn of_columns(plan: &Plan) -> Vec<ColumnFingerprint> {
+fn of_columns(plan: &Plan) -> Vec<ColumnFingerprint> {
     let mut columns = Vec::new();
     for column in &plan.source.columns {
         let position = plan.position(&column.name);
@@ -67,7 +101,9 @@ fn of_settings(plan: &Plan) -> String {
             settings.insert((&setting.name, chosen_type, plan.sets_null(column), setting.mask));
         }
     }
-    digest(&(filter, settings, plan.mask_key.as_ref().map(MaskKey::fingerprint)))
+    let own = digest(&(filter, settings, plan.mask_key.as_ref().map(MaskKey::fingerprint)));
+    // Cursors from before the pipeline had an `onInvalid` must keep their fingerprint.
+    if plan.on_invalid == Some(OnInvalid::SetNull) { digest(&(own, plan.on_invalid)) } else { own }
 }
 
 fn of_column_lists(entry: &Entry) -> String {
@@ -103,6 +139,8 @@ pub enum DefinitionChange {
     OtherSource(String),
     /// The filter, a column's settings or the mask key.
     SettingsEdited,
+    /// The entry's `resync` has a new value.
+    ResyncRequested,
     /// `includeColumns` or `excludeColumns`. The text says what became of the columns.
     ColumnListEdited(String),
     ColumnsAltered(String),
@@ -128,6 +166,8 @@ pub fn compare(
         OtherSource(stored.source.clone())
     } else if stored.entry != current.entry {
         SettingsEdited
+    } else if current.resync.is_some() && stored.resync != current.resync {
+        ResyncRequested
     } else if stored.source_table != current.source_table {
         SourceReplaced
     } else if stored.structure != current.structure {
@@ -161,7 +201,8 @@ impl DefinitionChange {
     pub fn stall_reason(&self) -> Option<Reason> {
         use DefinitionChange::*;
         match self {
-            OtherSource(_) | SettingsEdited | ColumnListEdited(_) | MoneyFormat => None,
+            OtherSource(_) | SettingsEdited | ResyncRequested | ColumnListEdited(_)
+            | MoneyFormat => None,
             ColumnsAltered(_) | SourceReplaced | StructureAltered | Rewritten
             | EnumLabelRenamed | Withdrawn => Some(Reason::SchemaChanged),
             CaptureAltered => Some(Reason::PublicationChanged),
@@ -177,6 +218,7 @@ impl fmt::Display for DefinitionChange {
                 return write!(f, "the target table used to be replicated from {name}");
             }
             Self::SettingsEdited => "the filter, the column settings or the mask key were edited",
+            Self::ResyncRequested => "its entry's resync has a new value",
             Self::ColumnListEdited(columns) | Self::ColumnsAltered(columns) => columns,
             Self::SourceReplaced => {
                 "the source table was created again, or another table took its name"

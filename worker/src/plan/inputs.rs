@@ -1,11 +1,12 @@
 //! What the planner works from.
 
+use foldhash::HashSet;
 use penstock_crds::state::{Cursors, TableCursor};
 use penstock_crds::{Problem, Reason};
 
 use super::resync::Policy;
 use crate::config::PipelineConfig;
-use crate::model::{Entry, Fault, Name};
+use crate::model::{Entry, TableId, Tables};
 
 pub struct PlanInputs<'a, S, T> {
     pub config: PipelineConfig<'a>,
@@ -16,14 +17,18 @@ pub struct PlanInputs<'a, S, T> {
     /// The state store's copy of the checkpoint. It shows whether the target has lost its own.
     pub remembered: Option<&'a Cursors>,
     pub purpose: Purpose<'a>,
+    /// The tables to plan. `None` means all that the spec selects.
+    pub only: Option<&'a HashSet<TableId>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     Replicate {
-        /// The fault that ended the last session, if a resync is to answer it.
-        stopped_by: Option<&'a Fault>,
+        /// The problem that ended the last session, if a resync is to answer it.
+        stopped_by: Option<&'a Problem>,
     },
+    /// To see what the tables need while the stream is running. The stream reports their DDL.
+    Reconcile { running: &'a Tables },
     /// To compare the rows, whoever wrote them.
     Verify,
 }
@@ -43,6 +48,7 @@ impl<'a, S, T> PlanInputs<'a, S, T> {
             stored: Some(cursors),
             remembered: Some(cursors),
             purpose: Purpose::Replicate { stopped_by: None },
+            only: None,
         }
     }
 
@@ -51,7 +57,7 @@ impl<'a, S, T> PlanInputs<'a, S, T> {
     }
 
     pub(super) fn is_verifying(&self) -> bool {
-        self.purpose == Purpose::Verify
+        matches!(self.purpose, Purpose::Verify)
     }
 
     /// The entry's cursor. A wildcard does not take over a target table that had another source table.
@@ -61,18 +67,18 @@ impl<'a, S, T> PlanInputs<'a, S, T> {
         (has_same_source || !entry.is_wildcard_match).then_some(cursor)
     }
 
-    pub(super) fn stopped_by(&self) -> Option<&'a Fault> {
+    pub(super) fn stopped_by(&self) -> Option<&'a Problem> {
         match self.purpose {
             Purpose::Replicate { stopped_by } => stopped_by,
-            Purpose::Verify => None,
+            Purpose::Reconcile { .. } | Purpose::Verify => None,
         }
     }
 
-    /// The problem that ended the last session, if it was with this source table. It concerns every
-    /// target table that the source table is replicated to.
-    pub(super) fn stream_problem(&self, source_table: &Name) -> Option<&'a Problem> {
-        let fault = self.stopped_by()?;
-        (fault.table.as_ref()?.source() == source_table).then_some(&fault.problem)
+    pub(super) fn running_tables(&self) -> Option<&'a Tables> {
+        match self.purpose {
+            Purpose::Reconcile { running } => Some(running),
+            Purpose::Replicate { .. } | Purpose::Verify => None,
+        }
     }
 
     pub(super) fn policy(&self) -> Policy {

@@ -37,7 +37,7 @@ pub fn confirmed_links(pipeline: &str, plan: &PipelinePlan) -> Links {
 }
 
 /// Writes the plan's links to the target, and fails if a new one closes a loop.
-pub(super) async fn establish_links<T: CheckpointStore>(
+pub async fn establish_links<T: CheckpointStore>(
     pipeline: &str,
     source: &impl SourceCatalog,
     target: &T,
@@ -66,7 +66,7 @@ pub(super) async fn establish_links<T: CheckpointStore>(
 }
 
 /// No pipeline reads a target table that does not exist yet.
-fn may_close_loop(table: &PlannedTable) -> bool {
+pub fn may_close_loop(table: &PlannedTable) -> bool {
     table.link.is_new && table.target.is_some()
 }
 

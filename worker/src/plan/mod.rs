@@ -1,14 +1,15 @@
 //! Decides what each table needs, and prepares both databases for it.
 //!
 //! The planner (`planner.rs`) compares the spec with both catalogs and the checkpoint, and changes
-//! nothing. A source's schema change is noticed in `fingerprint.rs`, and `resync.rs` decides whether it
-//! needs a resync or a stall. The DDL for the target comes from `model/schema/diff.rs`. `provision.rs`
+//! nothing. A source's schema change is noticed in `fingerprint.rs`, `reshape` proves it cheap if it can,
+//! and `resync.rs` decides between that, a resync and a stall. The DDL for the target comes from `model/schema/diff.rs`. `provision.rs`
 //! then carries the plan out.
 
-mod column_renames;
 mod conflicts;
 mod continuity;
 mod coverage;
+pub mod cursor_edits;
+mod edits;
 mod fingerprint;
 mod inputs;
 mod link;
@@ -17,12 +18,14 @@ mod pipeline_plan;
 mod planner;
 mod provision;
 mod prune_guard;
+mod reshape;
 mod resync;
 mod selection;
 pub mod sequences;
 mod source_tables;
 mod sweep_cause;
 mod table_needs;
+pub mod target_ddl;
 mod truncation;
 
 pub use coverage::audit_coverage;
@@ -31,3 +34,4 @@ pub use pipeline_plan::{PipelinePlan, PlannedTable};
 pub use planner::plan_pipeline;
 pub use provision::{Provisioned, provision};
 pub use prune_guard::{PruneEstimate, estimate_prunes};
+pub use sweep_cause::SweepCause;

@@ -6,17 +6,18 @@ use penstock_crds::Problem;
 use penstock_crds::state::Fingerprints;
 
 use super::link::Link;
+use super::reshape::Reshape;
 use super::sweep_cause::SweepCause;
 use crate::connector::Findings;
-use crate::model::{Name, Plan, Problems, Result, SourceTable, TableId, TargetTable};
+use crate::model::{Alteration, Plan, Problems, Result, SourceTable, Table, TableId, TargetTable};
 use crate::status::Skipped;
 
 #[derive(Default)]
 pub struct PipelinePlan {
     pub tables: Vec<PlannedTable>,
     pub skipped: Vec<Skipped>,
-    /// The source tables that the problems in `findings` are about.
-    pub failing: Vec<Name>,
+    /// The tables that cannot be replicated. Their problems are in `findings` too.
+    pub failing: Vec<FailingTable>,
     pub findings: Findings,
     /// Why the stream has to start from a new position, if it has to and the spec allows it.
     pub lost_position: Option<Problem>,
@@ -27,6 +28,11 @@ pub struct PipelinePlan {
     pub is_resync_requested: bool,
 }
 
+pub struct FailingTable {
+    pub id: TableId,
+    pub problems: Problems,
+}
+
 pub struct PlannedTable {
     pub plan: Plan,
     /// `None` while the target table does not exist.
@@ -34,6 +40,8 @@ pub struct PlannedTable {
     pub fingerprints: Fingerprints,
     /// The initial copy or resync that has to begin. `None` if the table goes on from its cursor.
     pub sweep: Option<PlannedSweep>,
+    /// The schema change that the table follows without a sweep.
+    pub reshape: Option<Reshape>,
     /// Whether it is a history that may have missed changes.
     pub has_gap: bool,
     pub link: Link,
@@ -46,6 +54,14 @@ pub struct PlannedTable {
 pub struct PlannedSweep {
     pub cause: SweepCause,
     pub target_has_rows: bool,
+    /// Whether the source's own DDL calls for it, so that it may delete any share of the rows.
+    pub follows_source: bool,
+}
+
+impl PlannedSweep {
+    pub fn new(cause: SweepCause, target_has_rows: bool) -> Self {
+        Self { follows_source: cause.follows_source(), cause, target_has_rows }
+    }
 }
 
 impl PipelinePlan {
@@ -73,19 +89,79 @@ impl PipelinePlan {
         Err(first.clone())
     }
 
-    pub(super) fn add_failing(&mut self, table: Name, problems: Problems) {
-        self.failing.push(table);
-        for problem in problems {
-            if !self.findings.problems.contains(&problem) {
-                self.findings.problems.push(problem);
+    /// Takes the problems of some failing tables out of the findings, and returns each such table with
+    /// its first problem.
+    pub fn excuse(
+        &mut self,
+        is_excused: impl Fn(&TableId, &Problem) -> bool,
+    ) -> Vec<(TableId, Problem)> {
+        let (excused, others): (Vec<_>, Vec<_>) = self
+            .failing
+            .iter()
+            .partition(|table| table.problems.iter().all(|problem| is_excused(&table.id, problem)));
+        let has = |tables: &[&FailingTable], problem: &Problem| {
+            tables.iter().flat_map(|table| table.problems.iter()).any(|own| own == problem)
+        };
+        self.findings.problems.retain(|problem| !has(&excused, problem) || has(&others, problem));
+        excused.iter().map(|table| (table.id.clone(), table.problems.first())).collect()
+    }
+
+    /// Turns a planned table into a failing one.
+    pub fn fail(&mut self, id: &TableId, problem: Problem) {
+        self.tables.retain(|table| table.id() != id);
+        self.add_failing(id.clone(), problem.into());
+    }
+
+    pub(super) fn add_failing(&mut self, id: TableId, problems: Problems) {
+        for problem in problems.iter() {
+            if !self.findings.problems.contains(problem) {
+                self.findings.problems.push(problem.clone());
             }
         }
+        self.failing.push(FailingTable { id, problems });
     }
 }
 
 impl PlannedTable {
     pub fn id(&self) -> &TableId {
         &self.plan.id
+    }
+
+    pub fn is_captured(&self) -> bool {
+        self.plan.source.capture.is_some()
+    }
+
+    pub fn alterations(&self) -> &[Alteration] {
+        self.target.as_ref().map_or(&[], |target| &target.alterations)
+    }
+
+    /// Whether `running` can still be decoded and written as it is.
+    pub fn can_go_on_as(&self, running: &Table) -> bool {
+        let is_written_alike =
+            self.target.as_ref().is_some_and(|target| target.is_written_like(&running.target));
+        if self.sweep.is_some() || self.reshape.is_some() || self.has_gap || !is_written_alike {
+            return false;
+        }
+        // A mirror whose source table changed has a sweep or a reshape. A history is compared here.
+        let (old, new) = (&running.plan, &self.plan);
+        let parts = |plan: &Plan| {
+            Vec::from_iter(
+                plan.source
+                    .parts
+                    .iter()
+                    .map(|part| (part.id, part.link.clone(), part.logged.clone())),
+            )
+        };
+        let is_recorded_alike = (&old.mode, &old.filter, &old.settings, old.on_invalid, old.width)
+            == (&new.mode, &new.filter, &new.settings, new.on_invalid, new.width);
+        if old.takes_new_columns != new.takes_new_columns {
+            return false;
+        }
+        !new.is_history()
+            || (is_recorded_alike
+                && old.carried == new.carried
+                && parts(old) == parts(new)
+                && old.source.cascades == new.source.cascades)
     }
 
     /// Returns the plan and its target table, or `None` while that has yet to be created or altered.

@@ -5,15 +5,18 @@
 //!
 //! A problem with one table does not end the planning, so that one `check` reports every problem.
 
+use foldhash::HashMap;
 use penstock_crds::{Problem, Reason};
+use tokio::task::coop::consume_budget;
 
 use super::inputs::PlanInputs;
 use super::link::Link;
 use super::pipeline_plan::PipelinePlan;
+use super::reshape::{self, Reshape};
 use super::selection::{Selector, is_newcomer};
-use super::{column_renames, conflicts, continuity, fingerprint, source_tables, table_needs};
+use super::{conflicts, continuity, edits, fingerprint, source_tables, table_needs};
 use crate::connector::{Source, Target};
-use crate::model::{Checked, Entry, Plan, Problems, Result, TargetTable};
+use crate::model::{Checked, Entry, Plan, Problems, Renames, Result, TableId, TargetTable};
 use crate::status::Skipped;
 
 // Span names are documented, and users' queries depend on them.
@@ -21,7 +24,12 @@ use crate::status::Skipped;
 pub async fn plan_pipeline<S: Source, T: Target>(
     inputs: PlanInputs<'_, S, T>,
 ) -> Result<PipelinePlan> {
-    let mut planner = Planner { inputs: &inputs, result: PipelinePlan::default() };
+    let mut planner = Planner {
+        inputs: &inputs,
+        result: PipelinePlan::default(),
+        reshapes: HashMap::default(),
+        skipped: Vec::new(),
+    };
     let is_log_intact = planner.check_servers().await?;
     let entries = planner.select_tables().await?;
     let candidates = planner.plan_source_tables(entries).await?;
@@ -34,6 +42,10 @@ pub async fn plan_pipeline<S: Source, T: Target>(
 struct Planner<'a, S, T> {
     inputs: &'a PlanInputs<'a, S, T>,
     result: PipelinePlan,
+    /// The proofs for the tables that have changed, and need no resync for it.
+    reshapes: HashMap<TableId, Reshape>,
+    /// The id of each table in `result.skipped`.
+    skipped: Vec<TableId>,
 }
 
 /// The tables that have passed every step so far.
@@ -42,7 +54,7 @@ type Candidates<'a> = Vec<(Entry<'a>, Plan)>;
 impl<'a, S: Source, T: Target> Planner<'a, S, T> {
     /// Returns whether the source's log continues from the checkpoint.
     async fn check_servers(&mut self) -> Result<bool> {
-        let Self { inputs, result } = self;
+        let Self { inputs, result, .. } = self;
         let (of_source, discontinuity, log_end, of_target) = tokio::join!(
             biased;
             inputs.source.check_server(inputs.capture_name()),
@@ -80,7 +92,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
     }
 
     async fn select_tables(&mut self) -> Result<Vec<Entry<'a>>> {
-        let PlanInputs { config, source, target, stored, .. } = *self.inputs;
+        let PlanInputs { config, source, target, stored, only, .. } = *self.inputs;
         let findings = &mut self.result.findings;
         let schema = config.spec.target.schema.as_deref().or(target.default_schema(S::DIALECT));
         let selector = Selector::parse(config.spec, source, &mut findings.problems);
@@ -90,9 +102,13 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         self.result.control_schema =
             schema.or(first_schema).unwrap_or(source.default_schema()).into();
 
+        let is_wanted = |entry: &Entry| only.is_none_or(|only| only.contains(&entry.id));
         for (entry, problem) in conflicts::take_conflicts(&mut entries, source, target, stored) {
-            self.reject(&entry, problem)?;
+            if is_wanted(&entry) {
+                self.reject(&entry, problem)?;
+            }
         }
+        entries.retain(is_wanted);
         Ok(entries)
     }
 
@@ -100,6 +116,8 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         let tables = source_tables::describe(self.inputs, &entries).await?;
         let mut candidates = Vec::new();
         for (entry, table) in entries.into_iter().zip(tables) {
+            // The stream shares this thread, and must not wait for thousands of tables.
+            consume_budget().await;
             let plan = match table {
                 Ok(table) => source_tables::plan(self.inputs, &entry, table).await,
                 Err(problem) => Err(problem.into()),
@@ -140,11 +158,19 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         candidates: Candidates<'a>,
         is_log_intact: bool,
     ) -> Result<Candidates<'a>> {
-        let renames = column_renames::find(self.inputs, &candidates, is_log_intact).await?;
+        let edits = edits::find(self.inputs, &candidates, is_log_intact).await?;
         let mut kept = Vec::new();
-        for ((entry, mut plan), renames) in candidates.into_iter().zip(renames) {
+        for ((entry, mut plan), edits) in candidates.into_iter().zip(edits) {
+            consume_budget().await;
             let mapped = match self.inputs.cursor(&entry) {
-                Some(cursor) => plan.map_columns(cursor, &renames),
+                Some(cursor) => {
+                    let mapped = plan.map_columns(cursor, &Renames::of(&edits));
+                    if let Some(reshape) = reshape::prove(&plan, cursor, &edits) {
+                        plan.set_added_values(reshape.added_values());
+                        self.reshapes.insert(entry.id.clone(), reshape);
+                    }
+                    mapped
+                }
                 None => Ok(()),
             };
             match mapped {
@@ -166,10 +192,12 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         )?;
 
         for ((entry, plan), target) in candidates.into_iter().zip(targets) {
+            consume_budget().await;
             let cursor = inputs.cursor(&entry);
             let link = Link::new(inputs.source, inputs.target, &plan, cursor, &upstream_links);
             let lost_position = self.result.lost_position.as_ref();
-            match table_needs::assess(inputs, &entry, plan, target, link, lost_position).await {
+            let planned = (plan, self.reshapes.remove(&entry.id));
+            match table_needs::assess(inputs, &entry, planned, target, link, lost_position).await {
                 Ok(table) => self.result.tables.push(table),
                 Err(problems) => self.reject(&entry, problems)?,
             }
@@ -184,7 +212,10 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         candidates: &mut Candidates<'a>,
     ) -> Result<Vec<Checked<Option<TargetTable>>>> {
         loop {
-            let plans = Vec::from_iter(candidates.iter().map(|(_, plan)| plan));
+            let mut plans = Vec::from_iter(candidates.iter().map(|(_, plan)| plan));
+            if let (Some(_), Some(running)) = (self.inputs.only, self.inputs.running_tables()) {
+                plans.extend(running.sharing_types_with(&plans));
+            }
             let targets =
                 self.inputs.target.describe_tables(&plans, &self.result.control_schema).await?;
             let mut is_outdated = false;
@@ -204,11 +235,11 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
     }
 
     fn finish(self) -> PipelinePlan {
-        let Self { inputs, mut result } = self;
+        let Self { inputs, mut result, skipped, .. } = self;
         if result.tables.is_empty() && inputs.stored.is_none() {
             // If a new pipeline would skip every table, the spec is probably wrong, so these become errors.
-            for Skipped { table, problems } in std::mem::take(&mut result.skipped) {
-                result.add_failing(table, problems);
+            for (id, table) in skipped.into_iter().zip(std::mem::take(&mut result.skipped)) {
+                result.add_failing(id, table.problems);
             }
         }
         // This problem comes last, because a missing privilege can hide a checkpoint too.
@@ -219,7 +250,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
     }
 
     /// Leaves a table out of the plan: as skipped if a wildcard has just found it, and otherwise as a
-    /// problem that stalls the pipeline. Only a transient problem ends the planning.
+    /// problem that stalls the pipeline or suspends the table. Only a transient problem ends the planning.
     fn reject(&mut self, entry: &Entry, problems: impl Into<Problems>) -> Result<()> {
         let problems: Problems = problems.into();
         if let Some(transient) = problems.iter().find(|problem| problem.reason.is_transient()) {
@@ -230,8 +261,9 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
             // The table was dropped a moment ago, so the wildcard no longer matches it.
         } else if is_newcomer(entry, self.inputs.stored) {
             self.result.skipped.push(Skipped { table, problems });
+            self.skipped.push(entry.id.clone());
         } else {
-            self.result.add_failing(table, problems);
+            self.result.add_failing(entry.id.clone(), problems);
         }
         Ok(())
     }

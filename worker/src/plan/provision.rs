@@ -1,32 +1,36 @@
-//! Makes both databases ready for a plan, in steps that a crash may cut anywhere.
+//! Makes both databases ready for a session, in steps that a crash may cut anywhere.
 //!
-//! A table's cursor says `Due` before the table is altered, and its sweep begins in one commit with the
-//! fingerprints of its new definition. So no row is written under a definition that is not on record.
+//! A table that has to wait for a lock, or for the stream to report its DDL, does not hold the others up.
+//! It starts out held, and the reconciler prepares it while the stream runs.
 
-use std::collections::HashSet;
-
-use penstock_crds::Reason;
-use penstock_crds::state::{Cursors, Fingerprints, Sweep, TableCursor};
+use foldhash::{HashMap, HashSet};
+use penstock_crds::state::{Cursors, Sweep, TableCursor};
+use penstock_crds::{Problem, Reason};
 
 use super::coverage::audit_coverage;
 use super::inputs::PlanInputs;
-use super::loops;
 use super::pipeline_plan::{PipelinePlan, PlannedTable};
 use super::planner::plan_pipeline;
-use crate::checkpoint::{amend, checkpoint_removed, cursor};
+use super::{cursor_edits, loops, target_ddl};
+use crate::checkpoint::{amend, checkpoint_removed};
 use crate::config::PipelineConfig;
-use crate::connector::{SchemaWriter, Source, Target};
-use crate::model::{Links, Result, Tables};
+use crate::connector::{Source, Target};
+use crate::model::{Links, Result, TableId, Tables};
 use crate::status::StatusReporter;
 
 pub struct Provisioned<P> {
     pub cursors: Cursors,
+    /// The tables that the stream follows.
     pub tables: Tables,
+    /// The tables that cannot be written yet, each with what stands in its way. Some are among `tables`.
+    pub held: Vec<(TableId, Option<Problem>)>,
     /// The tables were planned from a catalog at least this new.
     pub planned_at: P,
     /// The links that the target has.
     pub links: Links,
 }
+
+type Held = Vec<(TableId, Option<Problem>)>;
 
 #[tracing::instrument(name = "prepare", level = "debug", skip_all, err(level = "debug"))]
 pub async fn provision<S: Source, T: Target>(
@@ -44,51 +48,92 @@ pub async fn provision<S: Source, T: Target>(
         tokio::try_join!(biased; target.open_writer(Some(fence)), source.take_over(&cursors.slot))?;
     loops::establish_links(config.id, source, target, fence, &mut plan).await?;
 
-    // Step 1: record which tables are due.
+    // Step 1: record which tables are due, and create the missing ones.
     amend(&mut writer, &mut cursors, |cursors| mark_due(cursors, &plan, config)).await?;
     config.resync.now.set(false);
-
-    // Step 2: alter and create the target tables, and set up the capture.
-    for table in &plan.tables {
-        alter_target(target, fence, table).await?;
-    }
     target.create_tables(fence, &plan.plans(), &plan.missing_targets()).await?;
-    let position = set_up_capture(source, &plan, &cursors).await?;
+    target_ddl::add_indexes(
+        target,
+        fence,
+        plan.tables.iter().filter(|table| table.alterations().is_empty()),
+    )
+    .await?;
+    let mut created = Vec::from_iter(plan.tables.iter_mut().filter(|table| table.target.is_none()));
+    target_ddl::settle(target, &mut created, &[], &plan.control_schema).await?;
     amend(&mut writer, &mut cursors, |cursors| {
-        cursors.position = Some(position);
-        for table in &plan.tables {
-            cursor_mut(cursors, table).fed = table.plan.owned_columns();
+        for table in created {
+            cursor_edits::after_creating(cursor_mut(cursors, table.id()), table);
         }
     })
     .await?;
+
+    // Step 2: set up the capture.
+    let (position, mut held) = set_up_capture(source, &plan, &cursors).await?;
+    amend(&mut writer, &mut cursors, |cursors| cursors.position = Some(position)).await?;
 
     // Step 3: take a position in the log and plan again, so that the definitions are at least that new.
     // The stream skips a swept table's changes before that position, which only a barrier makes safe.
     let has_sweeps = plan.tables.iter().any(|table| table.sweep.is_some());
     let planned_at = if has_sweeps { source.barrier().await? } else { source.watermark().await? };
-    let (replanned, coverage) = tokio::try_join!(
+    let captured = HashSet::from_iter(plan.tables.iter().map(|table| table.id().clone()));
+    let inputs = PlanInputs::while_running(config, source, target, &cursors);
+    let (mut second, coverage) = tokio::try_join!(
         biased;
-        plan_pipeline(PlanInputs::while_running(config, source, target, &cursors)),
-        // Only the first plan knows that the tables which were just created are the pipeline's.
+        plan_pipeline(PlanInputs { only: Some(&captured), ..inputs }),
         audit_coverage(config, source, target, &plan),
     )?;
-    let replanned = replanned.require_no_problems()?;
-    let tables = ready_tables(&plan, &replanned)?;
+    let suspended = [&mut plan, &mut second]
+        .map(|plan| plan.excuse(|_, problem| config.suspends_table(problem.reason)));
+    held.extend(suspended.into_iter().flatten().map(|(id, problem)| (id, Some(problem))));
+    let mut second = second.require_no_problems()?;
+    if second.lost_position.is_some() {
+        return Err(
+            Reason::CatalogChanged.at("the source", "it changed while it was being prepared")
+        );
+    }
+    hold_changed_tables(&plan, &mut second, &mut held);
 
-    // Step 4: begin the sweeps.
+    // Step 4: alter the target tables of the sweeps, and begin those.
+    let is_held = |held: &Held, id: &TableId| held.iter().any(|(other, _)| other == id);
+    amend(&mut writer, &mut cursors, |cursors| {
+        for table in second.tables.iter().filter(|table| !is_held(&held, table.id())) {
+            cursor_edits::before_altering(cursor_mut(cursors, table.id()), table, &second.taken_at);
+        }
+    })
+    .await?;
+    let mut altered = Vec::new();
+    for table in second.tables.iter_mut().filter(|table| !table.alterations().is_empty()) {
+        if is_held(&held, table.id()) {
+            continue;
+        }
+        match alter_target(target, fence, table).await {
+            Ok(()) => altered.push(table),
+            Err(problem)
+                if problem.reason == Reason::Blocked || config.suspends_table(problem.reason) =>
+            {
+                held.push((table.id().clone(), Some(problem)));
+            }
+            Err(problem) => return Err(problem),
+        }
+    }
+    target_ddl::add_indexes(target, fence, altered.iter().map(|table| &**table)).await?;
+    target_ddl::settle(target, &mut altered, &[], &plan.control_schema).await?;
     let since = planned_at.to_string();
-    amend(&mut writer, &mut cursors, |cursors| begin_sweeps(cursors, &replanned, &since)).await?;
+    amend(&mut writer, &mut cursors, |cursors| begin_sweeps(cursors, &second, &held, &since))
+        .await?;
     for table in plan.tables.iter().filter(|table| !table.plan.is_history()) {
-        if let Some(sweep) = &table.sweep {
+        if let Some(sweep) = table.sweep.as_ref().filter(|_| !is_held(&held, table.id())) {
             status.announce_sweep(sweep.cause.announcement(table.id()), &since);
         }
     }
     status.report_coverage(&coverage);
-    Ok(Provisioned { cursors, tables, planned_at, links: loops::confirmed_links(config.id, &plan) })
+    let links = loops::confirmed_links(config.id, &plan);
+    let tables = second.tables.into_iter().filter_map(|table| Some((table.plan, table.target?)));
+    Ok(Provisioned { cursors, tables: Tables::new(tables.collect()), held, planned_at, links })
 }
 
-fn cursor_mut<'a>(cursors: &'a mut Cursors, table: &PlannedTable) -> &'a mut TableCursor {
-    cursors.tables.entry(table.id().cursor_key().to_owned()).or_default()
+fn cursor_mut<'a>(cursors: &'a mut Cursors, table: &TableId) -> &'a mut TableCursor {
+    cursors.tables.entry(table.cursor_key().to_owned()).or_default()
 }
 
 fn mark_due(cursors: &mut Cursors, plan: &PipelinePlan, config: PipelineConfig) {
@@ -99,133 +144,100 @@ fn mark_due(cursors: &mut Cursors, plan: &PipelinePlan, config: PipelineConfig) 
         cursors.position = None;
         cursors.horizon = None;
     }
-    let selected: HashSet<&str> = plan.tables.iter().map(|table| table.id().cursor_key()).collect();
-    for (key, cursor) in &mut cursors.tables {
-        if !selected.contains(key.as_str()) {
-            cursor.sweep = Sweep::Retired;
+    let planned = HashSet::from_iter(plan.tables.iter().map(|table| table.id().cursor_key()));
+    let failing =
+        HashMap::from_iter(plan.failing.iter().map(|table| (table.id.cursor_key(), &table.id)));
+    for (key, cursor) in
+        cursors.tables.iter_mut().filter(|(key, _)| !planned.contains(key.as_str()))
+    {
+        match failing.get(key.as_str()) {
+            Some(table) => cursor_edits::unwatch(cursor, table, cursors.position.as_ref()),
+            None => cursor.sweep = Sweep::Retired,
         }
     }
-
-    for table in &plan.tables {
-        if table.sweep.is_some() {
-            mark_table_due(cursor_mut(cursors, table), table, &plan.taken_at);
-        }
-        if table.plan.is_history() {
-            let cursor = cursor_mut(cursors, table);
-            cursor.owes_gap |= table.has_gap;
-            if plan.is_resync_requested {
-                cursor.excused_until = Some(plan.taken_at.clone());
-            }
+    for table in plan.tables.iter().filter(|table| table.reshape.is_none()) {
+        let cursor = cursor_mut(cursors, table.id());
+        cursor_edits::before_altering(cursor, table, &plan.taken_at);
+        if table.plan.is_history() && plan.is_resync_requested {
+            cursor.excused_until = Some(plan.taken_at.clone());
         }
     }
 }
 
-fn mark_table_due(cursor: &mut TableCursor, table: &PlannedTable, taken_at: &str) {
-    // Old fingerprints stay for as long as the columns are mapped from them.
-    if table.plan.column_mapping.is_none() {
-        cursor.stamps = table.fingerprints.clone();
-        cursor.stamped_at = taken_at.into();
-    }
-
-    // The stored id is empty if the table was about to be created when the last worker stopped.
-    let stored_id = &cursor.stamps.target_table;
-    let is_same_target = stored_id.is_empty() || *stored_id == table.fingerprints.target_table;
-    cursor.created = table.target.is_none() || (cursor.created && is_same_target);
-    cursor.stamps.target_table = table.fingerprints.target_table.clone();
-
-    cursor.sweep = Sweep::Due;
-    cursor.fed = table.plan.owned_columns_while_altering();
-}
-
-async fn alter_target<T: SchemaWriter>(
-    target: &T,
-    fence: &T::Fence,
-    table: &PlannedTable,
-) -> Result<()> {
-    let name = &table.plan.target;
-    for alteration in table.target.iter().flat_map(|target| &target.alterations) {
-        tracing::info!("{}", alteration.statement());
-        let Err(problem) = target.alter_table(fence, name, alteration).await else { continue };
-        if !alteration.is_optional() || problem.reason.is_transient() {
-            return Err(problem);
-        }
-        tracing::warn!(
-            "a column of target table {name} keeps its type, which can store every value: {}",
-            problem.detail
-        );
-    }
-    Ok(())
-}
-
-/// Returns the position that the stream starts from.
+/// Returns the position that the stream starts from, and the tables that could not be captured.
 async fn set_up_capture(
     source: &impl Source,
     plan: &PipelinePlan,
     cursors: &Cursors,
-) -> Result<String> {
+) -> Result<(String, Held)> {
     let capture = &cursors.slot;
     if cursors.position.is_none() {
         // Whatever exists is from a lost position, or from a worker that stopped before it stored one.
         source.release(capture).await?;
     }
-    source.capture_tables(capture, &plan.source_tables()).await?;
-    match &cursors.position {
-        Some(position) => Ok(position.clone()),
-        None => Ok(source.start_retaining(capture).await?.to_string()),
+    let mut held = Vec::new();
+    for (name, problem) in source.capture_tables(capture, &plan.source_tables()).await? {
+        let tables = plan.tables.iter().filter(|table| *table.id().source() == name);
+        held.extend(tables.map(|table| (table.id().clone(), Some(problem.clone()))));
     }
-}
-
-/// Returns the tables, provided that nothing but the provisioning has changed since the first plan.
-fn ready_tables(first: &PipelinePlan, second: &PipelinePlan) -> Result<Tables> {
-    let changed = || {
-        Reason::CatalogChanged.at("a table", "its definition changed while it was being prepared")
+    let position = match &cursors.position {
+        Some(position) => position.clone(),
+        None => source.start_retaining(capture).await?.to_string(),
     };
-    if second.lost_position.is_some() || first.tables.len() != second.tables.len() {
-        return Err(changed());
-    }
-    let mut tables = Vec::new();
-    for (before, now) in first.tables.iter().zip(&second.tables) {
-        let is_unchanged = before.id().cursor_key() == now.id().cursor_key()
-            && before.sweep.is_some() == now.sweep.is_some()
-            && before.plan.owned_columns() == now.plan.owned_columns()
-            && (before.has_gap || !now.has_gap);
-        let is_captured = now.plan.source.capture.is_some();
-        match now.ready() {
-            Some(table) if is_unchanged && is_captured => tables.push(table),
-            _ => return Err(changed()),
-        }
-    }
-    Ok(Tables::new(tables))
+    Ok((position, held))
 }
 
-fn begin_sweeps(cursors: &mut Cursors, plan: &PipelinePlan, since: &str) {
-    for table in &plan.tables {
-        let cursor = cursor_mut(cursors, table);
-        cursor.target_rows = table.target_rows;
-        store_fingerprints(cursor, table, &plan.taken_at);
-
-        let Some(sweep) = &table.sweep else { continue };
-        cursor.since = since.into();
-        if table.plan.is_history() {
-            cursor.sweep = Sweep::Synced;
-        } else {
-            cursor::begin_sweep(cursor, sweep.target_has_rows);
+/// Leaves to the reconciler each reshape, and each table that has changed since the first plan in a way
+/// that was not provided for. Only the tables that the stream can follow stay in the second plan.
+fn hold_changed_tables(first: &PipelinePlan, second: &mut PipelinePlan, held: &mut Held) {
+    let was_swept =
+        HashMap::from_iter(first.tables.iter().map(|table| (table.id(), table.sweep.is_some())));
+    let is_unforeseen = |table: &PlannedTable| table.sweep.is_some() && !was_swept[table.id()];
+    second.tables.retain(|table| {
+        table.is_captured()
+            && table.target.is_some()
+            && !(table.plan.is_history() && is_unforeseen(table))
+    });
+    let followed = HashMap::from_iter(second.tables.iter().map(|table| (table.id(), table)));
+    for id in first.tables.iter().map(PlannedTable::id) {
+        let is_ready =
+            followed.get(id).is_some_and(|table| table.reshape.is_none() && !is_unforeseen(table));
+        if !is_ready && held.iter().all(|(other, _)| other != id) {
+            held.push((id.clone(), None));
         }
-        cursors.horizon = Some(since.into());
+    }
+}
+
+async fn alter_target<T: Target>(target: &T, fence: &T::Fence, table: &PlannedTable) -> Result<()> {
+    for alteration in table.alterations() {
+        target_ddl::alter(target, fence, table, alteration).await?;
+    }
+    Ok(())
+}
+
+fn begin_sweeps(cursors: &mut Cursors, plan: &PipelinePlan, held: &Held, since: &str) {
+    let held = HashSet::from_iter(held.iter().map(|(id, _)| id));
+    let followed = HashSet::from_iter(plan.tables.iter().map(|table| table.id().cursor_key()));
+    for id in held.iter().filter(|id| !followed.contains(id.cursor_key())) {
+        if let Some(cursor) = cursors.tables.get_mut(id.cursor_key()) {
+            cursor_edits::unwatch(cursor, id, cursors.position.as_ref());
+        }
+    }
+    let mut needs_backlog = plan.tables.is_empty();
+    for table in &plan.tables {
+        needs_backlog |= held.contains(table.id()) || table.sweep.is_none();
+        if held.contains(table.id()) {
+            continue;
+        }
+        let cursor = cursor_mut(cursors, table.id());
+        let planned_edits = cursor.deferred.edits.len();
+        cursor_edits::after_altering(cursor, table, [&plan.taken_at, since], planned_edits);
+        if table.sweep.is_some() {
+            cursors.horizon = Some(since.into());
+        }
     }
     // If every table is swept, none needs the backlog. So a resync also gets past a log that cannot be read.
-    if !plan.tables.is_empty() && plan.tables.iter().all(|table| table.sweep.is_some()) {
+    if !needs_backlog {
         cursors.position = Some(since.into());
-    }
-}
-
-fn store_fingerprints(cursor: &mut TableCursor, table: &PlannedTable, taken_at: &str) {
-    if table.plan.is_history() && table.sweep.is_none() {
-        // The history's backlog may have the old columns, so their names stay on record.
-        let columns = std::mem::take(&mut cursor.stamps.columns);
-        cursor.stamps = Fingerprints { columns, ..table.fingerprints.clone() };
-    } else if table.sweep.is_some() || cursor.stamps != table.fingerprints {
-        cursor.stamps = table.fingerprints.clone();
-        cursor.stamped_at = taken_at.into();
     }
 }

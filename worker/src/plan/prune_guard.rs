@@ -4,10 +4,10 @@
 
 use penstock_crds::{PipelineSpec, Problem, Reason};
 
-use super::pipeline_plan::PipelinePlan;
+use super::pipeline_plan::PlannedTable;
 use crate::apply::find_strays;
 use crate::connector::{Snapshot, Source, SourceReader, Target, TargetReader, next_piece};
-use crate::model::{Encoding, Name, Result, Table};
+use crate::model::{Encoding, Result, Table, TableId};
 
 const DEFAULT_MAX_PERCENT: i32 = 90;
 
@@ -18,7 +18,7 @@ const FEW_ROWS: u64 = 1000;
 const SAMPLE_ROWS: f64 = 10_000.0;
 
 pub struct PruneEstimate {
-    pub target: Name,
+    pub table: TableId,
     /// How many rows the target table has, and how many of them would be deleted.
     pub rows: u64,
     pub pruned: u64,
@@ -35,25 +35,28 @@ impl PruneEstimate {
         let detail = format!(
             "a resync would delete over {max_percent}% of its rows, because the source does not select them"
         );
-        Err(Reason::PruneLimitExceeded.at(format!("target table {}", self.target), detail))
+        Err(Reason::PruneLimitExceeded.at(self.table.target_table(), detail))
     }
 }
 
-/// Returns an estimate for each table with a key that is about to be resynced.
+/// Returns an estimate for each table with a key that is about to be resynced, unless the source's own
+/// DDL is the cause.
 pub async fn estimate_prunes(
     source: &impl Source,
     target: &impl Target,
-    plan: &PipelinePlan,
+    planned: impl IntoIterator<Item = &PlannedTable>,
 ) -> Result<Vec<PruneEstimate>> {
     // The target's key may be about to change its type, and text is what any two types share.
     let encoding = Encoding::Text;
     let mut tables = Vec::new();
-    for table in &plan.tables {
+    for table in planned {
         if let (Some(sweep), Some(target)) = (&table.sweep, &table.target)
             && sweep.target_has_rows
+            && !sweep.follows_source
             && !table.plan.is_keyless()
+            && table.plan.replaced_key().is_none()
         {
-            tables.push(Table { plan: table.plan.clone(), target: target.clone(), encoding });
+            tables.push(Table::new(table.plan.clone(), target.clone(), encoding));
         }
     }
     if tables.is_empty() {
@@ -85,9 +88,5 @@ async fn estimate(
         snapshot.close().await?;
     }
     let scale = |count: usize| (count as f64 / share).round() as u64;
-    Ok(PruneEstimate {
-        target: table.plan.target.clone(),
-        rows: scale(sampled),
-        pruned: scale(unselected),
-    })
+    Ok(PruneEstimate { table: table.id().clone(), rows: scale(sampled), pruned: scale(unselected) })
 }

@@ -1,11 +1,12 @@
-//! The resync decision: whether a table that the pipeline already replicates goes on as it is, is read
+//! The resync decision: whether a table that the pipeline already replicates goes on from its cursor, is read
 //! again, or stalls the pipeline. It is pure, and asks no database.
 
-use penstock_crds::state::{Fingerprints, Sweep, TableCursor};
+use penstock_crds::state::{Fingerprints, Sweep, TableCursor, TableEdit};
 use penstock_crds::{Problem, Reason};
 
-use super::fingerprint;
+use super::fingerprint::{self, DefinitionChange};
 use super::sweep_cause::SweepCause;
+use crate::checkpoint::cursor::is_untouched;
 use crate::model::{Plan, Result, TargetTable};
 
 /// Says which problems cause a resync instead of a stall.
@@ -33,15 +34,15 @@ pub struct Facts<'a> {
     pub current: &'a Fingerprints,
     /// Why the stream has to start from a new position, if it has to.
     pub lost_position: Option<&'a Problem>,
-    /// What the last session's stream met in this table, if that ended the session.
-    pub stream_problem: Option<&'a Problem>,
+    /// Whether the table's changes are proved to leave its rows right, once the target table is altered.
+    pub is_reshapable: bool,
     pub policy: Policy,
 }
 
 /// Decides for a mirror. Returns why it has to be resynced, or `None` if it goes on from its cursor. It
 /// is an error if the table needs a resync that the policy does not allow.
 pub fn decide(facts: &Facts, target: &TargetTable) -> Result<Option<SweepCause>> {
-    let Facts { plan, cursor, current, lost_position, stream_problem, policy } = *facts;
+    let Facts { plan, cursor, current, lost_position, is_reshapable, policy } = *facts;
     // An earlier session has decided already, and may have altered the target table since.
     if cursor.sweep == Sweep::Due {
         return Ok(Some(SweepCause::Interrupted));
@@ -61,16 +62,29 @@ pub fn decide(facts: &Facts, target: &TargetTable) -> Result<Option<SweepCause>>
         }
     }
 
+    let logged_change = logged_change(cursor);
+    let is_asked_for = change == Some(DefinitionChange::ResyncRequested);
+    if let Some(detail) = &logged_change
+        && !policy.on_schema_change
+        && !is_asked_for
+    {
+        return Err(Reason::SchemaChanged.at(&plan.source.name, detail));
+    }
+    // A sweep that has read nothing has nothing to keep. Nor has it seen that the definition still held
+    // when the stream took the table up.
+    let is_reshaped = is_reshapable && !is_untouched(cursor);
     let cause = if is_retired {
         SweepCause::Reselected
     } else if let Some(problem) = lost_position {
         SweepCause::PositionLost(problem.clone())
-    } else if let Some(change) = change {
+    } else if let Some(change) = change.filter(|_| !is_reshaped) {
         SweepCause::DefinitionChanged(change)
-    } else if let Some(problem) = stream_problem {
-        SweepCause::StreamStopped(problem.detail.clone())
+    } else if let Some(detail) = logged_change.filter(|_| !is_reshaped) {
+        SweepCause::NotFollowed(detail)
     } else if policy.is_requested {
         SweepCause::Requested
+    } else if is_reshaped {
+        return Ok(None);
     } else if target.alterations.iter().any(|alteration| !alteration.keeps_rows()) {
         SweepCause::TargetColumnsDiffer
     } else if !target.alterations.is_empty() && !policy.on_schema_change {
@@ -81,6 +95,22 @@ pub fn decide(facts: &Facts, target: &TargetTable) -> Result<Option<SweepCause>>
         return Ok(None);
     };
     Ok(Some(cause))
+}
+
+/// Describes the DDL that the stream has met in the table, if it has met any.
+fn logged_change(cursor: &TableCursor) -> Option<String> {
+    let edits = &cursor.deferred.edits;
+    let unknown = edits.iter().find_map(|edit| match edit {
+        TableEdit::Unknown(detail) => Some(detail.as_str()),
+        _ => None,
+    });
+    let detail = match edits.first()? {
+        TableEdit::RemoveRows { .. } => {
+            "some of the source table's partitions were truncated or dropped"
+        }
+        _ => "a statement on the source altered columns in use",
+    };
+    Some(unknown.unwrap_or(detail).into())
 }
 
 /// What becomes of a history. It is never resynced, so changes that it missed leave a gap row.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet, hash_map};
 
 use penstock_crds::state::{Cursors, Sweep};
-use penstock_crds::{PipelineSpec, Problem, Reason, TableSpec};
+use penstock_crds::{OnInvalid, PipelineSpec, Problem, Reason, TableSpec};
 
 use crate::connector::{Findings, SourceCatalog};
 use crate::model::{Entry, Name, Pattern, Result, TableId};
@@ -21,6 +21,7 @@ pub struct Selector<'a> {
     /// The patterns of `excludeTables`, folded like the source's names, each with its text.
     pub exclusions: Vec<(Pattern, &'a str)>,
     folds_names: bool,
+    on_invalid: Option<OnInvalid>,
 }
 
 impl<'a> Selector<'a> {
@@ -35,6 +36,7 @@ impl<'a> Selector<'a> {
             wildcards: Vec::new(),
             exclusions: Vec::new(),
             folds_names: source.folds_names(),
+            on_invalid: spec.on_invalid,
         };
         for table in &spec.tables {
             if let Err(problem) = selector.add_entry(table, source.default_schema()) {
@@ -74,7 +76,12 @@ impl<'a> Selector<'a> {
         let mut entries = Vec::new();
         for (name, spec) in &self.named {
             match table_id(spec, name, target_schema) {
-                Ok(id) => entries.push(Entry { id, spec, is_wildcard_match: false }),
+                Ok(id) => entries.push(Entry {
+                    id,
+                    spec,
+                    is_wildcard_match: false,
+                    on_invalid: self.on_invalid,
+                }),
                 Err(problem) => findings.problems.push(problem),
             }
         }
@@ -114,9 +121,15 @@ impl<'a> Selector<'a> {
                 findings.warnings.push(warning);
             }
             for name in matching {
-                if !named.contains(&self.stored(name)) && !self.excludes(name) {
+                let is_left_out = self.excludes(name) || is_work_table(name, tables);
+                if !named.contains(&self.stored(name)) && !is_left_out {
                     let id = table_id(spec, name, target_schema)?;
-                    entries.push(Entry { id, spec, is_wildcard_match: true });
+                    entries.push(Entry {
+                        id,
+                        spec,
+                        is_wildcard_match: true,
+                        on_invalid: self.on_invalid,
+                    });
                 }
             }
         }
@@ -153,6 +166,21 @@ impl<'a> Selector<'a> {
         self.exclusions.push((pattern, text));
         Ok(())
     }
+}
+
+/// Whether gh-ost or pt-online-schema-change made the table, in order to alter another of `tables`.
+fn is_work_table(table: &Name, tables: &[Name]) -> bool {
+    let Some((stem, suffix)) = table.name.rsplit_once('_') else { return false };
+    if !stem.starts_with('_') || !["new", "old", "gho", "ghc", "del"].contains(&suffix) {
+        return false;
+    }
+    // Where a name is taken, pt-online-schema-change adds more underscores in front.
+    let is_original = |other: &Name| {
+        let prefix = stem.strip_suffix(other.name.as_str());
+        other.schema == table.schema
+            && prefix.is_some_and(|prefix| !prefix.is_empty() && prefix.bytes().all(|c| c == b'_'))
+    };
+    tables.iter().any(is_original)
 }
 
 fn table_id(spec: &TableSpec, source: &Name, target_schema: Option<&str>) -> Result<TableId> {

@@ -77,7 +77,7 @@ async fn mirror_generators<'a>(
 /// No row is read or written through the table, so its encoding does not matter.
 fn ready_table(planned: &PlannedTable) -> Option<Table> {
     let (plan, target) = planned.ready()?;
-    Some(Table { plan, target, encoding: Encoding::Text })
+    Some(Table::new(plan, target, Encoding::Text))
 }
 
 async fn read_counter(source: &impl SourceSequences, generator: Generator) -> Result<Counter> {

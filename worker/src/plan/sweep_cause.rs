@@ -13,14 +13,14 @@ pub enum SweepCause {
     EmptyTable,
     /// The entry has `existingRows: Replace`.
     ReplacesRows,
-    /// A worker marked the table as due, and stopped before the sweep began.
+    /// The table was marked as due earlier, and its sweep has not begun.
     Interrupted,
     /// The table was taken out of the spec, and is now back.
     Reselected,
     PositionLost(Problem),
     DefinitionChanged(DefinitionChange),
-    /// The stream met a change of the table that it cannot apply. This is the detail of its problem.
-    StreamStopped(String),
+    /// The stream met a change of the table that it cannot apply. The text completes "because".
+    NotFollowed(String),
     Requested,
     TargetColumnsDiffer,
     TargetEmptied,
@@ -31,6 +31,18 @@ pub enum SweepCause {
 }
 
 impl SweepCause {
+    /// Whether the source's own DDL is the cause, and no mistake in the spec or a URL can be.
+    pub fn follows_source(&self) -> bool {
+        use DefinitionChange::{ColumnsAltered, EnumLabelRenamed, Rewritten, StructureAltered};
+        matches!(
+            self,
+            Self::NotFollowed(_)
+                | Self::DefinitionChanged(
+                    ColumnsAltered(_) | StructureAltered | Rewritten | EnumLabelRenamed
+                )
+        )
+    }
+
     /// The sentence for the log and the Event.
     pub fn announcement(&self, table: &TableId) -> String {
         let source = table.source();
@@ -50,13 +62,13 @@ impl fmt::Display for SweepCause {
             Self::NewTable => "the target table does not exist yet",
             Self::EmptyTable => "the target table is empty",
             Self::ReplacesRows => "existingRows says to replace the target table's rows",
-            Self::Interrupted => "the worker stopped before the table's last copy could begin",
+            Self::Interrupted => "the table was stopped, or its last copy could not begin",
             Self::Reselected => "the table is back in the spec",
             Self::PositionLost(Problem { object, detail, .. }) => {
                 return write!(f, "the position was lost ({object}: {detail})");
             }
             Self::DefinitionChanged(change) => return change.fmt(f),
-            Self::StreamStopped(detail) => detail,
+            Self::NotFollowed(detail) => detail,
             Self::Requested => "a resync was asked for",
             Self::TargetColumnsDiffer => "the target table's columns differ from the source's",
             Self::TargetEmptied => "the target table was emptied",

@@ -1,4 +1,4 @@
-//! Works out what one table needs: an initial copy, a resync, a gap row, or nothing.
+//! Works out what one table needs: an initial copy, a resync, a reshape, a gap row, or nothing.
 //!
 //! This file asks the target what it contains, and refuses to overwrite rows that the pipeline did not
 //! write. The decision for a table that is already the pipeline's is in `resync.rs`.
@@ -10,18 +10,20 @@ use super::fingerprint;
 use super::inputs::PlanInputs;
 use super::link::Link;
 use super::pipeline_plan::{PlannedSweep, PlannedTable};
+use super::reshape::Reshape;
 use super::resync::{self, Facts, HistoryDecision};
 use super::selection::is_newcomer;
 use super::sweep_cause::SweepCause;
 use super::truncation::{self, Truncation};
-use crate::connector::TargetCatalog;
+use crate::connector::{SourceLog, TargetCatalog};
 use crate::model::{Checked, Entry, Plan, Result, TableId, TableMode, TargetTable};
 
 /// Fails if anything on either side stands in the table's way.
-pub async fn assess<S, T: TargetCatalog>(
+/// `reshape` is the proof that the table's changes need no resync, if there is one.
+pub async fn assess<S: SourceLog, T: TargetCatalog>(
     inputs: &PlanInputs<'_, S, T>,
     entry: &Entry<'_>,
-    plan: Plan,
+    (plan, reshape): (Plan, Option<Reshape>),
     target: Checked<Option<TargetTable>>,
     link: Link,
     lost_position: Option<&Problem>,
@@ -40,12 +42,15 @@ pub async fn assess<S, T: TargetCatalog>(
         target,
         link,
         sweep: None,
+        reshape: None,
         has_gap: false,
         target_rows: 0,
     };
     let assessor = Assessor { inputs, entry, lost_position };
     match table.plan.mode {
-        TableMode::Keyed | TableMode::Keyless => assessor.assess_mirror(&mut table).await?,
+        TableMode::Keyed | TableMode::Keyless => {
+            assessor.assess_mirror(&mut table, reshape).await?
+        }
         TableMode::History(_) => assessor.assess_history(&mut table).await?,
     }
     Ok(table)
@@ -57,12 +62,15 @@ struct Assessor<'a, S, T> {
     lost_position: Option<&'a Problem>,
 }
 
-impl<S, T: TargetCatalog> Assessor<'_, S, T> {
-    async fn assess_mirror(&self, table: &mut PlannedTable) -> Result<()> {
+impl<S: SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
+    async fn assess_mirror(
+        &self,
+        table: &mut PlannedTable,
+        reshape: Option<Reshape>,
+    ) -> Result<()> {
         let Self { inputs, entry, .. } = *self;
         let Some(target) = &table.target else {
-            table.sweep =
-                Some(PlannedSweep { cause: SweepCause::NewTable, target_has_rows: false });
+            table.sweep = Some(PlannedSweep::new(SweepCause::NewTable, false));
             return Ok(());
         };
         // `verify` compares whatever is there, but leaves out the tables that a worker would skip.
@@ -78,17 +86,41 @@ impl<S, T: TargetCatalog> Assessor<'_, S, T> {
             }
         };
 
+        require_included_key(entry, &table.plan, cursor)?;
         if !table.replaces_rows {
             self.require_empty_columns(&table.plan, &target.adopted).await?;
         }
-        if let Some(cause) = resync::decide(&self.facts(table, cursor), target)? {
+        let reshape = reshape.filter(|reshape| {
+            Reshape::explains(&cursor.stamps, &table.fingerprints)
+                && reshape.suits(&table.plan, target, !table.replaces_rows)
+        });
+        let facts = Facts { is_reshapable: reshape.is_some(), ..self.facts(table, cursor) };
+        if let Some(cause) = resync::decide(&facts, target)? {
             let target_has_rows = inputs.target.has_rows(&table.plan.target, None).await?;
-            table.sweep = Some(PlannedSweep { cause, target_has_rows });
-        } else if !inputs.is_verifying() {
-            let current = &table.fingerprints;
-            match truncation::detect(inputs.target, &table.plan, target, cursor, current).await? {
-                Truncation::Found(sweep) => table.sweep = Some(sweep),
-                Truncation::NotFound { rows } => table.target_rows = rows,
+            let mut sweep = PlannedSweep::new(cause, target_has_rows);
+            // An edit of the spec may hide behind the source's change, or come after it.
+            sweep.follows_source |= sweep.cause == SweepCause::Interrupted && cursor.follows_source;
+            sweep.follows_source &= cursor.stamps.entry == table.fingerprints.entry;
+            table.sweep = Some(sweep);
+            return Ok(());
+        }
+        if inputs.is_verifying() {
+            return Ok(());
+        }
+        let (stored, current) = (&cursor.stamps, &table.fingerprints);
+        let has_changed = fingerprint::compare(&table.plan, stored, current).is_some()
+            || !cursor.deferred.edits.is_empty();
+        // Where the log has the DDL, no difference may be stored before the stream has reported it.
+        let awaits_log = S::LOGS_COLUMN_EDITS
+            && stored.definition.is_some()
+            && (stored.columns != current.columns || stored.definition != current.definition);
+        match truncation::detect(inputs.target, &table.plan, target, cursor, current).await? {
+            Truncation::Found(sweep) => table.sweep = Some(sweep),
+            Truncation::NotFound { rows } => {
+                table.target_rows = rows;
+                if has_changed || awaits_log || !target.alterations.is_empty() {
+                    table.reshape = Some(reshape.unwrap_or_default());
+                }
             }
         }
         Ok(())
@@ -102,10 +134,10 @@ impl<S, T: TargetCatalog> Assessor<'_, S, T> {
     ) -> Result<PlannedSweep> {
         let target_has_rows = self.inputs.target.has_rows(&table.plan.target, None).await?;
         if !target_has_rows {
-            return Ok(PlannedSweep { cause: SweepCause::EmptyTable, target_has_rows });
+            return Ok(PlannedSweep::new(SweepCause::EmptyTable, target_has_rows));
         }
         if table.replaces_rows {
-            return Ok(PlannedSweep { cause: SweepCause::ReplacesRows, target_has_rows });
+            return Ok(PlannedSweep::new(SweepCause::ReplacesRows, target_has_rows));
         }
         let detail = if was_replaced {
             "the table has rows, and it is not the table of this name that the pipeline filled"
@@ -143,14 +175,13 @@ impl<S, T: TargetCatalog> Assessor<'_, S, T> {
         let decision = match self.inputs.cursor(self.entry) {
             None => HistoryDecision { starts_anew: true, has_gap: self.lost_position.is_some() },
             Some(cursor) => {
-                require_included_key(self.entry, &table.plan)?;
+                require_included_key(self.entry, &table.plan, cursor)?;
                 resync::decide_history(&self.facts(table, cursor), table.target.is_some())?
             }
         };
         table.has_gap = decision.has_gap;
         if decision.starts_anew {
-            table.sweep =
-                Some(PlannedSweep { cause: SweepCause::HistoryBegins, target_has_rows: false });
+            table.sweep = Some(PlannedSweep::new(SweepCause::HistoryBegins, false));
         }
         Ok(())
     }
@@ -169,23 +200,28 @@ impl<S, T: TargetCatalog> Assessor<'_, S, T> {
             cursor,
             current: &table.fingerprints,
             lost_position: self.lost_position,
-            stream_problem: self.inputs.stream_problem(&table.plan.source.name),
+            is_reshapable: false,
             policy: self.inputs.policy(),
         }
     }
 }
 
 /// A key is replicated whatever `includeColumns` says, so a new key could leak a column that was left
-/// out. A mirror's target table would refuse the new key, but a history table has none to compare.
-fn require_included_key(entry: &Entry, plan: &Plan) -> Result<()> {
+/// out.
+fn require_included_key(entry: &Entry, plan: &Plan, cursor: &TableCursor) -> Result<()> {
     let Some(included) = &entry.spec.include_columns else { return Ok(()) };
     if plan.column_mapping.is_none() {
         return Ok(());
     }
     for (position, column) in plan.key().iter().enumerate() {
-        if plan.former_name(position).is_none() && !included.contains(&column.name) {
+        let succeeds_namesake =
+            cursor.stamps.columns.iter().any(|old| old.replicated && old.name == column.name);
+        if plan.former_name(position).is_none()
+            && !succeeds_namesake
+            && !included.contains(&column.name)
+        {
             let detail = format!(
-                "column {} is left out of the table's history, and has become a part of its key",
+                "column {} is left out by includeColumns, and has become a part of its key",
                 column.name
             );
             return Err(Reason::NoUsableKey

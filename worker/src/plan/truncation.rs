@@ -28,7 +28,8 @@ pub async fn detect(
     cursor: &TableCursor,
     current: &Fingerprints,
 ) -> Result<Truncation> {
-    let found = |cause, target_has_rows| Truncation::Found(PlannedSweep { cause, target_has_rows });
+    let found =
+        |cause, target_has_rows| Truncation::Found(PlannedSweep::new(cause, target_has_rows));
     if cursor.stamps.target_storage != current.target_storage {
         if !catalog.has_rows(&plan.target, None).await? {
             return Ok(found(SweepCause::TargetEmptied, false));

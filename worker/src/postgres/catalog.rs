@@ -56,6 +56,8 @@ pub struct Relation {
     pub file: Option<u32>,
     /// Changes when this partition, or one above it, is detached and attached again.
     pub link: String,
+    /// For a partition: the one column that decides which rows it has, and its `FOR VALUES` clause.
+    pub bound: Option<(String, String)>,
     estimated_rows: i64,
     pub owner: String,
     /// Whether the user is the owner, or has the owner's privileges.
@@ -105,6 +107,8 @@ pub struct Attribute {
     /// Whether no row has NULL here. That is not so under `NOT NULL ... NOT VALID`, which old rows may break.
     pub never_null: bool,
     pub has_default: bool,
+    /// The value of this column in the rows that are older than it, unless that is NULL.
+    pub added_value: Option<String>,
 }
 
 pub struct Index {
@@ -127,6 +131,11 @@ const RELATIONS: &str = "
         JOIN pg_inherits ON inhparent = tree.id JOIN pg_class c ON c.oid = inhrelid AND c.relispartition
     )
     SELECT at, c.oid, nspname, relname, relkind, relreplident, relpersistence = 'p' AS logged, link,
+           pg_get_expr(relpartbound, 0) AS bound,
+           CASE WHEN relispartition THEN (
+               SELECT attname::text FROM pg_inherits JOIN pg_partitioned_table ON partrelid = inhparent AND partnatts = 1
+               JOIN pg_opclass o ON o.oid = partclass[0] AND opcdefault
+               JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0] WHERE inhrelid = c.oid) END AS bound_column,
            greatest(reltuples::int8, pg_stat_get_live_tuples(c.oid)) AS rows,
            pg_get_userbyid(relowner) AS owner, pg_has_role(relowner, 'USAGE') AS owned,
            NOT pg_has_role(relowner, 'USAGE') AND EXISTS (
@@ -156,6 +165,7 @@ const ATTRIBUTES: &str = "
            atthasdef OR attidentity <> '' AS has_default, attnotnull, attnotnull AND NOT atthasdef AND attidentity = '' AS required,
            attnotnull AND NOT EXISTS (
                SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum) AS never_null,
+           CASE WHEN atthasmissing THEN array_to_string(attmissingval, '') END AS added_value,
            (SELECT relfilenode FROM pg_class WHERE oid = attrelid) AS file
     FROM pg_attribute a
     LEFT JOIN pg_collation c ON c.oid = attcollation AND collprovider <> 'd'
@@ -241,6 +251,7 @@ fn relation(row: &Row, attributes: &[&Row], indexes: &[&Row], types: &Types) -> 
         logged: row.get("logged"),
         file,
         link: row.get("link"),
+        bound: Option::zip(row.get("bound_column"), row.get("bound")),
         estimated_rows: row.get("rows"),
         owner: row.get("owner"),
         owned: row.get("owned"),
@@ -275,6 +286,7 @@ fn attribute(row: &Row, types: &Types) -> Option<Attribute> {
         not_null: row.get("attnotnull"),
         never_null: row.get("never_null"),
         has_default: row.get("has_default"),
+        added_value: row.get("added_value"),
     })
 }
 

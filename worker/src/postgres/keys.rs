@@ -2,7 +2,7 @@
 
 use futures::{Stream, StreamExt, TryStreamExt};
 use penstock_crds::Problem;
-use penstock_crds::state::{KeyPart, KeyRange};
+use penstock_crds::state::{KeyPart, KeyRange, PartitionBounds};
 
 use super::arrays::{self, Array};
 use super::connect::{Reply, Session, Settings};
@@ -59,6 +59,28 @@ pub fn within(key: &[Column], range: &KeyRange, target: &Name) -> Result<String>
         conditions.push(compare(key, operator, Vec::from_iter(parts.iter().zip(key).map(value))));
     }
     Ok(join(conditions, " AND "))
+}
+
+/// Builds the condition that a key is in the range's partition. `key` is in the plan's order.
+pub fn in_partition(key: &[Column], range: &KeyRange) -> String {
+    let value = |column: &Column, text: &String| {
+        format!("{}::{}", literal(text), qualified(&column.value_type.base().name))
+    };
+    match &range.partition {
+        None => "true".into(),
+        Some(PartitionBounds::Range { column, from, to }) => {
+            let column = &key[*column];
+            let ends = [(">=", from), ("<", to)].into_iter().filter_map(|(operator, end)| {
+                Some(condition(column, operator, &value(column, end.as_ref()?)))
+            });
+            join(ends.chain(["true".into()]), " AND ")
+        }
+        Some(PartitionBounds::List { column, values }) => {
+            let column = &key[*column];
+            let equals = values.iter().map(|text| condition(column, "=", &value(column, text)));
+            format!("({})", join(equals, " OR "))
+        }
+    }
 }
 
 /// Compares a whole key with `values`, in index order. `operator` is `>` or `<=`.

@@ -10,6 +10,7 @@ mod error;
 mod keys;
 mod kinds;
 mod links;
+mod locks;
 mod sequences;
 mod source;
 mod sql;

@@ -8,13 +8,12 @@ use std::time::Duration;
 use penstock_crds::state::{Cursors, Cutover, CutoverWait, Sweep};
 use tokio::time::{Instant, sleep};
 
-use super::catalog_watch::CatalogWatch;
 use crate::checkpoint::{amend, checkpoint_removed, wait_for_other_owner};
-use crate::config::PipelineConfig;
+use crate::config::{POLL_INTERVAL, PipelineConfig};
 use crate::connector::{Claim, Position, Source, Target};
 use crate::context::Context;
 use crate::model::{Links, Result};
-use crate::plan::sequences;
+use crate::plan::{PipelinePlan, PlannedTable, sequences};
 use crate::status::StatusReporter;
 use crate::stream::StreamProgress;
 
@@ -26,9 +25,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 pub async fn drain<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     progress: &StreamProgress<S::Position>,
-    catalogs: &CatalogWatch<'_, S, T>,
 ) -> Result<()> {
-    let Context { config, source, target, fence, status, tables, .. } = context;
+    let Context { config, source, target, fence, status, registry, .. } = context;
     if !config.wants_cutover() {
         return std::future::pending().await;
     }
@@ -38,10 +36,15 @@ pub async fn drain<S: Source, T: Target>(
         report_wait(status, wait.clone().unwrap_or(CutoverWait::Quiet));
         if wait.is_none() {
             let last_change = progress.last_change();
+            let tables = registry.tables();
             let source_tables = Vec::from_iter(tables.iter().map(|table| &table.plan.source));
             source.wait_for_open_transactions(&source_tables).await?;
             // Moving the sequences may take long, so it comes before the last look at the stream.
-            sequences::advance(*source, *target, fence, &catalogs.replan().await?).await?;
+            let Some(plan) = settled_plan(context).await? else {
+                sleep(POLL_INTERVAL).await;
+                continue;
+            };
+            sequences::advance(*source, *target, fence, &plan).await?;
 
             let watermark = source.watermark().await?;
             while !progress.position().covers(&watermark) {
@@ -56,13 +59,30 @@ pub async fn drain<S: Source, T: Target>(
     }
 }
 
+/// Plans every table, and returns `None` if the reconciler has yet to catch up with the catalogs.
+async fn settled_plan<S: Source, T: Target>(
+    context: &Context<'_, S, T>,
+) -> Result<Option<PipelinePlan>> {
+    let Context { source, target, registry, .. } = context;
+    let plan = context.replan(source, target, None).await?;
+    let tables = registry.tables();
+    let goes_on = |table: &PlannedTable| {
+        tables.find(table.id()).is_some_and(|running| table.can_go_on_as(running))
+    };
+    if !plan.findings.problems.is_empty() || !plan.tables.iter().all(goes_on) {
+        return Ok(None);
+    }
+    context.audit(source, target, &plan).await?;
+    Ok(Some(plan))
+}
+
 fn reason_to_wait<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     progress: &StreamProgress<S::Position>,
     began: Instant,
 ) -> Option<CutoverWait> {
     let status = context.status.snapshot();
-    if !is_everything_synced(&context.checkpointer.cursors()) {
+    if !context.registry.is_settled() || !is_everything_synced(&context.checkpointer.cursors()) {
         Some(CutoverWait::Sweeps)
     } else if let Some(table) = status.report.skipped.first() {
         Some(CutoverWait::Skipped(table.name.clone()))

@@ -3,13 +3,13 @@
 //! A session (`session.rs`) plans the pipeline, fences the target, provisions both databases, and then
 //! hands over to the event loop (`event_loop.rs`), in which the stream and the copy take turns.
 //!
-//! Any failure ends the session, and so does any change of a table's definition. The next session
-//! (`retry.rs`) starts again from the checkpoint in the target. So there is one recovery path, and a
-//! worker that was killed takes it too.
+//! A table that changes or fails is held, and the reconciler (`reconcile`) prepares it again while the
+//! others go on. Any other failure ends the session. The next session (`retry.rs`) starts again from the
+//! checkpoint in the target, as a worker that was killed does too.
 
-mod catalog_watch;
 mod cutover;
 mod event_loop;
+mod reconcile;
 mod retry;
 mod session;
 #[cfg(test)]

@@ -4,15 +4,15 @@
 
 use std::time::Duration;
 
-use penstock_crds::Reason;
 use penstock_crds::state::Activity;
+use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, sleep};
 
 use super::cutover;
 use super::session::ReplicationSession;
 use crate::config::PipelineConfig;
 use crate::connector::{Claim, Source, Target};
-use crate::model::{Fault, Forever};
+use crate::model::Forever;
 use crate::status::StatusReporter;
 
 /// The statements of one migration come in quick succession. After this pause, one resync covers
@@ -30,28 +30,40 @@ pub async fn replicate<S: Source, T: Target>(
     status: &StatusReporter,
 ) -> Forever {
     // This is not stored anywhere, because after a crash the stream meets the same fault again.
-    let mut last_fault: Option<Fault> = None;
+    let mut last_fault: Option<Problem> = None;
     let mut repeats = 0;
     while !status.snapshot().is_cutover_completed() {
         let began = Instant::now();
         let stopped_by = last_fault.take();
-        let mut session = ReplicationSession::new(config, claim, status, stopped_by.as_ref());
-        let Err(fault) = session.run::<S, T>().await else {
+        let spec = config.latest_spec();
+        let config = PipelineConfig { spec: &spec, ..config };
+        let was_edited = report_latest_edit(config, status);
+        let mut session = ReplicationSession::new(
+            config,
+            claim,
+            status,
+            stopped_by.as_ref().filter(|_| !was_edited),
+        );
+        let Err(fault) = session.run::<S, T>(&spec).await else {
             cutover::finish::<S, T>(config, claim, status).await?;
             continue;
         };
-        if !config.recovers_automatically(fault.problem.reason) {
-            return Err(fault.problem);
+        // The fault may be the old spec's or the new one's. The next session finds out.
+        if report_latest_edit(config, status) {
+            continue;
+        }
+        if !config.recovers_automatically(fault.reason) {
+            return Err(fault);
         }
 
         let is_repeat = stopped_by.as_ref() == Some(&fault);
         if is_repeat && !session.has_streamed {
             // The session that was to recover from the fault could not even start.
-            return Err(fault.problem);
+            return Err(fault);
         }
         repeats = if is_repeat && began.elapsed() < SHORT_SESSION { repeats + 1 } else { 1 };
         if repeats == MAX_REPEATS {
-            return Err(Reason::RepeatedFailure.at(fault.problem.object, fault.problem.detail));
+            return Err(Reason::RepeatedFailure.at(fault.object, fault.detail));
         }
         last_fault = Some(fault);
         sleep(SETTLE_TIME).await;
@@ -62,4 +74,15 @@ pub async fn replicate<S: Source, T: Target>(
     );
     status.report_halt(Activity::Completed);
     std::future::pending().await
+}
+
+/// Starts a new report if the spec has an edit that the pipeline has not taken in, and returns whether it has.
+fn report_latest_edit(config: PipelineConfig, status: &StatusReporter) -> bool {
+    let Some(edit) =
+        config.edits.latest().filter(|edit| edit.generation != status.snapshot().report.generation)
+    else {
+        return false;
+    };
+    status.reset_report(edit.generation, config.resync.token.clone());
+    true
 }

@@ -1,17 +1,20 @@
 //! One session: connect, plan, fence the target, provision both databases, and replicate.
 
-use penstock_crds::Reason;
+use std::rc::Rc;
+
 use penstock_crds::state::Cursors;
+use penstock_crds::{PipelineSpec, Problem, Reason};
 
 use super::tasks::run_tasks;
 use crate::checkpoint::{Checkpointer, keep_heartbeat, wait_for_other_owner};
 use crate::config::PipelineConfig;
 use crate::connector::{Capture, Claim, Source, Target};
-use crate::context::Context;
-use crate::model::{Fault, Result, random_token};
+use crate::context::{Context, Lane, Turns};
+use crate::model::{Result, random_token};
 use crate::plan::{
     PipelinePlan, PlanInputs, Provisioned, Purpose, estimate_prunes, plan_pipeline, provision,
 };
+use crate::registry::Registry;
 use crate::status::{StatusReporter, withdraw_harmed_tables};
 
 pub struct ReplicationSession<'a> {
@@ -19,7 +22,7 @@ pub struct ReplicationSession<'a> {
     claim: &'a Claim,
     status: &'a StatusReporter,
     /// The fault that ended the last session, if this one is to answer it with a resync.
-    stopped_by: Option<&'a Fault>,
+    stopped_by: Option<&'a Problem>,
     /// The state store's copy of the checkpoint, as it was when the session began.
     remembered: Option<Cursors>,
     /// Whether the session got as far as starting the stream.
@@ -31,21 +34,22 @@ impl<'a> ReplicationSession<'a> {
         config: PipelineConfig<'a>,
         claim: &'a Claim,
         status: &'a StatusReporter,
-        stopped_by: Option<&'a Fault>,
+        stopped_by: Option<&'a Problem>,
     ) -> Self {
         let remembered = status.snapshot().cursors.clone();
         Self { config, claim, status, stopped_by, remembered, has_streamed: false }
     }
 
-    /// Runs until a fault. It returns `Ok` only for a cutover, which the caller finishes.
-    pub async fn run<S: Source, T: Target>(&mut self) -> Result<(), Fault> {
+    /// Runs until a fault. It returns `Ok` only for a cutover, which the caller finishes. `spec`
+    /// is the one in the config.
+    pub async fn run<S: Source, T: Target>(&mut self, spec: &Rc<PipelineSpec>) -> Result<()> {
         let Self { config, claim, status, .. } = *self;
         status.update(|snapshot| snapshot.report.caught_up = false);
 
         let (source, target) = tokio::join!(biased; S::connect(config), T::connect(config));
         let target = match target {
             Ok(target) => target,
-            Err(problem) => return Err(source.err().unwrap_or(problem).into()),
+            Err(problem) => return Err(source.err().unwrap_or(problem)),
         };
         let checkpoint = target.load_checkpoint().await?;
         let stored = checkpoint.as_ref().map(|checkpoint| &checkpoint.cursors);
@@ -71,12 +75,12 @@ impl<'a> ReplicationSession<'a> {
             target.fence(claim, checkpoint.as_ref(), &capture, &plan.control_schema).await?;
         tokio::select! {
             biased;
-            Err(problem) = keep_heartbeat(&target, &fence) => Err(problem.into()),
-            ended = self.replicate(&source, &target, &fence, plan) => ended,
+            Err(problem) = keep_heartbeat(&target, &fence) => Err(problem),
+            ended = self.replicate(&source, &target, &fence, plan, spec) => ended,
         }
     }
 
-    /// Fails if the plan has any problem, or would delete more rows than the spec allows.
+    /// Fails if the plan has a problem that stops the pipeline, such as deleting more rows than the spec allows.
     async fn plan<S: Source, T: Target>(
         &self,
         source: &S,
@@ -90,8 +94,9 @@ impl<'a> ReplicationSession<'a> {
             stored,
             remembered: self.remembered.as_ref(),
             purpose: Purpose::Replicate { stopped_by: self.stopped_by },
+            only: None,
         };
-        let planned = plan_pipeline(inputs).await.and_then(PipelinePlan::require_no_problems);
+        let planned = plan_pipeline(inputs).await.and_then(|plan| self.require_no_stall(plan));
         if planned.is_err()
             && let Some(stored) = stored
         {
@@ -99,11 +104,18 @@ impl<'a> ReplicationSession<'a> {
             // watch would withdraw that table too, but a command that stalls exits before then.
             withdraw_harmed_tables(source, &stored.slot, self.status).await?;
         }
-        let plan = planned?;
-        for estimate in estimate_prunes(source, target, &plan).await? {
-            estimate.check(self.config.spec)?;
+        let mut plan = planned?;
+        for estimate in estimate_prunes(source, target, &plan.tables).await? {
+            if let Err(problem) = estimate.check(self.config.spec) {
+                plan.fail(&estimate.table, problem);
+            }
         }
-        Ok(plan)
+        self.require_no_stall(plan)
+    }
+
+    fn require_no_stall(&self, mut plan: PipelinePlan) -> Result<PipelinePlan> {
+        plan.excuse(|_, problem| self.config.suspends_table(problem.reason));
+        plan.require_no_problems()
     }
 
     /// Chooses the capture's name and saves it in the state store, as the fence then does in the target.
@@ -135,17 +147,30 @@ impl<'a> ReplicationSession<'a> {
         target: &T,
         fence: &T::Fence,
         plan: PipelinePlan,
-    ) -> Result<(), Fault> {
+        spec: &Rc<PipelineSpec>,
+    ) -> Result<()> {
         let Self { config, status, .. } = *self;
-        let Provisioned { cursors, tables, planned_at, links } =
+        let Provisioned { cursors, tables, held, planned_at, links } =
             provision(config, source, target, fence, plan, status).await?;
         let checkpointer = Checkpointer::new(cursors)?;
-        let context =
-            Context { config, source, target, fence, status, tables, checkpointer, planned_at };
+        let turns = Turns::new(Lane::open(source, target, Some(fence), tables.encoding()).await?);
+        let registry = Registry::new(tables, status);
+        let context = Context {
+            config,
+            spec: spec.clone().into(),
+            source,
+            target,
+            fence,
+            status,
+            registry,
+            checkpointer,
+            planned_at,
+            turns,
+        };
 
         self.has_streamed = true;
-        let ended = run_tasks(&context, links).await;
-        if let Err(Fault { problem, .. }) = &ended
+        let ended = run_tasks(&context, links, held).await;
+        if let Err(problem) = &ended
             && problem.reason != Reason::CatalogChanged
             && !config.recovers_automatically(problem.reason)
         {

@@ -1,96 +1,70 @@
 //! Starts the stream, and runs a session's tasks side by side until one of them ends.
 
-use std::cell::Cell;
-
-use penstock_crds::Reason;
+use penstock_crds::Problem;
 use penstock_crds::state::Sweep;
 
-use super::catalog_watch::CatalogWatch;
 use super::cutover;
 use super::event_loop::EventLoop;
+use super::reconcile::Reconciler;
 use crate::connector::{Source, StreamRequest, Target};
 use crate::context::Context;
-use crate::model::{Fault, Forever, Links, Result};
-use crate::stream::{Applier, ChangeBuffer, StreamProgress, report_progress};
+use crate::model::{Links, Result, TableId};
+use crate::registry::Retry;
+use crate::stream::{ChangeBuffer, StreamProgress, report_progress};
 
-/// Returns `Ok` when the pipeline has drained for a cutover. `links` are those that the target has.
+/// Returns `Ok` when the pipeline has drained for a cutover. `links` are those that the target has, and
+/// `held` the tables that cannot be written yet.
 pub async fn run_tasks<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     links: Links,
-) -> Result<(), Fault> {
-    let Context { source, tables, checkpointer, planned_at, .. } = context;
+    held: Vec<(TableId, Option<Problem>)>,
+) -> Result<()> {
+    let Context { source, registry, checkpointer, planned_at, .. } = context;
+    let mut streamed = Vec::new();
+    let mut unread = Vec::new();
+    for table in registry.tables().iter() {
+        streamed.push(checkpointer.streamed(table, planned_at)?);
+        let cursor = checkpointer.cursor(table.id());
+        registry.load_keys(table, &cursor);
+        let has_read_nothing =
+            matches!(cursor.sweep, Sweep::Filling { .. }) && cursor.rows_read == 0;
+        if has_read_nothing || !cursor.queued_fills.is_empty() {
+            registry.state_mut(table.id()).may_copy = false;
+            unread.push(table.id().clone());
+        }
+    }
+    for (table, problem) in held {
+        let is_streamed = registry.tables().find(&table).is_some();
+        registry.hold(&table, if is_streamed { Retry::Now } else { Retry::AtNextPoll });
+        registry.set_problem(&table, problem);
+    }
     let capture = checkpointer.cursors().slot.clone();
+    let encoding = registry.encoding();
     let request = StreamRequest {
         capture: &capture,
         from: checkpointer.position(),
-        tables: checkpointer.streamed_tables(tables)?,
-        planned_at: planned_at.clone(),
-        encoding: tables.encoding(),
+        tables: streamed,
+        updates: registry.updates(),
+        encoding,
         durable: Some(checkpointer.durable()),
     };
     let buffer = ChangeBuffer::new();
     let progress = StreamProgress::new(checkpointer.position());
-    let (stream, applier) = tokio::try_join!(
+    let (stream, reconciler) = tokio::try_join!(
         biased;
         source.open_stream(request),
-        Applier::open(context, &buffer, &progress),
+        Reconciler::open(context, &buffer, &progress, links),
     )?;
+    let event_loop = EventLoop::new(context, &buffer, &progress);
+    event_loop.store_what_is_owed().await?;
     let slot = S::OBJECT_KIND.map(|_| capture.as_str());
-    let encoding = tables.encoding();
     tracing::info!(slot, from = %checkpointer.position(), ?encoding, "streaming");
-
-    let catalogs = CatalogWatch::new(context, links);
-    let may_copy = Cell::new(false);
-    let event_loop = EventLoop::new(context, &buffer, &progress, &catalogs, &may_copy, applier);
-    let fault = tokio::select! {
+    tokio::select! {
         biased;
-        Err(problem) = allow_copy(context, &may_copy, &buffer) => problem.into(),
-        Err(fault) = buffer.fill_from(stream) => fault,
-        Err(problem) = event_loop.run() => problem.into(),
-        Err(problem) = report_progress(context, &progress) => problem.into(),
-        drained = cutover::drain(context, &progress, &catalogs) => return Ok(drained?),
-    };
-    Err(root_cause(fault, &catalogs).await)
-}
-
-/// A transaction that was open when its table was first captured is only partly in the stream. So the
-/// sweeps that have read nothing yet wait for such transactions to end. The stream does not wait.
-async fn allow_copy<S: Source, T: Target>(
-    context: &Context<'_, S, T>,
-    may_copy: &Cell<bool>,
-    buffer: &ChangeBuffer<S::Position>,
-) -> Forever {
-    let mut unread = Vec::new();
-    for table in context.tables.iter() {
-        let cursor = context.checkpointer.cursor(table.id());
-        if matches!(cursor.sweep, Sweep::Filling { .. }) && cursor.rows_read == 0 {
-            unread.push(&table.plan.source);
-        }
+        Err(problem) = buffer.fill_from(stream) => Err(problem),
+        Err(problem) = event_loop.run() => Err(problem),
+        Err(problem) = reconciler.run(unread) => Err(problem),
+        Err(problem) = report_progress(context, &progress) => Err(problem),
+        drained = cutover::drain(context, &progress) => drained,
     }
-    if !unread.is_empty() {
-        context.source.wait_for_open_transactions(&unread).await?;
-    }
-    may_copy.set(true);
-    buffer.wake();
-    std::future::pending().await
-}
-
-/// A row can outrun the catalog poll, as one with a new enum label does. The row then fails, and only
-/// the planner knows the real cause.
-async fn root_cause<S: Source, T: Target>(
-    fault: Fault,
-    catalogs: &CatalogWatch<'_, S, T>,
-) -> Fault {
-    use Reason::{InvalidFilter, TargetRejectedRow, UnexpectedError, ValueDoesNotFit};
-    let is_about_a_row = matches!(
-        fault.problem.reason,
-        InvalidFilter | TargetRejectedRow | UnexpectedError | ValueDoesNotFit
-    );
-    if is_about_a_row
-        && let Err(cause) = catalogs.replan().await
-        && (cause.reason == Reason::CatalogChanged || !cause.reason.is_transient())
-    {
-        return cause.into();
-    }
-    fault
 }

@@ -84,8 +84,9 @@ async fn measure_repeatedly<S: Source>(
     status: &StatusReporter,
 ) -> Result<()> {
     let source = S::connect(config).await?;
-    let max_bytes = config.spec.health.as_ref().and_then(|health| health.retained_bytes_limit());
     loop {
+        let max_bytes =
+            config.latest_spec().health.as_ref().and_then(|health| health.retained_bytes_limit());
         let Some(cursors) = active_cursors(&status.snapshot()).cloned() else { return Ok(()) };
         withdraw_harmed_tables(&source, &cursors.slot, status).await?;
 

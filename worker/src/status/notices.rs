@@ -3,7 +3,7 @@
 //! The operator records each id once, so an id must be the same whenever one occurrence is reported.
 
 use penstock_crds::state::Notice;
-use penstock_crds::{SkippedTable, Warning};
+use penstock_crds::{Problem, SkippedTable, Warning};
 
 use crate::model::{Name, TableId, digest, random_token};
 
@@ -21,6 +21,29 @@ pub fn history_gap(table: &TableId, position: &str) -> Notice {
     );
     let id = digest(&(&message, position));
     Notice { id, warning: true, reason: "HistoryGap".into(), message }
+}
+
+/// `position` tells this change from another that reads the same.
+pub fn schema_followed(table: &TableId, change: &str, position: &str) -> Notice {
+    let message = format!("Followed a change of {} without a resync: {change}.", table.source());
+    let id = digest(&(&message, position));
+    Notice { id, warning: false, reason: "SchemaChangeFollowed".into(), message }
+}
+
+/// A table is waiting if its problem may go away by itself, and is suspended otherwise.
+pub fn table_stopped(table: &TableId, problem: &Problem) -> Notice {
+    let (reason, state) = if problem.reason.is_transient() {
+        ("TableWaiting", "waiting")
+    } else {
+        ("TableSuspended", "suspended")
+    };
+    let message = format!("{} is {state}, and the other tables go on. {problem}", table.source());
+    Notice { id: random_token(), warning: true, reason: reason.into(), message }
+}
+
+pub fn table_resumed(table: &TableId) -> Notice {
+    let message = format!("{} is being replicated again.", table.source());
+    Notice { id: random_token(), warning: false, reason: "TableResumed".into(), message }
 }
 
 pub fn table_withdrawn(table: &Name) -> Notice {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use penstock_crds::state::{Activity, Cursors, Notice};
+use penstock_crds::state::{Activity, Cursors, Notice, Report, TableCursor};
 use penstock_crds::{Problem, SkippedTable, Warning};
 use tokio::sync::{Notify, watch};
 
@@ -15,6 +15,7 @@ use crate::model::{Name, TableId};
 const MAX_SKIPPED: usize = 50;
 const MAX_WARNINGS: usize = 50;
 const MAX_NOTICES: usize = 20;
+const MAX_CURSORS: usize = 20;
 
 pub struct StatusReporter {
     snapshot: watch::Sender<StatusSnapshot>,
@@ -51,6 +52,21 @@ impl StatusReporter {
         self.snapshot.send_modify(edit);
     }
 
+    /// Starts the report for a new spec. The log's health and the notices do not depend on the spec, so
+    /// they carry over.
+    pub fn reset_report(&self, generation: i64, resync: Option<String>) {
+        self.update(|status| {
+            status.last_failure = None;
+            status.report = Report {
+                generation,
+                resync,
+                slot: status.report.slot.clone(),
+                notices: status.report.notices.clone(),
+                ..Report::default()
+            }
+        });
+    }
+
     /// Reports why the stream is not running.
     pub fn report_halt(&self, activity: Activity) {
         self.update(|status| {
@@ -63,13 +79,18 @@ impl StatusReporter {
         });
     }
 
-    /// Keeps only the cursors of the sweeps that are under way, so that many tables fit in a ConfigMap.
+    /// Keeps only the progress of a few sweeps that are under way, so that many tables fit in a ConfigMap.
     pub fn report_cursors(&self, cursors: &Cursors) {
         let under_way = cursors
             .tables
             .iter()
             .filter(|(_, cursor)| !cursor.sweep.ranges().is_empty() && cursor.rows_read > 0)
-            .map(|(key, cursor)| (key.clone(), cursor.clone()));
+            .take(MAX_CURSORS)
+            .map(|(key, cursor)| {
+                let mut copy = TableCursor { deferred: Default::default(), ..cursor.clone() };
+                copy.stamps.definition = None;
+                (key.clone(), copy)
+            });
         let copy = Cursors {
             slot: cursors.slot.clone(),
             commits: cursors.commits,
@@ -133,6 +154,19 @@ impl StatusReporter {
 
     pub fn announce_gap(&self, table: &TableId, position: &str) {
         self.announce(notices::history_gap(table, position));
+    }
+
+    pub fn announce_schema_change(&self, table: &TableId, change: &str, position: &str) {
+        self.announce(notices::schema_followed(table, change, position));
+    }
+
+    pub fn announce_stop(&self, table: &TableId, problem: &Problem) {
+        self.update(|status| *status.failures.entry(problem.reason.to_string()).or_default() += 1);
+        self.announce(notices::table_stopped(table, problem));
+    }
+
+    pub fn announce_resumption(&self, table: &TableId) {
+        self.announce(notices::table_resumed(table));
     }
 
     pub fn announce_withdrawal(&self, table: &Name) {

@@ -1,106 +1,88 @@
 //! Applies the stream's changes: whole source transactions, in one target transaction with the checkpoint.
+//!
+//! A batch that fails is tried again without the table at fault (`recovery.rs`), so the stream goes on.
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use penstock_crds::state::TableCursor;
+use penstock_crds::state::{Sweep, TableCursor};
 use tokio::time::Instant;
 
 use super::buffer::ChangeBuffer;
+use super::cascade_trail::CascadeTrail;
 use super::progress::StreamProgress;
-use crate::apply::{TableWriter, apply_writes};
+use super::recovery::Recovery;
+use crate::apply::{TableWriter, apply_writes, flush};
 use crate::batch::{ChangeRouter, Writes};
 use crate::checkpoint::cursor::{self, WriteCounts};
 use crate::connector::{Source, SourceReader, Target, TargetWriter, Transaction};
 use crate::context::{Context, Lane};
-use crate::model::{Result, Table, TableId};
+use crate::model::{Fault, Result, Segment, Table, TableId, Tables};
 
+/// It is made for one set of tables, and replaced when that changes.
 pub struct Applier<'a, S: Source, T: Target> {
-    context: &'a Context<'a, S, T>,
-    batches: Batches<'a, S, T>,
-    lane: Lane<S, T>,
-    /// For each table, the deleted rows that have not been subtracted from its cursor's `target_rows` yet.
-    unrecorded_deletes: HashMap<TableId, i64>,
-    has_had_changes: bool,
-}
-
-/// Where the applier gets its writes from.
-struct Batches<'a, S: Source, T: Target> {
     context: &'a Context<'a, S, T>,
     buffer: &'a ChangeBuffer<S::Position>,
     progress: &'a StreamProgress<S::Position>,
+    tables: &'a Tables,
     router: ChangeRouter<'a>,
+    cascades: CascadeTrail<'a, S::Position>,
 }
 
-/// A whole batch, or a part of one whose last transaction is too large for the buffer.
-struct BatchPart<'a, P> {
-    writes: Vec<(&'a Table, Writes)>,
+/// A whole batch, or the current part of one whose last transaction is too large for the buffer.
+pub(super) struct Batch<P> {
+    pub part: Segment<P>,
+    /// Whether earlier parts have been written, and can no longer be tried again.
+    pub has_earlier_parts: bool,
+    /// Whether each table's writes are waited for, so that a failure is known to be that table's.
+    pub is_careful: bool,
+    /// How many changes it has had, including those that were deferred.
     changes: usize,
-    /// The position after it, or `None` if another part follows.
-    end: Option<P>,
-    committed_at: Option<std::time::Instant>,
 }
 
 type CountsByTable = IndexMap<TableId, WriteCounts, RandomState>;
 
 impl<'a, S: Source, T: Target> Applier<'a, S, T> {
-    pub async fn open(
+    pub fn new(
         context: &'a Context<'a, S, T>,
         buffer: &'a ChangeBuffer<S::Position>,
         progress: &'a StreamProgress<S::Position>,
-    ) -> Result<Self> {
-        let router = ChangeRouter::new(&context.tables);
-        let mut applier = Self {
-            context,
-            batches: Batches { context, buffer, progress, router },
-            lane: context.open_lane().await?,
-            unrecorded_deletes: HashMap::default(),
-            has_had_changes: false,
-        };
-        // The gap rows are written now, or an idle session would report that it is caught up without them.
-        applier.write_owed_gaps().await?;
-        Ok(applier)
+        tables: &'a Tables,
+    ) -> Self {
+        let cascades = CascadeTrail::new(context.checkpointer.horizon());
+        Self { context, buffer, progress, tables, router: ChangeRouter::new(tables), cascades }
     }
 
-    /// Applies what has arrived, and goes on until `deadline` for as long as there is a backlog. Returns
-    /// whether any table now needs a resync.
-    pub async fn take_turn(&mut self, deadline: Instant) -> Result<bool> {
-        let buffer = self.batches.buffer;
-        if !self.has_had_changes && buffer.has_changes() {
-            self.has_had_changes = true;
-            buffer.wait_for_backlog(&self.context.planned_at).await;
-        }
+    /// Applies what has arrived. While there is a backlog, it goes on until `deadline` or until another
+    /// task wants a turn. Returns whether any table now needs a resync.
+    pub async fn take_turn(&mut self, lane: &mut Lane<S, T>, deadline: Instant) -> Result<bool> {
         let mut needs_resync = false;
-        let mut has_more = !buffer.is_empty();
+        let mut has_more = !self.buffer.is_empty();
         while has_more {
-            needs_resync |= self.apply_batch().await?;
-            has_more = buffer.is_full() && Instant::now() < deadline;
+            needs_resync |= self.apply_batch(lane).await?;
+            has_more = self.buffer.is_full()
+                && Instant::now() < deadline
+                && !self.context.turns.is_wanted();
         }
         Ok(needs_resync)
     }
 
-    /// Commits the stream's position and an edit of these tables' cursors, with no rows.
-    pub async fn save_checkpoint(
-        &mut self,
-        tables: &[TableId],
-        edit: impl FnMut(&TableId, &mut TableCursor),
-    ) -> Result<()> {
-        let checkpointer = &self.context.checkpointer;
-        let position = self.batches.progress.position();
-        if tables.is_empty() && position == checkpointer.position() {
+    /// Writes a gap row to each history that the planner found to have missed changes.
+    pub async fn write_owed_gaps(&mut self, lane: &mut Lane<S, T>) -> Result<()> {
+        let Context { checkpointer, status, .. } = self.context;
+        let histories = self.tables.iter().map(|table| table.id()).filter(|id| id.is_history());
+        let owed = Vec::from_iter(histories.filter(|id| checkpointer.cursor(id).owes_gap).cloned());
+        if owed.is_empty() {
             return Ok(());
         }
-        checkpointer.commit(self.lane.writer.begin().await?, Some(&position), tables, edit).await
-    }
-
-    /// The stream's connection to the target, for other work between batches.
-    pub fn writer(&mut self) -> &mut T::Writer {
-        &mut self.lane.writer
-    }
-
-    /// To be called when the table's rows have been counted anew.
-    pub fn forget_deletes(&mut self, table: &TableId) {
-        self.unrecorded_deletes.remove(table);
+        let mut transaction = lane.writer.begin().await?;
+        for (table, writes) in self.router.gap_rows(&owed) {
+            transaction.append_history(table, &writes.rows).await?;
+        }
+        checkpointer.commit(transaction, None, &owed, |_, cursor| cursor.owes_gap = false).await?;
+        for table in &owed {
+            status.announce_gap(table, &checkpointer.position().to_string());
+        }
+        Ok(())
     }
 
     /// Returns whether any table now needs a resync.
@@ -111,94 +93,141 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         fields(changes),
         err(level = "debug")
     )]
-    async fn apply_batch(&mut self) -> Result<bool> {
-        let context = self.context;
-        let progress = self.batches.progress;
-        self.batches.router.begin_batch();
-        let mut part = self.batches.next_part().await?;
-        let mut changes = part.changes;
-        if part.writes.is_empty()
-            && let Some(end) = part.end
+    async fn apply_batch(&mut self, lane: &mut Lane<S, T>) -> Result<bool> {
+        let mut batch = Batch {
+            part: Segment::default(),
+            has_earlier_parts: false,
+            is_careful: false,
+            changes: 0,
+        };
+        self.take_part(&mut batch).await;
+        let mut recovery = Recovery::new(self.context);
+        loop {
+            match self.write_batch(lane, &mut batch).await {
+                Ok(needs_resync) => {
+                    tracing::Span::current().record("changes", batch.changes);
+                    return Ok(needs_resync);
+                }
+                Err(fault) => recovery.prepare_retry(lane, &mut batch, fault).await?,
+            }
+        }
+    }
+
+    async fn take_part(&self, batch: &mut Batch<S::Position>) {
+        batch.part = self.buffer.take().await;
+        batch.changes += batch.part.changes.len();
+        batch.is_careful |= batch.part.end.is_none();
+        self.progress.note_received(&batch.part.changes);
+        self.context.registry.defer(&mut batch.part.changes);
+    }
+
+    async fn route(
+        &mut self,
+        part: &Segment<S::Position>,
+    ) -> Result<Vec<(&'a Table, Writes)>, Fault> {
+        let Context { source, checkpointer, .. } = self.context;
+        self.router.route(*source, checkpointer, &part.changes).await
+    }
+
+    async fn write_table(
+        &mut self,
+        mut writer: TableWriter<'_, impl Transaction>,
+        table: &'a Table,
+        mut writes: Writes,
+        reader: &mut S::Reader,
+    ) -> Result<()> {
+        if table.plan.source.cascades.is_empty() {
+            return apply_writes(&mut writer, writes, reader).await.map(drop);
+        }
+        self.cascades.follow(table, &mut writes);
+        let (has_cascades, has_refetches) = match &writes {
+            Writes::Keyed(writes) => {
+                (!writes.cascades.is_empty() && !writes.truncate, !writes.refetches.is_empty())
+            }
+            Writes::Keyless(_) | Writes::History(_) => (false, false),
+        };
+        let hit = apply_writes(&mut writer, writes, reader).await?;
+        let is_synced = self.context.checkpointer.cursor(table.id()).sweep == Sweep::Synced;
+        if has_refetches {
+            self.cascades.note_refetch(table, reader.horizon());
+        } else if has_cascades && is_synced && !writer.counts.needs_resync {
+            self.cascades.note_hit(table, hit, &self.progress.position());
+        }
+        Ok(())
+    }
+
+    async fn write_batch(
+        &mut self,
+        lane: &mut Lane<S, T>,
+        batch: &mut Batch<S::Position>,
+    ) -> Result<bool, Fault> {
+        let Self { context, progress, .. } = *self;
+        self.router.begin_batch();
+        let mut writes = self.route(&batch.part).await?;
+        if let Some(end) = &batch.part.end
+            && writes.is_empty()
+            && context.registry.noted_tables().is_empty()
         {
-            // The next poll stores this position. Until then it is not acknowledged.
-            progress.note_applied(end, changes, part.committed_at);
+            // This position is stored a little later. Until then it is not acknowledged.
+            progress.note_applied(end.clone(), batch.changes, batch.part.committed_at);
             return Ok(false);
         }
-
-        let Lane { reader, writer } = &mut self.lane;
+        let Lane { reader, writer } = lane;
         let mut transaction = writer.begin().await?;
         let mut counts = CountsByTable::default();
         let end = loop {
-            for (table, writes) in part.writes {
+            self.cascades.begin_part(&mut writes);
+            for (table, writes) in writes {
                 let counts = counts.entry(table.id().clone()).or_default();
                 let may_be_stale = context.may_be_stale(table);
                 let writer = TableWriter::new(&mut transaction, table, may_be_stale, counts);
-                apply_writes(writer, writes, reader).await?;
+                self.write_table(writer, table, writes, reader)
+                    .await
+                    .map_err(Fault::of(table.id()))?;
+                if batch.is_careful {
+                    flush(&mut transaction).await.map_err(Fault::of(table.id()))?;
+                }
             }
-            if let Some(end) = part.end {
-                break end;
+            if let Some(end) = &batch.part.end {
+                break end.clone();
             }
             transaction.check_fence().await?;
-            part = self.batches.next_part().await?;
-            changes += part.changes;
+            batch.has_earlier_parts = true;
+            self.take_part(batch).await;
+            writes = self.route(&batch.part).await?;
         };
-
-        defer_delete_counts(context, &mut counts, &mut self.unrecorded_deletes);
+        let deletes = defer_delete_counts(context, &mut counts);
         counts.retain(|_, counts| *counts != WriteCounts::default());
         let tables = Vec::from_iter(counts.keys().cloned());
         context.checkpointer.extend_horizon(reader.horizon());
         let add_counts =
             |table: &TableId, cursor: &mut TableCursor| cursor::add_counts(cursor, &counts[table]);
-        context.checkpointer.commit(transaction, Some(&end), &tables, add_counts).await?;
-
-        progress.note_applied(end, changes, part.committed_at);
-        tracing::Span::current().record("changes", changes);
+        context.commit(transaction, &end, &tables, add_counts).await?;
+        for (table, deleted) in deletes {
+            let recorded = counts.get(&table).map_or(0, |counts| counts.deleted);
+            context.registry.count_deletes(&table, deleted, recorded);
+        }
+        progress.note_applied(end, batch.changes, batch.part.committed_at);
         Ok(counts.values().any(|counts| counts.needs_resync))
-    }
-
-    /// Writes a gap row to each history that the planner found to have missed changes.
-    async fn write_owed_gaps(&mut self) -> Result<()> {
-        let Context { tables, checkpointer, status, .. } = self.context;
-        let ids = tables.iter().map(|table| table.id());
-        let owed = Vec::from_iter(ids.filter(|id| checkpointer.cursor(id).owes_gap).cloned());
-        if owed.is_empty() {
-            return Ok(());
-        }
-        let mut transaction = self.lane.writer.begin().await?;
-        for (table, writes) in self.batches.router.gap_rows(&owed) {
-            transaction.append_history(table, &writes.rows).await?;
-        }
-        checkpointer.commit(transaction, None, &owed, |_, cursor| cursor.owes_gap = false).await?;
-        for table in &owed {
-            status.announce_gap(table, &checkpointer.position().to_string());
-        }
-        Ok(())
-    }
-}
-
-impl<'a, S: Source, T: Target> Batches<'a, S, T> {
-    async fn next_part(&mut self) -> Result<BatchPart<'a, S::Position>> {
-        let segment = self.buffer.take().await;
-        self.progress.note_received(&segment.changes);
-        let changes = segment.changes.len();
-        let Context { source, checkpointer, .. } = self.context;
-        let writes = self.router.route(*source, checkpointer, segment.changes).await?;
-        Ok(BatchPart { writes, changes, end: segment.end, committed_at: segment.committed_at })
     }
 }
 
 /// Writing a table's cursor in every batch that deletes a row would be slow. So the count of deleted rows
 /// is kept in memory until it reaches an eighth of the table. The deletes themselves are not delayed.
+///
+/// Leaves in `counts` what the cursors get now, and returns what the batch has deleted.
 fn defer_delete_counts<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     counts: &mut CountsByTable,
-    unrecorded_deletes: &mut HashMap<TableId, i64>,
-) {
+) -> Vec<(TableId, i64)> {
+    let states = context.registry.states();
+    let mut deletes = Vec::new();
     for (table, counts) in counts.iter_mut().filter(|(_, counts)| counts.deleted > 0) {
-        let unrecorded = unrecorded_deletes.entry(table.clone()).or_default();
-        *unrecorded += counts.deleted;
+        deletes.push((table.clone(), counts.deleted));
+        let unrecorded = states[table].unrecorded_deletes + counts.deleted;
         let target_rows = context.checkpointer.cursor(table).target_rows;
-        let is_due = target_rows > 0 && *unrecorded > target_rows / 8;
-        counts.deleted = if is_due { std::mem::take(unrecorded) } else { 0 };
+        let is_due = target_rows > 0 && unrecorded > target_rows / 8;
+        counts.deleted = if is_due { unrecorded } else { 0 };
     }
+    deletes
 }

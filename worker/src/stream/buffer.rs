@@ -2,20 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::timeout;
 
-use crate::connector::{ChangeStream, Position};
-use crate::model::{Fault, Forever, Segment};
+use crate::connector::ChangeStream;
+use crate::model::{Forever, Segment};
 
 /// Reading pauses while this much is waiting, so a batch is never much larger.
 pub const BUFFER_BYTES: usize = 8 << 20;
-
-// The limits of `ChangeBuffer::wait_for_backlog`.
-const BACKLOG_BYTES: usize = 1 << 20;
-const BACKLOG_WAIT: Duration = Duration::from_secs(2);
 
 pub struct ChangeBuffer<P> {
     /// Each segment is kept with its size.
@@ -35,7 +29,7 @@ impl<P> ChangeBuffer<P> {
         }
     }
 
-    pub async fn fill_from(&self, mut stream: impl ChangeStream<Position = P>) -> Forever<Fault> {
+    pub async fn fill_from(&self, mut stream: impl ChangeStream<Position = P>) -> Forever {
         loop {
             self.push(stream.next().await?);
             while self.is_full() {
@@ -66,25 +60,6 @@ impl<P> ChangeBuffer<P> {
 
     pub fn wake(&self) {
         self.arrived.notify_one();
-    }
-
-    /// Waits for a small backlog to arrive in full, up to `log_end`. After a stall, this puts the rejected
-    /// row and the source's correction of it in one batch, where they merge.
-    pub async fn wait_for_backlog(&self, log_end: &P)
-    where
-        P: Position,
-    {
-        let has_all = || {
-            let segments = self.segments.borrow();
-            let last = segments.iter().rev().find_map(|(segment, _)| segment.end.as_ref());
-            last.is_some_and(|end| end.covers(log_end))
-        };
-        let arrival = async {
-            while self.bytes.get() < BACKLOG_BYTES && !has_all() {
-                self.arrived.notified().await;
-            }
-        };
-        let _ = timeout(BACKLOG_WAIT, arrival).await;
     }
 
     /// Waits for a segment, and then joins whatever has arrived. It stops at the last transaction
@@ -126,7 +101,8 @@ mod tests {
         for (name, end) in [("a", None), ("b", Some(10)), ("c", Some(20)), ("d", None), ("e", None)]
         {
             let table = TableId::mirror(Name::new("app", name), Name::new("app", name));
-            let changes = vec![Change { table, action: Action::Truncate, origin: None }];
+            let changes =
+                vec![Change { version: 0, table, action: Action::Truncate, origin: None }];
             buffer.push(Segment { changes, end, committed_at: None });
         }
         let summary = |segment: Segment<i32>| {

@@ -2,6 +2,7 @@
 //!
 //! Rows age roughly in the order of `seq`, so this moves along that column and needs no other index.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -13,30 +14,34 @@ use crate::model::{Result, Table, TableMode, Tables};
 
 const STEP_ROWS: usize = 5000;
 
-pub struct HistoryExpiry<'a> {
-    histories: Vec<History<'a>>,
+#[derive(Default)]
+pub struct HistoryExpiry {
+    histories: Vec<History>,
 }
 
-struct History<'a> {
-    table: &'a Table,
+struct History {
+    table: Rc<Table>,
     retention: Duration,
     /// The `seq` up to which old rows have been deleted.
     done_until: i64,
     next_step: Instant,
 }
 
-impl<'a> HistoryExpiry<'a> {
-    pub fn new(tables: &'a Tables) -> Self {
-        let mut histories = Vec::new();
+impl HistoryExpiry {
+    /// Takes up the histories among `tables`. One that it has already goes on from where it is.
+    pub fn follow(&mut self, tables: &Tables) {
+        self.histories.retain(|history| {
+            tables.find(history.table.id()).is_some_and(|now| Rc::ptr_eq(now, &history.table))
+        });
         for table in tables.iter() {
             if let TableMode::History(spec) = &table.plan.mode
                 && let Some(retention) = spec.keeps_for()
+                && self.histories.iter().all(|history| history.table.id() != table.id())
             {
-                let next_step = Instant::now();
-                histories.push(History { table, retention, done_until: i64::MIN, next_step });
+                let (table, next_step) = (table.clone(), Instant::now());
+                self.histories.push(History { table, retention, done_until: i64::MIN, next_step });
             }
         }
-        Self { histories }
     }
 
     /// When it next wants a turn, if any history has a retention.
@@ -64,7 +69,7 @@ impl<'a> HistoryExpiry<'a> {
     }
 }
 
-impl History<'_> {
+impl History {
     async fn step<P: Position>(
         &mut self,
         writer: &mut impl TargetWriter,
@@ -72,7 +77,7 @@ impl History<'_> {
     ) -> Result<()> {
         let mut transaction = writer.begin().await?;
         let expiring =
-            transaction.expire_history(self.table, self.done_until, STEP_ROWS, self.retention);
+            transaction.expire_history(&self.table, self.done_until, STEP_ROWS, self.retention);
         let reached = expiring.await?.unwrap_or(self.done_until);
         let has_more = reached.saturating_sub(self.done_until) >= STEP_ROWS as i64 / 2;
         self.next_step = Instant::now() + if has_more { Duration::ZERO } else { POLL_INTERVAL };

@@ -1,39 +1,42 @@
 //! Measures the lag and reports progress. It runs beside the event loop, so that a busy or blocked
 //! worker still reports.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use penstock_crds::state::{Activity, TableCursor};
+use penstock_crds::state::{Activity, Sweep, TableCursor};
 use penstock_crds::{TablePhase, TableStatus};
 use tokio::time::{Instant, sleep};
 
 use super::progress::StreamProgress;
 use crate::connector::{Position, Source, SourceLog, Target};
 use crate::context::Context;
-use crate::model::{Forever, Result, Table};
+use crate::model::{Forever, Result, Table, TableId};
 use crate::status::StatusSnapshot;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+/// A report has to fit in a ConfigMap.
+const MAX_MESSAGES: usize = 50;
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn report_progress<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     progress: &StreamProgress<S::Position>,
 ) -> Forever {
-    let Context { config, source, checkpointer, status, planned_at, .. } = context;
-    let max_lag = config.spec.health.clone().unwrap_or_default().lag_limit();
+    let Context { source, checkpointer, registry, status, planned_at, .. } = context;
     let mut probe = LagProbe::new(planned_at.clone());
-    let mut reported_commits = None;
+    let mut reported = None;
     loop {
         // Nothing is caught up before the position at which the session was planned.
         let has_cleared_backlog = progress.position().covers(planned_at);
         let lag = probe.measure(*source, progress).await?;
 
         let commits = checkpointer.cursors().commits;
-        if reported_commits != Some(commits) {
-            reported_commits = Some(commits);
+        if reported != Some((commits, registry.revision())) {
+            reported = Some((commits, registry.revision()));
             report_tables(context);
         }
+        let max_lag = context.spec().health.clone().unwrap_or_default().lag_limit();
         status.update(|snapshot| {
             report_activity(snapshot, commits, has_cleared_backlog);
             snapshot.report.caught_up = has_cleared_backlog && lag <= max_lag;
@@ -100,29 +103,49 @@ fn report_activity(snapshot: &mut StatusSnapshot, commits: i64, has_cleared_back
     };
 }
 
-fn report_tables<S: Source, T: Target>(context: &Context<'_, S, T>) {
-    let Context { tables, checkpointer, status, .. } = context;
-    let statuses = tables.iter().map(|table| table_status(table, &checkpointer.cursor(table.id())));
-    let statuses = statuses.collect();
+pub fn report_tables<S: Source, T: Target>(context: &Context<'_, S, T>) {
+    let Context { registry, checkpointer, status, .. } = context;
+    let tables = registry.tables();
+    let no_cursor = TableCursor::default();
+    let mut messages = 0;
+    let mut statuses = Vec::new();
+    for (id, state) in registry.states().iter() {
+        let cursor = checkpointer.find_cursor(id);
+        let table = tables.find(id).map(Rc::as_ref);
+        let mut status = table_status(id, table, cursor.as_deref().unwrap_or(&no_cursor));
+        if let Some(problem) = &state.problem {
+            let is_waiting = problem.reason.is_transient();
+            status.phase = if is_waiting { TablePhase::Waiting } else { TablePhase::Suspended };
+            status.reason = Some(problem.reason.to_string());
+            messages += 1;
+            status.message = (messages <= MAX_MESSAGES).then(|| problem.message());
+        } else if status.phase == TablePhase::Synced && !state.is_settled() {
+            status.phase = TablePhase::CatchingUp;
+        }
+        statuses.push(status);
+    }
     status.report_cursors(&checkpointer.cursors());
     status.update(|snapshot| snapshot.report.tables = statuses);
 }
 
-fn table_status(table: &Table, cursor: &TableCursor) -> TableStatus {
-    let phase = cursor.sweep.phase();
+/// `table` is `None` while the stream does not follow the table.
+fn table_status(id: &TableId, table: Option<&Table>, cursor: &TableCursor) -> TableStatus {
     let percent_of = |estimate: i64| (cursor.rows_read * 100 / estimate.max(1)).min(99);
-    let percent = match phase {
-        TablePhase::Copying => percent_of(table.plan.source.estimated_rows),
-        TablePhase::Pruning => percent_of(table.target.estimated_rows),
-        TablePhase::CatchingUp | TablePhase::Synced => 100,
+    let percent = match (&cursor.sweep, table) {
+        (Sweep::Filling { .. }, Some(table)) => percent_of(table.plan.source.estimated_rows),
+        (Sweep::Pruning { .. }, Some(table)) => percent_of(table.target.estimated_rows),
+        (Sweep::CatchingUp { .. } | Sweep::Synced, _) => 100,
+        _ => 0,
     };
     TableStatus {
-        name: table.plan.source.name.to_string(),
-        target: table.plan.target.to_string(),
-        phase,
+        name: id.source().to_string(),
+        target: id.target().to_string(),
+        phase: cursor.sweep.phase(),
         rows_copied: cursor.rows_copied,
         rows_pruned: cursor.rows_pruned,
         values_nulled: cursor.values_nulled,
         percent: percent as i32,
+        reason: None,
+        message: None,
     }
 }

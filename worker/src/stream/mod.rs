@@ -5,12 +5,16 @@
 
 mod applier;
 mod buffer;
+mod cascade_trail;
+mod catch_up;
 mod expiry;
 mod lag;
 mod progress;
+mod recovery;
 
 pub use applier::Applier;
 pub use buffer::{BUFFER_BYTES, ChangeBuffer};
+pub use catch_up::refetch_deferred_rows;
 pub use expiry::HistoryExpiry;
-pub use lag::report_progress;
+pub use lag::{report_progress, report_tables};
 pub use progress::StreamProgress;

@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use crate::connector::FilterEvaluator;
-use crate::model::{Cell, Result, Row, RowBuffer, Table, TableId};
+use crate::model::{Cell, Fault, Result, Row, RowBuffer, Table, TableId};
 
 /// The cache is emptied when its inputs outgrow this.
 const CACHE_BYTES: usize = 2 << 20;
@@ -49,7 +49,7 @@ impl RowFilter {
         &mut self,
         source: &impl FilterEvaluator,
         rows: impl Iterator<Item = (&'a Table, &'a Row)>,
-    ) -> Result<Vec<FilterResult>> {
+    ) -> Result<Vec<FilterResult>, Fault> {
         let mut results = Vec::new();
         let mut queries: HashMap<&TableId, Query> = HashMap::default();
         let mut buffer = RowBuffer::default();
@@ -84,7 +84,8 @@ impl RowFilter {
 
         for Query { table, inputs, waiting } in queries.into_values() {
             let inputs = Vec::from_iter(inputs);
-            let answers = source.evaluate_filter(&table.plan, table.encoding, &inputs).await?;
+            let answers = source.evaluate_filter(&table.plan, table.encoding, &inputs).await;
+            let answers = answers.map_err(Fault::of(table.id()))?;
             for (result_index, input_index) in waiting {
                 results[result_index] = answers[input_index].into();
             }

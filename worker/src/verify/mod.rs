@@ -59,7 +59,8 @@ async fn plan_mirrors(
     stored: Option<&Cursors>,
 ) -> Result<(Tables, Coverage)> {
     let purpose = Purpose::Verify;
-    let inputs = PlanInputs { config, source, target, stored, remembered: None, purpose };
+    let inputs =
+        PlanInputs { config, source, target, stored, remembered: None, purpose, only: None };
     let plan = plan_pipeline(inputs).await?.require_no_problems()?;
     let mut mirrors = Vec::new();
     for table in plan.tables.iter().filter(|table| !table.plan.is_history()) {

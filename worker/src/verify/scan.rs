@@ -25,7 +25,7 @@ const MAX_SUSPECTS: usize = 100_000;
 
 pub struct Scanner<'a, S: Source, T: Target> {
     tables: &'a Tables,
-    scheduler: ChunkScheduler<'a>,
+    scheduler: ChunkScheduler,
     lanes: Vec<Readers<S, T>>,
 }
 
@@ -53,7 +53,7 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
         for table in tables.iter().filter(|table| !table.plan.is_keyless()) {
             for side in [Side::Source, Side::Target] {
                 let ranges = Ranges::new(vec![KeyRange::default()]);
-                passes.push(Pass { table, side, ranges, is_serial: false });
+                passes.push(Pass { table: table.clone(), side, ranges, is_serial: false });
             }
         }
         let mut scheduler = ChunkScheduler::new(config.spec.copy.as_ref());
@@ -100,7 +100,9 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
         let scheduler = &self.scheduler;
         let should_stop = || found.borrow().has_too_many_suspects();
         let work = self.lanes.iter_mut().map(async |Readers { source, target }| {
-            while let Some(chunk) = scheduler.claim(source, target, should_stop).await? {
+            while let Some(chunk) =
+                scheduler.claim(source, target, should_stop).await.map_err(|fault| fault.problem)?
+            {
                 let started = Instant::now();
                 let (rows, suspects) = match chunk.side {
                     Side::Source => scan_source_chunk(&chunk, source, target).await?,
@@ -113,7 +115,7 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
                     found.suspects.entry(chunk.table.id().clone()).or_default().extend(suspects);
                 }
                 if chunk.side == Side::Source {
-                    found.tally.add_source_rows(chunk.table, rows as u64);
+                    found.tally.add_source_rows(&chunk.table, rows as u64);
                 }
                 scheduler.finish(&chunk);
                 progress(found.rows_read);
@@ -144,11 +146,11 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
 /// Returns how many rows the source has in the chunk, and the keys of those that the target lacks or has
 /// with other values.
 async fn scan_source_chunk(
-    chunk: &Chunk<'_>,
+    chunk: &Chunk,
     source: &mut impl SourceReader,
     target: &mut impl TargetReader,
 ) -> Result<(usize, Vec<Row>)> {
-    let table = chunk.table;
+    let table = &*chunk.table;
     let mut validator = RowValidator::new(table);
     let mut count = 0;
     let mut suspects = Vec::new();
@@ -172,11 +174,11 @@ async fn scan_source_chunk(
 
 /// Returns how many rows the target has in the chunk, and the keys of those that the source does not select.
 async fn scan_target_chunk(
-    chunk: &Chunk<'_>,
+    chunk: &Chunk,
     source: &mut impl SourceReader,
     target: &mut impl TargetReader,
 ) -> Result<(usize, Vec<Row>)> {
-    let table = chunk.table;
+    let table = &*chunk.table;
     let mut snapshot = source.snapshot(&table.plan).await?;
     let keys: Vec<Row> = target.keys_in(table, &chunk.range).await?.try_collect().await?;
     let count = keys.len();

@@ -3,6 +3,7 @@
 //! `workloads` lists what is replicated. For each workload, `postgres` or `mysql` starts servers and
 //! sets up the contenders, `contest` times them, and `report` compares the results.
 
+mod busy;
 mod chart;
 mod contest;
 mod limits;
@@ -16,6 +17,7 @@ mod resync;
 mod scale;
 mod table;
 mod variants;
+mod wide_rows;
 mod workload;
 mod workloads;
 
@@ -37,9 +39,17 @@ fn main() {
         let run = if workload.source == Engine::Postgres { postgres::run } else { mysql::run };
         run(workload, &mut results);
     }
-    println!("{}\n", results.table());
-    std::fs::write(&chart, chart::draw(&results.goals())).unwrap();
-    eprintln!("The chart is {}", chart.display());
+    if workloads::all().iter().any(|workload| is_chosen(workload.name)) {
+        println!("{}\n", results.table());
+        std::fs::write(&chart, chart::draw(&results.goals())).unwrap();
+        eprintln!("The chart is {}", chart.display());
+    }
+    if is_chosen("wide-rows") {
+        println!("{}\n", wide_rows::run());
+    }
+    if is_chosen("busy") {
+        println!("{}\n", busy::run());
+    }
     if is_chosen("scale") {
         println!("{}", scale::run());
     }

@@ -9,10 +9,10 @@ use crate::report::Results;
 use crate::variants::Variant;
 use crate::workload::Workload;
 
-const COMMON: [&str; 3] =
+pub const COMMON: [&str; 3] =
     ["--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=1G", "--skip-replica-start"];
-const DURABLE: [&str; 2] = ["--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1"];
-const UNFLUSHED: [&str; 2] = ["--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0"];
+pub const DURABLE: [&str; 2] = ["--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1"];
+pub const UNFLUSHED: [&str; 2] = ["--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0"];
 
 pub fn run(workload: &Workload, results: &mut Results) {
     let start = |own: [&str; 2]| MysqlServer::start(Engine::Mysql, &[&COMMON[..], &own].concat());

@@ -43,7 +43,8 @@ fn an_edit_writes_only_the_rows_that_differ_in_the_tables_that_it_changes(pair: 
     edit("where: zone BETWEEN 2 AND 7, excludeColumns: [note]");
     pair.penstock("check").finish().expect(0, &["DROP COLUMN"]);
     pair.sync();
-    assert_eq!((pair.target.columns("t"), pair.swept("t")), ("id zone".into(), [0, 0]));
+    // No new resync has reset the counts.
+    assert_eq!((pair.target.columns("t"), pair.swept("t")), ("id zone".into(), [300, 200]));
 
     edit("includeColumns: [note]");
     pair.sync();

@@ -162,6 +162,7 @@ fn rejected_rows_arrive_after_the_fixes() {
     let target = &reader.databases.target;
     assert_eq!(target.run("SELECT total FROM orders WHERE id = 4"), "-80.00");
     assert_eq!(target.run("SELECT country FROM customers ORDER BY id"), "NULL US");
+    assert_eq!(target.run("SELECT name FROM customers WHERE id = 2"), "Ben Carter-Diaz");
 }
 
 #[test]

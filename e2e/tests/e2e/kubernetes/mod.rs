@@ -5,3 +5,4 @@ mod lifecycle;
 mod operator;
 mod packaging;
 mod pods;
+mod tables;

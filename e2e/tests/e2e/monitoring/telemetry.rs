@@ -70,9 +70,9 @@ fn the_metrics_follow_the_pipeline_and_have_all_that_is_queried_or_documented() 
     await_that("the changes", || {
         metric(port, &["penstock_changes_total", r#"pipeline="measured/p""#]) == Some(10.0)
     });
-    pipeline.pair.source.run("ALTER TABLE t ADD extra int; INSERT INTO t VALUES (0)");
+    pipeline.pair.source.admin().run("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = current_database()");
     for (port, parts) in [
-        (port, &["penstock_errors_total", "CatalogChanged"][..]),
+        (port, &["penstock_errors_total", "SourceUnavailable"][..]),
         (port, &["penstock_table_synced", r#"a\\b"#]),
         (port, &["penstock_slot_health", "Healthy"]),
         (port, &["penstock_lag_seconds"]),

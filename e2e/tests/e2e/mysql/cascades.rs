@@ -22,7 +22,7 @@ fn every_action_arrives_at_any_depth_though_the_parent_is_not_replicated() {
     {
         let spec = "tables: [{name: orders}, {name: items}, {name: staff}]";
         let pair = Link::join(source.source(), target.target(), SCHEMA, spec);
-        pair.penstock("check").finish().expect(0, &["shops resyncs all of", ".items"]);
+        pair.penstock("check").finish().expect(0, &["resyncs all of", ".staff"]);
         let _worker = pair.streaming();
         for sql in [
             "DELETE FROM orders WHERE id = 2",
@@ -76,5 +76,47 @@ fn a_foreign_key_that_is_added_later_is_followed() {
         let _worker = pair.streaming();
         pair.source.run(&format!("{add}; DELETE FROM shops WHERE id = 2"));
         await_value("the cascade", || pair.difference("t", "id, shop", "true"));
+    }
+}
+
+#[test]
+fn a_cascade_through_text_keys_and_two_tables_reads_only_the_rows_that_it_hits() {
+    for (source, target) in [(Engine::Mysql, Engine::Postgres), (Engine::Mariadb, Engine::Mariadb)]
+    {
+        let spec = "tables: [{name: items}, {name: orders}]";
+        let pair = Link::join(source.source(), target.target(), "", spec);
+        let rows = pair.source.series(1, 2000);
+        pair.source.run(&format!(
+            "CREATE TABLE shops (id char(36) PRIMARY KEY);
+             CREATE TABLE orders (id int PRIMARY KEY, shop char(36), FOREIGN KEY (shop) REFERENCES shops (id) ON DELETE CASCADE);
+             CREATE TABLE items (id int PRIMARY KEY, ord int, FOREIGN KEY (ord) REFERENCES orders (id) ON DELETE CASCADE);
+             INSERT INTO shops SELECT concat('shop', n) FROM {rows};
+             INSERT INTO orders SELECT n, concat('shop', n) FROM {rows};
+             INSERT INTO orders VALUES (5001, 'SHOP1'), (5002, 'shöp1');
+             INSERT INTO items SELECT id, id FROM orders"
+        ));
+        assert!(!pair.penstock("check").finish().expect(0, &[]).printed.contains("CostlyCascade"));
+        pair.sync();
+        // The order comes back under another shop, and its item does not.
+        pair.source.run(
+            "DELETE FROM shops WHERE id = 'shop1'; DELETE FROM shops WHERE id = 'shop2'; INSERT INTO orders VALUES (2, 'shop3')",
+        );
+        pair.sync();
+        pair.difference("orders", "id, rtrim(shop)", "true").unwrap();
+        pair.difference("items", "id, ord", "true").unwrap();
+        assert_eq!([pair.swept("orders"), pair.swept("items")], [[2002, 0]; 2], "{source:?}");
+        let indexes = pair.target.dialect(
+            "SELECT count(*) FROM pg_indexes WHERE indexname LIKE 'penstock%'",
+            "SELECT count(*) FROM information_schema.statistics WHERE table_schema = DATABASE() AND index_name LIKE 'penstock%'",
+        );
+        assert_eq!(pair.target.number(indexes), 2);
+        if target == Engine::Postgres {
+            await_value("both indexes to be used", || {
+                let used = "SELECT count(*) FROM pg_stat_user_indexes WHERE indexrelname LIKE 'penstock%' AND idx_scan > 0";
+                Some(pair.target.number(used))
+                    .filter(|&count| count == 2)
+                    .ok_or("an index was not used")
+            });
+        }
     }
 }

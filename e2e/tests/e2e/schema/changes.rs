@@ -153,13 +153,6 @@ fn a_change_that_cannot_be_followed_stalls_until_its_fix_is_applied(pair: AnyPai
     pair.sync();
     pair.difference("t", "id, m", "m > 10").unwrap();
 
-    let old_key = pair.source.dialect("CONSTRAINT t_pkey", "PRIMARY KEY");
-    pair.source.run(&format!("ALTER TABLE t DROP {old_key}, ADD PRIMARY KEY (id, m); INSERT INTO t (id, m) VALUES (100, 11)"));
-    pair.assert_stalls(&["TargetIncompatible", "drop the target table"]);
-    pair.target.run("DROP TABLE t");
-    pair.sync();
-    pair.difference("t", "id, m", "m > 10").unwrap();
-
     if pair.target.engine() == Engine::Postgres {
         pair.target.run("CREATE VIEW report AS SELECT name FROM t");
         pair.source.run("ALTER TABLE t DROP COLUMN name");

@@ -45,9 +45,9 @@ fn a_wildcard_does_not_select_a_copy_of_a_restricted_table() {
         "tables: [{name: '*'}, {name: users, excludeColumns: [ssn]}, {name: orders, where: zone = 1}]",
     );
     pair.sync();
-    pair.source.run("ALTER TABLE users RENAME TO old; CREATE TABLE users (LIKE old INCLUDING ALL); CREATE TABLE _orders_new (LIKE orders INCLUDING ALL)");
+    pair.source.run("ALTER TABLE users RENAME TO old; CREATE TABLE users (LIKE old INCLUDING ALL); CREATE TABLE orders_copy (LIKE orders INCLUDING ALL)");
     pair.sync()
-        .expect(0, &["old is not replicated. LooksRestricted", "_orders_new is not replicated"]);
+        .expect(0, &["old is not replicated. LooksRestricted", "orders_copy is not replicated"]);
     assert_eq!(Vec::from_iter(pair.cursors().into_keys()), ["orders", "users", "zones"]);
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use penstock_e2e::Store;
 
+use super::tally::{COUNT_TRANSFER, Tally};
 use crate::support::{AnyPair, large_literal};
 
 const KEYS: i64 = 200;
@@ -21,6 +22,7 @@ pub struct Bank {
     /// The columns of `letters` that come and go.
     columns: Vec<String>,
     names: u32,
+    pub tally: Tally,
     /// How often the books were read while they were synced.
     pub reads: u64,
 }
@@ -38,13 +40,13 @@ impl Bank {
              INSERT INTO letters VALUES ({UNTOUCHED}, 0, {body}, 'canary')"
         ));
         source.log_whole_rows("transfers");
-        Self::default()
+        Self { tally: Tally::create(source), ..Self::default() }
     }
 
     pub fn spec(&self) -> String {
         format!(
-            "copy: {{chunkRows: 20, maxRowsPerSecond: 800}}, tables: [{{name: accounts, excludeColumns: [{}]}},
-             {{name: transfers}}, {{name: transfers, target: audit, history: {{}}}},
+            "onTableError: SuspendTable, copy: {{chunkRows: 20, maxRowsPerSecond: 800}}, tables: [{{name: accounts, excludeColumns: [{}]}},
+             {{name: tally}}, {{name: transfers}}, {{name: transfers, target: audit, history: {{}}}},
              {{name: letters, where: '{}', excludeColumns: [secret]}}]",
             if self.hides_owners { "owner" } else { "" },
             FILTERS[self.filter],
@@ -96,12 +98,13 @@ impl Bank {
         };
         pair.source.run(&format!(
             "BEGIN; UPDATE accounts SET balance = balance - {amount} {}; {disturbance};
-             INSERT INTO transfers SELECT coalesce(max(id), 0) + 1 FROM transfers;
+             INSERT INTO transfers SELECT coalesce(max(id), 0) + 1 FROM transfers; {COUNT_TRANSFER};
              UPDATE accounts SET balance = balance + {amount} {}; COMMIT",
             either(from),
             either(to),
         ));
         self.read_books(pair);
+        Tally::assert_not_behind(pair);
         std::thread::sleep(Duration::from_millis(10));
     }
 
@@ -131,6 +134,7 @@ impl Bank {
     pub fn audit(&self, pair: &AnyPair) -> Result<(), String> {
         let fixed = ["id", "zone", "md5(body)"].map(String::from);
         pair.difference("transfers", "id", "true")?;
+        pair.difference("tally", "id, n", "true")?;
         pair.difference(
             "accounts",
             if self.hides_owners { "id, balance" } else { "id, balance, owner" },

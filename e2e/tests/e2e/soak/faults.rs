@@ -23,12 +23,17 @@ pub enum Fault {
     ApiOutage,
     Edit,
     Alter,
+    /// A schema change comes while a long reader has the target table.
+    AlterUnderReader,
+    Repartition,
+    /// A row that the target rejects is written. The next such fault, or an audit, corrects it.
+    Reject,
     /// A commit is in the WAL, and other sessions cannot see it yet.
     InvisibleCommit,
 }
 
 /// Each fault with its weight in the random draw.
-const MIX: [(Fault, usize); 13] = [
+const MIX: [(Fault, usize); 16] = [
     (Kill, 8),
     (Freeze, 2),
     (Zombie, 2),
@@ -41,10 +46,13 @@ const MIX: [(Fault, usize); 13] = [
     (ApiOutage, 1),
     (Edit, 3),
     (Alter, 3),
+    (AlterUnderReader, 1),
+    (Repartition, 2),
+    (Reject, 2),
     (InvisibleCommit, 1),
 ];
 /// This weight makes one kind about a third of all faults.
-const FOCUS_WEIGHT: usize = 14;
+const FOCUS_WEIGHT: usize = 17;
 /// A black hole lasts a minute and a half, so only a run with this many faults has one.
 const WITH_A_BLACK_HOLE: usize = 100;
 

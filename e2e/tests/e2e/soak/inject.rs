@@ -58,6 +58,17 @@ impl Soak<'_> {
                 self.apply();
             }
             Alter => self.bank.alter(&self.pair.source, random),
+            AlterUnderReader => {
+                let reader = self.pair.target.another();
+                reader.run("BEGIN; SELECT count(*) FROM letters");
+                self.bank.alter(&self.pair.source, random);
+                for _ in 0..random.u32(20..80) {
+                    self.bank.transfer(&self.pair, random);
+                }
+                reader.run("COMMIT");
+            }
+            Repartition => self.bank.tally.repartition(&self.pair.source, random),
+            Reject => self.bank.tally.toggle_bad_row(&self.pair.source),
             InvisibleCommit => self.commit_invisibly(random),
         }
     }

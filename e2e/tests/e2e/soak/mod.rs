@@ -5,6 +5,7 @@ mod endpoint;
 mod faults;
 mod harness;
 mod inject;
+mod tally;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -17,6 +18,7 @@ use penstock_e2e::{Cluster, Engine, await_that, free_port};
 use endpoint::Endpoint;
 use faults::Schedule;
 use harness::Soak;
+use tally::Tally;
 
 const PAIRINGS: [[Engine; 2]; 4] =
     [[Postgres, Mysql], [Postgres, Postgres], [Mysql, Postgres], [Mysql, Mysql]];
@@ -53,11 +55,12 @@ fn run(mut soak: Soak, count: usize) {
     soak.apply();
     soak.start_worker();
     await_that("the initial copy", || soak.pair.is_synced());
+    Tally::constrain(&soak.pair.target);
     let focus = std::env::var("FOCUS").unwrap_or_default();
     let Schedule { faults, calm_from } =
         Schedule::new(count, soak.endpoints[0].engine, &focus, &mut soak.random);
     let mut before_calm = None;
-    let mut tally = BTreeMap::<String, u32>::new();
+    let mut counts = BTreeMap::<String, u32>::new();
     for (index, &fault) in faults.iter().enumerate() {
         if index == calm_from {
             before_calm = Some(soak.footprint());
@@ -70,13 +73,13 @@ fn run(mut soak: Soak, count: usize) {
         if index % FAULTS_PER_AUDIT == FAULTS_PER_AUDIT - 1 {
             soak.audit();
         }
-        *tally.entry(format!("{fault:?}")).or_default() += 1;
+        *counts.entry(format!("{fault:?}")).or_default() += 1;
     }
     let (peak, sessions) = soak.footprint();
     let (peak_before, sessions_before) = before_calm.unwrap();
     assert!(peak < peak_before + MEBIBYTES_OF_SLACK, "from {peak_before} MiB to {peak}");
     println!(
-        "{}: {} faults in {:.0?}, {} transfers, {} reads of the books. The last worker went from {peak_before:.0} to {peak:.0} MiB, and from {sessions_before} to {sessions} sessions. {tally:?}",
+        "{}: {} faults in {:.0?}, {} transfers, {} reads of the books. The last worker went from {peak_before:.0} to {peak:.0} MiB, and from {sessions_before} to {sessions} sessions. {counts:?}",
         soak.namespace,
         faults.len(),
         started.elapsed(),

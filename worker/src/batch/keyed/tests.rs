@@ -91,7 +91,7 @@ proptest! {
         for batch in batches {
             let mut merged = KeyedBatch::new(layout());
             for (action, result) in batch.into_iter().filter_map(|op| run(&mut source, op)) {
-                merged.push(action, result);
+                merged.push(&action, result);
             }
             let mut writes = merged.finish().unwrap_or_default();
             let key = |row: &Row| cell(row, 0).unwrap();

@@ -19,7 +19,7 @@ use super::metrics::Metrics;
 use super::signals::stop_requested;
 use super::{check, progress};
 use crate::commands::LastRun;
-use crate::config::{PipelineConfig, ResyncRequest};
+use crate::config::{PipelineConfig, ResyncRequest, SpecEdits};
 use crate::model::Result;
 use crate::state::{self, ConfigMapStore, Store, StoreError};
 use crate::status::StatusReporter;
@@ -97,8 +97,14 @@ impl Pod {
         let Assignment { id, spec, resync, .. } = ReceivedSpec::read(&config_map)?.assignment?;
         let resync = ResyncRequest { token: resync, now: false.into() };
         let endpoints = secrets::mounted_endpoints(&spec)?;
-        command(PipelineConfig { id: &id, spec: &spec, endpoints: &endpoints, resync: &resync })
-            .await
+        command(PipelineConfig {
+            id: &id,
+            spec: &spec,
+            endpoints: &endpoints,
+            resync: &resync,
+            edits: &SpecEdits::default(),
+        })
+        .await
     }
 }
 

@@ -6,20 +6,21 @@ use std::pin::pin;
 
 use futures::stream::FusedStream;
 use futures::{Stream, StreamExt};
-use penstock_crds::state::{Activity, Report, SlotReport};
+use penstock_crds::state::{Activity, SlotReport};
 use penstock_crds::{Assignment, Problem};
 
-use super::assignment::{ReceivedSpec, Revision};
+use super::assignment::ReceivedSpec;
 use super::secrets;
 use crate::cli::databases;
 use crate::cli::retry::Retry;
 use crate::cli::supervise::{OnStall, supervise};
-use crate::config::{Endpoints, PipelineConfig, ResyncRequest};
+use crate::config::{Endpoints, PipelineConfig, ResyncRequest, SpecEdits};
 use crate::connector::Claim;
 use crate::model::Result;
 use crate::status::StatusReporter;
 
-/// Runs the latest spec, and starts over whenever a different spec arrives. It returns only if the
+/// Runs the latest spec, and starts over whenever one arrives that the running pipeline cannot take in.
+/// It returns only if the
 /// spec ConfigMap is unreadable.
 pub async fn follow_specs(
     specs: impl Stream<Item = Result<ReceivedSpec>>,
@@ -34,11 +35,35 @@ pub async fn follow_specs(
             Ok(spec) => spec,
             Err(problem) => return problem,
         };
-        worker.reset_report(&current.revision);
+        reporter.reset_report(current.revision.generation, current.revision.resync.clone());
+        let edits = SpecEdits::default();
         next = tokio::select! {
-            next = next_different(&mut specs, Some(&current)) => next,
-            never = worker.run(&current) => match never {},
+            next = pass_on_edits(&mut specs, &current, &edits, reporter) => next,
+            never = worker.run(&current, &edits) => match never {},
         };
+    }
+}
+
+/// Hands edits to the running pipeline, and returns the first spec that needs a restart instead.
+async fn pass_on_edits(
+    specs: &mut (impl FusedStream<Item = Result<ReceivedSpec>> + Unpin),
+    first: &ReceivedSpec,
+    edits: &SpecEdits,
+    reporter: &StatusReporter,
+) -> Result<ReceivedSpec> {
+    let mut edited = None;
+    loop {
+        let next = next_different(specs, Some(edited.as_ref().unwrap_or(first))).await?;
+        let (Ok(old), Ok(new)) = (&first.assignment, &next.assignment) else { return Ok(next) };
+        let is_live = reporter.snapshot().report.activity == Activity::Running
+            && (&old.id, &old.resync, old.deleting) == (&new.id, &new.resync, new.deleting)
+            && SpecEdits::is_live_edit(&old.spec, &new.spec);
+        if !is_live {
+            return Ok(next);
+        }
+        tracing::info!(generation = new.generation, "loaded an edit of the Pipeline's spec");
+        edits.publish(new.spec.clone(), new.generation);
+        edited = Some(next);
     }
 }
 
@@ -63,26 +88,11 @@ struct Worker<'a> {
 }
 
 impl Worker<'_> {
-    /// Starts the report for a new spec. The log's health and the notices do not depend on the spec,
-    /// so they carry over.
-    fn reset_report(&self, revision: &Revision) {
-        self.reporter.update(|snapshot| {
-            snapshot.last_failure = None;
-            snapshot.report = Report {
-                generation: revision.generation,
-                resync: revision.resync.clone(),
-                slot: snapshot.report.slot.clone(),
-                notices: snapshot.report.notices.clone(),
-                ..Report::default()
-            }
-        });
-    }
-
     /// Never returns, even with nothing to do. Staying up lets the status say why no rows move, and
     /// lets the worker hand over the lease at once when its Pod is replaced.
-    async fn run(&mut self, spec: &ReceivedSpec) -> Infallible {
+    async fn run(&mut self, spec: &ReceivedSpec, edits: &SpecEdits) -> Infallible {
         match &spec.assignment {
-            Ok(assignment) => self.run_assignment(assignment).await,
+            Ok(assignment) => self.run_assignment(assignment, edits).await,
             Err(outdated) => {
                 tracing::warn!("{outdated}");
                 self.clear_log_health();
@@ -93,7 +103,7 @@ impl Worker<'_> {
     }
 
     /// Returns only when the Pipeline is being deleted and its cleanup is done.
-    async fn run_assignment(&mut self, assignment: &Assignment) {
+    async fn run_assignment(&mut self, assignment: &Assignment, edits: &SpecEdits) {
         let Assignment { generation, deleting, .. } = *assignment;
         tracing::info!(generation, deleting, "loaded the Pipeline's spec");
         let resync = ResyncRequest { token: assignment.resync.clone(), now: false.into() };
@@ -103,7 +113,7 @@ impl Worker<'_> {
             if deleting && self.reporter.snapshot().cursors.is_none() {
                 return;
             }
-            if let Err(problem) = self.attempt(assignment, &resync).await {
+            if let Err(problem) = self.attempt(assignment, &resync, edits).await {
                 self.clear_log_health();
                 retry.report_and_wait(problem, self.reporter).await;
             }
@@ -111,10 +121,15 @@ impl Worker<'_> {
     }
 
     /// Cleans up, or replicates until a Secret changes.
-    async fn attempt(&mut self, assignment: &Assignment, resync: &ResyncRequest) -> Result<()> {
+    async fn attempt(
+        &mut self,
+        assignment: &Assignment,
+        resync: &ResyncRequest,
+        edits: &SpecEdits,
+    ) -> Result<()> {
         let Assignment { id, spec, deleting, .. } = assignment;
         let endpoints = self.endpoints(assignment)?;
-        let config = PipelineConfig { id, spec, endpoints: &endpoints, resync };
+        let config = PipelineConfig { id, spec, endpoints: &endpoints, resync, edits };
         if *deleting {
             let summary = databases::cleanup(config, self.claim, self.reporter).await?;
             tracing::info!("{summary}");

@@ -51,7 +51,7 @@ impl ProgressLog {
     fn log_phase(&mut self, table: &TableStatus, is_summary: bool) {
         let TableStatus { target, phase, rows_copied, rows_pruned, percent, .. } = table;
         let is_new_phase = self.phases.get(target) != Some(phase);
-        if is_new_phase || (is_summary && *percent < 100) {
+        if is_new_phase || (is_summary && (1..100).contains(percent)) {
             tracing::info!(table = %target, rows_copied, rows_pruned, percent, "{phase:?}");
             self.phases.insert(target.clone(), *phase);
         }

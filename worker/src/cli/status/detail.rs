@@ -94,6 +94,9 @@ fn add_problems(lines: &mut Vec<String>, status: &PipelineStatus) {
             problems.push((&condition.reason, &condition.message));
         }
     }
+    for table in &status.tables {
+        problems.extend(table.reason.as_ref().zip(table.message.as_ref()));
+    }
     for table in &status.skipped_tables {
         problems.push((&table.reason, &table.message));
     }

@@ -22,6 +22,9 @@ pub trait Target: TargetCatalog + CheckpointStore + SchemaWriter + SequenceWrite
 
     async fn connect(config: PipelineConfig<'_>) -> Result<Self>;
 
+    /// Opens another connection to the same server, for work that must not hold up the heartbeat.
+    async fn open_another(&self) -> Result<Self>;
+
     /// Opens a new connection. A writer without a fence is for a dry run, and cannot commit.
     async fn open_writer(&self, fence: Option<&Self::Fence>) -> Result<Self::Writer>;
 

@@ -7,7 +7,7 @@ use crate::model::{Result, Row, Table};
 
 pub trait TargetReader {
     /// Returns the key that is `rows` rows into `range`, in the target's own order, or `None` if the
-    /// range is shorter.
+    /// range is shorter. The range's partition is ignored, so that it cannot make a chunk long.
     async fn chunk_end(
         &mut self,
         table: &Table,
@@ -21,7 +21,9 @@ pub trait TargetReader {
 
     async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>>;
 
-    /// Returns up to `limit` keys of the rows whose `columns` equal one of `values`.
+    /// Returns up to `limit` keys of the rows whose `columns` equal one of `values`. A target that
+    /// [`folds_text`](crate::model::TargetTable::folds_text) also returns the rows whose text differs only in case
+    /// and trailing spaces, or is not printable ASCII.
     async fn keys_referring_to<'a>(
         &'a mut self,
         table: &'a Table,

@@ -17,6 +17,12 @@ pub trait SchemaWriter: CheckpointStore {
         missing: &[&Plan],
     ) -> Result<()>;
 
+    /// Creates those of the plans' [`lookup_indexes`](Plan::lookup_indexes) that are missing, and returns
+    /// why any could not be.
+    async fn create_indexes(&self, fence: &Self::Fence, plans: &[&Plan]) -> Result<Vec<Problem>>;
+
+    /// Waits only briefly for the table's lock, because other sessions queue behind the request. It
+    /// then fails with `Blocked`, and names the blocker if the server tells.
     async fn alter_table(
         &self,
         fence: &Self::Fence,

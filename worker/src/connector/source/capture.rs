@@ -30,8 +30,13 @@ pub trait Capture: SourceLog {
     /// Ends the connections of earlier workers, and marks this worker's for the next one to find.
     async fn take_over(&self, name: &str) -> Result<()>;
 
-    /// Makes the log carry the changes of exactly these tables.
-    async fn capture_tables(&self, name: &str, tables: &[&SourceTable]) -> Result<()>;
+    /// Makes the log carry the changes of exactly these tables. Returns those that could not be added
+    /// for now, as when another session has one locked.
+    async fn capture_tables(
+        &self,
+        name: &str,
+        tables: &[&SourceTable],
+    ) -> Result<Vec<(Name, Problem)>>;
 
     /// Starts to retain the log, and returns the position from which it is retained.
     async fn start_retaining(&self, name: &str) -> Result<Self::Position>;

@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use penstock_crds::Problem;
+use penstock_crds::state::TableEdit;
 
-use crate::model::{Name, Renames, Result, SourceTable};
+use crate::model::{Plan, Result, SourceTable};
 
 /// A place in the source's log, between two transactions. The checkpoint stores its text.
 pub trait Position: Clone + PartialEq + Display + FromStr<Err = Problem> {
@@ -15,6 +16,9 @@ pub trait Position: Clone + PartialEq + Display + FromStr<Err = Problem> {
 
 pub trait SourceLog {
     type Position: Position;
+
+    /// Whether only the log tells what became of a column, because the catalog gives columns no ids.
+    const LOGS_COLUMN_EDITS: bool;
 
     /// Whether the snapshot from [`exact_snapshot`](super::SourceReader::exact_snapshot) that
     /// `snapshot` describes includes the transaction with this id.
@@ -33,7 +37,7 @@ pub trait SourceLog {
     async fn barrier(&self) -> Result<Self::Position>;
 
     /// Waits, however long it takes, for the open transactions whose changes to these tables the
-    /// stream may not deliver in full.
+    /// stream may not deliver in full, or has skipped already.
     async fn wait_for_open_transactions(&self, tables: &[&SourceTable]) -> Result<()>;
 
     /// Fails with `PositionLost` unless the stream can continue from `position` without missing a
@@ -45,13 +49,12 @@ pub trait SourceLog {
         horizon: &Self::Position,
     ) -> Result<()>;
 
-    /// Returns, for each table, how its columns were renamed after both its own position and `from`.
-    /// A source whose columns have ids need not search its log.
-    async fn column_renames(
+    /// Searches the log for each table's DDL after both the table's own position and `from`.
+    async fn search_edits(
         &self,
-        tables: &[(&Name, Self::Position)],
+        tables: &[(&Plan, Self::Position)],
         _from: &Self::Position,
-    ) -> Result<Vec<Renames>> {
-        Ok(vec![Renames::default(); tables.len()])
+    ) -> Result<Vec<Vec<TableEdit>>> {
+        Ok(vec![Vec::new(); tables.len()])
     }
 }

@@ -10,7 +10,7 @@ pub use capture::{Capture, Retention};
 pub use catalog::{FilterEvaluator, SourceCatalog, SourceSequences};
 pub use log::{Position, SourceLog};
 pub use reader::{Snapshot, SourceReader};
-pub use stream::{ChangeStream, StreamRequest, StreamedTable};
+pub use stream::{ChangeStream, StreamRequest, StreamedTable, TableUpdate, TableUpdates};
 
 use crate::config::PipelineConfig;
 use crate::model::{Encoding, Result};
@@ -23,6 +23,9 @@ pub trait Source:
     type Reader: SourceReader<Position = Self::Position>;
 
     async fn connect(config: PipelineConfig<'_>) -> Result<Self>;
+
+    /// Opens another connection to the same server, for work that must not hold up the stream.
+    async fn open_another(&self) -> Result<Self>;
 
     async fn open_stream(&self, request: StreamRequest<'_, Self::Position>)
     -> Result<Self::Stream>;

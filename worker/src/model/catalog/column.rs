@@ -104,6 +104,15 @@ impl ValueType {
         }
     }
 
+    /// The enum, domain or composite type that it is, or is an array of.
+    pub fn user_type(&self) -> Option<&Name> {
+        match &self.shape {
+            Shape::Base { .. } => None,
+            Shape::Array(element) => element.user_type(),
+            _ => Some(&self.name),
+        }
+    }
+
     /// The names and types of the fields of every composite that it is made of, for a fingerprint.
     pub fn fields(&self) -> Vec<String> {
         match &self.shape {

@@ -10,4 +10,4 @@ pub use column::{Column, Shape, ValueType};
 pub use generator::{Generator, Method, Sequence};
 pub use inventory::{Inventory, Relation, RelationKind};
 pub use source_table::{Cascade, MoneyLocale, Part, SourceTable};
-pub use target_table::{TargetTable, UniqueKey};
+pub use target_table::{RowIndex, TargetTable, UniqueKey};

@@ -1,6 +1,7 @@
 //! A table of the source.
 
 use penstock_crds::Problem;
+use penstock_crds::state::PartitionBounds;
 use serde::Serialize;
 
 use super::column::Column;
@@ -42,13 +43,19 @@ pub struct SourceTable {
 }
 
 /// A table that is not partitioned, or one partition.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Part {
     pub id: u32,
     /// Changes if a partition is detached and attached again. Meanwhile its changes were not logged.
     pub link: String,
     /// The columns that the log carries, in the log's order.
     pub logged: Vec<String>,
+    /// The data file, which a rewrite replaces.
+    pub file: u32,
+    /// The keys that a partition can have, if they are simple enough for any target to look up.
+    pub bounds: Option<PartitionBounds>,
+    /// For each column that was added with a constant default, the value that older rows have in it.
+    pub added_values: Vec<(String, String)>,
 }
 
 /// A way in which a change of another table's row changes this table's rows, with nothing in the log.
@@ -67,6 +74,13 @@ pub struct Cascade {
     pub referring: Option<Vec<String>>,
     /// Whether a delete sets those columns to NULL, and leaves the row.
     pub sets_null: bool,
+    /// The one text column that refers to the parent, if the way is one step and its collation tells ASCII
+    /// texts apart by everything but their case and their trailing spaces.
+    #[serde(skip)]
+    pub referring_text: Option<String>,
+    /// Whether the way has several steps.
+    #[serde(skip)]
+    pub is_indirect: bool,
 }
 
 /// A locale in which `money` does not have two decimals.

@@ -40,6 +40,10 @@ pub struct TargetTable {
     /// The columns that have a default or an identity.
     pub defaulted: Vec<usize>,
     pub auto_increment: Option<usize>,
+    /// Whether it can look up ASCII text without regard to case, whatever the column's collation.
+    pub folds_text: bool,
+    /// For a table without a key: an index that finds a row, where the target needs to be told of one.
+    pub row_index: Option<RowIndex>,
     /// Whether it can be written in [`Encoding::Native`](crate::model::Encoding::Native).
     pub takes_native: bool,
 }
@@ -62,6 +66,7 @@ impl TargetTable {
             estimated_rows: 0,
             defaulted: Vec::new(),
             auto_increment: None,
+            row_index: None,
             ..table.clone()
         };
         essentials(self) == essentials(other)
@@ -76,4 +81,12 @@ pub struct UniqueKey {
     pub expressions: Vec<String>,
     pub predicate: Option<String>,
     pub nulls_collide: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowIndex {
+    /// The first thing that it indexes, in the target's dialect.
+    pub expression: String,
+    /// Whether that is a hash of the row, and not a column.
+    pub is_hash: bool,
 }

@@ -13,6 +13,8 @@ pub struct Entry<'a> {
     pub id: TableId,
     pub spec: &'a TableSpec,
     pub is_wildcard_match: bool,
+    /// The pipeline's `onInvalid`.
+    pub on_invalid: Option<OnInvalid>,
 }
 
 impl Entry<'_> {
@@ -68,6 +70,7 @@ impl Plan {
             },
             target: entry.id.target().clone(),
             takes_new_columns: entry.spec.include_columns.is_none(),
+            on_invalid: entry.on_invalid,
             column_mapping: None,
             written: written.collect(),
             source,

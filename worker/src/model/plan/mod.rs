@@ -2,6 +2,7 @@
 
 mod build;
 mod json;
+mod lookup_index;
 mod mask;
 mod mode;
 mod problems;
@@ -9,6 +10,7 @@ mod table_plan;
 
 pub use build::Entry;
 pub use json::put_object;
+pub use lookup_index::LookupIndex;
 pub use mask::MaskKey;
 pub use mode::{HISTORY_COLUMNS, TableMode};
 pub use table_plan::{Filter, Plan};

@@ -76,7 +76,7 @@ impl Plan {
         let problem = Reason::TargetIncompatible.at(self.target_table(), detail);
         match self.column_mapping {
             None => problem.fix_sql(Side::Target, statement),
-            Some(_) => problem.fix("If the source table's key changed, drop the target table, and the pipeline creates it with the new key. Or give the target table that key yourself."),
+            Some(_) => problem.fix("The pipeline rebuilds the key only of a table that it created. Give the target table the source's key yourself, or drop the target table so that the pipeline creates it."),
         }
     }
 }

@@ -8,6 +8,8 @@
 //! A row's key and its replicated columns are both prefixes, so taking either copies nothing. Wherever a
 //! `usize` stands for a column, it is a position in this layout.
 
+use std::slice::from_ref;
+
 use penstock_crds::{ColumnSpec, Mask, OnInvalid};
 
 use super::mask::{self, MaskKey};
@@ -43,6 +45,8 @@ pub struct Plan {
     pub width: usize,
     /// What the spec says of each replicated column. The name is empty if it says nothing.
     pub settings: Vec<ColumnSpec>,
+    /// What applies to a column whose settings have no `onInvalid`.
+    pub on_invalid: Option<OnInvalid>,
     /// Present if a column is hashed.
     pub mask_key: Option<MaskKey>,
     /// Whether a column that the source table gains is replicated.
@@ -102,7 +106,9 @@ impl Plan {
             return None;
         }
         let mut columns = Vec::new();
-        for name in cascade.referring.as_ref()? {
+        let names =
+            cascade.referring.as_deref().or(cascade.referring_text.as_ref().map(from_ref))?;
+        for name in names {
             let column = self.position(name)?;
             // With a mask or another type, the target may not have the source's values.
             if self.has_settings(column)
@@ -113,6 +119,23 @@ impl Plan {
             columns.push(column);
         }
         Some(columns)
+    }
+
+    /// The last step of an indirect cascade, by its index, if `parent` is the mirror that it starts from
+    /// and has every row that the cascade can hit.
+    pub fn last_step_from(&self, cascade: &Cascade, parent: &Self) -> Option<usize> {
+        let cascades = &self.source.cascades;
+        let index =
+            cascades.iter().position(|other| other.name == cascade.name && !other.is_indirect)?;
+        let step = &cascades[index];
+        let is_usable = step.parent == parent.source.name
+            && parent.source.name != self.source.name
+            && parent.mode == TableMode::Keyed
+            && parent.filter.is_none()
+            && parent.key().iter().map(|column| &column.name).eq(&step.referenced)
+            && step.on_delete
+            && self.referring_columns(step).is_some();
+        is_usable.then_some(index)
     }
 
     /// Guesses whether a column's non-constant default generates ids, as opposed to a value such as
@@ -142,7 +165,8 @@ impl Plan {
 
     /// Whether a value that does not fit becomes NULL.
     pub fn sets_null(&self, column: usize) -> bool {
-        self.settings[column].on_invalid == Some(OnInvalid::SetNull)
+        let on_invalid = self.settings[column].on_invalid.or(self.on_invalid);
+        column >= self.key_width && on_invalid == Some(OnInvalid::SetNull)
     }
 
     pub fn mask(&self, column: usize) -> Option<Mask> {

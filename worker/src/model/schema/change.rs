@@ -14,12 +14,17 @@ pub enum SchemaChange {
     DropColumn { name: String },
     /// Follows a rename on the source.
     RenameColumn { from: String, to: String },
-    /// Adds a nullable column with no default. The resync brings the values, which the source may
-    /// have computed row by row.
+    /// Adds a nullable column with no default. Existing rows get the plan's `added_value`.
     AddColumn { column: usize },
     /// Gives a column the type for the source's new definition. The change is `optional` if the
     /// present type can store every value too.
     ChangeType { column: usize, optional: bool },
+    /// Drops the primary key that the pipeline made for the source's former key. `columns` allow NULL
+    /// afterwards.
+    DropKey { name: String, columns: Vec<String> },
+    /// Adds a primary key for the source's new key. Rows that stand in its way may all be deleted, because
+    /// a resync follows.
+    AddKey,
     /// Adds the labels that the source's enum has and the target's enum lacks.
     AddEnumLabels(NewLabels),
     /// Lets rows be inserted without a column that is not replicated. The pipeline only ever
@@ -63,7 +68,7 @@ pub struct NewLabel {
 pub struct Alteration {
     pub change: SchemaChange,
     /// The ways to make the change, best first, and never none. The target tries the next one if
-    /// existing values make an attempt fail.
+    /// existing values make an attempt fail. Only the first is sure to leave the right values.
     pub attempts: Vec<String>,
 }
 

@@ -15,6 +15,10 @@ pub struct ColumnMapping {
     pub(super) former_names: Vec<Option<String>>,
     /// The names that all of the source table's columns had then, in order.
     pub(super) former_source_columns: Vec<String>,
+    /// The names that the key's columns had then, if the cursor tells.
+    pub(super) former_key: Option<Vec<String>>,
+    /// By position, the value that every existing row has in a column that is new.
+    pub(super) added_values: BTreeMap<usize, String>,
 }
 
 impl ColumnMapping {

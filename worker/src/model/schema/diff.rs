@@ -5,6 +5,7 @@
 //! - It alters a table only after it has written to the table. Until then, a change that the table
 //!   needs is reported as a problem, with the DDL for the user to run.
 //! - It drops and renames only columns that it writes.
+//! - It rebuilds the key only of a table that it created.
 //! - It changes a column's type only after the source's definition or the spec's choice has changed.
 //!
 //! Drops come first and renames second, so each name is free before another column takes it.
@@ -38,6 +39,7 @@ enum Difference {
 pub fn diff(plan: &Plan, matched: &MatchedColumns, checks: &[Option<ColumnCheck>]) -> Diff {
     let mut diff = Diff::default();
     diff.find_unfilled_columns(plan, matched);
+    diff.drop_obsolete_key(plan, matched);
     diff.drop_obsolete_columns(matched);
     diff.follow_renames(plan, matched);
     for (column, check) in checks.iter().enumerate() {
@@ -45,6 +47,9 @@ pub fn diff(plan: &Plan, matched: &MatchedColumns, checks: &[Option<ColumnCheck>
             None => diff.add_column(plan, column),
             Some(check) => diff.fit_column(plan, column, check),
         }
+    }
+    if matched.needs_key(plan) {
+        diff.change(SchemaChange::AddKey);
     }
     diff
 }
@@ -63,6 +68,15 @@ impl Diff {
                 self.0.push(Difference::Suggestion(problem, change));
             }
         }
+    }
+
+    fn drop_obsolete_key(&mut self, plan: &Plan, matched: &MatchedColumns) {
+        let Some(index) = matched.obsolete_key(plan) else { return };
+        let leaves_key =
+            |name: &&&str| matched.position(name).is_some_and(|column| column >= plan.key_width);
+        let columns =
+            index.columns.iter().filter(leaves_key).map(|name| name.to_string()).collect();
+        self.change(SchemaChange::DropKey { name: index.name.into(), columns });
     }
 
     fn drop_obsolete_columns(&mut self, matched: &MatchedColumns) {

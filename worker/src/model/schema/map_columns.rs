@@ -43,8 +43,42 @@ impl Plan {
             owned: cursor.fed.clone(),
             former_names,
             former_source_columns: stored.columns.iter().map(|old| old.name.clone()).collect(),
+            former_key: stored.definition.as_ref().map(|definition| {
+                definition
+                    .columns
+                    .iter()
+                    .take(definition.key_width)
+                    .map(|old| old.name.clone())
+                    .collect()
+            }),
+            added_values: BTreeMap::new(),
         });
         Ok(())
+    }
+
+    /// Makes the plan describe a target table that has just been created or altered for it.
+    pub fn settle_columns(&mut self, created: bool) {
+        let names = self.replicated().iter().map(|column| Some(column.name.clone()));
+        self.column_mapping = Some(ColumnMapping {
+            created,
+            owned: self.owned_columns(),
+            former_names: names.collect(),
+            former_source_columns: self.source.columns.iter().map(|c| c.name.clone()).collect(),
+            former_key: None,
+            added_values: BTreeMap::new(),
+        });
+    }
+
+    /// Notes the values that the target's existing rows have to get in the columns that are added.
+    pub fn set_added_values(&mut self, values: BTreeMap<usize, String>) {
+        if let Some(mapping) = &mut self.column_mapping {
+            mapping.added_values = values;
+        }
+    }
+
+    /// The value, in its text form, that existing rows get when this column is added. `None` is NULL.
+    pub fn added_value(&self, column: usize) -> Option<&str> {
+        Some(self.column_mapping.as_ref()?.added_values.get(&column)?)
     }
 
     /// Whether the spec used to keep this column's values from the target, and now lets them through.
@@ -79,6 +113,17 @@ impl Plan {
         self.column_mapping.as_ref().is_some_and(|mapping| mapping.created)
     }
 
+    /// The names that the key's columns had, if the source has another key now and the pipeline may rebuild
+    /// the target's.
+    pub fn replaced_key(&self) -> Option<&[String]> {
+        let former = self.column_mapping.as_ref()?.former_key.as_deref()?;
+        let is_former = |column| {
+            self.former_name(column).is_some_and(|name| former.iter().any(|old| old == name))
+        };
+        let is_same = former.len() == self.key_width && (0..self.key_width).all(is_former);
+        (self.created() && !is_same).then_some(former)
+    }
+
     /// The name that a column was last replicated under, if it was replicated.
     pub fn former_name(&self, column: usize) -> Option<&str> {
         self.column_mapping.as_ref()?.former_names[column].as_deref()
@@ -88,6 +133,10 @@ impl Plan {
     /// such a column may be given another type.
     pub fn is_redefined(&self, column: usize) -> bool {
         let Some(mapping) = &self.column_mapping else { return false };
+        // A key may need another type than an ordinary column.
+        if column < self.key_width && self.replaced_key().is_some() {
+            return true;
+        }
         let made_for = mapping
             .owned
             .get(&self.carried[column].name)
@@ -166,6 +215,9 @@ impl Plan {
     /// Describes what has changed about the replicated columns, for a message.
     pub fn column_changes(&self) -> Option<String> {
         let mapping = self.column_mapping.as_ref()?;
+        if self.replaced_key().is_some() {
+            return Some("the table's key changed".into());
+        }
         let mut changes = Vec::new();
         for (position, Column { name, .. }) in self.replicated().iter().enumerate() {
             let Some(former) = self.former_name(position) else {

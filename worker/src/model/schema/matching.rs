@@ -3,7 +3,8 @@
 //! The pairing depends only on the column mapping and on which columns exist. It is therefore right
 //! at any point of a series of alterations, and a series that a crash cut short goes on.
 
-use super::observed::ObservedTable;
+use super::keys::find_key_order;
+use super::observed::{ObservedIndex, ObservedTable};
 use crate::model::Plan;
 
 pub struct MatchedColumns<'a> {
@@ -34,6 +35,24 @@ impl<'a> MatchedColumns<'a> {
     /// The positions for several target columns, or `None` unless all of them are replicated.
     pub fn positions<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Option<Vec<usize>> {
         names.into_iter().map(|name| self.position(name)).collect()
+    }
+
+    /// The primary key that is going to be dropped, because the source has another key now.
+    pub fn obsolete_key(&self, plan: &Plan) -> Option<&ObservedIndex<'a>> {
+        let former = plan.replaced_key()?;
+        let primary = self.table.unique_indexes.iter().find(|index| index.is_primary)?;
+        // A new key column may take the place of an old one that had the same name.
+        let positions = self.positions(primary.columns.iter().copied());
+        let still_fits =
+            !plan.is_keyless() && find_key_order(plan, positions.into_iter()).is_some();
+        (primary.columns == former && !still_fits).then_some(primary)
+    }
+
+    /// Whether the pipeline is going to add a primary key for the source's new key.
+    pub fn needs_key(&self, plan: &Plan) -> bool {
+        let indexes = self.table.unique_indexes.iter();
+        let indexes = indexes.filter_map(|index| self.positions(index.columns.iter().copied()));
+        plan.replaced_key().is_some() && find_key_order(plan, indexes).is_none()
     }
 
     /// Whether a target column is going to be dropped.

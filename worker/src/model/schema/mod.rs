@@ -29,5 +29,5 @@ pub use history::{check_history_columns, not_a_history_table};
 pub use keys::{find_key_order, is_source_key};
 pub use labels::missing_labels;
 pub use matching::MatchedColumns;
-pub use observed::{ColumnCheck, NameCase, ObservedColumn, ObservedTable, TypeFit};
+pub use observed::{ColumnCheck, NameCase, ObservedColumn, ObservedIndex, ObservedTable, TypeFit};
 pub use renames::Renames;

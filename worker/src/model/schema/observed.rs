@@ -7,12 +7,20 @@ use super::change::NewLabels;
 pub struct ObservedTable<'a> {
     pub columns: Vec<ObservedColumn<'a>>,
     pub name_case: NameCase,
+    pub unique_indexes: Vec<ObservedIndex<'a>>,
 }
 
 impl<'a> ObservedTable<'a> {
     pub fn column(&self, name: &str) -> Option<&ObservedColumn<'a>> {
         self.columns.iter().find(|column| self.name_case.equal(column.name, name))
     }
+}
+
+/// A unique index of whole columns.
+pub struct ObservedIndex<'a> {
+    pub name: &'a str,
+    pub columns: Vec<&'a str>,
+    pub is_primary: bool,
 }
 
 pub struct ObservedColumn<'a> {

@@ -2,15 +2,27 @@
 
 use std::collections::HashMap;
 
+use penstock_crds::state::TableEdit;
+
 /// Maps each name that a rename has touched to the original name of the column that has it now.
 /// All names are in lower case.
 #[derive(Clone, Default)]
 pub struct Renames(HashMap<String, Option<String>>);
 
 impl Renames {
+    pub fn of(edits: &[TableEdit]) -> Self {
+        let mut renames = Self::default();
+        for edit in edits {
+            if let TableEdit::RenameColumns(pairs) = edit {
+                renames.push(pairs);
+            }
+        }
+        renames
+    }
+
     /// Records one statement's pairs of an old and a new name. They apply at once, so a statement
     /// can swap two names.
-    pub fn push(&mut self, pairs: &[(String, String)]) {
+    fn push(&mut self, pairs: &[(String, String)]) {
         let original_names: Vec<_> = pairs.iter().map(|(old, _)| self.original_name(old)).collect();
         for (old, _) in pairs {
             self.0.insert(old.to_lowercase(), None);

@@ -1,15 +1,16 @@
 //! Renders schema changes as MySQL's DDL, and runs them.
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
 use super::admission::Declaration;
 use crate::model::schema::{MatchedColumns, SchemaChange};
-use crate::model::{Alteration, Name, Plan, Result, Side};
+use crate::model::{Alteration, Kind, Name, Plan, Result, Side};
 use crate::mysql::catalog::{Attribute, Table};
 use crate::mysql::definition::Definition;
 use crate::mysql::error::explain;
 use crate::mysql::session::Session;
-use crate::mysql::sql::{identifier, qualified};
+use crate::mysql::sql::{identifier, literal, names, qualified};
+use crate::mysql::values::Codec;
 
 pub struct Renderer<'a> {
     pub plan: &'a Plan,
@@ -30,11 +31,22 @@ impl Renderer<'_> {
                 let clause = format!("RENAME COLUMN {} TO {}", identifier(from), identifier(to));
                 vec![format!("ALTER TABLE {table} {clause}")]
             }
-            SchemaChange::AddColumn { column } => {
-                let name = identifier(&self.plan.written()[*column].name);
-                vec![format!("ALTER TABLE {table} ADD {name} {} NULL", self.declarations[*column])]
-            }
+            SchemaChange::AddColumn { column } => self.add_column(*column),
             SchemaChange::ChangeType { column, .. } => self.change_type(*column),
+            SchemaChange::DropKey { columns, .. } => {
+                let mut sql = format!("ALTER TABLE {table} DROP PRIMARY KEY");
+                for name in columns {
+                    let definition = definition_of(self.attribute(name)).changed(None, true);
+                    sql += &format!(", MODIFY {} {definition}", identifier(name));
+                }
+                vec![sql]
+            }
+            SchemaChange::AddKey => {
+                let add =
+                    format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", names(self.plan.key()));
+                let emptied = format!("DELETE FROM {table}; {add}");
+                vec![add, emptied]
+            }
             SchemaChange::DropNotNull { name } => {
                 let definition = definition_of(self.attribute(name));
                 vec![modify(self.plan, name, &definition, None, true)]
@@ -44,6 +56,24 @@ impl Renderer<'_> {
             }
         };
         Alteration { change, attempts }
+    }
+
+    /// Existing rows keep the default that a column was added with.
+    fn add_column(&self, column: usize) -> Vec<String> {
+        let table = qualified(&self.plan.target);
+        let source = &self.plan.written()[column];
+        let name = identifier(&source.name);
+        let declaration = &self.declarations[column];
+        let add = format!("ALTER TABLE {table} ADD {name} {declaration} NULL");
+        let Some(value) = self.plan.added_value(column) else { return vec![add] };
+        let mut default =
+            literal(&String::from_utf8_lossy(&Codec::new([source]).encode(0, value.as_bytes())));
+        if declaration.data_type.name.ends_with("text") || source.kind == Kind::Json {
+            // A TEXT or JSON column's default has to be an expression.
+            default = format!("({default})");
+        }
+        let drop_default = format!("ALTER TABLE {table} ALTER {name} SET DEFAULT NULL");
+        vec![format!("{add} DEFAULT {default}; {drop_default}"), add]
     }
 
     /// The first attempt keeps the column's default and other attributes, and the second drops them
@@ -97,16 +127,34 @@ pub fn modify(
 
 /// Tries the alteration's attempts in order, for as long as existing values make them fail.
 pub async fn run(session: &mut Session, table: &Name, alteration: &Alteration) -> Result<()> {
+    // The table's readers queue behind a request for its lock. MySQL cannot wait less than a second.
+    let seconds = if session.server.is_mariadb { 0 } else { 1 };
+    session.command(&format!("SET lock_wait_timeout = {seconds}")).await?;
     let mut outcome = Ok(());
     for statement in &alteration.attempts {
         let Err(error) = session.execute(statement).await else { return Ok(()) };
         let problem = explain(Side::Target, format!("target table {table}"), &error);
         match problem.reason {
             Reason::TargetRejectedRow => outcome = Err(alteration.refusal(problem)),
+            Reason::Blocked => return Err(blocked(session, table).await),
             reason if reason.is_transient() => return Err(problem),
             // The next attempt would empty the column, and then fail in the same way.
             _ => return Err(alteration.refusal(problem)),
         }
     }
     outcome
+}
+
+/// Names the blocker if the user may read the performance schema.
+async fn blocked(session: &mut Session, table: &Name) -> Problem {
+    let sql = "SELECT processlist_id FROM performance_schema.metadata_locks
+               JOIN performance_schema.threads ON thread_id = owner_thread_id
+               WHERE object_schema = ? AND object_name = ? AND lock_status = 'GRANTED'
+               ORDER BY processlist_time DESC LIMIT 1";
+    let holders = session.rows::<Option<u64>>(sql, (&table.schema, &table.name)).await;
+    let holder = match holders.as_deref() {
+        Ok([Some(id)]) => format!("the session with id {id}"),
+        _ => "another session".into(),
+    };
+    Reason::Blocked.at(format!("target table {table}"), format!("{holder} has a lock on the table"))
 }

@@ -6,7 +6,8 @@ use super::admission::{Declaration, admission, travels_as};
 use super::alter::{self, Renderer};
 use super::mapping::Mapping;
 use crate::model::schema::{
-    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedTable, TypeFit, diff,
+    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedIndex, ObservedTable, TypeFit,
+    diff,
 };
 use crate::model::{Alteration, Checked, Column, Kind, Limit, Name, Plan, Result, Side, UniqueKey};
 use crate::mysql::catalog::{Attribute, Table};
@@ -31,7 +32,15 @@ pub fn observe(table: &Table) -> ObservedTable<'_> {
         type_name: &attribute.declaration,
         required: !attribute.optional,
     });
-    ObservedTable { columns: columns.collect(), name_case: NameCase::Insensitive }
+    let unique_indexes = table.unique_indexes.iter().filter_map(|(name, parts)| {
+        let columns = parts.iter().map(Option::as_deref).collect::<Option<_>>()?;
+        Some(ObservedIndex { name, columns, is_primary: name == "PRIMARY" })
+    });
+    ObservedTable {
+        columns: columns.collect(),
+        name_case: NameCase::Insensitive,
+        unique_indexes: unique_indexes.collect(),
+    }
 }
 
 impl Columns {
@@ -134,7 +143,7 @@ impl ColumnPair<'_> {
             ));
         }
         if attribute.nullable {
-            if self.in_key() {
+            if self.in_key() && plan.replaced_key().is_none() {
                 let detail = "the column is part of the key, but the target allows NULL in it";
                 let sql = self.modify(Some(self.wanted), false);
                 return Err(self.refuse(detail).or_sql(Side::Target, sql));

@@ -27,7 +27,8 @@ pub fn describe(
     let matched = MatchedColumns::new(plan, columns::observe(table));
     let mut problems = Problems::default();
     let indexes = table.unique_indexes.values().filter_map(|parts| positions(parts, &matched));
-    let key_order = find_key_order(plan, indexes);
+    let new_key = matched.needs_key(plan).then(|| (0..plan.key_width).collect());
+    let key_order = new_key.or(find_key_order(plan, indexes));
     if key_order.is_none() {
         let name = qualified(&plan.target);
         let sql = format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key()));
@@ -98,7 +99,11 @@ fn other_unique_keys(
     let is_obsolete =
         |part: &Option<String>| part.as_ref().is_some_and(|name| matched.is_obsolete(name));
     let mut keys = Vec::new();
+    let obsolete_key = matched.obsolete_key(plan).map(|index| index.name);
     for (index, parts) in &table.unique_indexes {
+        if obsolete_key == Some(index) {
+            continue;
+        }
         if let Some(mut columns) = positions(parts, matched) {
             if !is_source_key(plan, &columns) {
                 columns.sort_unstable();

@@ -7,6 +7,7 @@ mod control;
 mod counters;
 mod existing;
 mod history;
+mod lookup_indexes;
 mod mapping;
 mod reader;
 mod settings;
@@ -36,7 +37,7 @@ use reader::Reader;
 pub struct Target {
     url: Url,
     server: Server,
-    /// The heartbeat and the catalog poll share this session, so nothing slow may run on it.
+    /// The heartbeat shares this session, so nothing slow may run on it.
     session: Mutex<Session>,
     /// The pipeline's id.
     id: String,
@@ -72,6 +73,16 @@ impl connector::Target for Target {
             server: session.server.clone(),
             session: session.into(),
             id: config.id.into(),
+        })
+    }
+
+    async fn open_another(&self) -> Result<Self> {
+        let session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        Ok(Self {
+            url: self.url.clone(),
+            server: self.server.clone(),
+            session: session.into(),
+            id: self.id.clone(),
         })
     }
 
@@ -206,6 +217,20 @@ impl SchemaWriter for Target {
             created.map_err(|error| explain(Side::Target, plan.target_table(), &error))?;
         }
         Ok(())
+    }
+
+    async fn create_indexes(&self, fence: &Fence, plans: &[&Plan]) -> Result<Vec<Problem>> {
+        let missing = lookup_indexes::find_missing(&mut *self.session.lock().await, plans).await?;
+        let mut problems = Vec::new();
+        if missing.is_empty() {
+            return Ok(problems);
+        }
+        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        for (plan, index) in missing {
+            fence.check(&mut session).await?;
+            problems.extend(lookup_indexes::create(&mut session, plan, &index).await);
+        }
+        Ok(problems)
     }
 
     /// This opens its own session, because a table rewrite takes long and the heartbeat has to go on.

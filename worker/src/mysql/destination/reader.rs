@@ -1,7 +1,7 @@
 //! Reads target tables, for a resync or a verification.
 
 use mysql_async::Value;
-use penstock_crds::state::{KeyPart, KeyRange};
+use penstock_crds::state::{KeyPart, KeyRange, PartitionBounds};
 
 use crate::connector::{self, Rows};
 use crate::model::{Result, Row, Side, Table};
@@ -40,6 +40,27 @@ impl Reader {
     }
 }
 
+/// Builds the condition that a key is in a source's partition, and adds its parameters to `values`.
+fn in_partition(table: &Table, bounds: &PartitionBounds, values: &mut Vec<Value>) -> String {
+    let codec = Codec::new(table.target_key());
+    let mut compare = |column: usize, operator: &str, text: &String| {
+        values.push(Value::Bytes(codec.encode(column, text.as_bytes()).into_owned()));
+        format!("{} {operator} {}", codec.name(column), codec.typed(column, "?"))
+    };
+    match bounds {
+        PartitionBounds::Range { column, from, to } => {
+            let mut terms = vec!["TRUE".to_owned()];
+            terms.extend(from.as_ref().map(|from| compare(*column, ">=", from)));
+            terms.extend(to.as_ref().map(|to| compare(*column, "<", to)));
+            terms.join(" AND ")
+        }
+        PartitionBounds::List { column, values } => {
+            let terms = Vec::from_iter(values.iter().map(|value| compare(*column, "=", value)));
+            format!("({})", terms.join(" OR "))
+        }
+    }
+}
+
 impl connector::TargetReader for Reader {
     async fn chunk_end(
         &mut self,
@@ -53,8 +74,11 @@ impl connector::TargetReader for Reader {
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
-        let (condition, values) =
+        let (mut condition, mut values) =
             Key::new(&table.target_index(), &table.plan.target).within(range)?;
+        if let Some(bounds) = &range.partition {
+            condition = format!("{condition} AND {}", in_partition(table, bounds, &mut values));
+        }
         self.keys(table, &condition, values).await
     }
 

@@ -1,11 +1,12 @@
 //! Builds the multi-row statements that write to one target table.
 
-use crate::model::{Cell, Plan, Row, Table, put_line};
+use crate::model::{Cell, Column, Kind, Plan, Row, Table, put_line};
 use crate::mysql::sql::{list, qualified};
 use crate::mysql::values::Codec;
 
 pub struct Statements<'a> {
     plan: &'a Plan,
+    columns: &'a [Column],
     pub codec: Codec<'a>,
     pub key: Vec<usize>,
     /// The columns that the target does not compute itself.
@@ -18,6 +19,7 @@ impl<'a> Statements<'a> {
     pub fn new(Table { plan, target, .. }: &'a Table, is_mariadb: bool) -> Self {
         Self {
             plan,
+            columns: &target.columns,
             codec: Codec::new(&target.columns),
             key: (0..plan.key_width).collect(),
             assignable: (0..plan.width).filter(|&column| target.is_assignable(column)).collect(),
@@ -35,12 +37,25 @@ impl<'a> Statements<'a> {
         format!("{} WHERE {}", self.truncate(), self.codec.among(&self.key, rows))
     }
 
-    /// Deletes from a table without a key. The parameters are a whole row and how many copies to delete.
+    /// Deletes from a table without a key. The parameters are a whole row, its `searchable_texts` once more,
+    /// and how many copies to delete.
     pub fn delete_copies(&self) -> String {
-        let same =
-            Vec::from_iter(self.assignable.iter().map(|&column| self.codec.is_exactly(column)))
-                .join(" AND ");
+        let exact = self.assignable.iter().map(|&column| self.codec.is_exactly(column));
+        let searchable = self
+            .searchable_texts()
+            .into_iter()
+            .map(|column| format!("{} <=> ?", self.codec.name(column)));
+        let same = Vec::from_iter(exact.chain(searchable)).join(" AND ");
         format!("{} WHERE {same} LIMIT ?", self.truncate())
+    }
+
+    /// The text columns that an index may find a row by. An exact comparison of text can use no index.
+    pub fn searchable_texts(&self) -> Vec<usize> {
+        let is_searchable = |column: &&usize| {
+            let target = &self.columns[**column];
+            target.collation.is_some() && matches!(target.kind, Kind::Text { .. } | Kind::Uuid)
+        };
+        self.assignable.iter().filter(is_searchable).copied().collect()
     }
 
     /// Selects the keys of the rows whose `columns` equal one of `rows` tuples of parameters.

@@ -144,6 +144,7 @@ impl connector::Transaction for Transaction<'_> {
         let plan = &table.plan;
         for copies in rows.chunk_by(Row::eq) {
             let mut values = statements.codec.values(&statements.assignable, &copies[..1]);
+            values.extend(statements.codec.values(&statements.searchable_texts(), &copies[..1]));
             values.push(copies.len().into());
             self.reader
                 .session

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::gtid::Gtids;
 use crate::model::{Result, digest};
 use crate::mysql::session::{Server, Session};
 use crate::mysql::url::Url;
@@ -14,13 +15,31 @@ pub struct Connection {
     session: Mutex<Session>,
     /// After a takeover, every new session gets this tag, by which the next worker finds it.
     tag: RefCell<Option<String>>,
+    /// The transactions that this worker's stream has read, whether or not it passed them on.
+    pub streamed: RefCell<Option<Gtids>>,
 }
 
 impl Connection {
     pub async fn open(url: Url) -> Result<Self> {
         let session = Session::open(&url).await?;
         let server = session.server.clone();
-        Ok(Self { url, server, session: session.into(), tag: RefCell::default() })
+        Ok(Self {
+            url,
+            server,
+            session: session.into(),
+            tag: RefCell::default(),
+            streamed: RefCell::default(),
+        })
+    }
+
+    pub async fn another(&self) -> Result<Self> {
+        Ok(Self {
+            url: self.url.clone(),
+            server: self.server.clone(),
+            session: self.new_session().await?.into(),
+            tag: self.tag.clone(),
+            streamed: RefCell::default(),
+        })
     }
 
     /// Waits for the shared session to be free.

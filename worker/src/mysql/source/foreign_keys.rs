@@ -15,6 +15,21 @@ use crate::mysql::session::Session;
 use crate::mysql::sql::qualified;
 use crate::mysql::types::value_type;
 
+/// Under these collations, two texts of printable ASCII are equal only if they differ in nothing but case
+/// and trailing spaces. Others equate letters such as `i` and `j`.
+const PLAIN_COLLATIONS: [&str; 10] = [
+    "bin",
+    "general_ci",
+    "swedish_ci",
+    "unicode_ci",
+    "unicode_520_ci",
+    "0900_ai_ci",
+    "0900_as_cs",
+    "0900_bin",
+    "uca1400_ai_ci",
+    "uca1400_as_cs",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Rule {
     Restrict,
@@ -82,6 +97,8 @@ impl Ancestry {
             referenced: key.referenced.clone(),
             referring: self.is_exact(table, key).then(|| key.columns.clone()),
             sets_null: key.on_delete == Rule::SetNull,
+            referring_text: self.referring_text(table, key),
+            is_indirect: false,
         };
         let mut cascades = Vec::from_iter(self.0[table].cascading_keys.iter().map(direct));
         let mut next = 0;
@@ -99,6 +116,15 @@ impl Ancestry {
             next += 1;
         }
         Ok(cascades)
+    }
+
+    fn referring_text(&self, table: &Name, key: &ForeignKey) -> Option<String> {
+        let [name] = &key.columns[..] else { return None };
+        let column = self.0[table].columns.iter().find(|column| column.name == *name)?;
+        let (_charset, rules) = column.collation.as_ref()?.name.split_once('_')?;
+        let is_text =
+            column.declaration.starts_with("char") || column.declaration.starts_with("varchar");
+        (is_text && PLAIN_COLLATIONS.contains(&rules)).then(|| name.clone())
     }
 
     /// Whether a child row has exactly its parent's values. Text need not: under a collation, `A` can
@@ -131,6 +157,8 @@ fn indirect_cascade(cascade: &Cascade, key: &ForeignKey) -> Cascade {
         referenced: key.referenced.clone(),
         referring: None,
         sets_null: false,
+        referring_text: None,
+        is_indirect: true,
     }
 }
 

@@ -23,6 +23,7 @@ mod visibility;
 
 use std::rc::Rc;
 
+use penstock_crds::state::TableEdit;
 use penstock_crds::{Problem, Reason};
 
 use super::links;
@@ -34,8 +35,8 @@ use crate::connector::{
 };
 use crate::model::filter_text::ValidatedFilters;
 use crate::model::{
-    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Renames, Result, Row, Sequence,
-    SourceTable, ValueType,
+    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence, SourceTable,
+    ValueType,
 };
 use connection::{Connection, session_tag};
 use position::Position;
@@ -63,6 +64,11 @@ impl connector::Source for Source {
             filters: Default::default(),
             backlog: Default::default(),
         })
+    }
+
+    async fn open_another(&self) -> Result<Self> {
+        let connection = self.connection.another().await?.into();
+        Ok(Self { connection, filters: Default::default(), backlog: Default::default() })
     }
 
     async fn open_stream(&self, request: StreamRequest<'_, Position>) -> Result<Self::Stream> {
@@ -138,6 +144,8 @@ impl FilterEvaluator for Source {
 impl SourceLog for Source {
     type Position = Position;
 
+    const LOGS_COLUMN_EDITS: bool = true;
+
     fn snapshot_includes(cut: &str, transaction: &str) -> Result<bool> {
         let seen = cut.parse::<Position>()?.seen;
         let is_mariadb = matches!(seen, gtid::Gtids::Mariadb(_));
@@ -157,6 +165,7 @@ impl SourceLog for Source {
     }
 
     async fn wait_for_open_transactions(&self, _: &[&SourceTable]) -> Result<()> {
+        visibility::wait_for_streamed(&self.connection).await?;
         visibility::wait_for_prepared(&self.connection).await
     }
 
@@ -169,12 +178,12 @@ impl SourceLog for Source {
         continuity::check(&mut *self.connection.session().await, position, horizon).await
     }
 
-    async fn column_renames(
+    async fn search_edits(
         &self,
-        tables: &[(&Name, Position)],
+        tables: &[(&Plan, Position)],
         from: &Position,
-    ) -> Result<Vec<Renames>> {
-        binlog::renames(self.connection.new_session().await?, tables, from).await
+    ) -> Result<Vec<Vec<TableEdit>>> {
+        binlog::edits(self.connection.new_session().await?, tables, from).await
     }
 }
 
@@ -199,8 +208,8 @@ impl Capture for Source {
         self.connection.take_over(&session_tag(capture)).await
     }
 
-    async fn capture_tables(&self, _: &str, _: &[&SourceTable]) -> Result<()> {
-        Ok(())
+    async fn capture_tables(&self, _: &str, _: &[&SourceTable]) -> Result<Vec<(Name, Problem)>> {
+        Ok(Vec::new())
     }
 
     async fn start_retaining(&self, _: &str) -> Result<Position> {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use mysql_async::binlog::events::Event;
 use tokio::time::sleep;
 
 use super::binlog::{Decoder, Dump, Output, PlannedTables};
@@ -10,8 +11,8 @@ use super::connection::Connection;
 use super::gtid::Gtids;
 use super::position::Position;
 use super::visibility;
-use crate::connector::{self, StreamRequest};
-use crate::model::{Fault, Result, Segment, random_token};
+use crate::connector::{self, StreamRequest, StreamedTable, TableUpdates};
+use crate::model::{Result, Segment, random_token};
 
 /// One read decodes the events that have already arrived, up to this many bytes.
 const MAX_READ_BYTES: usize = 512 << 10;
@@ -21,6 +22,9 @@ pub struct Stream {
     server_id: u32,
     dump: Dump,
     decoder: Decoder,
+    tables: Vec<StreamedTable<Position>>,
+    updates: TableUpdates<Position>,
+    planned: Rc<PlannedTables>,
     /// A second read of one transaction. Its changes go before all that `decoder` has yet to pass on.
     replay: Option<(Dump, Decoder)>,
     /// The transactions that new snapshots are known to see.
@@ -35,11 +39,17 @@ impl Stream {
         // A dry run uses a random server id, so that it cannot disconnect a worker that starts meanwhile.
         let name = if request.durable.is_some() { request.capture.into() } else { random_token() };
         let server_id = Dump::server_id(&name);
-        let tables = PlannedTables::load(&mut *connection.session().await, &request).await?;
+        let planned =
+            PlannedTables::load(&connection, &request.tables, &Default::default()).await?;
+        let planned = Rc::new(planned);
+        connection.streamed.replace(Gtids::parse("", connection.server.is_mariadb));
         Ok(Self {
             dump: Dump::open(connection.new_session().await?, server_id, request.from.start())
                 .await?,
-            decoder: Decoder::new(tables.into(), request.from.clone()),
+            decoder: Decoder::new(planned.clone(), request.from.clone()),
+            tables: request.tables,
+            updates: request.updates,
+            planned,
             replay: None,
             visible: request.from.seen,
             server_id,
@@ -47,10 +57,24 @@ impl Stream {
         })
     }
 
+    /// Leaves no update waiting, so that the events which are decoded next miss no table.
+    async fn update_tables(&mut self) -> Result<()> {
+        while self.updates.apply_to(&mut self.tables) {
+            let planned =
+                PlannedTables::load(&self.connection, &self.tables, &self.planned).await?;
+            self.planned = planned.into();
+            self.decoder.replace_tables(self.planned.clone());
+        }
+        Ok(())
+    }
+
     /// Waits until snapshots see every decoded transaction. While the stream catches up on a backlog,
     /// the last answer usually covers them, so no query is needed.
     async fn wait_until_visible(&mut self) -> Result<()> {
         let unconfirmed = self.decoder.take_unconfirmed();
+        if let Some(streamed) = &mut *self.connection.streamed.borrow_mut() {
+            unconfirmed.begun.iter().for_each(|gtid| streamed.insert(gtid));
+        }
         let is_visible =
             |visible: &Gtids| unconfirmed.gtids.iter().all(|gtid| visible.contains(gtid));
         if is_visible(&self.visible) {
@@ -77,9 +101,15 @@ impl Stream {
     }
 }
 
-/// Waits for an event, and decodes it together with the events that have arrived behind it.
-async fn read(dump: &mut Dump, decoder: &mut Decoder) -> Result<(), Fault> {
-    let mut next = Some(dump.next().await?);
+async fn read(dump: &mut Dump) -> Result<Event> {
+    // During a backlog a read never waits, and would starve the writer, which shares this thread.
+    tokio::task::yield_now().await;
+    dump.next().await
+}
+
+/// Decodes an event together with the events that have arrived behind it.
+fn decode(first: Event, dump: &mut Dump, decoder: &mut Decoder) -> Result<()> {
+    let mut next = Some(first);
     let mut bytes = 0;
     while let Some(event) = next {
         bytes += event.data().len();
@@ -90,15 +120,13 @@ async fn read(dump: &mut Dump, decoder: &mut Decoder) -> Result<(), Fault> {
         next = dump.try_next()?;
     }
     decoder.flush(dump.clock());
-    // During a backlog a read never waits, and would starve the writer, which shares this thread.
-    tokio::task::yield_now().await;
     Ok(())
 }
 
 impl connector::ChangeStream for Stream {
     type Position = Position;
 
-    async fn next(&mut self) -> Result<Segment<Position>, Fault> {
+    async fn next(&mut self) -> Result<Segment<Position>> {
         loop {
             if let Some((dump, decoder)) = &mut self.replay {
                 if let Some(Output::Segment(segment)) = decoder.pop() {
@@ -107,7 +135,7 @@ impl connector::ChangeStream for Stream {
                 if decoder.has_finished() {
                     self.replay = None;
                 } else {
-                    read(dump, decoder).await?;
+                    decode(read(dump).await?, dump, decoder)?;
                 }
                 continue;
             }
@@ -119,7 +147,9 @@ impl connector::ChangeStream for Stream {
                     self.replay = Some((dump, self.decoder.for_replay(gtid, from)));
                 }
                 None => {
-                    read(&mut self.dump, &mut self.decoder).await?;
+                    let event = read(&mut self.dump).await?;
+                    self.update_tables().await?;
+                    decode(event, &mut self.dump, &mut self.decoder)?;
                     self.wait_until_visible().await?;
                 }
             }

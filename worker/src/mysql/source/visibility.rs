@@ -62,6 +62,12 @@ pub async fn prepared_ids(connection: &Connection) -> Result<Vec<String>> {
     Ok(ids)
 }
 
+/// Waits until snapshots see all that the stream has read. It skipped the tables that it did not have yet.
+pub async fn wait_for_streamed(connection: &Connection) -> Result<()> {
+    let Some(streamed) = connection.streamed.borrow().clone() else { return Ok(()) };
+    poll_until(async || Ok(visible(connection).await?.covers(&streamed))).await
+}
+
 /// Waits until the XA transactions that are prepared now have ended. Their rows come before the
 /// stream's starting position, so only the copy can pick them up.
 pub async fn wait_for_prepared(connection: &Connection) -> Result<()> {

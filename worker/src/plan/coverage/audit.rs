@@ -48,7 +48,7 @@ impl<'a> Audit<'a> {
             add(&skipped.table, Outcome::Skipped);
         }
         for table in &plan.failing {
-            add(table, Outcome::Failing);
+            add(table.id.source(), Outcome::Failing);
         }
 
         let relations = inventory.relations.iter();

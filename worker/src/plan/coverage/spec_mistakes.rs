@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use penstock_crds::{Problem, Reason};
 
 use super::audit::{Audit, Outcome};
-use crate::model::{Name, Pattern, Plan, RelationKind};
+use crate::model::{Cascade, Name, Pattern, RelationKind, TargetTable};
+use crate::plan::PlannedTable;
+
+/// InnoDB refuses a longer cascade.
+const MAX_CASCADE_STEPS: usize = 15;
 
 /// A named entry overrides a wildcard, also when one is a history and the other a mirror.
 pub fn overridden_wildcards(audit: &Audit) -> Vec<Problem> {
@@ -75,13 +79,41 @@ fn probably_meant<'a>(audit: &Audit<'a>, exclusion: &Pattern) -> Option<&'a Name
 
 /// Foreign keys whose cascading deletes the pipeline cannot follow row by row.
 pub fn costly_cascades(audit: &Audit) -> Vec<Problem> {
-    audit.plan.tables.iter().filter_map(|table| costly_cascade(&table.plan)).collect()
+    let tables = &audit.plan.tables;
+    tables.iter().filter_map(|table| costly_cascade(table, tables)).collect()
 }
 
-fn costly_cascade(plan: &Plan) -> Option<Problem> {
+/// `steps` bounds the length of the way, which may be a cycle.
+fn is_traceable(
+    table: &PlannedTable,
+    cascade: &Cascade,
+    tables: &[PlannedTable],
+    steps: usize,
+) -> bool {
+    if !cascade.is_indirect {
+        let Some(columns) = table.plan.referring_columns(cascade) else { return false };
+        let collation = &table.plan.carried[columns[0]].collation;
+        let finds_text = |target: &TargetTable| {
+            target.folds_text || target.columns[columns[0]].collation == *collation
+        };
+        return cascade.referring_text.is_none() || table.target.as_ref().is_none_or(finds_text);
+    }
+    let mut parents =
+        tables.iter().filter(|parent| table.plan.last_step_from(cascade, &parent.plan).is_some());
+    steps > 0
+        && parents.any(|parent| {
+            let cascades = parent.plan.source.cascades.iter();
+            let mut ways = cascades.filter(|way| way.on_delete && way.parent == cascade.parent);
+            ways.all(|way| is_traceable(parent, way, tables, steps - 1))
+        })
+}
+
+fn costly_cascade(table: &PlannedTable, tables: &[PlannedTable]) -> Option<Problem> {
+    let plan = &table.plan;
     let mut cascades = plan.source.cascades.iter();
-    let cascade =
-        cascades.find(|cascade| cascade.on_delete && plan.referring_columns(cascade).is_none())?;
+    let cascade = cascades.find(|cascade| {
+        cascade.on_delete && !is_traceable(table, cascade, tables, MAX_CASCADE_STEPS)
+    })?;
     let parent = &cascade.parent;
     let table = &plan.source.name;
     let detail = if plan.is_history() {

@@ -24,7 +24,7 @@ fn the_fingerprints_of_format_version_1_stay_as_they_were_stored() {
             column(5, "address", Shape::Composite(vec![("street".into(), text_type(0))])),
             column(6, "card", text()),
         ],
-        parts: vec![Part { id: 16401, link: " 790".into(), logged: Vec::new() }],
+        parts: vec![Part { id: 16401, link: " 790".into(), logged: Vec::new(), ..Part::default() }],
         cascades: vec![cascade()],
         capture: Some("16500 801 16501".into()),
         storage: "16402".into(),
@@ -76,6 +76,8 @@ fn cascade() -> Cascade {
         referenced: vec!["id".into()],
         referring: Some(vec!["email".into()]),
         sets_null: false,
+        referring_text: None,
+        is_indirect: false,
     }
 }
 

@@ -21,7 +21,7 @@ struct Case {
     current: Fingerprints,
     target: TargetTable,
     lost_position: Option<Problem>,
-    stream_problem: Option<Problem>,
+    is_reshapable: bool,
 }
 
 impl Case {
@@ -40,7 +40,7 @@ impl Case {
         let cursor =
             TableCursor { stamps: current.clone(), sweep: Sweep::Synced, ..Default::default() };
         let target = TargetTable::default();
-        Self { plan, cursor, current, target, lost_position: None, stream_problem: None }
+        Self { plan, cursor, current, target, lost_position: None, is_reshapable: false }
     }
 
     fn in_state(mut self, sweep: Sweep) -> Self {
@@ -78,7 +78,7 @@ impl Case {
             cursor: &self.cursor,
             current: &self.current,
             lost_position: self.lost_position.as_ref(),
-            stream_problem: self.stream_problem.as_ref(),
+            is_reshapable: self.is_reshapable,
             policy,
         }
     }
@@ -166,10 +166,26 @@ fn a_sweep_that_was_decided_before_a_crash_is_not_questioned_again() {
 
 #[test]
 fn what_only_the_stream_saw_resyncs_the_table() {
-    let problem = Reason::SchemaChanged.at("shop.orders", "a partition was truncated");
-    let case = Case { stream_problem: Some(problem), ..Case::mirror() };
-    let cause = SweepCause::StreamStopped("a partition was truncated".into());
-    assert_eq!(case.decide(DEFAULT), Ok(Some(cause)));
+    let mut case = Case::mirror();
+    case.cursor.deferred.edits.push(TableEdit::Unknown("the table was swapped".into()));
+    assert_eq!(
+        case.decide(DEFAULT),
+        Ok(Some(SweepCause::NotFollowed("the table was swapped".into())))
+    );
+    assert_eq!(case.decide(STALLS), Err(Reason::SchemaChanged));
+}
+
+#[test]
+fn a_change_that_is_proved_cheap_keeps_the_cursor_unless_nothing_has_been_read() {
+    let reshapable = |sweep| {
+        let mut case = Case { is_reshapable: true, ..Case::mirror().in_state(sweep) };
+        case.current.structure = "another partition".into();
+        case
+    };
+    assert_eq!(reshapable(Sweep::Synced).decide(DEFAULT), Ok(None));
+    assert_eq!(reshapable(Sweep::Synced).decide(STALLS), Err(Reason::SchemaChanged));
+    let unread = reshapable(Sweep::Filling { ranges: vec![KeyRange::default()] });
+    assert_eq!(unread.decide(DEFAULT), changed(DefinitionChange::StructureAltered));
 }
 
 #[test]

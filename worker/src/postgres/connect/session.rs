@@ -20,6 +20,9 @@ use crate::postgres::error::{Failure, explain, pooled};
 use crate::postgres::sql::literal;
 use crate::watchdog::{watch, watch_each};
 
+/// Each schema change leaves statements behind that are never used again.
+const MAX_STATEMENTS: usize = 4096;
+
 pub struct Session {
     pub(super) client: Client,
     pub(super) backend: Backend,
@@ -68,7 +71,11 @@ impl Session {
             return Ok(statement.clone());
         }
         let statement = self.call(async |client| client.prepare(sql).await).await?;
-        self.statements.borrow_mut().insert(sql.into(), statement.clone());
+        let mut statements = self.statements.borrow_mut();
+        if statements.len() >= MAX_STATEMENTS {
+            statements.clear();
+        }
+        statements.insert(sql.into(), statement.clone());
         Ok(statement)
     }
 

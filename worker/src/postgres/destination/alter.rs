@@ -9,7 +9,13 @@ use crate::model::schema::SchemaChange;
 use crate::model::{Alteration, Name, Plan, Result, Side};
 use crate::postgres::connect::Session;
 use crate::postgres::error::explain;
-use crate::postgres::sql::{identifier, qualified};
+use crate::postgres::locks;
+use crate::postgres::sql::{identifier, literal, names, qualified};
+
+/// The table's readers queue behind a request for its lock, for at most this long.
+const LOCK_WAIT: &str = "100ms";
+/// An autovacuum gives way only to a request that has waited for a second.
+const AUTOVACUUM_WAIT: &str = "1200ms";
 
 /// The alteration for a change, after those that create any types that the change needs.
 pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Result<Vec<Alteration>> {
@@ -26,11 +32,33 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
         SchemaChange::AddColumn { column } => {
             let declaration = prepare_type(plan, inventory, *column, &mut alterations)?;
             let name = identifier(&plan.written()[*column].name);
-            vec![format!("ALTER TABLE {table} ADD COLUMN {name} {declaration}")]
+            let add = format!("ALTER TABLE {table} ADD COLUMN {name} {declaration}");
+            match plan.added_value(*column) {
+                // Existing rows keep a default after it is dropped, and none of them is rewritten.
+                Some(value) => {
+                    let drop_default =
+                        format!("ALTER TABLE {table} ALTER COLUMN {name} DROP DEFAULT");
+                    vec![format!("{add} DEFAULT {}; {drop_default}", literal(value)), add]
+                }
+                None => vec![add],
+            }
         }
         SchemaChange::ChangeType { column, .. } => {
             let declaration = prepare_type(plan, inventory, *column, &mut alterations)?;
             change_type(plan, *column, &declaration)
+        }
+        SchemaChange::DropKey { name, columns } => {
+            let mut statements =
+                vec![format!("ALTER TABLE {table} DROP CONSTRAINT {}", identifier(name))];
+            statements.extend(
+                columns.iter().map(|name| format!("{} DROP NOT NULL", alter_column(plan, name))),
+            );
+            vec![statements.join("; ")]
+        }
+        SchemaChange::AddKey => {
+            let add = format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", names(plan.key()));
+            let emptied = format!("DELETE FROM {table}; {add}");
+            vec![add, emptied]
         }
         SchemaChange::AddEnumLabels(labels) => vec![declare::add_labels(labels)],
         SchemaChange::DropNotNull { name } => {
@@ -74,13 +102,20 @@ pub fn alter_column(plan: &Plan, name: &str) -> String {
 
 /// Tries the alteration's attempts in order until one succeeds.
 pub async fn run(session: &Session, table: &Name, alteration: &Alteration) -> Result<()> {
+    let is_vacuumed =
+        locks::holder(session, table).await?.is_some_and(|holder| holder.is_autovacuum);
+    let wait = if is_vacuumed { AUTOVACUUM_WAIT } else { LOCK_WAIT };
+    session.batch(&format!("SET lock_timeout = '{wait}'")).await?;
     let mut outcome = Ok(());
     for statement in &alteration.attempts {
         let Err(error) = session.execute(statement).await else { return Ok(()) };
         let problem = explain(Side::Target, format!("target table {table}"), &error);
         // Another table that needs the same type may have created it since the planner looked.
         let type_exists = error.code() == Some(&SqlState::DUPLICATE_OBJECT);
-        if type_exists || matches!(problem.reason, Reason::Blocked | Reason::TargetUnavailable) {
+        if problem.reason == Reason::Blocked {
+            return Err(locks::blocked(session, Side::Target, table).await?);
+        }
+        if type_exists || problem.reason == Reason::TargetUnavailable {
             return Err(problem);
         }
         outcome = Err(alteration.refusal(problem));

@@ -7,8 +7,8 @@ use super::fit::Fit;
 use super::inventory::Inventory;
 use super::mapping::{self, Admission};
 use crate::model::schema::{
-    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedTable, TypeFit, diff,
-    missing_labels,
+    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedIndex, ObservedTable, TypeFit,
+    diff, missing_labels,
 };
 use crate::model::{Alteration, Checked, Column, Kind, Limit, Plan, Result, Side, ValueType};
 use crate::postgres::catalog::{Attribute, Relation};
@@ -34,7 +34,15 @@ pub fn observe(table: &Relation) -> ObservedTable<'_> {
         type_name: &attribute.value_type.declaration,
         required: attribute.required,
     });
-    ObservedTable { columns: columns.collect(), name_case: NameCase::Sensitive }
+    let unique_indexes = table.unique_indexes.iter().filter_map(|index| {
+        let columns = index.key.as_ref()?.iter().map(String::as_str).collect();
+        Some(ObservedIndex { name: &index.name, columns, is_primary: index.primary })
+    });
+    ObservedTable {
+        columns: columns.collect(),
+        name_case: NameCase::Sensitive,
+        unique_indexes: unique_indexes.collect(),
+    }
 }
 
 impl Columns {

@@ -53,6 +53,16 @@ impl Target {
         Ok(session)
     }
 
+    pub(super) async fn another(&self) -> Result<Self> {
+        Ok(Self {
+            server: self.server.clone(),
+            session: self.side_session().await?,
+            id: self.id.clone(),
+            database_id: self.database_id.clone(),
+            ..*self
+        })
+    }
+
     /// Opens a session for writing rows.
     pub(super) async fn writer_session(&self) -> Result<Session> {
         let session = self.server.session(&self.tag(), SETTINGS).await?;

@@ -7,6 +7,7 @@ use super::connection::Target;
 use super::fit::{Fit, has_binary_form, is_scalar};
 use super::history;
 use super::inventory::Inventory;
+use super::lookup_indexes::RowIndexes;
 use super::unique_keys::{IndexDefinitions, check_key};
 use crate::model::schema::MatchedColumns;
 use crate::model::{
@@ -23,6 +24,7 @@ pub struct Describer<'a> {
     pub target: &'a Target,
     pub inventory: &'a Inventory,
     pub indexes: &'a IndexDefinitions,
+    pub row_indexes: &'a RowIndexes,
     /// The id of the control table that has the checkpoints, if that table exists.
     pub checkpoint_table_id: Option<u32>,
 }
@@ -86,6 +88,8 @@ impl Describer<'_> {
             fixed: columns.fixed,
             defaulted: columns.defaulted,
             unique_keys,
+            folds_text: true,
+            row_index: self.row_indexes.best(table, &matched),
             takes_native: columns.worst_fit == Fit::Same
                 && !intervals_differ
                 && can_be_sent_in_binary(plan),

@@ -45,7 +45,11 @@ fn observe(table: &Relation) -> ObservedTable<'_> {
         // A NULL will not do for `seq`, which orders the history.
         required: if attribute.name == "seq" { !attribute.has_default } else { attribute.required },
     });
-    ObservedTable { columns: columns.collect(), name_case: NameCase::Sensitive }
+    ObservedTable {
+        unique_indexes: Vec::new(),
+        columns: columns.collect(),
+        name_case: NameCase::Sensitive,
+    }
 }
 
 pub fn copy(plan: &Plan) -> String {

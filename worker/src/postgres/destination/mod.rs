@@ -13,6 +13,7 @@ mod existing;
 mod fit;
 mod history;
 mod inventory;
+mod lookup_indexes;
 mod mapping;
 mod provision;
 mod queue;
@@ -44,6 +45,10 @@ impl connector::Target for Target {
 
     async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
         Self::open(&config.endpoints.target, config.id).await
+    }
+
+    async fn open_another(&self) -> Result<Self> {
+        self.another().await
     }
 
     async fn open_writer(&self, fence: Option<&Fence>) -> Result<Self::Writer> {
@@ -158,6 +163,10 @@ impl SchemaWriter for Target {
 
     async fn create_tables(&self, fence: &Fence, plans: &[&Plan], missing: &[&Plan]) -> Result<()> {
         provision::create_tables(self, fence, plans, missing).await
+    }
+
+    async fn create_indexes(&self, fence: &Fence, plans: &[&Plan]) -> Result<Vec<Problem>> {
+        lookup_indexes::create(self, fence, plans).await
     }
 
     async fn alter_table(

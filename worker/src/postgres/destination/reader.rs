@@ -4,12 +4,13 @@ use futures::TryStreamExt;
 use penstock_crds::Problem;
 use penstock_crds::state::{KeyPart, KeyRange};
 
+use super::lookup_indexes::folded;
 use crate::connector::{self, Rows};
 use crate::model::{Column, Encoding, Result, Row, Side, Table};
 use crate::postgres::arrays::{Array, unnest};
 use crate::postgres::connect::Session;
 use crate::postgres::error::{Failure, explain};
-use crate::postgres::keys::{self, among, within};
+use crate::postgres::keys::{self, among, in_partition, within};
 use crate::postgres::sql::{cells, join, own_rows};
 
 /// Rows on the same page tend to be alike, so a sample takes only about one row in this many from a page.
@@ -67,8 +68,8 @@ impl connector::TargetReader for Reader {
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
         let key = table.target_key();
         let list = cells(key, table.encoding);
-        let sql =
-            format!("SELECT {list} FROM {} WHERE {}", from_clause(table), in_range(table, range)?);
+        let condition = format!("{} AND {}", in_range(table, range)?, in_partition(key, range));
+        let sql = format!("SELECT {list} FROM {} WHERE {condition}", from_clause(table));
         keys::select_aggregated(&self.session, &sql, Vec::new(), key.len(), move |error| {
             failure(table, &error)
         })
@@ -92,12 +93,18 @@ impl connector::TargetReader for Reader {
         values: &[Row],
         limit: usize,
     ) -> Result<Rows<'a>> {
+        let is_text = matches!(columns, [only] if table.plan.carried[*only].collation.is_some());
         let columns = table.target_columns(columns);
-        let from = format!(
-            "{} WHERE {} LIMIT {limit}",
-            from_clause(table),
+        let condition = if is_text {
+            let wanted = join(unnest(&columns, table.encoding), ", ");
+            format!(
+                "{0} = ANY (ARRAY(SELECT {0} FROM (SELECT {wanted}) AS wanted) || ''::text)",
+                folded(&columns[0])
+            )
+        } else {
             among(&columns, table.encoding)
-        );
+        };
+        let from = format!("{} WHERE {condition} LIMIT {limit}", from_clause(table));
         self.select(table, table.target_key(), from, Array::columns(values, columns.len())).await
     }
 

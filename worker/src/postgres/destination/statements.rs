@@ -29,13 +29,41 @@ impl Statements<'_> {
         let incoming_row = join(columns.iter().map(cast), ", ");
         let target_row =
             join(columns.iter().map(|column| format!("t.{}", identifier(&column.name))), ", ");
-        format!(
-            "DELETE FROM {table} WHERE (tableoid, ctid) IN (
-                 SELECT leaf, place FROM (
-                     SELECT t.tableoid AS leaf, t.ctid AS place, n.copies, row_number() OVER (PARTITION BY n.whole) AS copy FROM {table} AS t
-                     JOIN (SELECT ROW({incoming_row})::text AS whole, count(*) AS copies FROM (SELECT {}) AS given GROUP BY 1) AS n ON ROW({target_row})::text = n.whole
-                 ) AS found WHERE copy <= copies)",
+        let index = self.table.target.row_index.as_ref();
+        let value = index.map_or("true", |index| &index.expression);
+        let wanted = format!(
+            r#"SELECT ROW({incoming_row})::text AS "penstock row", {value} AS "penstock value", count(*) AS "penstock copies"
+               FROM (SELECT {}) AS given GROUP BY 1, 2"#,
             self.incoming(columns.len()),
+        );
+        let is_same = format!(r#"ROW({target_row})::text = n."penstock row""#);
+        let joined = |condition: &str| {
+            format!(
+                r#"SELECT leaf, place FROM (
+                       SELECT t.tableoid AS leaf, t.ctid AS place, n."penstock copies" AS copies,
+                              row_number() OVER (PARTITION BY n."penstock row") AS copy
+                       FROM {table} AS t JOIN n ON {condition} AND {is_same}
+                   ) AS found WHERE copy <= copies"#
+            )
+        };
+        let found = match index {
+            None => joined("true"),
+            // The planner has no statistics on a new index, and must not prefer a scan.
+            Some(index) if index.is_hash => format!(
+                r#"SELECT found.* FROM n, LATERAL (
+                       SELECT t.tableoid, t.ctid FROM {table} AS t WHERE {value} = n."penstock value" AND {is_same} LIMIT n."penstock copies"
+                   ) AS found"#
+            ),
+            Some(_) => format!(
+                "{} UNION ALL {}",
+                joined(&format!(r#"{value} = n."penstock value""#)),
+                joined(&format!(r#"{value} IS NULL AND n."penstock value" IS NULL"#)),
+            ),
+        };
+        // With the array of places, the rows are fetched directly, however many the planner expects.
+        format!(
+            "WITH n AS ({wanted}), doomed (leaf, place) AS ({found})
+             DELETE FROM {table} WHERE ctid = ANY (ARRAY(SELECT place FROM doomed)) AND (tableoid, ctid) IN (TABLE doomed)"
         )
     }
 

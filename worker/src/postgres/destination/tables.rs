@@ -5,6 +5,7 @@ use penstock_crds::Reason;
 use super::connection::Target;
 use super::existing::Describer;
 use super::inventory::Inventory;
+use super::lookup_indexes::RowIndexes;
 use super::unique_keys::IndexDefinitions;
 use super::{access, control, create};
 use crate::model::{Checked, Name, Plan, Problems, Result, TargetTable};
@@ -37,6 +38,7 @@ pub async fn describe(
         target,
         inventory: &inventory,
         indexes: &IndexDefinitions::load(&target.session, &found.targets).await?,
+        row_indexes: &RowIndexes::load(&target.session, plans, &found.targets).await?,
         checkpoint_table_id: found.control_tables[0].as_ref().map(|table| table.relation.id),
     };
 

@@ -85,6 +85,9 @@ pub fn check_key(
     matched: &MatchedColumns,
     problems: &mut Problems,
 ) -> Option<Vec<usize>> {
+    if matched.needs_key(plan) {
+        return Some((0..plan.key_width).collect());
+    }
     let indexes = table.unique_indexes.iter().filter_map(|index| positions(index, matched));
     let key_order = find_key_order(plan, indexes);
     if key_order.is_none() {

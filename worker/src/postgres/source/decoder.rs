@@ -3,20 +3,22 @@
 //! A row's own LSN is neither unique nor ordered. So only the end of a commit, or a keepalive between
 //! transactions, ever becomes a position.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
+use penstock_crds::state::TableEdit;
 use penstock_crds::{Problem, Reason};
 
 use super::binding::Binding;
+use super::lineage::Lineage;
 use super::pgoutput::{LoggedColumn, Message, OldRow, RowKind};
 use super::position::{Lsn, Position, Timeline};
 use super::row_change::RowChange;
-use crate::connector::{StreamRequest, StreamedTable};
-use crate::model::{Action, Cell, Change, Fault, Origin, Result, RowBuffer, Segment, Table};
+use crate::connector::{StreamRequest, StreamedTable, TableUpdates};
+use crate::model::{Action, Cell, Change, Origin, Result, RowBuffer, Segment, Table};
 
 /// A transaction is handed over in parts once its changes take this many bytes.
 const PART_BYTES: usize = 1 << 20;
@@ -26,16 +28,13 @@ const YEAR_2000_MICROS: i64 = 946_684_800_000_000;
 
 pub struct Decoder {
     timeline: Timeline,
-    /// The tables and partitions in an external publication, whether or not the pipeline replicates them.
-    published: HashSet<u32>,
-    /// The relations that had changes in the backlog, and are neither replicated nor published now.
-    unknown_relations: HashSet<u32>,
     needs_origins: bool,
     tables: Vec<StreamedTable<Position>>,
-    /// Transactions that committed before this are the backlog, which may predate the planned columns.
-    planned_at: Lsn,
+    updates: TableUpdates<Position>,
     /// For each source table or partition, the indexes in `tables` of the tables that get its changes.
     tables_by_relation: HashMap<u32, Vec<usize>>,
+    /// What the catalog says of the relations that were in no plan when the stream met them.
+    strangers: HashMap<u32, Lineage>,
     relations: HashMap<u32, Relation>,
     buffer: RowBuffer,
     /// When the newest transaction committed, on this process's clock.
@@ -61,7 +60,7 @@ struct Transaction {
 
 impl Transaction {
     fn push(&mut self, table: &Table, action: Action) {
-        let change = Change { table: table.id().clone(), action, origin: self.origin.clone() };
+        let change = Change::new(table, action, self.origin.clone());
         self.weight += change.weight();
         self.changes.push(change);
     }
@@ -72,28 +71,19 @@ struct Relation {
     /// One binding for each table that gets this relation's changes. Each is made on first use, so
     /// that a column layout from before the table's start position never causes an error.
     bindings: Vec<Option<Binding>>,
+    /// Whether the histories have had their gap row for this relation, which is in no plan.
+    has_left_gap: bool,
 }
 
 impl Decoder {
-    pub fn new(
-        timeline: Timeline,
-        published: HashSet<u32>,
-        request: &StreamRequest<Position>,
-    ) -> Self {
-        let mut tables_by_relation: HashMap<u32, Vec<usize>> = HashMap::default();
-        for (index, StreamedTable { table, .. }) in request.tables.iter().enumerate() {
-            for part in &table.plan.source.parts {
-                tables_by_relation.entry(part.id).or_default().push(index);
-            }
-        }
-        Self {
+    pub fn new(timeline: Timeline, request: &StreamRequest<Position>) -> Self {
+        let mut decoder = Self {
             timeline,
-            published,
-            unknown_relations: HashSet::new(),
-            needs_origins: request.needs_origins(),
+            needs_origins: false,
             tables: request.tables.clone(),
-            planned_at: request.planned_at.lsn,
-            tables_by_relation,
+            updates: request.updates.clone(),
+            tables_by_relation: HashMap::default(),
+            strangers: HashMap::default(),
             relations: HashMap::default(),
             buffer: RowBuffer::default(),
             committed_at: None,
@@ -101,10 +91,54 @@ impl Decoder {
             closed: Segment::default(),
             position: request.from.lsn,
             transactions: Vec::new(),
+        };
+        decoder.index_tables();
+        decoder
+    }
+
+    /// Returns the relation that `message` describes, if it is in no plan.
+    pub fn stranger_in(&self, message: &Message) -> Option<u32> {
+        let Message::Relation { id, .. } = message else { return None };
+        let is_planned =
+            self.tables_by_relation.contains_key(id) && !self.strangers.contains_key(id);
+        (!is_planned).then_some(*id)
+    }
+
+    /// A partition that is newer than its table's plan goes to that table, which is then planned again.
+    pub fn introduce(&mut self, relation: u32, lineage: Lineage) {
+        self.strangers.insert(relation, lineage);
+        self.tables_by_relation.remove(&relation);
+        self.index_stranger(relation);
+    }
+
+    fn index_tables(&mut self) {
+        self.needs_origins = self.tables.iter().any(|one| one.table.plan.needs_old_rows());
+        self.tables_by_relation.clear();
+        for (index, StreamedTable { table, .. }) in self.tables.iter().enumerate() {
+            for part in &table.plan.source.parts {
+                self.tables_by_relation.entry(part.id).or_default().push(index);
+            }
+        }
+        for relation in self.relations.values_mut() {
+            relation.bindings.clear();
+        }
+        // A plan that has the relation knows it better, and will also know when it is gone.
+        self.strangers.retain(|id, _| !self.tables_by_relation.contains_key(id));
+        for stranger in Vec::from_iter(self.strangers.keys().copied()) {
+            self.index_stranger(stranger);
         }
     }
 
-    pub fn push(&mut self, message: Message) -> Result<(), Fault> {
+    fn index_stranger(&mut self, relation: u32) {
+        let ancestors = &self.strangers[&relation].ancestors;
+        for (index, StreamedTable { table, .. }) in self.tables.iter().enumerate() {
+            if ancestors.contains(&table.plan.source.id) {
+                self.tables_by_relation.entry(relation).or_default().push(index);
+            }
+        }
+    }
+
+    pub fn push(&mut self, message: Message) -> Result<()> {
         match message {
             Message::Keepalive { sent } if self.open.is_none() => self.advance(sent),
             Message::Keepalive { .. } | Message::Ignored => {}
@@ -113,8 +147,8 @@ impl Decoder {
             }
             Message::Commit { end } => self.commit(end)?,
             Message::Relation { id, columns } => {
-                let table_count = self.tables_by_relation.get(&id).map_or(0, Vec::len);
-                self.relations.insert(id, Relation { columns, bindings: vec![None; table_count] });
+                let has_left_gap = self.relations.get(&id).is_some_and(|old| old.has_left_gap);
+                self.relations.insert(id, Relation { columns, bindings: Vec::new(), has_left_gap });
             }
             Message::Row { relation, kind, old, new } => self.row(relation, kind, old, &new)?,
             Message::Truncate { relations } => self.truncate(&relations)?,
@@ -154,6 +188,9 @@ impl Decoder {
     }
 
     fn begin(&mut self, id: u32, commit: Lsn, committed_at: i64, age_micros: i64) {
+        if self.updates.apply_to(&mut self.tables) {
+            self.index_tables();
+        }
         let origin = self.needs_origins.then(|| {
             let unix_micros = committed_at.saturating_add(YEAR_2000_MICROS);
             let committed_at = Timestamp::from_microsecond(unix_micros).unwrap_or_default();
@@ -188,78 +225,89 @@ impl Decoder {
         kind: RowKind,
         old: Option<OldRow<'a>>,
         new: &[Cell<'a>],
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let open = self.open.as_mut().ok_or_else(out_of_order)?;
         let relation = self.relations.get_mut(&id).ok_or_else(out_of_order)?;
         let Some(indexes) = self.tables_by_relation.get(&id) else {
-            return Ok(self.row_of_unplanned_relation(id)?);
+            return self.row_of_unplanned_relation(id);
         };
-        let is_backlog = open.commit < self.planned_at;
-        for (&index, binding) in indexes.iter().zip(&mut relation.bindings) {
-            let StreamedTable { table, since } = &self.tables[index];
+        relation.bindings.resize(indexes.len(), None);
+        for (&index, slot) in indexes.iter().zip(&mut relation.bindings) {
+            let streamed = &self.tables[index];
+            let StreamedTable { table, since, planned_at, .. } = streamed;
             if open.commit < since.lsn {
                 continue;
             }
             let plan = &table.plan;
-            let binding = match binding {
-                Some(binding) => binding,
-                None => binding.insert(Binding::new(plan, id, &relation.columns, is_backlog)?),
+            let is_backlog = open.commit < planned_at.lsn;
+            let binding = match slot {
+                Some(binding) if binding.is_backlog == is_backlog => binding,
+                _ => {
+                    let binding = Binding::new(plan, id, &relation.columns, is_backlog);
+                    if binding.is_outdated && plan.is_history() {
+                        let detail = "the source table's columns or partitions changed";
+                        return Err(Reason::CatalogChanged.at(&plan.source.name, detail));
+                    } else if binding.is_outdated {
+                        open.push(table, Action::Redefined(Vec::new()));
+                    }
+                    slot.insert(binding)
+                }
             };
-            let change = RowChange { plan, binding, kind, old: old.as_ref(), new };
-            change.emit(&mut self.buffer, |action| open.push(table, action))?;
+            let is_trusted = binding.trusted && !must_refetch(streamed, open.commit);
+            let change = RowChange { plan, binding, is_trusted, kind, old: old.as_ref(), new };
+            change.emit(&mut self.buffer, |action| open.push(table, action));
         }
         Ok(())
     }
 
-    /// Handles a row change in a relation that belongs to none of the pipeline's tables.
+    /// The relation may have been a partition that was attached and removed before any plan saw it. So
+    /// the history of every partitioned table gets a gap row, once for each such relation.
     fn row_of_unplanned_relation(&mut self, id: u32) -> Result<()> {
         let open = self.open.as_mut().ok_or_else(out_of_order)?;
-        if self.published.contains(&id) {
+        let relation = self.relations.get_mut(&id).ok_or_else(out_of_order)?;
+        let is_accounted_for = self.strangers.get(&id).is_none_or(|lineage| lineage.is_published);
+        if is_accounted_for || std::mem::replace(&mut relation.has_left_gap, true) {
             return Ok(());
         }
-        if open.commit >= self.planned_at {
-            let detail = "a table or partition was added while the worker was running";
-            return Err(Reason::CatalogChanged.at("the source's publication", detail));
-        }
-        // The relation may have been a partition that was attached and removed while no worker was
-        // running. So the history of every partitioned table gets a gap row, once for each relation.
-        let is_first_change = self.unknown_relations.insert(id);
-        if is_first_change {
-            for StreamedTable { table, since } in &self.tables {
-                let plan = &table.plan;
-                if plan.is_history() && plan.source.partitioned && open.commit >= since.lsn {
-                    open.push(table, Action::Gap);
-                }
+        for StreamedTable { table, since, .. } in &self.tables {
+            let plan = &table.plan;
+            if plan.is_history() && plan.source.partitioned && open.commit >= since.lsn {
+                open.push(table, Action::Gap);
             }
         }
         Ok(())
     }
 
-    fn truncate(&mut self, relations: &[u32]) -> Result<(), Fault> {
+    fn truncate(&mut self, relations: &[u32]) -> Result<()> {
         let open = self.open.as_mut().ok_or_else(out_of_order)?;
-        // A table is listed once for each of its partitions that was truncated.
-        let mut indexes: Vec<usize> = relations
-            .iter()
-            .filter_map(|id| self.tables_by_relation.get(id))
-            .flatten()
-            .copied()
-            .collect();
-        indexes.retain(|&index| open.commit >= self.tables[index].since.lsn);
-        indexes.sort_unstable();
-        for truncated in indexes.chunk_by(usize::eq) {
-            let table = &self.tables[truncated[0]].table;
-            let plan = &table.plan;
-            if truncated.len() >= plan.source.parts.len() {
-                open.push(table, Action::Truncate);
-            } else if plan.is_history() {
-                open.push(table, Action::Gap);
+        let mut truncated = Vec::new();
+        for id in relations {
+            let indexes = self.tables_by_relation.get(id).into_iter().flatten();
+            truncated.extend(indexes.map(|&index| (index, *id)));
+        }
+        truncated.retain(|&(index, _)| open.commit >= self.tables[index].since.lsn);
+        truncated.sort_unstable();
+        for of_one_table in truncated.chunk_by(|a, b| a.0 == b.0) {
+            let streamed = &self.tables[of_one_table[0].0];
+            let table = &streamed.table;
+            let ids = Vec::from_iter(of_one_table.iter().map(|&(_, id)| id));
+            let is_whole = table.plan.source.parts.iter().all(|part| ids.contains(&part.id));
+            let action = if is_whole && !must_refetch(streamed, open.commit) {
+                Action::Truncate
+            } else if table.plan.is_history() {
+                Action::Gap
             } else {
-                let detail = "some of the source table's partitions were truncated";
-                return Err(Fault::schema_changed(&plan.id, detail));
-            }
+                let removal = |id| TableEdit::RemoveRows { partition: Some(id) };
+                Action::Redefined(ids.into_iter().map(removal).collect())
+            };
+            open.push(table, action);
         }
         Ok(())
     }
+}
+
+fn must_refetch(table: &StreamedTable<Position>, commit: Lsn) -> bool {
+    table.refetch_until.is_some_and(|until| commit < until.lsn)
 }
 
 fn out_of_order() -> Problem {

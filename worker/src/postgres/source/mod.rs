@@ -13,6 +13,8 @@ mod external_publication;
 mod filter;
 mod filter_scan;
 mod inventory;
+mod lineage;
+mod partition_bounds;
 mod pgoutput;
 mod position;
 mod privileges;
@@ -73,6 +75,23 @@ impl connector::Source for Source {
             connection,
             database_id,
             application_name: RefCell::new("penstock".into()),
+            filters: ValidatedFilters::default(),
+        })
+    }
+
+    async fn open_another(&self) -> Result<Self> {
+        let Connection { server, timeline, external_publication, .. } = &self.connection;
+        let application_name = self.application_name.borrow().clone();
+        let connection = Connection {
+            server: server.clone(),
+            session: Rc::new(server.session(&application_name, SESSION_SETTINGS).await?),
+            timeline: *timeline,
+            external_publication: external_publication.clone(),
+        };
+        Ok(Self {
+            connection,
+            database_id: self.database_id.clone(),
+            application_name: RefCell::new(application_name),
             filters: ValidatedFilters::default(),
         })
     }
@@ -163,6 +182,8 @@ impl FilterEvaluator for Source {
 impl SourceLog for Source {
     type Position = Position;
 
+    const LOGS_COLUMN_EDITS: bool = false;
+
     fn snapshot_includes(snapshot: &str, transaction: &str) -> Result<bool> {
         match (visibility::PgSnapshot::parse(snapshot), transaction.parse()) {
             (Some(snapshot), Ok(transaction)) => Ok(snapshot.sees(transaction)),
@@ -236,10 +257,14 @@ impl Capture for Source {
         self.connection.session.take_over(slot).await
     }
 
-    async fn capture_tables(&self, slot: &str, tables: &[&SourceTable]) -> Result<()> {
+    async fn capture_tables(
+        &self,
+        slot: &str,
+        tables: &[&SourceTable],
+    ) -> Result<Vec<(Name, Problem)>> {
         let Connection { server, session, external_publication, .. } = &self.connection;
         match external_publication {
-            Some(_) => publication::remove(session, slot).await,
+            Some(_) => publication::remove(session, slot).await.map(|()| Vec::new()),
             None => publication::set_tables(server, session, slot, tables).await,
         }
     }

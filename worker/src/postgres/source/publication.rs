@@ -7,6 +7,7 @@ use penstock_crds::{Problem, Reason};
 
 use crate::model::{Name, Result, Side, SourceTable};
 use crate::postgres::connect::{Server, Session};
+use crate::postgres::locks;
 use crate::postgres::sql::{identifier, join, literal, qualified};
 use crate::postgres::version::PUBLISHES_GENERATED;
 
@@ -30,6 +31,11 @@ const UNWRITABLE: &str = "
 
 /// The publication's comment starts with this text, followed by the ids of the withdrawn tables.
 const WITHDRAWN: &str = "Withdrawn by Penstock:";
+
+/// Each table takes a lock, and a transaction can have only so many.
+const TABLES_PER_STATEMENT: usize = 200;
+/// An autovacuum gives way to a lock request after one second.
+const LOCK_WAIT: &str = "'1200ms'";
 
 /// A table in the publication.
 pub struct Member {
@@ -118,42 +124,68 @@ pub async fn withdraw_unwritable(session: &Session, publication: &str) -> Result
     Ok(tables)
 }
 
-/// Creates or alters the publication so that it has exactly these tables. The lock that this takes on
-/// a table blocks neither readers nor writers.
+/// Creates or alters the publication so that it has exactly these tables, and returns those that could
+/// not be added for now. The lock that this takes on a table blocks neither readers nor writers.
 pub async fn set_tables(
     server: &Server,
     session: &Session,
     publication: &str,
     tables: &[&SourceTable],
-) -> Result<()> {
+) -> Result<Vec<(Name, Problem)>> {
     let name = identifier(publication);
-    let mut statements = Vec::new();
     let (exists, members) =
         tokio::try_join!(exists(session, publication), members(session, Some(publication)))?;
     if !exists {
         let generated = server.version >= PUBLISHES_GENERATED;
         let options = if generated { " WITH (publish_generated_columns = stored)" } else { "" };
-        statements.push(format!("CREATE PUBLICATION {name}{options}"));
+        write(session, &format!("CREATE PUBLICATION {name}{options}")).await?;
     }
     let present: BTreeSet<&Name> = members.iter().map(|member| &member.name).collect();
     let wanted: BTreeSet<&Name> = tables.iter().map(|table| &table.name).collect();
-    for table in present.difference(&wanted) {
-        statements.push(format!("ALTER PUBLICATION {name} DROP TABLE ONLY {}", qualified(table)));
+    if present == wanted {
+        return Ok(Vec::new());
     }
-    for table in wanted.difference(&present) {
-        statements.push(format!("ALTER PUBLICATION {name} ADD TABLE ONLY {}", qualified(table)));
+    if let Some(problem) = ownership_problem(server, session, publication).await? {
+        return Err(problem);
     }
-    if statements.is_empty() {
-        return Ok(());
-    }
+    // A table that cannot be removed now only costs the stream some changes that it ignores.
+    alter_members(session, publication, "DROP", present.difference(&wanted).copied()).await?;
+    let left_out =
+        alter_members(session, publication, "ADD", wanted.difference(&present).copied()).await?;
     if exists {
-        if let Some(problem) = ownership_problem(server, session, publication).await? {
-            return Err(problem);
-        }
-        // Each withdrawn table is now either published again or no longer wanted.
-        statements.push(format!("COMMENT ON PUBLICATION {name} IS NULL"));
+        // Each withdrawn table is now either due for a resync or no longer wanted.
+        write(session, &format!("COMMENT ON PUBLICATION {name} IS NULL")).await?;
     }
-    write(session, &join(statements, "; ")).await
+    Ok(left_out)
+}
+
+/// Adds or drops tables, and returns those that are locked or have just gone.
+async fn alter_members(
+    session: &Session,
+    publication: &str,
+    verb: &str,
+    tables: impl Iterator<Item = &Name>,
+) -> Result<Vec<(Name, Problem)>> {
+    let tables = Vec::from_iter(tables);
+    let mut groups = Vec::from_iter(tables.chunks(TABLES_PER_STATEMENT));
+    let mut left_out = Vec::new();
+    while let Some(group) = groups.pop() {
+        let names = join(group.iter().map(|table| format!("ONLY {}", qualified(table))), ", ");
+        let alter = format!("ALTER PUBLICATION {} {verb} TABLE {names}", identifier(publication));
+        let altered =
+            write(session, &format!("SET LOCAL lock_timeout = {LOCK_WAIT}; {alter}")).await;
+        let Err(problem) = altered else { continue };
+        match (problem.reason, group) {
+            (Reason::Blocked, [table]) => {
+                left_out
+                    .push(((*table).clone(), locks::blocked(session, Side::Source, table).await?));
+            }
+            (Reason::CatalogChanged, [table]) => left_out.push(((*table).clone(), problem)),
+            (Reason::Blocked | Reason::CatalogChanged, _) => groups.extend(group.chunks(1)),
+            _ => return Err(problem),
+        }
+    }
+    Ok(left_out)
 }
 
 pub async fn remove(session: &Session, publication: &str) -> Result<()> {

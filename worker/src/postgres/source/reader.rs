@@ -9,11 +9,11 @@ use super::connection::SESSION_SETTINGS;
 use super::position::{Lsn, Position, Timeline};
 use super::{filter, visibility};
 use crate::connector::{self, Rows};
-use crate::model::{Column, Encoding, Plan, Result, Row, Side};
+use crate::model::{Column, Encoding, Plan, Result, Row, Side, SourceTable};
 use crate::postgres::arrays::Array;
 use crate::postgres::connect::{Server, Session, Settings};
 use crate::postgres::error::{Failure, explain};
-use crate::postgres::keys::{self, BY_KEY, within};
+use crate::postgres::keys::{self, BY_KEY, in_partition, within};
 use crate::postgres::sql::{cells, own_rows, qualified};
 
 /// `statement_timeout` does not end a server process that is blocked sending to a frozen worker. These do.
@@ -56,7 +56,7 @@ impl connector::SourceReader for Reader {
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
         let table = own_rows(&plan.source.name, plan.source.partitioned);
-        let condition = within(plan.key(), range, &plan.target)?;
+        let condition = in_range(plan, range)?;
         let boundary = keys::boundary(&self.session, &table, plan.key(), &condition, rows).await;
         boundary.map_err(|error| read_failure(plan, &error))
     }
@@ -71,13 +71,15 @@ impl connector::SourceReader for Reader {
         self.session.execute(&begin).await.map_err(|error| read_failure(plan, &error))?;
 
         let sql = "SELECT attnum, attname, atttypid, atttypmod, pg_current_wal_insert_lsn() FROM pg_attribute
-                   WHERE attrelid = $1 AND attrelid = $2::text::regclass AND attnum > 0";
+                   WHERE attrelid = $1 AND attrelid = $2::text::regclass AND attnum > 0 AND NOT attisdropped
+                   ORDER BY attnum";
         let attributes = self.session.rows(sql, &[&table.id, &qualified(&table.name)]).await?;
-        let is_unchanged = |column| attributes.iter().any(|row| is_same_column(row, column));
-        if !plan.carried.iter().all(is_unchanged) {
-            return Err(
-                Reason::CatalogChanged.at(&table.name, "the source table's columns changed")
-            );
+        let mut pairs = attributes.iter().zip(&table.columns);
+        let has_same_columns = attributes.len() == table.columns.len()
+            && pairs.all(|(attribute, column)| is_same_column(attribute, column));
+        if !has_same_columns || !has_same_partitions(&self.session, table).await? {
+            let detail = "the source table's columns or partitions changed";
+            return Err(Reason::CatalogChanged.at(&table.name, detail));
         }
         Ok(Snapshot {
             session: &self.session,
@@ -128,7 +130,7 @@ impl connector::Snapshot for Snapshot<'_> {
         let plan = self.plan;
         let sql = format!(
             "COPY ({}) TO STDOUT (FORMAT binary)",
-            self.select(plan.width, &within(plan.key(), range, &plan.target)?)
+            self.select(plan.width, &in_range(plan, range)?)
         );
         let messages = self.session.call(async |client| client.copy_out(&sql).await).await;
         let messages = self.session.receive(messages.map_err(|error| read_failure(plan, &error))?);
@@ -173,6 +175,25 @@ impl connector::Snapshot for Snapshot<'_> {
         *self.horizon = Some(self.taken_before);
         Ok(())
     }
+}
+
+fn in_range(plan: &Plan, range: &KeyRange) -> Result<String> {
+    Ok(format!(
+        "{} AND {}",
+        within(plan.key(), range, &plan.target)?,
+        in_partition(plan.key(), range)
+    ))
+}
+
+/// The rows of a partition that no plan knows would never be deleted with it.
+async fn has_same_partitions(session: &Session, table: &SourceTable) -> Result<bool> {
+    if !table.partitioned {
+        return Ok(true);
+    }
+    let sql =
+        "SELECT ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid) WHERE isleaf ORDER BY 1)";
+    let leaves: Vec<u32> = session.row(sql, &[&table.id]).await?.get(0);
+    Ok(leaves.into_iter().eq(table.parts.iter().map(|part| part.id)))
 }
 
 fn is_same_column(attribute: &tokio_postgres::Row, column: &Column) -> bool {

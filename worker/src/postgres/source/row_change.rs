@@ -2,11 +2,13 @@
 
 use super::binding::Binding;
 use super::pgoutput::{OldRow, RowKind};
-use crate::model::{Action, Cell, Fault, Plan, Result, Row, RowBuffer};
+use crate::model::{Action, Cell, Plan, Row, RowBuffer};
 
 pub struct RowChange<'a> {
     pub plan: &'a Plan,
     pub binding: &'a Binding,
+    /// Whether the row's values may be used. Otherwise only its key is.
+    pub is_trusted: bool,
     pub kind: RowKind,
     pub old: Option<&'a OldRow<'a>>,
     pub new: &'a [Cell<'a>],
@@ -14,41 +16,40 @@ pub struct RowChange<'a> {
 
 impl<'a> RowChange<'a> {
     /// Passes the actions to `push`, with their rows packed into `buffer`.
-    pub fn emit(&self, buffer: &mut RowBuffer, mut push: impl FnMut(Action)) -> Result<(), Fault> {
+    pub fn emit(&self, buffer: &mut RowBuffer, mut push: impl FnMut(Action)) {
         if self.plan.needs_old_rows() {
-            push(self.with_whole_rows(buffer));
-            return Ok(());
+            return push(self.with_whole_rows(buffer));
         }
         if !self.has_key() {
-            let detail = "the source logged a change without the row's key";
-            return Err(Fault::schema_changed(&self.plan.id, detail));
+            return push(Action::needs_resync("the source logged a change without the row's key"));
         }
 
         let width = self.plan.carried.len();
         let old_key = self.old.map(|_| self.old_row(self.plan.key_width, buffer));
         match (self.kind, old_key) {
-            (RowKind::Insert, _) if self.binding.trusted => {
+            (RowKind::Insert, _) if self.is_trusted => {
                 push(Action::Insert { new: self.new_row(width, buffer) })
             }
-            (RowKind::Update, old) if self.binding.trusted => {
+            (RowKind::Update, old) if self.is_trusted => {
                 push(Action::Update { old, new: self.new_row(width, buffer) })
             }
-            (RowKind::Delete, Some(old)) => push(Action::Delete { old }),
+            (RowKind::Delete, Some(old)) if self.is_trusted => push(Action::Delete { old }),
             // Only the keys can be trusted, so the rows under them are read from the source table.
             (_, old_key) => {
                 if let Some(key) = old_key {
                     push(Action::Refetch { key });
                 }
-                push(Action::Refetch { key: self.new_row(self.plan.key_width, buffer) });
+                if self.kind != RowKind::Delete {
+                    push(Action::Refetch { key: self.new_row(self.plan.key_width, buffer) });
+                }
             }
         }
-        Ok(())
     }
 
     /// Makes the action for a history or a table without a key. Neither can read a row again.
     fn with_whole_rows(&self, buffer: &mut RowBuffer) -> Action {
-        if !self.binding.trusted {
-            return Action::Unlogged("logged while the table's columns had other names");
+        if !self.is_trusted {
+            return Action::Unlogged("logged while the table had other columns");
         }
         let width = self.plan.carried.len();
         let has_whole_old_row = self.old.is_some_and(|old| old.whole);

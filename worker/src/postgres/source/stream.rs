@@ -1,6 +1,7 @@
 //! Streams changes from the replication slot, and acknowledges those that the target has committed.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
 use penstock_crds::Reason;
@@ -10,12 +11,13 @@ use tokio::time::sleep;
 use super::connection::Connection;
 use super::decoder::Decoder;
 use super::external_publication::ExternalPublication;
+use super::lineage::{self, Lineage};
 use super::position::Position;
 use super::visibility::Visibility;
 use super::{continuity, pgoutput};
 use crate::connector::{self, DurableReceiver, StreamRequest};
-use crate::model::{Encoding, Fault, Result, Segment};
-use crate::postgres::connect::{Frame, Frames, Replication, Settings, Task};
+use crate::model::{Encoding, Result, Segment};
+use crate::postgres::connect::{Frame, Frames, Replication, Session, Settings, Task};
 use crate::postgres::sql::{identifier, literal};
 
 const SETTINGS: Settings = &[
@@ -42,6 +44,10 @@ pub struct Stream {
     frames: Frames,
     decoder: Decoder,
     visibility: Visibility,
+    session: Rc<Session>,
+    publication: String,
+    /// The tables and partitions in an external publication, whether or not the pipeline replicates them.
+    published: HashSet<u32>,
     ready: VecDeque<Segment<Position>>,
     last_read: usize,
     _acknowledger: Task,
@@ -71,7 +77,10 @@ impl Stream {
         continuity::check(source, request.capture, &request.from, &request.from).await?;
         Ok(Self {
             frames,
-            decoder: Decoder::new(source.timeline, published, &request),
+            decoder: Decoder::new(source.timeline, &request),
+            session: source.session.clone(),
+            publication: publication.into(),
+            published,
             visibility: Visibility::new(source.session.clone()),
             ready: VecDeque::new(),
             last_read: 0,
@@ -87,8 +96,14 @@ impl Stream {
         Ok(())
     }
 
+    async fn lineage_of(&self, relation: u32) -> Result<Lineage> {
+        let mut lineage = lineage::look_up(&self.session, &self.publication, relation).await?;
+        lineage.is_published |= self.published.contains(&relation);
+        Ok(lineage)
+    }
+
     /// Returns whether there was any frame to decode.
-    fn decode(&mut self) -> Result<bool, Fault> {
+    async fn decode(&mut self) -> Result<bool> {
         let mut any = false;
         while let Some(frame) = self.frames.buffered()? {
             any = true;
@@ -97,14 +112,18 @@ impl Stream {
                     let message = pgoutput::parse(&bytes).map_err(|error| {
                         Reason::UnexpectedError.at("the source's replication stream", error)
                     })?;
+                    if let Some(relation) = self.decoder.stranger_in(&message) {
+                        let lineage = self.lineage_of(relation).await?;
+                        self.decoder.introduce(relation, lineage);
+                    }
                     self.decoder.push(message)?;
                 }
                 Frame::Warning(warning)
                     if warning.code == PUBLICATION_SKIPPED && warning.routine != AWAITS_STANDBY =>
                 {
-                    let problem =
-                        Reason::PositionLost.at("the source's publication", warning.message);
-                    return Err(problem.into());
+                    return Err(
+                        Reason::PositionLost.at("the source's publication", warning.message)
+                    );
                 }
                 // The server ends a stream by closing the connection, which the next read sees.
                 Frame::Warning(_) | Frame::CopyBoth | Frame::Other(_) => {}
@@ -117,13 +136,13 @@ impl Stream {
 impl connector::ChangeStream for Stream {
     type Position = Position;
 
-    async fn next(&mut self) -> Result<Segment<Position>, Fault> {
+    async fn next(&mut self) -> Result<Segment<Position>> {
         loop {
             if let Some(segment) = self.ready.pop_front() {
                 return Ok(segment);
             }
             // The read that started the stream may have brought its first frames, or its error.
-            while !self.decode()? {
+            while !self.decode().await? {
                 self.read().await?;
             }
             let transactions = self.decoder.drain_into(&mut self.ready);

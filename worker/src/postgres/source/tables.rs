@@ -4,7 +4,7 @@ use penstock_crds::Reason;
 
 use super::connection::Connection;
 use super::external_publication::ExternalPublication;
-use super::{privileges, publication, replica_identity};
+use super::{partition_bounds, privileges, publication, replica_identity};
 use crate::model::{Column, Name, Part, Problems, Result, SourceTable};
 use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::{Server, Session};
@@ -101,10 +101,19 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
         generated: attribute.generated != 0,
         obstacle: None,
     };
+    let bounds = |leaf: &Relation| {
+        let (name, clause) = leaf.bound.as_ref()?;
+        let position = key.iter().position(|part| part == name)?;
+        partition_bounds::parse(clause, &column(root.attribute(name)?), position)
+    };
+    let added_value = |a: &Attribute| Some((a.name.clone(), a.added_value.clone()?));
     let part = |leaf: &Relation| Part {
         id: leaf.id,
         link: leaf.link.clone(),
         logged: leaf.attributes.iter().filter(|a| is_logged(a)).map(|a| a.name.clone()).collect(),
+        file: leaf.file.unwrap_or_default(),
+        bounds: bounds(leaf),
+        added_values: leaf.attributes.iter().filter_map(added_value).collect(),
     };
     Ok(SourceTable {
         name: root.name.clone(),

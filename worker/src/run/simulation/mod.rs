@@ -1,6 +1,6 @@
 //! Runs the real engine between a source and a target in memory, on a clock that does not wait.
 //!
-//! A seed gives one run of writes, spec edits, faults and crashes. The pipeline has two keyed tables, a
+//! A seed gives one run of writes, schema changes, refused rows, spec edits, faults and crashes. The pipeline has two keyed tables, a
 //! table without a key and a history. The oracle checks every commit, and in the end the target has to
 //! equal the source. `SEEDS=7..8 cargo test --workspace simulation` picks other seeds.
 
@@ -24,7 +24,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::retry::replicate;
-use crate::config::{Endpoints, PipelineConfig, ResyncRequest};
+use crate::config::{Endpoints, PipelineConfig, ResyncRequest, SpecEdits};
 use crate::connector::Claim;
 use crate::status::{StatusReporter, StatusSnapshot};
 use source::SimulatedSource;
@@ -48,12 +48,23 @@ fn run_seed(seed: u64) {
     let runtime = builder.enable_time().start_paused(true).build().unwrap();
     World::begin(seed);
     runtime.block_on(async {
-        let mut pipeline =
-            Pipeline { spec: random_spec(), resync: Default::default(), state: None.into() };
+        let mut pipeline = Pipeline {
+            spec: world(|world| random_spec(world)),
+            resync: Default::default(),
+            edits: Default::default(),
+            state: None.into(),
+        };
         let mut backup = TargetData::default();
         for _ in 0..1 + pick(4) {
             let life = Duration::from_millis(pick(if chance(20) { 7000 } else { 1200 }) as u64);
-            let _ = timeout(life, futures::future::join(pipeline.run(None), write_load())).await;
+            let _ = timeout(
+                life,
+                futures::future::join(pipeline.run(None), write_load(&pipeline.edits)),
+            )
+            .await;
+            if let Some(edit) = std::mem::take(&mut pipeline.edits).latest() {
+                pipeline.spec = (*edit.spec).clone();
+            }
             for _ in 0..pick(4) {
                 world(workload::write);
             }
@@ -75,7 +86,7 @@ fn run_seed(seed: u64) {
 /// What may happen while no worker is running.
 fn disturb(pipeline: &mut Pipeline, backup: &mut TargetData) {
     world(|world| match pick(10) {
-        0..4 => pipeline.spec = spec_with_history_filter(world.history_filter.clone()),
+        0..4 => pipeline.spec = random_spec(world),
         4 => {
             world.retained_from = None;
             world.may_have_gap = true;
@@ -98,6 +109,7 @@ fn disturb(pipeline: &mut Pipeline, backup: &mut TargetData) {
 struct Pipeline {
     spec: PipelineSpec,
     resync: ResyncRequest,
+    edits: SpecEdits,
     /// What a ConfigMap would have.
     state: RefCell<Option<Cursors>>,
 }
@@ -115,16 +127,22 @@ impl Pipeline {
 
     async fn keep_replicating(&self, status: &StatusReporter) -> Infallible {
         let endpoints = &Endpoints::resolve(&self.spec, false, |_| None).unwrap();
-        let config =
-            PipelineConfig { id: "simulated", spec: &self.spec, endpoints, resync: &self.resync };
+        let config = PipelineConfig {
+            id: "simulated",
+            spec: &self.spec,
+            endpoints,
+            resync: &self.resync,
+            edits: &self.edits,
+        };
         let claim = Claim { owner: "owner".into(), term: 1 };
         loop {
             let Err(problem) =
                 replicate::<SimulatedSource, SimulatedTarget>(config, &claim, status).await;
             world(|world| {
-                let is_duplicate =
-                    problem.reason == Reason::TargetRejectedRow && world.source_repeats_codes;
-                let is_expected = problem.reason.is_transient() || is_duplicate;
+                let is_refusal = problem.reason == Reason::TargetRejectedRow
+                    && !world.suspends_tables
+                    && (world.source_repeats_codes || world.has_refused_rows);
+                let is_expected = problem.reason.is_transient() || is_refusal;
                 assert!(is_expected, "seed {}: {problem}", world.seed);
             });
             sleep(Duration::from_millis(100)).await;
@@ -149,19 +167,19 @@ impl Pipeline {
     }
 }
 
-async fn write_load() -> Infallible {
+async fn write_load(edits: &SpecEdits) -> Infallible {
     loop {
+        if chance(60) {
+            let generation = edits.latest().map_or(1, |edit| edit.generation + 1);
+            edits.publish(world(|world| random_spec(world)), generation);
+        }
         sleep(Duration::from_millis(pick(if chance(20) { 1500 } else { 40 }) as u64)).await;
         world(workload::write);
     }
 }
 
-fn random_spec() -> PipelineSpec {
-    spec_with_history_filter(world(|world| world.history_filter.clone()))
-}
-
 /// The history's entry stays the same through a run, so that the oracle knows what it has to record.
-fn spec_with_history_filter(history_filter: Option<String>) -> PipelineSpec {
+fn random_spec(world: &World) -> PipelineSpec {
     let mut tables = Vec::new();
     for (index, name) in TABLES.iter().enumerate() {
         if index != RECORDED && chance(3) {
@@ -178,7 +196,7 @@ fn spec_with_history_filter(history_filter: Option<String>) -> PipelineSpec {
     tables.push(json!({
         "name": TABLES[RECORDED],
         "target": HISTORY_TARGET,
-        "where": history_filter,
+        "where": world.history_filter,
         "includeColumns": ["body"],
         "history": {},
     }));
@@ -187,6 +205,7 @@ fn spec_with_history_filter(history_filter: Option<String>) -> PipelineSpec {
         "parallelism": 1 + pick(3),
         "maxRowsPerSecond": chance(2).then_some(40),
     });
-    let spec = json!({"source": {}, "target": {}, "tables": tables, "copy": copy, "onPositionLost": "Resync"});
+    let on_table_error = if world.suspends_tables { "SuspendTable" } else { "Stall" };
+    let spec = json!({"source": {}, "target": {}, "tables": tables, "copy": copy, "onPositionLost": "Resync", "onTableError": on_table_error});
     serde_json::from_value(spec).unwrap()
 }

@@ -6,8 +6,8 @@ use penstock_crds::PipelineSpec;
 use penstock_crds::state::{Cursors, Sweep};
 
 use super::world::{
-    BODY, CODE, COLUMNS, HistoryRow, ID, KEYLESS, Logged, RECORDED, SourceRow, SourceRows,
-    TargetRow, World, ZONE, filter_of, passes, table_index,
+    BODY, CODE, COLUMNS, EXTRA, HISTORY_TARGET, HistoryRow, ID, KEYLESS, Logged, RECORDED,
+    RESHAPED, SourceRow, SourceRows, TargetRow, World, ZONE, filter_of, passes, table_index,
 };
 use crate::model::Plan;
 
@@ -15,12 +15,12 @@ use crate::model::Plan;
 pub fn check_commit(world: &World) {
     check_unique_codes(world);
     let cursors = &world.target.checkpoint.as_ref().unwrap().cursors;
-    for table in &world.streamed {
-        let cursor = &cursors.tables[table.id().cursor_key()];
-        if table.plan.is_history() {
+    for plan in &world.streamed {
+        let cursor = &cursors.tables[plan.id.cursor_key()];
+        if plan.is_history() {
             check_history(world, cursor.since.parse().unwrap(), position(&cursors.position));
         } else if cursor.sweep == Sweep::Synced {
-            check_synced_mirror(world, cursors, &table.plan);
+            check_synced_mirror(world, cursors, plan);
         }
     }
 }
@@ -31,7 +31,9 @@ pub fn check_end(world: &World, spec: &PipelineSpec) {
         let table = table_index(&entry.name);
         let excluded = entry.exclude_columns.as_ref().unwrap();
         let is_replicated = |name: &str| {
-            let is_hidden = table == KEYLESS && COLUMNS[..ZONE].contains(&name);
+            let lacks_extra = table != RESHAPED || world.layout.extra.is_none();
+            let is_hidden = (table == KEYLESS && COLUMNS[..ZONE].contains(&name))
+                || (lacks_extra && name == COLUMNS[EXTRA]);
             !is_hidden && !excluded.iter().any(|other| other == name)
         };
         let expected = selected(world.source_rows(table), entry.filter.as_deref(), is_replicated);
@@ -40,8 +42,8 @@ pub fn check_end(world: &World, spec: &PipelineSpec) {
     }
 
     let cursors = &world.target.checkpoint.as_ref().unwrap().cursors;
-    let history = world.streamed.iter().find(|table| table.plan.is_history()).unwrap();
-    let since = cursors.tables[history.id().cursor_key()].since.parse().unwrap();
+    let (_, history) = cursors.tables.iter().find(|(key, _)| key.contains(HISTORY_TARGET)).unwrap();
+    let since = history.since.parse().unwrap();
     check_history(world, since, world.log_end());
     check_gaps(world);
 }
@@ -68,7 +70,22 @@ fn check_synced_mirror(world: &World, cursors: &Cursors, plan: &Plan) {
     if at < position(&cursors.horizon) || mirror.is_excused {
         return;
     }
-    let is_replicated = |name: &str| plan.position(name).is_some();
+    let stored = &cursors.tables[plan.id.cursor_key()].stamps;
+    // The worker cannot know of DDL that the log does not have until it next reads the catalog.
+    let layout = world.log[at].layout;
+    let has_layout = layout.extra.map(|(id, _)| id)
+        == stored.columns.get(EXTRA).map(|column| column.id)
+        && stored
+            .definition
+            .iter()
+            .flat_map(|it| &it.parts)
+            .map(|part| part.id)
+            .eq(layout.partitions);
+    if table == RESHAPED && !has_layout {
+        return;
+    }
+    let is_replicated =
+        |name: &str| stored.columns.iter().any(|column| column.name == name && column.replicated);
     let expected = selected(&world.log[at].rows_after[table], filter_of(plan), is_replicated);
     assert_eq!(mirror.rows, expected, "seed {}, {:?} at position {at}", world.seed, plan.id);
 }
@@ -94,7 +111,11 @@ fn check_history(world: &World, since: usize, until: usize) {
     let rows = world.target.history.as_ref().unwrap().iter();
     let recorded = rows.filter(|row| row.action != "gap" && row.position > Some(since));
     let expected = expected_history(world, since + 1..=until);
-    assert_eq!(Vec::from_iter(recorded.cloned()), expected, "seed {} at {until}", world.seed);
+    let recorded = Vec::from_iter(recorded.cloned());
+    // A history that rejoins a running stream begins wherever the stream then is, after its gap row.
+    let skipped =
+        if world.may_have_gap { expected.len().saturating_sub(recorded.len()) } else { 0 };
+    assert_eq!(recorded, expected[skipped..], "seed {} at {until}", world.seed);
 }
 
 /// Wherever the history skips a change it has a gap row, and it has none without a cause.

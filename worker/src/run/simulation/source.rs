@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
+use penstock_crds::state::PartitionBounds;
 use penstock_crds::{Problem, Reason};
 
 use super::source_reader::SimulatedReader;
 use super::stream::{LogIndex, SimulatedStream};
 use super::world::{
-    COLUMNS, KEYLESS, KEYS, RECORDED, TABLES, ZONE, filter_of, first_value, passes, round_trip,
-    table_index, world,
+    COLUMNS, EXTRA, KEYLESS, KEYS, KEYS_PER_PARTITION, Layout, RECORDED, RESHAPED, TABLES, ZONE,
+    filter_of, first_value, passes, round_trip, table_index, world,
 };
 use crate::config::PipelineConfig;
 use crate::connector::{
@@ -16,15 +17,15 @@ use crate::connector::{
     SourceSequences, StreamRequest,
 };
 use crate::model::{
-    Cascade, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
-    SourceTable, ValueType, fixtures,
+    Cascade, Encoding, Filter, Generator, Inventory, Links, Name, Part, Plan, Result, Row,
+    Sequence, SourceTable, ValueType, fixtures,
 };
 
 pub struct SimulatedSource;
 
 fn describe(name: &Name) -> SourceTable {
     let table = table_index(&name.name);
-    let columns = if table == KEYLESS { &COLUMNS[ZONE..] } else { &COLUMNS };
+    let columns = if table == KEYLESS { &COLUMNS[ZONE..EXTRA] } else { &COLUMNS[..EXTRA] };
     let cascade = Cascade {
         name: "owner".into(),
         parent: Name::new("app", "parents"),
@@ -33,15 +34,34 @@ fn describe(name: &Name) -> SourceTable {
         referenced: vec!["id".into()],
         referring: Some(vec!["parent".into()]),
         sets_null: false,
+        referring_text: None,
+        is_indirect: false,
     };
-    SourceTable {
+    let mut described = SourceTable {
         name: name.clone(),
         dialect: SimulatedSource::DIALECT,
         id: world(|world| world.table_ids[table]),
         key: if table == KEYLESS { Vec::new() } else { vec![0] },
         cascades: if table == RECORDED { Vec::new() } else { vec![cascade] },
         ..fixtures::source_table(columns)
+    };
+    if table == RESHAPED {
+        describe_layout(&mut described, world(|world| world.layout));
     }
+    described
+}
+
+fn describe_layout(table: &mut SourceTable, layout: Layout) {
+    let name = COLUMNS[EXTRA];
+    table.columns.extend(layout.extra.map(|(id, _)| fixtures::text_column(id, name)));
+    let added = layout.extra.map(|(_, value)| (name.to_owned(), char::from(value).to_string()));
+    let part = |(id, number): (u32, u8)| {
+        let [from, to] =
+            [number, number + 1].map(|end| Some((end * KEYS_PER_PARTITION).to_string()));
+        let bounds = Some(PartitionBounds::Range { column: 0, from, to });
+        Part { id, bounds, added_values: Vec::from_iter(added.clone()), ..Part::default() }
+    };
+    table.parts = layout.partitions.into_iter().zip(0..).map(part).collect();
 }
 
 impl Source for SimulatedSource {
@@ -53,12 +73,17 @@ impl Source for SimulatedSource {
         Ok(Self)
     }
 
+    async fn open_another(&self) -> Result<Self> {
+        round_trip().await?;
+        Ok(Self)
+    }
+
     async fn open_stream(&self, request: StreamRequest<'_, LogIndex>) -> Result<SimulatedStream> {
-        let StreamRequest { capture, from, tables, durable, .. } = request;
-        world(|world| world.streamed = tables.iter().map(|one| one.table.clone()).collect());
+        let StreamRequest { capture, from, tables, updates, durable, .. } = request;
+        world(|world| world.streamed = tables.iter().map(|one| one.table.plan.clone()).collect());
         self.check_continuity(capture, &from, &from).await?;
         let durable = durable.unwrap();
-        Ok(SimulatedStream { position: from.0, tables, durable, ready: VecDeque::new() })
+        Ok(SimulatedStream { position: from.0, tables, updates, durable, ready: VecDeque::new() })
     }
 
     async fn open_reader(&self, _: Encoding) -> Result<SimulatedReader> {
@@ -143,6 +168,8 @@ impl SourceSequences for SimulatedSource {
 impl SourceLog for SimulatedSource {
     type Position = LogIndex;
 
+    const LOGS_COLUMN_EDITS: bool = false;
+
     fn snapshot_includes(snapshot: &str, transaction: &str) -> Result<bool> {
         Ok(transaction.parse::<LogIndex>()?.0 <= snapshot.parse::<LogIndex>()?.0)
     }
@@ -193,8 +220,9 @@ impl Capture for SimulatedSource {
         Ok(())
     }
 
-    async fn capture_tables(&self, _: &str, _: &[&SourceTable]) -> Result<()> {
-        round_trip().await
+    async fn capture_tables(&self, _: &str, _: &[&SourceTable]) -> Result<Vec<(Name, Problem)>> {
+        round_trip().await?;
+        Ok(Vec::new())
     }
 
     async fn start_retaining(&self, _: &str) -> Result<LogIndex> {

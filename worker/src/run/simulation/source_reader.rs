@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use futures::{StreamExt, stream};
+use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use super::stream::LogIndex;
 use super::world::{
-    ID, SourceRows, ZONE, filter_of, first_value, is_within, key_parts, pack_whole, passes,
-    round_trip, table_index, world,
+    ID, RESHAPED, SourceRows, ZONE, filter_of, first_value, is_in_partition, is_within, key_parts,
+    pack_whole, passes, round_trip, table_index, world,
 };
 use crate::connector::{Rows, Snapshot, SourceReader};
 use crate::model::{Column, Plan, Result, Row};
@@ -20,6 +21,10 @@ pub struct SimulatedReader {
 
 fn current_rows(plan: &Plan) -> Rc<SourceRows> {
     world(|world| world.source_rows(table_index(&plan.source.name.name)).clone())
+}
+
+fn is_in_range(range: &KeyRange, key: u8) -> bool {
+    is_within(range, key, |key| key) && is_in_partition(range, key)
 }
 
 impl SourceReader for SimulatedReader {
@@ -34,7 +39,7 @@ impl SourceReader for SimulatedReader {
     ) -> Result<Option<Vec<KeyPart>>> {
         round_trip().await?;
         let table = current_rows(plan);
-        let mut keys = table.keys().filter(|&&key| is_within(range, key, |key| key));
+        let mut keys = table.keys().filter(|&&key| is_in_range(range, key));
         Ok(keys.nth(rows - 1).map(|&key| key_parts(key)))
     }
 
@@ -48,6 +53,11 @@ impl SourceReader for SimulatedReader {
         plan: &'a Plan,
     ) -> Result<(SimulatedSnapshot<'a>, String)> {
         round_trip().await?;
+        let name = &plan.source.name;
+        if table_index(&name.name) == RESHAPED && !world(|world| world.layout).is_planned_in(plan) {
+            return Err(Reason::CatalogChanged.at(name, "the table was altered"));
+        }
+        world(|world| world.note_plan(plan));
         let position = world(|world| world.log_end());
         self.horizon = Some(LogIndex(position));
         Ok((SimulatedSnapshot { rows: current_rows(plan), plan }, position.to_string()))
@@ -79,7 +89,7 @@ impl SimulatedSnapshot<'_> {
 
 impl Snapshot for SimulatedSnapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
-        self.select(self.plan.replicated(), |key| is_within(range, key, |key| key)).await
+        self.select(self.plan.replicated(), |key| is_in_range(range, key)).await
     }
 
     async fn all_rows(&mut self) -> Result<Rows<'_>> {

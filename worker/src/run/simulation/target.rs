@@ -1,11 +1,11 @@
 //! The simulated target's catalog, checkpoint and DDL.
 
-use penstock_crds::Problem;
 use penstock_crds::state::Cursors;
+use penstock_crds::{Problem, Reason};
 
 use super::target_writer::Connection;
 use super::world::{
-    CODE, HISTORY_TARGET, Mirror, World, column_index, round_trip, table_index, world,
+    CODE, HISTORY_TARGET, Mirror, World, chance, column_index, round_trip, table_index, world,
 };
 use crate::config::PipelineConfig;
 use crate::connector::{
@@ -29,8 +29,8 @@ fn describe(world: &mut World, plan: &Plan) -> Checked<Option<TargetTable>> {
     let Some(mirror) = &mut world.target.mirrors[table_index(&plan.target.name)] else {
         return Ok(None);
     };
-    // A worker that stopped just after creating the table cannot prove that the table is its own, and
-    // only suggests the columns to add. This plays the user who runs that DDL.
+    // A worker that stopped between creating the table and storing its id cannot prove that the table is
+    // its own, and only suggests the columns to add. This plays the user who runs that DDL.
     if plan.column_mapping.is_none() && mirror.rows.is_empty() {
         mirror.columns.extend(plan.replicated().iter().map(|column| column.name.clone()));
     }
@@ -47,18 +47,25 @@ fn describe(world: &mut World, plan: &Plan) -> Checked<Option<TargetTable>> {
     Ok(Some(table))
 }
 
-/// Every simulated column has the same type. The DDL of a change is just the name of its column.
+/// Every simulated column has the same type. The DDL of a change is the name of its column, and any default.
 fn alterations(plan: &Plan, mirror: &Mirror) -> Checked<Vec<Alteration>> {
     let names = mirror.columns.iter();
     let columns = names.map(|name| ObservedColumn { name, type_name: "", required: false });
-    let observed = ObservedTable { columns: columns.collect(), name_case: NameCase::Sensitive };
+    let observed = ObservedTable {
+        columns: columns.collect(),
+        name_case: NameCase::Sensitive,
+        unique_indexes: Vec::new(),
+    };
     let matched = MatchedColumns::new(plan, observed);
     let fits = |_| ColumnCheck { obstacle: None, type_fit: TypeFit::Fits };
     let checks =
         Vec::from_iter((0..plan.width).map(|column| matched.target_name(column).map(fits)));
     diff(plan, &matched, &checks).render(|change| {
         let name = match &change {
-            SchemaChange::AddColumn { column } => plan.replicated()[*column].name.clone(),
+            SchemaChange::AddColumn { column } => {
+                let name = &plan.replicated()[*column].name;
+                plan.added_value(*column).map_or(name.clone(), |value| format!("{name}={value}"))
+            }
             SchemaChange::DropColumn { name } => name.clone(),
             other => panic!("no column is renamed or retyped, but the diff has {other:?}"),
         };
@@ -78,6 +85,11 @@ impl Target for SimulatedTarget {
     type Reader = Connection;
 
     async fn connect(_: PipelineConfig<'_>) -> Result<Self> {
+        round_trip().await?;
+        Ok(Self)
+    }
+
+    async fn open_another(&self) -> Result<Self> {
         round_trip().await?;
         Ok(Self)
     }
@@ -192,8 +204,16 @@ impl SchemaWriter for SimulatedTarget {
         Ok(())
     }
 
+    async fn create_indexes(&self, _: &(), _: &[&Plan]) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
     async fn alter_table(&self, _: &(), table: &Name, alteration: &Alteration) -> Result<()> {
-        let name = alteration.statement();
+        if world(|world| world.has_faults) && chance(3) {
+            return Err(Reason::Blocked.at(table, "a reader has a lock on the table"));
+        }
+        let statement = alteration.statement();
+        let (name, default) = statement.split_once('=').unwrap_or((statement, ""));
         world(|world| {
             let mirror = world.mirror(&table.name);
             match alteration.change {
@@ -201,8 +221,9 @@ impl SchemaWriter for SimulatedTarget {
                 _ => mirror.columns.remove(name),
             };
             for row in &mut mirror.rows {
-                row[column_index(name)] = None;
+                row[column_index(name)] = default.bytes().next();
             }
+            mirror.rows.sort();
         });
         round_trip().await
     }

@@ -5,12 +5,14 @@ use std::slice::from_ref;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange, Sweep};
 
 use super::oracle;
 use super::world::{
-    CODE, HistoryRow, ID, KEYLESS, PARENT, TABLES, TargetRow, World, column_index, first_value,
-    is_within, key_parts, pack, round_trip, table_index, world,
+    BODY, CODE, HistoryRow, ID, KEYLESS, PARENT, REFUSED_BODY, TABLES, TargetRow, World,
+    column_index, first_value, is_in_partition, is_within, key_parts, pack, round_trip,
+    table_index, world,
 };
 use crate::connector::{
     CheckpointUpdate, Evicted, Expect, Rows, TargetReader, TargetWriter, Transaction,
@@ -51,6 +53,15 @@ fn overlay(table: &Table, row: &Row, mut base: TargetRow) -> TargetRow {
 
 fn unpack(table: &Table, row: &Row) -> TargetRow {
     overlay(table, row, TargetRow::default())
+}
+
+fn check_constraint(table: &Table, rows: &[Row]) -> Result<()> {
+    if rows.iter().any(|row| unpack(table, row)[BODY] == Some(REFUSED_BODY)) {
+        return Err(
+            Reason::TargetRejectedRow.at(table.plan.target_table(), "a constraint refused a row")
+        );
+    }
+    Ok(())
 }
 
 fn pack_row(columns: &[Column], row: &TargetRow) -> Row {
@@ -104,7 +115,8 @@ impl TargetReader for Connection {
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
-        self.select(table, table.plan.key(), |row| is_within(range, key_of(row), backwards)).await
+        let is_wanted = |key| is_within(range, key, backwards) && is_in_partition(range, key);
+        self.select(table, table.plan.key(), |row| is_wanted(key_of(row))).await
     }
 
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
@@ -195,6 +207,7 @@ impl Transaction for &mut Connection {
     }
 
     async fn upsert(&mut self, table: &Table, rows: &[Row], _: Expect) -> Result<()> {
+        check_constraint(table, rows)?;
         for row in rows {
             assert!(row.is_whole() && row.cells().count() == table.plan.width);
             if table.plan.is_keyless() {
@@ -207,6 +220,7 @@ impl Transaction for &mut Connection {
     }
 
     async fn patch(&mut self, table: &Table, rows: &[Row]) -> Result<Vec<usize>> {
+        check_constraint(table, rows)?;
         let mut missing = Vec::new();
         for (index, row) in rows.iter().enumerate() {
             let key = first_value(row);

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::world::{
-    BODY, CODE, COLUMNS, ID, KEYS, Logged, PARENT, RECORDED, SourceRow, SourceRows, TABLES, World,
-    ZONE, chance, pick,
+    BODY, CODE, COLUMNS, EXTRA, ID, KEYS, KEYS_PER_PARTITION, Logged, PARENT, RECORDED,
+    REFUSED_BODY, RESHAPED, SourceRow, SourceRows, TABLES, World, ZONE, chance, pick,
 };
 
 /// A value that the application never writes.
@@ -16,10 +16,48 @@ pub fn write(world: &mut World) {
     if chance(60) {
         return migrate(world, table);
     }
+    if table == RESHAPED && chance(8) {
+        return if chance(2) { add_or_drop_column(world) } else { replace_partition(world) };
+    }
+    if table == RESHAPED && world.has_refused_rows && chance(15) {
+        return write_refused_row(world);
+    }
     let may_repeat_code = world.source_repeats_codes && chance(10);
     world.commit(table, |rows, log| {
         for _ in 0..1 + pick(3) {
             change_rows(table, rows, log, may_repeat_code);
+        }
+    });
+}
+
+fn add_or_drop_column(world: &mut World) {
+    let default = pick(99) as u8;
+    let id = 10 + world.log.len() as i16;
+    world.layout.extra = if world.layout.extra.is_some() { None } else { Some((id, default)) };
+    world.commit(RESHAPED, |rows, _| rows.values_mut().for_each(|row| row[EXTRA] = default));
+}
+
+/// Drops a partition, and attaches another that may have rows. No row is logged.
+fn replace_partition(world: &mut World) {
+    let index = pick(3);
+    world.layout.partitions[index] = 1000 + world.log.len() as u32;
+    world.commit(RESHAPED, |rows, _| {
+        let is_in_partition = |key: u8| usize::from(key / KEYS_PER_PARTITION) == index;
+        rows.retain(|&key, row| {
+            if is_in_partition(key) {
+                row[BODY] = pick(99) as u8;
+            }
+            !is_in_partition(key) || chance(3)
+        });
+    });
+}
+
+fn write_refused_row(world: &mut World) {
+    world.commit(RESHAPED, |rows, log| {
+        if let Some(row) = rows.get_mut(&(pick(KEYS) as u8)) {
+            let old = Some(*row);
+            row[BODY] = REFUSED_BODY;
+            log.push(Logged::Row { old, new: Some(*row) });
         }
     });
 }
@@ -82,7 +120,9 @@ fn change_rows(table: usize, rows: &mut SourceRows, log: &mut Vec<Logged>, may_r
         Some(row)
     };
     match (old, other, percent) {
-        (None, ..) => put(None, Some([key, code, pick(9) as u8, pick(99) as u8, parent])),
+        (None, ..) => {
+            put(None, Some([key, code, pick(9) as u8, pick(99) as u8, parent, pick(99) as u8]))
+        }
         (Some(_), _, ..12) => put(old, None),
         (Some(row), None, ..40) => put(old, with(row, ID, other_key)),
         // Two rows swap their codes.
@@ -91,6 +131,7 @@ fn change_rows(table: usize, rows: &mut SourceRows, log: &mut Vec<Logged>, may_r
             put(other, with(theirs, CODE, row[CODE]));
         }
         (Some(row), _, ..50) => put(old, with(row, CODE, code)),
+        (Some(row), _, ..60) if table == RESHAPED => put(old, with(row, EXTRA, pick(99) as u8)),
         (Some(row), _, ..80) => put(old, with(row, ZONE, pick(9) as u8)),
         (Some(row), _, ..93) => put(old, with(row, BODY, pick(99) as u8)),
         (Some(row), ..) => put(old, with(row, PARENT, parent)),
@@ -120,13 +161,14 @@ pub fn write_to_target(world: &mut World) {
     }
 }
 
-/// Ends the faults, and leaves the source with no code twice.
+/// Ends the faults, and leaves the source with no code twice and no row that the target refuses.
 pub fn calm_down(world: &mut World) {
     world.has_faults = false;
     for table in 0..TABLES.len() {
         world.commit(table, |rows, log| {
             let mut codes = BTreeSet::new();
-            let repeated = rows.extract_if(.., |_, row| !codes.insert(row[CODE]));
+            let repeated =
+                rows.extract_if(.., |_, row| row[BODY] == REFUSED_BODY || !codes.insert(row[CODE]));
             log.extend(repeated.map(|(_, old)| Logged::Row { old: Some(old), new: None }));
         });
     }

@@ -6,20 +6,22 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use penstock_crds::Reason;
-use penstock_crds::state::{KeyPart, KeyRange};
+use penstock_crds::state::{KeyPart, KeyRange, PartitionBounds};
 use tokio::sync::watch;
 
 use crate::connector::Checkpoint;
-use crate::model::{Cell, Column, Plan, Result, Row, RowBuffer, Table};
+use crate::model::{Cell, Column, Plan, Result, Row, RowBuffer};
 
 pub const TABLES: [&str; 3] = ["a", "b", "c"];
+/// The table that is partitioned by its key, and whose columns and partitions change.
+pub const RESHAPED: usize = 0;
 /// The table that also has a history. It has no cascade, because a history stalls on one.
 pub const RECORDED: usize = 1;
 /// The table that shows neither `id` nor `code`, and so has no key and may have equal rows.
 pub const KEYLESS: usize = 2;
 pub const HISTORY_TARGET: &str = "b_history";
 
-pub const COLUMNS: [&str; 5] = ["id", "code", "zone", "body", "parent"];
+pub const COLUMNS: [&str; 6] = ["id", "code", "zone", "body", "parent", "extra"];
 pub const ID: usize = 0;
 /// It may be unique on the target.
 pub const CODE: usize = 1;
@@ -29,12 +31,17 @@ pub const BODY: usize = 3;
 /// It refers to another table, whose deletes cascade.
 pub const PARENT: usize = 4;
 
+/// Only the table [`RESHAPED`] has it, and only some of the time.
+pub const EXTRA: usize = 5;
 pub const KEYS: usize = 24;
+pub const KEYS_PER_PARTITION: u8 = 8;
+/// The target refuses a row of the table [`RESHAPED`] that has this body.
+pub const REFUSED_BODY: u8 = 100;
 
-pub type SourceRow = [u8; 5];
+pub type SourceRow = [u8; 6];
 pub type SourceRows = BTreeMap<u8, SourceRow>;
 /// A value is `None` if it is NULL, or if the target table has no such column.
-pub type TargetRow = [Option<u8>; 5];
+pub type TargetRow = [Option<u8>; 6];
 
 #[derive(Clone)]
 pub enum Logged {
@@ -49,11 +56,31 @@ pub enum Logged {
     Rewrite,
 }
 
+/// The definition of the table [`RESHAPED`]. As on PostgreSQL, the log does not say when it changes.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Layout {
+    /// The id of the column `extra`, and the default that it was added with.
+    pub extra: Option<(i16, u8)>,
+    pub partitions: [u32; 3],
+}
+
+impl Layout {
+    pub fn partition_of(&self, key: u8) -> u32 {
+        self.partitions[usize::from(key / KEYS_PER_PARTITION)]
+    }
+
+    pub fn is_planned_in(&self, plan: &Plan) -> bool {
+        self.extra.map(|(id, _)| id) == plan.source.columns.get(EXTRA).map(|column| column.id)
+            && plan.source.parts.iter().map(|part| part.id).eq(self.partitions)
+    }
+}
+
 /// One source transaction. Its index in the log is its position.
 pub struct Commit {
     pub table: usize,
     pub changes: Vec<Logged>,
     pub rows_after: [Rc<SourceRows>; 3],
+    pub layout: Layout,
 }
 
 #[derive(Clone, Default)]
@@ -88,11 +115,15 @@ pub struct World {
     pub retained_from: Option<usize>,
     /// Each table's id in the source's catalog.
     pub table_ids: [u32; 3],
+    pub layout: Layout,
     pub target: TargetData,
-    /// The tables of the session that is streaming.
-    pub streamed: Vec<Rc<Table>>,
+    /// The latest plan of each table that the session has streamed or read.
+    pub streamed: Vec<Plan>,
     pub is_code_unique_on_target: bool,
     pub source_repeats_codes: bool,
+    /// Whether the application writes rows that the target refuses.
+    pub has_refused_rows: bool,
+    pub suspends_tables: bool,
     pub history_filter: Option<String>,
     /// Whether anything has happened for which the history may get a gap row.
     pub may_have_gap: bool,
@@ -112,19 +143,28 @@ impl World {
         fastrand::seed(seed);
         let first_rows = |_| {
             let keys = (0..KEYS as u8).filter(|_| !chance(4));
-            Rc::new(keys.map(|key| (key, [key, key, key, 0, key % 4])).collect())
+            Rc::new(keys.map(|key| (key, [key, key, key, 0, key % 4, 0])).collect())
         };
         let is_code_unique_on_target = chance(2);
+        let layout = Layout { extra: None, partitions: [101, 102, 103] };
         WORLD.set(Some(Self {
             seed,
-            log: vec![Commit { table: 0, changes: Vec::new(), rows_after: TABLES.map(first_rows) }],
+            log: vec![Commit {
+                table: 0,
+                changes: Vec::new(),
+                rows_after: TABLES.map(first_rows),
+                layout,
+            }],
             log_grown: watch::Sender::new(()),
             retained_from: None,
             table_ids: [1, 2, 3],
+            layout,
             target: TargetData::default(),
             streamed: Vec::new(),
             is_code_unique_on_target,
             source_repeats_codes: is_code_unique_on_target && chance(4),
+            has_refused_rows: chance(4),
+            suspends_tables: chance(2),
             history_filter: random_filter(),
             may_have_gap: false,
             has_faults: true,
@@ -143,8 +183,13 @@ impl World {
         let mut rows_after = self.log[self.log_end()].rows_after.clone();
         let mut changes = Vec::new();
         work(Rc::make_mut(&mut rows_after[table]), &mut changes);
-        self.log.push(Commit { table, changes, rows_after });
+        self.log.push(Commit { table, changes, rows_after, layout: self.layout });
         self.log_grown.send_replace(());
+    }
+
+    pub fn note_plan(&mut self, plan: &Plan) {
+        self.streamed.retain(|old| old.id != plan.id);
+        self.streamed.push(plan.clone());
     }
 
     pub fn mirror(&mut self, table: &str) -> &mut Mirror {
@@ -216,4 +261,13 @@ pub fn is_within(range: &KeyRange, key: u8, rank: fn(u8) -> u8) -> bool {
     let bound = |parts: &Vec<KeyPart>| rank(parts[0].text.parse().unwrap());
     range.after.as_ref().is_none_or(|after| rank(key) > bound(after))
         && range.until.as_ref().is_none_or(|until| rank(key) <= bound(until))
+}
+
+pub fn is_in_partition(range: &KeyRange, key: u8) -> bool {
+    match &range.partition {
+        Some(PartitionBounds::Range { from: Some(from), to: Some(to), .. }) => {
+            (from.parse().unwrap()..to.parse().unwrap()).contains(&key)
+        }
+        _ => true,
+    }
 }

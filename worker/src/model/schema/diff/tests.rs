@@ -67,7 +67,11 @@ fn observe<'a>(names: &[&'a str], name_case: NameCase) -> ObservedTable<'a> {
         type_name: "",
         required: name.ends_with('!'),
     };
-    ObservedTable { columns: names.iter().map(column).collect(), name_case }
+    ObservedTable {
+        unique_indexes: Vec::new(),
+        columns: names.iter().map(column).collect(),
+        name_case,
+    }
 }
 
 /// Diffs a table whose key fits, and whose other columns all have this check.

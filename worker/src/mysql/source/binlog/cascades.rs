@@ -44,6 +44,11 @@ impl Child<'_> {
                     |&column: &usize| new[column] == Logged::Absent || new[column] == old[column];
                 return referenced.iter().all(is_kept).then_some(());
             }
+            if cascade.is_indirect && !self.plan.needs_old_rows() {
+                // The rows are found through the tables on the way, so no value is needed.
+                actions.push(Action::Cascade { cascade: self.cascade, values: cells.take_row() });
+                return Some(());
+            }
             let mut is_exact = true;
             for (&parent_column, &child_column) in referenced.iter().zip(referring.as_ref()?) {
                 let stored = parent.layout[parent_column];

@@ -44,7 +44,7 @@ pub fn are_harmless(clauses: &[Token], plan: &Plan) -> bool {
         && each(clauses).all(|clause| is_harmless(clause, plan))
 }
 
-fn is_harmless(clause: &[Token], plan: &Plan) -> bool {
+pub fn is_harmless(clause: &[Token], plan: &Plan) -> bool {
     let is_among = |columns: &[Column], name: &str| {
         columns.iter().any(|column| column.name.to_lowercase() == name.to_lowercase())
     };
@@ -66,14 +66,15 @@ fn is_harmless(clause: &[Token], plan: &Plan) -> bool {
     } else if verb.is_keyword(&["add", "drop", "rename"]) && next_is(INDEX_WORDS) {
         !next_is(&["primary"])
     } else if let Some((old, new)) = rename(clause) {
-        !in_use(old) && !would_be_used(new) && !has_generated
+        !would_be_used(old) && !would_be_used(new) && !has_generated
     } else if verb.is_keyword(&["alter"]) {
         // A minimal row image leaves out a key column that took its default, so that default must stay.
         !subjects(rest).any(|name| is_among(plan.key(), name))
     } else if verb.is_keyword(&["add"]) {
         !subjects(rest).any(would_be_used)
     } else if verb.is_keyword(&["drop"]) || (verb.is_keyword(&["modify"]) && !has_generated) {
-        !subjects(rest).any(in_use)
+        // A column that the plan does not know may have been added a moment ago.
+        !subjects(rest).any(would_be_used)
     } else {
         false
     }
@@ -101,7 +102,7 @@ fn has_ranges(clause: &[Token]) -> bool {
 }
 
 /// Changing the engine to BLACKHOLE and back empties the table. ENGINE can be anywhere among the options.
-fn keep_engine(clauses: &[Token]) -> bool {
+pub fn keep_engine(clauses: &[Token]) -> bool {
     for clause in each(clauses) {
         let is_about_column = clause.first().is_some_and(|verb| {
             verb.is_keyword(&["add", "change", "drop", "modify", "rename", "alter"])
@@ -134,13 +135,13 @@ pub fn renames(clauses: &[Token]) -> Vec<(String, String)> {
     each(clauses).filter_map(rename).map(|(old, new)| (old.into(), new.into())).collect()
 }
 
-fn each(clauses: &[Token]) -> impl Iterator<Item = &[Token]> {
+pub fn each(clauses: &[Token]) -> impl Iterator<Item = &[Token]> {
     // REORGANIZE PARTITION is one clause, although its list of partitions has commas.
     let is_one = clauses.first().is_some_and(|verb| verb.is_keyword(&["reorganize"]));
     clauses.split(outside_brackets(move |token| !is_one && *token == Token::Symbol(',')))
 }
 
-fn rename(clause: &[Token]) -> Option<(&str, &str)> {
+pub fn rename(clause: &[Token]) -> Option<(&str, &str)> {
     match (clause, skip_optional_words(clause.get(1..)?)) {
         ([verb, ..], [old, new, ..]) if verb.is_keyword(&["change"]) => old.name().zip(new.name()),
         ([verb, what, ..], [old, _, new])
@@ -160,7 +161,7 @@ fn subjects(rest: &[Token]) -> impl Iterator<Item = &str> {
     rest.iter().take(count).filter_map(Token::name)
 }
 
-fn skip_optional_words(tokens: &[Token]) -> &[Token] {
+pub fn skip_optional_words(tokens: &[Token]) -> &[Token] {
     let is_optional = |token: &&Token| token.is_keyword(&["column", "if", "not", "exists"]);
     &tokens[tokens.iter().take_while(is_optional).count()..]
 }

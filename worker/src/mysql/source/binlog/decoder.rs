@@ -23,7 +23,7 @@ use super::error::{BINLOG, malformed};
 use super::event::{self, Event, Query, RowsEvent};
 use super::maps::Maps;
 use super::tables::PlannedTables;
-use crate::model::{Action, Change, Fault, Origin, Result, Row, Segment};
+use crate::model::{Action, Change, Origin, Result, Segment};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
 
@@ -47,10 +47,14 @@ pub enum Output {
 pub struct Unconfirmed {
     pub gtids: Vec<Gtid>,
     pub xa_ids: Vec<String>,
+    /// All transactions, including those with nothing to pass on.
+    pub begun: Vec<Gtid>,
 }
 
 pub struct Decoder {
     tables: Rc<PlannedTables>,
+    /// The tables that apply from the next transaction on.
+    next_tables: Option<Rc<PlannedTables>>,
     maps: Maps,
     /// The transactions that this connection has read.
     read: Gtids,
@@ -104,6 +108,7 @@ impl Decoder {
     pub fn new(tables: Rc<PlannedTables>, from: Position) -> Self {
         Self {
             tables,
+            next_tables: None,
             maps: Maps::default(),
             read: from.start().clone(),
             rewound: from.rewind.is_some(),
@@ -125,6 +130,10 @@ impl Decoder {
         Self { replay: Some(gtid), ..Self::new(self.tables.clone(), from.into()) }
     }
 
+    pub fn replace_tables(&mut self, tables: Rc<PlannedTables>) {
+        self.next_tables = Some(tables);
+    }
+
     /// Whether this is a replay that has read its transaction.
     pub fn has_finished(&self) -> bool {
         self.replay.as_ref().is_some_and(|gtid| self.read.contains(gtid))
@@ -144,18 +153,18 @@ impl Decoder {
         std::mem::take(&mut self.unconfirmed)
     }
 
-    pub fn push(&mut self, event: &events::Event) -> Result<(), Fault> {
+    pub fn push(&mut self, event: &events::Event) -> Result<()> {
         match (event::parse(event)?, &self.open) {
             (Event::Harmless, _) => {}
             (Event::Resumed, _) => self.after_incident = false,
             (Event::Incident, None) => self.after_incident = true,
-            (Event::Incident, Some(_)) => return Err(incident().into()),
+            (Event::Incident, Some(_)) => return Err(incident()),
             (Event::Begin { gtid, framed, xa, micros }, None) => {
                 self.begin(gtid, framed, xa, micros)?
             }
             // The driver silently drops a compressed transaction that it cannot unpack, with its commit.
             (Event::Begin { .. }, Some(_)) | (_, None) => {
-                return Err(malformed("the order of events").into());
+                return Err(malformed("the order of events"));
             }
             (Event::TableMap { id, body }, _) => self.maps.insert(&self.tables, id, body)?,
             (Event::Rows(rows), _) => self.rows(&rows)?,
@@ -167,7 +176,12 @@ impl Decoder {
     }
 
     fn begin(&mut self, gtid: Gtid, framed: bool, is_xa: bool, micros: u64) -> Result<()> {
+        if let Some(tables) = self.next_tables.take() {
+            self.maps.reset(&tables);
+            self.tables = tables;
+        }
         self.maps.drop_if_full();
+        self.unconfirmed.begun.push(gtid.clone());
         let skipped = match &self.replay {
             Some(wanted) => *wanted != gtid,
             None => self.rewound && self.seen.contains(&gtid),
@@ -195,7 +209,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn rows(&mut self, rows: &RowsEvent) -> Result<(), Fault> {
+    fn rows(&mut self, rows: &RowsEvent) -> Result<()> {
         let Some(open) = &mut self.open else { return Ok(()) };
         // After a rewind, an XA transaction that was seen before may still have its commit ahead.
         let may_commit_later = open.xa.is_some() && self.replay.is_none();
@@ -203,7 +217,7 @@ impl Decoder {
             return Ok(());
         }
         self.maps.decode(&self.tables, rows, &open.gtid, &self.read, |table, action| {
-            let change = Change { table: table.clone(), action, origin: open.origin.clone() };
+            let change = Change::new(table, action, open.origin.clone());
             let weight = change.weight();
             open.weight += weight;
             self.decoded_bytes += weight;
@@ -212,7 +226,7 @@ impl Decoder {
     }
 
     /// The server itself writes the statements that begin and end a transaction, so their text is fixed.
-    fn query(&mut self, query: Query) -> Result<(), Fault> {
+    fn query(&mut self, query: Query) -> Result<()> {
         let Some(open) = &mut self.open else { return Ok(()) };
         let sql = &*query.sql;
         let xa_id =
@@ -240,7 +254,11 @@ impl Decoder {
         } else {
             if !open.skipped && self.replay.is_none() {
                 for (table, action) in effects::of(query, &self.tables, &open.gtid, &self.read)? {
-                    open.changes.push(Change { table, action, origin: open.origin.clone() });
+                    let table = self.tables.table(table);
+                    if matches!(action, Action::Redefined(_)) {
+                        self.maps.note_altered(table.id(), &open.gtid);
+                    }
+                    open.changes.push(Change::new(table, action, open.origin.clone()));
                 }
             }
             if !open.framed {
@@ -366,26 +384,19 @@ fn incident() -> Problem {
 
 /// Replaces changes that may not have happened with requests to read their rows from the table.
 fn as_refetches(tables: &PlannedTables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
-    changes.into_iter().flat_map(|Change { table, action, origin }| {
-        let plan = tables.plan_of(&table);
-        let refetch = |row: Row| Action::Refetch { key: row.prefix(plan.key_width) };
-        // A history or a keyless table needs old rows, which the table no longer has.
+    changes.into_iter().flat_map(|change| {
         let how =
             "in a transaction that was partly rolled back, or in an XA transaction of over 4 MiB";
-        let action = if plan.needs_old_rows() { Action::Unlogged(how) } else { action };
-        let actions = match action {
-            Action::Insert { new: row } | Action::Delete { old: row } => [Some(refetch(row)), None],
-            Action::Update { old, new } => [old.map(refetch), Some(refetch(new))],
-            Action::Truncate => [None, None],
-            // These actions do not depend on a logged row.
-            Action::Refetch { .. } | Action::Cascade { .. } | Action::Unlogged(_) | Action::Gap => {
-                [Some(action), None]
+        let actions = match (tables.plan_of(&change.table), &change.action) {
+            (None, _) => Vec::new(),
+            // A history or a keyless table needs old rows, which the table no longer has.
+            (Some(plan), _) if plan.needs_old_rows() => vec![Action::Unlogged(how)],
+            (Some(_), Action::Truncate) => Vec::new(),
+            (Some(plan), action) if action.has_keys() => {
+                action.keys(plan.key_width).map(|key| Action::Refetch { key }).collect()
             }
+            (Some(_), action) => vec![action.clone()],
         };
-        actions.into_iter().flatten().map(move |action| Change {
-            table: table.clone(),
-            action,
-            origin: origin.clone(),
-        })
+        actions.into_iter().map(move |action| Change { action, ..change.clone() })
     })
 }

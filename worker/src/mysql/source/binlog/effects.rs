@@ -2,25 +2,24 @@
 
 use penstock_crds::Reason;
 
-use super::clauses;
 use super::event::Query;
 use super::statement::{Effect, Statement};
 use super::tables::PlannedTables;
-use crate::model::{Action, Fault, Name, Plan, Result, TableId};
+use super::{clauses, edits};
+use crate::model::{Action, Name, Plan, Result};
 use crate::mysql::source::gtid::{Gtid, Gtids};
 
 const INDIRECT_WRITE: &str = "possibly made through a trigger, a view or a function, by a session that logs statements instead of rows";
 
-/// Returns the actions for a statement in transaction `gtid`, each with its table. Fails if
-/// only a resync or a new plan can follow the statement.
+/// Returns the actions for a statement in transaction `gtid`, each with its table's index. Fails if the
+/// stream cannot go on past the statement.
 pub fn of(
     query: Query,
     tables: &PlannedTables,
     gtid: &Gtid,
     read: &Gtids,
-) -> Result<Vec<(TableId, Action)>, Fault> {
+) -> Result<Vec<(usize, Action)>> {
     let statement = Statement::new(query, &tables.server);
-    let is_older_than_plan = tables.planned_at.contains(gtid);
     let mut actions = Vec::new();
     for (table, plan) in tables.plans().enumerate() {
         let name = &plan.source.name;
@@ -35,12 +34,13 @@ pub fn of(
                 continue;
             }
             let action = if plan.is_history() {
+                let is_older_than_plan = tables.is_older_than_plan(table, gtid);
                 for_history(plan, subject, effect, &statement, is_older_than_plan)?
             } else {
-                for_mirror(plan, subject, effect)?
+                for_mirror(plan, subject, effect, &statement)?
             };
             if let Some(action) = action {
-                actions.push((plan.id.clone(), action));
+                actions.push((table, action));
             }
         }
     }
@@ -48,20 +48,29 @@ pub fn of(
 }
 
 /// `effect` is on `subject`, which is the plan's source table or a table that cascades into it.
-fn for_mirror(plan: &Plan, subject: &Name, effect: Effect) -> Result<Option<Action>, Fault> {
+fn for_mirror(
+    plan: &Plan,
+    subject: &Name,
+    effect: Effect,
+    statement: &Statement,
+) -> Result<Option<Action>> {
     match effect {
         Effect::Nothing => Ok(None),
         Effect::Truncated => Ok(truncation(plan, subject)),
         Effect::MaybeWritten => Ok(Some(Action::Unlogged(INDIRECT_WRITE))),
         Effect::Written => {
             let detail = "a source session wrote to the table in statement format, so the binlog does not have the rows";
-            Err(Reason::ChangeNotLogged.at(subject, detail).into())
+            Err(Reason::ChangeNotLogged.at(subject, detail))
         }
         Effect::Altered => {
-            let detail = format!(
-                "a statement on the source replaced {subject}, or may have changed its rows or the columns in use"
-            );
-            Err(Fault::schema_changed(&plan.id, detail))
+            let mut edits = match statement.clauses_for(subject) {
+                Some(clauses) if *subject == plan.source.name => edits::of(clauses, plan),
+                _ => Vec::new(),
+            };
+            if edits.is_empty() || statement.ignores_errors() {
+                edits.push(edits::unknown(subject));
+            }
+            Ok(Some(Action::Redefined(edits)))
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Matches the binlog's table maps with the planned tables, and decodes rows events with them.
 //!
 //! A column is found by its name, and decoded as the type that the catalog gave. That is safe because a
-//! statement that alters such a column stops the stream before any row of the new shape arrives.
+//! statement that alters such a column comes before any row of the new shape. From that statement until the
+//! table has a newer plan, only the keys of its rows are decoded.
 
 use std::rc::Rc;
 
@@ -15,17 +16,22 @@ use super::images::RowBuilder;
 use super::table_map::{self, Columns};
 use super::tables::{Interest, PlannedTables};
 use super::value::Format;
-use crate::model::{Action, Column, Fault, Plan, Result, TableId};
+use crate::model::{Action, Column, Plan, Result, Table, TableId};
 use crate::mysql::cells::Cells;
 use crate::mysql::source::gtid::{Gtid, Gtids};
 
 /// A server gives a table a new id each time that it reopens the table, so old maps must be dropped.
 const MAX_MAPS: usize = 20_000;
+/// Completes "a change was".
+const OTHER_COLUMNS: &str =
+    "logged with columns that differ from the source table's current columns";
 
 /// The table maps that the binlog has sent. The map of a table that the pipeline does not need is `None`.
 #[derive(Default)]
 pub struct Maps {
     by_id: HashMap<u64, Option<Map>>,
+    /// For each mirror that has been altered, the transaction that did so last.
+    altered_by: HashMap<TableId, Gtid>,
     cells: Cells,
 }
 
@@ -34,9 +40,18 @@ struct Map {
     interest: Rc<Interest>,
     /// This is empty if any column has an unknown format.
     columns: Columns,
-    /// For each of `interest.targets`, this has the position of each planned column in a logged row. It
-    /// is computed on first use, so that a shape from before the table's copy never causes an error.
-    bindings: Vec<Option<Vec<Option<usize>>>>,
+    /// For each of `interest.targets`, where its columns are in a logged row. That is worked out on first
+    /// use, so that a shape from before the table's copy never causes an error.
+    bindings: Vec<Option<Binding>>,
+}
+
+/// The position of each planned column in a logged row.
+#[derive(Clone)]
+enum Binding {
+    Whole(Vec<Option<usize>>),
+    /// The row has another shape, in which only the key's columns are as planned.
+    Key(Vec<Option<usize>>),
+    Unreadable,
 }
 
 impl Maps {
@@ -45,6 +60,16 @@ impl Maps {
         if self.by_id.len() > MAX_MAPS {
             self.by_id.clear();
         }
+    }
+
+    /// Drops all maps, because the tables have changed. Call this only between transactions.
+    pub fn reset(&mut self, tables: &PlannedTables) {
+        self.by_id.clear();
+        self.altered_by.retain(|table, _| tables.plan_of(table).is_some());
+    }
+
+    pub fn note_altered(&mut self, table: &TableId, gtid: &Gtid) {
+        self.altered_by.insert(table.clone(), gtid.clone());
     }
 
     pub fn insert(&mut self, tables: &PlannedTables, id: u64, body: &[u8]) -> Result<()> {
@@ -71,61 +96,88 @@ impl Maps {
         event: &RowsEvent,
         gtid: &Gtid,
         read: &Gtids,
-        mut push: impl FnMut(&TableId, Action),
-    ) -> Result<(), Fault> {
+        mut push: impl FnMut(&Table, Action),
+    ) -> Result<()> {
         let Some(map) = self.by_id.get_mut(&event.table) else {
             // An event that only marks the end of a statement may name no table.
             if event.images().is_some_and(|images| images.is_empty()) {
                 return Ok(());
             }
-            return Err(malformed("the order of events").into());
+            return Err(malformed("the order of events"));
         };
         let Some(Map { interest, columns, bindings, .. }) = map else { return Ok(()) };
         let layout = &columns.layout;
         let images = if event.width == layout.len() { event.images() } else { None };
         let images = images.as_deref();
 
-        for (&table, binding) in interest.targets.iter().zip(bindings) {
-            if !tables.streams(table, gtid, read) {
+        for (&index, slot) in interest.targets.iter().zip(bindings) {
+            if !tables.streams(index, gtid, read) {
                 continue;
             }
-            let plan = tables.plan(table);
-            let formats = &tables.formats[table];
-            let positions = match binding {
-                Some(positions) => positions,
-                unbound => match bind(plan, formats, columns, tables.planned_at.contains(gtid)) {
-                    Ok(positions) => unbound.insert(positions),
-                    Err(fault) if !plan.is_history() || fault.problem.reason.is_transient() => {
-                        return Err(fault);
+            let table = tables.table(index);
+            let plan = &table.plan;
+            let formats = &tables.formats[index];
+            let binding = match slot {
+                Some(binding) => binding,
+                None => {
+                    let is_older_than_plan = tables.is_older_than_plan(index, gtid);
+                    let binding = bind(plan, formats, columns, is_older_than_plan)?;
+                    // DDL that was kept out of the binlog shows only in the table map.
+                    if !is_older_than_plan
+                        && !matches!(binding, Binding::Whole(_))
+                        && !plan.is_history()
+                    {
+                        push(table, Action::Redefined(Vec::new()));
                     }
-                    Err(_) => {
-                        push(
-                            &plan.id,
-                            Action::Unlogged(
-                                "logged with columns that differ from the source table's current columns",
-                            ),
-                        );
-                        continue;
-                    }
-                },
+                    slot.insert(binding)
+                }
+            };
+            let is_outdated = self
+                .altered_by
+                .get(table.id())
+                .is_some_and(|altering| !tables.is_older_than_plan(index, altering));
+            let (positions, is_trusted) = match binding {
+                Binding::Whole(positions) if !is_outdated && !tables.must_refetch(index, gtid) => {
+                    (&positions[..], true)
+                }
+                Binding::Whole(positions) | Binding::Key(positions) if !plan.needs_old_rows() => {
+                    (&positions[..plan.key_width], false)
+                }
+                _ => {
+                    push(table, Action::Unlogged(OTHER_COLUMNS));
+                    continue;
+                }
+            };
+            let emit = |action: Action| {
+                if is_trusted {
+                    return push(table, action);
+                }
+                for key in action.keys(plan.key_width) {
+                    push(table, Action::Refetch { key });
+                }
             };
             let mut builder =
                 RowBuilder { plan, formats, positions, layout, cells: &mut self.cells };
-            images
-                .and_then(|images| builder.rows(event, images, |action| push(&plan.id, action)))
-                .ok_or_else(|| malformed(format!("a row of {}", plan.source.name)))?;
+            if images.and_then(|images| builder.rows(event, images, emit)).is_some() {
+                continue;
+            } else if is_trusted {
+                return Err(malformed(format!("a row of {}", plan.source.name)));
+            }
+            self.cells = Cells::default();
+            push(table, Action::Unlogged(OTHER_COLUMNS));
         }
         for &(table, cascade) in &interest.cascades {
             if event.kind == RowKind::Insert || !tables.streams(table, gtid, read) {
                 continue;
             }
-            let plan = tables.plan(table);
-            let child = cascades::Child { plan, formats: &tables.formats[table], cascade };
+            let formats = &tables.formats[table];
+            let table = tables.table(table);
+            let child = cascades::Child { plan: &table.plan, formats, cascade };
             let actions =
                 images.and_then(|images| child.changes(columns, event, images, &mut self.cells));
             let Some(actions) = actions else {
                 push(
-                    &plan.id,
+                    table,
                     Action::Unlogged(
                         "made by a cascading foreign key, which the binlog does not record",
                     ),
@@ -133,53 +185,57 @@ impl Maps {
                 continue;
             };
             for action in actions {
-                push(&plan.id, action);
+                push(table, action);
             }
         }
         Ok(())
     }
 }
 
-/// Finds the position of each planned column in a table map.
 fn bind(
     plan: &Plan,
     formats: &[Format],
     columns: &Columns,
     is_older_than_plan: bool,
-) -> Result<Vec<Option<usize>>, Fault> {
-    let table = &plan.source.name;
-    let Columns { layout, names, .. } = columns;
-    if layout.is_empty() {
-        let problem = Reason::Unsupported.at(
-            table,
-            "the source's binlog has a column of this table in an old or unknown format",
+) -> Result<Binding> {
+    if let Err(problem) = check_metadata(plan, columns) {
+        return if plan.is_history() { Ok(Binding::Unreadable) } else { Err(problem) };
+    }
+    if is_older_than_plan && plan.is_history() {
+        return Ok(
+            bind_older_shape(plan, formats, columns).map_or(Binding::Unreadable, Binding::Whole)
         );
-        return Err(problem
-            .fix("Rebuild the source table with ALTER TABLE ... FORCE, and ask for a resync.")
-            .into());
+    }
+    let Columns { layout, names, .. } = columns;
+    let find = |(column, format): (&Column, &Format)| {
+        let position = names.iter().position(|name| *name == column.name);
+        position.filter(|&position| layout[position].matches(&format.declared))
+    };
+    let mut positions = Vec::from_iter(plan.carried.iter().zip(formats).map(find));
+    if !positions.contains(&None) {
+        return Ok(Binding::Whole(positions));
+    }
+    if plan.is_history() {
+        let detail = "the source table's columns changed";
+        return Err(Reason::CatalogChanged.at(&plan.source.name, detail));
+    }
+    positions.truncate(plan.key_width);
+    Ok(if positions.contains(&None) { Binding::Unreadable } else { Binding::Key(positions) })
+}
+
+fn check_metadata(plan: &Plan, Columns { layout, names, .. }: &Columns) -> Result<()> {
+    let table = &plan.source.name;
+    if layout.is_empty() {
+        return Err(Reason::Unsupported
+            .at(table, "the source's binlog has a column of this table in an old or unknown format")
+            .fix("Rebuild the source table with ALTER TABLE ... FORCE, and ask for a resync."));
     }
     if names.len() != layout.len() {
-        let problem =
-            Reason::ChangeNotLogged.at(table, "the source logged a change without column names");
-        return Err(problem.fix("Keep binlog_row_metadata at FULL, and ask for a resync.").into());
+        return Err(Reason::ChangeNotLogged
+            .at(table, "the source logged a change without column names")
+            .fix("Keep binlog_row_metadata at FULL, and ask for a resync."));
     }
-    let find = |(column, format): (&Column, &Format)| {
-        let position = names.iter().position(|name| *name == column.name)?;
-        layout[position].matches(&format.declared).then_some(Some(position))
-    };
-    let positions = if is_older_than_plan && plan.is_history() {
-        bind_older_shape(plan, formats, columns)
-    } else {
-        plan.carried.iter().zip(formats).map(find).collect()
-    };
-    positions.ok_or_else(|| {
-        if is_older_than_plan {
-            Fault::schema_changed(&plan.id, "the source logged a change with columns that differ from the table's current columns")
-        } else {
-            // Planning again picks up the new columns.
-            Reason::CatalogChanged.at(table, "the source table's columns changed").into()
-        }
-    })
+    Ok(())
 }
 
 /// A history cannot be resynced, so it also reads rows from before a column was added or widened.

@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
-use super::clauses;
+use penstock_crds::state::TableEdit;
+
 use super::dump::Dump;
 use super::event::{self, Event};
 use super::statement::Statement;
-use crate::model::{Name, Renames, Result, random_token};
+use crate::model::{Plan, Result, random_token};
 use crate::mysql::session::Session;
 use crate::mysql::source::binlog_status;
 use crate::mysql::source::gtid::Gtids;
@@ -27,19 +28,19 @@ pub async fn next_commit(session: Session, from: &Gtids) -> Result<Instant> {
     }
 }
 
-/// Returns the columns that were renamed in each table after that table's position. The catalog cannot
+/// Returns what ALTER TABLE did to each table after that table's position. The catalog cannot
 /// tell a renamed column from a new one, and a rename must not get an excluded column replicated.
-pub async fn renames(
+pub async fn edits(
     mut session: Session,
-    tables: &[(&Name, Position)],
+    tables: &[(&Plan, Position)],
     from: &Position,
-) -> Result<Vec<Renames>> {
+) -> Result<Vec<Vec<TableEdit>>> {
     let head = binlog_status::head(&mut session).await?;
     let server = session.server.clone();
-    let mut renames = vec![Renames::default(); tables.len()];
+    let mut edits = vec![Vec::new(); tables.len()];
     let mut read = from.seen.clone();
     if read.covers(&head) {
-        return Ok(renames);
+        return Ok(edits);
     }
     let mut dump = open(session, &read).await?;
     let mut current = None;
@@ -54,18 +55,18 @@ pub async fn renames(
             }
             (Ok(Event::Query(query)), Some(gtid)) => {
                 let statement = Statement::new(query, &server);
-                for ((table, known), renames) in tables.iter().zip(&mut renames) {
+                for ((plan, known), edits) in tables.iter().zip(&mut edits) {
                     if !known.seen.contains(gtid)
-                        && let Some(altered) = statement.clauses_for(table)
+                        && let Some(altered) = statement.clauses_for(&plan.source.name)
                     {
-                        renames.push(&clauses::renames(altered));
+                        edits.extend(super::edits::of(altered, plan));
                     }
                 }
             }
             _ => {}
         }
         if read.covers(&head) {
-            return Ok(renames);
+            return Ok(edits);
         }
     }
 }

@@ -116,6 +116,11 @@ impl<'a> Statement<'a> {
         self.after_name(parts.subject, table)
     }
 
+    /// Whether it is an ALTER IGNORE TABLE, which deletes or changes the rows that stand in its way.
+    pub fn ignores_errors(&self) -> bool {
+        self.tokens().and_then(Parts::parse).is_some_and(|parts| parts.has("ignore"))
+    }
+
     fn tokens(&self) -> Option<&[Token]> {
         self.tokens.get_or_init(|| self.tokenize()).as_deref()
     }

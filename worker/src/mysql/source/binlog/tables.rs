@@ -1,5 +1,5 @@
-//! What the decoder knows about the replicated tables. Within this module, a table is its index in the
-//! stream request.
+//! What the decoder knows about the replicated tables. Within this module, a table is its index among
+//! them.
 
 use std::rc::Rc;
 
@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use super::charset::Charset;
 use super::error::malformed;
 use super::value::Format;
-use crate::connector::{StreamRequest, StreamedTable};
+use crate::connector::StreamedTable;
 use crate::model::{Name, Plan, Result, Table, TableId};
-use crate::mysql::session::{Server, Session};
+use crate::mysql::session::Server;
+use crate::mysql::source::connection::Connection;
 use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
 use crate::mysql::types::Type;
@@ -24,46 +25,54 @@ pub struct Interest {
     pub cascades: Vec<(usize, usize)>,
 }
 
+#[derive(Default)]
 pub struct PlannedTables {
     by_index: Vec<StreamedTable<Position>>,
-    by_id: HashMap<TableId, Rc<Table>>,
+    by_id: HashMap<TableId, usize>,
     pub server: Server,
     /// The format of each planned column, for each table.
-    pub formats: Vec<Vec<Format>>,
-    /// The end of the binlog when the tables were planned.
-    pub planned_at: Gtids,
+    pub formats: Vec<Rc<[Format]>>,
+    /// The character sets by name. Loading one can take a query.
+    charsets: HashMap<String, Rc<Charset>>,
     /// Whether any table needs to know which transaction made each change.
     pub needs_origins: bool,
     pub interests: HashMap<Name, Rc<Interest>>,
 }
 
 impl PlannedTables {
+    /// Whatever is still true is taken over from `earlier`.
     pub async fn load(
-        session: &mut Session,
-        request: &StreamRequest<'_, Position>,
+        connection: &Connection,
+        tables: &[StreamedTable<Position>],
+        earlier: &Self,
     ) -> Result<Self> {
+        let server = &connection.server;
         let mut formats = Vec::new();
-        let mut charsets = HashMap::default();
+        let mut charsets = earlier.charsets.clone();
         let mut interests = HashMap::<Name, Interest>::default();
         let mut by_id = HashMap::default();
-        for (table, streamed) in request.tables.iter().enumerate() {
-            let plan = &streamed.table.plan;
-            by_id.insert(plan.id.clone(), streamed.table.clone());
-            let source = session.server.stored(&plan.source.name);
-            interests.entry(source).or_default().targets.push(table);
-            for (index, cascade) in plan.source.cascades.iter().enumerate() {
-                let parent = session.server.stored(&cascade.parent);
-                interests.entry(parent).or_default().cascades.push((table, index));
+        for (index, StreamedTable { table, .. }) in tables.iter().enumerate() {
+            let plan = &table.plan;
+            by_id.insert(plan.id.clone(), index);
+            interests.entry(server.stored(&plan.source.name)).or_default().targets.push(index);
+            for (number, cascade) in plan.source.cascades.iter().enumerate() {
+                let parent = server.stored(&cascade.parent);
+                interests.entry(parent).or_default().cascades.push((index, number));
             }
-            formats.push(load_formats(session, plan, &mut charsets).await?);
+            formats.push(match earlier.by_id.get(&plan.id) {
+                Some(&old) if earlier.table(old).version == table.version => {
+                    earlier.formats[old].clone()
+                }
+                _ => load_formats(connection, plan, &mut charsets).await?.into(),
+            });
         }
         Ok(Self {
-            by_index: request.tables.clone(),
+            by_index: tables.into(),
             by_id,
-            server: session.server.clone(),
+            server: server.clone(),
             formats,
-            needs_origins: request.needs_origins(),
-            planned_at: request.planned_at.seen.clone(),
+            charsets,
+            needs_origins: tables.iter().any(|one| one.table.plan.needs_old_rows()),
             interests: interests
                 .into_iter()
                 .map(|(name, interest)| (name, interest.into()))
@@ -75,12 +84,21 @@ impl PlannedTables {
         self.by_index.iter().map(|streamed| &streamed.table.plan)
     }
 
-    pub fn plan(&self, table: usize) -> &Plan {
-        &self.by_index[table].table.plan
+    pub fn table(&self, table: usize) -> &Table {
+        &self.by_index[table].table
     }
 
-    pub fn plan_of(&self, table: &TableId) -> &Plan {
-        &self.by_id[table].plan
+    pub fn plan_of(&self, table: &TableId) -> Option<&Plan> {
+        Some(&self.table(*self.by_id.get(table)?).plan)
+    }
+
+    pub fn is_older_than_plan(&self, table: usize, gtid: &Gtid) -> bool {
+        self.by_index[table].planned_at.seen.contains(gtid)
+    }
+
+    /// Whether a change in transaction `gtid` may be passed on only as the keys of its rows.
+    pub fn must_refetch(&self, table: usize, gtid: &Gtid) -> bool {
+        self.by_index[table].refetch_until.as_ref().is_some_and(|until| until.seen.contains(gtid))
     }
 
     /// Whether the stream applies transaction `gtid` to the table, because the table's copy does not
@@ -91,11 +109,10 @@ impl PlannedTables {
     }
 }
 
-/// `charsets` caches the character sets by name, because loading one can take a query.
-async fn load_formats<'p>(
-    session: &mut Session,
-    plan: &'p Plan,
-    charsets: &mut HashMap<&'p str, Rc<Charset>>,
+async fn load_formats(
+    connection: &Connection,
+    plan: &Plan,
+    charsets: &mut HashMap<String, Rc<Charset>>,
 ) -> Result<Vec<Format>> {
     let mut formats = Vec::new();
     for (index, column) in plan.carried.iter().enumerate() {
@@ -103,7 +120,8 @@ async fn load_formats<'p>(
         if let Some(name) = charset
             && !charsets.contains_key(name)
         {
-            charsets.insert(name, Charset::load(session, name).await?.into());
+            let charset = Charset::load(&mut *connection.session().await, name).await?;
+            charsets.insert(name.into(), charset.into());
         }
         formats.push(Format {
             declared: Type::parse(&column.value_type.declaration)

@@ -2,20 +2,26 @@
 
 use std::collections::VecDeque;
 
+use penstock_crds::state::TableEdit;
 use serde_json::json;
 
 use super::messages::{LEFT_OUT, NULL, begin, commit, relation};
-use crate::connector::{StreamRequest, StreamedTable};
+use crate::connector::{StreamRequest, StreamedTable, TableUpdate, TableUpdates};
 use crate::model::{
-    Action, Cell, Change, Encoding, Fault, Name, Part, Result, Row, Segment, SourceTable, Table,
+    Action, Cell, Change, Encoding, Name, Part, Result, Row, Segment, SourceTable, Table,
     TargetTable, fixtures,
 };
 use crate::postgres::source::decoder::Decoder;
+use crate::postgres::source::lineage::Lineage;
 use crate::postgres::source::pgoutput;
 use crate::postgres::source::position::{Position, Timeline};
 
 const TIMELINE: Timeline = Timeline { system: 1, id: 1 };
 pub const ORDERS: u32 = 7;
+/// The catalog says that this relation is a partition of the test tables.
+pub const NEW_PARTITION: u32 = 13;
+/// The catalog says that this relation is in the publication. It knows no other relation.
+pub const OTHER_TABLE: u32 = 50;
 pub const COLUMNS: &[&str] = &["id", "name", "note"];
 
 // These are LSNs. A transaction that commits before `PLANNED_AT` is in the backlog.
@@ -34,6 +40,7 @@ pub struct TestTable {
     pub is_history: bool,
     /// The table's start position.
     pub since: u64,
+    pub refetch_until: Option<u64>,
 }
 
 pub const KEYED: TestTable = TestTable {
@@ -42,6 +49,7 @@ pub const KEYED: TestTable = TestTable {
     excluded: &[],
     is_history: false,
     since: START,
+    refetch_until: None,
 };
 pub const KEYLESS: TestTable = TestTable { key: &[], ..KEYED };
 pub const AUDITED: TestTable = TestTable { is_history: true, ..KEYED };
@@ -52,8 +60,8 @@ pub const PARTITIONED: TestTable =
 fn streamed(index: usize, table: &TestTable) -> StreamedTable<Position> {
     let part = |&(id, columns): &(u32, &[&str])| Part {
         id,
-        link: String::new(),
         logged: columns.iter().map(|&name| name.into()).collect(),
+        ..Part::default()
     };
     let source = SourceTable {
         name: Name::new("public", "orders"),
@@ -69,8 +77,10 @@ fn streamed(index: usize, table: &TestTable) -> StreamedTable<Position> {
     }));
     let plan = fixtures::plan(&spec, source);
     StreamedTable {
-        table: Table { plan, target: TargetTable::default(), encoding: Encoding::Text }.into(),
+        table: Table::new(plan, TargetTable::default(), Encoding::Text).into(),
         since: position(table.since),
+        planned_at: position(PLANNED_AT),
+        refetch_until: table.refetch_until.map(position),
     }
 }
 
@@ -78,15 +88,10 @@ pub fn position(lsn: u64) -> Position {
     TIMELINE.at(lsn.into())
 }
 
-pub struct Stream(Decoder);
+pub struct Stream(Decoder, TableUpdates<Position>);
 
 impl Stream {
     pub fn of(tables: &[TestTable]) -> Self {
-        Self::with_published(tables, &[])
-    }
-
-    /// `published` lists the relations in an external publication.
-    pub fn with_published(tables: &[TestTable], published: &[u32]) -> Self {
         let request = StreamRequest {
             capture: "slot",
             from: position(START),
@@ -95,16 +100,28 @@ impl Stream {
                 .enumerate()
                 .map(|(index, table)| streamed(index, table))
                 .collect(),
-            planned_at: position(PLANNED_AT),
+            updates: TableUpdates::new(),
             encoding: Encoding::Text,
             durable: None,
         };
-        Self(Decoder::new(TIMELINE, published.iter().copied().collect(), &request))
+        Self(Decoder::new(TIMELINE, &request), request.updates)
     }
 
-    pub fn push(&mut self, messages: &[Vec<u8>]) -> Result<(), Fault> {
+    pub fn put(&self, index: usize, table: &TestTable) {
+        self.1.push(TableUpdate::Put(streamed(index, table)));
+    }
+
+    pub fn push(&mut self, messages: &[Vec<u8>]) -> Result<()> {
         for message in messages {
-            self.0.push(pgoutput::parse(message).unwrap())?;
+            let message = pgoutput::parse(message).unwrap();
+            if let Some(id) = self.0.stranger_in(&message) {
+                let ancestors = Vec::from_iter((id == NEW_PARTITION).then_some(16400));
+                self.0.introduce(
+                    id,
+                    Lineage { ancestors, is_published: [NEW_PARTITION, OTHER_TABLE].contains(&id) },
+                );
+            }
+            self.0.push(message)?;
         }
         Ok(())
     }
@@ -118,7 +135,7 @@ impl Stream {
     }
 
     /// Decodes one whole transaction that commits at `lsn`, and prints its changes.
-    pub fn transaction(&mut self, lsn: u64, messages: &[Vec<u8>]) -> Result<Vec<String>, Fault> {
+    pub fn transaction(&mut self, lsn: u64, messages: &[Vec<u8>]) -> Result<Vec<String>> {
         self.push(&[begin(lsn, 1)])?;
         self.push(messages)?;
         let (segments, _) = self.decode(&[commit(lsn + 1)]);
@@ -127,7 +144,7 @@ impl Stream {
 }
 
 /// Decodes a transaction that is newer than the plan, for one table that has the planned columns.
-pub fn live(table: TestTable, messages: &[Vec<u8>]) -> Result<Vec<String>, Fault> {
+pub fn live(table: TestTable, messages: &[Vec<u8>]) -> Result<Vec<String>> {
     let mut stream = Stream::of(&[table]);
     for &(id, columns) in table.relations {
         stream.push(&[relation(id, columns)])?;
@@ -154,6 +171,11 @@ fn print(change: &Change) -> String {
         Action::Delete { old } => format!("delete {}", values(old)),
         Action::Refetch { key } => format!("refetch {}", values(key)),
         Action::Unlogged(_) => "unlogged change".into(),
+        Action::Redefined(edits) => match &edits[..] {
+            [] => "redefined".into(),
+            [TableEdit::Unknown(_)] => "resync".into(),
+            edits => format!("{edits:?}"),
+        },
         Action::Gap => "gap".into(),
         Action::Truncate => "truncate".into(),
         Action::Cascade { .. } => panic!("PostgreSQL logs the rows that a cascade changes"),

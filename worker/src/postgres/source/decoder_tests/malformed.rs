@@ -15,7 +15,7 @@ fn a_message_out_of_order_is_an_error() {
         vec![relation(ORDERS, COLUMNS), row.clone()],
         vec![begin(LIVE, 41), row],
     ] {
-        let problem = Stream::of(&[KEYED]).push(&messages).unwrap_err().problem;
+        let problem = Stream::of(&[KEYED]).push(&messages).unwrap_err();
         assert_eq!(problem.reason, Reason::UnexpectedError);
     }
 }

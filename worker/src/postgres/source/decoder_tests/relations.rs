@@ -6,18 +6,40 @@ use super::fixture::*;
 use super::messages::*;
 
 #[test]
-fn a_relation_that_was_added_after_planning_makes_the_worker_plan_again() {
-    let problem = live(PARTITIONED, &[relation(13, COLUMNS), insert(13, &["1", "a", "b"])])
-        .unwrap_err()
-        .problem;
-    assert_eq!(problem.reason, Reason::CatalogChanged);
+fn a_new_partition_redefines_a_mirror_and_ends_the_stream_of_a_history() {
+    let messages = [relation(NEW_PARTITION, COLUMNS), insert(NEW_PARTITION, &["1", "a", "b"])];
+    assert_eq!(live(PARTITIONED, &messages).unwrap(), ["0: redefined", "0: refetch 1"]);
+    let history = TestTable { is_history: true, ..PARTITIONED };
+    assert_eq!(live(history, &messages).unwrap_err().reason, Reason::CatalogChanged);
 }
 
 #[test]
-fn the_other_tables_of_an_external_publication_are_ignored() {
-    let mut stream = Stream::with_published(&[KEYED], &[ORDERS, 99]);
-    let changes = stream.transaction(LIVE, &[relation(99, &["id"]), insert(99, &["1"])]);
+fn the_other_tables_of_a_publication_are_ignored() {
+    let history = TestTable { is_history: true, ..PARTITIONED };
+    let changes = live(history, &[relation(OTHER_TABLE, &["id"]), insert(OTHER_TABLE, &["1"])]);
     assert!(changes.unwrap().is_empty());
+}
+
+#[test]
+fn a_table_that_joins_gets_whole_transactions_only() {
+    let mut stream = Stream::of(&[KEYED]);
+    let row = || insert(ORDERS, &["1", "a", "b"]);
+    stream.push(&[begin(LIVE, 1), relation(ORDERS, COLUMNS), row()]).unwrap();
+    stream.put(1, &KEYED);
+    let (segments, _) = stream.decode(&[row(), commit(LIVE + 1)]);
+    assert_eq!(changes(&segments[0]), ["0: insert 1,a,b", "0: insert 1,a,b"]);
+    assert_eq!(
+        stream.transaction(LIVE + 2, &[row()]).unwrap(),
+        ["0: insert 1,a,b", "1: insert 1,a,b"]
+    );
+}
+
+#[test]
+fn rows_from_before_a_reshape_are_refetched_however_alike_they_look() {
+    let mut stream = Stream::of(&[TestTable { refetch_until: Some(LIVE), ..KEYED }]);
+    let messages = [relation(ORDERS, COLUMNS), insert(ORDERS, &["1", "a", "b"])];
+    assert_eq!(stream.transaction(LIVE - 1, &messages).unwrap(), ["0: refetch 1"]);
+    assert_eq!(stream.transaction(LIVE, &messages).unwrap(), ["0: insert 1,a,b"]);
 }
 
 #[test]
@@ -52,8 +74,9 @@ fn columns_from_before_a_tables_start_position_cause_no_error() {
 }
 
 #[test]
-fn columns_that_change_after_planning_make_the_worker_plan_again() {
+fn after_its_columns_change_a_table_is_redefined_and_gives_only_keys() {
     for altered in [
+        relation(ORDERS, &["renamed_key", "name", "note"]),
         relation(ORDERS, &["id", "name", "note", "added"]),
         relation(ORDERS, &["id", "name"]),
         relation(ORDERS, &["id", "note", "name"]),
@@ -62,8 +85,8 @@ fn columns_that_change_after_planning_make_the_worker_plan_again() {
         let mut stream = Stream::of(&[KEYED]);
         let row = insert(ORDERS, &["1", "a", "b"]);
         stream.transaction(BACKLOG, &[relation(ORDERS, COLUMNS), row.clone()]).unwrap();
-        let problem = stream.transaction(PLANNED_AT, &[altered, row]).unwrap_err().problem;
-        assert_eq!(problem.reason, Reason::CatalogChanged);
+        let changes = stream.transaction(PLANNED_AT, &[altered, row.clone(), row]);
+        assert_eq!(changes.unwrap(), ["0: redefined", "0: refetch 1", "0: refetch 1"]);
     }
 }
 
@@ -92,7 +115,7 @@ fn backlog_rows_with_renamed_reordered_or_retyped_columns_are_refetched_by_key()
         let changes = Stream::of(&[KEYED]).transaction(BACKLOG, &messages);
         assert_eq!(
             changes.unwrap(),
-            ["0: refetch 1", "0: refetch 1", "0: refetch 2", "0: delete 2"]
+            ["0: refetch 1", "0: refetch 1", "0: refetch 2", "0: refetch 2"]
         );
     }
 }

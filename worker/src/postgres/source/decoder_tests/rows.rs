@@ -1,7 +1,5 @@
 //! Tests inserts, updates, deletes and truncates of tables that have the planned columns.
 
-use penstock_crds::Reason;
-
 use super::fixture::*;
 use super::messages::*;
 
@@ -54,14 +52,12 @@ fn a_delete_carries_only_the_key() {
 }
 
 #[test]
-fn a_change_without_its_key_is_a_schema_change() {
+fn a_change_without_its_key_needs_a_resync() {
     for message in [
         delete(ORDERS, old_key(&[NULL, "a", NULL])),
         update(ORDERS, NO_OLD_ROW, &[LEFT_OUT, "a", "b"]),
     ] {
-        let problem = live(KEYED, &[message]).unwrap_err().problem;
-        assert_eq!(problem.reason, Reason::SchemaChanged);
-        assert_eq!(problem.object, "public.orders");
+        assert_eq!(live(KEYED, &[message]).unwrap(), ["0: resync"]);
     }
 }
 
@@ -115,10 +111,10 @@ fn a_truncate_reaches_each_replicated_table_once() {
 }
 
 #[test]
-fn truncating_one_partition_is_a_schema_change_or_a_gap_in_a_history() {
+fn truncating_one_partition_removes_its_rows_or_a_gap_in_a_history() {
     assert_eq!(
-        live(PARTITIONED, &[truncate(&[11])]).unwrap_err().problem.reason,
-        Reason::SchemaChanged
+        live(PARTITIONED, &[truncate(&[11])]).unwrap(),
+        ["0: [RemoveRows { partition: Some(11) }]"]
     );
     let history = TestTable { is_history: true, ..PARTITIONED };
     assert_eq!(live(history, &[truncate(&[11])]).unwrap(), ["0: gap"]);

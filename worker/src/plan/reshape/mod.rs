@@ -1,0 +1,142 @@
+//! Proves that a schema change needs no resync. It is pure, and asks no database.
+//!
+//! A reshape alters the target table, copies the partitions that are new, and prunes those that are
+//! gone. The rows that changed meanwhile are refetched, so the proof is only about the others. Whatever
+//! cannot be proved is resynced.
+
+mod columns;
+mod constants;
+#[cfg(test)]
+mod tests;
+mod widening;
+
+use std::collections::BTreeMap;
+
+use penstock_crds::state::{
+    Definition, Fingerprints, KeyRange, PartDefinition, TableCursor, TableEdit,
+};
+
+use super::fingerprint;
+use crate::model::schema::SchemaChange;
+use crate::model::{Plan, TargetTable};
+use columns::Fate;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reshape {
+    /// What has become of each replicated column. It is empty if no column in use has changed.
+    fates: Vec<Fate>,
+    pub fills: Vec<KeyRange>,
+    pub prunes: Vec<KeyRange>,
+}
+
+/// `edits` are what the source's log says of the DDL since the cursor's definition was stored.
+pub fn prove(plan: &Plan, cursor: &TableCursor, edits: &[TableEdit]) -> Option<Reshape> {
+    let stored = cursor.stamps.definition.as_ref()?;
+    let current = fingerprint::definition(plan);
+    let has_unknown_edit = edits.iter().any(|edit| matches!(edit, TableEdit::Unknown(_)));
+    if has_unknown_edit
+        || stored.cascades != current.cascades
+        || stored.key_width != current.key_width
+    {
+        return None;
+    }
+    let fates = columns::trace(plan, cursor, stored, &current, edits)?;
+    let (fills, prunes) = partition_work(plan, stored, &current, edits)?;
+    // A table without a key can only be copied whole.
+    let is_possible = !plan.is_keyless() || (fills.is_empty() && prunes.is_empty());
+    is_possible.then_some(Reshape { fates, fills, prunes })
+}
+
+/// Returns the ranges to fill and to prune.
+fn partition_work(
+    plan: &Plan,
+    stored: &Definition,
+    current: &Definition,
+    edits: &[TableEdit],
+) -> Option<(Vec<KeyRange>, Vec<KeyRange>)> {
+    let range_of = |part: &PartDefinition| {
+        // With a type from the spec, the target may order the values differently.
+        let is_comparable = (0..plan.key_width).all(|column| plan.chosen_type(column).is_none());
+        KeyRange { partition: part.bounds.clone().filter(|_| is_comparable), ..KeyRange::default() }
+    };
+    let mut fills = Vec::new();
+    for part in current.parts.iter().filter(|part| same_part(stored, part).is_none()) {
+        fills.push(Some(range_of(part)).filter(|range| range.partition.is_some())?);
+    }
+    let gone = stored.parts.iter().filter(|part| same_part(current, part).is_none());
+    let mut prunes = Vec::from_iter(gone.map(range_of));
+    for edit in edits {
+        match edit {
+            TableEdit::RemoveRows { partition: None } => prunes.push(KeyRange::default()),
+            TableEdit::RemoveRows { partition: Some(id) } => {
+                prunes.extend(stored.parts.iter().filter(|part| part.id == *id).map(range_of));
+            }
+            _ => {}
+        }
+    }
+    if prunes.contains(&KeyRange::default()) {
+        prunes = vec![KeyRange::default()];
+    }
+    Some((fills, prunes))
+}
+
+fn same_part<'a>(definition: &'a Definition, part: &PartDefinition) -> Option<&'a PartDefinition> {
+    definition.parts.iter().find(|other| other.id == part.id && other.link == part.link)
+}
+
+impl Reshape {
+    /// By position, the value that existing rows have in each new column, unless that is NULL.
+    pub fn added_values(&self) -> BTreeMap<usize, String> {
+        let value = |(position, fate): (usize, &Fate)| match fate {
+            Fate::Added(Some(value)) => Some((position, value.clone())),
+            _ => None,
+        };
+        self.fates.iter().enumerate().filter_map(value).collect()
+    }
+
+    /// Whether the proof covers all that differs. It says nothing of the spec or of the capture.
+    pub fn explains(stored: &Fingerprints, current: &Fingerprints) -> bool {
+        let has_other_money =
+            !stored.money.is_empty() && !current.money.is_empty() && stored.money != current.money;
+        stored.source == current.source
+            && stored.entry == current.entry
+            && (current.resync.is_none() || stored.resync == current.resync)
+            && stored.source_table == current.source_table
+            && stored.capture == current.capture
+            && !has_other_money
+    }
+
+    /// Whether the target's alterations mirror the source's exactly. If they do not, somebody else has
+    /// altered the target table, or an earlier worker stopped halfway. `adopts_empty` says that the columns
+    /// which the target has already are known to be empty.
+    pub fn suits(&self, plan: &Plan, target: &TargetTable, adopts_empty: bool) -> bool {
+        let changes =
+            Vec::from_iter(target.alterations.iter().map(|alteration| &alteration.change));
+        self.fates.iter().take(plan.width).enumerate().all(|(column, fate)| {
+            let is_added = changes.contains(&&SchemaChange::AddColumn { column });
+            let is_adopted = target.adopted.contains(&target.columns[column].name);
+            match fate {
+                Fate::Added(value) => is_added || (is_adopted && adopts_empty && value.is_none()),
+                Fate::Kept { former_name, is_widened } => {
+                    let is_dropped =
+                        changes.contains(&&SchemaChange::DropColumn { name: former_name.clone() });
+                    let is_retyped =
+                        target.alterations.iter().any(|step| step.changes_type_of(column));
+                    !is_added && !is_adopted && !is_dropped && (*is_widened || !is_retyped)
+                }
+            }
+        })
+    }
+
+    /// Says what has changed, for a message. It is `None` if nothing has.
+    pub fn describe(&self, plan: &Plan) -> Option<String> {
+        let mut changes = Vec::from_iter(plan.column_changes());
+        if !self.fills.is_empty() {
+            changes.push("partitions were added".into());
+        }
+        if !self.prunes.is_empty() {
+            changes.push("partitions were removed or truncated".into());
+        }
+        (!changes.is_empty()).then(|| changes.join(", "))
+    }
+}

@@ -1,0 +1,193 @@
+//! Takes the changes of held tables out of a batch, and remembers what it takes to make up for them.
+//!
+//! That goes into the tables' cursors in the commit which moves the checkpoint past those changes. The
+//! same commit takes a table out of `Synced`, so no reader of synced tables sees half a transaction.
+
+use std::rc::Rc;
+
+use penstock_crds::state::{KeyRange, Sweep, TableCursor, TableEdit};
+
+use super::keys::DeferredKeys;
+use super::{Registry, Retry};
+use crate::checkpoint::cursor;
+use crate::model::{Action, Change, Row, Table, TableId, TableMode};
+
+/// All tables together keep this many bytes of keys. The table that exceeds it is resynced instead.
+const MAX_KEY_BYTES: usize = 8 << 20;
+
+/// What a table's cursor has yet to be told, apart from its keys.
+#[derive(Default)]
+pub struct Note {
+    edits: Vec<TableEdit>,
+    needs_prune: bool,
+    needs_resync: bool,
+}
+
+impl<P: Clone> Registry<'_, P> {
+    /// Takes up the keys that an earlier worker has stored.
+    pub fn load_keys(&self, table: &Table, cursor: &TableCursor) {
+        match DeferredKeys::load(&cursor.deferred, table) {
+            Some(keys) => self.edit_keys(table.id(), |own| *own = keys),
+            None => self.note(table.id(), |note| note.needs_resync = true),
+        }
+    }
+
+    /// Leaves only the changes that can be applied now.
+    pub fn defer(&self, changes: &mut Vec<Change>) {
+        let mut is_ordinary = true;
+        for change in changes.iter() {
+            if let Action::Redefined(edits) = &change.action {
+                self.note_redefinition(change, edits);
+            }
+            is_ordinary = is_ordinary && self.is_current(change);
+        }
+        if is_ordinary {
+            return;
+        }
+        for change in std::mem::take(changes) {
+            if self.is_current(&change) {
+                changes.push(change);
+            } else {
+                self.defer_change(change, changes);
+            }
+        }
+    }
+
+    fn is_current(&self, change: &Change) -> bool {
+        let states = self.states();
+        states
+            .get(&change.table)
+            .is_some_and(|state| state.is_running() && state.version == change.version)
+    }
+
+    fn note_redefinition(&self, change: &Change, edits: &[TableEdit]) {
+        let id = &change.table;
+        if self.tables.borrow().find(id).is_none() {
+            return;
+        }
+        let is_swept_since = change.version < self.states()[id].first_version;
+        let edits = edits.iter().filter(|edit| edit.is_about_columns() || !is_swept_since);
+        self.note(id, |note| note.edits.extend(edits.cloned()));
+        if self.is_running(id) {
+            self.hold(id, Retry::Now);
+        }
+    }
+
+    /// A change for an earlier version of a running table goes back to `kept`, as a refetch.
+    fn defer_change(&self, change: Change, kept: &mut Vec<Change>) {
+        let id = &change.table;
+        let Some(table) = self.tables.borrow().find(id).cloned() else { return };
+        if change.version < self.states()[id].first_version {
+            return;
+        }
+        let is_keyed = table.plan.mode == TableMode::Keyed;
+        let is_running = self.is_running(id);
+        match &change.action {
+            Action::Redefined(_) => {}
+            action if is_keyed && action.has_keys() => {
+                for key in action.keys(table.plan.key_width) {
+                    if is_running {
+                        kept.push(Change::new(&table, Action::Refetch { key }, None));
+                    } else {
+                        self.add_key(id, &key);
+                    }
+                }
+            }
+            Action::Cascade { .. } if is_keyed && is_running => kept.push(change),
+            Action::Cascade { cascade, .. } if is_keyed && only_deletes(&table, *cascade) => {
+                self.note(id, |note| note.needs_prune = true);
+            }
+            Action::Truncate if is_keyed => self.note(id, |note| note.needs_prune = true),
+            _ => self.note(id, |note| note.needs_resync = true),
+        }
+    }
+
+    fn add_key(&self, table: &TableId, key: &Row) {
+        if self.states()[table].keys.has_overflowed {
+            return;
+        }
+        self.edit_keys(table, |keys| keys.insert(key));
+        let overflows = self.key_bytes.get() > MAX_KEY_BYTES;
+        if overflows {
+            tracing::warn!(
+                "{} will be resynced, because too many rows changed while it was held up",
+                table.source()
+            );
+            self.drop_keys(table);
+            self.state_mut(table).keys.has_overflowed = true;
+        }
+        self.note(table, |note| note.needs_resync |= overflows);
+    }
+
+    /// Returns some deferred keys of a table that is running again.
+    pub fn next_keys(&self, count: usize) -> Option<(Rc<Table>, Vec<Row>)> {
+        if self.key_bytes.get() == 0 {
+            return None;
+        }
+        let states = self.states();
+        let (id, state) =
+            states.iter().find(|(_, state)| state.is_running() && !state.is_settled())?;
+        Some((self.tables.borrow().find(id)?.clone(), state.keys.last(count)))
+    }
+
+    /// To be called once the rows of [`Registry::next_keys`] have been written.
+    pub fn finish_keys(&self, table: &TableId, count: usize) {
+        self.edit_keys(table, |keys| keys.remove_last(count));
+        self.note(table, |_| {});
+    }
+
+    pub(super) fn drop_keys(&self, table: &TableId) {
+        self.edit_keys(table, |keys| *keys = DeferredKeys::default());
+    }
+
+    fn edit_keys(&self, table: &TableId, edit: impl FnOnce(&mut DeferredKeys)) {
+        let mut states = self.states.borrow_mut();
+        let Some(state) = states.get_mut(table) else { return };
+        let others = self.key_bytes.get() - state.keys.bytes();
+        edit(&mut state.keys);
+        self.key_bytes.set(others + state.keys.bytes());
+    }
+
+    fn note(&self, table: &TableId, edit: impl FnOnce(&mut Note)) {
+        edit(self.notes.borrow_mut().entry(table.clone()).or_default());
+    }
+
+    /// The tables whose cursors the next commit has to write.
+    pub fn noted_tables(&self) -> Vec<TableId> {
+        self.notes.borrow().keys().cloned().collect()
+    }
+
+    /// Brings a cursor up to date with the stream, which is at `position`.
+    pub fn write_note(&self, table: &TableId, cursor: &mut TableCursor, position: &str) {
+        let notes = self.notes.borrow();
+        let Some(note) = notes.get(table) else { return };
+        if cursor.sweep == Sweep::Synced {
+            cursor::catch_up_until(cursor, position);
+        }
+        self.states()[table].keys.store(&mut cursor.deferred, self.encoding());
+        for edit in &note.edits {
+            if edit.is_about_columns() || !cursor.deferred.edits.contains(edit) {
+                cursor.deferred.edits.push(edit.clone());
+            }
+        }
+        if note.needs_resync {
+            cursor::resync(cursor);
+        } else if note.needs_prune {
+            cursor::queue_passes(cursor, &[], &[KeyRange::default()]);
+        }
+    }
+
+    /// To be called once the notes are committed.
+    pub fn clear_notes(&self) {
+        let mut notes = self.notes.borrow_mut();
+        if !notes.is_empty() {
+            notes.clear();
+            self.revision.update(|revision| revision + 1);
+        }
+    }
+}
+
+fn only_deletes(table: &Table, cascade: usize) -> bool {
+    let cascade = &table.plan.source.cascades[cascade];
+    !cascade.is_indirect && !cascade.sets_null
+}

@@ -1,0 +1,104 @@
+//! What a running pipeline knows of one table, beyond its cursor.
+
+use std::time::Duration;
+
+use penstock_crds::Problem;
+use tokio::time::Instant;
+
+use super::keys::DeferredKeys;
+
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    /// The stream and the copy write to the table.
+    Running { since: Instant },
+    /// The reconciler takes the table up at this time, or else when it next polls the catalogs.
+    Held { until: Option<Instant> },
+    /// The reconciler is creating or altering the target table, or waiting for a lock to do so.
+    Preparing,
+}
+
+/// When the reconciler should look at a table that is held.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retry {
+    Now,
+    /// After a delay that grows with each failure.
+    Later,
+    AtNextPoll,
+}
+
+pub struct TableState {
+    pub activity: Activity,
+    /// What the table is waiting for, or is suspended by. It outlasts an attempt to run the table again.
+    pub problem: Option<Problem>,
+    /// How often the table has failed since it last made headway.
+    pub failures: u32,
+    /// False until new snapshots see every transaction that the stream has skipped for this table.
+    pub may_copy: bool,
+    /// How many rows the pipeline has deleted in this session, and how many of them the cursor's
+    /// `target_rows` does not allow for yet.
+    pub deleted_rows: i64,
+    pub unrecorded_deletes: i64,
+    /// The version that is written now.
+    pub version: u32,
+    /// The table's sweep covers the changes that were decoded for a version before this one.
+    pub(super) first_version: u32,
+    pub(super) keys: DeferredKeys,
+}
+
+impl TableState {
+    pub(super) fn new() -> Self {
+        Self {
+            activity: Activity::Held { until: None },
+            problem: None,
+            failures: 0,
+            may_copy: true,
+            deleted_rows: 0,
+            unrecorded_deletes: 0,
+            version: 0,
+            first_version: 0,
+            keys: DeferredKeys::default(),
+        }
+    }
+
+    pub(super) fn running() -> Self {
+        Self { activity: Activity::Running { since: Instant::now() }, ..Self::new() }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.activity, Activity::Running { .. })
+    }
+
+    /// Whether the table is running, and has no row left to refetch.
+    pub fn is_settled(&self) -> bool {
+        self.is_running() && self.keys.is_empty()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failures > 0 || self.problem.is_some()
+    }
+
+    pub(super) fn hold(&mut self, retry: Retry) {
+        let until = match retry {
+            Retry::Now => Some(Instant::now()),
+            Retry::Later => {
+                let delay = FIRST_DELAY * 2u32.pow(self.failures.min(10));
+                self.failures += 1;
+                Some(Instant::now() + delay.min(MAX_DELAY))
+            }
+            Retry::AtNextPoll => None,
+        };
+        self.activity = Activity::Held { until };
+    }
+
+    pub(super) fn resume(&mut self, version: u32, starts_over: bool) {
+        self.activity = Activity::Running { since: Instant::now() };
+        self.version = version;
+        self.keys.has_overflowed = false;
+        if starts_over {
+            self.first_version = version;
+        }
+    }
+}
