@@ -116,7 +116,7 @@ reasons! {
         "Alter the target table to match the source table, or drop the target table so that Penstock creates it.";
     TargetRejectedRow, Stall,
         "A constraint or a column type on the target rejected a row from the source.",
-        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. To see the row's key, run penstock check.";
+        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. Only penstock check shows the row's key.";
     ValueDoesNotFit, Stall,
         "A source value cannot be stored exactly in its target column.",
         "Correct the row on the source. Or list the column in tables[].columns, with a wider type or with onInvalid: SetNull to store NULL instead.";
@@ -213,6 +213,9 @@ reasons! {
     TlsNotVerified, Warn,
         "A connection is not encrypted or not verified, although a CA certificate is configured or the server offers TLS.",
         "Set sslmode=verify-full (PostgreSQL) or ssl-mode=VERIFY_IDENTITY (MySQL) in the URL, and set tls.caSecretRef to the CA that signed the server's certificate.";
+    TableStopped, Warn,
+        "The running worker reports that a table is waiting for a lock, or is suspended.",
+        "Apply the fix in the message. The table then resumes by itself.";
     LastRunStalled, Warn,
         "The last run stalled on a row, and penstock check could not test that row again.",
         "Run the pipeline to find out whether the cause has been fixed.";

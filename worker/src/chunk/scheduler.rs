@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use penstock_crds::CopySpec;
 use penstock_crds::state::KeyRange;
 use tokio::sync::Mutex;
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::ranges::Ranges;
 use super::throttle::Throttle;
+use super::wide_rows::{Permit, WideRows};
 use crate::connector::{SourceReader, TargetReader};
 use crate::model::{Fault, Result, Side, Table, TableId};
 
@@ -22,10 +23,7 @@ pub struct ChunkScheduler {
     next_pass: Cell<usize>,
     /// The size of the next chunk, for each table that has had one.
     chunk_rows: RefCell<HashMap<TableId, usize>>,
-    /// The tables that have turned out to have very large rows. Only one lane at a time reads any of them.
-    wide_tables: RefCell<HashSet<TableId>>,
-    /// The chunk that has such rows in hand now.
-    wide_chunk: RefCell<Option<(TableId, KeyRange)>>,
+    wide_rows: WideRows,
     /// Held while a lane asks where its chunk ends, because the next chunk starts there.
     claim_lock: Mutex<()>,
 }
@@ -57,15 +55,13 @@ impl ChunkScheduler {
             passes: RefCell::default(),
             next_pass: Cell::new(0),
             chunk_rows: RefCell::default(),
-            wide_tables: RefCell::default(),
-            wide_chunk: RefCell::default(),
+            wide_rows: WideRows::default(),
             claim_lock: Mutex::new(()),
         }
     }
 
     pub fn set_passes(&mut self, passes: Vec<Pass>) {
         *self.passes.get_mut() = passes;
-        *self.wide_chunk.get_mut() = None;
     }
 
     pub fn set_stream_busy(&mut self, is_busy: bool) {
@@ -111,18 +107,12 @@ impl ChunkScheduler {
         let end = end.map_err(Fault::of(table.id()))?;
         chunk.is_full = end.is_some();
         chunk.range = self.passes.borrow_mut()[chunk.pass_index].ranges.claim(end);
-        if self.wide_tables.borrow().contains(chunk.table.id()) {
-            self.admit_wide_rows(&chunk);
-        }
         Ok(Some(chunk))
     }
 
-    /// To be called when a chunk meets a very large row. Returns `false` if another chunk has such rows
-    /// in hand. This one then has to be given up, and is handed out again in a later turn.
-    pub fn admit_wide_rows(&self, chunk: &Chunk) -> bool {
-        let own = (chunk.table.id().clone(), chunk.range.clone());
-        self.wide_tables.borrow_mut().insert(own.0.clone());
-        *self.wide_chunk.borrow_mut().get_or_insert(own.clone()) == own
+    /// Waits until memory has room for the chunk's rows, however large they are.
+    pub async fn permit<'a>(&'a self, chunk: &'a Chunk) -> Permit<'a> {
+        self.wide_rows.permit(chunk.table.id()).await
     }
 
     /// Sizes the table's next chunk by how long this one took, in which `selected` rows passed the
@@ -141,9 +131,6 @@ impl ChunkScheduler {
 
     /// Marks a chunk as done, and returns the ranges of its pass that a restart would have left to do.
     pub fn finish(&self, chunk: &Chunk) -> Vec<KeyRange> {
-        self.wide_chunk
-            .borrow_mut()
-            .take_if(|(table, range)| table == chunk.table.id() && *range == chunk.range);
         self.passes.borrow_mut()[chunk.pass_index].ranges.finish(&chunk.range)
     }
 
@@ -153,8 +140,7 @@ impl ChunkScheduler {
         let first = self.next_pass.get().min(passes.len());
         for pass_index in (first..passes.len()).chain(0..first) {
             let pass = &passes[pass_index];
-            let must_wait = self.wide_chunk.borrow().is_some()
-                && self.wide_tables.borrow().contains(pass.table.id());
+            let must_wait = self.wide_rows.must_wait(pass.table.id());
             if must_wait || (pass.is_serial && pass.ranges.has_claims()) {
                 continue;
             }

@@ -11,6 +11,8 @@ const DEFAULT_PARALLELISM: usize = 3;
 /// A table starts with a small chunk, because nothing is known yet of how wide its rows are.
 const FIRST_CHUNK_ROWS: usize = 256;
 const MAX_GROWTH: f64 = 8.0;
+/// A chunk with a row that the stream has written takes several times as long as one without.
+const MAX_GROWTH_WHILE_BUSY: f64 = 1.5;
 
 /// Chunks aim at this duration. That keeps snapshots short, and the stream's wait with them.
 const CHUNK_TIME: Duration = Duration::from_millis(750);
@@ -25,6 +27,8 @@ pub struct Throttle {
     pub max_rows: usize,
     /// Whether the stream has changes that wait for each chunk.
     pub is_stream_busy: bool,
+    /// The time that the quickest chunk took, which is mostly round trips.
+    overhead: Duration,
     rows_per_second: Option<usize>,
     next_start: Instant,
 }
@@ -40,6 +44,7 @@ impl Throttle {
             parallelism: positive(spec.parallelism).unwrap_or(DEFAULT_PARALLELISM),
             max_rows: positive(spec.chunk_rows).unwrap_or(DEFAULT_CHUNK_ROWS).min(burst),
             is_stream_busy: false,
+            overhead: Duration::MAX,
             rows_per_second,
             next_start: now,
         }
@@ -55,9 +60,16 @@ impl Throttle {
     }
 
     /// The size of the chunk that follows one of `rows` rows, which took `elapsed`.
-    pub fn next_size(&self, rows: usize, elapsed: Duration) -> usize {
-        let aim = if self.is_stream_busy { BRIEF_CHUNK_TIME } else { CHUNK_TIME };
-        let scale = aim.div_duration_f64(elapsed).min(MAX_GROWTH);
+    pub fn next_size(&mut self, rows: usize, elapsed: Duration) -> usize {
+        self.overhead = self.overhead.min(elapsed);
+        // Over a slow network, brief chunks would be all round trips and no rows.
+        let brief = (self.overhead * 3).clamp(BRIEF_CHUNK_TIME, CHUNK_TIME);
+        let (aim, max_growth) = if self.is_stream_busy {
+            (brief, MAX_GROWTH_WHILE_BUSY)
+        } else {
+            (CHUNK_TIME, MAX_GROWTH)
+        };
+        let scale = aim.div_duration_f64(elapsed).min(max_growth);
         let min_rows = if elapsed < SLOW_CHUNK { self.first_size().min(rows * 2) } else { 1 };
         ((rows as f64 * scale) as usize).clamp(min_rows, self.max_rows)
     }
@@ -98,11 +110,21 @@ mod tests {
     #[test]
     fn chunks_grow_to_the_limit_and_shrink_when_slow() {
         let spec = CopySpec { chunk_rows: Some(5000), ..Default::default() };
-        let throttle = Throttle::new(Some(&spec), Instant::now());
+        let mut throttle = Throttle::new(Some(&spec), Instant::now());
         assert_eq!(throttle.next_size(256, Duration::ZERO), 2048);
         assert_eq!(throttle.next_size(2048, Duration::from_millis(1)), 5000);
         assert_eq!(throttle.next_size(4000, CHUNK_TIME * 4), 1000);
         assert_eq!(throttle.next_size(256, CHUNK_TIME * 2), 256, "a slow link shrinks nothing");
         assert_eq!(throttle.next_size(1, Duration::from_secs(60)), 1);
+    }
+
+    #[test]
+    fn beside_a_busy_stream_chunks_are_brief_unless_the_network_is_slow() {
+        let busy = || Throttle { is_stream_busy: true, ..Throttle::new(None, Instant::now()) };
+        let (mut near, mut far) = (busy(), busy());
+        assert_eq!(near.next_size(256, Duration::from_millis(5)), 384);
+        assert_eq!(near.next_size(8000, BRIEF_CHUNK_TIME * 2), 4000);
+        assert_eq!(far.next_size(256, BRIEF_CHUNK_TIME), 384);
+        assert_eq!(far.next_size(8000, BRIEF_CHUNK_TIME * 3), 8000);
     }
 }

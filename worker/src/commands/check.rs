@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use penstock_crds::state::{Activity, Cursors, Report, State};
-use penstock_crds::{Problem, Reason};
+use penstock_crds::{Problem, Reason, TableStatus};
 use tokio::time::Instant;
 
 use super::dry_run::{Scope, try_next_writes};
@@ -32,6 +32,7 @@ pub struct LastRun<'a> {
     row_stall: Option<&'a Problem>,
     /// The target tables that it has suspended.
     suspended: Vec<&'a str>,
+    tables: &'a [TableStatus],
 }
 
 impl<'a> LastRun<'a> {
@@ -45,7 +46,16 @@ impl<'a> LastRun<'a> {
             .iter()
             .flat_map(Report::suspended_tables)
             .map(|table| table.target.as_str());
-        Self { cursors: state.cursors.as_ref(), row_stall, suspended: suspended.collect() }
+        let tables = state.report.as_ref().map_or(&[][..], |report| &report.tables);
+        Self { cursors: state.cursors.as_ref(), row_stall, suspended: suspended.collect(), tables }
+    }
+
+    fn stopped_tables(&self) -> impl Iterator<Item = Problem> {
+        self.tables.iter().filter_map(|table| {
+            let (reason, message) = (table.reason.as_ref()?, table.message.as_ref()?);
+            let detail = format!("the worker has stopped this table with {reason} ({message})");
+            Some(Reason::TableStopped.at(&table.name, detail))
+        })
     }
 }
 
@@ -125,6 +135,12 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
             Some(warning) if warning.reason.is_warning() => coverage.warnings.push(warning),
             Some(problem) => problems.push(problem),
             None => {}
+        }
+        if let Some(cursors) = stored.filter(|_| problems.is_empty())
+            && last_run.stopped_tables().next().is_some()
+            && source.is_streaming(&cursors.slot).await?
+        {
+            coverage.warnings.extend(last_run.stopped_tables());
         }
         let steps = describe_steps(config, source, &plan, &estimates, stored);
         Ok(CheckReport { problems, coverage: Some(coverage), steps })

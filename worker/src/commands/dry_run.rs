@@ -14,7 +14,7 @@ use crate::apply::{TableWriter, apply_writes, flush};
 use crate::batch::{ChangeRouter, Writes};
 use crate::checkpoint::Checkpointer;
 use crate::checkpoint::cursor::{self, WriteCounts};
-use crate::chunk::Throttle;
+use crate::chunk::{Throttle, WideRows};
 use crate::config::PipelineConfig;
 use crate::connector::{
     Position, Snapshot, Source, SourceReader, StreamRequest, TableUpdates, Target, TargetWriter,
@@ -126,7 +126,7 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
             &mut self.table_writer(&mut transaction, table, &mut counts),
             chunk,
             &mut reader,
-            || true,
+            &mut WideRows::default().permit(table.id()).await,
         )
         .await?;
         flush(&mut transaction).await

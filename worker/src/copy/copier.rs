@@ -116,7 +116,7 @@ impl<'a, S: Source, T: Target> Copier<'a, S, T> {
     }
 }
 
-/// Returns `false` if a chunk was given up halfway, so that the lane has to be closed.
+/// Returns `false` if the lane has to be closed.
 async fn copy_chunks<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     scheduler: &ChunkScheduler,
@@ -133,7 +133,8 @@ async fn copy_chunks<S: Source, T: Target>(
     Ok(true)
 }
 
-/// Commits one chunk, together with its table's cursor. Returns `false` if it was given up instead.
+/// Commits one chunk, together with its table's cursor. Returns `false` if the lane has to be closed,
+/// because it has met very large rows. The chunk may then have been given up halfway.
 #[tracing::instrument(
     name = "chunk",
     level = "debug",
@@ -147,8 +148,10 @@ async fn copy_chunk<S: Source, T: Target>(
     lane: &mut Lane<S, T>,
     chunk: Chunk,
 ) -> Result<bool, Fault> {
-    let started = Instant::now();
     let table = &*chunk.table;
+    let is_fill = chunk.side == Side::Source && !table.plan.is_keyless();
+    let mut permit = if is_fill { Some(scheduler.permit(&chunk).await) } else { None };
+    let started = Instant::now();
     let of_table = || Fault::of(table.id());
     let mut transaction = lane.writer.begin().await?;
     let mut counts = WriteCounts::default();
@@ -161,14 +164,16 @@ async fn copy_chunk<S: Source, T: Target>(
         let spec = context.spec();
         let copying = replace_all_rows(&mut writer, &mut lane.reader, is_limited.then_some(&*spec));
         copied_from = Some(copying.await.map_err(of_table())?);
-    } else if chunk.side == Side::Source {
-        let filling =
-            fill(&mut writer, &chunk.range, &mut lane.reader, || scheduler.admit_wide_rows(&chunk));
+    } else if let Some(permit) = &mut permit {
+        let filling = fill(&mut writer, &chunk.range, &mut lane.reader, permit);
         let Some(rows) = filling.await.map_err(of_table())? else { return Ok(false) };
         rows_found = rows;
     } else {
         rows_found = prune(&mut writer, &chunk.range, &mut lane.reader).await.map_err(of_table())?;
     }
+    // The queued writes finish first. They count towards the chunk's time, and the other lanes wait
+    // while this one commits.
+    transaction.check_fence().await.map_err(of_table())?;
     let rows_read = scheduler.measure(&chunk, rows_found, started.elapsed());
 
     let advance = |_: &TableId, cursor: &mut TableCursor| {
@@ -183,13 +188,11 @@ async fn copy_chunk<S: Source, T: Target>(
         }
         cursor::add_counts(cursor, &counts);
     };
-    // The queued writes finish first, because the other lanes wait while this one commits.
-    transaction.check_fence().await.map_err(of_table())?;
     context.registry.count_deletes(table.id(), counts.deleted, counts.deleted);
     context.checkpointer.extend_horizon(lane.reader.horizon());
     context
         .checkpointer
         .commit(transaction, None, std::slice::from_ref(table.id()), advance)
         .await?;
-    Ok(true)
+    Ok(!permit.is_some_and(|permit| permit.has_had_wide_rows()))
 }

@@ -3,20 +3,18 @@
 use penstock_crds::state::KeyRange;
 
 use crate::apply::{Presence, SnapshotWrites, TableWriter, look_up};
+use crate::chunk::{Admission, Permit};
 use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
 use crate::model::{Result, Row};
 use crate::transform::RowValidator;
 
-/// A piece is about 2 MiB, unless it ends in a very large row.
-const WIDE_PIECE_BYTES: usize = 4 << 20;
-
 /// Makes the target have the source's rows in `range`, and returns how many those are. It gives up, and
-/// returns `None`, if it meets a very large row and memory has no room for that: `admit_wide_rows` tells.
+/// returns `None`, if it meets a very large row and memory has no room for that.
 pub async fn fill(
     writer: &mut TableWriter<'_, impl Transaction>,
     range: &KeyRange,
     source: &mut impl SourceReader,
-    admit_wide_rows: impl Fn() -> bool,
+    permit: &mut Permit<'_>,
 ) -> Result<Option<usize>> {
     let table = writer.table;
     let mut snapshot = source.snapshot(&table.plan).await?;
@@ -28,22 +26,26 @@ pub async fn fill(
     let mut validator = RowValidator::new(table);
     let mut nulled = 0;
     let mut next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
+    if next.is_none() {
+        // The other lanes need not wait for a chunk that has no rows.
+        permit.admit(&[]);
+    }
     while let Some(piece) = next {
         count += piece.len();
-        if piece.iter().map(Row::weight).sum::<usize>() >= WIDE_PIECE_BYTES {
-            if !admit_wide_rows() {
-                return Ok(None);
+        match permit.admit(&piece) {
+            Admission::Ordinary => {
+                ((), next) = tokio::try_join!(
+                    biased;
+                    write_differing(writer, &mut writes, piece),
+                    validator.prepare_next_piece(&mut rows, &mut nulled),
+                )?;
             }
-            // Reading ahead would take as much memory again.
-            write_differing(writer, &mut writes, piece).await?;
-            next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
-            continue;
+            Admission::Wide => {
+                write_differing(writer, &mut writes, piece).await?;
+                next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
+            }
+            Admission::Refused => return Ok(None),
         }
-        ((), next) = tokio::try_join!(
-            biased;
-            write_differing(writer, &mut writes, piece),
-            validator.prepare_next_piece(&mut rows, &mut nulled),
-        )?;
     }
     drop(rows);
     writer.counts.nulled += nulled;

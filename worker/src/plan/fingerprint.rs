@@ -218,7 +218,7 @@ impl fmt::Display for DefinitionChange {
                 return write!(f, "the target table used to be replicated from {name}");
             }
             Self::SettingsEdited => "the filter, the column settings or the mask key were edited",
-            Self::ResyncRequested => "its entry's resync has a new value",
+            Self::ResyncRequested => "its resync field has a new value",
             Self::ColumnListEdited(columns) | Self::ColumnsAltered(columns) => columns,
             Self::SourceReplaced => {
                 "the source table was created again, or another table took its name"

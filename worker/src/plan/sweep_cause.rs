@@ -62,7 +62,9 @@ impl fmt::Display for SweepCause {
             Self::NewTable => "the target table does not exist yet",
             Self::EmptyTable => "the target table is empty",
             Self::ReplacesRows => "existingRows says to replace the target table's rows",
-            Self::Interrupted => "the table was stopped, or its last copy could not begin",
+            Self::Interrupted => {
+                "the table was suspended, or its last resync was interrupted before it began"
+            }
             Self::Reselected => "the table is back in the spec",
             Self::PositionLost(Problem { object, detail, .. }) => {
                 return write!(f, "the position was lost ({object}: {detail})");

@@ -25,7 +25,8 @@ pub async fn alter<T: SchemaWriter>(
         Ok(()) => tracing::info!("{}", alteration.statement()),
         Err(problem) if alteration.is_optional() && !problem.reason.is_transient() => {
             tracing::warn!(
-                "a column of target table {name} keeps its type, which can store every value: {}",
+                "{} failed, and the column keeps a type that can store every value: {}",
+                alteration.statement(),
                 problem.detail
             )
         }

@@ -17,6 +17,8 @@ use crate::status::StatusSnapshot;
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 /// A report has to fit in a ConfigMap.
 const MAX_MESSAGES: usize = 50;
+/// With thousands of tables, reports are spaced so that they take at most a twentieth of the time.
+const REPORT_PAUSE_RATIO: u32 = 20;
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn report_progress<S: Source, T: Target>(
@@ -31,6 +33,7 @@ pub async fn report_progress<S: Source, T: Target>(
         let has_cleared_backlog = progress.position().covers(planned_at);
         let lag = probe.measure(*source, progress).await?;
 
+        let began = Instant::now();
         let commits = checkpointer.cursors().commits;
         if reported != Some((commits, registry.revision())) {
             reported = Some((commits, registry.revision()));
@@ -44,7 +47,7 @@ pub async fn report_progress<S: Source, T: Target>(
             snapshot.lag = lag;
             snapshot.changes += progress.take_change_count();
         });
-        sleep(REPORT_INTERVAL).await;
+        sleep((began.elapsed() * REPORT_PAUSE_RATIO).clamp(REPORT_INTERVAL, PROBE_INTERVAL)).await;
     }
 }
 

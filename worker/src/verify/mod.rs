@@ -11,11 +11,11 @@ mod stream_wait;
 pub use report::{Comparison, Keys, TableComparison};
 
 use penstock_crds::Reason;
-use penstock_crds::state::Cursors;
+use penstock_crds::state::{Cursors, Sweep};
 
 use crate::config::PipelineConfig;
 use crate::connector::{Source, Target};
-use crate::model::{Result, Tables};
+use crate::model::{Result, Table, Tables};
 use crate::plan::{PlanInputs, Purpose, audit_coverage, plan_pipeline};
 use crate::status::Coverage;
 use report::Tally;
@@ -29,7 +29,8 @@ pub async fn verify<S: Source, T: Target>(
 ) -> Result<Comparison> {
     let (source, target) = tokio::try_join!(S::connect(config), T::connect(config))?;
     let stored = target.load_checkpoint().await?.map(|checkpoint| checkpoint.cursors);
-    let (mirrors, coverage) = plan_mirrors(config, &source, &target, stored.as_ref()).await?;
+    let Mirrors { ready: mirrors, not_ready, coverage } =
+        plan_mirrors(config, &source, &target, stored.as_ref()).await?;
 
     let mut tally = Tally::new(&mirrors);
     let mut stream = StreamWait::new(&source, &target);
@@ -40,15 +41,33 @@ pub async fn verify<S: Source, T: Target>(
     }
 
     let tables = tally.finish();
-    let equal = tables.iter().all(TableComparison::is_equal);
+    let equal = not_ready.is_empty() && tables.iter().all(TableComparison::is_equal);
+    let is_behind = |table: &Table| {
+        let cursor =
+            stored.as_ref().and_then(|cursors| cursors.tables.get(table.id().cursor_key()));
+        cursor.is_some_and(|cursor| cursor.sweep != Sweep::Synced)
+    };
+    let not_synced = mirrors
+        .iter()
+        .zip(&tables)
+        .filter(|(table, result)| !result.is_equal() && is_behind(table));
+    let not_synced = not_synced.map(|(_, result)| result.target.clone()).collect();
     Ok(Comparison {
         equal,
         worker_stopped: stream.is_worker_stopped() && !equal,
         cut_over: stored.is_some_and(|cursors| cursors.cutover.is_some()),
         tables,
+        not_ready,
+        not_synced,
         skipped: coverage.skipped.iter().map(|skipped| skipped.table.to_string()).collect(),
         coverage,
     })
+}
+
+struct Mirrors {
+    ready: Tables,
+    not_ready: Vec<String>,
+    coverage: Coverage,
 }
 
 /// A history has no rows on the source to be compared with, so it is left out.
@@ -57,18 +76,26 @@ async fn plan_mirrors(
     source: &impl Source,
     target: &impl Target,
     stored: Option<&Cursors>,
-) -> Result<(Tables, Coverage)> {
+) -> Result<Mirrors> {
     let purpose = Purpose::Verify;
     let inputs =
         PlanInputs { config, source, target, stored, remembered: None, purpose, only: None };
     let plan = plan_pipeline(inputs).await?.require_no_problems()?;
-    let mut mirrors = Vec::new();
+    let (mut ready, mut not_ready) = (Vec::new(), Vec::new());
     for table in plan.tables.iter().filter(|table| !table.plan.is_history()) {
-        mirrors.push(table.ready().ok_or_else(|| {
-            Reason::TargetIncompatible
-                .at(table.plan.target_table(), "the table has yet to be created or altered")
-                .fix("Run the pipeline first.")
-        })?);
+        match table.ready() {
+            Some(mirror) => ready.push(mirror),
+            None => not_ready.push(&table.plan),
+        }
     }
-    Ok((Tables::new(mirrors), audit_coverage(config, source, target, &plan).await?))
+    if let Some(first) = not_ready.first().filter(|_| ready.is_empty()) {
+        return Err(Reason::TargetIncompatible
+            .at(first.target_table(), "the table has yet to be created or altered")
+            .fix("Run the pipeline first. If it is running, its status or its log says what the table waits for."));
+    }
+    Ok(Mirrors {
+        ready: Tables::new(ready),
+        not_ready: not_ready.iter().map(|plan| plan.target.to_string()).collect(),
+        coverage: audit_coverage(config, source, target, &plan).await?,
+    })
 }

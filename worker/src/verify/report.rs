@@ -18,6 +18,10 @@ pub struct Comparison {
     /// Whether the target has been handed to the application, whose own writes are differences.
     pub cut_over: bool,
     pub tables: Vec<TableComparison>,
+    /// The target tables that were not compared, because the pipeline has yet to create or alter them.
+    pub not_ready: Vec<String>,
+    /// The target tables that differ, and that the pipeline does not call synced either.
+    pub not_synced: Vec<String>,
     /// The tables that a wildcard matches and that are not replicated.
     pub skipped: Vec<String>,
     #[serde(skip)]

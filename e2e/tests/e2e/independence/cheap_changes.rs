@@ -86,7 +86,7 @@ fn an_entry_is_resynced_on_request_and_no_other(pair: AnyPair) {
     mark(&pair.target, "t");
     mark(&pair.target, "copy");
     pair.edit("target: copy", "target: copy, resync: now");
-    pair.sync().expect(0, &["resync has a new value"]);
+    pair.sync().expect(0, &["resync field has a new value"]);
     assert_eq!(pair.target.number("SELECT min(n) FROM copy"), 1);
     await_followed(&pair, "t");
     assert!(!pair.sync().read_a_table());

@@ -30,6 +30,8 @@ fn a_long_reader_on_the_target_delays_only_the_change_of_its_table(pair: AnyPair
     assert_others_flow(&pair);
     assert_eq!(pair.target.number("SELECT count(*) FROM t"), 200);
     assert_ne!(pair.cursors()["t"]["sweep"]["phase"], "synced");
+    pair.penstock("check").finish().expect(0, &["TableStopped", "has a lock on the table"]);
+    pair.penstock("verify").finish().expect(1, &["other matches", "t was not compared"]);
 
     // The keys of the changed rows are in the checkpoint, so a successor needs no resync either.
     worker.kill();

@@ -65,7 +65,7 @@ fn a_suspended_table_stops_alone_and_resumes_by_itself(pair: AnyPair) {
     worker.await_log("is suspended");
     assert!(await_phase(&pair, "t", "Suspended").contains("small"));
     assert_others_flow(&pair);
-    pair.penstock("verify").finish().expect(1, &["142"]);
+    pair.penstock("verify").finish().expect(1, &["142", "waiting or suspended"]);
     pair.source.run("UPDATE t SET n = 0 WHERE id > 100");
     await_followed(&pair, "t");
     await_phase(&pair, "t", "Synced");

@@ -43,8 +43,7 @@ impl<'a> MatchedColumns<'a> {
         let primary = self.table.unique_indexes.iter().find(|index| index.is_primary)?;
         // A new key column may take the place of an old one that had the same name.
         let positions = self.positions(primary.columns.iter().copied());
-        let still_fits =
-            !plan.is_keyless() && find_key_order(plan, positions.into_iter()).is_some();
+        let still_fits = !plan.is_keyless() && find_key_order(plan, positions).is_some();
         (primary.columns == former && !still_fits).then_some(primary)
     }
 

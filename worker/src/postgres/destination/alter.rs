@@ -109,7 +109,7 @@ pub async fn run(session: &Session, table: &Name, alteration: &Alteration) -> Re
     let mut outcome = Ok(());
     for statement in &alteration.attempts {
         let Err(error) = session.execute(statement).await else { return Ok(()) };
-        let problem = explain(Side::Target, format!("target table {table}"), &error);
+        let mut problem = explain(Side::Target, format!("target table {table}"), &error);
         // Another table that needs the same type may have created it since the planner looked.
         let type_exists = error.code() == Some(&SqlState::DUPLICATE_OBJECT);
         if problem.reason == Reason::Blocked {
@@ -117,6 +117,12 @@ pub async fn run(session: &Session, table: &Name, alteration: &Alteration) -> Re
         }
         if type_exists || problem.reason == Reason::TargetUnavailable {
             return Err(problem);
+        }
+        // Only with these codes is the server's detail known to name objects, and never values.
+        let codes = [SqlState::FEATURE_NOT_SUPPORTED, SqlState::DEPENDENT_OBJECTS_STILL_EXIST];
+        let refusal = error.as_db_error().filter(|error| codes.contains(error.code()));
+        if let Some(dependents) = refusal.and_then(|error| error.detail()) {
+            problem.detail += &format!(": {}", dependents.replace('\n', "; "));
         }
         outcome = Err(alteration.refusal(problem));
     }

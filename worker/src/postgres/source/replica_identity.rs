@@ -71,7 +71,7 @@ fn explain_missing_key(table: &Table, version: i32) -> Problem {
         }
         None => no_key(
             "the source table has no primary key",
-            "Leave the table out, or ADD PRIMARY KEY to it.",
+            "Give the table a primary key with ADD PRIMARY KEY, or leave it out.",
         ),
     }
 }

@@ -252,7 +252,9 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         }
         for Job { table, .. } in &jobs {
             registry.begin_preparing(table.id());
-            if let Some(sweep) = table.sweep.as_ref().filter(|_| !table.plan.is_history()) {
+            // A table that keeps failing would otherwise announce the same resync with every attempt.
+            let is_news = !table.plan.is_history() && registry.states()[table.id()].failures == 0;
+            if let Some(sweep) = table.sweep.as_ref().filter(|_| is_news) {
                 status.announce_sweep(sweep.cause.announcement(table.id()), &plan.taken_at);
             }
         }

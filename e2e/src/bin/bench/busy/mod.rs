@@ -131,7 +131,7 @@ fn write_steadily(source: &dyn Store, is_over: &AtomicBool) {
 /// The server's own ids of the sessions that are streaming.
 fn stream_ids(source: &dyn Store) -> Vec<String> {
     let sql = source.dialect(
-        "SELECT pid FROM pg_stat_replication WHERE state <> 'startup'",
+        "SELECT active_pid FROM pg_replication_slots WHERE active AND confirmed_flush_lsn IS NOT NULL",
         "SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'",
     );
     source.try_rows(sql).unwrap()
