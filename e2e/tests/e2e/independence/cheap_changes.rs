@@ -199,3 +199,21 @@ fn a_copy_reaches_the_last_row_though_each_change_needs_a_resync() {
     assert!(changes >= 2);
     pair.await_mirrored("t");
 }
+
+#[test]
+fn a_backlog_does_not_fill_a_new_column_from_a_dropped_namesake() {
+    let pair = Pair::new("", BOTH);
+    fill(&pair.source);
+    pair.sync();
+    mark(&pair.target, "t");
+    // The target table is altered while the stream is still busy with these rows.
+    for thousands in (0..300).step_by(10) {
+        pair.source.run(&format!(
+            "INSERT INTO other SELECT {thousands} * 1000 + n FROM generate_series(1, 10000) AS n"
+        ));
+    }
+    pair.source.run("ALTER TABLE t ADD level int; UPDATE t SET level = 9 WHERE id > 100");
+    pair.source.run("ALTER TABLE t DROP level; ALTER TABLE t ADD level int DEFAULT 5");
+    pair.sync();
+    await_followed(&pair, "t");
+}
