@@ -9,7 +9,7 @@ demo: tools
 # The tests mostly wait for servers, so more of them run at once than there are cores.
 test: tools
 	@e2e/scripts/released.sh >/dev/null
-	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-6} cargo test --locked --workspace --no-fail-fast
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-8} cargo test --locked --workspace --no-fail-fast
 
 # FAULTS is for each of the four pairings. SEED picks another history.
 soak: tools

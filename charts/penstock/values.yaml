@@ -36,7 +36,7 @@ operator:
 
 worker:
   # The defaults for every worker, which a Pipeline can override in spec.worker.resources. A worker
-  # needs memory for its bounded queues, plus a few times the size of the largest row.
+  # needs memory for its bounded queues, plus about 13 times the size of the largest row.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}

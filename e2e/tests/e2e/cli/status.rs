@@ -32,7 +32,7 @@ fn status_lists_details_and_watches_also_as_a_plugin() {
     watcher.await_log("Synced");
     pipeline.pair.source.run("ALTER TABLE t DROP CONSTRAINT t_pkey");
     watcher.await_log(
-        "NoUsableKey: public.t: the source table has no primary key.\n  fix: Leave the table out",
+        "NoUsableKey: public.t: the source table has no primary key.\n  fix: Give the table a primary key",
     );
     status("-n shown").finish().expect(1, &["NoUsableKey"]);
 }

@@ -71,8 +71,7 @@ fn a_column_under_a_view_can_be_retyped_by_hand() {
     let view = "CREATE VIEW report AS SELECT n FROM t";
     pair.target.run(view);
     pair.source.run("ALTER TABLE t ALTER n TYPE bigint; UPDATE t SET n = 1e10");
-    let stalled =
-        pair.penstock("run").finish().expect(1, &["could not be altered", "view report"]);
+    let stalled = pair.penstock("run").finish().expect(1, &["could not be altered", "view report"]);
     pair.target.run(&format!("DROP VIEW report; {} {view}", stalled.fix()));
     pair.sync();
     pair.assert_mirrored("t");

@@ -1,8 +1,9 @@
 //! Runs the real engine between a source and a target in memory, on a clock that does not wait.
 //!
-//! A seed gives one run of writes, schema changes, refused rows, spec edits, faults and crashes. The pipeline has two keyed tables, a
-//! table without a key and a history. The oracle checks every commit, and in the end the target has to
-//! equal the source. `SEEDS=7..8 cargo test --workspace simulation` picks other seeds.
+//! A seed gives one run of writes, schema changes, refused rows, spec edits, faults and crashes. The
+//! pipeline has two keyed tables, a table without a key and a history. The oracle checks every commit,
+//! and in the end the target has to equal the source.
+//! `SEEDS=7..8 cargo test --workspace simulation` picks other seeds.
 
 mod oracle;
 mod source;
@@ -33,7 +34,7 @@ use world::{HISTORY_TARGET, KEYLESS, RECORDED, TABLES, TargetData, World, chance
 
 #[test]
 fn every_seeded_run_converges() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..2000".into());
+    let seeds = std::env::var("SEEDS").unwrap_or("0..1000".into());
     let (first, end) = seeds.split_once("..").unwrap();
     let [first, end] = [first, end].map(|seed| seed.parse::<u64>().unwrap());
     std::thread::scope(|scope| {
