@@ -41,5 +41,7 @@ impl Assignment {
 }
 
 impl Document for Assignment {
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
+    /// Version 2 only adds fields. But a worker that reads version 1 would silently ignore them.
+    const MIGRATIONS: &[fn(&mut serde_json::Value)] = &[|_| {}];
 }

@@ -8,20 +8,13 @@ use std::rc::Rc;
 use penstock_crds::state::{KeyRange, Sweep, TableCursor, TableEdit};
 
 use super::keys::DeferredKeys;
+use super::state::Note;
 use super::{Registry, Retry};
 use crate::checkpoint::cursor;
 use crate::model::{Action, Change, Row, Table, TableId, TableMode};
 
 /// All tables together keep this many bytes of keys. The table that exceeds it is resynced instead.
 const MAX_KEY_BYTES: usize = 8 << 20;
-
-/// What a table's cursor has yet to be told, apart from its keys.
-#[derive(Default)]
-pub struct Note {
-    edits: Vec<TableEdit>,
-    needs_prune: bool,
-    needs_resync: bool,
-}
 
 impl<P: Clone> Registry<'_, P> {
     /// Takes up the keys that an earlier worker has stored.

@@ -19,8 +19,8 @@ use tokio::sync::Notify;
 use crate::connector::{StreamedTable, TableUpdate, TableUpdates};
 use crate::model::{Encoding, Plan, Table, TableId, Tables, TargetTable};
 use crate::status::StatusReporter;
-use deferral::Note;
 pub use keys::DeferredKeys;
+use state::Note;
 pub use state::{Activity, Retry, TableState};
 
 type States = IndexMap<TableId, TableState, RandomState>;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use penstock_crds::Problem;
+use penstock_crds::state::TableEdit;
 use tokio::time::Instant;
 
 use super::keys::DeferredKeys;
@@ -101,4 +102,12 @@ impl TableState {
             self.first_version = version;
         }
     }
+}
+
+/// What a table's cursor has yet to be told, apart from its keys.
+#[derive(Default)]
+pub struct Note {
+    pub edits: Vec<TableEdit>,
+    pub needs_prune: bool,
+    pub needs_resync: bool,
 }

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use penstock_crds::state::{Sweep, TableCursor};
 use tokio::time::Instant;
 
+use super::batch::Batch;
 use super::buffer::ChangeBuffer;
 use super::cascade_trail::CascadeTrail;
 use super::progress::StreamProgress;
@@ -26,17 +27,6 @@ pub struct Applier<'a, S: Source, T: Target> {
     tables: &'a Tables,
     router: ChangeRouter<'a>,
     cascades: CascadeTrail<'a, S::Position>,
-}
-
-/// A whole batch, or the current part of one whose last transaction is too large for the buffer.
-pub(super) struct Batch<P> {
-    pub part: Segment<P>,
-    /// Whether earlier parts have been written, and can no longer be tried again.
-    pub has_earlier_parts: bool,
-    /// Whether each table's writes are waited for, so that a failure is known to be that table's.
-    pub is_careful: bool,
-    /// How many changes it has had, including those that were deferred.
-    changes: usize,
 }
 
 type CountsByTable = IndexMap<TableId, WriteCounts, RandomState>;

@@ -4,6 +4,7 @@
 //! filtered and merged (`batch/`) and written (`apply/`), and commits it (`checkpoint/`).
 
 mod applier;
+mod batch;
 mod buffer;
 mod cascade_trail;
 mod catch_up;

@@ -8,7 +8,7 @@
 use foldhash::HashSet;
 use penstock_crds::{Problem, Reason};
 
-use super::applier::Batch;
+use super::batch::Batch;
 use crate::checkpoint::cursor;
 use crate::connector::{Position, Source, Target, TargetWriter};
 use crate::context::{Context, Lane};

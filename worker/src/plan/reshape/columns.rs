@@ -5,7 +5,8 @@
 
 use penstock_crds::state::{ColumnDefinition, Definition, TableCursor, TableEdit};
 
-use super::{constants, same_part, widening};
+use super::partitions::same_part;
+use super::{constants, widening};
 use crate::model::{Column, Plan, is_subsequence};
 
 #[derive(Clone, Debug, PartialEq)]

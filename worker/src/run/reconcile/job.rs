@@ -8,7 +8,7 @@ use penstock_crds::Reason;
 use penstock_crds::state::{TableCursor, TableEdit};
 use tokio::time::{Instant, sleep};
 
-use super::Reconciler;
+use super::reconciler::Reconciler;
 use crate::checkpoint::cursor;
 use crate::connector::{Snapshot, Source, SourceReader, Target};
 use crate::context::Context;

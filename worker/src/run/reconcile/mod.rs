@@ -7,10 +7,10 @@
 
 mod job;
 mod poll;
+mod reconciler;
 mod round;
 mod running;
 
-use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -18,63 +18,24 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::TryStreamExt;
 use penstock_crds::Reason;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::config::POLL_INTERVAL;
 use crate::connector::{Source, Target};
 use crate::context::Context;
-use crate::model::{Forever, Links, Result, TableId};
+use crate::model::{Forever, Result, TableId};
 use crate::registry::{Activity, TableState};
-use crate::stream::{ChangeBuffer, StreamProgress, report_tables};
+use crate::stream::report_tables;
 use job::Job;
+pub use reconciler::Reconciler;
 
 /// The statements of one migration come in quick succession. After this pause, one round covers them all.
 const SETTLE_TIME: Duration = Duration::from_millis(50);
 /// With many tables, polls are spaced so that they take at most about a tenth of the time.
 const POLL_PAUSE_RATIO: u32 = 9;
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(30);
-/// How many jobs may be using a connection at once.
-const PARALLEL_JOBS: usize = 2;
 
-pub struct Reconciler<'a, S: Source, T: Target> {
-    context: &'a Context<'a, S, T>,
-    buffer: &'a ChangeBuffer<S::Position>,
-    progress: &'a StreamProgress<S::Position>,
-    source: S,
-    target: T,
-    /// The links that the target has.
-    links: RefCell<Links>,
-    next_poll: Cell<Instant>,
-    next_audit: Cell<Instant>,
-    /// Whether the capture may have tables that the stream no longer follows.
-    has_spare_captures: Cell<bool>,
-    connections: Semaphore,
-}
-
-impl<'a, S: Source, T: Target> Reconciler<'a, S, T> {
-    pub async fn open(
-        context: &'a Context<'a, S, T>,
-        buffer: &'a ChangeBuffer<S::Position>,
-        progress: &'a StreamProgress<S::Position>,
-        links: Links,
-    ) -> Result<Self> {
-        let (source, target) =
-            tokio::try_join!(context.source.open_another(), context.target.open_another())?;
-        Ok(Self {
-            context,
-            buffer,
-            progress,
-            source,
-            target,
-            links: RefCell::new(links),
-            next_poll: Cell::new(Instant::now() + POLL_INTERVAL),
-            next_audit: Cell::new(Instant::now() + poll::AUDIT_INTERVAL),
-            has_spare_captures: Cell::new(false),
-            connections: Semaphore::new(PARALLEL_JOBS),
-        })
-    }
-
+impl<S: Source, T: Target> Reconciler<'_, S, T> {
     /// `skipped` are the tables whose sweeps began before the stream did.
     pub async fn run(&self, skipped: Vec<TableId>) -> Forever {
         let (sender, jobs) = unbounded();

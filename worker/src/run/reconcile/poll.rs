@@ -1,21 +1,16 @@
 //! What the reconciler does only with a plan of every table: it takes in new tables, and keeps the links,
 //! the capture and the warnings up to date.
 
-use std::time::Duration;
-
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::Reconciler;
+use super::reconciler::{AUDIT_INTERVAL, Reconciler};
 use super::round::Before;
 use crate::connector::{Source, Target};
 use crate::context::Context;
 use crate::model::{Result, TableId};
 use crate::plan::{PipelinePlan, PlannedTable, cursor_edits, loops};
 use crate::registry::{Activity, Retry};
-
-/// Listing all of the source's tables costs more than a poll, so it is done only this often.
-pub const AUDIT_INTERVAL: Duration = Duration::from_secs(30);
 
 impl<S: Source, T: Target> Reconciler<'_, S, T> {
     pub(super) async fn finish_poll(

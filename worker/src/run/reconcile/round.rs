@@ -7,8 +7,8 @@ use penstock_crds::state::{Sweep, TableCursor};
 use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, sleep};
 
-use super::Reconciler;
 use super::job::Job;
+use super::reconciler::Reconciler;
 use crate::connector::{Position, Source, Target};
 use crate::context::Context;
 use crate::isolation;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use penstock_crds::Reason;
 use penstock_crds::state::TableCursor;
 
-use super::Reconciler;
+use super::reconciler::Reconciler;
 use super::round::Before;
 use crate::checkpoint::cursor;
 use crate::connector::{Position, Source, Target};

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use penstock_e2e::{Engine, Store, await_that};
 
-use super::ACTIVE_TABLES;
-
+/// The tables that are written and altered are the first so many of the small ones.
+pub const ACTIVE_TABLES: usize = 40;
 const PARTITION_ROWS: usize = 1000;
 
 pub struct Migrations<'a> {

@@ -11,12 +11,10 @@ use std::time::{Duration, Instant};
 use penstock_e2e::{Database, Engine, Link, MysqlDatabase, MysqlServer, Server, Store, await_that};
 
 use crate::{mysql, postgres_setup};
-use migrations::Migrations;
+use migrations::{ACTIVE_TABLES, Migrations};
 
 const TABLES: usize = 2000;
 const LARGE_ROWS: i64 = 5_000_000;
-/// The tables that are written and altered are the first so many of the small ones.
-const ACTIVE_TABLES: usize = 40;
 const WRITE_INTERVAL: Duration = Duration::from_millis(10);
 /// The run goes on for this long after the first copy has finished.
 const AFTER_THE_COPY: Duration = Duration::from_secs(60);

@@ -1,0 +1,57 @@
+//! What the reconciler's rounds and jobs share.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use crate::config::POLL_INTERVAL;
+use crate::connector::{Source, Target};
+use crate::context::Context;
+use crate::model::{Links, Result};
+use crate::stream::{ChangeBuffer, StreamProgress};
+
+/// Listing all of the source's tables costs more than a poll, so it is done only this often.
+pub const AUDIT_INTERVAL: Duration = Duration::from_secs(30);
+/// How many jobs may be using a connection at once.
+const PARALLEL_JOBS: usize = 2;
+
+pub struct Reconciler<'a, S: Source, T: Target> {
+    pub(super) context: &'a Context<'a, S, T>,
+    pub(super) buffer: &'a ChangeBuffer<S::Position>,
+    pub(super) progress: &'a StreamProgress<S::Position>,
+    pub(super) source: S,
+    pub(super) target: T,
+    /// The links that the target has.
+    pub(super) links: RefCell<Links>,
+    pub(super) next_poll: Cell<Instant>,
+    pub(super) next_audit: Cell<Instant>,
+    /// Whether the capture may have tables that the stream no longer follows.
+    pub(super) has_spare_captures: Cell<bool>,
+    pub(super) connections: Semaphore,
+}
+
+impl<'a, S: Source, T: Target> Reconciler<'a, S, T> {
+    pub async fn open(
+        context: &'a Context<'a, S, T>,
+        buffer: &'a ChangeBuffer<S::Position>,
+        progress: &'a StreamProgress<S::Position>,
+        links: Links,
+    ) -> Result<Self> {
+        let (source, target) =
+            tokio::try_join!(context.source.open_another(), context.target.open_another())?;
+        Ok(Self {
+            context,
+            buffer,
+            progress,
+            source,
+            target,
+            links: RefCell::new(links),
+            next_poll: Cell::new(Instant::now() + POLL_INTERVAL),
+            next_audit: Cell::new(Instant::now() + AUDIT_INTERVAL),
+            has_spare_captures: Cell::new(false),
+            connections: Semaphore::new(PARALLEL_JOBS),
+        })
+    }
+}
