@@ -16,6 +16,7 @@ mod copy;
 #[cfg(test)]
 mod fuzz;
 mod isolation;
+mod memory;
 mod model;
 mod mysql;
 mod plan;
@@ -32,6 +33,7 @@ mod watchdog;
 // One thread is enough to keep both databases busy, and lets the engine share state without locks.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::process::ExitCode {
+    memory::configure();
     cli::main().await
 }
 

@@ -7,7 +7,8 @@ use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
 /// A folder of the worker may import only those before it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
+    "memory",
     "watchdog",
     "model",
     "config",

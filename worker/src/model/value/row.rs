@@ -52,6 +52,10 @@ impl Row {
         &self.0
     }
 
+    pub fn into_packed(self) -> Bytes {
+        self.0
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         let mut rest = self.packed();
         std::iter::from_fn(move || take_cell(&mut rest))
@@ -140,7 +144,12 @@ impl RowBuffer {
     }
 
     pub fn finish(&mut self) -> Row {
-        Row(self.0.split().freeze())
+        let row = Row(self.0.split().freeze());
+        if row.weight() > Self::BLOCK_BYTES {
+            // The empty rest of the block would keep the row's memory alive.
+            self.0 = BytesMut::new();
+        }
+        row
     }
 
     fn put(&mut self, cell: Cell) {

@@ -11,8 +11,8 @@ use tokio::time::timeout;
 use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::{Client, Config};
 
+use super::driver::Driver;
 use super::socket::{Negotiated, Socket};
-use super::task::Task;
 use super::url::{Host, Url};
 use crate::model::Result;
 use crate::postgres::error::explain;
@@ -30,8 +30,7 @@ pub struct SignedIn {
     pub client: Client,
     /// Counts the bytes that the connection has read and written.
     pub traffic: Arc<AtomicU64>,
-    /// Moves the connection's bytes. Dropping the task closes the connection.
-    pub driver: Task,
+    pub driver: Driver,
 }
 
 impl Address {
@@ -64,9 +63,7 @@ impl Address {
             let config = self.driver_config(application_name);
             let connected = config.connect_raw(socket, Negotiated).await;
             let (client, connection) = connected.map_err(|error| self.explain_refusal(error))?;
-            // The result is ignored because, when the connection fails, so does the client's next call.
-            let driver = Task::spawn(async move { _ = connection.await });
-            Ok(SignedIn { client, traffic, driver })
+            Ok(SignedIn { client, traffic, driver: Driver::spawn(connection) })
         })
         .await
     }

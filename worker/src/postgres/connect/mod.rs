@@ -4,6 +4,7 @@
 //! [`Session`] or [`Replication`] connection is opened on that same server.
 
 mod address;
+mod driver;
 mod frames;
 mod pooler;
 mod probe;

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::task::ready;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
@@ -13,22 +14,25 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Row, Statement};
 
 use super::address::{Address, SignedIn};
+use super::driver::Driver;
 use super::probe::Backend;
-use super::task::Task;
 use crate::model::Result;
 use crate::postgres::error::{Failure, explain, pooled};
 use crate::postgres::sql::literal;
-use crate::watchdog::{watch, watch_each};
+use crate::watchdog::{Probe, watch, watch_each};
 
 /// Each schema change leaves statements behind that are never used again.
 const MAX_STATEMENTS: usize = 4096;
+
+/// After an item of this size, nothing is read until the next item is asked for.
+const LARGE_ITEM_BYTES: u64 = 4 << 20;
 
 pub struct Session {
     pub(super) client: Client,
     pub(super) backend: Backend,
     /// The prepared statements, by their SQL text.
     statements: RefCell<HashMap<String, Statement>>,
-    _driver: Task,
+    driver: Driver,
 }
 
 pub type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -41,7 +45,7 @@ impl Session {
     pub(super) async fn open(address: &Address, application_name: &str) -> Result<Self> {
         let SignedIn { client, traffic, driver } = address.sign_in(application_name).await?;
         let backend = Backend::new(address, traffic);
-        Ok(Self { client, backend, statements: RefCell::default(), _driver: driver })
+        Ok(Self { client, backend, statements: RefCell::default(), driver })
     }
 
     /// Returns the id of the server process on which the session's settings were made.
@@ -54,6 +58,7 @@ impl Session {
         &self,
         request: impl AsyncFnOnce(&Client) -> std::result::Result<T, Error>,
     ) -> Reply<T> {
+        self.driver.resume();
         Ok(watch(&self.backend, request(&self.client)).await??)
     }
 
@@ -62,7 +67,17 @@ impl Session {
         &'a self,
         items: impl Stream<Item = std::result::Result<T, Error>> + 'a,
     ) -> impl Stream<Item = Reply<T>> + 'a {
-        watch_each(&self.backend, items).map(|item| Ok(item??))
+        let mut items = watch_each(&self.backend, items);
+        let mut traffic = self.backend.traffic();
+        futures::stream::poll_fn(move |context| {
+            self.driver.resume();
+            let item = ready!(items.poll_next_unpin(context));
+            let before = std::mem::replace(&mut traffic, self.backend.traffic());
+            if traffic - before >= LARGE_ITEM_BYTES {
+                self.driver.pause();
+            }
+            item.map(|item| Ok(item??)).into()
+        })
     }
 
     /// Prepares a statement, or returns the one that this session prepared for the same text.

@@ -18,16 +18,26 @@ pub fn messages(rows: &[Row], width: usize, encoding: Encoding) -> impl Iterator
         let mut message = Vec::with_capacity(MESSAGE_BYTES + MESSAGE_BYTES / 8);
         while message.len() < MESSAGE_BYTES {
             let Some(row) = rows.next() else { break };
-            match encoding {
-                Encoding::Native => {
-                    message.put_i16(width as i16);
-                    message.put_slice(row.packed());
-                }
-                Encoding::Text => put_line(row.cells(), &mut message),
+            if encoding == Encoding::Text {
+                put_line(row.cells(), &mut message);
+                continue;
             }
+            message.put_i16(width as i16);
+            if row.weight() >= MESSAGE_BYTES {
+                return Some([message.into(), row.clone().into_packed()]);
+            }
+            message.put_slice(row.packed());
         }
-        Some(message.into())
+        Some([message.into(), Bytes::new()])
     });
     let framing = move |bytes| (encoding == Encoding::Native).then(|| Bytes::from_static(bytes));
-    framing(HEADER).into_iter().chain(body).chain(framing(TRAILER))
+    framing(HEADER).into_iter().chain(body.flatten().flat_map(slices)).chain(framing(TRAILER))
+}
+
+/// The driver copies each message, so a very large row is sent in parts.
+fn slices(mut bytes: Bytes) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || {
+        let length = bytes.len().min(2 * MESSAGE_BYTES);
+        (length > 0).then(|| bytes.split_to(length))
+    })
 }

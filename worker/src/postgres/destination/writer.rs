@@ -24,7 +24,7 @@ use crate::postgres::version;
 /// The queue is sent once its rows take this many bytes.
 const QUEUE_BYTES: usize = 1 << 20;
 
-/// With fewer rows than this, COPY is not worth its extra round trips.
+/// With fewer rows than this, COPY is not worth its extra round trips, unless they are large.
 const MIN_COPY_ROWS: usize = 200;
 
 /// After COPY fails on an existing key, this many sets of rows use an upsert before COPY is tried again.
@@ -222,7 +222,9 @@ impl connector::Transaction for Transaction<'_> {
             return Ok(());
         }
         let has_generated_columns = !table.target.generated.is_empty();
-        if expect == Expect::New && rows.len() >= MIN_COPY_ROWS && !has_generated_columns {
+        let is_worth_copy = rows.len() >= MIN_COPY_ROWS
+            || rows.iter().map(Row::weight).sum::<usize>() >= QUEUE_BYTES;
+        if expect == Expect::New && is_worth_copy && !has_generated_columns {
             if let Some(backoff @ 1..) = writer.copy_backoffs.get_mut(table.id()) {
                 *backoff -= 1;
             } else if writer.try_copy(table, rows).await? {
