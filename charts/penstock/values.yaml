@@ -16,6 +16,11 @@ crds:
 # the operator gets permissions only in these namespaces and in its own.
 namespaces: []
 
+rbac:
+  # Whether Kubernetes' own view role may read Pipelines, and its edit and admin roles may change them.
+  # Whoever may change a Pipeline can use every Secret in its namespace, as those two roles already can.
+  aggregateToDefaultRoles: false
+
 # The log format of the operator and of every worker: text or json.
 logFormat: text
 
@@ -36,7 +41,7 @@ operator:
 
 worker:
   # The defaults for every worker, which a Pipeline can override in spec.worker.resources. A worker
-  # needs memory for its bounded queues, plus about 13 times the size of the largest row.
+  # needs memory for its bounded queues, plus about twice the size of the largest row.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}

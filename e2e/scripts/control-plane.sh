@@ -36,6 +36,7 @@ start_control_plane() {
     --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
   spawn api kube-apiserver --etcd-servers "$etcd" --advertise-address "$1" --secure-port "$2" \
     --tls-cert-file "$dir/api.crt" --tls-private-key-file "$dir/api.key" --client-ca-file "$dir/ca.crt" \
+    --enable-admission-plugins OwnerReferencesPermissionEnforcement \
     --authorization-mode RBAC --service-cluster-ip-range "${service_ip%.1}.0/24" \
     --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$dir/accounts.key" \
     --service-account-signing-key-file "$dir/accounts.key" "${@:5}"

@@ -4,7 +4,7 @@
 use std::fmt::Debug;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use futures::Stream;
+use futures::{Stream, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
@@ -18,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::children::PIPELINE_ANNOTATION;
+use crate::worker_pods::WorkerPods;
 
 /// `kubectl rollout restart` sets this annotation, so the operator must not undo it.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
@@ -29,18 +30,37 @@ pub fn watch<K: Cached>(
     namespace: Option<&str>,
     labels: &str,
 ) -> (Store<K>, impl Stream<Item = watcher::Result<K>> + use<K>) {
+    let (cache, writer) = reflector::store();
+    (cache, events(client, namespace, labels).reflect(writer).touched_objects())
+}
+
+/// Like [`watch`], for Pods.
+pub fn watch_pods(
+    client: &Client,
+    namespace: Option<&str>,
+    labels: &str,
+) -> (WorkerPods, impl Stream<Item = watcher::Result<Pod>> + use<>) {
+    let cache = WorkerPods::default();
+    let writer = cache.clone();
+    let changes = events(client, namespace, labels).inspect_ok(move |event| writer.apply(event));
+    (cache, changes.touched_objects())
+}
+
+fn events<K: Cached>(
+    client: &Client,
+    namespace: Option<&str>,
+    labels: &str,
+) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + use<K> {
     let api = match namespace {
         Some(namespace) => Api::namespaced(client.clone(), namespace),
         None => Api::all(client.clone()),
     };
-    let (cache, writer) = reflector::store();
-    let changes = watcher(api, watcher::Config::default().labels(labels).page_size(100))
-        .default_backoff()
-        .modify(|object: &mut K| {
+    watcher(api, watcher::Config::default().labels(labels).page_size(100)).default_backoff().modify(
+        |object: &mut K| {
             object.meta_mut().managed_fields = None;
             object.trim();
-        });
-    (cache, changes.reflect(writer).touched_objects())
+        },
+    )
 }
 
 /// A kind of object that the operator watches.

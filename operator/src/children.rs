@@ -8,11 +8,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec, PodTemplateSpec, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, PodSpec, PodTemplateSpec, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
+use kube_runtime::reflector::ObjectRef;
 use penstock_crds::{Assignment, Document, Pipeline};
 
 use crate::pod;
@@ -56,9 +57,11 @@ pub fn is_child_of(pipeline: &str, object: &impl Resource) -> bool {
     object.annotations().get(PIPELINE_ANNOTATION).is_some_and(|owner| owner == pipeline)
 }
 
-pub fn is_worker_of(pipeline: &Pipeline, pod: &Pod) -> bool {
-    pod.annotations().get(PIPELINE_ANNOTATION) == pipeline.metadata.name.as_ref()
-        && pod.metadata.namespace == pipeline.metadata.namespace
+/// Finds a child's Pipeline by annotation, because the state ConfigMap and the Pods have no owner
+/// reference to the Pipeline.
+pub fn pipeline_of(child: &impl ResourceExt) -> Option<ObjectRef<Pipeline>> {
+    let name = child.annotations().get(PIPELINE_ANNOTATION)?;
+    Some(ObjectRef::new(name).within(&child.namespace()?))
 }
 
 fn selector_labels(pipeline: &Pipeline) -> BTreeMap<String, String> {

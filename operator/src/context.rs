@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_runtime::reflector::Store;
@@ -13,6 +13,7 @@ use kube_runtime::reflector::Store;
 use crate::metrics::Metrics;
 use crate::reconcile_state::ReconcileState;
 use crate::settings::Settings;
+use crate::worker_pods::WorkerPods;
 
 pub struct Context {
     pub client: Client,
@@ -23,7 +24,7 @@ pub struct Context {
     pub roles: Store<Role>,
     pub role_bindings: Store<RoleBinding>,
     pub deployments: Store<Deployment>,
-    pub pods: Store<Pod>,
+    pub pods: WorkerPods,
     pub reconcile_states: ReconcileStates,
 }
 

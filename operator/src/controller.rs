@@ -6,11 +6,10 @@ use std::time::Duration;
 use futures::StreamExt;
 use kube::{Client, ResourceExt};
 use kube_runtime::controller::{self, Action, Controller};
-use kube_runtime::reflector::ObjectRef;
 use penstock_crds::Pipeline;
 
-use crate::cache::watch;
-use crate::children::{MANAGED_SELECTOR, PIPELINE_ANNOTATION};
+use crate::cache::{watch, watch_pods};
+use crate::children::{MANAGED_SELECTOR, pipeline_of};
 use crate::context::{Context, ReconcileStates};
 use crate::deletion;
 use crate::metrics::Metrics;
@@ -42,7 +41,7 @@ async fn run_controller(
     let (roles, role_changes) = watch(client, namespace, MANAGED_SELECTOR);
     let (role_bindings, binding_changes) = watch(client, namespace, MANAGED_SELECTOR);
     let (deployments, deployment_changes) = watch(client, namespace, MANAGED_SELECTOR);
-    let (pods, pod_changes) = watch(client, namespace, MANAGED_SELECTOR);
+    let (pods, pod_changes) = watch_pods(client, namespace, MANAGED_SELECTOR);
     let context = Arc::new(Context {
         client: client.clone(),
         settings: settings.clone(),
@@ -56,12 +55,12 @@ async fn run_controller(
         pods,
     });
     Controller::for_stream(pipeline_changes, pipelines)
-        .watches_stream(config_map_changes, pipeline_of)
-        .watches_stream(account_changes, pipeline_of)
-        .watches_stream(role_changes, pipeline_of)
-        .watches_stream(binding_changes, pipeline_of)
-        .watches_stream(deployment_changes, pipeline_of)
-        .watches_stream(pod_changes, pipeline_of)
+        .watches_stream(config_map_changes, |child| pipeline_of(&child))
+        .watches_stream(account_changes, |child| pipeline_of(&child))
+        .watches_stream(role_changes, |child| pipeline_of(&child))
+        .watches_stream(binding_changes, |child| pipeline_of(&child))
+        .watches_stream(deployment_changes, |child| pipeline_of(&child))
+        .watches_stream(pod_changes, |child| pipeline_of(&child))
         .with_config(controller::Config::default().concurrency(32))
         .run(reconcile, retry_later, context.clone())
         .for_each_concurrent(None, async |outcome| match outcome {
@@ -85,11 +84,4 @@ fn retry_later(pipeline: Arc<Pipeline>, error: &kube::Error, context: Arc<Contex
         "could not reconcile the Pipeline, and will try again: {error}"
     );
     Action::requeue(RETRY_DELAY)
-}
-
-/// Finds a child's Pipeline by annotation, because the state ConfigMap and the Pods have no owner
-/// reference to the Pipeline.
-fn pipeline_of(child: impl ResourceExt) -> Option<ObjectRef<Pipeline>> {
-    let name = child.annotations().get(PIPELINE_ANNOTATION)?;
-    Some(ObjectRef::new(name).within(&child.namespace()?))
 }

@@ -23,6 +23,7 @@ mod reconcile;
 mod reconcile_state;
 mod settings;
 mod status;
+mod worker_pods;
 
 use std::error::Error;
 use std::sync::Arc;

@@ -10,7 +10,6 @@ use penstock_crds::state::State;
 use penstock_crds::{FormatError, Pipeline};
 
 use crate::apply::LiveChildren;
-use crate::children::is_worker_of;
 use crate::context::Context;
 use crate::leftovers::Leftovers;
 use crate::pod_health::{self, PodFailure};
@@ -71,8 +70,7 @@ pub fn observe(
     let mut worker = Worker { state, lease_expires_in, is_rolling_out: true, pod_failure: None };
     match children.deployment {
         Ok(deployment) => {
-            let mut pods = context.pods.state();
-            pods.retain(|pod| is_worker_of(pipeline, pod));
+            let pods = context.pods.of(pipeline);
             worker.is_rolling_out = is_rolling_out(&deployment);
             worker.pod_failure = pod_health::find_failure(&deployment, &pods, Timestamp::now());
         }

@@ -15,7 +15,7 @@ use penstock_crds::{Assignment, Pipeline, Resources, SecretKeyRef};
 
 use crate::settings::Settings;
 
-const NON_ROOT_USER: i64 = 65532;
+pub const CONTAINER: &str = "worker";
 const PORT: i32 = 9090;
 
 /// `replicas` selects the Pipeline's worker Pods, and `variables` tell the worker which Pipeline to run.
@@ -34,9 +34,8 @@ pub fn spec(
         enable_service_links: Some(false),
         image_pull_secrets: Some(pull_secrets.collect()),
         security_context: Some(PodSecurityContext {
+            // The image names a user, and OpenShift refuses a Pod that does.
             run_as_non_root: Some(true),
-            run_as_user: Some(NON_ROOT_USER),
-            run_as_group: Some(NON_ROOT_USER),
             seccomp_profile: Some(SeccompProfile {
                 type_: "RuntimeDefault".into(),
                 localhost_profile: None,
@@ -60,7 +59,7 @@ fn container(
     variables: [(&str, String); 3],
 ) -> Container {
     Container {
-        name: "worker".into(),
+        name: CONTAINER.into(),
         image: Some(settings.worker_image.clone()),
         image_pull_policy: Some(settings.worker_image_pull_policy.clone()),
         command: Some(vec!["penstock".into(), "run".into()]),

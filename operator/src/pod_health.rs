@@ -10,11 +10,14 @@ use k8s_openapi::api::core::v1::{
 };
 use kube::ResourceExt;
 
+use crate::pod::CONTAINER;
+
 /// How long an exit counts after the container has restarted. A worker that runs for a while
 /// before each out-of-memory kill is still failing in between.
 const RECENT_EXIT: SignedDuration = SignedDuration::from_mins(2);
 
 pub const UNSCHEDULABLE: &str = "WorkerUnschedulable";
+pub const OTHER_CONTAINER: &str = "OtherContainerFailing";
 const REFUSED: &str = "WorkerRefused";
 const CRASHING: &str = "WorkerCrashing";
 
@@ -32,7 +35,7 @@ impl PodFailure {
     }
 }
 
-/// If several Pods are failing, this returns the first by name, so that the status stays the same.
+/// If several Pods are failing, this returns the first by name of those whose worker is, so that the status stays the same.
 pub fn find_failure(
     deployment: &Deployment,
     pods: &[Arc<Pod>],
@@ -41,7 +44,7 @@ pub fn find_failure(
     pods.iter()
         .filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod))
         .filter_map(|pod| pod_failure(pod, now))
-        .min_by(|a, b| a.pod.cmp(&b.pod))
+        .min_by_key(|failure| (failure.reason == OTHER_CONTAINER, failure.pod.clone()))
         .or_else(|| creation_failure(deployment))
 }
 
@@ -76,8 +79,30 @@ fn pod_failure(pod: &Pod, now: Timestamp) -> Option<PodFailure> {
     if let Some(failure) = scheduling_failure(&name, status) {
         return Some(failure);
     }
-    let containers = status.container_statuses.as_ref()?;
-    containers.iter().find_map(|container| container_failure(&name, container, now))
+    let containers = [&status.init_container_statuses, &status.container_statuses];
+    let (worker, others): (Vec<_>, Vec<_>) = containers
+        .into_iter()
+        .flatten()
+        .flatten()
+        .partition(|container| container.name == CONTAINER);
+    let of_worker =
+        worker.into_iter().find_map(|container| container_failure(&name, container, now));
+    of_worker
+        .or_else(|| others.into_iter().find_map(|container| other_failure(&name, container, now)))
+}
+
+/// Reports a sidecar or an init container, which only an admission webhook can have added.
+fn other_failure(pod: &str, container: &ContainerStatus, now: Timestamp) -> Option<PodFailure> {
+    let exit = container.state.as_ref()?.terminated.as_ref();
+    if container.ready || exit.is_some_and(|exit| exit.exit_code == 0) {
+        return None;
+    }
+    container_failure(pod, container, now)?;
+    let name = &container.name;
+    let detail = format!(
+        "has a failing container, {name}, which is not Penstock's. Fix: Find the cause with `kubectl describe pod {pod}` and `kubectl logs {pod} -c {name}`."
+    );
+    Some(PodFailure::of_pod(pod, OTHER_CONTAINER, &detail))
 }
 
 fn scheduling_failure(pod: &str, status: &PodStatus) -> Option<PodFailure> {

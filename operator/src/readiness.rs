@@ -8,7 +8,7 @@ use penstock_crds::{Problem, Reason};
 
 use crate::conditions::{self, CUTOVER_COMPLETE, ConditionValue};
 use crate::observation::{Observation, Worker};
-use crate::pod_health::{PodFailure, UNSCHEDULABLE};
+use crate::pod_health::{OTHER_CONTAINER, PodFailure, UNSCHEDULABLE};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
@@ -93,11 +93,11 @@ fn of_worker(worker: &Worker, report: Option<&Report>) -> Readiness {
     }
 }
 
-/// A failing standby does not affect the pipeline, unless it keeps a rollout from finishing.
+/// A failing standby or sidecar does not affect the pipeline, unless it keeps a rollout from finishing.
 fn affects_pipeline(worker: &Worker, failure: &PodFailure) -> bool {
     let holder = &worker.state.lease.holder;
-    let another_pod_is_active = worker.is_alive() && holder.is_some() && *holder != failure.pod;
-    worker.is_rolling_out || !another_pod_is_active
+    let spares_active_worker = *holder != failure.pod || failure.reason == OTHER_CONTAINER;
+    worker.is_rolling_out || !(worker.is_alive() && holder.is_some() && spares_active_worker)
 }
 
 /// Only a PostgreSQL source reports a `blocking_transaction`.

@@ -9,8 +9,8 @@ use rustix::process::Signal;
 const QUIET: Duration = Duration::from_secs(20);
 
 pub fn run() -> String {
-    let header = "| Pipelines | Until each has its children and a status | Operator's peak memory | Its writes in 20 idle seconds |\n|---|---|---|---|";
-    format!("{header}\n{}\n\n{}", [20, 200, 1000].map(pipelines).join("\n"), workers())
+    let header = "| Pipelines | Until each has its children and a status | Operator's CPU time for each | Its peak memory | Its writes in 20 idle seconds |\n|---|---|---|---|---|";
+    format!("{header}\n{}\n\n{}", [200, 1000, 5000].map(pipelines).join("\n"), workers())
 }
 
 fn manifest(name: &str, [source, target]: [&str; 2], spec: &str) -> String {
@@ -34,9 +34,11 @@ fn pipelines(count: usize) -> String {
     // The operator publishes a status only after creating the children.
     let writes = || metric(port, &["penstock_operator_writes_total"]).unwrap();
     let statuses = "get pipelines -o jsonpath={.items[*].status.observedGeneration}";
-    await_that("every status", || {
-        writes() >= 8.0 * count as f64 && !cluster.kubectl(statuses).contains("-1")
-    });
+    // Thousands of Pipelines take longer than one wait may.
+    for step in (0..=count).step_by(100) {
+        await_that("the operator to go on", || writes() >= 8.0 * step as f64);
+    }
+    await_that("every status", || !cluster.kubectl(statuses).contains("-1"));
     let took = started.elapsed();
     let children = cluster.kubectl("get deployments,configmaps,serviceaccounts,roles,rolebindings -l app.kubernetes.io/managed-by=penstock-operator -o name");
     assert_eq!(children.lines().count(), 6 * count);
@@ -44,11 +46,19 @@ fn pipelines(count: usize) -> String {
     await_that("the missing workers to be noticed", || {
         cluster.kubectl("get pipelines --no-headers").matches("WorkerUnavailable").count() == count
     });
+    let pods = || cluster.kubectl("get pods --no-headers").lines().count();
+    let mut created = pods();
+    while created < count {
+        sleep(Duration::from_secs(10));
+        let before = std::mem::replace(&mut created, pods());
+        assert!(created > before, "no more Pods are being created");
+    }
     sleep(Duration::from_secs(2));
     let before = writes();
     sleep(QUIET);
     format!(
-        "| {count} | {took:.1?} | {:.0} MiB | {} |",
+        "| {count} | {took:.1?} | {:.1} ms | {:.0} MiB | {} |",
+        operator.ticks() as f64 * 10.0 / count as f64,
         operator.peak_mebibytes().unwrap(),
         writes() - before
     )

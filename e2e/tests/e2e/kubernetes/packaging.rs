@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use penstock_e2e::{checkout, output, tool};
+use penstock_e2e::{await_that, checkout, output, tool};
 use serde_json::Value;
 
 use crate::support::CLUSTER;
@@ -76,6 +76,32 @@ fn values_are_checked_and_the_optional_objects_are_accepted() {
     fs::write(&file, String::from_iter(built_in.iter().map(Value::to_string))).unwrap();
     let accepted = CLUSTER.kubectl(&format!("apply --dry-run=server -f {}", file.path().display()));
     assert!(accepted.contains("networkpolicy") && accepted.contains("service/"), "{accepted}");
+}
+
+#[test]
+fn the_aggregated_roles_let_viewers_read_pipelines_and_editors_change_them() {
+    let mut roles = template("rbac.aggregateToDefaultRoles=true");
+    CLUSTER
+        .apply("default", &output(roles.arg("--show-only=templates/aggregated-roles.yaml")))
+        .unwrap();
+    let may = |role: &str, action: &str| {
+        let mut kubectl = CLUSTER.command("kubectl");
+        kubectl
+            .args(["auth", "can-i", "--as", role])
+            .args(action.split(' '))
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
+    for role in ["view", "edit", "admin"] {
+        CLUSTER.kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}"));
+        await_that(role, || {
+            may(role, "list pipelines") && may(role, "create pipelines") == (role != "view")
+        });
+        assert!(!may(role, "patch pipelines --subresource=status"));
+        assert_eq!(may(role, "get secrets"), role != "view");
+    }
 }
 
 #[test]
