@@ -9,12 +9,12 @@ pub fn one_url() -> kube::core::Rule {
         .message("set exactly one of url and urlSecretRef")
 }
 
-/// Refuses a URL that contains a password, as an option or as `user:password@`. The last pattern
+/// Refuses a URL that contains a password, as an option, as a `key=value` pair or as `user:password@`. The last pattern
 /// lets through `host:port/database?user=a@b`, whose colon belongs to a port or an IPv6 address and
 /// whose `@` is inside an option.
 pub fn no_password_in_url() -> kube::core::Rule {
     kube::core::Rule::new(
-        "!has(self.url) || !self.url.matches('[?&]password=') && (!self.url.matches('://[^/@:]*:[^@]*@') \
+        "!has(self.url) || !self.url.matches('(^|[?&[:space:]\\x27])password[[:space:]]*=') && (!self.url.matches('://[^/@:]*:[^@]*@') \
          || self.url.matches('^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@'))",
     )
         .message("url must not hold a password: put the password in a Secret, and use passwordSecretRef or urlSecretRef")

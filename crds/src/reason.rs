@@ -219,6 +219,9 @@ reasons! {
     LastRunStalled, Warn,
         "The last run stalled on a row, and penstock check could not test that row again.",
         "Run the pipeline to find out whether the cause has been fixed.";
+    BinaryRefused, Retry,
+        "A PostgreSQL source cannot send some published column in binary, so the worker starts its stream again in text.",
+        "No action is needed. The worker continues by itself.";
     #[serde(other)]
     Unknown, Stall,
         "A worker from a newer release reported a reason that this release does not know.",

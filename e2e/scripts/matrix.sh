@@ -13,12 +13,19 @@ suites=(
   values::postgres_types::
 )
 failed=0
-echo "The pairings that make test leaves out"
-cargo test --quiet --locked --workspace --features every-pairing --test e2e -- --test-threads="${RUST_TEST_THREADS:-8}" ::also_ || failed=1
-for round in ${ROUNDS:-14,8.0 15,8.4 16,9 17,8.4 18,9}; do
+run() {
+  cargo test --quiet --locked --workspace --features every-pairing --test e2e -- --test-threads="${RUST_TEST_THREADS:-8}" "$@" || failed=1
+}
+
+MATRIX=1 e2e/scripts/tools.sh
+echo "The pairings and the servers that make test leaves out"
+run ::also_
+echo "MySQL and MariaDB without column names in the binlog, and MySQL without GTIDs"
+PLAIN_BINLOG=1 run history::recording::from_m independence::cheap_changes::from_m mysql::cascades:: values::mysql_types::
+for round in ${ROUNDS:-12,5.7 13,8.0 14,8.0 15,8.4 16,9 17,8.4 18,9}; do
   export POSTGRES=${round%,*} MYSQL=${round#*,}
   e2e/scripts/tools.sh
   echo "PostgreSQL $POSTGRES and MySQL $MYSQL"
-  cargo test --quiet --locked --workspace --test e2e -- --test-threads="${RUST_TEST_THREADS:-8}" "${suites[@]}" || failed=1
+  run --skip ::also_ "${suites[@]}"
 done
 exit $failed

@@ -13,6 +13,11 @@ impl Engine {
         }
     }
 
+    /// Like [`Engine::source`], on a MySQL or MariaDB server that nobody has set up for Penstock.
+    pub fn stock_source(self) -> Box<dyn Store> {
+        Box::new(MysqlDatabase::minimal_source(MysqlServer::shared_stock(self)))
+    }
+
     /// A new database on the server that all tests share as a target.
     pub fn target(self) -> Box<dyn Store> {
         match self {

@@ -24,12 +24,22 @@ impl MysqlServer {
 }
 
 impl<'a> MysqlDatabase<'a> {
-    /// Creates a database whose user has the privileges that the manual gives a source user.
+    /// Creates a database whose user has the privileges that the manual advises for a source user.
     pub fn source(server: &'a MysqlServer) -> Self {
-        let database = Self::create(server, "SELECT, CREATE TEMPORARY TABLES");
-        let xa = if server.engine == Engine::Mysql { ", XA_RECOVER_ADMIN" } else { "" };
+        let database = Self::minimal_source(server);
+        let name = &database.name;
+        database.run(&format!("GRANT CREATE TEMPORARY TABLES ON {name}.* TO {name}"));
+        if server.engine == Engine::Mysql && server.version != "5.7" {
+            database.run(&format!("GRANT XA_RECOVER_ADMIN ON *.* TO {name}"));
+        }
+        database
+    }
+
+    /// Creates a database whose user has only the privileges that a source user cannot do without.
+    pub fn minimal_source(server: &'a MysqlServer) -> Self {
+        let database = Self::create(server, "SELECT");
         database.run(&format!(
-            "GRANT REPLICATION SLAVE, REPLICATION CLIENT{xa} ON *.* TO {}",
+            "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {}",
             database.name
         ));
         database

@@ -1,9 +1,10 @@
 //! The command lines that create a MySQL or MariaDB data folder and run a server on it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::host::{Teardown, installed, is_root, output};
 use crate::store::Engine;
@@ -13,8 +14,20 @@ pub fn mysql_version() -> String {
     std::env::var("MYSQL").unwrap_or("8.4".into())
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setup {
+    /// As the manual advises for a source, and quick. With `PLAIN_BINLOG=1`, the binlog keeps its
+    /// defaults: no column names, and on MySQL no GTIDs.
+    Advised,
+    /// With only the options that a server cannot run or be a source without.
+    Stock,
+}
+
 pub struct Mysqld<'a> {
     pub engine: Engine,
+    /// It matters only for MySQL.
+    pub version: &'a str,
+    pub setup: Setup,
     pub folder: &'a Path,
     /// The prefix of every command.
     pub launcher: &'a [String],
@@ -26,10 +39,11 @@ impl Mysqld<'_> {
     /// Creates the data folder. Initialising one takes seconds, so that is done once for each kind
     /// of server, and every server gets a copy.
     pub fn create_data_folder(&self) {
-        static TEMPLATES: [OnceLock<(PathBuf, Teardown)>; 6] = [const { OnceLock::new() }; 6];
-        let folds_names = self.name_folding_options().next().is_some();
-        let kind = self.engine as usize * 2 + usize::from(folds_names);
-        let (template, _) = TEMPLATES[kind].get_or_init(|| self.create_template());
+        type Template = Arc<OnceLock<(PathBuf, Teardown)>>;
+        static TEMPLATES: Mutex<BTreeMap<(String, bool), Template>> = Mutex::new(BTreeMap::new());
+        let kind = (self.server_program(), self.name_folding_options().next().is_some());
+        let slot = TEMPLATES.lock().unwrap().entry(kind).or_default().clone();
+        let (template, _) = slot.get_or_init(|| self.create_template());
         output(Command::new("cp").arg("-a").arg(template.join("data")).arg(self.folder));
     }
 
@@ -49,28 +63,24 @@ impl Mysqld<'_> {
         (template, teardown)
     }
 
-    /// The command that runs the server, set up as the manual says for a source.
+    /// The command that runs the server.
     pub fn server_command(&self, host: &str, port: u16) -> Command {
         let mut command = self.command(&self.server_program());
-        command.args([
-            "--character-set-server=utf8mb4",
-            "--log-bin=log",
-            "--sync-binlog=0",
-            "--binlog-row-metadata=FULL",
-            &format!("--bind-address={host}"),
-            &format!("--port={port}"),
-            &format!("--server-id={port}"),
-            "--skip-name-resolve",
-        ]);
-        if self.engine == Engine::Mysql {
-            command.args([
-                "--mysqlx=OFF",
-                "--collation-server=utf8mb4_0900_ai_ci",
-                "--gtid-mode=ON",
-                "--enforce-gtid-consistency",
-            ]);
-        } else {
-            command.args(["--binlog-format=ROW", "--log-slave-updates"]);
+        command.args([format!("--bind-address={host}"), format!("--port={port}")]);
+        let is_mysql = self.engine == Engine::Mysql;
+        let is_mysql_8_or_later = is_mysql && self.version != "5.7";
+        if is_mysql_8_or_later {
+            // This plugin would listen on a port of its own.
+            command.arg("--mysqlx=OFF");
+        }
+        if self.setup == Setup::Advised || !is_mysql_8_or_later {
+            command.args(["--log-bin=log", &format!("--server-id={port}")]);
+        }
+        if !is_mysql {
+            command.arg("--binlog-format=ROW");
+        }
+        if self.setup == Setup::Advised {
+            command.args(self.advised_options());
         }
         command.args(self.options);
         for (option, file) in
@@ -81,9 +91,32 @@ impl Mysqld<'_> {
         command
     }
 
+    fn advised_options(&self) -> Vec<&str> {
+        let mut options = vec![
+            "--character-set-server=utf8mb4",
+            "--innodb-buffer-pool-size=64M",
+            "--innodb-flush-log-at-trx-commit=2",
+            "--performance-schema=OFF",
+            "--skip-name-resolve",
+            "--sync-binlog=0",
+        ];
+        options.push(match (self.engine, self.version) {
+            (Engine::Mysql, "5.7") | (Engine::Mariadb, _) => "--log-slave-updates",
+            _ => "--collation-server=utf8mb4_0900_ai_ci",
+        });
+        if std::env::var_os("PLAIN_BINLOG").is_none() {
+            // MySQL 5.7 does not have this option.
+            options.push("--loose-binlog-row-metadata=FULL");
+            if self.engine == Engine::Mysql {
+                options.extend(["--gtid-mode=ON", "--enforce-gtid-consistency"]);
+            }
+        }
+        options
+    }
+
     fn server_program(&self) -> String {
         if self.engine == Engine::Mysql {
-            format!("mysql{}/bin/mysqld", mysql_version())
+            format!("mysql{}/bin/mysqld", self.version)
         } else {
             "mariadb/usr/sbin/mariadbd".into()
         }
@@ -92,12 +125,7 @@ impl Mysqld<'_> {
     /// A command with the options that initialising and serving have in common.
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new("env");
-        command.args(self.launcher).arg(installed(program)).args([
-            "--no-defaults",
-            "--innodb-buffer-pool-size=64M",
-            "--innodb-flush-log-at-trx-commit=2",
-            "--performance-schema=OFF",
-        ]);
+        command.args(self.launcher).arg(installed(program)).arg("--no-defaults");
         command.arg(format!("--datadir={}/data", self.folder.display()));
         if is_root() {
             command.arg("--user=root");

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use rustix::process::Signal;
 
 use super::connection::Connection;
-use super::mysqld::{Mysqld, mysql_version};
+use super::mysqld::{Mysqld, Setup, mysql_version};
 use crate::cluster::Cluster;
 use crate::host::{Process, Teardown, free_port};
 use crate::restart::{Restart, Stop};
@@ -16,6 +16,7 @@ use crate::store::Engine;
 
 pub struct MysqlServer {
     pub engine: Engine,
+    pub version: String,
     /// The address at which the worker signs in with a password. The tests use the Unix socket.
     pub host: &'static str,
     pub port: u16,
@@ -37,32 +38,59 @@ impl MysqlServer {
     /// MariaDB allows LOAD DATA LOCAL by default, and MySQL does not.
     pub fn shared_target(engine: Engine) -> &'static Self {
         static SERVERS: [OnceLock<MysqlServer>; 3] = [const { OnceLock::new() }; 3];
-        SERVERS[engine as usize]
-            .get_or_init(|| Self::start(engine, &["--sql-mode=", "--default-time-zone=+05:30"]))
+        // MySQL 5.7 can only be a source.
+        let version = mysql_version().replace("5.7", "8.4");
+        let options = ["--sql-mode=", "--default-time-zone=+05:30"];
+        SERVERS[engine as usize].get_or_init(|| Self::of_version(engine, &version, &options))
+    }
+
+    pub fn shared_stock(engine: Engine) -> &'static Self {
+        static SERVERS: [OnceLock<MysqlServer>; 3] = [const { OnceLock::new() }; 3];
+        SERVERS[engine as usize].get_or_init(|| Self::stock(engine, &[]))
+    }
+
+    /// Starts a server that has its default settings, apart from `options`.
+    pub fn stock(engine: Engine, options: &[&str]) -> Self {
+        Self::launch((engine, &mysql_version(), Setup::Stock), "127.0.0.1", &[], options)
+    }
+
+    pub fn of_version(engine: Engine, version: &str, options: &[&str]) -> Self {
+        Self::launch((engine, version, Setup::Advised), "127.0.0.1", &[], options)
     }
 
     /// Starts a server that is set up as the manual says for a source. `options` are those of
     /// `mysqld`, and override that setup.
     pub fn start(engine: Engine, options: &[&str]) -> Self {
-        Self::launch(engine, "127.0.0.1", &[], options)
+        Self::of_version(engine, &mysql_version(), options)
     }
 
     /// A server that the cluster's workers can reach.
     pub fn beside(cluster: &Cluster, engine: Engine) -> Self {
-        Self::launch(engine, cluster.host(), &cluster.launcher(), &[])
+        Self::launch(
+            (engine, &mysql_version(), Setup::Advised),
+            cluster.host(),
+            &cluster.launcher(),
+            &[],
+        )
     }
 
-    fn launch(engine: Engine, host: &'static str, launcher: &[String], options: &[&str]) -> Self {
+    fn launch(
+        (engine, version, setup): (Engine, &str, Setup),
+        host: &'static str,
+        launcher: &[String],
+        options: &[&str],
+    ) -> Self {
         let folder = tempfile::Builder::new().prefix("penstock-mysql-").tempdir().unwrap().keep();
         let stop = r#"pid=$(cat "$1/pid") && kill -KILL "$pid" && sleep 0.2; rm -rf "$1""#;
         let teardown = Teardown::new(stop, &[&folder]);
-        let mysqld = Mysqld { engine, folder: &folder, launcher, options };
+        let mysqld = Mysqld { engine, version, setup, folder: &folder, launcher, options };
         mysqld.create_data_folder();
         let port = free_port();
         let mut command = mysqld.server_command(host, port);
         let process = Process::spawn(command.stdout(Stdio::null()).stderr(Stdio::null()));
         let server = Self {
             engine,
+            version: version.into(),
             host,
             port,
             folder,
@@ -71,7 +99,7 @@ impl MysqlServer {
             _teardown: teardown,
         };
         // The tests use MD5(), which MySQL 9 no longer has built in.
-        if engine == Engine::Mysql && mysql_version() == "9" {
+        if engine == Engine::Mysql && version == "9" {
             server.query("INSTALL COMPONENT 'file://component_classic_hashing'");
         }
         server

@@ -129,9 +129,13 @@ impl Store for Database<'_> {
 
     /// A slot that stayed would retain a shared server's WAL for the rest of the run.
     fn release(&self) {
-        let _ = self.try_rows(
-            "RESET ROLE; SELECT pg_terminate_backend(active_pid, 2000), pg_drop_replication_slot(slot_name)
-             FROM pg_replication_slots WHERE database = current_database()",
-        );
+        let terminate = match self.server.major {
+            14.. => "pg_terminate_backend(active_pid, 2000)",
+            _ => "pg_terminate_backend(active_pid), pg_sleep(0.2)",
+        };
+        let _ = self.try_rows(&format!(
+            "RESET ROLE; SELECT {terminate}, pg_drop_replication_slot(slot_name)
+             FROM pg_replication_slots WHERE database = current_database()"
+        ));
     }
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::cluster::Cluster;
-use crate::host::{Teardown, free_port, installed, is_root, output, tool};
+use crate::host::{Teardown, free_port, installed, is_root, output};
 use crate::restart::{Restart, Stop};
 
 /// These are safe for tests, which crash servers but never the machine.
@@ -23,6 +23,8 @@ pub struct Server {
     /// The prefix of the commands that start the server.
     launcher: Vec<String>,
     pub major: u32,
+    /// The installation to run, if it is not the plain one of that version.
+    installation: Option<&'static str>,
     _teardown: Teardown,
 }
 
@@ -53,6 +55,13 @@ impl Server {
         Self::empty("127.0.0.1", vec!["env".into(), path]).initialise(FAST_SETTINGS)
     }
 
+    /// Starts a server that has pgvector and PostGIS. Only `make matrix` installs those.
+    pub fn with_extensions() -> Self {
+        let empty = Self::empty("127.0.0.1", Vec::new());
+        Self { major: NEWEST_MAJOR, installation: Some("extensions"), ..empty }
+            .initialise(FAST_SETTINGS)
+    }
+
     /// Lets anybody on this machine in, for workers that have no mounted Secrets.
     pub fn trusting(self) -> Self {
         self.write(
@@ -81,6 +90,7 @@ impl Server {
             host,
             port: free_port(),
             launcher,
+            installation: None,
             major: std::env::var("POSTGRES").map_or(NEWEST_MAJOR, |major| major.parse().unwrap()),
             _teardown: Teardown::new(stop, &[&folder]),
             folder,
@@ -180,19 +190,28 @@ impl Server {
             .unwrap()
     }
 
-    /// A command for one of the server's programs. PostgreSQL refuses to run as root, so root runs
-    /// the program as `nobody`.
+    /// The folder of the server's programs.
+    pub fn programs(&self) -> PathBuf {
+        let plain = if self.major == NEWEST_MAJOR {
+            "conda".into()
+        } else {
+            format!("postgres{}", self.major)
+        };
+        installed(&format!("{}/bin", self.installation.unwrap_or(&plain)))
+    }
+
     fn command(&self, name: &str) -> Command {
+        self.as_owner(&self.programs().join(name))
+    }
+
+    /// A command that runs as the owner of the data folder. PostgreSQL refuses to run as root, so root
+    /// runs the program as `nobody`.
+    pub fn as_owner(&self, program: &Path) -> Command {
         let mut words = self.launcher.clone();
         if is_root() {
             let nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups";
             words.extend(nobody.split(' ').map(String::from));
         }
-        let program = if self.major == NEWEST_MAJOR {
-            tool(name)
-        } else {
-            installed(&format!("postgres{}/bin/{name}", self.major))
-        };
         words.push(program.display().to_string());
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&self.folder).env("PGDATA", self.folder.join("data"));

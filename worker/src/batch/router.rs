@@ -146,7 +146,7 @@ fn rows_to_evaluate<'c>(table: &Table, action: &'c Action) -> (Option<&'c Row>, 
     if table.plan.needs_old_rows() { (old, new) } else { (None, new) }
 }
 
-/// Logs, once for each table, why a synced table is about to be resynced.
+/// Logs, once for each table, why a table that has been copied is about to be resynced.
 fn warn_of_resync<'a, P: Position>(
     table: &'a Table,
     action: &Action,
@@ -154,7 +154,8 @@ fn warn_of_resync<'a, P: Position>(
     warned: &mut HashSet<&'a TableId>,
 ) {
     let Action::Unlogged(how) = action else { return };
-    if table.plan.is_history() || checkpointer.cursor(table.id()).sweep != Sweep::Synced {
+    let sweep = &checkpointer.cursor(table.id()).sweep;
+    if table.plan.is_history() || !matches!(sweep, Sweep::Synced | Sweep::CatchingUp { .. }) {
         return;
     }
     if warned.insert(table.id()) {

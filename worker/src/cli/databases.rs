@@ -18,6 +18,9 @@ pub enum Database {
 
 impl Database {
     pub fn of_url(url: &str) -> Option<Self> {
+        if crate::config::has_keyword_syntax(url) {
+            return Some(Self::Postgres);
+        }
         let (scheme, _) = url.split_once("://")?;
         match scheme {
             "postgres" | "postgresql" => Some(Self::Postgres),

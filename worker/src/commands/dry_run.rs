@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use penstock_crds::state::{Cursors, KeyRange, Sweep};
+use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, timeout};
 
 use super::rejected_row::{is_rejection, try_rows};
@@ -71,7 +72,11 @@ pub async fn try_next_writes<S: Source, T: Target>(
             matches!(scope, Scope::Everything) && dry_run.try_backlog(&log_end).await?;
         Ok(has_every_table && has_tried_chunks && has_tried_keys && has_tried_backlog)
     };
-    timeout(TIMEOUT, attempt).await.unwrap_or(Ok(false))
+    match timeout(TIMEOUT, attempt).await {
+        // A run would go on in text.
+        Ok(Err(Problem { reason: Reason::BinaryRefused, .. })) | Err(_) => Ok(false),
+        Ok(outcome) => outcome,
+    }
 }
 
 struct DryRun<'a, S: Source, T> {

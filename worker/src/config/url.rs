@@ -6,6 +6,7 @@ use penstock_crds::{Problem, Reason};
 use percent_encoding::percent_decode_str;
 
 use super::endpoint::Endpoint;
+use super::keywords;
 use crate::model::Result;
 
 /// The options whose values may contain a bare `@`. In any other option, an `@` is more likely to be
@@ -21,7 +22,12 @@ impl Endpoint {
     /// `port`, and then the options. Empty values are left out, and a later pair overrides an earlier
     /// pair. Several hosts or ports are joined by commas.
     pub fn keywords(&self) -> Result<Vec<(String, String)>> {
-        parse_keywords(&self.url).map_err(|detail| self.invalid(detail))
+        let parse = if self.has_keyword_syntax() { keywords::parse } else { parse_keywords };
+        parse(&self.url).map_err(|detail| self.invalid(detail))
+    }
+
+    pub fn has_keyword_syntax(&self) -> bool {
+        keywords::has_keyword_syntax(&self.url)
     }
 
     /// Reads the file that a URL option names. A worker Pod refuses, so that a Pipeline's author

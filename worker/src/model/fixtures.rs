@@ -59,7 +59,7 @@ pub fn plan(spec: &TableSpec, source: SourceTable) -> Plan {
     let filter = spec.filter.as_ref().map(|text| {
         let names = source.columns.iter().map(|column| column.name.clone());
         let columns = names.filter(|name| text.split(' ').any(|word| word == name)).collect();
-        Filter { text: text.clone(), columns }
+        Filter { text: text.clone(), columns, obstacle: None }
     });
     let key = MaskKey::new(b"key");
     Plan::new(&entry(spec, &source), source, filter, Some(&key), text_type).unwrap()

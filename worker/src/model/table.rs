@@ -95,7 +95,10 @@ impl Tables {
     /// The tables share one stream, and so one encoding, which has to suit them all.
     pub fn new(tables: Vec<(Plan, TargetTable)>) -> Self {
         let is_native = tables.iter().all(|(_, target)| target.takes_native);
-        let encoding = if is_native { Encoding::Native } else { Encoding::Text };
+        Self::encoded(tables, if is_native { Encoding::Native } else { Encoding::Text })
+    }
+
+    pub fn encoded(tables: Vec<(Plan, TargetTable)>, encoding: Encoding) -> Self {
         let mut by_id = IndexMap::default();
         for (plan, target) in tables {
             by_id.insert(plan.id.clone(), Rc::new(Table::new(plan, target, encoding)));

@@ -100,6 +100,22 @@ pub async fn columns(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<A
     Ok(tables.into_iter().map(|rows| rows.into_iter().map(attribute).collect()).collect())
 }
 
+/// Returns the names of each table's columns, by their positions. A column that the user cannot see has an
+/// empty name, or is left out if no visible column follows it.
+pub async fn column_names(session: &mut Session, names: &[&Name]) -> Result<Vec<Vec<String>>> {
+    let sql = "SELECT ordinal_position, column_name, table_name FROM information_schema.columns WHERE $tables ORDER BY 1";
+    let mut tables = Vec::new();
+    for rows in query_by_table::<(usize, String, Value)>(session, names, sql).await? {
+        let mut columns = Vec::new();
+        for (position, name, _) in rows {
+            columns.resize(position.saturating_sub(1), String::new());
+            columns.push(name);
+        }
+        tables.push(columns);
+    }
+    Ok(tables)
+}
+
 /// Converts one row of the query in [`columns`].
 fn attribute(row: Row) -> Attribute {
     let (

@@ -14,9 +14,11 @@ const DUPLICATE_KEY: u16 = 1062;
 const NO_PARTITION: u16 = 1526;
 const SUBQUERY_ROWS: u16 = 1242;
 pub const NO_SUCH_SESSION: u16 = 1094;
+/// MySQL gives this error for XA RECOVER to a user who lacks XA_RECOVER_ADMIN.
+pub const XA_REFUSED: u16 = 1401;
 pub const CANNOT_SEND_LOG: u16 = 1236;
 
-pub const RAISE_PACKET: &str = "Leave the large column out with excludeColumns. Or raise max_allowed_packet in the target's option file, and run: SET GLOBAL max_allowed_packet = 1073741824;";
+pub const RAISE_PACKET: &str = "Leave the large column out with excludeColumns. Or raise the target's max_allowed_packet. A managed service has a parameter for that. Elsewhere, set it in the option file, and run: SET GLOBAL max_allowed_packet = 1073741824;";
 pub const ALLOW_WRITES: &str = "Connect to a server that accepts writes, or turn read_only off.";
 const CHECK_TLS: &str = "Check the URL's ssl-mode, the host name and the certificates.";
 

@@ -12,6 +12,7 @@ mod links;
 mod probe;
 mod ranges;
 mod sequences;
+mod server;
 mod session;
 mod source;
 mod sql;

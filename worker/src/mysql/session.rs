@@ -12,10 +12,11 @@ use penstock_crds::{Problem, Reason};
 use tokio::time::{sleep, timeout};
 
 use super::error::{NO_SUCH_SESSION, classify, explain, may_be_for_size, too_large};
-use super::probe::{IDENTITY, Thread};
+use super::probe::Thread;
+use super::server::Server;
 use super::sql::identifier;
 use super::url::Url;
-use crate::model::{Name, Result, Side};
+use crate::model::{Result, Side};
 
 const SETTINGS: &str = "
     SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, completion_type = 0, sql_safe_updates = 0, sql_notes = 1,
@@ -36,7 +37,7 @@ const SOURCE_SETTINGS: &[&str] = &[
     "SET sql_mode = 'ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', lock_wait_timeout = 5,
          lc_time_names = 'en_US', div_precision_increment = 4, default_week_format = 0",
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-    "SET sql_big_selects = 1 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */",
+    "SET sql_big_selects = 1 /*!50708 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */",
 ];
 
 /// A server never sends a larger packet. Its own limit is too low here, because a logged update has
@@ -61,29 +62,10 @@ pub struct Session {
     label: String,
 }
 
-/// The facts about a server that a session reads when it connects.
-#[derive(Clone, Default, PartialEq)]
-pub struct Server {
-    pub identity: String,
-    pub is_mariadb: bool,
-    pub max_packet: usize,
-    /// Whether the server accepts LOAD DATA LOCAL.
-    pub loads_data: bool,
-    /// Whether the server ignores case in table names.
-    pub folds_table_names: bool,
-}
-
-impl Server {
-    /// Returns the name in lower case if this server ignores case in table names.
-    pub fn stored(&self, name: &Name) -> Name {
-        name.stored(self.folds_table_names)
-    }
-}
-
 impl Session {
     pub async fn open(url: &Url) -> Result<Self> {
         match timeout(url.connect_timeout, Self::connect(url)).await {
-            Ok(Ok(session)) => Ok(session),
+            Ok(Ok(session)) => session.server.check_version(url).map(|()| session),
             Ok(Err(error)) => {
                 let problem = explain(url.side, &url.label, &error);
                 if problem.reason != Reason::MissingPrivilege {
@@ -123,13 +105,8 @@ impl Session {
             }
             opened => opened?,
         };
-        let sql = format!(
-            "SELECT {IDENTITY}, CONNECTION_ID(), VERSION() LIKE '%MariaDB%', @@max_allowed_packet,
-                        @@local_infile + 0, @@lower_case_table_names > 0"
-        );
-        let (identity, id, is_mariadb, max_packet, loads_data, folds_table_names) =
-            connection.query_first(sql).await?.unwrap_or_default();
-        let server = Server { identity, is_mariadb, max_packet, loads_data, folds_table_names };
+        let server = Server::read(&mut connection).await?;
+        let id = connection.query_first("SELECT CONNECTION_ID()").await?.unwrap_or_default();
         let thread = Thread { options, server: server.identity.clone(), id };
         Ok(Self { connection, thread, server, side: url.side, label: url.label.clone() })
     }
@@ -141,6 +118,8 @@ impl Session {
         if session.server.identity != server.identity {
             return Err(session.unavailable("the address now leads to another server than the one that the worker first connected to"));
         }
+        // All of a worker's sessions must give the same kind of position, even if GTIDs are turned on.
+        session.server.has_gtids = server.has_gtids;
         if let Some(tag) = tag {
             session.take_lock(tag).await?;
         }

@@ -15,13 +15,13 @@ use super::{cursor_edits, loops, target_ddl};
 use crate::checkpoint::{amend, checkpoint_removed};
 use crate::config::PipelineConfig;
 use crate::connector::{Source, Target};
-use crate::model::{Links, Result, TableId, Tables};
+use crate::model::{Links, Plan, Result, TableId, TargetTable};
 use crate::status::StatusReporter;
 
 pub struct Provisioned<P> {
     pub cursors: Cursors,
     /// The tables that the stream follows.
-    pub tables: Tables,
+    pub tables: Vec<(Plan, TargetTable)>,
     /// The tables that cannot be written yet, each with what stands in its way. Some are among `tables`.
     pub held: Vec<(TableId, Option<Problem>)>,
     /// The tables were planned from a catalog at least this new.
@@ -129,7 +129,7 @@ pub async fn provision<S: Source, T: Target>(
     status.report_coverage(&coverage);
     let links = loops::confirmed_links(config.id, &plan);
     let tables = second.tables.into_iter().filter_map(|table| Some((table.plan, table.target?)));
-    Ok(Provisioned { cursors, tables: Tables::new(tables.collect()), held, planned_at, links })
+    Ok(Provisioned { cursors, tables: tables.collect(), held, planned_at, links })
 }
 
 fn cursor_mut<'a>(cursors: &'a mut Cursors, table: &TableId) -> &'a mut TableCursor {

@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use penstock_crds::Reason;
 use tokio_postgres::Row;
 
-use super::connect::{Params, Session};
+use super::connect::{Params, Server, Session};
 use super::sql::join;
 use super::types::Types;
-use crate::model::{Name, Result, ValueType};
+use crate::model::{Name, Result, Service, ValueType};
 
 pub struct Table {
     pub relation: Relation,
@@ -71,6 +71,7 @@ pub struct Relation {
     pub is_partly_published: bool,
     /// Whether the user has USAGE on the table's schema.
     pub reachable: bool,
+    /// Whether the user has SELECT on the whole table, and not just on columns.
     pub readable: bool,
     pub writable: bool,
     pub has_parent: bool,
@@ -107,6 +108,7 @@ pub struct Attribute {
     /// Whether no row has NULL here. That is not so under `NOT NULL ... NOT VALID`, which old rows may break.
     pub never_null: bool,
     pub has_default: bool,
+    pub readable: bool,
     /// The value of this column in the rows that are older than it, unless that is NULL.
     pub added_value: Option<String>,
 }
@@ -165,6 +167,7 @@ const ATTRIBUTES: &str = "
            atthasdef OR attidentity <> '' AS has_default, attnotnull, attnotnull AND NOT atthasdef AND attidentity = '' AS required,
            attnotnull AND NOT EXISTS (
                SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum) AS never_null,
+           coalesce(has_column_privilege(attrelid, attnum, 'SELECT'), true) AS readable,
            CASE WHEN atthasmissing THEN array_to_string(attmissingval, '') END AS added_value,
            (SELECT relfilenode FROM pg_class WHERE oid = attrelid) AS file
     FROM pg_attribute a
@@ -218,7 +221,11 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
 }
 
 /// Identifies the database across restarts. A restore or a promotion changes the id, with the timeline.
-pub async fn database_id(session: &Session) -> Result<String> {
+pub async fn database_id(server: &Server, session: &Session) -> Result<String> {
+    // Aurora would refuse the query. Such a server is no pipeline's source, and so is in no loop.
+    if server.service == Some(Service::Aurora) && !server.is_logical() {
+        return Ok(String::new());
+    }
     let sql = "SELECT concat_ws(' ', system_identifier, timeline_id, current_setting('port'), current_database())
                FROM pg_control_system(), pg_control_checkpoint()";
     match session.once(sql).await {
@@ -286,6 +293,7 @@ fn attribute(row: &Row, types: &Types) -> Option<Attribute> {
         not_null: row.get("attnotnull"),
         never_null: row.get("never_null"),
         has_default: row.get("has_default"),
+        readable: row.get("readable"),
         added_value: row.get("added_value"),
     })
 }

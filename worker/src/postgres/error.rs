@@ -50,6 +50,10 @@ const VALUE_FREE_CLASSES: &[&str] = &[
     "08", "0A", "21", "23", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57", "58",
 ];
 
+/// These server functions fail on an array, a composite or a range of a type that has no binary form.
+const BINARY_OUTPUT_ROUTINES: [&str; 4] =
+    ["array_send", "getTypeBinaryOutputInfo", "get_range_io_data", "get_multirange_io_data"];
+
 impl ServerError {
     fn class(&self) -> &str {
         self.code.get(..2).unwrap_or_default()
@@ -120,6 +124,9 @@ fn reason(side: Side, error: &ServerError) -> Reason {
             _,
             "0A000" | "3F000" | "42703" | "42704" | "42710" | "42804" | "42P01" | "42P07" | "42P10",
         ) => Reason::CatalogChanged,
+        (_, "42883") if BINARY_OUTPUT_ROUTINES.contains(&error.routine.as_str()) => {
+            Reason::BinaryRefused
+        }
         // A type, a constraint, a size limit or a trigger refused the row.
         ("22" | "23" | "54", _) | (_, "P0001") if side == Side::Target => Reason::TargetRejectedRow,
         // Text could not be converted between encodings.

@@ -1,6 +1,12 @@
 //! The PostgreSQL versions that Penstock tells apart, numbered as in `server_version_num`.
 
-pub const OLDEST_SUPPORTED: i32 = 14_00_00;
+pub const OLDEST_SUPPORTED: i32 = 12_00_00;
+
+/// The first version that can publish a partitioned table.
+pub const PUBLISHES_PARTITIONED: i32 = 13_00_00;
+
+/// The first version whose replication stream can carry values in binary.
+pub const BINARY_STREAM: i32 = 14_00_00;
 
 /// The first version with the MERGE statement.
 pub const MERGE: i32 = 15_00_00;

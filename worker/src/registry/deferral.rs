@@ -91,6 +91,11 @@ impl<P: Clone> Registry<'_, P> {
                 self.note(id, |note| note.needs_prune = true);
             }
             Action::Truncate if is_keyed => self.note(id, |note| note.needs_prune = true),
+            Action::Unlogged(how) => self.note(id, |note| {
+                if !std::mem::replace(&mut note.needs_resync, true) {
+                    tracing::warn!("{} will be resynced, because a change was {how}", id.source());
+                }
+            }),
             _ => self.note(id, |note| note.needs_resync = true),
         }
     }

@@ -32,6 +32,7 @@ pub async fn replicate<S: Source, T: Target>(
     // This is not stored anywhere, because after a crash the stream meets the same fault again.
     let mut last_fault: Option<Problem> = None;
     let mut repeats = 0;
+    let mut needs_text = false;
     while !status.snapshot().is_cutover_completed() {
         let began = Instant::now();
         let stopped_by = last_fault.take();
@@ -44,12 +45,18 @@ pub async fn replicate<S: Source, T: Target>(
             status,
             stopped_by.as_ref().filter(|_| !was_edited),
         );
+        session.needs_text = needs_text;
         let Err(fault) = session.run::<S, T>(&spec).await else {
             cutover::finish::<S, T>(config, claim, status).await?;
             continue;
         };
         // The fault may be the old spec's or the new one's. The next session finds out.
         if report_latest_edit(config, status) {
+            continue;
+        }
+        if fault.reason == Reason::BinaryRefused && !needs_text {
+            tracing::info!("the stream starts again in text, because {}", fault.detail);
+            needs_text = true;
             continue;
         }
         if !config.recovers_automatically(fault.reason) {

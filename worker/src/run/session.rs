@@ -10,7 +10,7 @@ use crate::checkpoint::{Checkpointer, keep_heartbeat, wait_for_other_owner};
 use crate::config::PipelineConfig;
 use crate::connector::{Capture, Claim, Source, Target};
 use crate::context::{Context, Lane, Turns};
-use crate::model::{Result, random_token};
+use crate::model::{Encoding, Result, Tables, random_token};
 use crate::plan::{
     PipelinePlan, PlanInputs, Provisioned, Purpose, estimate_prunes, plan_pipeline, provision,
 };
@@ -27,6 +27,8 @@ pub struct ReplicationSession<'a> {
     remembered: Option<Cursors>,
     /// Whether the session got as far as starting the stream.
     pub has_streamed: bool,
+    /// Whether values have to travel as text, because the source has refused to send some in binary.
+    pub needs_text: bool,
 }
 
 impl<'a> ReplicationSession<'a> {
@@ -37,7 +39,15 @@ impl<'a> ReplicationSession<'a> {
         stopped_by: Option<&'a Problem>,
     ) -> Self {
         let remembered = status.snapshot().cursors.clone();
-        Self { config, claim, status, stopped_by, remembered, has_streamed: false }
+        Self {
+            config,
+            claim,
+            status,
+            stopped_by,
+            remembered,
+            has_streamed: false,
+            needs_text: false,
+        }
     }
 
     /// Runs until a fault. It returns `Ok` only for a cutover, which the caller finishes. `spec`
@@ -152,6 +162,11 @@ impl<'a> ReplicationSession<'a> {
         let Self { config, status, .. } = *self;
         let Provisioned { cursors, tables, held, planned_at, links } =
             provision(config, source, target, fence, plan, status).await?;
+        let tables = if self.needs_text {
+            Tables::encoded(tables, Encoding::Text)
+        } else {
+            Tables::new(tables)
+        };
         let checkpointer = Checkpointer::new(cursors)?;
         let turns = Turns::new(Lane::open(source, target, Some(fence), tables.encoding()).await?);
         let registry = Registry::new(tables, status);
@@ -171,7 +186,7 @@ impl<'a> ReplicationSession<'a> {
         self.has_streamed = true;
         let ended = run_tasks(&context, links, held).await;
         if let Err(problem) = &ended
-            && problem.reason != Reason::CatalogChanged
+            && !matches!(problem.reason, Reason::CatalogChanged | Reason::BinaryRefused)
             && !config.recovers_automatically(problem.reason)
         {
             status.report_stream_failure(problem, context.checkpointer.cursors().commits);

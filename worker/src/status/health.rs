@@ -124,6 +124,9 @@ fn assess(retention: Retention, max_bytes: Option<u64>, status: &StatusSnapshot)
         Retention::Pending(awaits) => return SlotReport { awaits, ..report },
         Retention::Missing => return SlotReport { health: SlotHealth::Missing, ..report },
         Retention::Lost => return SlotReport { health: SlotHealth::Lost, ..report },
+        Retention::Uncertain(cause) => {
+            return SlotReport { health: SlotHealth::AtRisk, cause: Some(cause), ..report };
+        }
         Retention::BySize { retained, safe, holder } => {
             report.retained_bytes = Some(retained);
             report.safe_bytes = safe;

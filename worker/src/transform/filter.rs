@@ -18,7 +18,7 @@ const CACHE_BYTES: usize = 2 << 20;
 pub enum FilterResult {
     Selected,
     FilteredOut,
-    /// The log left out a value that the filter reads.
+    /// The log left out a value that the filter reads, or the source cannot be asked.
     Unknown,
 }
 
@@ -56,14 +56,14 @@ impl RowFilter {
         let mut cells = Vec::new();
 
         for (table, row) in rows {
-            if table.plan.filter.is_none() {
+            let Some(filter) = &table.plan.filter else {
                 results.push(FilterResult::Selected);
                 continue;
-            }
+            };
             cells.clear();
             cells.extend(row.cells());
             let values = table.plan.filter_inputs().iter().map(|&column| cells[column]);
-            if values.clone().any(|cell| cell == Cell::Absent) {
+            if filter.obstacle.is_some() || values.clone().any(|cell| cell == Cell::Absent) {
                 results.push(FilterResult::Unknown);
                 continue;
             }

@@ -3,7 +3,7 @@
 use penstock_e2e::{Engine, Link, MysqlDatabase, MysqlServer, Pair, Server, Store};
 use serde_json::Value;
 
-use crate::support::{MYSQL_ENGINES, TABLE_T, from_mysql};
+use crate::support::{MYSQL_ENGINES, TABLE_T};
 
 const ALL: &str = "tables: [{name: '*'}]";
 
@@ -216,20 +216,6 @@ fn a_modified_mysql_column_keeps_its_default_and_all_else() {
             pair.target.value("INSERT INTO t (id) VALUES (9); SELECT n FROM t WHERE id = 9"),
             "5"
         );
-    }
-}
-
-#[test]
-fn the_fixes_for_a_mysql_source_table_keep_its_columns_as_they_are() {
-    for engine in MYSQL_ENGINES {
-        let schema = "CREATE TABLE t (id int PRIMARY KEY, s varchar(9) CHARACTER SET sjis NOT NULL DEFAULT 'x') ENGINE = MyISAM";
-        let pair = from_mysql(engine, schema, TABLE_T);
-        for said in ["MyISAM", "sjis"] {
-            pair.source.run(pair.assert_stalls(&[said, "fix: Leave"]).fix());
-        }
-        pair.source.run("SET sql_mode = 'STRICT_ALL_TABLES'; INSERT INTO t (id) VALUES (1)");
-        pair.sync();
-        assert_eq!(pair.target.value("SELECT s FROM t"), "x");
     }
 }
 

@@ -1,5 +1,8 @@
 //! Compatibility with other releases of Penstock and other versions of PostgreSQL.
 
+mod managed_services;
+#[cfg(feature = "every-pairing")]
+mod patroni;
 mod postgres_versions;
 mod stored_state;
 mod upgrade;

@@ -13,7 +13,7 @@ fn replicates_and_reports_its_slot(major: u32) {
     pair.await_equal("SELECT * FROM t WHERE id > 0", "TABLE t");
     assert_eq!(admin.holds("failover FROM pg_replication_slots"), major >= 17);
 
-    let id = forgotten.value("BEGIN; INSERT INTO t VALUES (3) RETURNING pg_current_xact_id()");
+    let id = forgotten.value("BEGIN; INSERT INTO t VALUES (3) RETURNING txid_current()");
     fill_segments(&admin, 5);
     await_that("the cause", || {
         await_health(&pair, "AtRisk")["cause"].to_string().contains(&format!("transaction {id} "))
@@ -25,6 +25,37 @@ fn replicates_and_reports_its_slot(major: u32) {
     fill_segments(&admin, 6);
     admin.run("CHECKPOINT");
     await_health(&pair, "Lost");
+}
+
+#[test]
+fn postgres_12_is_upgraded_and_check_names_what_it_cannot_do() {
+    let server = Server::of_version(12, "");
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, at timestamptz DEFAULT now()); INSERT INTO t VALUES (1);
+                  CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF parted DEFAULT";
+    let spec = "tables: [{name: t}, {name: parted}], health: {maxRetainedLog: 32Mi}";
+    let pair = Pair::on(&server, Server::shared_target(), schema, spec);
+    pair.assert_stalls(&["PostgreSQL 12 cannot add a partitioned table", "FOR ALL TABLES"]);
+
+    let admin = pair.source.admin();
+    admin.run("CREATE PUBLICATION everything FOR ALL TABLES");
+    pair.edit("source: {", "source: {publication: everything, ");
+    pair.penstock("check").finish().expect(0, &["cannot limit the WAL"]);
+    let worker = pair.streaming();
+    pair.source
+        .run("INSERT INTO t VALUES (2); INSERT INTO parted VALUES (3); DELETE FROM t WHERE id = 1");
+    ["t", "parted"].iter().for_each(|table| pair.await_mirrored(table));
+    await_health(&pair, "Healthy");
+
+    worker.kill();
+    pair.edit("health:", "suspend: true, health:");
+    let _worker = pair.start();
+    fill_segments(&admin, 4);
+    await_health(&pair, "AtRisk");
+}
+
+#[test]
+fn postgres_13() {
+    replicates_and_reports_its_slot(13);
 }
 
 #[test]

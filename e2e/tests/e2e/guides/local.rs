@@ -95,6 +95,10 @@ fn a_migration_from_mysql_moves_the_last_write_and_the_counters() {
     let server = MysqlServer::start(Engine::Mysql, &["--sync-binlog=1"]);
     let mut reader =
         Reader::new(Mysql(&server), Postgres(Server::shared_target())).with_mysql_shop();
+    // From here on, the target's statements run as Penstock's user, who only owns the database.
+    reader.databases.target.run(&reader.databases.substitute_in_sql(
+        "ALTER DATABASE reports OWNER TO penstock; ALTER ROLE postgres IN DATABASE reports SET role = penstock",
+    ));
     reader.follow(page.take_until("4. Stop the application's writes"));
     reader.databases.source.run("INSERT INTO orders (customer_id, total) VALUES (2, 7)");
     reader.follow(page);
@@ -103,6 +107,10 @@ fn a_migration_from_mysql_moves_the_last_write_and_the_counters() {
     assert_eq!(target.run("TABLE orders ORDER BY id"), reader.databases.source.run("TABLE orders"));
     assert_eq!(target.run("INSERT INTO orders (total) VALUES (1) RETURNING id"), "5");
     assert_eq!(target.run("TABLE _penstock_pipelines"), "");
+    assert_eq!(
+        target.run("SELECT convalidated FROM pg_constraint WHERE contype = 'f'; SHOW is_superuser"),
+        "t off"
+    );
 }
 
 #[test]

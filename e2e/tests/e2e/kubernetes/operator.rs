@@ -214,6 +214,17 @@ fn the_spec_shapes_the_pods_and_a_refused_pod_shows_on_the_pipeline() {
         json!([2, "a", "penstock-worker", "b", {"disk": "ssd"}])
     );
     assert_eq!(
+        pod["securityContext"],
+        json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}})
+    );
+    for (quantity, said) in [("1GB", "must be a Kubernetes quantity"), ("lots", "without a B")] {
+        let spec = format!(
+            "tables: [{{name: t}}], worker: {{resources: {{limits: {{memory: {quantity}}}}}}}"
+        );
+        let refusal = CLUSTER.apply("shaped", &pipeline.manifest(&spec)).unwrap_err();
+        assert!(refusal.contains(said) && refusal.contains("memory"), "{refusal}");
+    }
+    assert_eq!(
         pod["containers"][0]["resources"],
         json!({"limits": {"cpu": "1", "memory": "1Gi"}, "requests": {"cpu": "100m", "memory": "128Mi"}})
     );
@@ -239,6 +250,58 @@ fn a_child_that_cannot_be_applied_is_named_and_holds_up_no_edit() {
     assert!(pipeline.await_condition("Stalled", "True/WorkerRefused").contains("memory"));
     worker.await_log("suspended");
     pipeline.await_condition("SlotHealthy", "True/Healthy");
+}
+
+/// The tests' API server has the admission plugin that OpenShift turns on for owner references.
+#[test]
+fn a_child_that_has_lost_its_owners_gets_them_back() {
+    let pipeline = ClusterPipeline::new("owners");
+    pipeline.apply("tables: [{name: t}]");
+    pipeline.await_condition("Ready", "False/WorkerUnavailable");
+    for kind in ["deployment", "serviceaccount", "role", "rolebinding"] {
+        let child = format!("{kind}/p-penstock");
+        pipeline.kubectl(&format!(
+            r#"patch {child} --type=merge -p {{"metadata":{{"ownerReferences":null}}}}"#
+        ));
+        await_that(&child, || {
+            CLUSTER.get("owners", &child)["metadata"]["ownerReferences"].is_array()
+        });
+    }
+}
+
+#[test]
+fn a_sidecar_or_an_init_container_that_fails_is_not_blamed_on_the_worker() {
+    let pipeline = ClusterPipeline::new("sidecar");
+    pipeline.apply("tables: [{name: t}]");
+    let pod = await_value("the Pod", || {
+        Some(pipeline.kubectl("get pods -o jsonpath={.items[*].metadata.name}"))
+            .filter(|name| !name.is_empty())
+            .ok_or("none")
+    });
+    // There is no node, so the test reports what a kubelet would.
+    let report = |field: &str, container: &str| {
+        let failed = json!([{"name": container, "image": "i", "imageID": "", "ready": false, "restartCount": 3,
+                             "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}]);
+        let mut status = json!({"containerStatuses": null, "initContainerStatuses": null});
+        status[field] = failed;
+        pipeline.kubectl(&format!(
+            "patch pod/{pod} --subresource=status --type=merge -p {}",
+            json!({"status": status})
+        ));
+    };
+    for (field, container) in
+        [("initContainerStatuses", "mesh-init"), ("containerStatuses", "mesh-proxy")]
+    {
+        report(field, container);
+        await_that(container, || {
+            pipeline.await_condition("Stalled", "True/OtherContainerFailing").contains(container)
+        });
+    }
+    let worker = pipeline.start_worker(&pod);
+    pipeline.await_condition("Ready", "True/Running");
+    worker.terminate();
+    report("containerStatuses", "worker");
+    pipeline.await_condition("Stalled", "True/WorkerOutOfMemory");
 }
 
 #[test]

@@ -2,5 +2,7 @@
 
 mod binlog;
 mod cascades;
+mod column_names;
 mod destination;
 mod source;
+mod stock;

@@ -30,23 +30,8 @@ fn assert_says(said: &str, wanted: &[&str]) {
 #[test]
 fn each_setting_and_privilege_comes_with_the_statement_that_fixes_it() {
     for engine in MYSQL_ENGINES {
-        let off: &[&str] = if engine == Engine::Mysql {
-            &["--gtid-mode=OFF", "--enforce-gtid-consistency=OFF"]
-        } else {
-            &[]
-        };
-        let server = MysqlServer::start(
-            engine,
-            &[
-                off,
-                &[
-                    "--binlog-format=MIXED",
-                    "--binlog-row-metadata=MINIMAL",
-                    "--binlog-ignore-db=scratch",
-                ],
-            ]
-            .concat(),
-        );
+        let server =
+            MysqlServer::start(engine, &["--binlog-format=MIXED", "--binlog-ignore-db=scratch"]);
         let source = MysqlDatabase::target(&server);
         let (user, other) = (source.name.clone(), MysqlDatabase::source(&server));
         other.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
@@ -62,15 +47,12 @@ fn each_setting_and_privilege_comes_with_the_statement_that_fixes_it() {
             &said,
             &[
                 "binlog_format is MIXED",
-                "binlog_row_metadata is MINIMAL",
                 "REPLICATION SLAVE",
                 "binlog_ignore_db is set",
                 "GRANT SELECT ON",
-                "CREATE TEMPORARY TABLES",
                 &user,
             ],
         );
-        assert_eq!(said.contains("gtid_mode is OFF"), engine == Engine::Mysql);
         pair.sync();
         other.admin().run("INSERT INTO t VALUES (3)");
         pair.sync();
@@ -81,15 +63,10 @@ fn each_setting_and_privilege_comes_with_the_statement_that_fixes_it() {
 #[test]
 fn a_table_that_cannot_be_followed_is_refused_with_its_fix() {
     for engine in MYSQL_ENGINES {
-        let pair = from_mysql(engine, "CREATE TABLE parent (id int PRIMARY KEY)", TABLE_T);
-        for (definition, said) in [
-            ("(id int PRIMARY KEY) ENGINE = MyISAM", ["Unsupported", "MyISAM"]),
-            ("(id int PRIMARY KEY, v text CHARACTER SET sjis)", ["column v of", "sjis"]),
-        ] {
-            pair.source.run(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t {definition}"));
-            pair.assert_stalls(&said);
-            apply_fixes(&pair);
-        }
+        let pair = from_mysql(engine, "", TABLE_T);
+        pair.source.run("CREATE TABLE t (id int PRIMARY KEY) ENGINE = MyISAM");
+        pair.assert_stalls(&["Unsupported", "MyISAM"]);
+        apply_fixes(&pair);
         for (definition, said) in [
             ("(id int)", ["NoUsableKey", "GRANT LOCK TABLES"]),
             ("(id text, PRIMARY KEY (id(9)))", ["NoUsableKey", "prefix"]),
@@ -102,13 +79,6 @@ fn a_table_that_cannot_be_followed_is_refused_with_its_fix() {
         pair.assert_stalls(&["Unsupported", "view"]);
         pair.source.run("DROP VIEW t; CREATE TABLE T (id int PRIMARY KEY)");
         pair.assert_stalls(&["TableNotFound"]);
-
-        pair.source.run("CREATE TABLE t (v text CHARACTER SET sjis, id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id))");
-        pair.set_spec("tables: [{name: t, excludeColumns: [v]}]");
-        pair.sync();
-        pair.source.run("INSERT INTO parent VALUES (1); INSERT INTO t VALUES ('語', 1)");
-        pair.sync();
-        assert_eq!(pair.target.value("TABLE t"), "1");
     }
 }
 

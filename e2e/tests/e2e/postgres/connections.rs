@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use penstock_e2e::{Pair, SIGNED, Server, Store, certificate};
+use penstock_e2e::{Database, Pair, SIGNED, Server, Store, certificate};
 
 use crate::support::TABLE_T;
 
@@ -146,4 +146,32 @@ fn older_password_methods_work_and_the_primary_is_found_among_several_hosts() {
             None,
         );
     }
+}
+
+#[test]
+fn a_keyword_string_with_read_write_skips_a_host_that_is_read_only() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)",
+        "tables: [{name: t}]",
+    );
+    let Database { name, user, server, .. } = &pair.target;
+    let read_only = Server::start("").trusting();
+    let mut admin = read_only.connect("postgres");
+    for sql in [
+        format!("CREATE ROLE {user} LOGIN SUPERUSER"),
+        format!("CREATE DATABASE {name}"),
+        format!("ALTER DATABASE {name} SET default_transaction_read_only = on"),
+    ] {
+        admin.batch_execute(&sql).unwrap();
+    }
+    let string = format!(
+        "host=first.invalid,second.invalid hostaddr=127.0.0.1,127.0.0.1 port={},{} user={user} dbname = {name} target_session_attrs=read-write client_encoding=UTF8",
+        read_only.port, server.port
+    );
+    pair.edit(&pair.target.url(), &string);
+    pair.sync();
+    pair.assert_mirrored("t");
+
+    pair.edit("client_encoding=UTF8", "password = hunter2");
+    pair.penstock("check").finish().expect(2, &["must not hold a password"]);
 }

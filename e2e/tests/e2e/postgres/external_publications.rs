@@ -63,3 +63,22 @@ fn a_publication_with_a_row_filter_is_refused_and_one_of_a_whole_schema_replaces
     with_publication(&mysql, TABLE_T);
     mysql.assert_stalls(&["InvalidSpec", "only for a PostgreSQL source"]);
 }
+
+#[test]
+fn another_tables_column_without_a_binary_form_does_not_stall_the_stream() {
+    let pair = Pair::new("CREATE TABLE t (id int PRIMARY KEY)", "tables: [{name: t}]");
+    pair.source.admin().run("CREATE PUBLICATION everything FOR ALL TABLES");
+    pair.edit("source: {", "source: {publication: everything, ");
+    pair.sync();
+    // The table is gone before the worker starts, so no look at the catalog would find it.
+    for (id, column) in ["aclitem[]", "pair"].into_iter().enumerate() {
+        let value = if id == 0 { "'{=r/postgres}'" } else { "(1, '=r/postgres')" };
+        pair.source.run(&format!(
+            "CREATE TYPE pair AS (n int, right_ aclitem); CREATE TABLE other (rights {column}); INSERT INTO other VALUES ({value});
+             INSERT INTO t VALUES ({id}); DROP TABLE other; DROP TYPE pair"
+        ));
+        pair.penstock("check").finish().expect(0, &[]);
+        assert!(!pair.sync().expect(0, &["starts again in text"]).read_a_table());
+        pair.assert_mirrored("t");
+    }
+}

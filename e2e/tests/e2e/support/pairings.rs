@@ -22,7 +22,7 @@ macro_rules! for_each_mysql_pairing {
     ($behaviours:tt) => {
         for_pairing!(postgres_to_mysql, Postgres, Mysql, $behaviours);
         for_pairing!(postgres_to_mariadb, Postgres, Mariadb, $behaviours);
-        for_pairing!(mysql_to_postgres, Mysql, Postgres, $behaviours);
+        for_pairing!(stock_mysql_to_postgres, Mysql.stock_source, Postgres, $behaviours);
         for_pairing!(mysql_to_mysql, Mysql, Mysql, $behaviours);
         for_pairing!(mariadb_to_postgres, Mariadb, Postgres, $behaviours);
     };
@@ -39,12 +39,15 @@ macro_rules! for_each_engine {
 
 /// Makes the module `$name`, with the tests of one pairing.
 macro_rules! for_pairing {
-    ($name:ident, $source:ident, $target:ident, [$($behaviour:ident,)*]) => {
+    ($name:ident, $source:ident, $target:ident, $behaviours:tt) => {
+        for_pairing!($name, $source.source, $target, $behaviours);
+    };
+    ($name:ident, $source:ident.$database:ident, $target:ident, [$($behaviour:ident,)*]) => {
         mod $name {
             use penstock_e2e::{Engine, Link};
             $(#[test]
             fn $behaviour() {
-                super::$behaviour(Link::join(Engine::$source.source(), Engine::$target.target(), "", crate::support::TABLE_T));
+                super::$behaviour(Link::join(Engine::$source.$database(), Engine::$target.target(), "", crate::support::TABLE_T));
             })*
         }
     };

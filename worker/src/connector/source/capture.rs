@@ -64,6 +64,8 @@ pub enum Retention {
     Missing,
     /// The source has discarded log that the pipeline needs.
     Lost,
+    /// The source may discard that log at any time. The text says why, and completes "because".
+    Uncertain(String),
     BySize {
         retained: u64,
         /// How many more bytes the source will keep, if it has a limit.

@@ -26,6 +26,8 @@ pub struct SourceTable {
     pub partial_rows: Option<Problem>,
     /// The problem to report if the table has to be copied without a key. It is present if it cannot be.
     pub uncopyable: Option<Problem>,
+    /// Whether the user may read only certain columns, which on PostgreSQL is not enough to lock the table.
+    pub has_only_column_grants: bool,
     pub partitioned: bool,
     /// The tables whose changes the log carries: this one, or its partitions.
     pub parts: Vec<Part>,

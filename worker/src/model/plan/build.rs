@@ -185,6 +185,7 @@ fn needed_mask_key(
 fn check_old_rows(plan: &Plan, problems: &mut Problems) {
     let source = &plan.source;
     problems.extend(source.partial_rows.clone());
+    problems.extend(plan.filter.as_ref().and_then(|filter| filter.obstacle.clone()));
     for column in plan.carried.iter().filter(|column| !column.logged) {
         let object = format!("column {} of {}", column.name, source.name);
         let detail = "the column is generated and not reliably logged, and a history or a table without a key cannot read it from the source table";

@@ -10,7 +10,7 @@
 
 use std::slice::from_ref;
 
-use penstock_crds::{ColumnSpec, Mask, OnInvalid};
+use penstock_crds::{ColumnSpec, Mask, OnInvalid, Problem};
 
 use super::mask::{self, MaskKey};
 use super::mode::TableMode;
@@ -22,6 +22,8 @@ pub struct Filter {
     pub text: String,
     /// The names of the columns that it reads.
     pub columns: Vec<String>,
+    /// Why the source cannot evaluate it for a logged row, if it cannot. Each changed row is then refetched.
+    pub obstacle: Option<Problem>,
 }
 
 impl Filter {

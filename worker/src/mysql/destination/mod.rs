@@ -19,7 +19,8 @@ use penstock_crds::{Problem, Reason};
 use tokio::sync::Mutex;
 
 use super::error::explain;
-use super::session::{Server, Session};
+use super::server::Server;
+use super::session::Session;
 use super::sql::{identifier, qualified};
 use super::url::Url;
 use crate::config::PipelineConfig;

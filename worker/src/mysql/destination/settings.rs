@@ -52,8 +52,13 @@ pub async fn inspect(session: &mut Session, url: &Url) -> Result<Findings> {
     {
         let detail =
             "binlog_format is STATEMENT, so InnoDB refuses the worker's READ COMMITTED writes";
-        let sql = "SET GLOBAL binlog_format = MIXED; -- also set it in the option file, so that it survives a restart";
-        problems.push(Reason::TargetIncompatible.at(&url.label, detail).fix_sql(Side::Target, sql));
+        let problem = Reason::TargetIncompatible.at(&url.label, detail);
+        problems.push(session.server.fix_by_setting(
+            problem,
+            Side::Target,
+            "binlog_format",
+            "MIXED",
+        ));
     }
     Ok(Findings { problems, warnings: Vec::from_iter(url.tls_warning.clone()) })
 }

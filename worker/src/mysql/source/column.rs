@@ -5,14 +5,10 @@ use penstock_crds::{Problem, Reason};
 use crate::model::{Column, Kind, Name, Side};
 use crate::mysql::catalog::Attribute;
 use crate::mysql::grants::Grants;
-use crate::mysql::sql::{identifier, qualified};
+use crate::mysql::sql::qualified;
 use crate::mysql::types::{Type, value_type};
 
-/// The risk of a suggested ALTER TABLE.
-pub const BLOCKS_WRITES: &str = "writes to the table wait while it is rebuilt";
-
-/// `charsets` are the character sets that Penstock supports on this server.
-pub fn describe(table: &Name, found: &Attribute, charsets: &[String], grants: &Grants) -> Column {
+pub fn describe(table: &Name, found: &Attribute, grants: &Grants) -> Column {
     Column {
         name: found.name.clone(),
         id: 0,
@@ -25,42 +21,21 @@ pub fn describe(table: &Name, found: &Attribute, charsets: &[String], grants: &G
         // A minimal row image may leave out a virtual column even if its value changed.
         logged: !found.is_virtual,
         generated: found.generated,
-        obstacle: obstacle(table, found, charsets, grants),
+        obstacle: obstacle(table, found, grants),
     }
 }
 
-fn obstacle(
-    table: &Name,
-    found: &Attribute,
-    charsets: &[String],
-    grants: &Grants,
-) -> Option<Problem> {
+fn obstacle(table: &Name, found: &Attribute, grants: &Grants) -> Option<Problem> {
     if !found.readable {
         return Some(unreadable(table, grants));
     }
     let Attribute { name, declaration, .. } = found;
-    let unsupported = |detail| Reason::Unsupported.at(format!("column {name} of {table}"), detail);
-    let Some(declared) = Type::parse(declaration) else {
-        let problem = unsupported(format!(
-            "Penstock cannot read the source type {declaration} from the binlog"
-        ));
-        return Some(problem.fix("Leave the column out with excludeColumns, or change its type."));
-    };
-    let charset = unsupported_charset(found, charsets)?;
-    let problem =
-        unsupported(format!("the source column's character set, {charset}, is not supported"))
-            .fix("Leave the column out with excludeColumns.");
-    let Some(definition) = &found.definition else { return Some(problem) };
-    let converted = format!("{declaration} CHARACTER SET utf8mb4");
-    let definition = definition.changed(Some((&declared, &converted)), found.nullable);
-    let sql = format!("ALTER TABLE {} MODIFY {} {definition};", qualified(table), identifier(name));
-    Some(problem.or_risky_sql(Side::Source, BLOCKS_WRITES, sql))
-}
-
-/// Returns the column's character set, if it has one that is not among `supported`.
-pub fn unsupported_charset<'a>(found: &'a Attribute, supported: &[String]) -> Option<&'a str> {
-    let charset = &found.collation.as_ref()?.schema;
-    (!supported.contains(charset)).then_some(charset)
+    Type::parse(declaration).is_none().then(|| {
+        let detail = format!("Penstock cannot read the source type {declaration} from the binlog");
+        Reason::Unsupported
+            .at(format!("column {name} of {table}"), detail)
+            .fix("Leave the column out with excludeColumns, or change its type.")
+    })
 }
 
 /// The user may not read the table, or one of its columns.

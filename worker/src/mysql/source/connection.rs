@@ -1,12 +1,13 @@
 //! Access to the source server: one shared session for short queries, and new sessions on demand.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::gtid::Gtids;
+use super::transactions::TransactionSet;
 use crate::model::{Result, digest};
-use crate::mysql::session::{Server, Session};
+use crate::mysql::server::Server;
+use crate::mysql::session::Session;
 use crate::mysql::url::Url;
 
 pub struct Connection {
@@ -16,7 +17,9 @@ pub struct Connection {
     /// After a takeover, every new session gets this tag, by which the next worker finds it.
     tag: RefCell<Option<String>>,
     /// The transactions that this worker's stream has read, whether or not it passed them on.
-    pub streamed: RefCell<Option<Gtids>>,
+    pub streamed: RefCell<Option<TransactionSet>>,
+    /// Whether the binlog file of a position has been found to be the one that the position was taken in.
+    pub has_checked_file: Cell<bool>,
 }
 
 impl Connection {
@@ -28,6 +31,7 @@ impl Connection {
             server,
             session: session.into(),
             tag: RefCell::default(),
+            has_checked_file: Cell::new(false),
             streamed: RefCell::default(),
         })
     }
@@ -38,6 +42,7 @@ impl Connection {
             server: self.server.clone(),
             session: self.new_session().await?.into(),
             tag: self.tag.clone(),
+            has_checked_file: self.has_checked_file.clone(),
             streamed: RefCell::default(),
         })
     }

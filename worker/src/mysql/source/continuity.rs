@@ -3,16 +3,46 @@
 use mysql_async::Row;
 use penstock_crds::Reason;
 
-use super::binlog_status;
+use super::connection::Connection;
 use super::gtid::Gtids;
+use super::place::Place;
 use super::position::Position;
+use super::{binlog, binlog_status};
 use crate::model::Result;
 use crate::mysql::session::Session;
 
 const OBJECT: &str = "the binlog position";
 
-pub async fn check(session: &mut Session, position: &Position, horizon: &Position) -> Result<()> {
-    if !has_logged(session, &position.seen).await? || !has_logged(session, &horizon.seen).await? {
+pub async fn check(connection: &Connection, position: &Position, horizon: &Position) -> Result<()> {
+    check_catalog(&mut *connection.session().await, position, horizon).await?;
+    // A stream would notice if the files were replaced, so one look for each connection is enough.
+    if position.start().anonymous_before.is_some() && !connection.has_checked_file.get() {
+        binlog::check_file(connection.new_session().await?, position.start()).await?;
+        connection.has_checked_file.set(true);
+    }
+    Ok(())
+}
+
+async fn check_catalog(
+    session: &mut Session,
+    position: &Position,
+    horizon: &Position,
+) -> Result<()> {
+    match &position.seen.anonymous_before {
+        Some(place) => {
+            for place in [place].into_iter().chain(&horizon.seen.anonymous_before) {
+                check_place(session, place).await?;
+            }
+        }
+        None if !session.server.has_gtids => {
+            let detail = "the position is a GTID set, but the source's gtid_mode is not ON";
+            return Err(Reason::PositionLost.at(OBJECT, detail));
+        }
+        None => {}
+    }
+    if !has_logged(session, &position.seen.gtids).await?
+        || !has_logged(session, &horizon.seen.gtids).await?
+    {
         if is_replica(session).await? {
             let detail = "the source is a replica, and has not yet applied some transactions that the target already has";
             return Err(Reason::SourceBehind.at(OBJECT, detail));
@@ -27,10 +57,26 @@ pub async fn check(session: &mut Session, position: &Position, horizon: &Positio
     Ok(())
 }
 
+/// Fails unless this server has written its binlog as far as `place`.
+async fn check_place(session: &mut Session, place: &Place) -> Result<()> {
+    if place.file.server != session.server.uuid {
+        let detail = "the source is another server, and without GTIDs a position holds only on the server that wrote it";
+        return Err(Reason::PositionLost.at(OBJECT, detail));
+    }
+    let files = binlog_status::files(session).await?;
+    let is_cut_short =
+        files.iter().any(|(name, length)| *name == place.file.name && *length < place.offset);
+    if is_cut_short || !binlog_status::end(session).await?.reaches(place) {
+        let detail = "the source's binlog lacks transactions that the target has, so the source was restored, or its binlog was reset";
+        return Err(Reason::PositionLost.at(OBJECT, detail));
+    }
+    Ok(())
+}
+
 /// Whether the source has logged all of `gtids`.
 async fn has_logged(session: &mut Session, gtids: &Gtids) -> Result<bool> {
     let Gtids::Mariadb(domains) = gtids else {
-        return Ok(binlog_status::head(session).await?.covers(gtids));
+        return Ok(binlog_status::head(session).await?.gtids.covers(gtids));
     };
     if !session.server.is_mariadb {
         return Ok(false);
@@ -48,7 +94,7 @@ async fn has_logged(session: &mut Session, gtids: &Gtids) -> Result<bool> {
 
 /// Whether the source is a replica that has not been promoted. Such a replica is either applying
 /// transactions, or is stopped and read-only.
-async fn is_replica(session: &mut Session) -> Result<bool> {
+pub async fn is_replica(session: &mut Session) -> Result<bool> {
     let is_read_only: bool = session.one("SELECT @@GLOBAL.read_only + 0").await?;
     if session.server.is_mariadb {
         let running: Vec<(String, String)> =
@@ -58,7 +104,7 @@ async fn is_replica(session: &mut Session) -> Result<bool> {
             running.iter().any(|(_, count)| count != "0") || (has_replicated && is_read_only)
         );
     }
-    let (sql, column) = if session.connection.server_version() >= (8, 0, 22) {
+    let (sql, column) = if session.server.version >= (8, 0, 22) {
         ("SHOW REPLICA STATUS", "Replica_SQL_Running")
     } else {
         ("SHOW SLAVE STATUS", "Slave_SQL_Running")

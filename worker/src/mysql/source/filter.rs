@@ -1,7 +1,8 @@
 //! Validates a row filter on the source, and evaluates the filter there for rows from the binlog.
 //!
 //! The rows go into a temporary table that is created from the real one, so each column keeps its type,
-//! collation, padding and labels. A read-only replica allows temporary tables too.
+//! collation, padding and labels. A read-only replica allows temporary tables too. If the user may not
+//! create one, each changed row is read from the real table instead, through the filter.
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Error, Value};
@@ -25,16 +26,21 @@ pub async fn validate(connection: &Connection, table: &SourceTable, text: &str) 
     let session = &mut *connection.session().await;
     let (sql_mode, format): (String, String) =
         session.one("SELECT @@GLOBAL.sql_mode, @@binlog_format").await?;
-    let filter =
-        Filter { text: text.into(), columns: filter_syntax::scan(text, table, &sql_mode)? };
+    let columns = filter_syntax::scan(text, table, &sql_mode)?;
+    let mut filter = Filter { text: text.into(), columns, obstacle: None };
     if format != "ROW" {
         // The server would log the temporary table. `settings::inspect` reports the wrong format.
         return Ok(filter);
     }
-    create_temporary_table(session, &connection.url.database, table, &filter).await?;
-
-    let on_real_table = format!("SELECT 1 FROM {} WHERE ({text})", qualified(&table.name));
-    for sql in [on_real_table, evaluation_query(table, &filter)] {
+    let mut trials = vec![format!("SELECT 1 FROM {} WHERE ({text})", qualified(&table.name))];
+    match create_temporary_table(session, &connection.url.database, table, &filter).await {
+        Ok(()) => trials.push(evaluation_query(table, &filter)),
+        Err(problem) if problem.reason == Reason::MissingPrivilege => {
+            filter.obstacle = Some(problem)
+        }
+        Err(problem) => return Err(problem),
+    }
+    for sql in trials {
         let tried = session.execute(&format!("{sql} LIMIT 0")).await;
         tried.map_err(|error| rejection(table, &error))?;
     }

@@ -1,5 +1,5 @@
-//! MySQL and MariaDB as a source. Changes come from the binlog, and positions are GTID sets. The
-//! pipeline stores nothing on the server, so the methods that would set something up there do nothing.
+//! MySQL and MariaDB as a source. Changes come from the binlog, and positions are sets of
+//! transactions. The pipeline stores nothing on the server, so the methods that would set something up there do nothing.
 
 mod binlog;
 mod binlog_status;
@@ -13,12 +13,15 @@ mod functions;
 mod generators;
 mod gtid;
 mod inventory;
+mod place;
 mod position;
+mod rds;
 mod reader;
 mod retention;
 mod settings;
 mod stream;
 mod tables;
+mod transactions;
 mod visibility;
 
 use std::rc::Rc;
@@ -137,6 +140,12 @@ impl FilterEvaluator for Source {
     }
 
     async fn evaluate_filter(&self, plan: &Plan, _: Encoding, inputs: &[Row]) -> Result<Vec<bool>> {
+        // The plan may come from another connection, and a temporary table belongs to one session.
+        if let Some(filter) = &plan.filter
+            && let Some(obstacle) = self.validate_filter(&plan.source, &filter.text).await?.obstacle
+        {
+            return Err(obstacle);
+        }
         filter::evaluate(&mut *self.connection.session().await, plan, inputs).await
     }
 }
@@ -147,9 +156,7 @@ impl SourceLog for Source {
     const LOGS_COLUMN_EDITS: bool = true;
 
     fn snapshot_includes(cut: &str, transaction: &str) -> Result<bool> {
-        let seen = cut.parse::<Position>()?.seen;
-        let is_mariadb = matches!(seen, gtid::Gtids::Mariadb(_));
-        Ok(gtid::Gtids::parse(transaction, is_mariadb).is_some_and(|gtids| seen.covers(&gtids)))
+        Ok(cut.parse::<Position>()?.seen.contains_printed(transaction))
     }
 
     async fn log_end(&self) -> Result<Position> {
@@ -175,7 +182,7 @@ impl SourceLog for Source {
         position: &Position,
         horizon: &Position,
     ) -> Result<()> {
-        continuity::check(&mut *self.connection.session().await, position, horizon).await
+        continuity::check(&self.connection, position, horizon).await
     }
 
     async fn search_edits(

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use penstock_crds::{Problem, Reason};
 
-use super::gtid::Gtids;
+use super::transactions::TransactionSet;
 use crate::connector;
 use crate::model::Result;
 
@@ -13,21 +13,21 @@ use crate::model::Result;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Position {
     /// The transactions that have been read.
-    pub seen: Gtids,
+    pub seen: TransactionSet,
     /// The position before the oldest XA transaction that is prepared but has not ended. The binlog has
     /// that transaction's rows only where it was prepared, so a restart reads again from here.
-    pub rewind: Option<Gtids>,
+    pub rewind: Option<TransactionSet>,
 }
 
 impl Position {
     /// Returns where a stream has to start reading.
-    pub fn start(&self) -> &Gtids {
+    pub fn start(&self) -> &TransactionSet {
         self.rewind.as_ref().unwrap_or(&self.seen)
     }
 }
 
-impl From<Gtids> for Position {
-    fn from(seen: Gtids) -> Self {
+impl From<TransactionSet> for Position {
+    fn from(seen: TransactionSet) -> Self {
         Self { seen, rewind: None }
     }
 }
@@ -40,7 +40,7 @@ impl connector::Position for Position {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dialect = if matches!(self.seen, Gtids::Mysql(_)) { "mysql" } else { "mariadb" };
+        let dialect = if self.seen.is_mariadb() { "mariadb" } else { "mysql" };
         write!(f, "{dialect}={}", self.seen)?;
         if let Some(rewind) = &self.rewind {
             write!(f, ";{rewind}")?;
@@ -68,7 +68,7 @@ fn parse(text: &str) -> Option<Position> {
         ("mariadb", sets) => (true, sets),
         _ => return None,
     };
-    let set = |text| Gtids::parse(text, is_mariadb);
+    let set = |text| TransactionSet::parse(text, is_mariadb);
     Some(match sets.split_once(';') {
         Some((seen, rewind)) => Position { seen: set(seen)?, rewind: Some(set(rewind)?) },
         None => set(sets)?.into(),
@@ -82,8 +82,11 @@ mod tests {
     #[test]
     fn fuzzed_positions() {
         let uuid = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
-        let samples =
-            [&format!("mysql={uuid}:1-5:7:tag:3,\n{uuid}:9;{uuid}:1"), "mariadb=0-1-5,2-1-7;0-1-3"];
+        let samples = [
+            &format!("mysql={uuid}:1-5:7:tag:3,\n{uuid}:9;{uuid}:1"),
+            "mariadb=0-1-5,2-1-7;0-1-3",
+            &format!("mysql={uuid}:1@{uuid}/a%3Bb.000002:157:1767000000;@{uuid}/log.1:4"),
+        ];
         crate::fuzz::text(&samples, |text| {
             let reads_back =
                 |read: &Position| assert_eq!(read.to_string().parse().as_ref(), Ok(read));

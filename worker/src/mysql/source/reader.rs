@@ -24,8 +24,8 @@ const SHORT_TIMEOUTS: &str = "SET lock_wait_timeout = 1, wait_timeout = 2";
 
 /// Reading a whole table in one statement can take any length of time.
 const NO_TIME_LIMIT: &str =
-    "SET wait_timeout = 60 /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */";
-const NORMAL_TIMEOUTS: &str = "SET wait_timeout = 86400 /*!80000 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */";
+    "SET wait_timeout = 60 /*!50708 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */";
+const NORMAL_TIMEOUTS: &str = "SET wait_timeout = 86400 /*!50708 , max_execution_time = 60000 */ /*M! , max_statement_time = 60 */";
 
 pub struct Reader {
     connection: Rc<Connection>,

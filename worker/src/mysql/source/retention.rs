@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
-use super::gtid::Gtids;
 use super::position::Position;
-use super::{binlog, binlog_status};
+use super::transactions::TransactionSet;
+use super::{binlog, binlog_status, rds};
 use crate::connector::Retention;
 use crate::model::Result;
 
@@ -21,7 +21,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(7);
 pub struct Backlog(RefCell<Option<Start>>);
 
 struct Start {
-    position: Gtids,
+    position: TransactionSet,
     first_seen_at: Instant,
     /// When the first transaction after the position committed.
     committed_at: Option<Instant>,
@@ -32,9 +32,18 @@ impl Backlog {
         if !binlog_status::is_retained(&mut *connection.session().await, position).await? {
             return Ok(Retention::Lost);
         }
-        let limit = expiry(connection).await?;
+        let on_rds =
+            rds::retention(&mut *connection.session().await, &connection.url.label).await?;
+        let limit = match on_rds {
+            Some(rds::Retention::For(limit)) => Some(limit),
+            Some(rds::Retention::Uncertain(problem)) => {
+                return Ok(Retention::Uncertain(problem.detail));
+            }
+            None => expiry(connection).await?,
+        };
         let position = position.start();
-        if position.covers(&binlog_status::head(&mut *connection.session().await).await?) {
+        let head = binlog_status::head(&mut *connection.session().await).await?;
+        if position.covers(&head) {
             return Ok(Retention::ByAge { limit, age: Some(Duration::ZERO) });
         }
         let mut start = match self.0.take() {
@@ -46,8 +55,8 @@ impl Backlog {
             },
         };
         if start.committed_at.is_none() && start.first_seen_at.elapsed() > STUCK_AFTER {
-            start.committed_at =
-                Some(binlog::next_commit(connection.new_session().await?, position).await?);
+            let session = connection.new_session().await?;
+            start.committed_at = Some(binlog::next_commit(session, position, &head).await?);
         }
         let age = start.committed_at.map(|committed_at| committed_at.elapsed());
         self.0.replace(Some(start));

@@ -5,143 +5,192 @@ use std::collections::HashMap;
 use penstock_crds::{Problem, Reason};
 
 use super::binlog_status::Status;
+use super::{continuity, rds};
 use crate::connector::Findings;
-use crate::model::{Result, Side};
+use crate::model::{Result, Service, Side};
 use crate::mysql::grants::Grants;
+use crate::mysql::server::Server;
 use crate::mysql::session::Session;
 use crate::mysql::url::Url;
 
 const VARIABLES: &str = "
-    SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_metadata', 'gtid_mode',
-        'gtid_strict_mode', 'log_slave_updates', 'log_replica_updates', 'sync_binlog')";
+    SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_metadata', 'binlog_order_commits',
+        'gtid_mode', 'gtid_strict_mode', 'log_slave_updates', 'log_replica_updates', 'sync_binlog')";
 
-/// On a running server, `gtid_mode` can change only by one of these steps at a time.
-const GTID_MODES: [&str; 4] = ["OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"];
+/// On a running server, `gtid_mode` can change only by one of these steps at a time. The step after
+/// them, to ON, has to wait until every reader of the binlog has caught up.
+const GTID_MODES: [&str; 3] = ["OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE"];
 
 pub async fn inspect(session: &mut Session, url: &Url) -> Result<Findings> {
-    let settings = Settings::read(session, &url.label).await?;
-    let grants = Grants::read(session).await?;
-    // If this fails, a wrong setting or a missing privilege is the cause, and both are reported.
-    let binlog = Status::read(session).await.unwrap_or_default();
-
+    let settings = Settings {
+        values: session.query(VARIABLES).await?.into_iter().collect(),
+        grants: Grants::read(session).await?,
+        // If these two fail, a wrong setting or a missing privilege is the cause, and both are reported.
+        binlog: Status::read(session).await.unwrap_or_default(),
+        is_replica: continuity::is_replica(session).await.unwrap_or_default(),
+        server: session.server.clone(),
+        label: &url.label,
+    };
     let mut problems = settings.problems();
-    problems.extend(settings.missing_privileges(&grants));
-    let mut warnings = settings.warnings(&binlog);
+    problems.extend(settings.missing_privileges());
+    let mut warnings = settings.warnings();
+    if let Some(rds::Retention::Uncertain(problem)) = rds::retention(session, &url.label).await? {
+        warnings.push(problem);
+    }
     warnings.extend(url.tls_warning.clone());
     Ok(Findings { problems, warnings })
 }
 
 struct Settings<'a> {
     values: HashMap<String, String>,
-    is_mariadb: bool,
+    grants: Grants,
+    binlog: Status,
+    is_replica: bool,
+    server: Server,
     label: &'a str,
 }
 
-impl<'a> Settings<'a> {
-    async fn read(session: &mut Session, label: &'a str) -> Result<Self> {
-        let mut values: HashMap<String, String> =
-            session.query(VARIABLES).await?.into_iter().collect();
-        values.extend(session.query("SHOW GLOBAL STATUS LIKE 'Slaves\\_running'").await?);
-        Ok(Self { values, is_mariadb: session.server.is_mariadb, label })
-    }
-
+impl Settings<'_> {
     fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        let restart = |option: &str| {
-            format!("Add {option} to the server's option file, and restart the server.")
-        };
         if let Err(problem) = self.require("log_bin", "ON") {
-            problems.push(problem.fix(restart("log_bin")));
+            problems.push(problem.fix(self.how_to_start_logging()));
         }
-        for (name, value) in [("binlog_format", "ROW"), ("binlog_row_metadata", "FULL")] {
-            if let Err(problem) = self.require(name, value) {
-                let mut sql = self.set_statement(name, value);
-                if self.is_mariadb {
-                    sql += " -- also set it in the option file, so that it survives a restart";
-                }
-                problems.push(problem.fix_sql(Side::Source, sql));
-            }
+        if let Err(problem) = self.require("binlog_format", "ROW") {
+            problems.push(self.set(problem, "binlog_format", "ROW"));
         }
-        if !self.is_mariadb
-            && let Err(problem) = self.require("gtid_mode", "ON")
+        // The stream misses whatever a replica applies without logging.
+        let new_name = "log_replica_updates";
+        let name = if self.values.contains_key(new_name) { new_name } else { "log_slave_updates" };
+        if self.is_replica
+            && let Err(problem) = self.require(name, "ON")
         {
-            problems.push(self.with_gtid_fix(problem));
-        }
-        // The stream misses whatever a replica applies without logging. MySQL logs those changes by
-        // default, so it is always checked. MariaDB does not, so only a running replica is checked.
-        if self.is_mariadb_replica() || (!self.is_mariadb && self.get("log_bin") == "ON") {
-            let new_name = "log_replica_updates";
-            let name =
-                if self.values.contains_key(new_name) { new_name } else { "log_slave_updates" };
-            if let Err(problem) = self.require(name, "ON") {
-                problems.push(problem.fix(restart(name)));
-            }
+            problems.push(problem.fix(match self.server.service {
+                Some(service) => service.how_to_set_at_start(name, "ON"),
+                None => add_option(name),
+            }));
         }
         problems
     }
 
-    fn with_gtid_fix(&self, problem: Problem) -> Problem {
-        let remaining =
-            GTID_MODES.iter().skip_while(|mode| **mode != self.get("gtid_mode")).skip(1);
-        let steps =
-            Vec::from_iter(remaining.map(|mode| self.set_statement("gtid_mode", mode))).join(" ");
-        let sql = format!("{} {steps}", self.set_statement("enforce_gtid_consistency", "ON"));
-        let risk =
-            "this stops replicas that do not use GTIDs and makes GTID-unsafe statements fail";
-        problem
-            .fix("Turn GTIDs on step by step on the server and its replicas, as in MySQL's manual under \"Enabling GTID Transactions Online\".")
-            .or_risky_sql(Side::Source, risk, sql)
+    fn how_to_start_logging(&self) -> String {
+        match self.server.service {
+            Some(Service::Rds) => {
+                "Turn on the instance's automated backups, with a retention period of at least a day.".into()
+            }
+            Some(Service::Aurora) => Service::Aurora.how_to_set_at_start("binlog_format", "ROW"),
+            Some(Service::CloudSql) => {
+                "Turn on the instance's point-in-time recovery. That restarts the server.".into()
+            }
+            Some(service) => service.how_to_set_at_start("log_bin", "ON"),
+            // MySQL 5.7 does not start with a binlog and no server id.
+            None if !self.server.is_mariadb && self.server.version.0 < 8 => {
+                add_option("log_bin, and a server_id that is not 0,")
+            }
+            None => add_option("log_bin"),
+        }
     }
 
-    fn missing_privileges(&self, grants: &Grants) -> Option<Problem> {
-        let mut missing = if self.is_mariadb {
-            vec!["REPLICATION SLAVE", "BINLOG MONITOR"]
-        } else {
-            vec!["REPLICATION SLAVE", "REPLICATION CLIENT", "XA_RECOVER_ADMIN"]
-        };
-        missing.retain(|privilege| !grants.include(privilege, None));
+    fn missing_privileges(&self) -> Option<Problem> {
+        let has_new_name = self.server.is_mariadb && self.server.version >= (10, 5, 2);
+        let client = if has_new_name { "BINLOG MONITOR" } else { "REPLICATION CLIENT" };
+        let mut missing = vec!["REPLICATION SLAVE", client];
+        missing.retain(|privilege| !self.grants.include(privilege, None));
         if missing.is_empty() {
             return None;
         }
         let missing = missing.join(", ");
-        let account = &grants.account;
-        let problem =
-            Reason::MissingPrivilege.at(self.label, format!("user {account} lacks {missing}"));
-        Some(problem.fix_sql(Side::Source, format!("GRANT {missing} ON *.* TO {account};")))
+        let detail = format!("user {} lacks {missing}", self.grants.account);
+        Some(self.grant(Reason::MissingPrivilege.at(self.label, detail), &missing))
     }
 
-    fn warnings(&self, binlog: &Status) -> Vec<Problem> {
+    fn warnings(&self) -> Vec<Problem> {
         let mut warnings = Vec::new();
-        let risk = |detail: &str| Reason::RiskySetting.at(self.label, detail);
         if self.get("sync_binlog") != "1" {
             let detail = "sync_binlog is not 1, so a crash of the source's machine can lose the end of the binlog unnoticed";
-            warnings
-                .push(risk(detail).fix_sql(Side::Source, self.set_statement("sync_binlog", "1")));
+            warnings.push(self.set(self.risk(detail), "sync_binlog", "1"));
         }
-        if binlog.filters_databases() {
+        if self.binlog.filters_databases() {
             let detail = "binlog_do_db or binlog_ignore_db is set, so a TRUNCATE or ALTER may not be logged if its session uses another default database";
-            warnings.push(
-                risk(detail).fix(
-                    "Remove the option from the server's option file, and restart the server.",
-                ),
-            );
+            let fix = "Remove the option from the server's option file, and restart the server.";
+            warnings.push(self.risk(detail).fix(fix));
         }
-        if self.is_mariadb_replica() && self.get("gtid_strict_mode") == "OFF" {
+        if self.is_replica && self.get("gtid_strict_mode") == "OFF" {
             let detail = "gtid_strict_mode is OFF, so a write on this replica can put its GTIDs out of order";
-            warnings.push(
-                risk(detail).fix_sql(Side::Source, self.set_statement("gtid_strict_mode", "ON")),
-            );
+            warnings.push(self.set(self.risk(detail), "gtid_strict_mode", "ON"));
+        }
+        if !self.server.has_gtids {
+            warnings.extend(self.warnings_without_gtids());
+        }
+        warnings.extend(self.column_names_warning());
+        warnings.extend(self.xa_warning());
+        warnings
+    }
+
+    fn warnings_without_gtids(&self) -> Vec<Problem> {
+        let mode = self.get("gtid_mode");
+        let problem = self.risk(&format!(
+            "gtid_mode is {mode}, so the pipeline's position holds only on this server, and a failover to another needs a resync"
+        ));
+        let mut warnings = vec![self.with_gtid_fix(problem, mode)];
+        if self.get("binlog_order_commits") == "OFF" {
+            let detail = "binlog_order_commits is OFF and there are no GTIDs, so the stream moves on only in moments when no transaction is committing";
+            warnings.push(self.set(self.risk(detail), "binlog_order_commits", "ON"));
         }
         warnings
     }
 
-    fn get(&self, name: &str) -> &str {
-        self.values.get(name).map_or("unknown", String::as_str)
+    fn with_gtid_fix(&self, problem: Problem, mode: &str) -> Problem {
+        let advice = "Turn GTIDs on step by step, as in MySQL's manual under \"Enabling GTID Transactions Online\". Let the pipeline catch up before the last step, to ON.";
+        if let Some(service) = self.server.service {
+            return problem
+                .fix(format!("{advice} {}", service.how_to_set("gtid_mode", "each step in turn")));
+        }
+        let remaining = GTID_MODES.iter().skip_while(|step| **step != mode).skip(1);
+        let mut steps = Vec::from_iter(remaining.map(|step| ("gtid_mode", *step)));
+        let risk = if steps.is_empty() {
+            steps.push(("gtid_mode", "ON"));
+            "this stops any pipeline or replica that has not caught up"
+        } else {
+            "this stops replicas that do not use GTIDs and makes GTID-unsafe statements fail"
+        };
+        steps.insert(0, ("enforce_gtid_consistency", "ON"));
+        problem.fix(advice).or_risky_sql(Side::Source, risk, self.server.set_statements(&steps))
     }
 
-    /// Only MariaDB has this status variable.
-    fn is_mariadb_replica(&self) -> bool {
-        self.values.get("Slaves_running").is_some_and(|count| count != "0")
+    fn column_names_warning(&self) -> Option<Problem> {
+        let effect = "so a table may be resynced if one of its columns is dropped or moved while the pipeline is stopped";
+        match self.values.get("binlog_row_metadata").map(String::as_str) {
+            Some("FULL") => None,
+            Some(value) => {
+                let problem = self.risk(&format!("binlog_row_metadata is {value}, {effect}"));
+                Some(self.set(problem, "binlog_row_metadata", "FULL"))
+            }
+            None => {
+                let problem = self.risk(&format!("this version logs no column names, {effect}"));
+                Some(problem.fix("Drop and move columns only while the pipeline is running."))
+            }
+        }
+    }
+
+    /// Only MySQL 8 and later ask for a privilege to list XA transactions.
+    fn xa_warning(&self) -> Option<Problem> {
+        let privilege = "XA_RECOVER_ADMIN";
+        if self.server.is_mariadb
+            || self.server.version.0 < 8
+            || self.grants.include(privilege, None)
+        {
+            return None;
+        }
+        let detail = format!(
+            "user {} lacks {privilege}, so if an XA transaction is prepared before a table's copy begins, and commits after its rows have been copied, the target misses that transaction until a resync. Other transactions are not affected",
+            self.grants.account
+        );
+        Some(self.grant(self.risk(&detail), privilege))
+    }
+
+    fn get(&self, name: &str) -> &str {
+        self.values.get(name).map_or("unknown", String::as_str)
     }
 
     fn require(&self, name: &str, required: &str) -> Result<()> {
@@ -153,9 +202,20 @@ impl<'a> Settings<'a> {
             .at(self.label, format!("{name} is {found}, but must be {required}")))
     }
 
-    /// MariaDB has no SET PERSIST.
-    fn set_statement(&self, name: &str, value: &str) -> String {
-        let scope = if self.is_mariadb { "GLOBAL" } else { "PERSIST" };
-        format!("SET {scope} {name} = {value};")
+    fn risk(&self, detail: &str) -> Problem {
+        Reason::RiskySetting.at(self.label, detail)
     }
+
+    fn set(&self, problem: Problem, name: &str, value: &str) -> Problem {
+        self.server.fix_by_setting(problem, Side::Source, name, value)
+    }
+
+    fn grant(&self, problem: Problem, privileges: &str) -> Problem {
+        let sql = format!("GRANT {privileges} ON *.* TO {};", self.grants.account);
+        problem.fix_sql(Side::Source, sql)
+    }
+}
+
+fn add_option(option: &str) -> String {
+    format!("Add {option} to the server's option file, and restart the server.")
 }

@@ -3,13 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use mysql_async::binlog::events::Event;
 use tokio::time::sleep;
 
-use super::binlog::{Decoder, Dump, Output, PlannedTables};
+use super::binlog::{self, Decoder, Dump, Output, PlannedTables, Received};
 use super::connection::Connection;
-use super::gtid::Gtids;
 use super::position::Position;
+use super::transactions::TransactionSet;
 use super::visibility;
 use crate::connector::{self, StreamRequest, StreamedTable, TableUpdates};
 use crate::model::{Result, Segment, random_token};
@@ -28,7 +27,7 @@ pub struct Stream {
     /// A second read of one transaction. Its changes go before all that `decoder` has yet to pass on.
     replay: Option<(Dump, Decoder)>,
     /// The transactions that new snapshots are known to see.
-    visible: Gtids,
+    visible: TransactionSet,
 }
 
 impl Stream {
@@ -42,7 +41,7 @@ impl Stream {
         let planned =
             PlannedTables::load(&connection, &request.tables, &Default::default()).await?;
         let planned = Rc::new(planned);
-        connection.streamed.replace(Gtids::parse("", connection.server.is_mariadb));
+        connection.streamed.replace(Some(request.from.seen.clone()));
         Ok(Self {
             dump: Dump::open(connection.new_session().await?, server_id, request.from.start())
                 .await?,
@@ -73,10 +72,10 @@ impl Stream {
     async fn wait_until_visible(&mut self) -> Result<()> {
         let unconfirmed = self.decoder.take_unconfirmed();
         if let Some(streamed) = &mut *self.connection.streamed.borrow_mut() {
-            unconfirmed.begun.iter().for_each(|gtid| streamed.insert(gtid));
+            unconfirmed.begun.iter().for_each(|id| streamed.insert(id));
         }
         let is_visible =
-            |visible: &Gtids| unconfirmed.gtids.iter().all(|gtid| visible.contains(gtid));
+            |visible: &TransactionSet| unconfirmed.ids.iter().all(|id| visible.contains(id));
         if is_visible(&self.visible) {
             return Ok(());
         }
@@ -101,19 +100,22 @@ impl Stream {
     }
 }
 
-async fn read(dump: &mut Dump) -> Result<Event> {
+async fn read(dump: &mut Dump) -> Result<Received> {
     // During a backlog a read never waits, and would starve the writer, which shares this thread.
     tokio::task::yield_now().await;
     dump.next().await
 }
 
 /// Decodes an event together with the events that have arrived behind it.
-fn decode(first: Event, dump: &mut Dump, decoder: &mut Decoder) -> Result<()> {
+fn decode(first: Received, dump: &mut Dump, decoder: &mut Decoder) -> Result<()> {
     let mut next = Some(first);
     let mut bytes = 0;
     while let Some(event) = next {
-        bytes += event.data().len();
-        decoder.push(&event)?;
+        bytes += event.raw.data().len();
+        if !decoder.push(&event)? {
+            dump.put_back(event);
+            break;
+        }
         if bytes >= MAX_READ_BYTES || decoder.needs_flush() || decoder.has_finished() {
             break;
         }
@@ -129,22 +131,27 @@ impl connector::ChangeStream for Stream {
     async fn next(&mut self) -> Result<Segment<Position>> {
         loop {
             if let Some((dump, decoder)) = &mut self.replay {
-                if let Some(Output::Segment(segment)) = decoder.pop() {
-                    return Ok(segment);
-                }
-                if decoder.has_finished() {
-                    self.replay = None;
-                } else {
-                    decode(read(dump).await?, dump, decoder)?;
+                match decoder.pop() {
+                    Some(Output::Segment(segment)) => return Ok(segment),
+                    Some(Output::Names(request)) => {
+                        decoder
+                            .learn_names(binlog::column_names(&self.connection, &request).await?);
+                    }
+                    _ if decoder.has_finished() => self.replay = None,
+                    _ => decode(read(dump).await?, dump, decoder)?,
                 }
                 continue;
             }
             match self.decoder.pop() {
                 Some(Output::Segment(segment)) => return Ok(segment),
-                Some(Output::Replay { gtid, from }) => {
+                Some(Output::Replay { id, from }) => {
                     let session = self.connection.new_session().await?;
                     let dump = Dump::open(session, self.server_id + 1, &from).await?;
-                    self.replay = Some((dump, self.decoder.for_replay(gtid, from)));
+                    self.replay = Some((dump, self.decoder.for_replay(id, from)));
+                }
+                Some(Output::Names(request)) => {
+                    self.decoder
+                        .learn_names(binlog::column_names(&self.connection, &request).await?);
                 }
                 None => {
                     let event = read(&mut self.dump).await?;

@@ -2,18 +2,19 @@
 
 use penstock_crds::{Problem, Reason};
 
-use super::binlog::Charset;
 use super::binlog_status::Status;
-use super::column::{self, BLOCKS_WRITES, unreadable};
+use super::column::{self, unreadable};
 use super::foreign_keys::Ancestry;
 use crate::model::{Name, Problems, Result, Side, SourceTable};
 use crate::mysql::catalog::{self, Attribute, Table};
 use crate::mysql::error::explain;
 use crate::mysql::grants::Grants;
+use crate::mysql::server::Server;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{DIALECT, identifier, qualified};
 use crate::mysql::types::Type;
 
+const BLOCKS_WRITES: &str = "writes to the table wait while it is rebuilt";
 const REMOVE_ENTRY: &str = "Remove the table's entry from the manifest.";
 
 pub async fn list(session: &mut Session, schema: Option<&str>) -> Result<Vec<Name>> {
@@ -32,7 +33,7 @@ pub async fn list(session: &mut Session, schema: Option<&str>) -> Result<Vec<Nam
 /// The facts about the source that are read once for all tables.
 struct Facts {
     ancestry: Ancestry,
-    charsets: Vec<String>,
+    server: Server,
     grants: Grants,
     row_image: String,
     binlog: Status,
@@ -42,7 +43,7 @@ pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Resu
     let tables = catalog::tables(session, names).await?;
     let facts = Facts {
         ancestry: Ancestry::load(session, names).await?,
-        charsets: Charset::supported(session).await?,
+        server: session.server.clone(),
         grants: Grants::read(session).await?,
         row_image: session.one("SELECT @@GLOBAL.binlog_row_image").await?,
         // If this fails, `settings::inspect` reports the cause.
@@ -51,16 +52,10 @@ pub async fn describe(session: &mut Session, names: &[&Name]) -> Result<Vec<Resu
 
     let mut described = Vec::new();
     for (&name, table) in names.iter().zip(tables) {
-        let Some(mut table) = table else {
+        let Some(table) = table else {
             described.push(Err(explain_missing(session, name, &facts.grants).await));
             continue;
         };
-        let is_unsupported = |found| column::unsupported_charset(found, &facts.charsets).is_some();
-        if table.columns.iter().any(is_unsupported) && table.engine.is_some() {
-            // The definitions only improve a suggested fix, so a failure is ignored. A user with
-            // privileges on single columns may not read them.
-            let _ = table.load_definitions(session, name).await;
-        }
         described.push(source_table(name, &table, &facts));
     }
     Ok(described)
@@ -94,7 +89,7 @@ fn source_table(name: &Name, table: &Table, facts: &Facts) -> Result<SourceTable
         check_logged(&cascade.parent, &facts.binlog)?;
     }
     check_logged(name, &facts.binlog)?;
-    let describe_column = |found| column::describe(name, found, &facts.charsets, &facts.grants);
+    let describe_column = |found| column::describe(name, found, &facts.grants);
     Ok(SourceTable {
         name: name.clone(),
         dialect: DIALECT,
@@ -103,8 +98,9 @@ fn source_table(name: &Name, table: &Table, facts: &Facts) -> Result<SourceTable
         key,
         key_index,
         obstacles: Problems::default(),
-        partial_rows: check_full_rows(name, &facts.row_image).err(),
+        partial_rows: check_full_rows(name, facts).err(),
         uncopyable: check_may_lock(name, &facts.grants).err(),
+        has_only_column_grants: false,
         partitioned: false,
         parts: Vec::new(),
         cascades,
@@ -187,15 +183,15 @@ fn check_logged(name: &Name, binlog: &Status) -> Result<()> {
 }
 
 /// This check matters only for a history or a table without a key.
-fn check_full_rows(name: &Name, row_image: &str) -> Result<()> {
+fn check_full_rows(name: &Name, Facts { row_image, server, .. }: &Facts) -> Result<()> {
     if row_image == "FULL" {
         return Ok(());
     }
     let detail = format!(
         "a history, or a table without a key, needs whole old rows, but the source's binlog_row_image is {row_image}"
     );
-    let sql = "SET GLOBAL binlog_row_image = FULL; -- also set it in the option file, so that it survives a restart";
-    Err(Reason::NoUsableKey.at(name, detail).fix_sql(Side::Source, sql))
+    let problem = Reason::NoUsableKey.at(name, detail);
+    Err(server.fix_by_setting(problem, Side::Source, "binlog_row_image", "FULL"))
 }
 
 /// This check matters only for a table without a key.

@@ -5,13 +5,18 @@
 
 use std::time::Duration;
 
+use mysql_async::Error;
+use mysql_async::prelude::Queryable;
 use penstock_crds::Reason;
 use tokio::time::{Instant, sleep};
 
 use super::binlog_status::{self, Status};
 use super::connection::Connection;
-use super::gtid::Gtids;
-use crate::model::Result;
+use super::place::Place;
+use super::transactions::TransactionSet;
+use crate::model::{Result, Side};
+use crate::mysql::error::{XA_REFUSED, explain};
+use crate::mysql::session::Session;
 
 const VISIBILITY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -19,13 +24,73 @@ const VISIBILITY_TIMEOUT: Duration = Duration::from_secs(60);
 ///
 /// MySQL counts a transaction as executed only once it is visible. MariaDB counts it at once, and
 /// reports what is visible only as a file and an offset, so this waits for that offset to catch up.
-pub async fn visible(connection: &Connection) -> Result<Gtids> {
+pub async fn visible(connection: &Connection) -> Result<TransactionSet> {
+    if !connection.server.has_gtids {
+        let end = binlog_status::end(&mut *connection.session().await).await?;
+        wait_for_commits(connection, &end).await?;
+        return binlog_status::with_gtids(&mut *connection.session().await, end).await;
+    }
     let head = binlog_status::head(&mut *connection.session().await).await?;
     if connection.server.is_mariadb {
         let end = Status::read(&mut *connection.session().await).await?;
         poll_until(async || snapshots_reach(connection, &end).await).await?;
     }
     Ok(head)
+}
+
+/// Like [`visible`], but first waits for every transaction that is in the binlog by now.
+pub async fn settled(connection: &Connection) -> Result<TransactionSet> {
+    if connection.server.has_gtids && !connection.server.is_mariadb {
+        let end = binlog_status::end(&mut *connection.session().await).await?;
+        wait_for_commits(connection, &end).await?;
+    }
+    visible(connection).await
+}
+
+/// Waits until the transactions before `end` are visible, on a MySQL server.
+///
+/// Without GTIDs, the server tells only how many logged transactions are not visible yet, and on a busy server that
+/// is seldom zero. But transactions become visible in the order of the binlog. So it is enough that the
+/// number is no greater than that of the transactions after `end`. Each time that the file is seen to have
+/// grown, there is at least one more of those.
+async fn wait_for_commits(connection: &Connection, end: &Place) -> Result<()> {
+    let mut last_end = end.clone();
+    let mut later_transactions = 0;
+    poll_until(async || {
+        loop {
+            let session = &mut *connection.session().await;
+            let Commits { invisible, are_ordered } = Commits::read(session).await?;
+            if invisible <= later_transactions {
+                return Ok(true);
+            }
+            let earlier_end = std::mem::replace(&mut last_end, binlog_status::end(session).await?);
+            let has_grown =
+                last_end.file == earlier_end.file && last_end.offset > earlier_end.offset;
+            if !has_grown || !are_ordered {
+                return Ok(false);
+            }
+            later_transactions += 1;
+        }
+    })
+    .await
+}
+
+struct Commits {
+    /// The transactions that are logged and not yet visible. On a replica, those being applied count too.
+    invisible: usize,
+    are_ordered: bool,
+}
+
+impl Commits {
+    async fn read(session: &mut Session) -> Result<Self> {
+        // The count is global, but SHOW GLOBAL STATUS would also add up the counters of every session.
+        let sql = "SHOW SESSION STATUS LIKE 'Ongoing\\_anonymous\\_transaction\\_count'";
+        let (_, anonymous): (String, usize) = session.one(sql).await?;
+        let sql = "SELECT @@GLOBAL.gtid_owned, @@GLOBAL.binlog_order_commits + 0";
+        let (owned, are_ordered): (String, bool) = session.one(sql).await?;
+        // Each GTID is followed by a # and the thread that is committing it.
+        Ok(Self { invisible: anonymous + owned.matches('#').count(), are_ordered })
+    }
 }
 
 async fn snapshots_reach(connection: &Connection, end: &Status) -> Result<bool> {
@@ -50,10 +115,15 @@ pub async fn poll_until(mut is_visible: impl AsyncFnMut() -> Result<bool>) -> Re
     Ok(())
 }
 
-/// Returns the ids of the prepared XA transactions, in the form that the binlog uses.
+/// Returns the ids of the prepared XA transactions, in the form that the binlog uses. A user without
+/// XA_RECOVER_ADMIN sees none, which `settings` warns about.
 pub async fn prepared_ids(connection: &Connection) -> Result<Vec<String>> {
-    let rows: Vec<(i64, usize, usize, Vec<u8>)> =
-        connection.session().await.query("XA RECOVER").await?;
+    let session = &mut *connection.session().await;
+    let listed = session.thread.watch(session.connection.query("XA RECOVER")).await;
+    let rows: Vec<(i64, usize, usize, Vec<u8>)> = match listed {
+        Err(Error::Server(error)) if error.code == XA_REFUSED => Vec::new(),
+        listed => listed.map_err(|error| explain(Side::Source, &connection.url.label, &error))?,
+    };
     let mut ids = Vec::new();
     for (format, global_length, _, data) in rows {
         let (global, branch) = data.split_at(global_length.min(data.len()));

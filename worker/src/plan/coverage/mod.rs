@@ -37,6 +37,7 @@ pub async fn audit_coverage<S: Source, T: Target>(
     warnings.extend(missing_data::hidden_tables(&audit));
     warnings.extend(spec_mistakes::ineffective_exclusions(&audit));
     warnings.extend(spec_mistakes::costly_cascades(&audit));
+    warnings.extend(spec_mistakes::costly_filters(&audit));
     if is_migration {
         warnings.extend(missing_data::objects_to_move_by_hand(&audit));
         warnings.extend(missing_data::lost_inheritance(&audit));

@@ -77,6 +77,17 @@ fn probably_meant<'a>(audit: &Audit<'a>, exclusion: &Pattern) -> Option<&'a Name
         .find(|table| audit.outcome(table) == Outcome::Mirrored && exclusion.resembles(table))
 }
 
+/// Filters that the source cannot evaluate for a logged row.
+pub fn costly_filters(audit: &Audit) -> Vec<Problem> {
+    let filters = audit.plan.tables.iter().filter_map(|table| table.plan.filter.as_ref());
+    let warning = |obstacle: Problem| Problem {
+        reason: Reason::RiskySetting,
+        detail: format!("{}, so each changed row is read from the source again", obstacle.detail),
+        ..obstacle
+    };
+    filters.filter_map(|filter| filter.obstacle.clone()).map(warning).collect()
+}
+
 /// Foreign keys whose cascading deletes the pipeline cannot follow row by row.
 pub fn costly_cascades(audit: &Audit) -> Vec<Problem> {
     let tables = &audit.plan.tables;

@@ -8,7 +8,7 @@ use super::session::Session;
 use super::socket::NO_TLS;
 use super::url::{Host, SslMode, Url};
 use crate::config::Endpoint;
-use crate::model::{MoneyLocale, Result};
+use crate::model::{MoneyLocale, Result, Service};
 use crate::postgres::sql::{join, literal};
 use crate::postgres::version::OLDEST_SUPPORTED;
 
@@ -43,7 +43,8 @@ const PINNED: Settings = &[
 const FIRST_LOOK: &str = "
     SELECT pg_backend_pid(), current_setting('server_version_num')::int, pg_is_in_recovery(),
            CASE WHEN scale(1::money::numeric) <> 2 THEN current_setting('lc_monetary') END,
-           (-1234567)::money::text";
+           (-1234567)::money::text, current_setting('transaction_read_only') = 'on', current_setting('wal_level'),
+           ARRAY(SELECT rolname::text FROM pg_roles WHERE rolname ~ '(superuser|_admin)$'), to_regproc('aurora_version') IS NOT NULL";
 
 /// One running primary. Every later connection is checked to reach this same server.
 #[derive(Clone)]
@@ -57,6 +58,9 @@ pub struct Server {
     pub version: i32,
     /// The server's `lc_monetary`, unless that locale has two decimals.
     pub money_locale: Option<MoneyLocale>,
+    /// Unless this is `logical`, Aurora refuses every function that is about the WAL.
+    pub wal_level: String,
+    pub service: Option<Service>,
 }
 
 impl Server {
@@ -124,6 +128,10 @@ impl Server {
         self.address.label()
     }
 
+    pub fn is_logical(&self) -> bool {
+        self.wal_level == "logical"
+    }
+
     pub fn user(&self) -> &str {
         &self.address.url.user
     }
@@ -169,22 +177,50 @@ impl Server {
             row.get::<_, Option<String>>(3).map(|name| MoneyLocale { name, sample: row.get(4) });
 
         if version < OLDEST_SUPPORTED {
-            let problem =
-                Reason::Unsupported.at(address.label(), "the server is older than PostgreSQL 14");
-            return Err(problem.fix("Upgrade the server."));
+            let detail = format!(
+                "the server is PostgreSQL {}, and must be {} or later",
+                version / 10_000,
+                OLDEST_SUPPORTED / 10_000
+            );
+            return Err(Reason::Unsupported.at(address.label(), detail).fix("Use a newer server."));
         }
         if is_standby {
             return Err(address
                 .unavailable("the server is a standby")
                 .fix("Connect to the primary."));
         }
+        if address.url.must_be_writable && row.get(5) {
+            return Err(address
+                .unavailable("the server is read-only by default, and the URL has target_session_attrs=read-write")
+                .fix("Connect to a server that accepts writes, or remove that option."));
+        }
         pooler::check_unshared(&address, &session, process).await?;
 
-        let mut server =
-            Self { address, tls_failure, identity: String::new(), version, money_locale };
+        let mut server = Self {
+            address,
+            tls_failure,
+            identity: String::new(),
+            version,
+            money_locale,
+            wal_level: row.get(6),
+            service: service(&row.get::<_, Vec<&str>>(7), row.get(8)),
+        };
         server.identity = server.set_up(&mut session, settings).await?;
         Ok((server, session))
     }
+}
+
+/// Recognises a managed service by the role that it has in place of a superuser.
+fn service(roles: &[&str], has_aurora_functions: bool) -> Option<Service> {
+    let amazon = if has_aurora_functions { Service::Aurora } else { Service::Rds };
+    roles.iter().find_map(|role| match *role {
+        "rds_superuser" => Some(amazon),
+        "cloudsqlsuperuser" => Some(Service::CloudSql),
+        "azure_pg_admin" => Some(Service::Azure),
+        "neon_superuser" => Some(Service::Neon),
+        "supabase_admin" => Some(Service::Supabase),
+        _ => None,
+    })
 }
 
 /// Returns whether to use TLS for each attempt on a host, in the order that libpq tries them.

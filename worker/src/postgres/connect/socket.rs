@@ -83,7 +83,10 @@ impl Socket {
 
 /// Opens a TCP connection with keepalives, so that it ends if the host vanishes.
 async fn connect(host: &Host) -> io::Result<TcpStream> {
-    let tcp = TcpStream::connect((host.name.as_str(), host.port)).await?;
+    let tcp = match host.address {
+        Some(address) => TcpStream::connect((address, host.port)).await?,
+        None => TcpStream::connect((host.name.as_str(), host.port)).await?,
+    };
     tcp.set_nodelay(true)?;
     let keepalive = TcpKeepalive::new()
         .with_time(Duration::from_secs(15))

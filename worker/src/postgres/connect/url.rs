@@ -1,11 +1,44 @@
 //! Parses connection URLs as libpq does. No error quotes a value, because it could be part of a password.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio_postgres::config::ChannelBinding;
 
 use crate::config::Endpoint;
 use crate::model::{Result, Side};
+
+/// These options are about what the worker has to decide itself, or make no difference to it.
+const IGNORED_OPTIONS: &[&str] = &[
+    "application_name",
+    "client_encoding",
+    "fallback_application_name",
+    "gssdelegation",
+    "gsslib",
+    "keepalives",
+    "keepalives_count",
+    "keepalives_idle",
+    "keepalives_interval",
+    "krbsrvname",
+    "load_balance_hosts",
+    "sslcompression",
+    "sslnegotiation",
+    "sslsni",
+    "tcp_user_timeout",
+];
+
+/// Of these options, only some values are supported.
+const OPTIONS_WITH_CHOICES: &[&str] = &[
+    "channel_binding",
+    "gssencmode",
+    "requiressl",
+    "ssl",
+    "ssl_max_protocol_version",
+    "ssl_min_protocol_version",
+    "sslcertmode",
+    "sslmode",
+    "target_session_attrs",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SslMode {
@@ -21,6 +54,8 @@ pub enum SslMode {
 pub struct Host {
     /// A host name, an IP address, or the directory of a Unix socket.
     pub name: String,
+    /// The IP address to connect to. If it is set, the name is used only for TLS.
+    pub address: Option<IpAddr>,
     pub port: u16,
 }
 
@@ -39,6 +74,8 @@ pub struct Url {
     pub database: String,
     pub options: Option<String>,
     pub connect_timeout: Duration,
+    /// Whether to skip a primary whose transactions are read-only by default.
+    pub must_be_writable: bool,
     pub ssl_mode: SslMode,
     pub channel_binding: ChannelBinding,
     /// The trusted authorities, as PEM text. Without them, `verify-full` trusts the system's.
@@ -58,6 +95,7 @@ impl Url {
             database: String::new(),
             options: None,
             connect_timeout: Duration::from_secs(10),
+            must_be_writable: false,
             ssl_mode: SslMode::Prefer,
             channel_binding: ChannelBinding::Prefer,
             ca: None,
@@ -65,20 +103,24 @@ impl Url {
             client_key: None,
         };
         let mut names = String::new();
+        let mut addresses = String::new();
         let mut ports = String::new();
         // Some options imply a minimum `sslmode`, wherever they come in the URL.
         let mut minimum_ssl_mode = SslMode::Disable;
         for (key, value) in endpoint.keywords()? {
             match (key.as_str(), value.as_str()) {
                 ("host", _) => names = value,
+                ("hostaddr", _) => addresses = value,
                 ("port", _) => ports = value,
-                ("ssl", "true") => minimum_ssl_mode = minimum_ssl_mode.max(SslMode::Require),
+                ("ssl", "true") | ("requiressl", "1") => {
+                    minimum_ssl_mode = minimum_ssl_mode.max(SslMode::Require)
+                }
                 ("sslrootcert", "system") => minimum_ssl_mode = SslMode::VerifyFull,
                 _ => url.set(&key, value, endpoint)?,
             }
         }
         url.ssl_mode = url.ssl_mode.max(minimum_ssl_mode);
-        url.hosts = hosts(&names, &ports).map_err(|detail| endpoint.invalid(detail))?;
+        url.hosts = hosts(&names, &addresses, &ports).map_err(|detail| endpoint.invalid(detail))?;
         if !endpoint.local_files && url.hosts.iter().any(Host::is_socket) {
             return Err(endpoint.invalid("a Pipeline may not connect to a Unix socket"));
         }
@@ -125,18 +167,26 @@ impl Url {
             ("channel_binding", "disable") => self.channel_binding = ChannelBinding::Disable,
             ("channel_binding", "prefer") => self.channel_binding = ChannelBinding::Prefer,
             ("channel_binding", "require") => self.channel_binding = ChannelBinding::Require,
-            // These options ask for what the worker does anyway, or for what it has to decide itself.
-            ("target_session_attrs", "any" | "primary" | "read-write")
-            | ("gssencmode", "disable" | "prefer")
-            | ("application_name" | "fallback_application_name" | "tcp_user_timeout", _)
-            | ("keepalives" | "keepalives_idle" | "keepalives_interval" | "keepalives_count", _) => {
-            }
-            ("sslmode" | "ssl" | "channel_binding" | "target_session_attrs" | "gssencmode", _) => {
-                return Err(unusable());
-            }
+            ("target_session_attrs", "any" | "primary") => self.must_be_writable = false,
+            ("target_session_attrs", "read-write") => self.must_be_writable = true,
+            // These values ask for no more than the worker does anyway.
+            ("gssencmode", "disable" | "prefer")
+            | ("requiressl", "0")
+            | ("sslcertmode", "allow")
+            | ("ssl_min_protocol_version", "TLSv1" | "TLSv1.1" | "TLSv1.2")
+            | ("ssl_max_protocol_version", "TLSv1.3") => {}
+            _ if IGNORED_OPTIONS.contains(&key) => {}
+            _ if OPTIONS_WITH_CHOICES.contains(&key) => return Err(unusable()),
             _ => {
+                // Without quotes, the rest of a password with a space in it would look like an option.
+                let may_be_secret = endpoint.has_keyword_syntax() && self.password.is_some();
+                let option = if may_be_secret {
+                    "an option after the password".into()
+                } else {
+                    format!("option {key}")
+                };
                 return Err(endpoint
-                    .invalid(format!("option {key} is not supported"))
+                    .invalid(format!("{option} is not supported"))
                     .fix("Remove the option from the URL."));
             }
         }
@@ -144,9 +194,15 @@ impl Url {
     }
 }
 
-/// Pairs comma-separated hosts with their ports. A host without a port of its own uses the first one.
-fn hosts(names: &str, ports: &str) -> std::result::Result<Vec<Host>, &'static str> {
+/// Pairs comma-separated hosts with their addresses and ports. A host without a port of its own uses the first one.
+fn hosts(
+    names: &str,
+    addresses: &str,
+    ports: &str,
+) -> std::result::Result<Vec<Host>, &'static str> {
     let ports: Vec<&str> = ports.split(',').collect();
+    let names = if names.is_empty() { addresses } else { names };
+    let mut addresses = addresses.split(',');
     let mut hosts = Vec::new();
     for (index, name) in names.split(',').enumerate() {
         let port = match *ports.get(index).unwrap_or(&ports[0]) {
@@ -156,7 +212,10 @@ fn hosts(names: &str, ports: &str) -> std::result::Result<Vec<Host>, &'static st
         if name.is_empty() {
             return Err("the URL names no host");
         }
-        hosts.push(Host { name: name.into(), port });
+        let address =
+            addresses.next().filter(|address| !address.is_empty()).map(str::parse).transpose();
+        let address = address.map_err(|_| "a hostaddr is not an IP address")?;
+        hosts.push(Host { name: name.into(), address, port });
     }
     Ok(hosts)
 }
@@ -194,7 +253,23 @@ mod tests {
         );
 
         let url = parse("postgres://?host=db&port=1&user=app").unwrap();
-        assert_eq!((&*url.database, &url.hosts[0]), ("app", &Host { name: "db".into(), port: 1 }));
+        assert_eq!(
+            (&*url.database, &url.hosts[0]),
+            ("app", &Host { name: "db".into(), address: None, port: 1 })
+        );
+    }
+
+    #[test]
+    fn reads_keywords_and_values() {
+        let url = parse(r"host=db hostaddr = 10.0.0.1  port=1 user=app password='a \'b\\ ://c' dbname=my\ shop options='' sslsni=1").unwrap();
+        assert_eq!(
+            (&*url.user, url.password.as_deref(), &*url.database),
+            ("app", Some(r"a 'b\ ://c"), "my shop")
+        );
+        assert_eq!(
+            url.hosts,
+            [Host { name: "db".into(), address: "10.0.0.1".parse().ok(), port: 1 }]
+        );
     }
 
     #[test]
@@ -228,6 +303,9 @@ mod tests {
             "postgres://a:1?hunter2=x@db/x",
             "postgres://a:hunter2@db:x/",
             "hunter2",
+            "host=db user=a password=x hunter2",
+            "host=db user=a password=x hunter2=y",
+            "host=db user=a password='hunter2",
         ] {
             let message = parse(url).err().unwrap().to_string();
             assert!(!message.contains("hunter2"), "{message}");

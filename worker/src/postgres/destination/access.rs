@@ -38,16 +38,26 @@ fn trigger_problem(target: &Target, plan: &Plan) -> Problem {
     let detail = format!(
         "the table has foreign keys or triggers, which the worker has to skip in its own sessions, and user {user} lacks the privilege for that"
     );
-    let problem = Reason::MissingPrivilege.at(plan.target_table(), detail);
-    if target.server.version >= PARAMETER_GRANTS {
-        let sql = format!("GRANT SET ON PARAMETER session_replication_role TO {user};");
-        return problem.fix_sql(Side::Target, sql);
+    let problem = Reason::MissingPrivilege
+        .at(plan.target_table(), detail)
+        .fix("Add the foreign keys and triggers only after the cutover.");
+    match target.server.service {
+        Some(service) if service.is_amazon() => {
+            let risk = "that makes the user an administrator";
+            problem.or_risky_sql(Side::Target, risk, format!("GRANT rds_superuser TO {user};"))
+        }
+        // Only a superuser can run either of the statements below.
+        Some(_) => problem,
+        None if target.server.version >= PARAMETER_GRANTS => {
+            let sql = format!("GRANT SET ON PARAMETER session_replication_role TO {user};");
+            problem.or_sql(Side::Target, sql)
+        }
+        None => problem.or_risky_sql(
+            Side::Target,
+            "they are then off in all of this user's sessions",
+            format!("ALTER ROLE {user} SET session_replication_role = replica;"),
+        ),
     }
-    problem.fix("Add the foreign keys and triggers only after the cutover.").or_risky_sql(
-        Side::Target,
-        "they are then off in all of this user's sessions",
-        format!("ALTER ROLE {user} SET session_replication_role = replica;"),
-    )
 }
 
 pub fn missing_privileges(target: &Target, table: &Relation) -> Problems {

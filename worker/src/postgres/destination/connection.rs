@@ -35,8 +35,10 @@ impl Target {
     pub(super) async fn open(endpoint: &Endpoint, id: &str) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
         let writes_as_replica = prepare(&session, "replica").await?;
-        let (fires_event_triggers, database_id) =
-            tokio::try_join!(take_role(&session, "origin"), catalog::database_id(&session))?;
+        let (fires_event_triggers, database_id) = tokio::try_join!(
+            take_role(&session, "origin"),
+            catalog::database_id(&server, &session)
+        )?;
         let id = id.into();
         Ok(Self { server, session, id, writes_as_replica, fires_event_triggers, database_id })
     }

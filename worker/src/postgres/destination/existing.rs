@@ -15,6 +15,7 @@ use crate::model::{
 };
 use crate::postgres::catalog::Table;
 use crate::postgres::sql::{DIALECT, identifier};
+use crate::postgres::version::BINARY_STREAM;
 
 /// The first version with infinite intervals. Older ones read their binary form as 178 million years.
 const INFINITE_INTERVALS: i32 = 17_00_00;
@@ -134,7 +135,8 @@ fn forbid_infinite_intervals(columns: &mut Columns) {
 fn can_be_sent_in_binary(plan: &Plan) -> bool {
     // A mask hashes a value's text form, and only for these types is the binary form the same.
     let is_text = |name: &str| ["text", "varchar", "bpchar"].contains(&name);
-    plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
+    plan.source.server_version >= BINARY_STREAM
+        && plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
         && plan.hashed().all(|column| is_text(&column.value_type.base().name.name))
         && plan.carried.iter().all(|column| is_scalar(&column.value_type))
 }

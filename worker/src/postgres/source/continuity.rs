@@ -19,7 +19,11 @@ pub async fn check(
     checkpoint: &Position,
     horizon: &Position,
 ) -> Result<()> {
-    let sql = "SELECT wal_status IS NOT DISTINCT FROM 'lost', confirmed_flush_lsn FROM pg_replication_slots
+    if !source.server.is_logical() {
+        // The server may refuse the questions below, and `settings` reports the cause.
+        return Ok(());
+    }
+    let sql = "SELECT to_jsonb(slot) ->> 'wal_status' IS NOT DISTINCT FROM 'lost', confirmed_flush_lsn FROM pg_replication_slots slot
                WHERE slot_name = $1 AND database = current_database()";
     let params: Params = &[&slot];
     let (wal_end, slots, has_own_publication) = tokio::try_join!(

@@ -8,12 +8,12 @@ use penstock_crds::{Problem, Reason};
 use crate::model::{Result, Side};
 use crate::postgres::catalog::Table;
 use crate::postgres::connect::Session;
-use crate::postgres::sql::{identifier, qualified};
-use crate::postgres::version::{PUBLISHES_GENERATED, PUBLISHES_SCHEMAS};
+use crate::postgres::sql::{identifier, join, qualified};
+use crate::postgres::version::{PUBLISHES_GENERATED, PUBLISHES_PARTITIONED, PUBLISHES_SCHEMAS};
 
 // These queries read through JSON the catalog columns that older servers lack.
 const OPTIONS: &str = "
-    SELECT concat(oid, ' ', xmin), pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,
+    SELECT concat(oid, ' ', xmin), pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT to_jsonb(p) @> '{\"pubviaroot\": true}',
            coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false),
            ARRAY(SELECT relid FROM pg_get_publication_tables(pubname::text))
     FROM pg_publication p WHERE pubname = $1";
@@ -34,6 +34,8 @@ pub struct ExternalPublication {
     /// Changes whenever the publication is altered or recreated.
     fingerprint: String,
     pub has_generated_columns: bool,
+    /// Whether the server is too old to publish a partitioned table other than by its partitions.
+    lists_only_leaves: bool,
     /// The ids of the tables and partitions whose changes are published.
     pub leaves: HashSet<u32>,
     /// The tables that the publication lists one by one, by table id.
@@ -81,6 +83,7 @@ impl ExternalPublication {
             problem,
             fingerprint: options.get(0),
             has_generated_columns: options.get(2),
+            lists_only_leaves: version < PUBLISHES_PARTITIONED,
             leaves: options.get::<_, Vec<u32>>(3).into_iter().collect(),
             members,
             schemas,
@@ -95,7 +98,13 @@ impl ExternalPublication {
         let sql = format!("CREATE PUBLICATION {}{options};", identifier(name));
         let problem = unsuitable(name, "the publication does not exist on the source")
             .fix_sql(Side::Source, sql);
-        Self { name: name.into(), problem: Some(problem), has_generated_columns, ..Self::default() }
+        Self {
+            name: name.into(),
+            problem: Some(problem),
+            has_generated_columns,
+            lists_only_leaves: version < PUBLISHES_PARTITIONED,
+            ..Self::default()
+        }
     }
 
     /// Returns a fingerprint of the table's membership, which changes if the table is removed and added
@@ -106,11 +115,14 @@ impl ExternalPublication {
                 .at(&table.relation.name, format!("publication {} {detail}", self.name))
         };
         if !table.leaves().iter().all(|leaf| self.leaves.contains(&leaf.id)) {
-            let sql = format!(
-                "ALTER PUBLICATION {} ADD TABLE ONLY {};",
-                identifier(&self.name),
-                qualified(&table.relation.name)
-            );
+            let missing = if self.lists_only_leaves {
+                Vec::from_iter(table.leaves().iter().filter(|leaf| !self.leaves.contains(&leaf.id)))
+            } else {
+                vec![&table.relation]
+            };
+            let names =
+                join(missing.iter().map(|one| format!("ONLY {}", qualified(&one.name))), ", ");
+            let sql = format!("ALTER PUBLICATION {} ADD TABLE {names};", identifier(&self.name));
             return Err(refuse("does not include this source table").fix_sql(Side::Source, sql));
         }
         let members: Vec<&Member> =

@@ -60,7 +60,8 @@ pub async fn validate(session: &Session, table: &SourceTable, text: &str) -> Res
         return Err(refuse(Reason::UnstableFilter, &table.name, detail));
     }
 
-    let filter = Filter { text: text.into(), columns: columns.into_iter().collect() };
+    let filter =
+        Filter { text: text.into(), columns: columns.into_iter().collect(), obstacle: None };
     for sql in [trial_query(table, text), evaluation_query(table, &filter, Encoding::Text)] {
         let prepared = session.call(async |client| client.prepare(&sql).await).await;
         prepared.map_err(|error| explain_rejection(table, &error))?;

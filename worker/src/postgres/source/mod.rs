@@ -25,6 +25,7 @@ mod retention;
 mod row_change;
 mod settings;
 mod slot;
+mod snapshot_lock;
 mod stream;
 mod tables;
 mod visibility;
@@ -63,8 +64,10 @@ impl connector::Source for Source {
 
     async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
         let (server, session) = Server::find(&config.endpoints.source, SESSION_SETTINGS).await?;
-        let (timeline, database_id) =
-            tokio::try_join!(Timeline::current(&session), catalog::database_id(&session))?;
+        let (timeline, database_id) = tokio::try_join!(
+            Timeline::current(&server, &session),
+            catalog::database_id(&server, &session)
+        )?;
         let connection = Connection {
             server,
             session: Rc::new(session),
@@ -195,6 +198,7 @@ impl SourceLog for Source {
     }
 
     async fn log_end(&self) -> Result<Position> {
+        settings::check_wal_level(&self.connection.server)?;
         let row = self.connection.session.row("SELECT pg_current_wal_flush_lsn()", &[]).await?;
         Ok(self.connection.timeline.at(row.get(0)))
     }

@@ -8,21 +8,42 @@ pub use tokio_postgres::types::PgLsn as Lsn;
 
 use crate::connector;
 use crate::model::Result;
-use crate::postgres::connect::Session;
+use crate::postgres::connect::{Replication, Server, Session};
 
 /// Identifies one line of WAL: a cluster, and the timeline that a restore or a promotion starts.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Timeline {
     pub system: i64,
     pub id: u32,
 }
 
 impl Timeline {
-    pub async fn current(session: &Session) -> Result<Self> {
+    /// A server that cannot do logical decoding is not asked, and has no use for the answer.
+    pub async fn current(server: &Server, session: &Session) -> Result<Self> {
+        if !server.is_logical() {
+            return Ok(Self::default());
+        }
         let sql = "SELECT system_identifier, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int4
                    FROM pg_control_system()";
-        let row = session.once(sql).await?;
-        Ok(Self { system: row.get(0), id: row.get::<_, i32>(1) as u32 })
+        match session.once(sql).await {
+            Ok(row) => Ok(Self { system: row.get(0), id: row.get::<_, i32>(1) as u32 }),
+            // A managed service may hide either function, or not support it.
+            Err(Problem { reason: Reason::MissingPrivilege | Reason::CatalogChanged, .. }) => {
+                Self::identify_system(server).await
+            }
+            Err(problem) => Err(problem),
+        }
+    }
+
+    /// This works on any server, but briefly takes up a WAL sender.
+    async fn identify_system(server: &Server) -> Result<Self> {
+        let mut connection = Replication::open(server, "penstock", &[]).await?;
+        if let [system, id, ..] = &connection.command("IDENTIFY_SYSTEM").await?[..]
+            && let (Ok(system), Ok(id)) = (system.parse::<u64>(), id.parse())
+        {
+            return Ok(Self { system: system as i64, id });
+        }
+        Err(Reason::UnexpectedError.at(server.label(), "the server did not name its timeline"))
     }
 
     pub fn at(self, lsn: Lsn) -> Position {

@@ -1,10 +1,10 @@
 //! Checks that the source's user may publish and read a table.
 
-use penstock_crds::Reason;
+use penstock_crds::{Problem, Reason};
 
 use super::external_publication::ExternalPublication;
 use crate::model::{Problems, Side};
-use crate::postgres::catalog::Relation;
+use crate::postgres::catalog::{Attribute, Relation};
 use crate::postgres::sql::{identifier, qualified};
 
 /// Returns a problem, with the SQL that fixes it, for each privilege that `user` lacks on the table.
@@ -27,7 +27,7 @@ pub fn missing(table: &Relation, user: &str, is_published: bool) -> Problems {
             problem = problem.or_sql(Side::Source, sql);
         }
         problems.push(problem);
-    } else if !table.readable {
+    } else if !table.readable && !table.attributes.iter().any(|column| column.readable) {
         let sql = format!("GRANT SELECT ON {} TO {user};", qualified(&table.name));
         problems.push(lacks("lacks SELECT on the table").fix_sql(Side::Source, sql));
     }
@@ -38,4 +38,21 @@ pub fn missing(table: &Relation, user: &str, is_published: bool) -> Problems {
         problems.push(problem.fix("Leave the table out.").or_risky_sql(Side::Source, risk, sql));
     }
     problems
+}
+
+/// Returns a problem if the user may read some columns of the table, but not this one.
+pub fn missing_on_column(table: &Relation, column: &Attribute, user: &str) -> Option<Problem> {
+    if column.readable || !table.attributes.iter().any(|other| other.readable) {
+        return None;
+    }
+    let user = identifier(user);
+    let sql = format!(
+        "GRANT SELECT ({}) ON {} TO {user};",
+        identifier(&column.name),
+        qualified(&table.name)
+    );
+    let object = format!("column {} of {}", column.name, table.name);
+    let problem =
+        Reason::MissingPrivilege.at(object, format!("user {user} lacks SELECT on the column"));
+    Some(problem.fix("Leave the column out with excludeColumns.").or_sql(Side::Source, sql))
 }

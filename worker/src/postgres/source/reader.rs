@@ -7,7 +7,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::connection::SESSION_SETTINGS;
 use super::position::{Lsn, Position, Timeline};
-use super::{filter, visibility};
+use super::{filter, snapshot_lock, visibility};
 use crate::connector::{self, Rows};
 use crate::model::{Column, Encoding, Plan, Result, Row, Side, SourceTable};
 use crate::postgres::arrays::Array;
@@ -61,14 +61,12 @@ impl connector::SourceReader for Reader {
         boundary.map_err(|error| read_failure(plan, &error))
     }
 
-    // The lock is taken before the snapshot, because a rewritten table looks empty to an older snapshot.
     async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Snapshot<'a>> {
         let table = &plan.source;
-        let lock = own_rows(&table.name, table.partitioned);
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; LOCK {lock} IN ACCESS SHARE MODE"
-        );
-        self.session.execute(&begin).await.map_err(|error| read_failure(plan, &error))?;
+        let is_locked_in_time = snapshot_lock::begin(&self.session, table).await;
+        if !is_locked_in_time.map_err(|error| read_failure(plan, &error))? {
+            return Err(Reason::CatalogChanged.at(&table.name, "the source table was altered"));
+        }
 
         let sql = "SELECT attnum, attname, atttypid, atttypmod, pg_current_wal_insert_lsn() FROM pg_attribute
                    WHERE attrelid = $1 AND attrelid = $2::text::regclass AND attnum > 0 AND NOT attisdropped

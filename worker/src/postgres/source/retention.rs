@@ -7,10 +7,12 @@ use crate::connector::Retention;
 use crate::model::Result;
 use crate::postgres::connect::Session;
 
+// PostgreSQL 12 lacks the columns that are read through JSON.
 const SLOT: &str = "
-    SELECT wal_status, confirmed_flush_lsn IS NULL AS creating, safe_wal_size, wait_event,
+    SELECT to_jsonb(slot) ->> 'wal_status' AS wal_status, (to_jsonb(slot) ->> 'safe_wal_size')::int8 AS safe_wal_size,
+           confirmed_flush_lsn IS NULL AS creating, wait_event,
            (pg_current_wal_lsn() - restart_lsn)::int8 AS retained, (pg_current_wal_lsn() - confirmed_flush_lsn)::int8 AS unread
-    FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid
+    FROM pg_replication_slots slot LEFT JOIN pg_stat_activity ON pid = active_pid
     WHERE slot_name = $1 AND database = current_database()";
 
 /// Describes the oldest open transaction from columns that any user can see. The statement's text is

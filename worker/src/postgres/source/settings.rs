@@ -7,20 +7,21 @@ use super::connection::Connection;
 use super::external_publication::ExternalPublication;
 use super::{publication, slot};
 use crate::connector::Findings;
-use crate::model::{Result, Side};
+use crate::model::{Result, Service, Side};
 use crate::postgres::connect::{Replication, Server, Session};
 use crate::postgres::sql::identifier;
+use crate::postgres::version::FAILOVER_SLOTS;
 
 // Amazon RDS grants replication through a role.
 const SETTINGS: &str = "
-    SELECT current_setting('wal_level') AS wal_level,
-           current_setting('synchronous_standby_names') AS standbys,
-           current_setting('max_slot_wal_keep_size') = '-1' AS unlimited,
+    SELECT current_setting('synchronous_standby_names') AS standbys,
+           current_setting('max_slot_wal_keep_size', true) AS wal_limit,
+           EXISTS (SELECT FROM pg_stat_activity WHERE application_name LIKE 'Patroni%') AS has_patroni,
            coalesce(current_setting('idle_replication_slot_timeout', true), '0') <> '0' AS expires,
            current_setting('max_wal_senders') <> '0' AS senders,
            rolsuper OR rolreplication OR coalesce(pg_has_role(to_regrole('rds_replication'), 'USAGE'), false) AS replicates,
            has_database_privilege(current_database(), 'CREATE') OR publication.oid IS NOT NULL AS publishes,
-           coalesce(pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot, true) AS complete,
+           coalesce(pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT to_jsonb(publication) @> '{\"pubviaroot\": true}', true) AS complete,
            (SELECT count(*) FROM pg_replication_slots WHERE slot_name IS DISTINCT FROM $1)
                < current_setting('max_replication_slots')::int AS has_room
     FROM pg_roles LEFT JOIN pg_publication publication ON pubname = $1
@@ -61,15 +62,29 @@ pub async fn try_wal_sender(source: &Connection, slot: Option<&str>) -> Result<O
     Ok(inspect(source, slot).await?.problems.is_empty().then_some(refusal))
 }
 
+pub fn check_wal_level(server: &Server) -> Result<()> {
+    if server.is_logical() {
+        return Ok(());
+    }
+    let detail = format!("wal_level is {}, and must be logical", server.wal_level);
+    let problem = Reason::SourceMisconfigured.at(server.label(), detail);
+    let Some(service) = server.service else {
+        let sql = "ALTER SYSTEM SET wal_level = logical; -- and restart the server";
+        return Err(problem.fix_sql(Side::Source, sql));
+    };
+    Err(problem.fix(match service {
+        Service::Rds | Service::Aurora => service.how_to_set_at_start("rds.logical_replication", "1"),
+        Service::CloudSql => service.how_to_set_at_start("cloudsql.logical_decoding", "on"),
+        Service::Azure | Service::Supabase => service.how_to_set_at_start("wal_level", "logical"),
+        Service::Neon => {
+            "Enable logical replication in the Neon project's settings. That restarts its computes, and cannot be undone.".into()
+        }
+    }))
+}
+
 fn server_problems(server: &Server, settings: &Row) -> Vec<Problem> {
     let misconfigured = |detail: &str| Reason::SourceMisconfigured.at(server.label(), detail);
-    let mut problems = Vec::new();
-    let wal_level: &str = settings.get("wal_level");
-    if wal_level != "logical" {
-        let problem = misconfigured(&format!("wal_level is {wal_level}, and must be logical"));
-        let sql = "ALTER SYSTEM SET wal_level = logical; -- and restart the server";
-        problems.push(problem.fix_sql(Side::Source, sql));
-    }
+    let mut problems = Vec::from_iter(check_wal_level(server).err());
     if !settings.get::<_, bool>("senders") {
         let fix = "Raise max_wal_senders and restart the server.";
         problems.push(misconfigured("max_wal_senders is 0").fix(fix));
@@ -88,8 +103,15 @@ fn privilege_problems(source: &Connection, settings: &Row) -> Vec<Problem> {
     };
     let mut problems = Vec::new();
     if !settings.get::<_, bool>("replicates") {
-        let sql = format!("ALTER ROLE {user} REPLICATION;");
-        problems.push(missing("lacks the REPLICATION attribute").fix_sql(Side::Source, sql));
+        problems.push(match source.server.service {
+            Some(Service::Rds | Service::Aurora) => missing("is not a member of rds_replication")
+                .fix_sql(Side::Source, format!("GRANT rds_replication TO {user};")),
+            Some(Service::Neon) => missing("lacks the REPLICATION attribute").fix(
+                "Use a role that was created in Neon's console, CLI or API. Those roles have it.",
+            ),
+            _ => missing("lacks the REPLICATION attribute")
+                .fix_sql(Side::Source, format!("ALTER ROLE {user} REPLICATION;")),
+        });
     }
     if !settings.get::<_, bool>("publishes") && source.external_publication.is_none() {
         let problem = missing("may not create a publication").fix(ExternalPublication::ADVICE);
@@ -120,11 +142,17 @@ fn inspect_standbys(server: &Server, standby_names: &str, findings: &mut Finding
 fn retention_warnings(server: &Server, settings: &Row) -> Vec<Problem> {
     let risky = |detail: &str| Reason::RiskySetting.at(server.label(), detail);
     let mut warnings = Vec::new();
-    if settings.get("unlimited") {
-        let detail =
-            "max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk";
-        let sql = "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; -- or what the disk can spare. Then run SELECT pg_reload_conf();";
-        warnings.push(risky(detail).fix_sql(Side::Source, sql));
+    warnings.extend(wal_limit_warning(server, settings.get("wal_limit")));
+    if server.service == Some(Service::Neon) {
+        let detail = "Neon drops a replication slot that has been unused for about 40 hours, so a pipeline that is suspended or stalled for that long loses its position";
+        warnings
+            .push(risky(detail).fix("Keep the pipeline running, or set onPositionLost to Resync."));
+    }
+    // Patroni leaves a failover slot alone. Its settings cannot be seen from here.
+    if server.version < FAILOVER_SLOTS && settings.get("has_patroni") {
+        let detail = "Patroni manages this server, and at a restart it drops every replication slot that its configuration does not mention";
+        let fix = "Unless that is done already, add ignore_slots: [{type: logical, plugin: pgoutput}] with patronictl edit-config.";
+        warnings.push(risky(detail).fix(fix));
     }
     if settings.get("expires") {
         let detail = "idle_replication_slot_timeout is set, so a pipeline that is suspended or stalled for that long loses its position, even if its slot retains little WAL";
@@ -132,6 +160,33 @@ fn retention_warnings(server: &Server, settings: &Row) -> Vec<Problem> {
         warnings.push(risky(detail).fix(fix));
     }
     warnings
+}
+
+/// `limit` is the value of `max_slot_wal_keep_size`, which PostgreSQL 12 does not have.
+fn wal_limit_warning(server: &Server, limit: Option<&str>) -> Option<Problem> {
+    let risky = |cause: &str| {
+        let detail = format!("{cause}, so a stopped pipeline can fill the source's disk");
+        Reason::RiskySetting.at(server.label(), detail)
+    };
+    let Some(limit) = limit else {
+        let fix = "Set health.maxRetainedLog in the spec, and alert on the SlotHealthy condition.";
+        return Some(
+            risky("this version cannot limit the WAL that a replication slot retains").fix(fix),
+        );
+    };
+    let problem = (limit == "-1").then(|| risky("max_slot_wal_keep_size is unlimited"))?;
+    match server.service {
+        // Neon bounds the WAL by dropping unused slots, which has a warning of its own.
+        Some(Service::Neon) => None,
+        Some(service) => {
+            let size = "51200 megabytes (or what the disk can spare)";
+            Some(problem.fix(service.how_to_set("max_slot_wal_keep_size", size)))
+        }
+        None => {
+            let sql = "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; -- or what the disk can spare. Then run SELECT pg_reload_conf();";
+            Some(problem.fix_sql(Side::Source, sql))
+        }
+    }
 }
 
 async fn inspect_slot(server: &Server, session: &Session, slot: Option<&str>) -> Result<Findings> {

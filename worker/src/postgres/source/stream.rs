@@ -19,6 +19,7 @@ use crate::connector::{self, DurableReceiver, StreamRequest};
 use crate::model::{Encoding, Result, Segment};
 use crate::postgres::connect::{Frame, Frames, Replication, Session, Settings, Task};
 use crate::postgres::sql::{identifier, literal};
+use crate::postgres::version::BINARY_STREAM;
 
 const SETTINGS: Settings = &[
     ("wal_sender_timeout", "60s"),
@@ -56,10 +57,12 @@ pub struct Stream {
 impl Stream {
     pub async fn start(source: &Connection, request: StreamRequest<'_, Position>) -> Result<Self> {
         let name = identifier(request.capture);
-        let binary = request.encoding == Encoding::Native;
+        let is_binary =
+            request.encoding == Encoding::Native && source.server.version >= BINARY_STREAM;
+        let binary = if is_binary { ", binary 'true'" } else { "" };
         let publication = source.external_publication.as_deref().unwrap_or(request.capture);
         let command = format!(
-            "START_REPLICATION SLOT {name} LOGICAL {} (proto_version '1', publication_names {}, binary '{binary}')",
+            "START_REPLICATION SLOT {name} LOGICAL {} (proto_version '1', publication_names {}{binary})",
             request.from.lsn,
             literal(&identifier(publication)),
         );

@@ -10,7 +10,7 @@ use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::{Server, Session};
 use crate::postgres::kinds;
 use crate::postgres::sql::DIALECT;
-use crate::postgres::version::PUBLISHES_GENERATED;
+use crate::postgres::version::{PUBLISHES_GENERATED, PUBLISHES_PARTITIONED};
 
 /// Lists the tables that a wildcard can match. Partitions and the tables of extensions are left out.
 pub async fn list(session: &Session, schema: Option<&str>) -> Result<Vec<Name>> {
@@ -53,6 +53,7 @@ pub async fn describe(
         let capture = match &external {
             Some(external) => obstacles.note(external.membership(&table)),
             None => {
+                obstacles.note(check_publishable(server, &table));
                 obstacles.note(replica_identity::check_future_partitions(&table));
                 membership.map(|member| member.fingerprint.clone())
             }
@@ -61,6 +62,15 @@ pub async fn describe(
         Ok(SourceTable { capture, obstacles, withdrawn, ..described })
     };
     Ok(names.iter().zip(tables).map(|(name, table)| describe(name, table)).collect())
+}
+
+fn check_publishable(server: &Server, table: &Table) -> Result<()> {
+    if server.version >= PUBLISHES_PARTITIONED || !table.is_partitioned() {
+        return Ok(());
+    }
+    Err(Reason::Unsupported
+        .at(&table.relation.name, "PostgreSQL 12 cannot add a partitioned table to a publication")
+        .fix("Have a superuser create a publication FOR ALL TABLES, and name it in source.publication. Or list the partitions one by one."))
 }
 
 fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<SourceTable> {
@@ -99,7 +109,7 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
             .filter_map(|leaf| leaf.attribute(&attribute.name))
             .all(is_logged),
         generated: attribute.generated != 0,
-        obstacle: None,
+        obstacle: privileges::missing_on_column(root, attribute, server.user()),
     };
     let bounds = |leaf: &Relation| {
         let (name, clause) = leaf.bound.as_ref()?;
@@ -129,6 +139,7 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
         partial_rows: replica_identity::partial_rows_problem(table, server.version),
         uncopyable: None,
         partitioned: table.is_partitioned(),
+        has_only_column_grants: !root.readable,
         parts: table.leaves().iter().map(part).collect(),
         cascades: Vec::new(),
         capture: None,

@@ -79,20 +79,21 @@ impl Visibility {
         PgSnapshot::parse(&text).ok_or_else(|| {
             Reason::UnexpectedError.at(
                 "the source's snapshot",
-                "pg_current_snapshot() returned text in an unknown format",
+                "txid_current_snapshot() returned text in an unknown format",
             )
         })
     }
 }
 
+// The newer names of this function and of `txid_current` do not exist in PostgreSQL 12.
 pub async fn current_snapshot(session: &Session) -> Result<String> {
-    Ok(session.row("SELECT pg_current_snapshot()::text", &[]).await?.get(0))
+    Ok(session.row("SELECT txid_current_snapshot()::text", &[]).await?.get(0))
 }
 
 /// Returns the end of the WAL, and makes the server flush past it soon: taking a transaction id forces
 /// the statement to write a commit record.
 pub async fn request_flush(session: &Session) -> Result<Lsn> {
-    Ok(session.once("SELECT pg_current_wal_insert_lsn(), pg_current_xact_id()::text").await?.get(0))
+    Ok(session.once("SELECT pg_current_wal_insert_lsn(), txid_current()").await?.get(0))
 }
 
 /// Waits until the WAL is on disk up to `lsn`. An asynchronous commit is visible before it is on disk,

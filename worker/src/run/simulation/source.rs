@@ -145,7 +145,7 @@ impl SourceCatalog for SimulatedSource {
 
 impl FilterEvaluator for SimulatedSource {
     async fn validate_filter(&self, _: &SourceTable, text: &str) -> Result<Filter> {
-        Ok(Filter { text: text.into(), columns: vec![COLUMNS[ZONE].into()] })
+        Ok(Filter { text: text.into(), columns: vec![COLUMNS[ZONE].into()], obstacle: None })
     }
 
     async fn evaluate_filter(&self, plan: &Plan, _: Encoding, zones: &[Row]) -> Result<Vec<bool>> {

@@ -1,13 +1,10 @@
 //! Converts logged text from its column's character set to UTF-8, as the server does for a SELECT.
 
-use mysql_async::Row;
-
 use super::bytes::little_endian;
+use super::code_table::CodeTable;
 use crate::model::Result;
 use crate::mysql::session::Session;
 use crate::mysql::text_form;
-
-const UNICODE: [&str; 7] = ["utf8mb4", "utf8mb3", "utf8", "ucs2", "utf16", "utf16le", "utf32"];
 
 pub enum Charset {
     Utf8,
@@ -17,19 +14,11 @@ pub enum Charset {
         big_endian: bool,
         pairs: bool,
     },
-    /// The character for each byte, as the server gave it.
-    Table(Vec<char>),
+    /// Any character set that is not Unicode.
+    Table(CodeTable),
 }
 
 impl Charset {
-    /// Returns the names of the Unicode encodings and of all the server's single-byte character sets.
-    pub async fn supported(session: &mut Session) -> Result<Vec<String>> {
-        let sql = "SELECT character_set_name FROM information_schema.character_sets WHERE maxlen = 1 AND character_set_name <> 'binary'";
-        let names: Vec<String> = session.query(sql).await?;
-        Ok(names.into_iter().chain(UNICODE.map(String::from)).collect())
-    }
-
-    /// `name` must be one of [`Charset::supported`].
     pub async fn load(session: &mut Session, name: &str) -> Result<Self> {
         Ok(match name {
             "ucs2" => Self::Wide { width: 2, big_endian: true, pairs: false },
@@ -37,16 +26,8 @@ impl Charset {
                 Self::Wide { width: 2, big_endian: name == "utf16", pairs: true }
             }
             "utf32" => Self::Wide { width: 4, big_endian: true, pairs: false },
-            _ if UNICODE.contains(&name) => Self::Utf8,
-            _ => {
-                let convert =
-                    |byte| format!("CONVERT(CONVERT(X'{byte:02x}' USING {name}) USING utf8mb4)");
-                let row: Row = session
-                    .one(&format!("SELECT {}", Vec::from_iter((0..=255u8).map(convert)).join(", ")))
-                    .await?;
-                let character = |byte| row.get::<Option<String>, _>(byte).flatten()?.chars().next();
-                Self::Table((0..256).map(|byte| character(byte).unwrap_or('?')).collect())
-            }
+            "utf8mb4" | "utf8mb3" | "utf8" => Self::Utf8,
+            _ => Self::Table(CodeTable::load(session, name).await?),
         })
     }
 
@@ -54,9 +35,7 @@ impl Charset {
         match *self {
             Self::Utf8 => out.extend(text),
             Self::Table(ref table) => {
-                for &byte in text {
-                    put(out, table[usize::from(byte)].into());
-                }
+                table.characters(text).for_each(|character| put(out, character.into()));
             }
             Self::Wide { width, big_endian, pairs } => {
                 let unit = |bytes: &[u8]| {

@@ -4,7 +4,7 @@ use crate::model::{Column, Plan};
 use crate::mysql::lexer::{Token, outside_brackets};
 
 /// A clause that starts with one of these words changes no row and no column.
-const HARMLESS_CLAUSES: &[&str] = &[
+pub const HARMLESS_CLAUSES: &[&str] = &[
     "algorithm",
     "analyze",
     "auto_increment",
@@ -34,7 +34,7 @@ const HARMLESS_CLAUSES: &[&str] = &[
     "stats_persistent",
     "stats_sample_pages",
 ];
-const INDEX_WORDS: &[&str] =
+pub const INDEX_WORDS: &[&str] =
     &["check", "constraint", "foreign", "fulltext", "index", "key", "primary", "spatial", "unique"];
 
 /// Whether the clauses leave the rows, the columns in use and the set of replicated columns unchanged.
@@ -164,4 +164,9 @@ fn subjects(rest: &[Token]) -> impl Iterator<Item = &str> {
 pub fn skip_optional_words(tokens: &[Token]) -> &[Token] {
     let is_optional = |token: &&Token| token.is_keyword(&["column", "if", "not", "exists"]);
     &tokens[tokens.iter().take_while(is_optional).count()..]
+}
+
+/// Whether one of these keywords is among the tokens, outside any brackets.
+pub fn has_word(tokens: &[Token], words: &[&str]) -> bool {
+    tokens.iter().any(outside_brackets(|token| token.is_keyword(words)))
 }

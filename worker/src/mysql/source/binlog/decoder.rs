@@ -1,6 +1,6 @@
 //! Groups binlog events into transactions, and transactions into segments of changes.
 //!
-//! A GTID comes before its transaction, but joins the position only at the commit. Also, a row in the
+//! A transaction's id comes first, but joins the position only at the commit. Also, a row in the
 //! binlog is not always a committed row:
 //!
 //! - An XA transaction is logged when it is prepared. Its changes are held until it commits or rolls back.
@@ -15,40 +15,41 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use mysql_async::binlog::events;
 use penstock_crds::{Problem, Reason};
 
+use super::column_names::{NamesRequest, TableNames};
 use super::effects;
 use super::error::{BINLOG, malformed};
-use super::event::{self, Event, Query, RowsEvent};
+use super::event::{self, Event, Query, Received, RowsEvent};
 use super::maps::Maps;
+use super::statement::Statement;
 use super::tables::PlannedTables;
-use crate::model::{Action, Change, Origin, Result, Segment};
-use crate::mysql::source::gtid::{Gtid, Gtids};
+use super::transaction::{Transaction, as_refetches};
+use crate::model::{Action, Change, Name, Origin, Result, Segment};
 use crate::mysql::source::position::Position;
+use crate::mysql::source::transactions::{TransactionId, TransactionSet};
 
 /// A transaction that grows to this many bytes is passed on in parts.
 const PART_BYTES: usize = 1 << 20;
-
-/// The changes of all prepared XA transactions together are held in memory up to this many bytes.
-const MAX_PREPARED_BYTES: usize = 4 << 20;
 
 pub enum Output {
     Segment(Segment<Position>),
     /// This transaction has to be replayed before any later output is passed on.
     Replay {
-        gtid: Gtid,
-        from: Gtids,
+        id: TransactionId,
+        from: TransactionSet,
     },
+    /// Decoding goes on once [`Decoder::learn_names`] has had the answer.
+    Names(NamesRequest),
 }
 
 /// The transactions that have been decoded, and that snapshots may not see yet.
 #[derive(Default)]
 pub struct Unconfirmed {
-    pub gtids: Vec<Gtid>,
+    pub ids: Vec<TransactionId>,
     pub xa_ids: Vec<String>,
     /// All transactions, including those with nothing to pass on.
-    pub begun: Vec<Gtid>,
+    pub begun: Vec<TransactionId>,
 }
 
 pub struct Decoder {
@@ -57,13 +58,13 @@ pub struct Decoder {
     next_tables: Option<Rc<PlannedTables>>,
     maps: Maps,
     /// The transactions that this connection has read.
-    read: Gtids,
+    read: TransactionSet,
     /// The transactions that any connection has read. A stream is rewound if it restarts before a
     /// prepared XA transaction, and this is then ahead of `read` for a while.
-    seen: Gtids,
+    seen: TransactionSet,
     rewound: bool,
     /// In a replay, this is the one transaction to read.
-    replay: Option<Gtid>,
+    replay: Option<TransactionId>,
     open: Option<Transaction>,
     /// MariaDB gives an incident no GTID, and sends it even if it precedes the starting position. So an
     /// incident counts as part of the next transaction, which a resync can get past.
@@ -74,6 +75,8 @@ pub struct Decoder {
     committed: Vec<Change>,
     /// When the last of those transactions committed, in the server's microseconds.
     committed_at: Option<u64>,
+    /// Whether the position has moved since the last flush, as it does with a new file too.
+    has_moved: bool,
     /// The size of the changes that have been decoded since the last flush.
     decoded_bytes: usize,
     ready: VecDeque<Output>,
@@ -83,25 +86,7 @@ pub struct Decoder {
 struct Prepared {
     transaction: Transaction,
     /// A stream that starts here reads the transaction again.
-    before: Gtids,
-}
-
-struct Transaction {
-    gtid: Gtid,
-    micros: u64,
-    origin: Option<Rc<Origin>>,
-    /// Whether the transaction lasts until a commit event. If not, it is a single statement.
-    framed: bool,
-    /// An XA transaction has an id, which is empty until its XA END.
-    xa: Option<String>,
-    /// Whether the transaction was passed on before a rewind, or is not the one that a replay wants.
-    skipped: bool,
-    /// Whether some of the logged rows were rolled back.
-    has_rollback: bool,
-    changes: Vec<Change>,
-    weight: usize,
-    /// Whether `changes` lacks earlier changes, which were passed on or, in an XA transaction, dropped.
-    is_partial: bool,
+    before: TransactionSet,
 }
 
 impl Decoder {
@@ -119,6 +104,7 @@ impl Decoder {
             prepared: IndexMap::new(),
             committed: Vec::new(),
             committed_at: None,
+            has_moved: false,
             decoded_bytes: 0,
             ready: VecDeque::new(),
             unconfirmed: Default::default(),
@@ -126,8 +112,8 @@ impl Decoder {
     }
 
     /// Returns a decoder that passes on only the keys of one transaction, and no position.
-    pub fn for_replay(&self, gtid: Gtid, from: Gtids) -> Self {
-        Self { replay: Some(gtid), ..Self::new(self.tables.clone(), from.into()) }
+    pub fn for_replay(&self, id: TransactionId, from: TransactionSet) -> Self {
+        Self { replay: Some(id), ..Self::new(self.tables.clone(), from.into()) }
     }
 
     pub fn replace_tables(&mut self, tables: Rc<PlannedTables>) {
@@ -136,7 +122,7 @@ impl Decoder {
 
     /// Whether this is a replay that has read its transaction.
     pub fn has_finished(&self) -> bool {
-        self.replay.as_ref().is_some_and(|gtid| self.read.contains(gtid))
+        self.replay.as_ref().is_some_and(|id| self.read.contains(id))
     }
 
     /// Whether enough has been decoded to pass on. The size of the events does not tell, because a small
@@ -153,38 +139,61 @@ impl Decoder {
         std::mem::take(&mut self.unconfirmed)
     }
 
-    pub fn push(&mut self, event: &events::Event) -> Result<()> {
-        match (event::parse(event)?, &self.open) {
+    pub fn learn_names(&mut self, found: Vec<(Name, TableNames)>) {
+        self.maps.names.extend(found);
+    }
+
+    /// Returns `false` if the event has to be pushed again, after an [`Output::Names`].
+    pub fn push(&mut self, received: &Received) -> Result<bool> {
+        match (event::parse(received)?, &self.open) {
             (Event::Harmless, _) => {}
             (Event::Resumed, _) => self.after_incident = false,
-            (Event::Incident, None) => self.after_incident = true,
-            (Event::Incident, Some(_)) => return Err(incident()),
-            (Event::Begin { gtid, framed, xa, micros }, None) => {
-                self.begin(gtid, framed, xa, micros)?
+            (Event::Incident, None) if received.end.is_none() => self.after_incident = true,
+            (Event::Incident, _) => return Err(incident()),
+            (Event::Begin { id, framed, xa, micros }, None) => {
+                self.begin(id, framed, xa, micros)?
             }
             // The driver silently drops a compressed transaction that it cannot unpack, with its commit.
             (Event::Begin { .. }, Some(_)) | (_, None) => {
                 return Err(malformed("the order of events"));
             }
-            (Event::TableMap { id, body }, _) => self.maps.insert(&self.tables, id, body)?,
+            (Event::TableMap { id, body }, Some(open)) => {
+                if !self.maps.insert(&self.tables, &open.id, id, body)? {
+                    self.ask_for_names(open.id.clone());
+                    return Ok(false);
+                }
+            }
             (Event::Rows(rows), _) => self.rows(&rows)?,
             (Event::Query(query), _) => self.query(query)?,
             (Event::Commit | Event::Prepare { one_phase: true }, _) => self.commit(None),
             (Event::Prepare { .. }, _) => self.prepare(),
         }
-        Ok(())
+        if self.open.is_none() {
+            self.read.extend_to(received.end.as_ref());
+            self.has_moved |= self.seen.extend_to(received.end.as_ref());
+            self.rewound = self.rewound && !self.read.covers(&self.seen);
+        }
+        Ok(true)
     }
 
-    fn begin(&mut self, gtid: Gtid, framed: bool, is_xa: bool, micros: u64) -> Result<()> {
+    /// The answer takes a search of the backlog, so every table that lacks its names is asked for at once.
+    fn ask_for_names(&mut self, open: TransactionId) {
+        let tables = self.tables.interests.keys().filter(|table| !self.maps.names.has(table));
+        let request =
+            NamesRequest { tables: tables.cloned().collect(), read: self.read.clone(), open };
+        self.ready.push_back(Output::Names(request));
+    }
+
+    fn begin(&mut self, id: TransactionId, framed: bool, is_xa: bool, micros: u64) -> Result<()> {
         if let Some(tables) = self.next_tables.take() {
             self.maps.reset(&tables);
             self.tables = tables;
         }
         self.maps.drop_if_full();
-        self.unconfirmed.begun.push(gtid.clone());
+        self.unconfirmed.begun.push(id.clone());
         let skipped = match &self.replay {
-            Some(wanted) => *wanted != gtid,
-            None => self.rewound && self.seen.contains(&gtid),
+            Some(wanted) => *wanted != id,
+            None => self.rewound && self.seen.contains(&id),
         };
         let follows_incident = std::mem::take(&mut self.after_incident);
         if follows_incident && !skipped {
@@ -192,10 +201,10 @@ impl Decoder {
         }
         let origin = self.tables.needs_origins.then(|| {
             let committed_at = Timestamp::from_microsecond(micros as i64).unwrap_or_default();
-            Rc::new(Origin { committed_at, position: gtid.to_string(), id: gtid.to_string() })
+            Rc::new(Origin { committed_at, position: id.to_string(), id: id.to_string() })
         });
         self.open = Some(Transaction {
-            gtid,
+            id,
             micros,
             origin,
             framed,
@@ -216,7 +225,7 @@ impl Decoder {
         if open.skipped && !may_commit_later {
             return Ok(());
         }
-        self.maps.decode(&self.tables, rows, &open.gtid, &self.read, |table, action| {
+        self.maps.decode(&self.tables, rows, &open.id, &self.read, |table, action| {
             let change = Change::new(table, action, open.origin.clone());
             let weight = change.weight();
             open.weight += weight;
@@ -252,11 +261,14 @@ impl Decoder {
             self.prepared.shift_remove(&id);
             self.commit(None);
         } else {
+            let statement = Statement::new(query, &self.tables.server);
+            self.maps.note_statement(&open.id, &statement);
             if !open.skipped && self.replay.is_none() {
-                for (table, action) in effects::of(query, &self.tables, &open.gtid, &self.read)? {
+                for (table, action) in effects::of(&statement, &self.tables, &open.id, &self.read)?
+                {
                     let table = self.tables.table(table);
                     if matches!(action, Action::Redefined(_)) {
-                        self.maps.note_altered(table.id(), &open.gtid);
+                        self.maps.note_altered(table.id(), &open.id);
                     }
                     open.changes.push(Change::new(table, action, open.origin.clone()));
                 }
@@ -271,7 +283,7 @@ impl Decoder {
     fn prepare(&mut self) {
         let Some(mut open) = self.open.take() else { return };
         let before = self.read.clone();
-        self.advance(&open.gtid, open.micros, open.skipped);
+        self.advance(&open.id, open.micros, open.skipped);
         if self.replay.is_some() {
             self.committed.extend(as_refetches(&self.tables, open.changes));
         } else if open.has_changes() {
@@ -285,7 +297,7 @@ impl Decoder {
     /// Ends the open transaction. If that is an XA COMMIT, the prepared transaction `xa_id` has the rows.
     fn commit(&mut self, xa_id: Option<String>) {
         let Some(open) = self.open.take() else { return };
-        let gtid = open.gtid.clone();
+        let id = open.id.clone();
         let Transaction { micros, skipped, .. } = open;
         let prepared = xa_id.as_ref().and_then(|id| self.prepared.shift_remove(id));
         let (transaction, before) = match prepared {
@@ -298,15 +310,15 @@ impl Decoder {
             None => (open, None),
         };
         if !skipped && transaction.has_changes() {
-            self.unconfirmed.gtids.push(gtid.clone());
+            self.unconfirmed.ids.push(id.clone());
             self.unconfirmed.xa_ids.extend(xa_id);
             self.pass_on(transaction, before);
         }
-        self.advance(&gtid, micros, skipped);
+        self.advance(&id, micros, skipped);
     }
 
     /// Queues a committed transaction. `before` is where it starts, if it was prepared earlier.
-    fn pass_on(&mut self, transaction: Transaction, before: Option<Gtids>) {
+    fn pass_on(&mut self, transaction: Transaction, before: Option<TransactionSet>) {
         let needs_replay =
             transaction.is_partial && (transaction.has_rollback || transaction.xa.is_some());
         if needs_replay && self.replay.is_none() {
@@ -314,7 +326,7 @@ impl Decoder {
             let changes = std::mem::take(&mut self.committed);
             self.ready.push_back(Output::Segment(Segment { changes, ..Segment::default() }));
             let from = before.unwrap_or_else(|| self.read.clone());
-            self.ready.push_back(Output::Replay { gtid: transaction.gtid, from });
+            self.ready.push_back(Output::Replay { id: transaction.id, from });
         } else if transaction.has_rollback || self.replay.is_some() {
             self.committed.extend(as_refetches(&self.tables, transaction.changes));
         } else {
@@ -323,26 +335,26 @@ impl Decoder {
     }
 
     /// Moves the position past a transaction.
-    fn advance(&mut self, gtid: &Gtid, micros: u64, skipped: bool) {
-        self.read.insert(gtid);
+    fn advance(&mut self, id: &TransactionId, micros: u64, skipped: bool) {
+        self.read.insert(id);
         if !skipped {
-            self.seen.insert(gtid);
+            self.seen.insert(id);
             self.committed_at = Some(micros);
+            self.has_moved = true;
         }
-        self.rewound = self.rewound && !self.read.covers(&self.seen);
     }
 
     /// Turns what has been decoded into output. `clock` converts the server's time to the worker's.
     pub fn flush(&mut self, clock: impl Fn(u64) -> Instant) {
         self.decoded_bytes = 0;
         let is_replay = self.replay.is_some();
-        if let Some(micros) = self.committed_at.take() {
+        if std::mem::take(&mut self.has_moved) {
             let oldest_prepared = self.prepared.first().map(|(_, prepared)| &prepared.before);
             let rewind = oldest_prepared.or(self.rewound.then_some(&self.read)).cloned();
             self.ready.push_back(Output::Segment(Segment {
                 changes: std::mem::take(&mut self.committed),
                 end: (!is_replay).then(|| Position { seen: self.seen.clone(), rewind }),
-                committed_at: Some(clock(micros)),
+                committed_at: self.committed_at.take().map(clock),
             }));
         }
         let Some(open) = &mut self.open else { return };
@@ -355,23 +367,8 @@ impl Decoder {
                 changes = as_refetches(&self.tables, changes).collect();
             }
             open.is_partial = true;
-            self.unconfirmed.gtids.push(open.gtid.clone());
+            self.unconfirmed.ids.push(open.id.clone());
             self.ready.push_back(Output::Segment(Segment { changes, ..Segment::default() }));
-        }
-    }
-}
-
-impl Transaction {
-    fn has_changes(&self) -> bool {
-        self.is_partial || !self.changes.is_empty()
-    }
-
-    /// Drops an XA transaction's changes if they do not fit beside the `held_bytes` of other transactions.
-    fn drop_changes_if_too_large(&mut self, held_bytes: usize) {
-        if self.is_partial || self.weight + held_bytes > MAX_PREPARED_BYTES {
-            self.changes = Vec::new();
-            self.weight = 0;
-            self.is_partial = true;
         }
     }
 }
@@ -380,23 +377,4 @@ fn incident() -> Problem {
     let detail =
         "the binlog has an incident event, which means that the source failed to log a change";
     Reason::PositionLost.at(BINLOG, detail)
-}
-
-/// Replaces changes that may not have happened with requests to read their rows from the table.
-fn as_refetches(tables: &PlannedTables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
-    changes.into_iter().flat_map(|change| {
-        let how =
-            "in a transaction that was partly rolled back, or in an XA transaction of over 4 MiB";
-        let actions = match (tables.plan_of(&change.table), &change.action) {
-            (None, _) => Vec::new(),
-            // A history or a keyless table needs old rows, which the table no longer has.
-            (Some(plan), _) if plan.needs_old_rows() => vec![Action::Unlogged(how)],
-            (Some(_), Action::Truncate) => Vec::new(),
-            (Some(plan), action) if action.has_keys() => {
-                action.keys(plan.key_width).map(|key| Action::Refetch { key }).collect()
-            }
-            (Some(_), action) => vec![action.clone()],
-        };
-        actions.into_iter().map(move |action| Change { action, ..change.clone() })
-    })
 }

@@ -3,9 +3,9 @@
 
 use penstock_crds::state::TableEdit;
 
-use super::clauses;
+use super::clauses::{self, has_word};
 use crate::model::{Name, Plan};
-use crate::mysql::lexer::{Token, outside_brackets};
+use crate::mysql::lexer::Token;
 
 /// With one of these words in its definition, the server computes a column's values or adds a key.
 const COMPUTING_WORDS: &[&str] = &["as", "auto_increment", "generated", "key", "primary", "serial"];
@@ -84,10 +84,6 @@ fn may_store_default(plan: &Plan, name: &str) -> bool {
         Some(column) => plan.reveals(&column.name),
         None => plan.takes_new_columns,
     }
-}
-
-fn has_word(tokens: &[Token], words: &[&str]) -> bool {
-    tokens.iter().any(outside_brackets(|token| token.is_keyword(words)))
 }
 
 /// Returns `Some(None)` if the column's default is NULL or missing, and `None` if it is no plain constant.

@@ -2,24 +2,22 @@
 
 use penstock_crds::Reason;
 
-use super::event::Query;
 use super::statement::{Effect, Statement};
 use super::tables::PlannedTables;
 use super::{clauses, edits};
 use crate::model::{Action, Name, Plan, Result};
-use crate::mysql::source::gtid::{Gtid, Gtids};
+use crate::mysql::source::transactions::{TransactionId, TransactionSet};
 
 const INDIRECT_WRITE: &str = "possibly made through a trigger, a view or a function, by a session that logs statements instead of rows";
 
-/// Returns the actions for a statement in transaction `gtid`, each with its table's index. Fails if the
+/// Returns the actions for a statement in `transaction`, each with its table's index. Fails if the
 /// stream cannot go on past the statement.
 pub fn of(
-    query: Query,
+    statement: &Statement,
     tables: &PlannedTables,
-    gtid: &Gtid,
-    read: &Gtids,
+    transaction: &TransactionId,
+    read: &TransactionSet,
 ) -> Result<Vec<(usize, Action)>> {
-    let statement = Statement::new(query, &tables.server);
     let mut actions = Vec::new();
     for (table, plan) in tables.plans().enumerate() {
         let name = &plan.source.name;
@@ -30,14 +28,14 @@ pub fn of(
             (&cascade.parent, effect)
         });
         for (subject, effect) in [own].into_iter().chain(parents) {
-            if effect == Effect::Nothing || !tables.streams(table, gtid, read) {
+            if effect == Effect::Nothing || !tables.streams(table, transaction, read) {
                 continue;
             }
             let action = if plan.is_history() {
-                let is_older_than_plan = tables.is_older_than_plan(table, gtid);
-                for_history(plan, subject, effect, &statement, is_older_than_plan)?
+                let is_older_than_plan = tables.is_older_than_plan(table, transaction);
+                for_history(plan, subject, effect, statement, is_older_than_plan)?
             } else {
-                for_mirror(plan, subject, effect, &statement)?
+                for_mirror(plan, subject, effect, statement)?
             };
             if let Some(action) = action {
                 actions.push((table, action));

@@ -1,10 +1,11 @@
 //! Parses MySQL's and MariaDB's binlog events into one form. An unknown event type is an error, because
-//! skipping such an event could lose rows while the position advances.
+//! skipping such an event could lose rows while the position advances. The exception is an event that its
+//! server has flagged as ignorable.
 
 use std::borrow::Cow;
 use std::io::Read;
 
-use mysql_async::binlog::events::{self, GtidEvent};
+use mysql_async::binlog::events::{self, AnonymousGtidEvent, GtidEvent};
 use penstock_crds::Reason;
 
 use super::bytes::{Bitmap, number, packed, take};
@@ -12,6 +13,8 @@ use super::error::{BINLOG, malformed};
 use crate::model::Result;
 use crate::mysql::lexer::Syntax;
 use crate::mysql::source::gtid::{Gtid, Origin};
+use crate::mysql::source::place::Place;
+use crate::mysql::source::transactions::TransactionId;
 use crate::mysql::text_form::big_endian;
 
 const QUERY: u8 = 2;
@@ -19,8 +22,8 @@ const XID: u8 = 16;
 const LOAD_QUERY: u8 = 18;
 const TABLE_MAP: u8 = 19;
 const INCIDENT: u8 = 26;
-const HEARTBEAT: u8 = 27;
-const HEARTBEAT_V2: u8 = 41;
+pub const HEARTBEAT: u8 = 27;
+pub const HEARTBEAT_V2: u8 = 41;
 const MYSQL_GTID: u8 = 33;
 const MYSQL_TAGGED_GTID: u8 = 42;
 const ANONYMOUS_GTID: u8 = 34;
@@ -40,16 +43,26 @@ const STANDALONE: u64 = 1;
 const PREPARED_XA: u64 = 64;
 const USES_TEMPORARY_TABLE: u16 = 4;
 const ARTIFICIAL: u16 = 32;
+const IGNORABLE: u16 = 128;
 
 /// These are bits of `sql_mode`.
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
+/// An event as the server sent it.
+pub struct Received {
+    pub raw: events::Event,
+    /// Where the event ends, for as long as the binlog may have anonymous transactions.
+    pub end: Option<Place>,
+    /// Whether the event comes before the place that was asked for.
+    pub is_early: bool,
+}
+
 pub enum Event<'a> {
     /// A transaction starts. It is `framed` if it lasts until a commit event. MySQL says so only in the
     /// next event.
     Begin {
-        gtid: Gtid,
+        id: TransactionId,
         framed: bool,
         xa: bool,
         micros: u64,
@@ -77,6 +90,17 @@ pub struct Query<'a> {
     /// Whether a name in the statement may refer to a temporary table.
     pub temporary: bool,
     pub syntax: Syntax,
+}
+
+impl Query<'_> {
+    /// Whether it only begins or ends a transaction. The server itself writes such statements.
+    pub fn is_framing(&self) -> bool {
+        let sql = &*self.sql;
+        sql == b"BEGIN"
+            || sql == b"COMMIT"
+            || sql.starts_with(b"ROLLBACK")
+            || sql.starts_with(b"XA ")
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,13 +131,17 @@ impl RowsEvent<'_> {
 /// Whether the event shows that the server has found the starting position.
 pub fn shows_progress(event: &events::Event) -> bool {
     let code = event.header().event_type_raw();
-    matches!(code, MARIADB_GTID | MYSQL_GTID | MYSQL_TAGGED_GTID | HEARTBEAT | HEARTBEAT_V2)
+    matches!(
+        code,
+        MARIADB_GTID | MYSQL_GTID | MYSQL_TAGGED_GTID | ANONYMOUS_GTID | HEARTBEAT | HEARTBEAT_V2
+    )
 }
 
-pub fn parse(event: &events::Event) -> Result<Event<'_>> {
+pub fn parse(Received { raw: event, end, is_early }: &Received) -> Result<Event<'_>> {
     let code = event.header().event_type_raw();
     let mut data = event.data();
     let parsed = match code {
+        _ if *is_early => Some(Event::Harmless),
         QUERY | LOAD_QUERY | COMPRESSED_QUERY => query(event).map(Event::Query),
         XID => Some(Event::Commit),
         TABLE_MAP => {
@@ -131,10 +159,13 @@ pub fn parse(event: &events::Event) -> Result<Event<'_>> {
         HEARTBEAT | HEARTBEAT_V2 => Some(Event::Harmless),
         code if HARMLESS.contains(&code) => Some(Event::Harmless),
         ANONYMOUS_GTID => {
-            let detail =
-                "a transaction has no GTID, because it was logged while gtid_mode was not ON";
-            return Err(Reason::PositionLost.at(BINLOG, detail));
+            let detail = "a transaction has no GTID, because gtid_mode was turned off after the position was saved";
+            anonymous_begin(
+                event,
+                end.as_ref().ok_or_else(|| Reason::PositionLost.at(BINLOG, detail))?,
+            )
         }
+        _ if event.header().flags_raw() & IGNORABLE != 0 => Some(Event::Harmless),
         _ => {
             let detail = format!("Penstock does not support events of type {code}");
             let fix = "Turn off the server feature that writes such events, and ask for a resync.";
@@ -148,13 +179,22 @@ fn mysql_begin(event: &events::Event) -> Option<Event<'_>> {
     let parsed: GtidEvent = event.read_event().ok()?;
     let origin =
         Origin { uuid: parsed.sid(), tag: parsed.tag().map_or("", |tag| tag.as_str()).into() };
-    let gtid = Gtid::Mysql { origin, number: parsed.gno() };
-    Some(Event::Begin {
-        gtid,
-        framed: false,
-        xa: false,
-        micros: parsed.immediate_commit_timestamp(),
-    })
+    let id = TransactionId::Gtid(Gtid::Mysql { origin, number: parsed.gno() });
+    let micros = commit_time(event, parsed.immediate_commit_timestamp());
+    Some(Event::Begin { id, framed: false, xa: false, micros })
+}
+
+fn anonymous_begin<'a>(event: &'a events::Event, end: &Place) -> Option<Event<'a>> {
+    let AnonymousGtidEvent(parsed) = event.read_event().ok()?;
+    let start = end.at(end.offset.checked_sub(event.header().event_size().into())?);
+    let micros = commit_time(event, parsed.immediate_commit_timestamp());
+    Some(Event::Begin { id: TransactionId::Anonymous(start), framed: false, xa: false, micros })
+}
+
+/// Only MySQL 8 and later log an `exact` time, which is otherwise 0. An event's header has whole seconds,
+/// and rounding those up never reports lag that does not exist.
+fn commit_time(event: &events::Event, exact: u64) -> u64 {
+    if exact > 0 { exact } else { (u64::from(event.header().timestamp()) + 1) * 1_000_000 }
 }
 
 fn mariadb_begin(event: &events::Event) -> Option<Event<'_>> {
@@ -164,11 +204,14 @@ fn mariadb_begin(event: &events::Event) -> Option<Event<'_>> {
     let domain = number(data, 4)? as u32;
     let flags = number(data, 1)?;
     Some(Event::Begin {
-        gtid: Gtid::Mariadb { domain, server: header.server_id(), number: sequence },
+        id: TransactionId::Gtid(Gtid::Mariadb {
+            domain,
+            server: header.server_id(),
+            number: sequence,
+        }),
         framed: flags & STANDALONE == 0,
         xa: flags & PREPARED_XA != 0,
-        // The timestamp has whole seconds. Rounding up never reports lag that does not exist.
-        micros: (u64::from(header.timestamp()) + 1) * 1_000_000,
+        micros: commit_time(event, 0),
     })
 }
 

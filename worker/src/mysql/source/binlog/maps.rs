@@ -10,28 +10,33 @@ use foldhash::HashMap;
 use penstock_crds::Reason;
 
 use super::cascades;
+use super::column_names::ColumnNames;
 use super::error::malformed;
 use super::event::{RowKind, RowsEvent};
 use super::images::RowBuilder;
+use super::statement::Statement;
 use super::table_map::{self, Columns};
 use super::tables::{Interest, PlannedTables};
 use super::value::Format;
 use crate::model::{Action, Column, Plan, Result, Table, TableId};
 use crate::mysql::cells::Cells;
-use crate::mysql::source::gtid::{Gtid, Gtids};
+use crate::mysql::source::transactions::{TransactionId, TransactionSet};
 
 /// A server gives a table a new id each time that it reopens the table, so old maps must be dropped.
 const MAX_MAPS: usize = 20_000;
 /// Completes "a change was".
 const OTHER_COLUMNS: &str =
     "logged with columns that differ from the source table's current columns";
+const NO_NAMES: &str =
+    "logged without column names, before DDL that hides which columns the table had";
 
 /// The table maps that the binlog has sent. The map of a table that the pipeline does not need is `None`.
 #[derive(Default)]
 pub struct Maps {
     by_id: HashMap<u64, Option<Map>>,
     /// For each mirror that has been altered, the transaction that did so last.
-    altered_by: HashMap<TableId, Gtid>,
+    altered_by: HashMap<TableId, TransactionId>,
+    pub names: ColumnNames,
     cells: Cells,
 }
 
@@ -65,37 +70,60 @@ impl Maps {
     /// Drops all maps, because the tables have changed. Call this only between transactions.
     pub fn reset(&mut self, tables: &PlannedTables) {
         self.by_id.clear();
+        self.names.retain(tables);
         self.altered_by.retain(|table, _| tables.plan_of(table).is_some());
     }
 
-    pub fn note_altered(&mut self, table: &TableId, gtid: &Gtid) {
-        self.altered_by.insert(table.clone(), gtid.clone());
+    pub fn note_altered(&mut self, table: &TableId, transaction: &TransactionId) {
+        self.altered_by.insert(table.clone(), transaction.clone());
     }
 
-    pub fn insert(&mut self, tables: &PlannedTables, id: u64, body: &[u8]) -> Result<()> {
+    /// Without names, two maps can be equal although a statement between them has moved a column.
+    pub fn note_statement(&mut self, transaction: &TransactionId, statement: &Statement) {
+        if self.names.pass(transaction, statement) {
+            self.by_id.clear();
+        }
+    }
+
+    /// Returns `false`, and has stored nothing, if the table's column names have to be looked up first.
+    pub fn insert(
+        &mut self,
+        tables: &PlannedTables,
+        transaction: &TransactionId,
+        id: u64,
+        body: &[u8],
+    ) -> Result<bool> {
         if matches!(self.by_id.get(&id), Some(Some(map)) if map.body == body) {
-            return Ok(());
+            return Ok(true);
         }
         let mut rest = body;
         let name = table_map::table_name(&mut rest).ok_or_else(|| malformed("a table map"))?;
-        let map = tables.interests.get(&tables.server.stored(&name)).map(|interest| Map {
-            body: body.into(),
-            interest: interest.clone(),
-            columns: table_map::columns(rest).unwrap_or_default(),
-            bindings: vec![None; interest.targets.len()],
-        });
-        self.by_id.insert(id, map);
-        Ok(())
+        let name = tables.server.stored(&name);
+        let Some(interest) = tables.interests.get(&name) else {
+            self.by_id.insert(id, None);
+            return Ok(true);
+        };
+        let mut columns = table_map::columns(rest).unwrap_or_default();
+        let lacks_names = columns.names.is_empty() && !columns.layout.is_empty();
+        if lacks_names && !self.names.supply(&name, transaction, &mut columns) {
+            return Ok(false);
+        }
+        let bindings = vec![None; interest.targets.len()];
+        self.by_id.insert(
+            id,
+            Some(Map { body: body.into(), interest: interest.clone(), columns, bindings }),
+        );
+        Ok(true)
     }
 
     /// Calls `push` with each change that the event makes, and the table that it is for.
-    /// The event is part of transaction `gtid`, which follows the transactions in `read`.
+    /// The event is part of `transaction`, which follows the transactions in `read`.
     pub fn decode(
         &mut self,
         tables: &PlannedTables,
         event: &RowsEvent,
-        gtid: &Gtid,
-        read: &Gtids,
+        transaction: &TransactionId,
+        read: &TransactionSet,
         mut push: impl FnMut(&Table, Action),
     ) -> Result<()> {
         let Some(map) = self.by_id.get_mut(&event.table) else {
@@ -111,7 +139,7 @@ impl Maps {
         let images = images.as_deref();
 
         for (&index, slot) in interest.targets.iter().zip(bindings) {
-            if !tables.streams(index, gtid, read) {
+            if !tables.streams(index, transaction, read) {
                 continue;
             }
             let table = tables.table(index);
@@ -120,7 +148,7 @@ impl Maps {
             let binding = match slot {
                 Some(binding) => binding,
                 None => {
-                    let is_older_than_plan = tables.is_older_than_plan(index, gtid);
+                    let is_older_than_plan = tables.is_older_than_plan(index, transaction);
                     let binding = bind(plan, formats, columns, is_older_than_plan)?;
                     // DDL that was kept out of the binlog shows only in the table map.
                     if !is_older_than_plan
@@ -137,14 +165,17 @@ impl Maps {
                 .get(table.id())
                 .is_some_and(|altering| !tables.is_older_than_plan(index, altering));
             let (positions, is_trusted) = match binding {
-                Binding::Whole(positions) if !is_outdated && !tables.must_refetch(index, gtid) => {
+                Binding::Whole(positions)
+                    if !is_outdated && !tables.must_refetch(index, transaction) =>
+                {
                     (&positions[..], true)
                 }
                 Binding::Whole(positions) | Binding::Key(positions) if !plan.needs_old_rows() => {
                     (&positions[..plan.key_width], false)
                 }
                 _ => {
-                    push(table, Action::Unlogged(OTHER_COLUMNS));
+                    let how = if columns.names.is_empty() { NO_NAMES } else { OTHER_COLUMNS };
+                    push(table, Action::Unlogged(how));
                     continue;
                 }
             };
@@ -167,7 +198,7 @@ impl Maps {
             push(table, Action::Unlogged(OTHER_COLUMNS));
         }
         for &(table, cascade) in &interest.cascades {
-            if event.kind == RowKind::Insert || !tables.streams(table, gtid, read) {
+            if event.kind == RowKind::Insert || !tables.streams(table, transaction, read) {
                 continue;
             }
             let formats = &tables.formats[table];
@@ -198,8 +229,16 @@ fn bind(
     columns: &Columns,
     is_older_than_plan: bool,
 ) -> Result<Binding> {
-    if let Err(problem) = check_metadata(plan, columns) {
-        return if plan.is_history() { Ok(Binding::Unreadable) } else { Err(problem) };
+    if columns.layout.is_empty() && !plan.is_history() {
+        return Err(Reason::Unsupported
+            .at(
+                &plan.source.name,
+                "the source's binlog has a column of this table in an old or unknown format",
+            )
+            .fix("Rebuild the source table with ALTER TABLE ... FORCE, and ask for a resync."));
+    }
+    if columns.names.is_empty() || columns.names.len() > columns.layout.len() {
+        return Ok(Binding::Unreadable);
     }
     if is_older_than_plan && plan.is_history() {
         return Ok(
@@ -221,21 +260,6 @@ fn bind(
     }
     positions.truncate(plan.key_width);
     Ok(if positions.contains(&None) { Binding::Unreadable } else { Binding::Key(positions) })
-}
-
-fn check_metadata(plan: &Plan, Columns { layout, names, .. }: &Columns) -> Result<()> {
-    let table = &plan.source.name;
-    if layout.is_empty() {
-        return Err(Reason::Unsupported
-            .at(table, "the source's binlog has a column of this table in an old or unknown format")
-            .fix("Rebuild the source table with ALTER TABLE ... FORCE, and ask for a resync."));
-    }
-    if names.len() != layout.len() {
-        return Err(Reason::ChangeNotLogged
-            .at(table, "the source logged a change without column names")
-            .fix("Keep binlog_row_metadata at FULL, and ask for a resync."));
-    }
-    Ok(())
 }
 
 /// A history cannot be resynced, so it also reads rows from before a column was added or widened.

@@ -9,7 +9,7 @@ use super::event::Query;
 use super::statement_parts::{Parts, split_name};
 use crate::model::Name;
 use crate::mysql::lexer::{self, Syntax, Token};
-use crate::mysql::session::Server;
+use crate::mysql::server::Server;
 use crate::mysql::source::functions::DETERMINISTIC;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

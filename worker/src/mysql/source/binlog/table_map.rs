@@ -16,8 +16,10 @@ const ENUM_LABELS: u64 = 6;
 #[derive(Default)]
 pub struct Columns {
     pub layout: Vec<Stored>,
-    /// This is empty unless `binlog_row_metadata` was FULL.
+    /// The binlog has these only if `binlog_row_metadata` was FULL. They are empty while they are unknown.
     pub names: Vec<String>,
+    /// Whether the binlog has no labels either, and a later statement may have changed them.
+    pub may_have_other_labels: bool,
     /// The labels of each ENUM or SET column, in that column's character set.
     labels: HashMap<usize, Vec<Vec<u8>>>,
 }
@@ -26,6 +28,9 @@ impl Columns {
     /// Whether the numbers in an ENUM or a SET still stand for the same labels. Only labels in ASCII
     /// can be compared, so any other label is assumed to be the same.
     pub fn has_labels_of(&self, column: usize, declared: &Type) -> bool {
+        if self.may_have_other_labels {
+            return declared.labels.is_empty();
+        }
         let logged = self.labels.get(&column).map_or(&[][..], Vec::as_slice);
         let agree = |(then, now): (&Vec<u8>, &String)| {
             then == now.as_bytes()

@@ -10,10 +10,10 @@ use super::error::malformed;
 use super::value::Format;
 use crate::connector::StreamedTable;
 use crate::model::{Name, Plan, Result, Table, TableId};
-use crate::mysql::session::Server;
+use crate::mysql::server::Server;
 use crate::mysql::source::connection::Connection;
-use crate::mysql::source::gtid::{Gtid, Gtids};
 use crate::mysql::source::position::Position;
+use crate::mysql::source::transactions::{TransactionId, TransactionSet};
 use crate::mysql::types::Type;
 
 /// Why the pipeline needs the rows of one source table.
@@ -92,20 +92,28 @@ impl PlannedTables {
         Some(&self.table(*self.by_id.get(table)?).plan)
     }
 
-    pub fn is_older_than_plan(&self, table: usize, gtid: &Gtid) -> bool {
-        self.by_index[table].planned_at.seen.contains(gtid)
+    pub fn is_older_than_plan(&self, table: usize, transaction: &TransactionId) -> bool {
+        self.by_index[table].planned_at.seen.contains(transaction)
     }
 
-    /// Whether a change in transaction `gtid` may be passed on only as the keys of its rows.
-    pub fn must_refetch(&self, table: usize, gtid: &Gtid) -> bool {
-        self.by_index[table].refetch_until.as_ref().is_some_and(|until| until.seen.contains(gtid))
+    /// Whether a change in `transaction` may be passed on only as the keys of its rows.
+    pub fn must_refetch(&self, table: usize, transaction: &TransactionId) -> bool {
+        self.by_index[table]
+            .refetch_until
+            .as_ref()
+            .is_some_and(|until| until.seen.contains(transaction))
     }
 
-    /// Whether the stream applies transaction `gtid` to the table, because the table's copy does not
-    /// cover that transaction. `read` has the transactions before `gtid`.
-    pub fn streams(&self, table: usize, gtid: &Gtid, read: &Gtids) -> bool {
+    /// Whether the stream applies `transaction` to the table, because the table's copy does not
+    /// cover that transaction. `read` has the transactions before `transaction`.
+    pub fn streams(
+        &self,
+        table: usize,
+        transaction: &TransactionId,
+        read: &TransactionSet,
+    ) -> bool {
         let copied = &self.by_index[table].since.seen;
-        !copied.contains(gtid) || read.covers(copied)
+        !copied.contains(transaction) || read.covers(copied)
     }
 }
 

@@ -1,0 +1,62 @@
+//! The transaction that the decoder is reading, or that it holds until an XA COMMIT.
+
+use std::rc::Rc;
+
+use super::tables::PlannedTables;
+use crate::model::{Action, Change, Origin};
+use crate::mysql::source::transactions::TransactionId;
+
+/// The changes of all prepared XA transactions together are held in memory up to this many bytes.
+const MAX_PREPARED_BYTES: usize = 4 << 20;
+
+pub struct Transaction {
+    pub id: TransactionId,
+    pub micros: u64,
+    pub origin: Option<Rc<Origin>>,
+    /// Whether the transaction lasts until a commit event. If not, it is a single statement.
+    pub framed: bool,
+    /// An XA transaction has an id, which is empty until its XA END.
+    pub xa: Option<String>,
+    /// Whether the transaction was passed on before a rewind, or is not the one that a replay wants.
+    pub skipped: bool,
+    /// Whether some of the logged rows were rolled back.
+    pub has_rollback: bool,
+    pub changes: Vec<Change>,
+    pub weight: usize,
+    /// Whether `changes` lacks earlier changes, which were passed on or, in an XA transaction, dropped.
+    pub is_partial: bool,
+}
+
+impl Transaction {
+    pub fn has_changes(&self) -> bool {
+        self.is_partial || !self.changes.is_empty()
+    }
+
+    /// Drops an XA transaction's changes if they do not fit beside the `held_bytes` of other transactions.
+    pub fn drop_changes_if_too_large(&mut self, held_bytes: usize) {
+        if self.is_partial || self.weight + held_bytes > MAX_PREPARED_BYTES {
+            self.changes = Vec::new();
+            self.weight = 0;
+            self.is_partial = true;
+        }
+    }
+}
+
+/// Replaces changes that may not have happened with requests to read their rows from the table.
+pub fn as_refetches(tables: &PlannedTables, changes: Vec<Change>) -> impl Iterator<Item = Change> {
+    changes.into_iter().flat_map(|change| {
+        let how =
+            "in a transaction that was partly rolled back, or in an XA transaction of over 4 MiB";
+        let actions = match (tables.plan_of(&change.table), &change.action) {
+            (None, _) => Vec::new(),
+            // A history or a keyless table needs old rows, which the table no longer has.
+            (Some(plan), _) if plan.needs_old_rows() => vec![Action::Unlogged(how)],
+            (Some(_), Action::Truncate) => Vec::new(),
+            (Some(plan), action) if action.has_keys() => {
+                action.keys(plan.key_width).map(|key| Action::Refetch { key }).collect()
+            }
+            (Some(_), action) => vec![action.clone()],
+        };
+        actions.into_iter().map(move |action| Change { action, ..change.clone() })
+    })
+}
