@@ -58,7 +58,7 @@ reasons! {
         "The worker is waiting for another transaction to release a lock or to finish.",
         "Wait for the other transaction to finish, or end its session.";
     CatalogChanged, Retry,
-        "A table was created or altered while the worker was running, so the worker checks every table again.",
+        "A table was created or altered while the worker was running, or GTIDs were turned on, so the worker checks every table again.",
         "No action is needed. The worker continues by itself.";
     Fenced, Retry,
         "Another worker has taken over the pipeline, so this worker can no longer write to the target.",
@@ -208,8 +208,8 @@ reasons! {
         "A MySQL foreign key cascades into a replicated table. The binlog omits cascaded changes, and Penstock cannot find the affected rows on the target, so each cascade resyncs the whole table.",
         "Replicate the foreign key's columns unchanged, and every table that the cascade passes through with no filter. Or make the application delete the child rows before the parent row.";
     RiskySetting, Warn,
-        "A server setting puts that server at risk, or could make the pipeline lose its position in the source's log.",
-        "Change the server setting that this message names.";
+        "A server's setting or version, or a missing privilege, puts that server at risk, or could cost the pipeline a resync or extra work.",
+        "Make the change that this message names, or accept the risk.";
     TlsNotVerified, Warn,
         "A connection is not encrypted or not verified, although a CA certificate is configured or the server offers TLS.",
         "Set sslmode=verify-full (PostgreSQL) or ssl-mode=VERIFY_IDENTITY (MySQL) in the URL, and set tls.caSecretRef to the CA that signed the server's certificate.";

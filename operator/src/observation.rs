@@ -12,7 +12,7 @@ use penstock_crds::{FormatError, Pipeline};
 use crate::apply::LiveChildren;
 use crate::context::Context;
 use crate::leftovers::Leftovers;
-use crate::pod_health::{self, PodFailure};
+use crate::pod_health::{self, OTHER_CONTAINER, PodFailure};
 use crate::reconcile_state::ReconcileState;
 
 pub enum Observation {
@@ -83,10 +83,10 @@ pub fn observe(
     Ok(Observation::Worker(Box::new(worker)))
 }
 
-/// Whether the last status blames the worker, with a reason such as `WorkerUnavailable`.
+/// Whether the last status blames the worker or its Pod, with a reason such as `WorkerUnavailable`.
 fn worker_was_failing(pipeline: &Pipeline) -> bool {
     let ready = pipeline.status.as_ref().and_then(|status| status.condition("Ready"));
-    ready.is_some_and(|ready| ready.reason.starts_with("Worker"))
+    ready.is_some_and(|ready| ready.reason.starts_with("Worker") || ready.reason == OTHER_CONTAINER)
 }
 
 fn is_rolling_out(deployment: &Deployment) -> bool {

@@ -63,17 +63,22 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
             inputs.target.check_server(),
         );
         result.findings = of_source?;
-        let discontinuity = discontinuity?;
+        // A source that is not ready may refuse to say anything about its log, and its own problem says more.
+        let is_unready = result.findings.problems.iter().any(|problem| {
+            matches!(problem.reason, Reason::SourceMisconfigured | Reason::MissingPrivilege)
+        });
+        let (discontinuity, log_end) = if is_unready {
+            (discontinuity.unwrap_or_default(), log_end.ok())
+        } else {
+            (discontinuity?, Some(log_end?))
+        };
+        result.taken_at = log_end.map(|end| end.to_string()).unwrap_or_default();
         let of_target = of_target?;
         result.findings.warnings.extend(of_target.warnings);
 
         let problems = &mut result.findings.problems;
         if !inputs.is_verifying() {
             problems.extend(of_target.problems);
-        }
-        // A misconfigured source may have no log to ask about, and its own problem says more.
-        if !problems.iter().any(|problem| problem.reason == Reason::SourceMisconfigured) {
-            result.taken_at = log_end?.to_string();
         }
 
         let is_log_intact = discontinuity.is_none();

@@ -223,7 +223,7 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
 /// Identifies the database across restarts. A restore or a promotion changes the id, with the timeline.
 pub async fn database_id(server: &Server, session: &Session) -> Result<String> {
     // Aurora would refuse the query. Such a server is no pipeline's source, and so is in no loop.
-    if server.service == Some(Service::Aurora) && !server.is_logical() {
+    if server.service.is_some_and(Service::is_amazon) && !server.is_logical() {
         return Ok(String::new());
     }
     let sql = "SELECT concat_ws(' ', system_identifier, timeline_id, current_setting('port'), current_database())

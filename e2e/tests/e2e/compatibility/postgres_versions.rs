@@ -32,7 +32,7 @@ fn postgres_12_is_upgraded_and_check_names_what_it_cannot_do() {
     let server = Server::of_version(12, "");
     let schema = "CREATE TABLE t (id int PRIMARY KEY, at timestamptz DEFAULT now()); INSERT INTO t VALUES (1);
                   CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF parted DEFAULT";
-    let spec = "tables: [{name: t}, {name: parted}], health: {maxRetainedLog: 32Mi}";
+    let spec = "tables: [{name: t}, {name: parted}]";
     let pair = Pair::on(&server, Server::shared_target(), schema, spec);
     pair.assert_stalls(&["PostgreSQL 12 cannot add a partitioned table", "FOR ALL TABLES"]);
 
@@ -40,6 +40,8 @@ fn postgres_12_is_upgraded_and_check_names_what_it_cannot_do() {
     admin.run("CREATE PUBLICATION everything FOR ALL TABLES");
     pair.edit("source: {", "source: {publication: everything, ");
     pair.penstock("check").finish().expect(0, &["cannot limit the WAL"]);
+    pair.edit("tables:", "health: {maxRetainedLog: 32Mi}, tables:");
+    pair.penstock("check --strict").finish().expect(0, &[]);
     let worker = pair.streaming();
     pair.source
         .run("INSERT INTO t VALUES (2); INSERT INTO parted VALUES (3); DELETE FROM t WHERE id = 1");

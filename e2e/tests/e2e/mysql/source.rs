@@ -10,7 +10,7 @@ fn apply_fixes(pair: &FromMysql) -> String {
     for _ in 0..5 {
         let checked = pair.penstock("check").finish();
         if checked.status == Some(0) {
-            return said;
+            return said + &checked.printed;
         }
         checked
             .printed
@@ -247,6 +247,19 @@ fn the_copy_and_the_stream_both_mean_what_the_source_means() {
             );
         }
     }
+}
+
+#[test]
+fn a_filter_follows_a_change_of_its_column_without_a_new_stream() {
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, zone int)";
+    let pair = from_mysql(Engine::Mysql, schema, "tables: [{name: t, where: zone > 0}]");
+    let worker = pair.streaming();
+    pair.source.run("ALTER TABLE t MODIFY zone bigint");
+    worker.await_log("Resyncing");
+    await_that("the resync", || pair.is_synced());
+    pair.source.run("INSERT INTO t VALUES (1, 0), (2, 5000000000)");
+    await_that("the selected row", || pair.target.holds("sum(id) = 2 FROM t"));
+    assert_eq!(worker.log().matches("streaming").count(), 1, "{}", worker.log());
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn check_passes_and_says_what_each_missing_setting_or_privilege_costs() {
         &[
             "a failover to another needs a resync",
             "binlog_row_metadata is MINIMAL",
-            "lacks XA_RECOVER_ADMIN, so if an XA transaction is prepared before",
+            "lacks XA_RECOVER_ADMIN, so a table is resynced if an XA transaction",
             "each changed row is read from the source again",
         ],
     );
@@ -75,6 +75,38 @@ fn the_position_follows_new_files_restarts_compression_and_xa() {
     assert_streams(&pair, "INSERT INTO t VALUES (4, 'd'); FLUSH LOGS");
     assert_streams(&pair, "XA COMMIT 'x'");
     assert_eq!(pair.target.number("SELECT count(*) FROM t"), 704);
+}
+
+#[test]
+fn an_xa_transaction_that_the_copy_could_not_wait_for_causes_a_resync_and_no_other_does() {
+    let server = MysqlServer::stock(Engine::Mysql, &[]);
+    let pair = pair_on(&server, TABLE_T);
+    let prepare = |table: &str, id: u32| {
+        let insert = format!("INSERT INTO {table} VALUES ({id}, 'xa')");
+        pair.source.admin().run(&format!("XA START 'x'; {insert}; XA END 'x'; XA PREPARE 'x'"));
+        pair.sync();
+    };
+    let commit = || {
+        pair.source.run("XA COMMIT 'x'");
+        pair.sync().printed
+    };
+    pair.source.run("CREATE TABLE later LIKE t");
+    prepare("t", 2);
+    assert!(commit().contains(".t will be resynced, because a change was possibly made by an XA"));
+    pair.difference("t", "id, v", "true").unwrap();
+
+    prepare("later", 3);
+    assert!(!commit().contains("will be resynced"));
+
+    prepare("later", 4);
+    pair.set_spec("tables: [{name: t}, {name: later}]");
+    pair.sync();
+    let printed = commit();
+    assert!(
+        printed.contains(".later will be resynced") && !printed.contains(".t will be"),
+        "{printed}"
+    );
+    pair.difference("later", "id, v", "true").unwrap();
 }
 
 #[test]

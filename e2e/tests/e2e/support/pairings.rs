@@ -17,11 +17,13 @@ macro_rules! for_each_pairing {
     };
 }
 
-/// The pairings that have MySQL or MariaDB as the source, the target or both.
+/// The pairings that have MySQL or MariaDB as the source, the target or both. `make test` leaves one
+/// to `make matrix`, since `for_each_engine` also writes to MariaDB.
 macro_rules! for_each_mysql_pairing {
     ($behaviours:tt) => {
         for_pairing!(postgres_to_mysql, Postgres, Mysql, $behaviours);
-        for_pairing!(postgres_to_mariadb, Postgres, Mariadb, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_postgres_to_mariadb, Postgres, Mariadb, $behaviours);
         for_pairing!(stock_mysql_to_postgres, Mysql.stock_source, Postgres, $behaviours);
         for_pairing!(mysql_to_mysql, Mysql, Mysql, $behaviours);
         for_pairing!(mariadb_to_postgres, Mariadb, Postgres, $behaviours);

@@ -141,18 +141,17 @@ impl Settings<'_> {
     }
 
     fn with_gtid_fix(&self, problem: Problem, mode: &str) -> Problem {
-        let advice = "Turn GTIDs on step by step, as in MySQL's manual under \"Enabling GTID Transactions Online\". Let the pipeline catch up before the last step, to ON.";
-        if let Some(service) = self.server.service {
-            return problem
-                .fix(format!("{advice} {}", service.how_to_set("gtid_mode", "each step in turn")));
+        let advice = "Follow \"Turn GTIDs on later\" in docs/guides/prepare-mysql.md.";
+        if self.server.service.is_some() {
+            return problem.fix(advice);
         }
         let remaining = GTID_MODES.iter().skip_while(|step| **step != mode).skip(1);
         let mut steps = Vec::from_iter(remaining.map(|step| ("gtid_mode", *step)));
         let risk = if steps.is_empty() {
             steps.push(("gtid_mode", "ON"));
-            "this stops any pipeline or replica that has not caught up"
+            "this last step stops every pipeline and replica that is still behind the previous step"
         } else {
-            "this stops replicas that do not use GTIDs and makes GTID-unsafe statements fail"
+            "this makes GTID-unsafe statements fail, stops replicas that do not use GTIDs, and leaves one more step for check to print"
         };
         steps.insert(0, ("enforce_gtid_consistency", "ON"));
         problem.fix(advice).or_risky_sql(Side::Source, risk, self.server.set_statements(&steps))
@@ -183,7 +182,7 @@ impl Settings<'_> {
             return None;
         }
         let detail = format!(
-            "user {} lacks {privilege}, so if an XA transaction is prepared before a table's copy begins, and commits after its rows have been copied, the target misses that transaction until a resync. Other transactions are not affected",
+            "user {} lacks {privilege}, so a table is resynced if an XA transaction was prepared before its copy began and commits later. Without XA transactions, nothing is affected",
             self.grants.account
         );
         Some(self.grant(self.risk(&detail), privilege))

@@ -41,11 +41,12 @@ impl Stream {
         let planned =
             PlannedTables::load(&connection, &request.tables, &Default::default()).await?;
         let planned = Rc::new(planned);
+        let copies_wait_for_xa = visibility::prepared_ids(&connection).await?.is_some();
         connection.streamed.replace(Some(request.from.seen.clone()));
         Ok(Self {
             dump: Dump::open(connection.new_session().await?, server_id, request.from.start())
                 .await?,
-            decoder: Decoder::new(planned.clone(), request.from.clone()),
+            decoder: Decoder::new(planned.clone(), request.from.clone(), copies_wait_for_xa),
             tables: request.tables,
             updates: request.updates,
             planned,
@@ -90,7 +91,7 @@ impl Stream {
         // MariaDB logs an XA COMMIT a moment before the commit takes effect. An id that is still listed
         // after a second belongs to a new transaction.
         for _ in 0..100 {
-            let prepared = visibility::prepared_ids(&self.connection).await?;
+            let prepared = visibility::prepared_ids(&self.connection).await?.unwrap_or_default();
             if !prepared.iter().any(|id| unconfirmed.xa_ids.contains(id)) {
                 break;
             }

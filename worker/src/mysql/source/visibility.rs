@@ -115,13 +115,13 @@ pub async fn poll_until(mut is_visible: impl AsyncFnMut() -> Result<bool>) -> Re
     Ok(())
 }
 
-/// Returns the ids of the prepared XA transactions, in the form that the binlog uses. A user without
-/// XA_RECOVER_ADMIN sees none, which `settings` warns about.
-pub async fn prepared_ids(connection: &Connection) -> Result<Vec<String>> {
+/// Returns the ids of the prepared XA transactions, in the form that the binlog uses. Returns `None` if the
+/// user lacks XA_RECOVER_ADMIN.
+pub async fn prepared_ids(connection: &Connection) -> Result<Option<Vec<String>>> {
     let session = &mut *connection.session().await;
     let listed = session.thread.watch(session.connection.query("XA RECOVER")).await;
     let rows: Vec<(i64, usize, usize, Vec<u8>)> = match listed {
-        Err(Error::Server(error)) if error.code == XA_REFUSED => Vec::new(),
+        Err(Error::Server(error)) if error.code == XA_REFUSED => return Ok(None),
         listed => listed.map_err(|error| explain(Side::Source, &connection.url.label, &error))?,
     };
     let mut ids = Vec::new();
@@ -129,7 +129,7 @@ pub async fn prepared_ids(connection: &Connection) -> Result<Vec<String>> {
         let (global, branch) = data.split_at(global_length.min(data.len()));
         ids.push(format!("X'{}',X'{}',{format}", hex::encode(global), hex::encode(branch)));
     }
-    Ok(ids)
+    Ok(Some(ids))
 }
 
 /// Waits until snapshots see all that the stream has read. It skipped the tables that it did not have yet.
@@ -139,9 +139,10 @@ pub async fn wait_for_streamed(connection: &Connection) -> Result<()> {
 }
 
 /// Waits until the XA transactions that are prepared now have ended. Their rows come before the
-/// stream's starting position, so only the copy can pick them up.
+/// stream's starting position, so only the copy can pick them up. If the user may not list them, the
+/// decoder has the table resynced when one of them commits.
 pub async fn wait_for_prepared(connection: &Connection) -> Result<()> {
-    let mut waiting = prepared_ids(connection).await?;
+    let mut waiting = prepared_ids(connection).await?.unwrap_or_default();
     for attempt in 1u64.. {
         let Some(id) = waiting.first() else { break };
         if attempt % 100 == 10 {
@@ -150,7 +151,7 @@ pub async fn wait_for_prepared(connection: &Connection) -> Result<()> {
             );
         }
         sleep(Duration::from_millis(20 * attempt.min(25))).await;
-        let still_prepared = prepared_ids(connection).await?;
+        let still_prepared = prepared_ids(connection).await?.unwrap_or_default();
         waiting.retain(|id| still_prepared.contains(id));
     }
     Ok(())

@@ -19,4 +19,6 @@ pub struct Connection {
     pub timeline: Timeline,
     /// The name in `source.publication`. If it is set, the pipeline has no publication of its own.
     pub external_publication: Option<String>,
+    /// Whether the spec has `health.maxRetainedLog`.
+    pub has_retention_alarm: bool,
 }

@@ -123,7 +123,12 @@ impl ExternalPublication {
             let names =
                 join(missing.iter().map(|one| format!("ONLY {}", qualified(&one.name))), ", ");
             let sql = format!("ALTER PUBLICATION {} ADD TABLE {names};", identifier(&self.name));
-            return Err(refuse("does not include this source table").fix_sql(Side::Source, sql));
+            let detail = if self.lists_only_leaves && table.is_partitioned() {
+                "lacks a partition of this source table, and PostgreSQL 12 publishes a new partition only under FOR ALL TABLES"
+            } else {
+                "does not include this source table"
+            };
+            return Err(refuse(detail).fix_sql(Side::Source, sql));
         }
         let members: Vec<&Member> =
             table.relations().filter_map(|relation| self.members.get(&relation.id)).collect();

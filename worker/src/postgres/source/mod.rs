@@ -73,6 +73,11 @@ impl connector::Source for Source {
             session: Rc::new(session),
             timeline,
             external_publication: config.spec.source.publication.clone(),
+            has_retention_alarm: config
+                .spec
+                .health
+                .as_ref()
+                .is_some_and(|health| health.max_retained_log.is_some()),
         };
         Ok(Self {
             connection,
@@ -83,13 +88,13 @@ impl connector::Source for Source {
     }
 
     async fn open_another(&self) -> Result<Self> {
-        let Connection { server, timeline, external_publication, .. } = &self.connection;
+        let Connection { server, external_publication, .. } = &self.connection;
         let application_name = self.application_name.borrow().clone();
         let connection = Connection {
             server: server.clone(),
             session: Rc::new(server.session(&application_name, SESSION_SETTINGS).await?),
-            timeline: *timeline,
             external_publication: external_publication.clone(),
+            ..self.connection
         };
         Ok(Self {
             connection,

@@ -45,7 +45,7 @@ pub async fn inspect(source: &Connection, slot: Option<&str>) -> Result<Findings
         findings.problems.extend(publication.problem);
     }
     inspect_standbys(server, settings.get("standbys"), &mut findings);
-    findings.warnings.extend(retention_warnings(server, &settings));
+    findings.warnings.extend(retention_warnings(source, &settings));
     findings.warnings.extend(server.tls_warning());
     Ok(findings)
 }
@@ -139,10 +139,11 @@ fn inspect_standbys(server: &Server, standby_names: &str, findings: &mut Finding
     }
 }
 
-fn retention_warnings(server: &Server, settings: &Row) -> Vec<Problem> {
+fn retention_warnings(source: &Connection, settings: &Row) -> Vec<Problem> {
+    let server = &source.server;
     let risky = |detail: &str| Reason::RiskySetting.at(server.label(), detail);
     let mut warnings = Vec::new();
-    warnings.extend(wal_limit_warning(server, settings.get("wal_limit")));
+    warnings.extend(wal_limit_warning(source, settings.get("wal_limit")));
     if server.service == Some(Service::Neon) {
         let detail = "Neon drops a replication slot that has been unused for about 40 hours, so a pipeline that is suspended or stalled for that long loses its position";
         warnings
@@ -163,16 +164,16 @@ fn retention_warnings(server: &Server, settings: &Row) -> Vec<Problem> {
 }
 
 /// `limit` is the value of `max_slot_wal_keep_size`, which PostgreSQL 12 does not have.
-fn wal_limit_warning(server: &Server, limit: Option<&str>) -> Option<Problem> {
+fn wal_limit_warning(source: &Connection, limit: Option<&str>) -> Option<Problem> {
+    let server = &source.server;
     let risky = |cause: &str| {
         let detail = format!("{cause}, so a stopped pipeline can fill the source's disk");
         Reason::RiskySetting.at(server.label(), detail)
     };
     let Some(limit) = limit else {
         let fix = "Set health.maxRetainedLog in the spec, and alert on the SlotHealthy condition.";
-        return Some(
-            risky("this version cannot limit the WAL that a replication slot retains").fix(fix),
-        );
+        let problem = risky("this version cannot limit the WAL that a replication slot retains");
+        return (!source.has_retention_alarm).then(|| problem.fix(fix));
     };
     let problem = (limit == "-1").then(|| risky("max_slot_wal_keep_size is unlimited"))?;
     match server.service {

@@ -70,7 +70,7 @@ fn check_publishable(server: &Server, table: &Table) -> Result<()> {
     }
     Err(Reason::Unsupported
         .at(&table.relation.name, "PostgreSQL 12 cannot add a partitioned table to a publication")
-        .fix("Have a superuser create a publication FOR ALL TABLES, and name it in source.publication. Or list the partitions one by one."))
+        .fix("Have a superuser create a publication FOR ALL TABLES, and name it in source.publication. Or give each partition an entry of its own in spec.tables."))
 }
 
 fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<SourceTable> {

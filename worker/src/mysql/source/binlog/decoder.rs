@@ -24,13 +24,17 @@ use super::event::{self, Event, Query, Received, RowsEvent};
 use super::maps::Maps;
 use super::statement::Statement;
 use super::tables::PlannedTables;
-use super::transaction::{Transaction, as_refetches};
+use super::transaction::{Prepared, Transaction, as_refetches};
 use crate::model::{Action, Change, Name, Origin, Result, Segment};
 use crate::mysql::source::position::Position;
 use crate::mysql::source::transactions::{TransactionId, TransactionSet};
 
 /// A transaction that grows to this many bytes is passed on in parts.
 const PART_BYTES: usize = 1 << 20;
+
+/// Completes "a change was".
+const EARLY_XA: &str =
+    "possibly made by an XA transaction that was prepared before the table's copy began";
 
 pub enum Output {
     Segment(Segment<Position>),
@@ -71,6 +75,9 @@ pub struct Decoder {
     after_incident: bool,
     /// The prepared XA transactions by id, oldest first.
     prepared: IndexMap<String, Prepared>,
+    /// Whether a copy waits for the XA transactions that were prepared before it. If not, every prepared
+    /// transaction is remembered, so that the commit of any other is noticed.
+    copies_wait_for_xa: bool,
     /// The changes of the transactions that have committed since the last flush.
     committed: Vec<Change>,
     /// When the last of those transactions committed, in the server's microseconds.
@@ -83,14 +90,8 @@ pub struct Decoder {
     unconfirmed: Unconfirmed,
 }
 
-struct Prepared {
-    transaction: Transaction,
-    /// A stream that starts here reads the transaction again.
-    before: TransactionSet,
-}
-
 impl Decoder {
-    pub fn new(tables: Rc<PlannedTables>, from: Position) -> Self {
+    pub fn new(tables: Rc<PlannedTables>, from: Position, copies_wait_for_xa: bool) -> Self {
         Self {
             tables,
             next_tables: None,
@@ -102,6 +103,7 @@ impl Decoder {
             open: None,
             after_incident: false,
             prepared: IndexMap::new(),
+            copies_wait_for_xa,
             committed: Vec::new(),
             committed_at: None,
             has_moved: false,
@@ -113,7 +115,7 @@ impl Decoder {
 
     /// Returns a decoder that passes on only the keys of one transaction, and no position.
     pub fn for_replay(&self, id: TransactionId, from: TransactionSet) -> Self {
-        Self { replay: Some(id), ..Self::new(self.tables.clone(), from.into()) }
+        Self { replay: Some(id), ..Self::new(self.tables.clone(), from.into(), true) }
     }
 
     pub fn replace_tables(&mut self, tables: Rc<PlannedTables>) {
@@ -286,11 +288,12 @@ impl Decoder {
         self.advance(&open.id, open.micros, open.skipped);
         if self.replay.is_some() {
             self.committed.extend(as_refetches(&self.tables, open.changes));
-        } else if open.has_changes() {
+        } else if open.has_changes() || !self.copies_wait_for_xa {
             let held_bytes = self.prepared.values().map(|other| other.transaction.weight).sum();
             open.drop_changes_if_too_large(held_bytes);
             let id = open.xa.clone().unwrap_or_default();
-            self.prepared.insert(id, Prepared { transaction: open, before });
+            self.prepared
+                .insert(id, Prepared { transaction: open, before, tables: self.tables.clone() });
         }
     }
 
@@ -300,8 +303,11 @@ impl Decoder {
         let id = open.id.clone();
         let Transaction { micros, skipped, .. } = open;
         let prepared = xa_id.as_ref().and_then(|id| self.prepared.shift_remove(id));
+        if xa_id.is_some() && !self.copies_wait_for_xa && !skipped {
+            self.resync_tables_that_missed(prepared.as_ref(), &open);
+        }
         let (transaction, before) = match prepared {
-            Some(Prepared { mut transaction, before }) => {
+            Some(Prepared { mut transaction, before, .. }) => {
                 for change in &mut transaction.changes {
                     change.origin = open.origin.clone();
                 }
@@ -315,6 +321,25 @@ impl Decoder {
             self.pass_on(transaction, before);
         }
         self.advance(&id, micros, skipped);
+    }
+
+    /// An XA transaction that was prepared before the stream took a table up is not in the stream, and may
+    /// have committed too late for the table's copy.
+    fn resync_tables_that_missed(&mut self, prepared: Option<&Prepared>, commit: &Transaction) {
+        for (index, plan) in self.tables.plans().enumerate() {
+            let is_missed =
+                !prepared.is_some_and(|prepared| prepared.has_changes_of(&plan.id, &self.tables));
+            if is_missed && self.tables.streams(index, &commit.id, &self.read) {
+                let action =
+                    if plan.is_history() { Action::Gap } else { Action::Unlogged(EARLY_XA) };
+                self.committed.push(Change::new(
+                    self.tables.table(index),
+                    action,
+                    commit.origin.clone(),
+                ));
+                self.unconfirmed.ids.push(commit.id.clone());
+            }
+        }
     }
 
     /// Queues a committed transaction. `before` is where it starts, if it was prepared earlier.

@@ -88,8 +88,12 @@ impl PlannedTables {
         &self.by_index[table].table
     }
 
+    pub fn index_of(&self, table: &TableId) -> Option<usize> {
+        self.by_id.get(table).copied()
+    }
+
     pub fn plan_of(&self, table: &TableId) -> Option<&Plan> {
-        Some(&self.table(*self.by_id.get(table)?).plan)
+        Some(&self.table(self.index_of(table)?).plan)
     }
 
     pub fn is_older_than_plan(&self, table: usize, transaction: &TransactionId) -> bool {

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::tables::PlannedTables;
-use crate::model::{Action, Change, Origin};
-use crate::mysql::source::transactions::TransactionId;
+use crate::model::{Action, Change, Origin, TableId};
+use crate::mysql::source::transactions::{TransactionId, TransactionSet};
 
 /// The changes of all prepared XA transactions together are held in memory up to this many bytes.
 const MAX_PREPARED_BYTES: usize = 4 << 20;
@@ -39,6 +39,25 @@ impl Transaction {
             self.weight = 0;
             self.is_partial = true;
         }
+    }
+}
+
+/// An XA transaction that has been prepared, and has not ended yet.
+pub struct Prepared {
+    pub transaction: Transaction,
+    /// A stream that starts here reads the transaction again.
+    pub before: TransactionSet,
+    /// The tables that the stream had at the time.
+    pub tables: Rc<PlannedTables>,
+}
+
+impl Prepared {
+    /// Whether the stream took the table up before this transaction, and has not begun a sweep of it since.
+    pub fn has_changes_of(&self, table: &TableId, current: &PlannedTables) -> bool {
+        [&*self.tables, current].iter().all(|tables| {
+            let index = tables.index_of(table);
+            index.is_some_and(|index| tables.streams(index, &self.transaction.id, &self.before))
+        })
     }
 }
 
