@@ -133,6 +133,11 @@ impl Mysqld<'_> {
         command.args(self.name_folding_options());
         // A server that starts removes the temporary tables that it finds, even another server's.
         command.env("TMPDIR", self.folder);
+        if self.engine == Engine::Mysql && self.version == "5.7" {
+            // This build looks for its error messages in the wrong folder.
+            let messages = installed("mysql5.7/share/mysql");
+            command.arg(format!("--lc-messages-dir={}", messages.display()));
+        }
         if self.engine == Engine::Mariadb {
             command.arg(format!("--basedir={}", installed("mariadb/usr").display()));
             command.env("LD_LIBRARY_PATH", installed("mariadb/usr/lib/x86_64-linux-gnu"));

@@ -13,7 +13,7 @@ pub fn text_type(_max_chars: u32) -> ValueType {
         name: Name::new("pg_catalog", "text"),
         modifier: -1,
         declaration: "text".into(),
-        shape: Shape::Base { portable: true },
+        shape: Shape::Base { portable: true, is_range: false },
         label_ids: Vec::new(),
         padded: false,
     }

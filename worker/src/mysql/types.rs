@@ -149,7 +149,7 @@ pub fn value_type(declaration: &str) -> ValueType {
         name: Name::new("", normal),
         modifier: -1,
         declaration: declaration.into(),
-        shape: Shape::Base { portable: false },
+        shape: Shape::Base { portable: false, is_range: false },
         padded: false,
     }
 }

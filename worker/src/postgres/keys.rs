@@ -118,9 +118,10 @@ pub fn condition(column: &Column, operator: &str, value: &str) -> String {
 }
 
 /// Returns the schema of the column's type if an extension defines that type, with its own operators.
+/// Every range uses the built-in operators.
 fn extension_schema(column: &Column) -> Option<&str> {
     let ValueType { shape, name, .. } = column.value_type.base();
-    (*shape == Shape::Base { portable: true } && name.schema != "pg_catalog")
+    (matches!(shape, Shape::Base { is_range: false, .. }) && name.schema != "pg_catalog")
         .then_some(&name.schema)
 }
 

@@ -64,7 +64,9 @@ impl Types {
             "c" => Shape::Composite(
                 row.get::<_, Vec<String>>("names").into_iter().zip(inner).collect(),
             ),
-            _ => Shape::Base { portable: row.get("portable") },
+            kind => {
+                Shape::Base { portable: row.get("portable"), is_range: matches!(kind, "r" | "m") }
+            }
         };
         let name = Name { schema: row.get("nspname"), name: row.get("typname") };
         Some(ValueType {
@@ -91,7 +93,7 @@ pub fn varchar(chars: u32) -> ValueType {
         // The modifier counts a value's header too.
         modifier: chars as i32 + 4,
         declaration: format!("character varying({chars})"),
-        shape: Shape::Base { portable: true },
+        shape: Shape::Base { portable: true, is_range: false },
         label_ids: Vec::new(),
         padded: false,
     }

@@ -73,6 +73,11 @@ fn a_partitioned_table_arrives_as_one_whatever_its_partitions_look_like() {
          INSERT INTO t SELECT id, id % 2 + 1, {LARGE_TEXT} FROM generate_series(1, 20) AS id"
     );
     let pair = Pair::new(&schema, "tables: [{name: t}], copy: {chunkRows: 7}");
+    if pair.source.server.major == 12 {
+        // This version cannot name a partitioned table in a publication.
+        pair.source.admin().run("CREATE PUBLICATION everything FOR ALL TABLES");
+        pair.edit("source: {", "source: {publication: everything, ");
+    }
     let _worker = pair.streaming();
     for sql in [
         "INSERT INTO t2 VALUES ('direct', 2, 100); UPDATE t SET zone = 3 - zone WHERE id < 6",

@@ -30,8 +30,10 @@ pub struct Shown {
 }
 
 const PLAIN: Shown = Shown { mysql: "CAST($ AS CHAR)", postgres: Some("$") };
+/// MySQL 5.7 casts ascii to UTF-8 without looking at the bytes, so this takes a longer way.
+const CONVERTED: Shown = Shown { mysql: "CONVERT($ USING utf32)", postgres: Some("$") };
 const NUMBER: Shown = Shown { mysql: "$ + 0", postgres: Some("$") };
-pub const FLOAT: Shown = Shown { mysql: "CAST($ AS DOUBLE)", postgres: Some("$::float8") };
+pub const FLOAT: Shown = Shown { mysql: "$ * 1e0", postgres: Some("$::float8") };
 const BINARY: Shown = Shown { mysql: "HEX($)", postgres: Some("upper(encode($, 'hex'))") };
 const MYSQL_ONLY: Shown = Shown { mysql: "HEX(CAST($ AS CHAR))", postgres: None };
 
@@ -125,7 +127,7 @@ impl Cases {
             let most = &"999999"[..precision];
             let seconds = Shown {
                 mysql: "CAST(TIME_TO_SEC(TIME_FORMAT($, '%H:%i:%s')) + IF($ < 0, -1, 1) * ABS(MICROSECOND($)) * 0.000001 AS DECIMAL(20,6))",
-                postgres: Some("extract(epoch FROM $)"),
+                postgres: Some("extract(epoch FROM $)::numeric(20, 6)"),
             };
             let edges = format!(
                 "'838:59:59';'-838:59:59';'00:00:00';'-00:00:01.{least}0';'-00:00:00.{most}0';'24:00:00'"
@@ -165,7 +167,9 @@ impl Cases {
         for charset in source.try_rows(one_byte).unwrap() {
             let all: String = (1..=255).map(|byte| format!("{byte:02x}")).collect();
             let edge = format!("CONVERT(X'{all}' USING {charset})");
-            self.add(&format!("text CHARACTER SET {charset}"), PLAIN, &edge, |_| "'plain'".into());
+            self.add(&format!("text CHARACTER SET {charset}"), CONVERTED, &edge, |_| {
+                "'plain'".into()
+            });
         }
         self.add("longtext", PLAIN, "repeat('é', 70000)", text);
         self.add("varchar(5)", MYSQL_ONLY, r"'a\0b'", text);

@@ -125,7 +125,7 @@ fn each_type_gets_the_postgresql_type_that_the_manual_says() {
         ("char(3)", "'a '", "character varying(3)", "a"),
         ("text", "'a '", "text", "a "),
         ("set('a','b')", "3", "text", "a,b"),
-        ("json", r#"'{"b": 1e2, "a": null}'"#, "jsonb", r#"{"a": null, "b": 100.0}"#),
+        ("json", r#"'{"b": 15e-1, "a": null}'"#, "jsonb", r#"{"a": null, "b": 1.5}"#),
     ];
     let columns: String =
         mapping.iter().enumerate().map(|(at, row)| format!(", c{at} {}", row.0)).collect();

@@ -22,15 +22,8 @@ const BUILT_IN: &[(&str, &[&str])] = &[
     ("cid", &["7"]),
     ("float4", &["NaN", "-0", "1.1754944e-38", "3.4028235e38", "0.1"]),
     ("float8", &["-Infinity", "5e-324", "0.30000000000000004"]),
-    (
-        "numeric",
-        &[
-            "NaN",
-            "Infinity",
-            "1.500",
-            "123456789012345678901234567890.123456789012345678901234567890",
-        ],
-    ),
+    ("numeric", &["NaN", "1.500", "123456789012345678901234567890.123456789012345678901234567890"]),
+    ("numeric", &["Infinity"]),
     ("numeric(5,-2)", &["1234500"]),
     ("money", &["-92233720368547758.08", "0.01"]),
     ("text", &["", "\\N", "NULL", "tab\tline\nreturn\r\\.", "é😀\"{,}'"]),
@@ -130,6 +123,17 @@ const HOSTILE: [&[&str]; 2] = [
 
 type Columns = Vec<(String, Vec<String>)>;
 
+/// The first version of PostgreSQL, among those supported, that has the type and its values.
+fn first_version(entry: &(&str, &[&str])) -> u32 {
+    match entry {
+        ("numeric(5,-2)", _) => 15,
+        ("numeric", ["Infinity"]) => 14,
+        (name, _) if name.ends_with("multirange") => 14,
+        ("xid8" | "pg_snapshot" | "regcollation", _) => 13,
+        _ => 12,
+    }
+}
+
 fn columns(types: &[&[(&str, &[&str])]], as_arrays: bool) -> Columns {
     let column = |(name, values): &(&str, &[&str])| {
         let values = values.iter().map(|value| format!("$v${value}$v$::{name}"));
@@ -140,8 +144,7 @@ fn columns(types: &[&[(&str, &[&str])]], as_arrays: bool) -> Columns {
             false => (name.to_string(), values.collect()),
         }
     };
-    let exists =
-        |(name, _): &&(&str, _)| *name != "numeric(5,-2)" || Server::shared_source().major >= 15;
+    let exists = |entry: &&(&str, &[&str])| Server::shared_source().major >= first_version(entry);
     types.iter().copied().flatten().filter(exists).map(column).collect()
 }
 
@@ -186,8 +189,10 @@ fn assert_unchanged(columns: Columns, encoding: &str) -> Pair<'static> {
 }
 
 #[test]
-fn scalars_arrive_unchanged_in_binary() {
-    assert_unchanged(columns(&[BUILT_IN, USER_SCALARS], false), "Native");
+fn scalars_arrive_unchanged_in_binary_where_the_server_can_send_it() {
+    // Before version 14, the stream can only send text.
+    let encoding = if Server::shared_source().major >= 14 { "Native" } else { "Text" };
+    assert_unchanged(columns(&[BUILT_IN, USER_SCALARS], false), encoding);
 }
 
 #[test]
@@ -222,10 +227,12 @@ fn an_excluded_column_without_a_binary_form_does_not_stop_the_stream() {
 
 #[test]
 fn an_extension_type_is_asked_for_and_then_found_in_any_schema() {
-    let schema = "CREATE EXTENSION citext; CREATE TABLE t (id citext PRIMARY KEY, v int); INSERT INTO t VALUES ('a', 1)";
-    let pair = Pair::new(schema, "tables: [{name: t}]");
+    let pair = Pair::new("", "tables: [{name: t}]");
+    pair.source.admin().run("CREATE EXTENSION citext");
+    pair.source.run("CREATE TABLE t (id citext PRIMARY KEY, v int); INSERT INTO t VALUES ('a', 1)");
     pair.assert_stalls(&["TargetIncompatible", "public.citext"]);
-    pair.target.run("CREATE SCHEMA extensions; CREATE EXTENSION citext SCHEMA extensions");
+    pair.target.run("CREATE SCHEMA extensions");
+    pair.target.admin().run("CREATE EXTENSION citext SCHEMA extensions");
     pair.sync();
     pair.source.run("UPDATE t SET id = 'A'; INSERT INTO t VALUES ('b', 2)");
     pair.sync();
@@ -235,9 +242,16 @@ fn an_extension_type_is_asked_for_and_then_found_in_any_schema() {
 
 #[test]
 fn keys_are_compared_by_their_own_operators_whatever_the_search_path() {
-    let extension = "CREATE SCHEMA extensions; CREATE EXTENSION ltree SCHEMA extensions";
-    let schema = format!(
-        "{extension}; CREATE TYPE mood AS ENUM ('up', 'down'); CREATE DOMAIN feeling AS mood;
+    let pair = Pair::new(
+        "",
+        "copy: {chunkRows: 7}, tables: [{name: paths}, {name: mixed}, {name: moods}]",
+    );
+    for database in [&pair.source, &pair.target] {
+        database.run("CREATE SCHEMA extensions");
+        database.admin().run("CREATE EXTENSION ltree SCHEMA extensions");
+    }
+    pair.source.run(
+        "CREATE TYPE mood AS ENUM ('up', 'down'); CREATE DOMAIN feeling AS mood;
          CREATE TABLE paths (path extensions.ltree PRIMARY KEY, v int);
          CREATE TABLE mixed (n int, path extensions.ltree, felt feeling, v int, PRIMARY KEY (n, path, felt));
          CREATE TABLE moods (felt feeling, n int, v int, PRIMARY KEY (felt, n));
@@ -245,11 +259,6 @@ fn keys_are_compared_by_their_own_operators_whatever_the_search_path() {
          INSERT INTO mixed SELECT n, path, felt, v FROM paths, generate_series(1, 2) AS n, unnest(enum_range(NULL::mood)) AS felt;
          INSERT INTO moods SELECT felt, v, v FROM mixed WHERE n = 1"
     );
-    let pair = Pair::new(
-        &schema,
-        "copy: {chunkRows: 7}, tables: [{name: paths}, {name: mixed}, {name: moods}]",
-    );
-    pair.target.run(extension);
     pair.sync();
     assert_eq!(pair.swept("mixed"), [120, 0]);
     for table in ["paths", "mixed", "moods"] {
@@ -258,4 +267,25 @@ fn keys_are_compared_by_their_own_operators_whatever_the_search_path() {
         pair.assert_mirrored(table);
     }
     pair.assert_verified();
+}
+
+#[test]
+fn a_key_may_be_a_custom_range_or_an_extension_type_without_a_binary_form() {
+    let pair = Pair::new("", "copy: {chunkRows: 7}, tables: [{name: spans}, {name: segments}]");
+    for database in [&pair.source, &pair.target] {
+        database.run("CREATE SCHEMA other; CREATE TYPE other.span AS RANGE (subtype = float8)");
+        database.admin().run("CREATE EXTENSION seg SCHEMA other");
+    }
+    pair.source.run(
+        "CREATE TABLE spans (k other.span PRIMARY KEY, v int);
+         CREATE TABLE segments (k other.seg PRIMARY KEY, v int);
+         INSERT INTO spans SELECT other.span(n, n + 1), n FROM generate_series(1, 30) AS n;
+         INSERT INTO segments SELECT (n || ' .. 99')::other.seg, n FROM generate_series(1, 30) AS n",
+    );
+    pair.sync();
+    for table in ["spans", "segments"] {
+        pair.source.run(&format!("DELETE FROM {table} WHERE v < 5; UPDATE {table} SET v = -v"));
+        pair.sync();
+        pair.assert_mirrored(table);
+    }
 }

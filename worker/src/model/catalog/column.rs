@@ -75,9 +75,11 @@ pub struct ValueType {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shape {
-    /// Built in, or from an extension. It is `portable` if its binary form means the same on any server.
+    /// Built in, from an extension, or a range.
     Base {
+        /// Whether its binary form means the same on any server.
         portable: bool,
+        is_range: bool,
     },
     Enum(Vec<String>),
     Domain(Box<ValueType>),

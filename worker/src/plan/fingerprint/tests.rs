@@ -14,7 +14,7 @@ fn the_fingerprints_of_format_version_1_stay_as_they_were_stored() {
         column.value_type.label_ids = vec![70, 71];
         Column { revision: "800".into(), collation: Some(Name::new("pg_catalog", "C")), ..column }
     };
-    let text = || Shape::Base { portable: true };
+    let text = || Shape::Base { portable: true, is_range: false };
     let source = SourceTable {
         columns: vec![
             column(1, "id", Shape::Enum(vec!["a".into(), "b".into()])),

@@ -111,7 +111,7 @@ fn is_unbounded_text(value_type: &ValueType) -> bool {
 /// the whole stream, even if that column is excluded.
 pub fn has_binary_form(value_type: &ValueType) -> bool {
     match &value_type.shape {
-        Shape::Base { portable } => *portable,
+        Shape::Base { portable, .. } => *portable,
         Shape::Enum(_) => true,
         Shape::Domain(inner) | Shape::Array(inner) => has_binary_form(inner),
         Shape::Composite(fields) => fields.iter().all(|(_, field)| has_binary_form(field)),

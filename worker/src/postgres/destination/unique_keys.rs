@@ -17,7 +17,8 @@ const DEFINITIONS: &str = "
     SELECT indexrelid, pg_get_expr(indpred, indrelid) AS predicate,
            coalesce((to_jsonb(i) ->> 'indnullsnotdistinct')::bool, false) AS nulls_collide,
            ARRAY(SELECT concat('(', pg_get_indexdef(indexrelid, at, false), ')',
-                               ' COLLATE ' || nullif(indcollation[at - 1], 0)::regcollation::text)
+                               (SELECT format(' COLLATE %s.%I', collnamespace::regnamespace, collname)
+                                FROM pg_collation WHERE oid = indcollation[at - 1]))
                  FROM generate_series(1, indnkeyatts) AS at) AS expressions,
            ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND (
                      attnum = ANY (indkey[0:indnkeyatts - 1]) OR attnum IN (

@@ -28,7 +28,7 @@ fn enum_type(labels: &[&str]) -> ValueType {
 /// Plans a table that the pipeline has never written to. Returns the cursor that it would store.
 fn first_plan(columns: &[SourceColumn]) -> (Plan, TableCursor) {
     let column = |&(id, name, type_name): &SourceColumn| {
-        let value_type = value_type(type_name, Shape::Base { portable: true });
+        let value_type = value_type(type_name, Shape::Base { portable: true, is_range: false });
         Column { id, ..Column::on_target(name, value_type, Kind::Text { max_chars: None }, None) }
     };
     let source = SourceTable { columns: columns.iter().map(column).collect(), ..source_table(&[]) };

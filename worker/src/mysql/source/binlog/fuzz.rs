@@ -4,6 +4,7 @@ use super::bytes::sized;
 use super::charset::Charset;
 use super::event::{self, Query};
 use super::images::{Logged, for_each_row};
+use super::json::Dialect;
 use super::statement::Statement;
 use super::value::Format;
 use super::{json, table_map};
@@ -53,7 +54,12 @@ fn fuzzed_rows() {
         let charset = declaration
             .starts_with("varchar")
             .then(|| Charset::Wide { width: 2, big_endian: true, pairs: true }.into());
-        Format { declared: Type::parse(declaration).unwrap(), charset, is_filter_input: true }
+        Format {
+            declared: Type::parse(declaration).unwrap(),
+            charset,
+            json_dialect: Dialect::Mysql8,
+            is_filter_input: true,
+        }
     });
     let decode = |input: &[u8]| {
         let (&code, mut rest) = input.split_first()?;
@@ -82,7 +88,9 @@ fn fuzzed_documents() {
         b"\x0f\xf6\x07\x0a\x02\x80\0\0\x01\x05",
         b"\x0f\x0c\x08\0\0\0\x83\x10\xba\xb2\x19",
     ];
-    crate::fuzz::run(&samples, |input| json::print(input, &mut Vec::new()).is_some());
+    crate::fuzz::run(&samples, |input| {
+        json::print(input, Dialect::Mysql8, &mut Vec::new()).is_some()
+    });
 }
 
 #[test]
@@ -92,7 +100,7 @@ fn values_that_share_their_bytes_do_not_multiply_a_document() {
     let document =
         [&[2], &count.to_le_bytes()[..], &[0, 0], &entry.repeat(count.into()), &text].concat();
     let mut printed = Vec::new();
-    assert_eq!(json::print(&document, &mut printed), None);
+    assert_eq!(json::print(&document, Dialect::Mysql8, &mut printed), None);
     assert!(printed.len() < document.len() * 200);
 }
 

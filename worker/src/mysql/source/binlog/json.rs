@@ -11,6 +11,8 @@ use crate::mysql::text_form::{self, put, shortest};
 const MAX_DEPTH: usize = 101;
 /// The text of a valid value is at most this many times as long as its bytes.
 const MAX_GROWTH: usize = 16;
+/// The server starts a new line of base64 after this many bytes.
+const BASE64_LINE_BYTES: usize = 57;
 
 // These are the type codes of JSON values.
 const SMALL_OBJECT: u64 = 0;
@@ -35,24 +37,42 @@ const SQL_TIME: u64 = 11;
 const SQL_DATETIME: u64 = 12;
 const SQL_DECIMAL: u64 = 246;
 
-/// Appends the document to `out`, and returns whether it has an opaque value: a value that JSON has no
-/// type for, such as a decimal or a date. Returns `None` if the document is damaged.
-pub fn print(mut document: &[u8], out: &mut Vec<u8>) -> Option<bool> {
+/// Says which server's text to imitate.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// It prints the double 100 as `100`.
+    Mysql5,
+    /// It prints the double 100 as `100.0`, and so do later versions.
+    Mysql8,
+}
+
+/// What was noticed while a document was printed.
+#[derive(Debug, Default, PartialEq)]
+pub struct Findings {
+    /// An opaque value is one that JSON has no type for, such as a decimal or a date.
+    pub has_opaque: bool,
+    /// Whether a binary string takes more than one line of base64.
+    pub has_wrapped_base64: bool,
+}
+
+/// Appends the document to `out`. Returns `None` if the document is damaged.
+pub fn print(mut document: &[u8], dialect: Dialect, out: &mut Vec<u8>) -> Option<Findings> {
     // When a NOT NULL column is added, the existing rows get an empty document.
     let Some(code) = number(&mut document, 1) else {
         out.extend(b"null");
-        return Some(false);
+        return Some(Findings::default());
     };
     // In a damaged document, values could share their bytes and make the text grow without bound.
     let limit = out.len() + (document.len() + 1) * MAX_GROWTH;
-    let mut printer = Printer { out, has_opaque: false, limit };
+    let mut printer = Printer { out, dialect, findings: Findings::default(), limit };
     printer.value(code, document, 0)?;
-    Some(printer.has_opaque)
+    Some(printer.findings)
 }
 
 struct Printer<'a> {
     out: &'a mut Vec<u8>,
-    has_opaque: bool,
+    dialect: Dialect,
+    findings: Findings,
     limit: usize,
 }
 
@@ -75,11 +95,14 @@ impl Printer<'_> {
             UINT32 => put(out, format_args!("{}", number(data, 4)?)),
             INT64 => put(out, format_args!("{}", number(data, 8)? as i64)),
             UINT64 => put(out, format_args!("{}", number(data, 8)?)),
-            DOUBLE => double(f64::from_bits(number(data, 8)?), out),
+            DOUBLE => double(f64::from_bits(number(data, 8)?), self.dialect, out),
             STRING => string(sized(data)?, out),
             OPAQUE => {
-                self.has_opaque = true;
-                opaque(number(data, 1)?, sized(data)?, out)?;
+                let sql_type = number(data, 1)?;
+                let bytes = sized(data)?;
+                self.findings.has_opaque = true;
+                self.findings.has_wrapped_base64 |= bytes.len() > BASE64_LINE_BYTES;
+                opaque(sql_type, bytes, out)?;
             }
             _ => return None,
         }
@@ -148,12 +171,15 @@ fn string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-fn double(number: f64, out: &mut Vec<u8>) {
+fn double(number: f64, dialect: Dialect, out: &mut Vec<u8>) {
     let (mantissa, exponent) = shortest(number);
     let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
     let has_fraction = digits > exponent + 1;
     if exponent >= -15 && (exponent < 15 || has_fraction) {
-        put(out, format_args!("{number}{}", if has_fraction { "" } else { ".0" }));
+        put(out, format_args!("{number}"));
+        if !has_fraction && dialect == Dialect::Mysql8 {
+            out.extend(b".0");
+        }
     } else {
         put(out, format_args!("{mantissa}e{exponent}"));
     }
@@ -178,7 +204,9 @@ fn opaque(code: u64, mut data: &[u8], out: &mut Vec<u8>) -> Option<()> {
             text_form::full_clock(out, time);
         }
         _ => {
-            let lines = Vec::from_iter(data.chunks(57).map(|line| BASE64_STANDARD.encode(line)));
+            let lines = Vec::from_iter(
+                data.chunks(BASE64_LINE_BYTES).map(|line| BASE64_STANDARD.encode(line)),
+            );
             put(out, format_args!("base64:type{code}:{}", lines.join(r"\n")));
         }
     }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::charset::Charset;
 use super::error::malformed;
+use super::json::Dialect;
 use super::value::Format;
 use crate::connector::StreamedTable;
 use crate::model::{Name, Plan, Result, Table, TableId};
@@ -126,6 +127,8 @@ async fn load_formats(
     plan: &Plan,
     charsets: &mut HashMap<String, Rc<Charset>>,
 ) -> Result<Vec<Format>> {
+    let json_dialect =
+        if connection.server.version.0 < 8 { Dialect::Mysql5 } else { Dialect::Mysql8 };
     let mut formats = Vec::new();
     for (index, column) in plan.carried.iter().enumerate() {
         let charset = column.collation.as_ref().map(|collation| &*collation.schema);
@@ -139,6 +142,7 @@ async fn load_formats(
             declared: Type::parse(&column.value_type.declaration)
                 .ok_or_else(|| malformed("a column's type"))?,
             charset: charset.map(|name| charsets[name].clone()),
+            json_dialect,
             is_filter_input: plan.filter_inputs().contains(&index),
         });
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::bytes::little_endian;
 use super::charset::Charset;
-use super::json;
+use super::json::{self, Dialect};
 use super::packed::{decimal, signed_time, timestamp, unpack_clock, unpack_datetime};
 use super::stored::Stored;
 use crate::model::{Kind, Limit};
@@ -16,6 +16,7 @@ use crate::mysql::types::Type;
 pub struct Format {
     pub declared: Type,
     pub charset: Option<Rc<Charset>>,
+    pub json_dialect: Dialect,
     /// Whether a row filter reads the column.
     pub is_filter_input: bool,
 }
@@ -90,12 +91,16 @@ impl Format {
         Some(if text.contains('?') { Certainty::Uncertain } else { Certainty::Exact })
     }
 
-    /// A filter receives JSON as text, which the server may parse into a slightly different value.
     fn json(&self, bytes: &[u8], out: &mut Vec<u8>) -> Option<Certainty> {
         let start = out.len();
-        let has_opaque = json::print(bytes, out)?;
-        let reads_back = || !has_opaque && Limit::JsonShortNumbers.admits(&out[start..]);
-        Some(if self.is_filter_input && !reads_back() {
+        let findings = json::print(bytes, self.json_dialect, out)?;
+        // Some releases of MySQL 5.7 leave the line breaks of base64 unescaped.
+        let may_print_differently =
+            self.json_dialect == Dialect::Mysql5 && findings.has_wrapped_base64;
+        // A filter receives JSON as text, which the server may parse into a slightly different value.
+        let filter_may_misread = self.is_filter_input
+            && (findings.has_opaque || !Limit::JsonShortNumbers.admits(&out[start..]));
+        Some(if may_print_differently || filter_may_misread {
             Certainty::Uncertain
         } else {
             Certainty::Exact
@@ -192,7 +197,8 @@ mod tests {
                 (edge(), edge()).prop_map(|(first, rest)| [vec![first], vec![rest; 47]].concat()),
             ],
         ) {
-            let format = Format { declared: Type::parse(declared).unwrap(), charset: None, is_filter_input: true };
+            let declared = Type::parse(declared).unwrap();
+            let format = Format { declared, charset: None, json_dialect: Dialect::Mysql8, is_filter_input: true };
             let mut out = Vec::new();
             if stored.split(&mut &row[..]).and_then(|bytes| format.write_text(stored, bytes, &mut out)).is_some() {
                 prop_assert!(out.len() <= 16 * row.len());
