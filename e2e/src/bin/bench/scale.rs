@@ -56,12 +56,14 @@ fn pipelines(count: usize) -> String {
     sleep(Duration::from_secs(2));
     let before = writes();
     sleep(QUIET);
-    format!(
+    let row = format!(
         "| {count} | {took:.1?} | {:.1} ms | {:.0} MiB | {} |",
         operator.ticks() as f64 * 10.0 / count as f64,
         operator.peak_mebibytes().unwrap(),
         writes() - before
-    )
+    );
+    eprintln!("{row}");
+    row
 }
 
 fn workers() -> String {

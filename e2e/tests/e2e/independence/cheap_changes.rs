@@ -54,12 +54,18 @@ fn routine_changes_in_a_backlog_read_only_the_changed_rows(pair: AnyPair) {
     pair.set_spec(BOTH);
     pair.sync();
     mark(&pair.target, "t");
+    // Without column names in the binlog, a drop in a backlog costs a resync, which
+    // `mysql::column_names` tests.
+    let logs_names =
+        pair.source.holds(pair.source.dialect("true", "@@binlog_row_metadata = 'FULL'"));
     for change in changes(&pair.source) {
-        pair.source.run(&between_writes(change));
+        if logs_names || !change.contains("DROP") {
+            pair.source.run(&between_writes(change));
+        }
     }
     pair.source.run("UPDATE t SET level = id WHERE id > 150; DELETE FROM t WHERE id > 190");
     let planned = pair.penstock("check").finish().expect(0, &["ADD"]).printed;
-    assert!(!planned.contains("resync"), "{planned}");
+    assert!(!planned.contains("- resync"), "{planned}");
     assert!(!pair.sync().read_a_table());
     await_followed(&pair, "t");
 }

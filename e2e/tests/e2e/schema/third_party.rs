@@ -177,9 +177,12 @@ fn a_random_schema_replicates_or_is_refused_by_name(pair: AnyPair) {
             let nulls = list(&|name, _| format!("{name} = NULL"));
             tables.push((table, format!("INSERT INTO {own} VALUES (3, {values}); UPDATE {own} SET {nulls}, {key} = 4 WHERE {key} = 1; DELETE FROM {own} WHERE {key} = 2")));
         }
-        let printed = pair.sync().printed;
+        let first = pair.penstock("run --until-synced").finish();
+        // A table that the target cannot store makes each command fail, after it has done its work.
+        let status = i32::from(first.printed.contains("is not replicated"));
+        let printed = first.expect(status, &[]).printed;
         tables.iter().for_each(|(_, changes)| source.run(changes));
-        pair.sync();
+        pair.penstock("run --until-synced").finish().expect(status, &[]);
         for (table, _) in &tables {
             if !target.holds(&format!("count(*) = 2 FROM {}", quoted(target, table))) {
                 let is_refusal = |line: &str| {
@@ -190,7 +193,7 @@ fn a_random_schema_replicates_or_is_refused_by_name(pair: AnyPair) {
                 assert!(printed.lines().any(is_refusal), "{table}\n{printed}");
             }
         }
-        let compared = pair.penstock("verify").finish();
-        assert_eq!(compared.status, Some(0), "{}", compared.printed);
+        let compared = pair.penstock("verify").finish().expect(status, &["matches source table"]);
+        assert!(!compared.printed.contains("differs"), "{}", compared.printed);
     }
 }
