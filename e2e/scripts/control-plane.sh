@@ -43,6 +43,6 @@ start_control_plane() {
   await "the API server" kubectl get --raw /readyz
   spawn controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --secure-port 0 --leader-elect=false \
     --root-ca-file "$dir/ca.crt" --service-account-private-key-file "$dir/accounts.key" \
-    --flex-volume-plugin-dir "$dir/plugins"
+    --kube-api-qps 200 --kube-api-burst 400 --flex-volume-plugin-dir "$dir/plugins"
   await "the controllers" kubectl get serviceaccount default
 }

@@ -3,10 +3,14 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use penstock_e2e::{Cluster, Pair, Server, Store, Worker, await_that, free_port, metric};
+use penstock_e2e::{Cluster, Pair, Server, Store, Worker, await_that, free_port, metric, scrape};
 use rustix::process::Signal;
 
 const QUIET: Duration = Duration::from_secs(20);
+/// The API server reads all of a namespace's RoleBindings for each Role that is written there.
+const PIPELINES_PER_NAMESPACE: usize = 100;
+/// For each Pipeline: a finalizer, six children and a status.
+const FIRST_WRITES: usize = 8;
 
 pub fn run() -> String {
     let header = "| Pipelines | Until each has its children and a status | Operator's CPU time for each | Its peak memory | Its writes in 20 idle seconds |\n|---|---|---|---|---|";
@@ -25,34 +29,35 @@ fn pipelines(count: usize) -> String {
     eprintln!("{count} Pipelines");
     let cluster = Cluster::control_plane(&[]);
     let port = free_port();
-    let all = String::from_iter((0..count).map(|index| {
-        manifest(&format!("p{index}"), ["postgres://u@127.0.0.1:1/d"; 2], "tables: [{name: t}]")
-    }));
-    cluster.apply("default", &all).unwrap();
+    for team in 0..count / PIPELINES_PER_NAMESPACE {
+        let manifests = (0..PIPELINES_PER_NAMESPACE).map(|index| {
+            manifest(&format!("p{index}"), ["postgres://u@127.0.0.1:1/d"; 2], "tables: [{name: t}]")
+        });
+        cluster.kubectl(&format!("create namespace team{team}"));
+        cluster.apply(&format!("team{team}"), &String::from_iter(manifests)).unwrap();
+    }
     let started = Instant::now();
     let operator = cluster.start_operator("bench", port);
-    // The operator publishes a status only after creating the children.
+    // A scrape costs the operator time for each Pipeline, so every round gets about as many scrapes.
+    let pause = Duration::from_millis(count as u64);
     let writes = || metric(port, &["penstock_operator_writes_total"]).unwrap();
-    let statuses = "get pipelines -o jsonpath={.items[*].status.observedGeneration}";
-    // Thousands of Pipelines take longer than one wait may.
-    for step in (0..=count).step_by(100) {
-        await_that("the operator to go on", || writes() >= 8.0 * step as f64);
-    }
-    await_that("every status", || !cluster.kubectl(statuses).contains("-1"));
-    let took = started.elapsed();
-    let children = cluster.kubectl("get deployments,configmaps,serviceaccounts,roles,rolebindings -l app.kubernetes.io/managed-by=penstock-operator -o name");
-    assert_eq!(children.lines().count(), 6 * count);
-
-    await_that("the missing workers to be noticed", || {
-        cluster.kubectl("get pipelines --no-headers").matches("WorkerUnavailable").count() == count
+    await_total("writes", FIRST_WRITES * count, pause, || writes() as usize);
+    let lines_with = |list: &str, text: &str| {
+        cluster.kubectl(&format!("get {list} -A --no-headers")).matches(text).count()
+    };
+    // The operator publishes a status only after creating the children.
+    await_total("statuses", count, pause, || {
+        let series = scrape(port);
+        series.lines().filter(|line| line.contains(r#"type="Ready""#)).count()
     });
-    let pods = || cluster.kubectl("get pods --no-headers").lines().count();
-    let mut created = pods();
-    while created < count {
-        sleep(Duration::from_secs(10));
-        let before = std::mem::replace(&mut created, pods());
-        assert!(created > before, "no more Pods are being created");
-    }
+    let took = started.elapsed();
+
+    await_total("missing workers", count, 4 * pause, || {
+        lines_with("pipelines", "WorkerUnavailable")
+    });
+    await_total("Pods", count, 4 * pause, || lines_with("pods", "-penstock-"));
+    let children = cluster.kubectl("get deployments,configmaps,serviceaccounts,roles,rolebindings -A -l app.kubernetes.io/managed-by=penstock-operator -o name");
+    assert_eq!(children.lines().count(), 6 * count);
     sleep(Duration::from_secs(2));
     let before = writes();
     sleep(QUIET);
@@ -64,6 +69,19 @@ fn pipelines(count: usize) -> String {
     );
     eprintln!("{row}");
     row
+}
+
+/// Waits until `measure` reaches `total`, for as long as it keeps rising.
+fn await_total(what: &str, total: usize, pause: Duration, measure: impl Fn() -> usize) {
+    let mut reached = 0;
+    while reached < total {
+        let before = reached;
+        await_that(&format!("more than {before} {what}"), || {
+            sleep(pause);
+            reached = measure();
+            reached > before
+        });
+    }
 }
 
 fn workers() -> String {
