@@ -85,15 +85,37 @@ spec:
                     minimum: -2147483647
                     maximum: 2147483647
                 type: object
+              createTables:
+                description: |-
+                  What Penstock puts into a target table that it creates. Minimal (the default) is the columns
+                  and the key. Complete is a table that the application can use: it also has the source table's
+                  defaults, constraints, indexes, partitions and comments. penstock schema prints the DDL, and
+                  what is left to you.
+                enum:
+                - Minimal
+                - Complete
+                - null
+                nullable: true
+                type: string
               cutover:
                 description: |-
                   Set to true to finish a migration. This cannot be undone. The worker waits until every table
-                  is synced and no source table has been written to for 10 seconds. It then moves the target's
+                  is synced and no source table has been written to for cutoverQuietPeriod. It then moves the target's
                   sequences and AUTO_INCREMENT counters past the source's, stops replicating, drops the
                   replication slot of a PostgreSQL source, and reports Completed. Set to false beforehand to
                   get warnings about what a cutover would not move.
                 nullable: true
                 type: boolean
+              cutoverQuietPeriod:
+                description: |-
+                  How long the source tables must see no write before a cutover or a rollback goes ahead, such
+                  as 1s. The default is 10s.
+                maxLength: 40
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration such as 5s, 1m30s or 30d
+                  rule: self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')
               deletionPolicy:
                 description: |-
                   What to do when the Pipeline is deleted. Cleanup (the default) removes the pipeline's
@@ -229,6 +251,19 @@ spec:
                 - null
                 nullable: true
                 type: string
+              reverse:
+                description: |-
+                  Set to true, before the cutover, to keep a way back. After the cutover, the pipeline then
+                  replicates from the target to the source. The target must be a whole copy, with no filter,
+                  mask, column list or SetNull. Set to false later to give up the way back.
+                nullable: true
+                type: boolean
+              rollback:
+                description: |-
+                  Set to true, after a cutover with reverse, to cut back over to the source. This cannot be
+                  undone. It works like a cutover in the other direction, and ends with the RolledBack condition.
+                nullable: true
+                type: boolean
               source:
                 description: 'The database to read from: PostgreSQL, MySQL or MariaDB.'
                 properties:
@@ -636,6 +671,33 @@ spec:
                   rule: has(self.url) != has(self.urlSecretRef)
                 - message: 'url must not hold a password: put the password in a Secret, and use passwordSecretRef or urlSecretRef'
                   rule: '!has(self.url) || !self.url.matches(''(^|[?&[:space:]\x27])password[[:space:]]*='') && (!self.url.matches(''://[^/@:]*:[^@]*@'') || self.url.matches(''^[a-z:]+//[^/?@]*(:[0-9]+(,[^/?@:]*)*|[]])/[^?@]*[?]([^@]*&)?(user|dbname|options|[a-z_]*application_name)=[^&]*@''))'
+              typeRules:
+                description: |-
+                  Target types for all the columns of a source type. The first rule that matches a column
+                  applies, unless tables[].columns gives that column a type.
+                items:
+                  properties:
+                    source:
+                      description: |-
+                        A type as the source prints it, such as tinyint(1). A type with no size, such as datetime,
+                        matches every size.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    target:
+                      description: |-
+                        The type on the target, in the target's dialect. It may be narrower than the source's. Each
+                        value is then checked, and is never rounded or truncated: see onInvalid.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                  required:
+                  - source
+                  - target
+                  type: object
+                maxItems: 100
+                nullable: true
+                type: array
               worker:
                 description: |-
                   Settings for the worker Pods that run this pipeline. The operator chooses their image and
@@ -1339,6 +1401,12 @@ spec:
               rule: has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)
             - message: a cutover cannot be undone
               rule: '!has(oldSelf.cutover) || !oldSelf.cutover || has(self.cutover) && self.cutover'
+            - message: reverse has to be set before the cutover
+              rule: '!has(oldSelf.cutover) || !oldSelf.cutover || !has(self.reverse) || !self.reverse || has(oldSelf.reverse) && oldSelf.reverse'
+            - message: 'rollback needs cutover: true and reverse: true'
+              rule: '!has(self.rollback) || !self.rollback || has(self.reverse) && self.reverse && has(self.cutover) && self.cutover'
+            - message: a rollback cannot be undone
+              rule: '!has(oldSelf.rollback) || !oldSelf.rollback || has(self.rollback) && self.rollback'
           status:
             default:
               observedGeneration: -1
@@ -1352,6 +1420,7 @@ spec:
                   Synced: every table has been copied. CaughtUp: the lag is within health.maxLag. SlotHealthy:
                   the source keeps the WAL or binlog that the pipeline needs. WorkersHealthy: no worker Pod is
                   failing. Completed: the cutover is done (present only once spec.cutover is true).
+                  RolledBack: the rollback is done (present only once spec.rollback is true).
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1479,13 +1548,15 @@ spec:
                       description: |-
                         The phase of the table's initial copy or resync. Copying: source rows are being written to
                         the target. Pruning: extra rows are being deleted, if the target table already had rows.
-                        CatchingUp: changes made during the copy or a schema change are being applied. Synced: the
+                        CatchingUp: changes made during the copy or a schema change are being applied. Building:
+                        indexes and constraints are being added, under createTables: Complete. Synced: the
                         copy is complete. Waiting: another session has the table locked. Suspended: the table has a
                         problem, and onTableError is SuspendTable.
                       enum:
                       - Copying
                       - Pruning
                       - CatchingUp
+                      - Building
                       - Synced
                       - Waiting
                       - Suspended

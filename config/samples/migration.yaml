@@ -13,4 +13,6 @@ spec:
     # Every table in the schema public, or in a MySQL URL's database.
     # For every schema of a PostgreSQL database, write "*.*".
     - name: "*"
+  # The target tables get their defaults, constraints and indexes too.
+  createTables: Complete
   cutover: false

@@ -17,7 +17,8 @@ pub use connection::{Connection, SecretKeyRef, SecretRef, SourceSpec, TargetSpec
 pub use format::{Document, FormatError};
 pub use health::HealthSpec;
 pub use pipeline::{
-    CopySpec, DeletionPolicy, OnPositionLost, OnSchemaChange, OnTableError, Pipeline, PipelineSpec,
+    CopySpec, CreateTables, DeletionPolicy, OnPositionLost, OnSchemaChange, OnTableError, Pipeline,
+    PipelineSpec, TypeRule,
 };
 pub use problem::{Problem, Side, Sql};
 pub use reason::Reason;

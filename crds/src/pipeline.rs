@@ -2,12 +2,14 @@
 
 #![expect(clippy::duplicated_attributes, reason = "several printer columns have the same type")]
 
+use std::time::Duration;
+
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::connection::{SecretKeyRef, SourceSpec, TargetSpec, no_password_in_url, one_url};
-use crate::health::HealthSpec;
+use crate::health::{HealthSpec, duration, duration_rule};
 use crate::status::PipelineStatus;
 use crate::table::{OnInvalid, TableSpec};
 use crate::worker::WorkerSpec;
@@ -59,6 +61,9 @@ use crate::worker::WorkerSpec;
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("has(self.id) == has(oldSelf.id) && (!has(self.id) || self.id == oldSelf.id)").message("id cannot be changed"))]
 #[x_kube(validation = Rule::new("!has(oldSelf.cutover) || !oldSelf.cutover || has(self.cutover) && self.cutover").message("a cutover cannot be undone"))]
+#[x_kube(validation = Rule::new("!has(oldSelf.cutover) || !oldSelf.cutover || !has(self.reverse) || !self.reverse || has(oldSelf.reverse) && oldSelf.reverse").message("reverse has to be set before the cutover"))]
+#[x_kube(validation = Rule::new("!has(self.rollback) || !self.rollback || has(self.reverse) && self.reverse && has(self.cutover) && self.cutover").message("rollback needs cutover: true and reverse: true"))]
+#[x_kube(validation = Rule::new("!has(oldSelf.rollback) || !oldSelf.rollback || has(self.rollback) && self.rollback").message("a rollback cannot be undone"))]
 pub struct PipelineSpec {
     /// The database to read from: PostgreSQL, MySQL or MariaDB.
     #[x_kube(validation = one_url(), validation = no_password_in_url())]
@@ -80,6 +85,17 @@ pub struct PipelineSpec {
     #[schemars(length(max = 2500))]
     pub exclude_tables: Option<Vec<String>>,
 
+    /// What Penstock puts into a target table that it creates. Minimal (the default) is the columns
+    /// and the key. Complete is a table that the application can use: it also has the source table's
+    /// defaults, constraints, indexes, partitions and comments. penstock schema prints the DDL, and
+    /// what is left to you.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub create_tables: Option<CreateTables>,
+    /// Target types for all the columns of a source type. The first rule that matches a column
+    /// applies, unless tables[].columns gives that column a type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 100))]
+    pub type_rules: Option<Vec<TypeRule>>,
     /// Limits on the load that an initial copy, a resync or penstock verify puts on the databases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<CopySpec>,
@@ -125,12 +141,27 @@ pub struct PipelineSpec {
     pub suspend: Option<bool>,
 
     /// Set to true to finish a migration. This cannot be undone. The worker waits until every table
-    /// is synced and no source table has been written to for 10 seconds. It then moves the target's
+    /// is synced and no source table has been written to for cutoverQuietPeriod. It then moves the target's
     /// sequences and AUTO_INCREMENT counters past the source's, stops replicating, drops the
     /// replication slot of a PostgreSQL source, and reports Completed. Set to false beforehand to
     /// get warnings about what a cutover would not move.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cutover: Option<bool>,
+    /// How long the source tables must see no write before a cutover or a rollback goes ahead, such
+    /// as 1s. The default is 10s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 40))]
+    #[x_kube(validation = duration_rule())]
+    pub cutover_quiet_period: Option<String>,
+    /// Set to true, before the cutover, to keep a way back. After the cutover, the pipeline then
+    /// replicates from the target to the source. The target must be a whole copy, with no filter,
+    /// mask, column list or SetNull. Set to false later to give up the way back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverse: Option<bool>,
+    /// Set to true, after a cutover with reverse, to cut back over to the source. This cannot be
+    /// undone. It works like a cutover in the other direction, and ends with the RolledBack condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<bool>,
 
     /// The Secret key that contains the HMAC key for columns with mask: Hash. Changing the HMAC key
     /// resyncs the tables that have such columns.
@@ -155,6 +186,24 @@ pub struct PipelineSpec {
     /// service account.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worker: Option<WorkerSpec>,
+}
+
+#[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CreateTables {
+    Minimal,
+    Complete,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct TypeRule {
+    /// A type as the source prints it, such as tinyint(1). A type with no size, such as datetime,
+    /// matches every size.
+    #[schemars(length(min = 1, max = 256))]
+    pub source: String,
+    /// The type on the target, in the target's dialect. It may be narrower than the source's. Each
+    /// value is then checked, and is never rounded or truncated: see onInvalid.
+    #[schemars(length(min = 1, max = 256))]
+    pub target: String,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
@@ -221,6 +270,11 @@ impl Pipeline {
 }
 
 impl PipelineSpec {
+    /// `cutoverQuietPeriod`, or its default.
+    pub fn quiet_period(&self) -> Duration {
+        self.cutover_quiet_period.as_deref().and_then(duration).unwrap_or(Duration::from_secs(10))
+    }
+
     /// Every Secret key that the pipeline reads.
     pub fn secret_keys(&self) -> impl Iterator<Item = SecretKeyRef> {
         let source = self.source.connection.secret_keys();

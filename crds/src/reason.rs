@@ -18,6 +18,8 @@ enum Severity {
     Warn,
     /// The pipeline keeps running, but some data is left out, so a cutover waits.
     WarnAndHoldCutover,
+    /// Nothing is wrong with the pipeline, but a migration leaves some work to the user.
+    Note,
 }
 
 /// Defines [`Reason`] from rows of the form `Name, Severity, "meaning", "remedy";`.
@@ -198,6 +200,24 @@ reasons! {
     InheritanceLeftOut, Warn,
         "PostgreSQL child tables (INHERITS) become independent tables on the target, so a query of the parent table there does not return their rows.",
         "On a PostgreSQL target, run ALTER TABLE CHILD INHERIT PARENT for each child table. On a MySQL target, create a view that combines the tables.";
+    OrphansPossible, Warn,
+        "A foreign key on the target refers to a table that has a row filter, so the referring rows may lack their parent. Penstock's writes do not check foreign keys.",
+        "Filter the referring table so that it keeps only rows whose parent is selected, or drop the foreign key on the target.";
+    TypeRuleUnmatched, Warn,
+        "A rule in spec.typeRules matches no replicated column.",
+        "Write the rule's source type as the source's catalog prints it, or remove the rule.";
+    NotReplicatedBack, Warn,
+        "The new database has a table that the migration did not create, so the reverse replication leaves it out.",
+        "If the old database needs the table after a rollback, copy it there yourself.";
+    ConstraintNotValid, Warn,
+        "A cutover could not add a constraint to the target, or found existing rows that break the constraint.",
+        "Correct the rows on the target, and then run the pipeline again or restart its worker.";
+    LeftToUser, Note,
+        "A migration does not carry this part of the source's schema to the target.",
+        "If the application needs it, add it to the target yourself.";
+    TargetLacks, Note,
+        "In a migration, a target table lacks indexes, defaults or constraints that the source table has.",
+        "Add what the application needs. penstock schema prints the statements.";
     CutoverNotReady, Warn,
         "The pipeline can replicate, but a cutover would stall.",
         "Fix this before you stop the application for the cutover.";
@@ -242,7 +262,12 @@ impl Reason {
 
     /// Whether the pipeline keeps running despite the problem.
     pub fn is_warning(self) -> bool {
-        matches!(self.severity(), Severity::Warn | Severity::WarnAndHoldCutover)
+        matches!(self.severity(), Severity::Warn | Severity::WarnAndHoldCutover | Severity::Note)
+    }
+
+    /// Whether the warning only lists work that is left to the user, which `--strict` accepts.
+    pub fn is_note(self) -> bool {
+        self.severity() == Severity::Note
     }
 
     /// Whether a cutover waits until this warning is gone.

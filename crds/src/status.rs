@@ -19,6 +19,7 @@ pub struct PipelineStatus {
     /// Synced: every table has been copied. CaughtUp: the lag is within health.maxLag. SlotHealthy:
     /// the source keeps the WAL or binlog that the pipeline needs. WorkersHealthy: no worker Pod is
     /// failing. Completed: the cutover is done (present only once spec.cutover is true).
+    /// RolledBack: the rollback is done (present only once spec.rollback is true).
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -86,7 +87,8 @@ pub struct TableStatus {
 
     /// The phase of the table's initial copy or resync. Copying: source rows are being written to
     /// the target. Pruning: extra rows are being deleted, if the target table already had rows.
-    /// CatchingUp: changes made during the copy or a schema change are being applied. Synced: the
+    /// CatchingUp: changes made during the copy or a schema change are being applied. Building:
+    /// indexes and constraints are being added, under createTables: Complete. Synced: the
     /// copy is complete. Waiting: another session has the table locked. Suspended: the table has a
     /// problem, and onTableError is SuspendTable.
     pub phase: TablePhase,
@@ -118,6 +120,7 @@ pub enum TablePhase {
     Copying,
     Pruning,
     CatchingUp,
+    Building,
     Synced,
     Waiting,
     Suspended,

@@ -67,7 +67,9 @@ fn the_reasons_page_is_current() {
     let stalls = table(|reason| !reason.is_transient() && !reason.is_warning());
     let retries = table(Reason::is_transient);
     let blocking_warnings = table(Reason::holds_cutover);
-    let other_warnings = table(|reason| reason.is_warning() && !reason.holds_cutover());
+    let other_warnings =
+        table(|reason| reason.is_warning() && !reason.holds_cutover() && !reason.is_note());
+    let notes = table(Reason::is_note);
     let expected = format!(
         "<!-- Made by `make generate` from crds/src/reason.rs. Do not edit. -->
 # Reasons and remedies
@@ -109,7 +111,12 @@ These warnings mean that data is left out, so a [cutover](../guides/migrate.md) 
 {blocking_warnings}
 These warnings do not delay a cutover:
 
-{other_warnings}"
+{other_warnings}
+## Notes
+
+A note lists work that a migration leaves to you. Notes are shown like warnings, but do not fail `--strict`.
+
+{notes}"
     );
     assert_current("docs/reference/reasons.md", &expected);
 }

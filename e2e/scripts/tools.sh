@@ -93,6 +93,7 @@ if [ -n "${MATRIX:-}" ]; then
 fi
 if [ -n "${PEERS:-}" ]; then
   provide pgcopydb from_debian pgcopydb
+  provide pgloader from_debian pgloader
   provide java from_conda openjdk=21 pip
   provide debezium debezium pydbzengine==3.6.3.0
 fi

@@ -193,5 +193,7 @@ impl<S: Store, T: Store> Link<S, T> {
 impl<S: Store, T: Store> Drop for Link<S, T> {
     fn drop(&mut self) {
         self.source.release();
+        // The reverse replication has its slot on the target.
+        self.target.release();
     }
 }

@@ -1,5 +1,5 @@
 //! The conditions that each describe one aspect of a Pipeline: Synced, CaughtUp, SlotHealthy,
-//! WorkersHealthy and Completed. A function returns `None` if the report does not tell.
+//! WorkersHealthy, Completed, Validated and RolledBack. A function returns `None` if the report does not tell.
 //!
 //! No message contains a number that keeps changing, because each change would rewrite the status.
 //! Messages are shown for every kind of source, unless a comment says otherwise.
@@ -9,6 +9,8 @@ use penstock_crds::{TablePhase, TableStatus};
 
 use crate::pod_health::PodFailure;
 
+pub const ROLLBACK_COMPLETE: &str = "The rollback is complete. Replication has ended, and the application can use the old database again.";
+const REPLICATION_ENDED: &str = "Replication has ended. See the Ready condition.";
 pub const CUTOVER_COMPLETE: &str =
     "The cutover is complete. Replication has ended, and the application can now use the target.";
 
@@ -33,7 +35,7 @@ impl ConditionValue {
 
 pub fn synced(report: &Report) -> Option<ConditionValue> {
     if report.activity == Activity::Completed {
-        return Some(ConditionValue::new(true, "Completed", CUTOVER_COMPLETE));
+        return Some(ConditionValue::new(true, "Completed", REPLICATION_ENDED));
     }
     if report.is_synced() {
         let message = if report.skipped.is_empty() && report.warnings.is_empty() {
@@ -58,6 +60,10 @@ pub fn synced(report: &Report) -> Option<ConditionValue> {
     } else if any_table_is(TablePhase::CatchingUp) {
         let message = "The rows are copied, and changes made during the copy are being applied.";
         Some(ConditionValue::new(false, "CatchingUp", message))
+    } else if any_table_is(TablePhase::Building) {
+        let message =
+            "The rows are copied, and the target's indexes and constraints are being built.";
+        Some(ConditionValue::new(false, "Building", message))
     } else {
         None
     }
@@ -71,7 +77,7 @@ fn held_up(table: &TableStatus, state: &str) -> String {
 pub fn caught_up(report: &Report) -> Option<ConditionValue> {
     let value = match &report.activity {
         Activity::Starting => return None,
-        Activity::Completed => ConditionValue::new(true, "Completed", CUTOVER_COMPLETE),
+        Activity::Completed => ConditionValue::new(true, "Completed", REPLICATION_ENDED),
         Activity::Suspended => {
             let message = "No changes are being replicated, because the pipeline is suspended.";
             ConditionValue::new(false, "Suspended", message)
@@ -131,6 +137,45 @@ pub fn workers_healthy(failure: Option<&PodFailure>) -> ConditionValue {
     match failure {
         Some(failure) => ConditionValue::new(false, failure.reason, &failure.message),
         None => ConditionValue::new(true, "WorkersHealthy", "No worker Pod is failing."),
+    }
+}
+
+/// The Completed condition, once the pipeline has turned around. It stays true through any later trouble.
+pub fn reversed() -> ConditionValue {
+    ConditionValue::new(
+        true,
+        "Completed",
+        "The cutover is complete, and the reverse replication has been started.",
+    )
+}
+
+/// Whether the older rows have passed the constraints that the cutover added.
+pub fn validated(report: &Report, is_reversed: bool) -> Option<ConditionValue> {
+    let is_cut_over = match report.activity {
+        Activity::Completed => true,
+        Activity::Running | Activity::Suspended => is_reversed,
+        Activity::Starting | Activity::Blocked(_) => return None,
+    };
+    let value = if !is_cut_over || report.is_validating {
+        let message = "The target's rows are checked against its foreign keys after the cutover.";
+        ConditionValue::new(false, "Validating", message)
+    } else if let Some(warning) = report.invalid_constraints.first() {
+        ConditionValue::new(false, &warning.reason, &warning.message)
+    } else {
+        let message = "The target's rows have passed the constraints that the cutover added.";
+        ConditionValue::new(true, "Validated", message)
+    };
+    Some(value)
+}
+
+pub fn rolled_back(report: &Report) -> Option<ConditionValue> {
+    match report.activity {
+        Activity::Completed => Some(ConditionValue::new(true, "RolledBack", ROLLBACK_COMPLETE)),
+        Activity::Running => {
+            let (reason, message) = report.cutover_awaits.as_ref()?.explain_rollback();
+            Some(ConditionValue::new(false, reason, message))
+        }
+        Activity::Starting | Activity::Suspended | Activity::Blocked(_) => None,
     }
 }
 

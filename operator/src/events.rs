@@ -57,7 +57,9 @@ fn is_notable(before: Option<&Condition>, after: &Condition) -> bool {
         ("CaughtUp", "False") => reason == "Lagging",
         ("SlotHealthy" | "WorkersHealthy", "True") => was_false,
         ("SlotHealthy" | "WorkersHealthy", "False") => true,
-        ("Completed", "False") => matches!(reason, "StillWritten" | "DataLeftOut"),
+        ("Completed" | "RolledBack", "False") => {
+            matches!(reason, "StillWritten" | "DataLeftOut" | "ReverseNotReady")
+        }
         _ => false,
     }
 }

@@ -50,6 +50,11 @@ impl Worker {
     pub fn is_alive(&self) -> bool {
         self.lease_expires_in.is_some()
     }
+
+    /// Whether the cutover is complete, and the worker's report is about the reverse replication.
+    pub fn is_reversed(&self) -> bool {
+        self.state.cursors.as_ref().is_some_and(|cursors| cursors.is_reverse)
+    }
 }
 
 pub fn observe(

@@ -6,7 +6,7 @@
 use penstock_crds::state::{Activity, Report, SlotHealth};
 use penstock_crds::{Problem, Reason};
 
-use crate::conditions::{self, CUTOVER_COMPLETE, ConditionValue};
+use crate::conditions::{self, CUTOVER_COMPLETE, ConditionValue, ROLLBACK_COMPLETE};
 use crate::observation::{Observation, Worker};
 use crate::pod_health::{OTHER_CONTAINER, PodFailure, UNSCHEDULABLE};
 
@@ -80,12 +80,19 @@ fn of_worker(worker: &Worker, report: Option<&Report>) -> Readiness {
             starting(report.slot.awaits.as_deref())
         }
         Activity::Blocked(problem) => Readiness::blocked_by(problem),
+        Activity::Completed if worker.is_reversed() => {
+            Readiness::new(Phase::Ready, "RolledBack", ROLLBACK_COMPLETE)
+        }
         Activity::Completed => Readiness::new(Phase::Ready, "Completed", CUTOVER_COMPLETE),
         Activity::Running | Activity::Suspended if report.slot.health == SlotHealth::Critical => {
             let message = conditions::slot_healthy(&report.slot).message;
             Readiness::new(Phase::Reconciling, "SlotCritical", message)
         }
         Activity::Suspended => suspended(report.slot.health),
+        Activity::Running if worker.is_reversed() => {
+            let message = "The cutover is complete, and the worker is replicating from the target back to the source.";
+            Readiness::new(Phase::Ready, "Reversed", message)
+        }
         Activity::Running => {
             let message = "The worker is replicating from the source to the target.";
             Readiness::new(Phase::Ready, "Running", message)

@@ -4,10 +4,10 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use penstock_crds::state::{Cutover, Report, SlotReport};
-use penstock_crds::{Pipeline, PipelineStatus};
+use penstock_crds::{CreateTables, Pipeline, PipelineStatus};
 
 use crate::conditions::{self, ConditionValue};
-use crate::observation::Observation;
+use crate::observation::{Observation, Worker};
 use crate::readiness::{self, Phase};
 
 const SECOND: u64 = 1;
@@ -35,7 +35,9 @@ pub fn plan(pipeline: &Pipeline, observation: &Observation, now: Timestamp) -> P
         safe_log_seconds: slot.safe_seconds.map(|seconds| round_down(seconds, SECOND)),
         tables: report.map(|report| report.tables.clone()).unwrap_or_default(),
         skipped_tables: report.map(|report| report.skipped.clone()).unwrap_or_default(),
-        warnings: report.map(|report| report.warnings.clone()).unwrap_or_default(),
+        warnings: report
+            .map(|report| [&report.invalid_constraints[..], &report.warnings].concat())
+            .unwrap_or_default(),
         last_handled_resync: last_handled_resync(pipeline, observation),
     }
 }
@@ -77,8 +79,22 @@ fn condition_values(
         ("SlotHealthy", conditions::slot_healthy(slot)),
         ("WorkersHealthy", workers_healthy),
     ];
+    let is_reversed = observation.worker().is_some_and(Worker::is_reversed);
     if pipeline.spec.cutover == Some(true) {
-        values.push(("Completed", report.and_then(conditions::completed).unwrap_or_else(unknown)));
+        let completed = if is_reversed {
+            Some(conditions::reversed())
+        } else {
+            report.and_then(conditions::completed)
+        };
+        values.push(("Completed", completed.unwrap_or_else(unknown)));
+        if pipeline.spec.create_tables == Some(CreateTables::Complete) {
+            let validated = report.and_then(|report| conditions::validated(report, is_reversed));
+            values.push(("Validated", validated.unwrap_or_else(unknown)));
+        }
+    }
+    if pipeline.spec.rollback == Some(true) {
+        let rolled_back = report.filter(|_| is_reversed).and_then(conditions::rolled_back);
+        values.push(("RolledBack", rolled_back.unwrap_or_else(unknown)));
     }
     values
 }

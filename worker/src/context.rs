@@ -2,6 +2,7 @@
 //!
 //! The tasks all run on one thread, so they share state through `Cell`s and `RefCell`s.
 
+use crate::status::Coverage;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -108,10 +109,11 @@ impl<S: Source, T: Target> Context<'_, S, T> {
     }
 
     /// Reports what a plan of every table leaves out.
-    pub async fn audit(&self, source: &S, target: &T, plan: &PipelinePlan) -> Result<()> {
+    pub async fn audit(&self, source: &S, target: &T, plan: &PipelinePlan) -> Result<Coverage> {
         let config = PipelineConfig { spec: &self.spec(), ..self.config };
-        self.status.report_coverage(&audit_coverage(config, source, target, plan).await?);
-        Ok(())
+        let coverage = audit_coverage(config, source, target, plan).await?;
+        self.status.report_coverage(&coverage);
+        Ok(coverage)
     }
 }
 

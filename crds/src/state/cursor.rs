@@ -8,6 +8,7 @@ use super::cutover::Cutover;
 use super::deferred::Deferred;
 use super::definition::PartitionBounds;
 use super::fingerprints::Fingerprints;
+use super::objects::{BuiltObject, CutoverStep};
 use crate::format::Document;
 use crate::status::TablePhase;
 
@@ -32,6 +33,9 @@ pub struct Cursors {
     pub resync: Option<String>,
     /// Set once a cutover can no longer be stopped.
     pub cutover: Option<Cutover>,
+    /// In the state: whether this is the checkpoint of the reverse replication, which is in the source.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_reverse: bool,
     /// Each table's cursor, keyed by `TARGET`, or by `TARGET < SOURCE` for a history. The target
     /// stores every cursor. The state keeps only those of the tables that are being copied or
     /// resynced.
@@ -105,6 +109,15 @@ pub struct TableCursor {
     /// Whether the sweep follows the source's own DDL, so that `maxPrunePercent` does not apply.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows_source: bool,
+    /// The objects that `createTables: Complete` has added to the target table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub built: Vec<BuiltObject>,
+    /// Whether the target has gathered statistics on a complete table since its last sweep.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_analyzed: bool,
+    /// What a cutover has yet to do to the target table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cutover_steps: Vec<CutoverStep>,
 }
 
 impl Document for TableCursor {

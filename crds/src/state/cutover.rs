@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 pub enum CutoverWait {
     /// A table is still being copied or resynced.
     Sweeps,
+    /// Indexes or constraints are still being added to a target table.
+    Builds,
+    /// The problem with this message would keep the reverse replication from running.
+    Reverse(String),
     /// A wildcard matches this table, which is neither replicated nor excluded.
     Skipped(String),
     /// The warning with this message says that data is left out.
@@ -23,15 +27,24 @@ impl CutoverWait {
     pub fn explain(&self) -> (&'static str, String) {
         match self {
             Self::Sweeps => ("Syncing", "The cutover is waiting for every table to be synced.".into()),
+            Self::Builds => ("Building", "The cutover is waiting for the target's indexes and constraints to be built.".into()),
+            Self::Reverse(problem) => ("ReverseNotReady", format!("The cutover is waiting because the reverse replication could not run. {problem}")),
             Self::Skipped(table) => ("TableSkipped", format!("The cutover is waiting because source table {table} is not replicated. Fix the problem that is reported for the table, or list the table in excludeTables.")),
             Self::LeftOut(warning) => ("DataLeftOut", format!("The cutover is waiting because data would be left out. {warning}")),
             Self::Writes(table) => ("StillWritten", format!("The cutover is waiting because {table} is still being written to on the source. Stop the application's writes.")),
-            Self::Quiet => ("Draining", "The cutover is waiting for 10 seconds with no write on the source. On PostgreSQL it also waits for open transactions that write to the replicated tables. On MySQL it cannot see them, so close the application's connections.".into()),
+            Self::Quiet => ("Draining", "The cutover is waiting for cutoverQuietPeriod to pass with no write on the source. On PostgreSQL it also waits for open transactions that write to the replicated tables. On MySQL it cannot see them, so close the application's connections.".into()),
         }
+    }
+
+    /// Like [`CutoverWait::explain`], for a rollback, which waits for writes on the new database.
+    pub fn explain_rollback(&self) -> (&'static str, String) {
+        let (reason, message) = self.explain();
+        let message = message.replacen("The cutover", "The rollback", 1);
+        (reason, message.replacen("on the source", "on the new database", 1))
     }
 }
 
-/// The last two steps of a cutover. After either one, no worker writes to the target tables again.
+/// The last steps of a cutover. After any of them, no worker writes to the target tables again.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "camelCase")]
 pub enum Cutover {
@@ -39,6 +52,8 @@ pub enum Cutover {
     Sealed,
     /// The source has been cleaned up too.
     Completed,
+    /// The cutover is complete, and the reverse replication has its checkpoint in the source.
+    Reversed,
 }
 
 impl Cutover {
@@ -46,12 +61,14 @@ impl Cutover {
         match self {
             Self::Sealed => "sealed",
             Self::Completed => "completed",
+            Self::Reversed => "reversed",
         }
     }
 
     /// Parses a stored name. An unknown name counts as sealed, so that the target is never written
     /// by mistake.
     pub fn named(name: &str) -> Self {
-        if name == Self::Completed.name() { Self::Completed } else { Self::Sealed }
+        let known = [Self::Completed, Self::Reversed].into_iter().find(|step| step.name() == name);
+        known.unwrap_or(Self::Sealed)
     }
 }

@@ -10,6 +10,7 @@ mod cutover;
 mod deferred;
 mod definition;
 mod fingerprints;
+mod objects;
 mod report;
 
 use std::time::Duration;
@@ -26,6 +27,7 @@ pub use definition::{ColumnDefinition, Definition, PartDefinition, PartitionBoun
 pub use fingerprints::{ColumnFingerprint, Fingerprints};
 // The names that earlier releases of this crate exported.
 pub use fingerprints::{ColumnFingerprint as ColumnStamp, Fingerprints as Stamps};
+pub use objects::{BuiltObject, CutoverStep, ObjectKind};
 pub use report::{Activity, Notice, Report, SlotHealth, SlotReport, TableCounts};
 
 /// Everything in the state ConfigMap or state folder.

@@ -30,6 +30,12 @@ pub struct Report {
     pub caught_up: bool,
     /// What a requested cutover is waiting for.
     pub cutover_awaits: Option<CutoverWait>,
+    /// Whether constraints that a cutover adds have yet to be checked against the existing rows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_validating: bool,
+    /// The constraints that a cutover could not add or validate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub invalid_constraints: Vec<Warning>,
     /// How far the target is behind the source. Present only while changes are streaming.
     pub lag_seconds: Option<i64>,
     /// Whether the source keeps the log that the pipeline needs.

@@ -14,6 +14,7 @@ mod guides;
 mod history;
 mod independence;
 mod kubernetes;
+mod migration;
 mod monitoring;
 mod mysql;
 mod postgres;

@@ -8,6 +8,7 @@
 //! the stream reports a change that it cannot apply. A new partition is filled, and a removed one is
 //! pruned, without the other pass.
 
+use penstock_crds::state::BuiltObject;
 use std::mem::take;
 
 use penstock_crds::state::{KeyRange, Sweep, TableCursor};
@@ -45,6 +46,17 @@ pub fn begin_sweep(cursor: &mut TableCursor, target_has_rows: bool) {
     cursor.rows_pruned = 0;
     cursor.values_nulled = 0;
     cursor.target_rows = 0;
+    cursor.is_analyzed = false;
+    for record in &mut cursor.built {
+        record.failure = None;
+    }
+}
+
+pub fn record_objects(cursor: &mut TableCursor, removed: &[BuiltObject], added: &[BuiltObject]) {
+    cursor
+        .built
+        .retain(|record| !removed.iter().chain(added).any(|other| other.is_same_object(record)));
+    cursor.built.extend_from_slice(added);
 }
 
 /// Whether the table's sweep has yet to commit its first chunk.

@@ -65,6 +65,8 @@ pub enum PipelineCommand {
         #[command(flatten)]
         options: check::Options,
     },
+    /// Print the DDL that the pipeline would run on the target, and what is left to you. Changes nothing
+    Schema(Input),
     /// Compare every target row with the source, and print the keys of the rows that differ. Changes
     /// nothing
     Verify {
@@ -82,7 +84,7 @@ pub enum PipelineCommand {
 #[derive(Args)]
 pub struct Input {
     /// A YAML manifest with one Pipeline and the Secrets that it refers to, or - for standard input.
-    /// Inside a worker Pod, `check` and `verify` default to that Pod's Pipeline
+    /// Inside a worker Pod, `check`, `schema` and `verify` default to that Pod's Pipeline
     #[arg(short, long)]
     pub file: Option<PathBuf>,
     /// The folder that stores the pipeline's local state [default: .penstock/NAME]
@@ -109,6 +111,7 @@ impl PipelineCommand {
             Self::Run { input, .. }
             | Self::Check { input, .. }
             | Self::Verify { input, .. }
+            | Self::Schema(input)
             | Self::Cleanup(input) => input,
         }
     }

@@ -47,7 +47,7 @@ pub async fn run(
             "The cutover would wait for ever, because some source data would not reach the target. Fix the warnings and skipped tables above.",
         )
     } else {
-        reason_to_fail(&coverage.counts, !coverage.warnings.is_empty(), options.strict)
+        reason_to_fail(&coverage.counts, coverage.has_warnings(), options.strict)
     };
     let passed = report.problems.is_empty() && failure.is_none();
     match options.output {

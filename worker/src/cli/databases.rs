@@ -1,13 +1,15 @@
 //! Chooses the PostgreSQL or MySQL implementation for each side from its URL's scheme, and calls the
 //! engine with that choice.
 
-use crate::commands::{self, CheckReport, LastRun};
-use crate::config::{Endpoint, PipelineConfig};
-use crate::connector::Claim;
+use crate::commands::{self, CheckReport, LastRun, Script};
+use crate::config::{Endpoint, PipelineConfig, Reversal};
+use crate::connector::{CheckpointStore, Claim, Target};
 use crate::model::{Forever, Result};
 use crate::status::{self, StatusReporter};
 use crate::verify::{self, Comparison};
 use crate::{mysql, postgres, run};
+use penstock_crds::Problem;
+use penstock_crds::state::Cutover;
 
 /// A kind of database. MariaDB counts as MySQL.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,33 +37,64 @@ pub fn database_of(endpoint: &Endpoint) -> Result<Database> {
         .ok_or_else(|| endpoint.invalid("the scheme is not postgres, postgresql, mysql or mariadb"))
 }
 
-/// Calls an engine function that is generic over the source and the target, with the types that the
-/// config's URLs select. The four futures are large, so each is boxed.
+/// Evaluates a future with `$source` and `$target` standing for the engines that the config's URLs
+/// select. The four futures are large, so each is boxed.
 macro_rules! dispatch {
-    ($module:ident::$function:ident($config:ident $(, $argument:ident)*)) => {
+    ($config:ident, |$source:ident, $target:ident| $future:expr) => {
         match (database_of(&$config.endpoints.source)?, database_of(&$config.endpoints.target)?) {
             (Database::Postgres, Database::Postgres) => {
-                Box::pin($module::$function::<postgres::Source, postgres::Target>($config $(, $argument)*)).await
+                dispatch!($source = postgres, $target = postgres, $future)
             }
             (Database::Postgres, Database::Mysql) => {
-                Box::pin($module::$function::<postgres::Source, mysql::Target>($config $(, $argument)*)).await
+                dispatch!($source = postgres, $target = mysql, $future)
             }
             (Database::Mysql, Database::Postgres) => {
-                Box::pin($module::$function::<mysql::Source, postgres::Target>($config $(, $argument)*)).await
+                dispatch!($source = mysql, $target = postgres, $future)
             }
             (Database::Mysql, Database::Mysql) => {
-                Box::pin($module::$function::<mysql::Source, mysql::Target>($config $(, $argument)*)).await
+                dispatch!($source = mysql, $target = mysql, $future)
             }
         }
     };
+    ($source:ident = $from:ident, $target:ident = $to:ident, $future:expr) => {{
+        use {crate::$from as $source, crate::$to as $target};
+        Box::pin($future).await
+    }};
 }
 
+/// Returns once a cutover is complete, with the reverse replication if there is one.
 pub async fn replicate(
     config: PipelineConfig<'_>,
     claim: &Claim,
     reporter: &StatusReporter,
-) -> Forever {
-    dispatch!(run::replicate(config, claim, reporter))
+) -> Result<Option<Reversal>> {
+    dispatch!(config, |from, to| run::replicate::<from::Engine, to::Engine>(
+        config, claim, reporter
+    ))
+}
+
+pub async fn end_reverse(
+    config: PipelineConfig<'_>,
+    claim: &Claim,
+    reporter: &StatusReporter,
+) -> Result<()> {
+    dispatch!(config, |from, to| commands::end_reverse::<from::Engine, to::Engine>(
+        config, claim, reporter
+    ))
+}
+
+pub async fn validate_constraints(
+    config: PipelineConfig<'_>,
+    claim: &Claim,
+) -> Result<Vec<Problem>> {
+    match database_of(&config.endpoints.target)? {
+        Database::Postgres => {
+            Box::pin(run::validate_constraints::<postgres::Target>(config, claim)).await
+        }
+        Database::Mysql => {
+            Box::pin(run::validate_constraints::<mysql::Target>(config, claim)).await
+        }
+    }
 }
 
 /// Monitors whether the source still has the WAL or binlog that the pipeline needs.
@@ -82,12 +115,22 @@ pub async fn recall(config: PipelineConfig<'_>, reporter: &StatusReporter) -> Re
     }
 }
 
+/// After a cutover with `reverse`, this checks the reverse replication.
 pub async fn check(config: PipelineConfig<'_>, last_run: &LastRun<'_>) -> Result<CheckReport> {
-    Ok(dispatch!(commands::check(config, last_run)))
+    let reversal = find_reversal(config).await?;
+    let config = reversal.as_ref().map_or(config, |reversal| reversal.config(config));
+    Ok(dispatch!(config, |from, to| commands::check::<from::Engine, to::Engine>(config, last_run)))
 }
 
+/// After a cutover with `reverse`, this compares the old database with the new one.
 pub async fn verify(config: PipelineConfig<'_>, progress: &dyn Fn(u64, u64)) -> Result<Comparison> {
-    dispatch!(verify::verify(config, progress))
+    let reversal = find_reversal(config).await?;
+    let config = reversal.as_ref().map_or(config, |reversal| reversal.config(config));
+    dispatch!(config, |from, to| verify::verify::<from::Source, to::Target>(config, progress))
+}
+
+pub async fn schema(config: PipelineConfig<'_>) -> Result<Script> {
+    dispatch!(config, |from, to| commands::schema::<from::Source, to::Target>(config))
 }
 
 pub async fn cleanup(
@@ -95,5 +138,20 @@ pub async fn cleanup(
     claim: &Claim,
     reporter: &StatusReporter,
 ) -> Result<String> {
-    dispatch!(commands::cleanup(config, claim, reporter))
+    dispatch!(config, |from, to| commands::cleanup::<from::Engine, to::Engine>(
+        config, claim, reporter
+    ))
+}
+
+async fn find_reversal(config: PipelineConfig<'_>) -> Result<Option<Reversal>> {
+    if !config.wants_reverse() {
+        return Ok(None);
+    }
+    let checkpoint = match database_of(&config.endpoints.target)? {
+        Database::Postgres => postgres::Target::connect(config).await?.load_checkpoint().await?,
+        Database::Mysql => mysql::Target::connect(config).await?.load_checkpoint().await?,
+    };
+    let reversed =
+        checkpoint.filter(|checkpoint| checkpoint.cursors.cutover == Some(Cutover::Reversed));
+    Ok(reversed.map(|checkpoint| Reversal::new(config, Some(&checkpoint.cursors))))
 }

@@ -52,7 +52,10 @@ pub fn print_grouped<'a>(level: &str, problems: impl IntoIterator<Item = &'a Pro
 
 /// Prints the warnings and the skipped tables. `consequence` completes "TABLE is ...".
 pub fn print_coverage(coverage: &Coverage, consequence: &str) {
-    print_grouped("warning", &coverage.warnings);
+    let (notes, warnings): (Vec<_>, Vec<_>) =
+        coverage.warnings.iter().partition(|warning| warning.reason.is_note());
+    print_grouped("note", notes);
+    print_grouped("warning", warnings);
     if coverage.skipped.is_empty() {
         return;
     }

@@ -23,7 +23,7 @@ use crate::config::{PipelineConfig, SpecEdits};
 use crate::connector::Claim;
 use crate::model::Result;
 use crate::state::{self, FolderStore, Store, StoreError};
-use crate::status::StatusReporter;
+use crate::status::{StatusReporter, StatusSnapshot};
 
 /// How long `cleanup` retries. A replication slot stays in use for a moment after its reader exits.
 const CLEANUP_RETRY_PERIOD: Duration = Duration::from_secs(3);
@@ -52,7 +52,7 @@ impl LocalPipeline {
 
     pub fn config(&self) -> PipelineConfig<'_> {
         let Manifest { id, spec, endpoints, resync, .. } = &self.manifest;
-        PipelineConfig { id, spec, endpoints, resync, edits: &self.edits }
+        PipelineConfig { id, spec, endpoints, resync, edits: &self.edits, is_reverse: false }
     }
 
     pub async fn run(
@@ -79,9 +79,9 @@ impl LocalPipeline {
         let outcome = tokio::select! {
             biased;
             never = progress::show(&reporter, bars) => match never {},
-            () = stop => Ok(self.report_interruption(options)),
-            Ok(snapshot) = snapshots.wait_for(|snapshot| self.is_finished(&snapshot.report, options)) => {
-                Ok(print_summary(&snapshot.report, options.strict))
+            () = stop => Ok(self.report_interruption(&reporter.snapshot(), options)),
+            Ok(snapshot) = snapshots.wait_for(|snapshot| self.is_finished(snapshot, options)) => {
+                Ok(print_summary(&snapshot, options.strict))
             }
             Err(problem) = state::save_periodically(&mut store, &reporter) => return Err(problem),
             stall = supervise(self.config(), &claim, &reporter, OnStall::Return) => Err(stall),
@@ -98,19 +98,34 @@ impl LocalPipeline {
 
     /// A script goes on after `--until-synced` as if the target were ready, so that run must not
     /// succeed when it is stopped early. For a run without an end, being stopped is the normal way out.
-    fn report_interruption(&self, options: RunOptions) -> ExitCode {
-        let wants_cutover = self.config().wants_cutover();
-        if !options.until_synced && !wants_cutover {
-            return ExitCode::SUCCESS;
-        }
-        let goal =
-            if wants_cutover { "the cutover was complete" } else { "every table was synced" };
+    fn report_interruption(&self, snapshot: &StatusSnapshot, options: RunOptions) -> ExitCode {
+        let goal = match (self.awaits_cutover(snapshot), snapshot.is_reversed()) {
+            (true, true) => "the rollback was complete",
+            (true, false) if snapshot.is_cutover_completed() => "every constraint was validated",
+            (true, false) => "the cutover was complete",
+            (false, _) if options.until_synced => "every table was synced",
+            (false, _) => return ExitCode::SUCCESS,
+        };
         print_line(format!("The run was stopped before {goal}. Run it again to go on."));
         exit_code(!options.until_synced)
     }
 
+    /// Whether the direction that is running now has been asked to end.
+    fn awaits_cutover(&self, snapshot: &StatusSnapshot) -> bool {
+        let spec = &self.manifest.spec;
+        if snapshot.is_reversed() {
+            spec.rollback == Some(true) || spec.reverse != Some(true)
+        } else {
+            spec.cutover == Some(true)
+        }
+    }
+
     /// Whether `run` has reached the point at which it exits by itself.
-    fn is_finished(&self, report: &Report, options: RunOptions) -> bool {
+    fn is_finished(&self, snapshot: &StatusSnapshot, options: RunOptions) -> bool {
+        let report = &snapshot.report;
+        if report.is_validating && (snapshot.is_reversed() || snapshot.is_cutover_completed()) {
+            return false;
+        }
         if report.activity == Activity::Completed {
             return true;
         }
@@ -118,7 +133,7 @@ impl LocalPipeline {
             return false;
         }
         // With a cutover, being synced is not the end: the run goes on until the cutover completes.
-        let wants_cutover = self.config().wants_cutover();
+        let wants_cutover = self.awaits_cutover(snapshot);
         let is_synced = report.is_synced() && report.caught_up;
         let is_at_rest =
             |table: &TableStatus| matches!(table.phase, TablePhase::Synced | TablePhase::Suspended);
@@ -165,7 +180,8 @@ impl LocalPipeline {
 /// Explains what the cutover is waiting for, if the wait cannot end until the user acts.
 fn cutover_blocker(report: &Report) -> Option<String> {
     let wait = report.cutover_awaits.as_ref()?;
-    if !matches!(wait, CutoverWait::Skipped(_) | CutoverWait::LeftOut(_)) {
+    if !matches!(wait, CutoverWait::Skipped(_) | CutoverWait::LeftOut(_) | CutoverWait::Reverse(_))
+    {
         return None;
     }
     let (_reason, message) = wait.explain();
@@ -181,17 +197,31 @@ fn suspension(report: &Report) -> Option<String> {
 }
 
 /// Prints the last lines of a finished run. Warnings and skipped tables were logged earlier.
-fn print_summary(report: &Report, strict: bool) -> ExitCode {
+fn print_summary(snapshot: &StatusSnapshot, strict: bool) -> ExitCode {
+    let report = &snapshot.report;
     let counts = report.counts.unwrap_or_default();
-    let has_warnings = !report.warnings.is_empty();
+    let is_note = |name: &String| {
+        Reason::ALL.iter().any(|reason| reason.is_note() && reason.to_string() == *name)
+    };
+    let has_warnings = report.warnings.iter().any(|warning| !is_note(&warning.reason));
     let failure = suspension(report)
+        .or_else(|| Some(report.invalid_constraints.first()?.message.clone()))
         .or_else(|| cutover_blocker(report))
         .or_else(|| reason_to_fail(&counts, has_warnings, strict).map(String::from));
     if let Some(failure) = &failure {
         print_line(format!("error: {failure}"));
     }
-    if report.activity == Activity::Completed {
-        print_line("The cutover is complete. Point the application at the target.");
+    match (report.activity == Activity::Completed, snapshot.is_reversed()) {
+        (true, false) => {
+            print_line("The cutover is complete. Point the application at the target.")
+        }
+        (false, true) => print_line(
+            "The cutover is complete. Keep `penstock run` running, so that the old database stays current.",
+        ),
+        (true, true) => {
+            print_line("The rollback is complete. Point the application at the old database.")
+        }
+        (false, false) => {}
     }
     if let Some(counts) = report.counts {
         print_line(counts);

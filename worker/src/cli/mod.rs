@@ -16,6 +16,7 @@ mod output;
 mod pod;
 mod progress;
 mod retry;
+mod schema;
 mod signals;
 mod status;
 mod supervise;
@@ -80,6 +81,7 @@ async fn run_from_file(
         PipelineCommand::Verify { options, .. } => {
             verify::run(pipeline.config(), options, bars).await
         }
+        PipelineCommand::Schema(_) => schema::run(pipeline.config()).await,
         PipelineCommand::Cleanup(_) => pipeline.cleanup().await,
     }
 }
@@ -93,6 +95,7 @@ async fn run_in_pod(command: &PipelineCommand, bars: Option<MultiProgress>) -> R
         PipelineCommand::Verify { options, .. } => {
             pod.with_job(async |config| verify::run(config, *options, bars).await).await
         }
+        PipelineCommand::Schema(_) => pod.with_job(async |config| schema::run(config).await).await,
         PipelineCommand::Cleanup(_) => exit_for_missing_file(),
     }
 }

@@ -38,7 +38,7 @@ pub async fn run(
     let comparison = compare_with_progress(config, bars).await?;
     let Coverage { counts, warnings, .. } = &comparison.coverage;
     let has_uncompared_rows = comparison.tables.iter().any(|table| table.unsettled.count > 0);
-    let has_warnings = !warnings.is_empty() || has_uncompared_rows;
+    let has_warnings = comparison.coverage.has_warnings() || has_uncompared_rows;
     let failure = reason_to_fail(counts, has_warnings, options.strict);
     let passed = comparison.equal && failure.is_none();
     match options.output {

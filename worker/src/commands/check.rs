@@ -1,5 +1,6 @@
 //! Finds the problems that a run would meet, without changing anything.
 
+use crate::plan::reverse;
 use futures::future::try_join_all;
 use penstock_crds::state::{Activity, Cursors, Report, State};
 use penstock_crds::{Problem, Reason, TableStatus};
@@ -8,8 +9,8 @@ use tokio::time::Instant;
 use super::dry_run::{Scope, try_next_writes};
 use super::steps::describe_steps;
 use crate::chunk::Throttle;
-use crate::config::PipelineConfig;
-use crate::connector::{Source, Target};
+use crate::config::{PipelineConfig, Reversal};
+use crate::connector::{CheckpointStore, Engine, Source, Target};
 use crate::model::{Encoding, Result};
 use crate::plan::{
     PipelinePlan, PlanInputs, Purpose, audit_coverage, estimate_prunes, plan_pipeline, sequences,
@@ -67,14 +68,17 @@ fn is_about_a_row(reason: Reason) -> bool {
     )
 }
 
-pub async fn check<S: Source, T: Target>(
+pub async fn check<S: Engine, T: Engine>(
     config: PipelineConfig<'_>,
     last_run: &LastRun<'_>,
 ) -> CheckReport {
-    let problems = match tokio::join!(S::connect(config), T::connect(config)) {
+    let problems = match tokio::join!(S::Source::connect(config), T::Target::connect(config)) {
         (Ok(source), Ok(target)) => {
             let checker = Checker { config, source: &source, target: &target, last_run };
             match checker.check().await {
+                Ok(report) if config.wants_reverse() => {
+                    return with_reverse::<S, T>(config, &target, report).await;
+                }
                 Ok(report) => return report,
                 Err(problem) => vec![problem],
             }
@@ -82,6 +86,30 @@ pub async fn check<S: Source, T: Target>(
         (source, target) => source.err().into_iter().chain(target.err()).collect(),
     };
     CheckReport { problems, ..CheckReport::default() }
+}
+
+/// Adds what would keep the reverse replication from running. That is an error only once the cutover is asked for.
+async fn with_reverse<S: Engine, T: Engine>(
+    config: PipelineConfig<'_>,
+    target: &T::Target,
+    mut report: CheckReport,
+) -> CheckReport {
+    let Some(coverage) = report.coverage.as_mut().filter(|_| report.problems.is_empty()) else {
+        return report;
+    };
+    let checkpoint = target.load_checkpoint().await.unwrap_or_default();
+    let reversal = Reversal::new(config, checkpoint.as_ref().map(|checkpoint| &checkpoint.cursors));
+    let problems = reverse::dry_run::<T::Source, S::Target>(reversal.config(config)).await;
+    if config.wants_cutover() {
+        report.problems.extend(problems);
+    } else {
+        coverage.warnings.extend(
+            problems
+                .into_iter()
+                .map(|problem| Problem { reason: Reason::CutoverNotReady, ..problem }),
+        );
+    }
+    report
 }
 
 struct Checker<'a, S, T> {
@@ -97,7 +125,8 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
         let stored = target.load_checkpoint().await?.map(|checkpoint| checkpoint.cursors);
         let stored = stored.as_ref();
         if stored.is_some_and(|cursors| cursors.cutover.is_some()) {
-            let steps = vec!["replicate nothing, because the cutover has been done".into()];
+            let end = if config.is_reverse { "rollback" } else { "cutover" };
+            let steps = vec![format!("replicate nothing, because the {end} has been done")];
             return Ok(CheckReport { steps, ..CheckReport::default() });
         }
 
@@ -116,7 +145,7 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
         let mut coverage = audit_coverage(config, source, target, &plan).await?;
         let mut problems = plan.findings.problems.clone();
         problems.extend(self.provisioning_problems(&plan, stored).await?);
-        if config.spec.cutover == Some(false) {
+        if config.is_migration() && !config.wants_cutover() {
             for problem in sequences::dry_run(source, target, &plan).await? {
                 coverage.warnings.push(Problem { reason: Reason::CutoverNotReady, ..problem });
             }

@@ -1,32 +1,79 @@
 //! Removes what a pipeline keeps in the databases: its capture on the source, and its checkpoint on the
 //! target. Target tables stay.
 
-use crate::checkpoint::wait_for_other_owner;
-use crate::config::PipelineConfig;
-use crate::connector::{Capture, Claim, Source, Target};
+use crate::checkpoint::{amend, checkpoint_removed, wait_for_other_owner};
+use crate::config::{PipelineConfig, Reversal};
+use crate::connector::{Capture, CheckpointStore, Claim, Engine, Source, Target};
 use crate::model::Result;
 use crate::status::StatusReporter;
+use penstock_crds::state::Cutover;
 
 const CHECKPOINT_REMOVED: &str = "The target has no checkpoint now. Target tables stay.";
+const REVERSE_REMOVED: &str = "Neither database has a checkpoint or a replication slot of this pipeline now. All tables stay.";
 
 /// Returns a sentence that says what is gone. The objects of an owner that is still running are left alone.
-pub async fn cleanup<S: Source, T: Target>(
+pub async fn cleanup<S: Engine, T: Engine>(
     config: PipelineConfig<'_>,
     claim: &Claim,
     status: &StatusReporter,
 ) -> Result<String> {
+    let is_reversed = status.snapshot().is_reversed();
     let is_cut_over = status.snapshot().is_cutover_completed();
-    let message = if is_cut_over {
+    let message = if is_reversed || (config.wants_reverse() && is_sealed::<T::Target>(config).await)
+    {
+        remove_reverse::<S, T>(config, claim, status).await?;
+        if !is_reversed {
+            remove_everything::<S::Source, T::Target>(config, claim, status).await?;
+        }
+        remove_checkpoint::<T::Target>(config, claim).await?;
+        REVERSE_REMOVED.into()
+    } else if is_cut_over {
         // The cutover has released the capture, and the source may be gone.
-        remove_checkpoint::<T>(config, claim).await?;
+        remove_checkpoint::<T::Target>(config, claim).await?;
         CHECKPOINT_REMOVED.into()
     } else {
-        let captures = remove_everything::<S, T>(config, claim, status).await?;
-        summary::<S>(config.id, &captures)
+        let captures = remove_everything::<S::Source, T::Target>(config, claim, status).await?;
+        summary::<S::Source>(config.id, &captures)
     };
     status.update(|snapshot| snapshot.cursors = None);
     status.save_capture_name().await;
     Ok(message)
+}
+
+/// Gives up the way back, after which the pipeline is like any other whose cutover is complete.
+pub async fn end_reverse<S: Engine, T: Engine>(
+    config: PipelineConfig<'_>,
+    claim: &Claim,
+    status: &StatusReporter,
+) -> Result<()> {
+    remove_reverse::<S, T>(config, claim, status).await?;
+    let target = T::Target::connect(config).await?;
+    let checkpoint =
+        target.load_checkpoint().await?.ok_or_else(|| checkpoint_removed(config.id))?;
+    let fence = target.fence(claim, Some(&checkpoint), &checkpoint.cursors.slot, "").await?;
+    let mut cursors = checkpoint.cursors;
+    let mut writer = target.open_writer(Some(&fence)).await?;
+    amend(&mut writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Completed)).await?;
+    status.update(|snapshot| snapshot.cursors = None);
+    status.report_cursors(&cursors);
+    tracing::info!("the reverse replication has ended, because reverse is no longer set");
+    Ok(())
+}
+
+async fn remove_reverse<S: Engine, T: Engine>(
+    config: PipelineConfig<'_>,
+    claim: &Claim,
+    status: &StatusReporter,
+) -> Result<()> {
+    let reversal = Reversal::new(config, None);
+    remove_everything::<T::Source, S::Target>(reversal.config(config), claim, status).await?;
+    Ok(())
+}
+
+/// A target that does not answer is reported by the clean-up that follows.
+async fn is_sealed<T: Target>(config: PipelineConfig<'_>) -> bool {
+    let Ok(target) = T::connect(config).await else { return false };
+    matches!(target.load_checkpoint().await, Ok(Some(checkpoint)) if checkpoint.cursors.cutover.is_some())
 }
 
 fn summary<S: Capture>(pipeline: &str, captures: &[String]) -> String {
@@ -76,13 +123,14 @@ async fn remove_everything<S: Source, T: Target>(
         wait_for_other_owner(config.id, &target, claim, checkpoint.as_ref(), status).await?;
     let mut captures = Vec::from_iter(remembered);
     let mut fence = None;
-    let mut was_released = false;
+    // A cutover or a rollback releases the capture.
+    let mut was_released = checkpoint.as_ref().is_some_and(|seen| seen.cursors.cutover.is_some());
     if let Some(checkpoint) = &checkpoint {
         let capture = &checkpoint.cursors.slot;
         if had_other_owner {
             // A clone of a target has a silent checkpoint that names a capture which the original still
             // reads. Releasing fails while a capture is in use, where taking over would end its reader.
-            was_released = source.release(capture).await?;
+            was_released |= source.release(capture).await?;
         }
         fence =
             Some(target.fence(claim, Some(checkpoint), capture, source.default_schema()).await?);

@@ -31,11 +31,20 @@ pub fn describe_steps(
             steps.push(format!("stop writing to {key}, and leave the table as it is"));
         }
     }
+    let pending: usize = plan.tables.iter().map(|table| table.objects.pending.len()).sum();
+    if pending > 0 {
+        steps.push(format!(
+            "add {pending} indexes, defaults and other objects to the tables once they are copied"
+        ));
+    }
     if config.wants_cutover() {
-        steps.push(
-            "wait for the writes to stop, move the target's sequences, and complete the cutover"
-                .into(),
-        );
+        let end = if config.is_reverse { "rollback" } else { "cutover" };
+        steps.push(format!(
+            "wait for the writes to stop, move the target's sequences, and complete the {end}"
+        ));
+        if config.wants_reverse() {
+            steps.push("replicate from the target back to the source".into());
+        }
     }
     steps
 }

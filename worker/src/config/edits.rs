@@ -22,7 +22,9 @@ impl SpecEdits {
             && old.target == new.target
             && old.mask_key_secret_ref == new.mask_key_secret_ref
             && old.suspend == new.suspend
-            && old.cutover == new.cutover
+            && (old.cutover, old.reverse, old.rollback) == (new.cutover, new.reverse, new.rollback)
+            && (old.create_tables, &old.cutover_quiet_period)
+                == (new.create_tables, &new.cutover_quiet_period)
     }
 
     pub fn publish(&self, spec: PipelineSpec, generation: i64) {

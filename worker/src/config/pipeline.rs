@@ -1,5 +1,6 @@
 //! Everything that the engine is told about the pipeline that it runs.
 
+use penstock_crds::CreateTables;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
@@ -21,6 +22,8 @@ pub struct PipelineConfig<'a> {
     pub resync: &'a ResyncRequest,
     /// What has become of `spec` since.
     pub edits: &'a SpecEdits,
+    /// Whether this is the [`Reversal`](super::Reversal) of the user's pipeline.
+    pub is_reverse: bool,
 }
 
 impl PipelineConfig<'_> {
@@ -53,6 +56,19 @@ impl PipelineConfig<'_> {
 
     pub fn wants_cutover(&self) -> bool {
         self.spec.cutover == Some(true)
+    }
+
+    pub fn wants_reverse(&self) -> bool {
+        self.spec.reverse == Some(true)
+    }
+
+    pub fn creates_complete_tables(&self) -> bool {
+        self.spec.create_tables == Some(CreateTables::Complete)
+    }
+
+    /// Whether the application is going to move to the target, and so needs more than its rows.
+    pub fn is_migration(&self) -> bool {
+        (self.spec.cutover.is_some() || self.wants_reverse()) && !self.is_reverse
     }
 }
 

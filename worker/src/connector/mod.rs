@@ -6,15 +6,18 @@
 mod database;
 mod destination;
 mod durable;
+mod engine;
 mod rows;
 mod source;
 
 pub use database::{Database, Findings};
 pub use destination::{
-    Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, Evicted, Expect, SchemaWriter,
-    SequenceWriter, Target, TargetCatalog, TargetReader, TargetWriter, Transaction,
+    Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, DdlSession, Evicted, Expect,
+    FreeSequence, ObjectBuilder, SchemaWriter, SequenceWriter, Target, TargetCatalog, TargetReader,
+    TargetWriter, Transaction,
 };
 pub use durable::{DurablePosition, DurableReceiver};
+pub use engine::Engine;
 pub use rows::{Rows, next_piece};
 pub use source::{
     Capture, ChangeStream, FilterEvaluator, Position, Retention, Snapshot, Source, SourceCatalog,

@@ -13,6 +13,7 @@ pub mod filter_text;
 pub mod fixtures;
 mod links;
 mod name;
+pub mod objects;
 mod pattern;
 mod plan;
 mod problems;
@@ -23,8 +24,8 @@ mod table_id;
 mod value;
 
 pub use catalog::{
-    Cascade, Column, Generator, Inventory, Method, MoneyLocale, Part, Relation, RelationKind,
-    RowIndex, Sequence, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
+    Cascade, CodeObject, Column, Generator, Inventory, Method, MoneyLocale, Part, Relation,
+    RelationKind, RowIndex, Sequence, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
 };
 pub use change::{Action, Change, Origin, Segment};
 pub use claims::{TableClaim, claims_of_others};

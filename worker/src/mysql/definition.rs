@@ -16,10 +16,11 @@ use crate::model::{Kind, Name, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Definition {
     /// The type, with its character set and collation.
-    value_type: String,
+    pub value_type: String,
+    pub is_not_null: bool,
     /// The pieces after the type, other than its nullability. White space outside quotes and brackets
     /// separates the pieces.
-    attributes: Vec<String>,
+    pub attributes: Vec<String>,
 }
 
 pub async fn show_create(session: &mut Session, table: &Name) -> Result<String> {
@@ -28,34 +29,36 @@ pub async fn show_create(session: &mut Session, table: &Name) -> Result<String> 
     Ok(String::from_utf8_lossy(&text).into())
 }
 
-/// Returns the definition of each column, by the column's name.
-pub fn parse(create_table: &str, is_mariadb: bool) -> HashMap<String, Definition> {
+/// A CREATE TABLE statement, cut at the white space outside quotes and brackets.
+#[derive(Default)]
+pub struct Statement {
+    /// The pieces of each column, index and constraint.
+    pub items: Vec<Vec<String>>,
+    /// The pieces after the list: the table's options, and its partitions.
+    pub options: Vec<String>,
+}
+
+pub fn split(create_table: &str, is_mariadb: bool) -> Statement {
     let tokens = lexer::spanned(create_table, Syntax { is_mariadb, ..Syntax::default() });
-    let mut definitions = HashMap::new();
+    let mut statement = Statement::default();
+    let mut pieces = Vec::<String>::new();
     let mut depth = 0;
     let mut previous_end = 0;
-    // These describe the current item of the table's list. Only a column has a `name`.
-    let mut name = None;
-    let mut pieces = Vec::<String>::new();
+    let mut is_past_list = false;
     for (token, span) in tokens.unwrap_or_default() {
         if token == Token::Symbol(')') {
             depth -= 1;
         }
-        match (depth, &token) {
-            (0, Token::Symbol(')')) | (1, Token::Symbol(',')) => {
-                if let Some(name) = name.take() {
-                    definitions.insert(name, Definition::from_pieces(&pieces[1..]));
-                }
-                pieces.clear();
+        match (is_past_list, depth, &token) {
+            (false, 0, Token::Symbol(')')) | (false, 1, Token::Symbol(',')) => {
+                statement.items.push(std::mem::take(&mut pieces));
+                is_past_list = depth == 0;
             }
-            (0, _) => {}
-            (1, Token::Quoted(column)) if pieces.is_empty() => {
-                name = Some(column.clone());
-                pieces.push(String::new());
-            }
+            (false, 0, _) => {}
             _ => {
+                let is_nested = depth > i32::from(!is_past_list);
                 let continues_piece =
-                    depth > 1 || token == Token::Symbol(')') || span.start == previous_end;
+                    is_nested || token == Token::Symbol(')') || span.start == previous_end;
                 match pieces.last_mut() {
                     Some(piece) if continues_piece => {
                         piece.push_str(&create_table[previous_end..span.end])
@@ -69,7 +72,20 @@ pub fn parse(create_table: &str, is_mariadb: bool) -> HashMap<String, Definition
         }
         previous_end = span.end;
     }
-    definitions
+    statement.options = pieces;
+    statement
+}
+
+/// Returns the definition of each column, by the column's name.
+pub fn parse(create_table: &str, is_mariadb: bool) -> HashMap<String, Definition> {
+    split(create_table, is_mariadb).items.iter().filter_map(|item| column(item)).collect()
+}
+
+/// Returns the name and the definition, if the item is a column.
+pub fn column(item: &[String]) -> Option<(String, Definition)> {
+    let (name, pieces) = item.split_first()?;
+    let name = name.strip_prefix('`')?.strip_suffix('`')?.replace("``", "`");
+    Some((name, Definition::from_pieces(pieces)))
 }
 
 impl Definition {
@@ -95,7 +111,8 @@ impl Definition {
             }
             rest = &rest[count..];
         }
-        Self { value_type: value_type.join(" "), attributes }
+        let is_not_null = words.windows(2).any(|pair| pair == ["NOT", "NULL"]);
+        Self { value_type: value_type.join(" "), is_not_null, attributes }
     }
 
     /// Prints the definition with the given nullability. `to` gives a new type and its SQL text.
@@ -114,6 +131,13 @@ impl Definition {
             (false, false) => format!("{value_type} NOT NULL {attributes}"),
         };
         text.trim_end().into()
+    }
+
+    /// Drops every attribute but the generation expression, without which the column would be another.
+    pub fn plain(&self) -> Self {
+        let length =
+            if self.attributes.first().is_some_and(|piece| piece == "GENERATED") { 5 } else { 0 };
+        Self { attributes: self.attributes.iter().take(length).cloned().collect(), ..self.clone() }
     }
 
     /// Drops every attribute but AUTO_INCREMENT, because a new type may not allow the others.

@@ -9,6 +9,7 @@ mod error;
 mod grants;
 mod lexer;
 mod links;
+mod objects;
 mod probe;
 mod ranges;
 mod sequences;
@@ -23,3 +24,10 @@ mod values;
 
 pub use destination::Target;
 pub use source::Source;
+
+pub struct Engine;
+
+impl crate::connector::Engine for Engine {
+    type Source = Source;
+    type Target = Target;
+}

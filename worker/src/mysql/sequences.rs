@@ -69,9 +69,39 @@ pub async fn read(session: &mut Session, name: &Name) -> Result<(Sequence, i128)
     let (next, increment, min, max, cycles, default_step): (i128, i128, _, _, _, _) =
         session.one(&sql).await?;
     let increment = if increment == 0 { default_step } else { increment };
-    let sequence = Sequence { name: name.clone(), is_shared: true, increment, min, max, cycles };
+    let sequence = Sequence {
+        name: name.clone(),
+        is_shared: true,
+        increment,
+        min,
+        max,
+        cycles,
+        options: String::new(),
+    };
     let next = sequence.after(next - increment);
     Ok((sequence, next))
+}
+
+/// The clauses of MariaDB's CREATE SEQUENCE that make a sequence like this one of any database.
+pub fn clauses(sequence: &Sequence) -> String {
+    // MariaDB keeps the two ends of the range for itself.
+    let [min, max] = [sequence.min, sequence.max]
+        .map(|end| end.clamp(i128::from(i64::MIN) + 1, i128::from(i64::MAX) - 1));
+    let cycle = if sequence.cycles { "CYCLE" } else { "NOCYCLE" };
+    format!("INCREMENT {} MINVALUE {min} MAXVALUE {max} {cycle}", sequence.increment)
+}
+
+/// AUTO_INCREMENT is described as an unshared sequence that has the table's name.
+pub fn of_auto_increment(table: &Name) -> Sequence {
+    Sequence {
+        name: table.clone(),
+        is_shared: false,
+        increment: 1,
+        min: 1,
+        max: u64::MAX.into(),
+        cycles: false,
+        options: String::new(),
+    }
 }
 
 /// Returns the next value of the table's AUTO_INCREMENT column.

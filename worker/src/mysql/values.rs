@@ -171,6 +171,7 @@ impl<'a> Codec<'a> {
             (Value::NULL, _) => {}
             (Value::Int(0) | Value::UInt(0), Kind::Boolean) => out.push(b'f'),
             (Value::Int(1) | Value::UInt(1), Kind::Boolean) => out.push(b't'),
+            (Value::Bytes(bit), Kind::Boolean) => out.push(if bit == &[1] { b't' } else { b'f' }),
             (Value::Int(number), _) => put(out, format_args!("{number}")),
             (Value::UInt(number), _) => put(out, format_args!("{number}")),
             (Value::Float(number), _) => text_form::float(out, *number, 6),

@@ -16,6 +16,15 @@ pub fn before_altering(cursor: &mut TableCursor, table: &PlannedTable, taken_at:
     if table.sweep.is_some() || !table.alterations().is_empty() {
         cursor.fed = table.plan.owned_columns_while_altering();
     }
+    if table.target.is_none() || !table.plan.created() && table.plan.column_mapping.is_some() {
+        cursor.built.clear();
+    }
+    // An outdated record stays until its object is gone.
+    for added in &table.objects.added {
+        if !cursor.built.iter().any(|record| record.is_same_object(added)) {
+            cursor.built.push(added.clone());
+        }
+    }
     let Some(sweep) = &table.sweep else { return };
     if let Sweep::Filling { ranges } = &cursor.sweep {
         cursor.resume_after = ranges.first().and_then(|range| range.after.clone());
@@ -64,6 +73,7 @@ pub fn after_altering(
 ) {
     cursor.fed = table.plan.owned_columns();
     cursor.target_rows = table.target_rows;
+    cursor::record_objects(cursor, &table.objects.removed, &table.objects.added);
     cursor.deferred.edits.drain(..planned_edits);
     if table.plan.is_history() && table.sweep.is_none() {
         // The history's backlog may have the old columns, so their names stay on record.
@@ -84,6 +94,15 @@ pub fn after_altering(
     } else {
         cursor::begin_sweep(cursor, sweep.target_has_rows);
     }
+}
+
+/// Records a table whose rows are right already, and which the stream follows from `since` on.
+pub fn adopt(cursor: &mut TableCursor, table: &PlannedTable, [taken_at, since]: [&str; 2]) {
+    cursor.fed = table.plan.owned_columns();
+    cursor.stamps = table.fingerprints.clone();
+    cursor.stamped_at = taken_at.into();
+    cursor.since = since.into();
+    cursor.sweep = Sweep::Synced;
 }
 
 /// Notes that the stream leaves the table out from `position` on.

@@ -31,6 +31,8 @@ pub enum Purpose<'a> {
     Reconcile { running: &'a Tables },
     /// To compare the rows, whoever wrote them.
     Verify,
+    /// To print the DDL, whatever would keep the pipeline from streaming.
+    Script,
 }
 
 impl<'a, S, T> PlanInputs<'a, S, T> {
@@ -60,6 +62,12 @@ impl<'a, S, T> PlanInputs<'a, S, T> {
         matches!(self.purpose, Purpose::Verify)
     }
 
+    /// Whether to look at the tables' defaults, indexes and constraints.
+    pub(super) fn wants_objects(&self) -> bool {
+        let is_audited = self.config.is_migration() && self.only.is_none();
+        !self.is_verifying() && (self.config.creates_complete_tables() || is_audited)
+    }
+
     /// The entry's cursor. A wildcard does not take over a target table that had another source table.
     pub(super) fn cursor(&self, entry: &Entry) -> Option<&'a TableCursor> {
         let cursor = self.stored?.tables.get(entry.id.cursor_key())?;
@@ -70,21 +78,23 @@ impl<'a, S, T> PlanInputs<'a, S, T> {
     pub(super) fn stopped_by(&self) -> Option<&'a Problem> {
         match self.purpose {
             Purpose::Replicate { stopped_by } => stopped_by,
-            Purpose::Reconcile { .. } | Purpose::Verify => None,
+            Purpose::Reconcile { .. } | Purpose::Verify | Purpose::Script => None,
         }
     }
 
     pub(super) fn running_tables(&self) -> Option<&'a Tables> {
         match self.purpose {
             Purpose::Reconcile { running } => Some(running),
-            Purpose::Replicate { .. } | Purpose::Verify => None,
+            Purpose::Replicate { .. } | Purpose::Verify | Purpose::Script => None,
         }
     }
 
     pub(super) fn policy(&self) -> Policy {
         let is_requested = self.config.resync.is_pending(self.stored, self.remembered);
         let allows = |reason| {
-            self.is_verifying() || is_requested || self.config.recovers_automatically(reason)
+            matches!(self.purpose, Purpose::Verify | Purpose::Script)
+                || is_requested
+                || self.config.recovers_automatically(reason)
         };
         Policy {
             is_requested,

@@ -1,5 +1,7 @@
 //! What the planner returns.
 
+use crate::model::objects::{Ddl, LeftOut};
+use penstock_crds::state::{BuiltObject, CutoverStep};
 use std::collections::HashSet;
 
 use penstock_crds::Problem;
@@ -49,6 +51,34 @@ pub struct PlannedTable {
     pub target_rows: i64,
     /// Whether its entry has `existingRows: Replace`.
     pub replaces_rows: bool,
+    pub objects: ObjectPlan,
+}
+
+/// What becomes of a table's indexes, constraints and other objects.
+#[derive(Default)]
+pub struct ObjectPlan {
+    /// For a script: a statement that has to run first, and those that create the table.
+    pub prelude: Option<String>,
+    pub create: Vec<String>,
+    /// What the table's creation or its alterations add and remove.
+    pub added: Vec<BuiltObject>,
+    pub removed: Vec<BuiltObject>,
+    /// These are on record, but neither database has them.
+    pub forgotten: Vec<BuiltObject>,
+    /// These are built once the table is synced.
+    pub pending: Vec<Ddl>,
+    pub needs_analysis: bool,
+    /// Only a plan of every table has all the foreign keys.
+    pub at_cutover: Vec<CutoverStep>,
+    /// These have a translation, but the pipeline does not add them.
+    pub lacking: Vec<Ddl>,
+    pub left_out: Vec<LeftOut>,
+}
+
+impl ObjectPlan {
+    pub fn needs_build(&self) -> bool {
+        !self.pending.is_empty() || !self.forgotten.is_empty() || self.needs_analysis
+    }
 }
 
 pub struct PlannedSweep {

@@ -14,7 +14,9 @@ use super::link::Link;
 use super::pipeline_plan::PipelinePlan;
 use super::reshape::{self, Reshape};
 use super::selection::{Selector, is_newcomer};
-use super::{conflicts, continuity, edits, fingerprint, source_tables, table_needs};
+use super::{
+    conflicts, continuity, edits, faithful_copy, fingerprint, objects, source_tables, table_needs,
+};
 use crate::connector::{Source, Target};
 use crate::model::{Checked, Entry, Plan, Problems, Renames, Result, TableId, TargetTable};
 use crate::status::Skipped;
@@ -33,9 +35,12 @@ pub async fn plan_pipeline<S: Source, T: Target>(
     let is_log_intact = planner.check_servers().await?;
     let entries = planner.select_tables().await?;
     let candidates = planner.plan_source_tables(entries).await?;
-    let candidates = planner.skip_lookalikes(candidates)?;
+    let mut candidates = planner.skip_lookalikes(candidates)?;
+    source_tables::add_objects(&inputs, candidates.iter_mut().map(|(_, plan)| plan).collect())
+        .await?;
     let candidates = planner.map_columns(candidates, is_log_intact).await?;
     planner.plan_target_tables(candidates).await?;
+    planner.plan_objects().await?;
     Ok(planner.finish())
 }
 
@@ -81,6 +86,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
             problems.extend(of_target.problems);
         }
 
+        problems.extend(faithful_copy::refusals(inputs.config.spec));
         let is_log_intact = discontinuity.is_none();
         let policy = inputs.policy();
         result.is_resync_requested = policy.is_requested;
@@ -237,6 +243,24 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
                 return Ok(targets);
             }
         }
+    }
+
+    async fn plan_objects(&mut self) -> Result<()> {
+        let Self { inputs, result, .. } = self;
+        if !inputs.wants_objects() {
+            return Ok(());
+        }
+        let mut plans = result.plans();
+        if let (Some(_), Some(running)) = (inputs.only, inputs.running_tables()) {
+            plans.extend(running.sharing_types_with(&plans));
+        }
+        let translations = inputs.target.translate(&plans).await?;
+        for (table, translation) in result.tables.iter_mut().zip(translations) {
+            let cursor =
+                inputs.stored.and_then(|stored| stored.tables.get(table.id().cursor_key()));
+            objects::compare(table, cursor, translation);
+        }
+        Ok(())
     }
 
     fn finish(self) -> PipelinePlan {

@@ -1,5 +1,8 @@
 //! Carries the source's id generators over to the target, so that ids go on after a cutover.
 
+use crate::connector::FreeSequence;
+use crate::model::Name;
+use crate::model::objects::ObjectKind;
 use penstock_crds::{Problem, Reason};
 
 use super::pipeline_plan::{PipelinePlan, PlannedTable};
@@ -13,15 +16,36 @@ pub async fn advance<T: SequenceWriter>(
     fence: &T::Fence,
     plan: &PipelinePlan,
 ) -> Result<()> {
+    let mut tables = Vec::new();
     for (planned, generators) in mirror_generators(source, plan).await? {
         let Some(table) = ready_table(planned) else { continue };
         let mut counters = Vec::new();
         for generator in generators {
             counters.push(read_counter(source, generator).await?);
         }
-        target.advance_sequences(fence, &table, &counters).await?;
+        tables.push((table, counters));
     }
-    Ok(())
+    target.advance_sequences(fence, &tables).await
+}
+
+/// Carries over the sequences that no column uses. `names` are those of the source and of the target.
+pub async fn advance_free<T: SequenceWriter>(
+    source: &impl SourceSequences,
+    target: &T,
+    fence: &T::Fence,
+    names: &[(Name, Name)],
+    may_create: bool,
+) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let mut sequences = Vec::new();
+    for (own, name) in names {
+        let sequence = source.describe_sequence(own).await?;
+        let next = source.next_value(&sequence).await?;
+        sequences.push(FreeSequence { name: name.clone(), sequence, next });
+    }
+    target.advance_free_sequences(fence, &sequences, may_create).await
 }
 
 /// Finds what would keep [`advance`] from reading the source's sequences, or from moving the target's.
@@ -52,7 +76,16 @@ pub(super) async fn left_out<T: SequenceWriter>(
     let mut warnings = Vec::new();
     for (table, generators) in mirror_generators(source, plan).await? {
         for generator in &generators {
-            if !T::carries_over(&table.plan, table.target.as_ref(), generator) {
+            let column = &table.plan.carried[generator.column].name;
+            let mut defaults = table
+                .objects
+                .pending
+                .iter()
+                .map(|ddl| ddl.record())
+                .chain(table.objects.added.clone());
+            let gets_default =
+                defaults.any(|record| record.kind == ObjectKind::Default && record.name == *column);
+            if !gets_default && !T::carries_over(&table.plan, table.target.as_ref(), generator) {
                 warnings.push(left_out_warning(&table.plan, generator));
             }
         }

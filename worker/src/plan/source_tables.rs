@@ -1,5 +1,6 @@
 //! Reads the selected tables from the source's catalog, and applies the spec's entries to them.
 
+use crate::connector::TargetCatalog;
 use penstock_crds::{Problem, Reason};
 
 use super::inputs::PlanInputs;
@@ -43,7 +44,7 @@ fn first_problem(table: &Result<SourceTable>) -> Option<&Problem> {
 
 /// A table with obstacles, such as a missing privilege, is planned all the same, so that the problems
 /// of its target table are found too. The obstacles stop it later.
-pub async fn plan<S: SourceCatalog + FilterEvaluator, T>(
+pub async fn plan<S: SourceCatalog + FilterEvaluator, T: TargetCatalog>(
     inputs: &PlanInputs<'_, S, T>,
     entry: &Entry<'_>,
     table: SourceTable,
@@ -56,8 +57,36 @@ pub async fn plan<S: SourceCatalog + FilterEvaluator, T>(
     }
 
     let mask_key = inputs.config.endpoints.mask_key.as_ref();
-    let Some(plan) = problems.note(Plan::new(entry, table, filter, mask_key, S::text_type)) else {
+    let Some(mut plan) = problems.note(Plan::new(entry, table, filter, mask_key, S::text_type))
+    else {
         return Err(problems);
     };
+    let config = inputs.config;
+    plan.apply_type_rules(config.spec.type_rules.as_deref().unwrap_or_default());
+    plan.is_complete = config.creates_complete_tables() && !plan.is_history();
+    plan.is_reverse = config.is_reverse;
+    plan.checks_values = plan.is_reverse || (plan.is_complete && S::DIALECT != T::DIALECT);
     if has_obstacles { Ok(plan) } else { problems.or(plan) }
+}
+
+/// Gives each mirror its source table's defaults, indexes and constraints, if anything needs them.
+pub async fn add_objects<S: SourceCatalog, T>(
+    inputs: &PlanInputs<'_, S, T>,
+    plans: Vec<&mut Plan>,
+) -> Result<()> {
+    if !inputs.wants_objects() {
+        return Ok(());
+    }
+    let mirrors = Vec::from_iter(plans.into_iter().filter(|plan| !plan.is_history()));
+    let tables = Vec::from_iter(mirrors.iter().map(|plan| &plan.source));
+    let schemas = inputs.source.describe_objects(&tables).await?;
+    for (plan, schema) in mirrors.into_iter().zip(schemas) {
+        match schema {
+            Ok(schema) => plan.schema = Some(schema),
+            Err(problem) if plan.is_complete => return Err(problem),
+            // A migration only reports on the table, and a later poll can do that.
+            Err(_) => {}
+        }
+    }
+    Ok(())
 }

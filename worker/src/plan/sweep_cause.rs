@@ -23,6 +23,7 @@ pub enum SweepCause {
     NotFollowed(String),
     Requested,
     TargetColumnsDiffer,
+    PartitionMoved,
     TargetEmptied,
     TargetTruncated,
     TargetLostRows,
@@ -73,6 +74,7 @@ impl fmt::Display for SweepCause {
             Self::NotFollowed(detail) => detail,
             Self::Requested => "a resync was asked for",
             Self::TargetColumnsDiffer => "the target table's columns differ from the source's",
+            Self::PartitionMoved => "a partition was renamed or moved on the source",
             Self::TargetEmptied => "the target table was emptied",
             Self::TargetTruncated => {
                 "the target table, or a partition of it, was truncated or rewritten"

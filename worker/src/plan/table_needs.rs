@@ -3,6 +3,9 @@
 //! This file asks the target what it contains, and refuses to overwrite rows that the pipeline did not
 //! write. The decision for a table that is already the pipeline's is in `resync.rs`.
 
+use super::pipeline_plan::ObjectPlan;
+use crate::model::Alteration;
+use penstock_crds::Side;
 use penstock_crds::state::TableCursor;
 use penstock_crds::{ExistingRows, Problem, Reason};
 
@@ -29,11 +32,16 @@ pub async fn assess<S: SourceLog, T: TargetCatalog>(
     lost_position: Option<&Problem>,
 ) -> Checked<PlannedTable> {
     let mut problems = plan.source.obstacles.clone();
-    if !inputs.is_verifying() {
+    // Until the reverse replication has its checkpoint, the other direction may still be running.
+    let is_preview = plan.is_reverse && inputs.stored.is_none();
+    if !inputs.is_verifying() && !is_preview {
         problems.note(link.check_for_loop(&plan));
     }
     let target = problems.note(target).flatten();
     problems.or(())?;
+    if plan.is_reverse {
+        require_unaltered(&plan, target.as_ref())?;
+    }
 
     let mut table = PlannedTable {
         fingerprints: fingerprint::take(&plan, entry, target.as_ref()),
@@ -45,6 +53,7 @@ pub async fn assess<S: SourceLog, T: TargetCatalog>(
         reshape: None,
         has_gap: false,
         target_rows: 0,
+        objects: ObjectPlan::default(),
     };
     let assessor = Assessor { inputs, entry, lost_position };
     match table.plan.mode {
@@ -54,6 +63,23 @@ pub async fn assess<S: SourceLog, T: TargetCatalog>(
         TableMode::History(_) => assessor.assess_history(&mut table).await?,
     }
     Ok(table)
+}
+
+/// The reverse replication writes to the old database's schema as it is.
+fn require_unaltered(plan: &Plan, target: Option<&TargetTable>) -> Result<()> {
+    let Some(target) = target else {
+        return Err(Reason::TargetIncompatible
+            .at(plan.target_table(), "the old database no longer has the table")
+            .fix("Create the table again, or set reverse to false."));
+    };
+    if target.alterations.is_empty() {
+        return Ok(());
+    }
+    let detail = "the table was altered on the new database, and the reverse replication never alters the old one";
+    Err(Reason::TargetIncompatible
+        .at(plan.target_table(), detail)
+        .fix("Make the same change on the old database.")
+        .or_sql(Side::Target, Alteration::script(&target.alterations)))
 }
 
 struct Assessor<'a, S, T> {

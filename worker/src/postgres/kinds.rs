@@ -1,6 +1,6 @@
 //! Maps PostgreSQL types to the database-independent [`Kind`], and decodes their type modifiers.
 
-use crate::model::{Kind, Shape, ValueType};
+use crate::model::{Kind, Limit, Shape, ValueType};
 
 /// A type modifier is a length or a precision plus this, the size of a value's header.
 const HEADER: i32 = 4;
@@ -60,6 +60,14 @@ pub fn stored_unchanged(value_type: &ValueType) -> Option<Kind> {
         }
         (Kind::Text { .. }, name) if name != "text" && name != "varchar" => None,
         (kind, _) => Some(kind),
+    }
+}
+
+/// The limit of a type that stores text of a declared length.
+pub fn length_limit(value_type: &ValueType) -> Option<Limit> {
+    match kind(value_type) {
+        Kind::Text { max_chars } => max_chars.map(Limit::Chars),
+        _ => None,
     }
 }
 

@@ -11,6 +11,7 @@ mod keys;
 mod kinds;
 mod links;
 mod locks;
+mod objects;
 mod sequences;
 mod source;
 mod sql;
@@ -19,3 +20,10 @@ mod version;
 
 pub use destination::Target;
 pub use source::Source;
+
+pub struct Engine;
+
+impl crate::connector::Engine for Engine {
+    type Source = Source;
+    type Target = Target;
+}

@@ -10,6 +10,7 @@ use crate::model::{Method, Name, Result, Sequence, Side};
 // so they do not make a sequence count as shared.
 const DEFAULTS: &str = r"
     SELECT attrelid, attname, expression, nspname, s.relname, seqincrement, seqmin, seqmax, seqcycle,
+           format_type(seqtypid, NULL) AS seqtype, seqstart, seqcache,
            attidentity <> '' AND seqrelid IS NOT NULL
                OR coalesce(expression ~ '^[(]?nextval[(]''[^'']*''::regclass[)]([)]::[a-z ]+)?$', false) AS is_plain,
            coalesce(coalesce(adbin, typdefaultbin)::text ~ ':funcformat [03]', true) AS calls,
@@ -49,15 +50,8 @@ pub async fn defaults(session: &Session, tables: &[u32]) -> Result<Vec<ColumnDef
 }
 
 fn column_default(row: &tokio_postgres::Row) -> ColumnDefault {
-    let number = |name| i128::from(row.get::<_, i64>(name));
-    let sequence = row.get::<_, Option<String>>("relname").map(|name| Sequence {
-        name: Name { schema: row.get("nspname"), name },
-        is_shared: row.get("is_shared"),
-        increment: number("seqincrement"),
-        min: number("seqmin"),
-        max: number("seqmax"),
-        cycles: row.get("seqcycle"),
-    });
+    let name = Option::zip(row.get("nspname"), row.get("relname"));
+    let sequence = name.map(|(schema, name)| sequence(Name { schema, name }, row));
     let method = if row.get("is_plain") {
         Method::NextValue
     } else {
@@ -72,6 +66,44 @@ fn column_default(row: &tokio_postgres::Row) -> ColumnDefault {
         sequence,
         calls: row.get("calls"),
     }
+}
+
+fn sequence(name: Name, row: &tokio_postgres::Row) -> Sequence {
+    let number = |name| i128::from(row.get::<_, i64>(name));
+    let data_type: &str = row.get("seqtype");
+    Sequence {
+        name,
+        is_shared: row.get("is_shared"),
+        increment: number("seqincrement"),
+        min: number("seqmin"),
+        max: number("seqmax"),
+        cycles: row.get("seqcycle"),
+        options: format!(
+            "START {} CACHE {} AS {data_type}",
+            number("seqstart"),
+            number("seqcache")
+        ),
+    }
+}
+
+/// Returns the sequence of this name, if there is one.
+pub async fn find(session: &Session, name: &Name) -> Result<Option<Sequence>> {
+    let sql = "SELECT s.*, format_type(seqtypid, NULL) AS seqtype, true AS is_shared FROM pg_sequence s
+               JOIN pg_class c ON c.oid = seqrelid JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
+    let row = session.rows(sql, &[&name.schema, &name.name]).await?.pop();
+    Ok(row.map(|row| sequence(name.clone(), &row)))
+}
+
+/// The clauses of CREATE SEQUENCE that make a sequence like this one of any database.
+pub fn clauses(sequence: &Sequence) -> String {
+    let [min, max] =
+        [sequence.min, sequence.max].map(|end| end.clamp(i64::MIN.into(), i64::MAX.into()));
+    let cycle = if sequence.cycles { "CYCLE" } else { "NO CYCLE" };
+    let clauses = format!(
+        "INCREMENT {} MINVALUE {min} MAXVALUE {max} {cycle} {}",
+        sequence.increment, sequence.options
+    );
+    clauses.trim_end().into()
 }
 
 /// Fails unless the user may do what a cutover does: read a source sequence, or set a target sequence.

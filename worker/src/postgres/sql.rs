@@ -7,6 +7,9 @@ use crate::model::{Column, Encoding, Name};
 /// Names the types and collations of PostgreSQL, as opposed to those of another database.
 pub const DIALECT: &str = "PostgreSQL";
 
+/// The server cuts a longer name short without an error.
+pub const MAX_NAME_BYTES: usize = 63;
+
 pub fn identifier(name: &str) -> String {
     escape_identifier(name)
 }

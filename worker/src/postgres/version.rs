@@ -19,3 +19,9 @@ pub const FAILOVER_SLOTS: i32 = 17_00_00;
 
 /// The first version that publishes stored generated columns, and that has virtual ones.
 pub const PUBLISHES_GENERATED: i32 = 18_00_00;
+/// The first version with `gen_random_uuid` built in.
+pub const RANDOM_UUIDS: i32 = 13_00_00;
+/// The first version with virtual generated columns.
+pub const VIRTUAL_COLUMNS: i32 = 18_00_00;
+/// The first version in which LIKE works under a nondeterministic collation.
+pub const LIKE_IGNORES_CASE: i32 = 18_00_00;

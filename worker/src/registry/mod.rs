@@ -21,7 +21,7 @@ use crate::model::{Encoding, Plan, Table, TableId, Tables, TargetTable};
 use crate::status::StatusReporter;
 pub use keys::DeferredKeys;
 use state::Note;
-pub use state::{Activity, Retry, TableState};
+pub use state::{Activity, Build, Retry, TableState};
 
 type States = IndexMap<TableId, TableState, RandomState>;
 
@@ -44,7 +44,10 @@ pub struct Registry<'a, P> {
 
 impl<'a, P: Clone> Registry<'a, P> {
     pub fn new(tables: Tables, status: &'a StatusReporter) -> Self {
-        let states = tables.iter().map(|table| (table.id().clone(), TableState::running()));
+        let states = tables.iter().map(|table| {
+            let build = if table.plan.is_complete { Build::Due } else { Build::Done };
+            (table.id().clone(), TableState { build, ..TableState::running() })
+        });
         Self {
             status,
             states: RefCell::new(states.collect()),
@@ -87,6 +90,10 @@ impl<'a, P: Clone> Registry<'a, P> {
         self.states().values().all(TableState::is_settled)
     }
 
+    pub fn has_builds(&self) -> bool {
+        self.states().values().any(|state| state.build != Build::Done)
+    }
+
     /// Stops writing the table, and has the reconciler look at it. A new table starts out this way too.
     pub fn hold(&self, table: &TableId, retry: Retry) {
         self.state_mut(table).hold(retry);
@@ -127,7 +134,12 @@ impl<'a, P: Clone> Registry<'a, P> {
         if starts_over {
             self.drop_keys(table.id());
         }
-        self.state_mut(table.id()).resume(table.version, starts_over);
+        let mut state = self.state_mut(table.id());
+        state.resume(table.version, starts_over);
+        if table.plan.is_complete && state.build == Build::Done {
+            state.build = Build::Due;
+        }
+        drop(state);
         Rc::make_mut(&mut self.tables.borrow_mut()).insert(table.clone());
         self.updates.push(TableUpdate::Put(streamed));
     }

@@ -30,7 +30,17 @@ pub enum Retry {
     AtNextPoll,
 }
 
+/// Where a complete table stands with its indexes and constraints.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Build {
+    Done,
+    /// The reconciler looks for missing objects once the table is synced.
+    Due,
+    Running,
+}
+
 pub struct TableState {
+    pub build: Build,
     pub activity: Activity,
     /// What the table is waiting for, or is suspended by. It outlasts an attempt to run the table again.
     pub problem: Option<Problem>,
@@ -53,6 +63,7 @@ impl TableState {
     pub(super) fn new() -> Self {
         Self {
             activity: Activity::Held { until: None },
+            build: Build::Done,
             problem: None,
             failures: 0,
             may_copy: true,

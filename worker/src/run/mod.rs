@@ -16,4 +16,5 @@ mod session;
 mod simulation;
 mod tasks;
 
+pub use cutover::validate_constraints;
 pub use retry::replicate;

@@ -4,15 +4,14 @@
 
 use std::time::Duration;
 
-use penstock_crds::state::Activity;
 use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, sleep};
 
 use super::cutover;
 use super::session::ReplicationSession;
-use crate::config::PipelineConfig;
-use crate::connector::{Claim, Source, Target};
-use crate::model::Forever;
+use crate::config::{PipelineConfig, Reversal};
+use crate::connector::{Claim, Engine};
+use crate::model::Result;
 use crate::status::StatusReporter;
 
 /// The statements of one migration come in quick succession. After this pause, one resync covers
@@ -23,12 +22,13 @@ const SETTLE_TIME: Duration = Duration::from_millis(200);
 const MAX_REPEATS: u32 = 5;
 const SHORT_SESSION: Duration = Duration::from_secs(5);
 
-/// Replicates until something fails. After a cutover it waits for ever.
-pub async fn replicate<S: Source, T: Target>(
+/// Replicates until something fails, or a cutover is complete. Then it returns the reverse replication, if
+/// there is one to run.
+pub async fn replicate<S: Engine, T: Engine>(
     config: PipelineConfig<'_>,
     claim: &Claim,
     status: &StatusReporter,
-) -> Forever {
+) -> Result<Option<Reversal>> {
     // This is not stored anywhere, because after a crash the stream meets the same fault again.
     let mut last_fault: Option<Problem> = None;
     let mut repeats = 0;
@@ -46,9 +46,14 @@ pub async fn replicate<S: Source, T: Target>(
             stopped_by.as_ref().filter(|_| !was_edited),
         );
         session.needs_text = needs_text;
-        let Err(fault) = session.run::<S, T>(&spec).await else {
-            cutover::finish::<S, T>(config, claim, status).await?;
-            continue;
+        // Each of these futures holds a whole planner, which is too large for the stack.
+        let ended = tokio::select! {
+            biased;
+            never = Box::pin(cutover::watch_reverse_readiness::<S, T>(config, status)) => match never {},
+            ended = Box::pin(session.run::<S::Source, T::Target>(&spec)) => ended,
+        };
+        let Err(fault) = ended else {
+            return Box::pin(cutover::finish::<S, T>(config, claim, status)).await;
         };
         // The fault may be the old spec's or the new one's. The next session finds out.
         if report_latest_edit(config, status) {
@@ -76,11 +81,7 @@ pub async fn replicate<S: Source, T: Target>(
         sleep(SETTLE_TIME).await;
     }
 
-    tracing::info!(
-        "the cutover is complete: the application can use the target, and the pipeline keeps nothing on the source"
-    );
-    status.report_halt(Activity::Completed);
-    std::future::pending().await
+    Ok(None)
 }
 
 /// Starts a new report if the spec has an edit that the pipeline has not taken in, and returns whether it has.

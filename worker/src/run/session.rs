@@ -66,6 +66,12 @@ impl<'a> ReplicationSession<'a> {
         if stored.is_some_and(|cursors| cursors.cutover.is_some()) {
             return Ok(());
         }
+        if config.is_reverse && stored.is_none() {
+            // The application may be back on the old database, which a first copy would overwrite.
+            return Err(Reason::StateUnreadable
+                .at(format!("pipeline {}", config.id), "the old database no longer has the checkpoint of the reverse replication")
+                .fix("Check the source's URL. If the checkpoint is gone for good, set reverse to false, or clean the pipeline up."));
+        }
         // The source's failure counts only now, because after a cutover the source may be gone.
         let source = source?;
 

@@ -11,9 +11,16 @@ pub struct Coverage {
     pub skipped: Vec<Skipped>,
     /// The warnings that hold back a cutover come first.
     pub warnings: Vec<Problem>,
+    /// The sequences that no column uses and that a cutover moves, each with its name on the target.
+    pub free_sequences: Vec<(Name, Name)>,
 }
 
 impl Coverage {
+    /// A note only lists work that is left to the user.
+    pub fn has_warnings(&self) -> bool {
+        self.warnings.iter().any(|warning| !warning.reason.is_note())
+    }
+
     pub fn holds_cutover(&self) -> bool {
         !self.skipped.is_empty()
             || self.warnings.iter().any(|warning| warning.reason.holds_cutover())

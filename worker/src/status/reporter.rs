@@ -62,6 +62,8 @@ impl StatusReporter {
                 resync,
                 slot: status.report.slot.clone(),
                 notices: status.report.notices.clone(),
+                is_validating: status.report.is_validating,
+                invalid_constraints: status.report.invalid_constraints.clone(),
                 ..Report::default()
             }
         });
@@ -87,7 +89,12 @@ impl StatusReporter {
             .filter(|(_, cursor)| !cursor.sweep.ranges().is_empty() && cursor.rows_read > 0)
             .take(MAX_CURSORS)
             .map(|(key, cursor)| {
-                let mut copy = TableCursor { deferred: Default::default(), ..cursor.clone() };
+                let mut copy = TableCursor {
+                    deferred: Default::default(),
+                    built: Vec::new(),
+                    cutover_steps: Vec::new(),
+                    ..cursor.clone()
+                };
                 copy.stamps.definition = None;
                 (key.clone(), copy)
             });
@@ -98,9 +105,45 @@ impl StatusReporter {
             horizon: cursors.horizon.clone(),
             resync: cursors.resync.clone(),
             cutover: cursors.cutover,
+            is_reverse: self.snapshot().is_reversed(),
             tables: under_way.collect(),
         };
         self.update(|status| status.cursors = Some(copy));
+    }
+
+    /// From now on, the cursors and the report are those of the reverse replication, which has this capture.
+    pub fn turn_around(&self, capture: String) {
+        if self.snapshot().is_reversed() {
+            return;
+        }
+        let Report { generation, resync, .. } = self.snapshot().report.clone();
+        self.reset_report(generation, resync);
+        self.update(|status| {
+            status.cursors =
+                Some(Cursors { slot: capture, is_reverse: true, ..Cursors::default() });
+            status.cutover_blocker = None;
+        });
+        self.save_soon();
+    }
+
+    /// Somebody is waiting for the status, with the application stopped.
+    pub fn save_soon(&self) {
+        self.save_wanted.notify_one();
+    }
+
+    pub fn report_invalid_constraints(&self, problems: &[Problem]) {
+        let warning = |problem: &Problem| Warning {
+            reason: problem.reason.to_string(),
+            message: problem.message(),
+        };
+        let warnings = Vec::from_iter(problems.iter().take(MAX_WARNINGS).map(warning));
+        for warning in &warnings {
+            self.announce(notices::warning(warning));
+        }
+        self.update(|status| {
+            status.report.is_validating = false;
+            status.report.invalid_constraints = warnings;
+        });
     }
 
     pub fn report_stream_failure(&self, problem: &Problem, commits: i64) {

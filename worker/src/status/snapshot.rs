@@ -18,12 +18,19 @@ pub struct StatusSnapshot {
     pub lag: Duration,
     /// The first warning that holds back a cutover.
     pub cutover_blocker: Option<Problem>,
+    /// The latest check of whether the reverse replication could run, while a cutover is waiting.
+    pub reverse_readiness: Option<Result<(), Problem>>,
     pub last_failure: Option<StreamFailure>,
 }
 
 impl StatusSnapshot {
     pub fn is_cutover_completed(&self) -> bool {
         self.cursors.as_ref().is_some_and(|cursors| cursors.cutover == Some(Cutover::Completed))
+    }
+
+    /// Whether the cutover is complete, and the cursors are those of the reverse replication.
+    pub fn is_reversed(&self) -> bool {
+        self.cursors.as_ref().is_some_and(|cursors| cursors.is_reverse)
     }
 
     pub(super) fn capture_name(&self) -> Option<&str> {

@@ -1,6 +1,7 @@
 //! Measures the lag and reports progress. It runs beside the event loop, so that a busy or blocked
 //! worker still reports.
 
+use crate::registry::Build;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -122,6 +123,8 @@ pub fn report_tables<S: Source, T: Target>(context: &Context<'_, S, T>) {
             status.reason = Some(problem.reason.to_string());
             messages += 1;
             status.message = (messages <= MAX_MESSAGES).then(|| problem.message());
+        } else if status.phase == TablePhase::Synced && state.build != Build::Done {
+            status.phase = TablePhase::Building;
         } else if status.phase == TablePhase::Synced && !state.is_settled() {
             status.phase = TablePhase::CatchingUp;
         }

@@ -93,9 +93,11 @@ async fn plan_mirrors(
             .at(first.target_table(), "the table has yet to be created or altered")
             .fix("Run the pipeline first. If it is running, its status or its log says what the table waits for."));
     }
+    let mut coverage = audit_coverage(config, source, target, &plan).await?;
+    coverage.warnings.retain(|warning| !warning.reason.is_note());
     Ok(Mirrors {
         ready: Tables::new(ready),
         not_ready: not_ready.iter().map(|plan| plan.target.to_string()).collect(),
-        coverage: audit_coverage(config, source, target, &plan).await?,
+        coverage,
     })
 }

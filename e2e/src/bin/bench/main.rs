@@ -6,6 +6,7 @@
 mod busy;
 mod chart;
 mod contest;
+mod cutover;
 mod limits;
 mod mysql;
 mod peers;
@@ -46,6 +47,9 @@ fn main() {
     }
     if is_chosen("wide-rows") {
         println!("{}\n", wide_rows::run());
+    }
+    if is_chosen("cutover") {
+        println!("{}\n", cutover::run());
     }
     if is_chosen("busy") {
         println!("{}\n", busy::run());

@@ -3,11 +3,12 @@
 use penstock_e2e::{Database, Engine, MysqlDatabase, MysqlServer, Server, Store, await_that};
 
 use crate::contest::{self, Contender, Contenders, await_mark};
+use crate::peers::{self, Pgloader};
 use crate::penstock::Penstock;
 use crate::postgres_setup;
 use crate::report::Results;
 use crate::variants::Variant;
-use crate::workload::Workload;
+use crate::workload::{Entrant, Workload};
 
 pub const COMMON: [&str; 3] =
     ["--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=1G", "--skip-replica-start"];
@@ -16,22 +17,12 @@ pub const UNFLUSHED: [&str; 2] = ["--innodb-flush-log-at-trx-commit=0", "--sync-
 
 pub fn run(workload: &Workload, results: &mut Results) {
     let start = |own: [&str; 2]| MysqlServer::start(Engine::Mysql, &[&COMMON[..], &own].concat());
+    if workload.target == Engine::Postgres {
+        return run_to_postgres(workload, results);
+    }
     let from = start(UNFLUSHED);
     let source = MysqlDatabase::source(&from);
     workload.prepare(&source);
-    if workload.target == Engine::Postgres {
-        let to = Server::durable(postgres_setup::SETTINGS);
-        let target = Box::new(Database::target(&to));
-        let penstock = Penstock::new(
-            workload,
-            Variant::Plain,
-            Box::new(source.admin()),
-            target,
-            [from.port, to.port],
-        );
-        return contest::run(workload, &[&from, &to], &source, vec![Box::new(penstock)], results);
-    }
-
     let to = start(DURABLE);
     let replica = start(UNFLUSHED);
     replica.follow(&from);
@@ -47,6 +38,28 @@ pub fn run(workload: &Workload, results: &mut Results) {
         )),
     ];
     contest::run(workload, &[&from, &to, &replica], &source, contenders, results);
+}
+
+fn run_to_postgres(workload: &Workload, results: &mut Results) {
+    let options = [&COMMON[..], &UNFLUSHED, &peers::PGLOADER_LOGIN].concat();
+    let from = MysqlServer::start(Engine::Mysql, &options);
+    let to = Server::durable(postgres_setup::SETTINGS);
+    let source = MysqlDatabase::source(&from);
+    workload.prepare(&source);
+    let mut contenders = Contenders::new();
+    for entrant in workload.entrants() {
+        contenders.push(match entrant {
+            Entrant::Penstock(variant) => {
+                let (source, target) = (Box::new(source.admin()), Box::new(Database::target(&to)));
+                Box::new(Penstock::new(workload, variant, source, target, [from.port, to.port]))
+            }
+            Entrant::Pgloader if peers::are_wanted() => {
+                Box::new(Pgloader::new(workload, &source, &to))
+            }
+            _ => continue,
+        });
+    }
+    contest::run(workload, &[&from, &to], &source, contenders, results);
 }
 
 struct Replica<'a> {

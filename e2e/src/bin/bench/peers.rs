@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use penstock_e2e::{Database, Server, Store, Worker, installed, output, tool};
+use penstock_e2e::{Database, MysqlDatabase, Server, Store, Worker, installed, output, tool};
 use tempfile::TempDir;
 
 use crate::contest::Contender;
@@ -58,6 +58,59 @@ impl Contender for Pgcopydb<'_> {
 
     fn checks(&self) -> Vec<[String; 2]> {
         self.workload.checks(&self.target)
+    }
+}
+
+/// pgloader knows only MySQL's older way to log in.
+pub const PGLOADER_LOGIN: [&str; 2] =
+    ["--mysql-native-password=ON", "--authentication-policy=mysql_native_password"];
+
+/// pgloader copies from MySQL without following the binlog, and then builds the indexes.
+pub struct Pgloader<'a> {
+    workload: &'a Workload,
+    source: &'a MysqlDatabase<'a>,
+    target: Database<'a>,
+}
+
+impl<'a> Pgloader<'a> {
+    pub fn new(workload: &'a Workload, source: &'a MysqlDatabase<'a>, server: &'a Server) -> Self {
+        Self { workload, source, target: Database::target(server) }
+    }
+}
+
+impl Contender for Pgloader<'_> {
+    fn name(&self) -> &'static str {
+        "pgloader"
+    }
+
+    fn copy(&mut self) {
+        let folder = TempDir::new().unwrap();
+        let job = folder.path().join("job.load");
+        let (from, into) = (self.source.url(), self.target.url());
+        // The cast makes times print as they do on the source, for the check.
+        let script = format!(
+            "LOAD DATABASE FROM {from} INTO {into} CAST type datetime to timestamp
+             ALTER SCHEMA '{}' RENAME TO 'public';",
+            self.source.name
+        );
+        std::fs::write(&job, script).unwrap();
+        let mut command = Command::new(installed("pgloader/usr/bin/pgloader"));
+        command.env("MYSQL_PWD", Database::PASSWORD).env("PGPASSWORD", Database::PASSWORD);
+        output(command.arg("--root-dir").arg(folder.path()).arg(job));
+    }
+
+    fn catch_up(&mut self) {
+        unreachable!("pgloader competes only at an initial copy");
+    }
+
+    fn target(&self) -> Option<&dyn Store> {
+        Some(&self.target)
+    }
+
+    fn checks(&self) -> Vec<[String; 2]> {
+        let tables =
+            self.workload.tables.iter().map(|table| table.check(self.source, &self.target));
+        tables.chain(self.workload.index_check()).collect()
     }
 }
 

@@ -48,6 +48,13 @@ pub fn is_synced(target: &dyn Store) -> bool {
     )
 }
 
+/// Whether every table also has its indexes, after which it is analyzed.
+pub fn is_complete(target: &dyn Store) -> bool {
+    target.holds(
+        r#"count(*) > 0 AND count(*) = count(CASE WHEN t.cursor LIKE '%"isAnalyzed":true%' THEN 1 END) FROM _penstock_tables AS t"#,
+    )
+}
+
 impl Contender for Penstock<'_> {
     fn name(&self) -> &'static str {
         self.variant.name()
@@ -67,7 +74,8 @@ impl Contender for Penstock<'_> {
 
     fn copy(&mut self) {
         self.worker = Some(self.link.start());
-        await_that("the copy", || is_synced(&self.link.target));
+        let is_done = if self.variant == Variant::Complete { is_complete } else { is_synced };
+        await_that("the copy", || is_done(&self.link.target));
     }
 
     fn catch_up(&mut self) {
@@ -89,6 +97,6 @@ impl Contender for Penstock<'_> {
 
     fn checks(&self) -> Vec<[String; 2]> {
         let check = |table: &Table| self.variant.check(table, &self.link.source, &self.link.target);
-        self.workload.tables.iter().map(check).collect()
+        self.workload.tables.iter().map(check).chain(self.workload.index_check()).collect()
     }
 }

@@ -37,7 +37,7 @@ pub fn run(workload: &Workload, results: &mut Results) {
             Entrant::Pgcopydb | Entrant::Debezium if !peers::are_wanted() => continue,
             Entrant::Pgcopydb => Box::new(Pgcopydb::new(workload, &source, &to)),
             Entrant::Debezium => Box::new(Debezium::new(workload, &source)),
-            Entrant::Resync => continue,
+            Entrant::Resync | Entrant::Pgloader => continue,
         });
     }
     contest::run(workload, &[&from, &to], &source, contenders, results);

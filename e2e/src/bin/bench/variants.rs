@@ -9,6 +9,8 @@ const FILTER: &str = "abalance >= 0";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Variant {
     Plain,
+    /// With the source's indexes. It takes the place of `Plain`.
+    Complete,
     /// Both databases are behind a relay that adds latency.
     Distant,
     Filtered,
@@ -19,7 +21,7 @@ pub enum Variant {
 impl Variant {
     pub const fn name(self) -> &'static str {
         match self {
-            Self::Plain => "Penstock",
+            Self::Plain | Self::Complete => "Penstock",
             Self::Distant => "distant",
             Self::Filtered => "filtered",
             Self::History => "history",
@@ -29,9 +31,12 @@ impl Variant {
 
     pub fn spec(self, tables: &[Table]) -> String {
         let entries = Vec::from_iter(tables.iter().map(|table| self.table_entry(&table.name)));
-        let key =
-            if self == Self::Hashed { "maskKeySecretRef: {name: db, key: password}," } else { "" };
-        format!("{key} tables: [{}]", entries.join(", "))
+        let settings = match self {
+            Self::Hashed => "maskKeySecretRef: {name: db, key: password},",
+            Self::Complete => "createTables: Complete,",
+            _ => "",
+        };
+        format!("{settings} tables: [{}]", entries.join(", "))
     }
 
     fn table_entry(self, name: &str) -> String {

@@ -13,6 +13,8 @@ pub struct Workload {
     pub target: Engine,
     pub tables: Vec<Table>,
     pub work: Work,
+    /// How many indexes the target must have besides the keys.
+    indexes: usize,
     /// Fills the source before any contender is set up.
     populate: Script,
     entrants: Vec<Entrant>,
@@ -37,6 +39,7 @@ pub enum Entrant {
     /// The target's share of the work alone.
     Writes(WriteSteps),
     Pgcopydb,
+    Pgloader,
     Debezium,
     /// Penstock's resync and `verify`, timed after the contest.
     Resync,
@@ -83,6 +86,7 @@ impl Workload {
             target: Engine::Mysql,
             tables,
             work,
+            indexes: 0,
             populate: Box::new(populate),
             entrants: vec![Entrant::Penstock(Variant::Plain)],
         }
@@ -91,6 +95,22 @@ impl Workload {
     pub fn with(mut self, entrants: &[Entrant]) -> Self {
         self.entrants.extend(entrants);
         self
+    }
+
+    /// Gives the source these indexes. The work is not done until the target has them too.
+    pub fn with_indexes(self, name: &'static str, statements: &'static [&'static str]) -> Self {
+        let fill = self.populate;
+        let populate = move |source: &dyn Store| {
+            fill(source);
+            source.run(&statements.join("; "));
+        };
+        Self {
+            name,
+            indexes: statements.len(),
+            populate: Box::new(populate),
+            entrants: vec![Entrant::Penstock(Variant::Complete)],
+            ..self
+        }
     }
 
     /// `ALONE=1` leaves out all that is not Penstock, for quick rounds of tuning.
@@ -109,7 +129,15 @@ impl Workload {
 
     /// The checks of every table, for a target with the same engine as the source.
     pub fn checks(&self, target: &dyn Store) -> Vec<[String; 2]> {
-        self.tables.iter().map(|table| table.check(target, target)).collect()
+        let tables = self.tables.iter().map(|table| table.check(target, target));
+        tables.chain(self.index_check()).collect()
+    }
+
+    /// Counts the indexes on a PostgreSQL target.
+    pub fn index_check(&self) -> Option<[String; 2]> {
+        let found = "SELECT count(*) FROM pg_index JOIN pg_class t ON t.oid = indrelid
+                     WHERE relname = 'events' AND indisvalid AND NOT indisprimary";
+        (self.indexes > 0).then(|| [format!("SELECT {}", self.indexes), found.into()])
     }
 }
 

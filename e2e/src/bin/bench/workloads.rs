@@ -5,7 +5,9 @@ use std::process::Command;
 use penstock_e2e::{Database, Engine, Store, output, tool};
 
 use crate::variants::Variant::{Distant, Filtered, Hashed, History};
-use crate::workload::Entrant::{Debezium, Decoding, Native, Penstock, Pgcopydb, Resync, Writes};
+use crate::workload::Entrant::{
+    Debezium, Decoding, Native, Penstock, Pgcopydb, Pgloader, Resync, Writes,
+};
 use crate::workload::{Work, Workload, WriteSteps};
 
 pub fn all() -> Vec<Workload> {
@@ -31,6 +33,7 @@ pub fn all() -> Vec<Workload> {
             Pgcopydb,
             Resync,
         ]),
+        copy("copy", 4_000_000).with_indexes("indexed", &INDEXES).with(&[Native, Pgcopydb]),
         Workload::postgres(
             "latency",
             &["events"],
@@ -42,6 +45,7 @@ pub fn all() -> Vec<Workload> {
         pages("megabytes", 500, MEGABYTE).with(&[Native]),
         mysql_backlog(),
         mysql_copy(),
+        mysql_copy().with_indexes("mysql-indexed", &INDEXES).with(&[Pgloader]),
         mysql_gigabyte(),
         copy("small-copy", 400_000),
         pgbench("small-backlog", 10_000, "DEFAULT"),
@@ -51,6 +55,12 @@ pub fn all() -> Vec<Workload> {
 }
 
 const EVENTS: &str = "CREATE TABLE events (id bigint PRIMARY KEY, account int, kind text, amount numeric(12, 2), at timestamptz, note text)";
+
+const INDEXES: [&str; 3] = [
+    "CREATE INDEX by_account ON events (account)",
+    "CREATE INDEX by_kind_and_time ON events (kind, at)",
+    "CREATE INDEX by_note ON events (note)",
+];
 
 /// A megabyte of text that does not compress.
 const MEGABYTE: &str =
@@ -183,7 +193,8 @@ fn mysql_backlog() -> Workload {
 
 fn mysql_copy() -> Workload {
     let populate = |source: &dyn Store| {
-        source.run(&format!("SET sql_log_bin = 0; {}", EVENTS.replace("timestamptz", "datetime")));
+        let table = EVENTS.replace("timestamptz", "datetime").replace("text", "varchar(64)");
+        source.run(&format!("SET sql_log_bin = 0; {table}"));
         for first in (0..40).map(|batch| batch * 100_000 + 1) {
             source.run(&format!(
                 "INSERT INTO events SELECT n, n % 100000, concat('kind ', n % 7), n % 100000 / 100,

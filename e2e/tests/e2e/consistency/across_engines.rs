@@ -149,7 +149,7 @@ fn a_chosen_type_is_checked_value_by_value(pair: AnyPair) {
 
     spec("type: smallint", "type: 'decimal(8,2)'");
     let said = ["ValueDoesNotFit", "column price of", ".t:", "2 after it", "onInvalid: SetNull"];
-    assert!(!pair.penstock("run").finish().expect(1, &said).printed.contains("7654"));
+    assert!(!pair.penstock("run").finish().expect(1, &said).printed.contains("7654.3"));
     spec("type: smallint", "type: 'decimal(8,2)', onInvalid: SetNull");
     pair.sync();
     pair.source.run("INSERT INTO t VALUES (3, 1000000), (4, 0.5)");

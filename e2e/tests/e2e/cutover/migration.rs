@@ -23,6 +23,8 @@ fn the_sample_migrates_under_load_and_the_application_goes_on(pair: AnyPair) {
     let insert = "INSERT INTO t (n) VALUES (1)";
     pair.source.run(&counted(&pair.source));
     pair.use_sample("migration.yaml");
+    // A minimal table gets its counter only from the cutover.
+    pair.edit("createTables: Complete", "createTables: Minimal");
     let worker = pair.start();
     await_that("the copy", || {
         pair.source.run(insert);
@@ -141,6 +143,8 @@ fn a_cutover_in_a_cluster_says_what_it_waits_for_and_cannot_be_undone() {
         let refused = CLUSTER.apply("cutover", &pipeline.manifest(spec)).unwrap_err();
         assert!(refused.contains("cannot be undone"), "{refused}");
     }
+    let too_late = pipeline.manifest(&format!("{TABLE_T}, cutover: true, reverse: true"));
+    assert!(CLUSTER.apply("cutover", &too_late).unwrap_err().contains("before the cutover"));
     pipeline.kubectl("delete pipeline/p --timeout=100s");
     pipeline.pair.assert_mirrored("t");
 }

@@ -116,11 +116,8 @@ fn migrate(site: &Site) {
     let mut reader = reader.in_cluster(site.cluster).with_mysql_shop();
     reader.databases.source.run("SET GLOBAL sync_binlog = 1");
 
-    let mut page = Page::in_cluster("docs/guides/migrate.md");
     reader.follow(Page::manifest("docs/guides/migrate.md"));
-    reader.follow(page.take_until("kubectl exec"));
-    reader.follow(Page::section("docs/guides/migrate.md", "2. Finish the target's schema"));
-    reader.follow(page);
+    reader.follow(Page::in_cluster("docs/guides/migrate.md"));
     let new_order = "INSERT INTO orders (total) VALUES (1) RETURNING id";
     assert_eq!(reader.databases.target.run(new_order), "4");
 }

@@ -89,12 +89,15 @@ fn start_with_option_file(engine: Engine, option_file: &str) -> MysqlServer {
     MysqlServer::start(engine, &Vec::from_iter(options.iter().map(String::as_str)))
 }
 
+static DURABLE_MYSQL: LazyLock<MysqlServer> = LazyLock::new(|| {
+    MysqlServer::start(Engine::Mysql, &["--sync-binlog=1", "--innodb-flush-log-at-trx-commit=1"])
+});
+
 #[test]
 fn a_migration_from_mysql_moves_the_last_write_and_the_counters() {
     let mut page = Page::local("docs/guides/migrate.md");
-    let server = MysqlServer::start(Engine::Mysql, &["--sync-binlog=1"]);
     let mut reader =
-        Reader::new(Mysql(&server), Postgres(Server::shared_target())).with_mysql_shop();
+        Reader::new(Mysql(&DURABLE_MYSQL), Postgres(Server::shared_target())).with_mysql_shop();
     // From here on, the target's statements run as Penstock's user, who only owns the database.
     reader.databases.target.run(&reader.databases.substitute_in_sql(
         "ALTER DATABASE reports OWNER TO penstock; ALTER ROLE postgres IN DATABASE reports SET role = penstock",
@@ -111,6 +114,21 @@ fn a_migration_from_mysql_moves_the_last_write_and_the_counters() {
         target.run("SELECT convalidated FROM pg_constraint WHERE contype = 'f'; SHOW is_superuser"),
         "t off"
     );
+}
+
+#[test]
+fn a_rollback_returns_the_new_databases_writes_to_the_old_one() {
+    let mut reader = Reader::new(Mysql(&DURABLE_MYSQL), Postgres(&SOURCE)).with_mysql_shop();
+    reader.follow(Page::manifest("docs/guides/migrate.md"));
+    reader.follow(Page::local("docs/guides/roll-back.md"));
+
+    let old = &reader.databases.source;
+    old.run("INSERT INTO customers (name) VALUES ('Back Again')");
+    assert_eq!(
+        old.run("SELECT id, name FROM customers WHERE id > 2 ORDER BY id"),
+        "3|Carla Diaz 4|Back Again"
+    );
+    assert_no_slot_or_publication(&reader.databases.target);
 }
 
 #[test]

@@ -196,10 +196,12 @@ fn substitute_image(text: &str) -> String {
 
 /// The tables that the guides for MySQL assume, without showing them.
 pub const MYSQL_SHOP: &str = "
-    CREATE TABLE customers (id int AUTO_INCREMENT PRIMARY KEY, name varchar(80));
+    CREATE TABLE customers (
+        id int AUTO_INCREMENT PRIMARY KEY, name varchar(80) NOT NULL, is_active tinyint(1) NOT NULL DEFAULT 1);
     CREATE TABLE orders (
         id int AUTO_INCREMENT PRIMARY KEY, customer_id int, region char(2), total decimal(8, 2),
         FOREIGN KEY (customer_id) REFERENCES customers (id));
+    CREATE VIEW large_orders AS SELECT id, total FROM orders WHERE total > 100;
     INSERT INTO customers (name) VALUES ('Anna Gruber'), ('Ben Carter');
     INSERT INTO orders (customer_id, region, total) VALUES (1, 'EU', 120), (2, 'US', 80), (1, 'EU', 0);
     ANALYZE TABLE customers, orders";

@@ -103,6 +103,7 @@ impl Pod {
             endpoints: &endpoints,
             resync: &resync,
             edits: &SpecEdits::default(),
+            is_reverse: false,
         })
         .await
     }

@@ -56,6 +56,7 @@ async fn pass_on_edits(
         let next = next_different(specs, Some(edited.as_ref().unwrap_or(first))).await?;
         let (Ok(old), Ok(new)) = (&first.assignment, &next.assignment) else { return Ok(next) };
         let is_live = reporter.snapshot().report.activity == Activity::Running
+            && !reporter.snapshot().is_reversed()
             && (&old.id, &old.resync, old.deleting) == (&new.id, &new.resync, new.deleting)
             && SpecEdits::is_live_edit(&old.spec, &new.spec);
         if !is_live {
@@ -129,7 +130,8 @@ impl Worker<'_> {
     ) -> Result<()> {
         let Assignment { id, spec, deleting, .. } = assignment;
         let endpoints = self.endpoints(assignment)?;
-        let config = PipelineConfig { id, spec, endpoints: &endpoints, resync, edits };
+        let config =
+            PipelineConfig { id, spec, endpoints: &endpoints, resync, edits, is_reverse: false };
         if *deleting {
             let summary = databases::cleanup(config, self.claim, self.reporter).await?;
             tracing::info!("{summary}");

@@ -11,7 +11,8 @@ use crate::cli::databases::Database;
 const HIDDEN_CONDITIONS: [&str; 2] = ["Reconciling", "Stalled"];
 
 /// When one of these conditions is false, its message is printed in full.
-const EXPLAINED_CONDITIONS: [&str; 4] = ["Ready", "SlotHealthy", "WorkersHealthy", "Completed"];
+const EXPLAINED_CONDITIONS: [&str; 5] =
+    ["Ready", "SlotHealthy", "WorkersHealthy", "Completed", "RolledBack"];
 
 pub fn render(pipeline: &Pipeline) -> String {
     let namespace = pipeline.namespace().unwrap_or_default();

@@ -4,6 +4,9 @@ use crate::connector::database::{Database, Findings};
 use crate::model::{Checked, Name, Plan, Result, TargetTable};
 
 pub trait TargetCatalog: Database {
+    /// The same as [`SourceCatalog::DIALECT`](crate::connector::SourceCatalog::DIALECT), for this engine.
+    const DIALECT: &str;
+
     /// The schema for target tables, if they cannot keep the source's.
     fn default_schema(&self, source_dialect: &str) -> Option<&str>;
 

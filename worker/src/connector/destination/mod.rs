@@ -2,21 +2,25 @@
 
 mod catalog;
 mod checkpoint;
+mod objects;
 mod reader;
 mod schema;
 mod writer;
 
 pub use catalog::TargetCatalog;
 pub use checkpoint::{Checkpoint, CheckpointStore, CheckpointUpdate, Claim};
+pub use objects::{DdlSession, ObjectBuilder};
 pub use reader::TargetReader;
-pub use schema::{Counter, SchemaWriter, SequenceWriter};
+pub use schema::{Counter, FreeSequence, SchemaWriter, SequenceWriter};
 pub use writer::{Evicted, Expect, TargetWriter, Transaction};
 
 use crate::config::PipelineConfig;
 use crate::model::Result;
 
 /// One connection to a target, which plays every role and opens further connections.
-pub trait Target: TargetCatalog + CheckpointStore + SchemaWriter + SequenceWriter + Sized {
+pub trait Target:
+    TargetCatalog + CheckpointStore + SchemaWriter + ObjectBuilder + SequenceWriter + Sized
+{
     type Writer: TargetWriter;
     type Reader: TargetReader;
 

@@ -3,7 +3,7 @@
 use penstock_crds::Problem;
 
 use super::checkpoint::CheckpointStore;
-use crate::model::{Alteration, Generator, Name, Plan, Result, Table, TargetTable};
+use crate::model::{Alteration, Generator, Name, Plan, Result, Sequence, Table, TargetTable};
 
 pub trait SchemaWriter: CheckpointStore {
     /// Finds what would keep [`SchemaWriter::create_tables`] from working. This leaves no trace.
@@ -49,12 +49,30 @@ pub trait SequenceWriter: CheckpointStore {
         generators: &[Generator],
     ) -> Result<Vec<Problem>>;
 
-    /// Moves the table's sequences past the source's, and past its own rows. A table that the
+    /// Moves each table's sequences past the source's, and past its own rows. A table that the
     /// pipeline created first gets the sequences that it lacks.
     async fn advance_sequences(
         &self,
         fence: &Self::Fence,
-        table: &Table,
-        counters: &[Counter],
+        tables: &[(Table, Vec<Counter>)],
     ) -> Result<()>;
+
+    /// Whether the target has sequences that belong to no column.
+    fn has_free_sequences(&self) -> bool;
+
+    /// Moves free-standing sequences past the source's. One that is missing is created if it `may_create`.
+    async fn advance_free_sequences(
+        &self,
+        fence: &Self::Fence,
+        sequences: &[FreeSequence],
+        may_create: bool,
+    ) -> Result<()>;
+}
+
+/// A sequence of the source that no column uses.
+pub struct FreeSequence {
+    /// Its name on the target.
+    pub name: Name,
+    pub sequence: Sequence,
+    pub next: i128,
 }

@@ -1,9 +1,12 @@
 //! Questions about a source's tables. None of these methods changes anything.
 
 use crate::connector::database::{Database, Findings};
+use std::rc::Rc;
+
+use crate::model::objects::TableSchema;
 use crate::model::{
-    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence, SourceTable,
-    ValueType,
+    CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
+    SourceTable, ValueType,
 };
 
 /// `capture` is the name of the pipeline's [`Capture`](super::Capture), once it has one.
@@ -33,6 +36,15 @@ pub trait SourceCatalog: Database {
     /// Lists all that the database contains. Where each schema is a database, it lists only `schemas`.
     async fn inventory(&self, schemas: &[&str]) -> Result<Inventory>;
 
+    /// Describes each table's defaults, indexes and constraints. A table that is locked or hidden has a problem instead.
+    async fn describe_objects(
+        &self,
+        tables: &[&SourceTable],
+    ) -> Result<Vec<Result<Rc<TableSchema>>>>;
+
+    /// Lists the views, routines, triggers and grants in these schemas.
+    async fn list_code(&self, schemas: &[&str]) -> Result<Vec<CodeObject>>;
+
     /// Reads the links of the other pipelines that write to any of these tables.
     async fn read_links(&self, tables: &[&Name]) -> Result<Vec<Links>>;
 }
@@ -56,6 +68,9 @@ pub trait FilterEvaluator {
 pub trait SourceSequences {
     /// Returns, for each plan, the id generators of its replicated columns.
     async fn id_generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>>;
+
+    /// Describes a sequence that the inventory lists.
+    async fn describe_sequence(&self, name: &Name) -> Result<Sequence>;
 
     /// Returns the first value that the sequence has not given out.
     async fn next_value(&self, sequence: &Sequence) -> Result<i128>;

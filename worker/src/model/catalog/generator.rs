@@ -32,6 +32,8 @@ pub struct Sequence {
     pub min: i128,
     pub max: i128,
     pub cycles: bool,
+    /// Its other settings, as clauses of its own database's CREATE SEQUENCE.
+    pub options: String,
 }
 
 impl Generator {
@@ -45,6 +47,11 @@ impl Generator {
 }
 
 impl Sequence {
+    /// Whether it belongs to one column, counts up by one and does not cycle.
+    pub fn is_like_auto_increment(&self) -> bool {
+        self.increment == 1 && !self.is_shared && !self.cycles
+    }
+
     /// Returns the value that follows `last`. The result is out of bounds if the sequence is
     /// exhausted and does not cycle.
     pub fn after(&self, last: i128) -> i128 {
@@ -73,6 +80,7 @@ mod tests {
     #[test]
     fn a_sequence_moves_in_its_own_steps_and_never_back() {
         let sequence = |increment, cycles| Sequence {
+            options: String::new(),
             name: Name::default(),
             is_shared: false,
             increment,

@@ -36,3 +36,13 @@ pub enum RelationKind {
     /// A sequence that no column's default or identity uses.
     LooseSequence,
 }
+
+/// Something of the source that is never carried to the target, such as a view or a routine.
+pub struct CodeObject {
+    /// Names it in a message, with its kind.
+    pub label: String,
+    /// Its kind in the plural, such as "views".
+    pub kinds: String,
+    /// The table that it belongs to, if any.
+    pub table: Option<Name>,
+}

@@ -8,6 +8,6 @@ mod target_table;
 
 pub use column::{Column, Shape, ValueType};
 pub use generator::{Generator, Method, Sequence};
-pub use inventory::{Inventory, Relation, RelationKind};
+pub use inventory::{CodeObject, Inventory, Relation, RelationKind};
 pub use source_table::{Cascade, MoneyLocale, Part, SourceTable};
 pub use target_table::{RowIndex, TargetTable, UniqueKey};

@@ -42,6 +42,8 @@ pub struct TargetTable {
     pub auto_increment: Option<usize>,
     /// Whether it can look up ASCII text without regard to case, whatever the column's collation.
     pub folds_text: bool,
+    /// Whether its key can take two of the source's keys to be the same.
+    pub folds_key: bool,
     /// For a table without a key: an index that finds a row, where the target needs to be told of one.
     pub row_index: Option<RowIndex>,
     /// Whether it can be written in [`Encoding::Native`](crate::model::Encoding::Native).

@@ -7,6 +7,7 @@ mod mask;
 mod mode;
 mod problems;
 mod table_plan;
+mod type_rules;
 
 pub use build::Entry;
 pub use json::put_object;

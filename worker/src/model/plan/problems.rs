@@ -42,7 +42,7 @@ impl Plan {
         };
         Reason::TargetIncompatible
             .at(format!("column {} of {}", source.name, self.source.name), detail)
-            .fix("Choose another type for the column in tables[].columns, or remove the type.")
+            .fix("Choose another type for the column in tables[].columns or typeRules, or remove the type.")
     }
 
     /// The target's column cannot store every value of the source's. `is_usable` says whether a plan could

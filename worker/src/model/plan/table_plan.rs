@@ -10,7 +10,10 @@
 
 use std::slice::from_ref;
 
+use crate::model::objects::{Meaning, TableSchema};
+use crate::model::value::Kind;
 use penstock_crds::{ColumnSpec, Mask, OnInvalid, Problem};
+use std::rc::Rc;
 
 use super::mask::{self, MaskKey};
 use super::mode::TableMode;
@@ -55,6 +58,14 @@ pub struct Plan {
     pub takes_new_columns: bool,
     /// `None` until the pipeline has written to the target table, and so may alter it.
     pub column_mapping: Option<ColumnMapping>,
+    /// The source table's defaults, indexes and constraints. Only a complete table or a migration reads them.
+    pub schema: Option<Rc<TableSchema>>,
+    /// Whether the spec has `createTables: Complete`.
+    pub is_complete: bool,
+    /// Whether the target table is the old database's, which is written as it is and never altered.
+    pub is_reverse: bool,
+    /// Whether every target column may be narrower than its source.
+    pub checks_values: bool,
     pub(super) written: Vec<Column>,
     pub(super) filter_inputs: Vec<usize>,
 }
@@ -161,7 +172,10 @@ impl Plan {
     /// Whether the target's column may be too narrow for some values, which are then checked one by one.
     /// The values of a mask are all alike, so they either all fit or none does.
     pub fn may_narrow(&self, column: usize) -> bool {
-        self.chosen_type(column).is_some()
+        // MySQL's JSON type rounds some numbers, even those of a MySQL source.
+        let is_json =
+            self.carried[column].kind == Kind::Json || self.meaning(column) == Some(&Meaning::Json);
+        (self.chosen_type(column).is_some() || self.checks_values || (self.is_complete && is_json))
             && matches!(self.mask(column), None | Some(Mask::Nullify))
     }
 

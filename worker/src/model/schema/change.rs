@@ -27,6 +27,8 @@ pub enum SchemaChange {
     AddKey,
     /// Adds the labels that the source's enum has and the target's enum lacks.
     AddEnumLabels(NewLabels),
+    /// The same, where the labels are part of the column's type.
+    ExtendEnum { column: usize },
     /// Lets rows be inserted without a column that is not replicated. The pipeline only ever
     /// suggests this change.
     DropNotNull { name: String },
@@ -34,12 +36,15 @@ pub enum SchemaChange {
     /// `ChangeType` that follows. Only the database knows which types exist, so it adds this step
     /// when it renders that change.
     PrepareType { column: usize },
+    /// Adds a complete table's object that new rows need, or drops one that the source no longer has.
+    /// `plan/objects.rs` adds these steps, after it has been decided whether the rows are still right.
+    Object,
 }
 
 impl SchemaChange {
     /// Whether rows that were correct before the change are still correct, and need no resync.
     pub fn keeps_rows(&self) -> bool {
-        matches!(self, Self::AddEnumLabels(_))
+        matches!(self, Self::AddEnumLabels(_) | Self::ExtendEnum { .. })
     }
 
     /// Whether replication can go on if the change fails.

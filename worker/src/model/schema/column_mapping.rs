@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use penstock_crds::state::ObjectKind;
+
 /// A plan has a column mapping once the pipeline has written to its target table. Only then may the
 /// pipeline alter that table.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,8 @@ pub struct ColumnMapping {
     pub(super) former_source_columns: Vec<String>,
     /// The names that the key's columns had then, if the cursor tells.
     pub(super) former_key: Option<Vec<String>>,
+    /// The objects that the pipeline has added to a complete table.
+    pub(super) built: Vec<(ObjectKind, String)>,
     /// By position, the value that every existing row has in a column that is new.
     pub(super) added_values: BTreeMap<usize, String>,
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use penstock_crds::Reason;
-use penstock_crds::state::{ColumnFingerprint, TableCursor};
+use penstock_crds::state::{ColumnFingerprint, ObjectKind, TableCursor};
 
 use super::column_mapping::ColumnMapping;
 use super::renames::Renames;
@@ -51,6 +51,7 @@ impl Plan {
                     .map(|old| old.name.clone())
                     .collect()
             }),
+            built: cursor.built.iter().map(|object| (object.kind, object.name.clone())).collect(),
             added_values: BTreeMap::new(),
         });
         Ok(())
@@ -65,6 +66,7 @@ impl Plan {
             former_names: names.collect(),
             former_source_columns: self.source.columns.iter().map(|c| c.name.clone()).collect(),
             former_key: None,
+            built: Vec::new(),
             added_values: BTreeMap::new(),
         });
     }
@@ -111,6 +113,17 @@ impl Plan {
     /// Whether the pipeline created the target table, and so chose its types.
     pub fn created(&self) -> bool {
         self.column_mapping.as_ref().is_some_and(|mapping| mapping.created)
+    }
+
+    /// Whether the pipeline keeps the target table's indexes and constraints like the source's.
+    pub fn follows_objects(&self) -> bool {
+        self.is_complete && self.created()
+    }
+
+    /// Whether the pipeline gave the target's column this attribute, and so drops it if it is in the way.
+    pub fn has_built(&self, kind: ObjectKind, column: &str) -> bool {
+        let mut built = self.column_mapping.iter().flat_map(|mapping| &mapping.built);
+        self.follows_objects() && built.any(|(own, name)| *own == kind && name == column)
     }
 
     /// The names that the key's columns had, if the source has another key now and the pipeline may rebuild

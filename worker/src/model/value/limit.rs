@@ -45,6 +45,8 @@ pub enum Limit {
     Uuid,
     /// The date is a real day in the years 1 to 9999.
     Calendar,
+    /// The number is one that MySQL's YEAR stores as it is.
+    Year,
     /// The timestamp is between 1970 and January 2038.
     UnixTime,
     /// The time is between 00:00:00 and 24:00:00.
@@ -90,6 +92,7 @@ impl Limit {
                     && value.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
             }
             Self::Calendar => calendar_date(text).is_some(),
+            Self::Year => matches!(text.parse(), Ok(0 | 1901..=2155)),
             Self::UnixTime => {
                 calendar_date(text).is_some()
                     && ("1970-01-01 00:00:01".."2038-01-19 03:14:08").contains(&text)
@@ -134,6 +137,7 @@ impl Limit {
             Self::Calendar => {
                 "is a zero date, an invalid date, or outside the years 1 to 9999".into()
             }
+            Self::Year => "is not a year from 1901 to 2155".into(),
             Self::UnixTime => "is outside the range of TIMESTAMP (1970 to January 2038)".into(),
             Self::TimeOfDay => "is negative or longer than a day".into(),
             Self::Fraction(digits) => {

@@ -15,21 +15,31 @@ pub const CHAR_BYTES: u32 = 4;
 pub struct Declaration {
     pub data_type: Type,
     pub collation: Option<Name>,
+    /// How to write the type, if that says more than `data_type` does, as `tinyint(1)` does.
+    pub spelling: Option<String>,
 }
 
 impl Declaration {
+    pub fn new(data_type: Type, collation: Option<Name>) -> Self {
+        Self { data_type, collation, spelling: None }
+    }
+
     /// The declaration of an existing column, unless its type is unknown.
     pub fn of(attribute: &Attribute) -> Option<Self> {
         let data_type = Type::parse(&attribute.declaration)?;
-        Some(Self { data_type, collation: attribute.collation.clone() })
+        Some(Self::new(data_type, attribute.collation.clone()))
     }
 }
 
 impl fmt::Display for Declaration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.spelling {
+            Some(spelling) => f.write_str(spelling)?,
+            None => self.data_type.fmt(f)?,
+        }
         match &self.collation {
-            Some(collation) => write!(f, "{} COLLATE {}", self.data_type, collation.name),
-            None => write!(f, "{}", self.data_type),
+            Some(collation) => write!(f, " COLLATE {}", collation.name),
+            None => Ok(()),
         }
     }
 }
@@ -58,15 +68,19 @@ pub fn admission(
     let target_charset = charset(&target.collation);
     let same_charset = native.is_some() && target_charset == charset(&column.collation);
     let is_unicode = target_charset.is_none_or(|charset| charset == "utf8mb4");
-    if !(same_charset || is_unicode || column.kind == Kind::Uuid) {
+    // The server refuses a character that the column lacks, which is check enough for the way back.
+    if !(same_charset || is_unicode || column.kind == Kind::Uuid || plan.is_reverse) {
         return None;
     }
     if native.as_ref().is_some_and(|native| is_same_type(native, target_type, same_charset)) {
         return limits_of_same_type(target_type);
     }
 
-    let Fit { mut limits, reformatted: is_reformatted } = fit(column.kind, target_type)?;
-    if is_unique && is_reformatted {
+    let way_back = || fit_way_back(column.kind, target_type).filter(|_| plan.is_reverse);
+    let Fit { mut limits, reformatted: is_reformatted } =
+        fit(column.kind, target_type).or_else(way_back)?;
+    let must_keep_format = if plan.is_reverse { position < plan.key_width } else { is_unique };
+    if must_keep_format && is_reformatted {
         return None;
     }
     if !limits.iter().all(|limit| may_impose(plan, position, limit, is_unique)) {
@@ -149,6 +163,29 @@ fn fit(source: Kind, target: &Type) -> Option<Fit> {
         }
         (_, kind) => source.fit(kind),
     }
+}
+
+/// Lets the reverse replication write the types that a migration has replaced with others. The limits
+/// cover what the server would change without a warning.
+fn fit_way_back(source: Kind, target: &Type) -> Option<Fit> {
+    let limits = match (&*target.name, source, target.kind) {
+        ("year", Kind::Integer { .. }, _) => vec![Limit::Year],
+        ("binary", Kind::Bytes { .. }, Kind::Bytes { max }) => {
+            Vec::from_iter(max.map(Limit::Octets))
+        }
+        (_, Kind::Bytes { .. }, Kind::Bytes { .. })
+        | ("set" | "inet4" | "inet6", Kind::Text { .. }, _) => Vec::new(),
+        (_, Kind::Float { .. }, Kind::Float { .. }) => match target.sizes[..] {
+            [precision, scale] => {
+                vec![Limit::Digits { whole: precision.saturating_sub(scale), scale }]
+            }
+            _ => return None,
+        },
+        (_, Kind::Text { .. }, Kind::Duration { digits }) => vec![Limit::Fraction(digits)],
+        (_, Kind::Boolean, Kind::Bits { length: 1 }) => Vec::new(),
+        _ => return None,
+    };
+    Some(Fit { limits, reformatted: false })
 }
 
 /// The kind that a column's values are bound as, and read back as, in a target column of this type.

@@ -3,6 +3,9 @@
 use penstock_crds::{Problem, Reason};
 
 use super::admission::Declaration;
+use super::mapping::Mapping;
+use super::objects;
+use crate::model::objects::{Names, ObjectKind};
 use crate::model::schema::{MatchedColumns, SchemaChange};
 use crate::model::{Alteration, Kind, Name, Plan, Result, Side};
 use crate::mysql::catalog::{Attribute, Table};
@@ -16,6 +19,7 @@ pub struct Renderer<'a> {
     pub plan: &'a Plan,
     pub table: &'a Table,
     pub matched: &'a MatchedColumns<'a>,
+    pub mapping: &'a Mapping,
     /// The type that each replicated column gets when it is added or changed.
     pub declarations: &'a [Declaration],
 }
@@ -32,11 +36,13 @@ impl Renderer<'_> {
                 vec![format!("ALTER TABLE {table} {clause}")]
             }
             SchemaChange::AddColumn { column } => self.add_column(*column),
-            SchemaChange::ChangeType { column, .. } => self.change_type(*column),
+            SchemaChange::ChangeType { column, .. } | SchemaChange::ExtendEnum { column } => {
+                self.change_type(*column)
+            }
             SchemaChange::DropKey { columns, .. } => {
                 let mut sql = format!("ALTER TABLE {table} DROP PRIMARY KEY");
                 for name in columns {
-                    let definition = definition_of(self.attribute(name)).changed(None, true);
+                    let definition = self.definition(self.attribute(name)).changed(None, true);
                     sql += &format!(", MODIFY {} {definition}", identifier(name));
                 }
                 vec![sql]
@@ -51,6 +57,7 @@ impl Renderer<'_> {
                 let definition = definition_of(self.attribute(name));
                 vec![modify(self.plan, name, &definition, None, true)]
             }
+            SchemaChange::Object => unreachable!("the diff makes no such step"),
             SchemaChange::AddEnumLabels(_) | SchemaChange::PrepareType { .. } => {
                 unreachable!("MySQL has no named types: an enum's labels are part of its column")
             }
@@ -64,7 +71,11 @@ impl Renderer<'_> {
         let source = &self.plan.written()[column];
         let name = identifier(&source.name);
         let declaration = &self.declarations[column];
-        let add = format!("ALTER TABLE {table} ADD {name} {declaration} NULL");
+        let names = Names::default();
+        let objects = objects::Renderer::new(self.plan, self.mapping, &names).ok();
+        let clause =
+            objects.and_then(|objects| objects.generation_clause(column)).unwrap_or("NULL".into());
+        let add = format!("ALTER TABLE {table} ADD {name} {declaration} {clause}");
         let Some(value) = self.plan.added_value(column) else { return vec![add] };
         let mut default =
             literal(&String::from_utf8_lossy(&Codec::new([source]).encode(0, value.as_bytes())));
@@ -84,13 +95,16 @@ impl Renderer<'_> {
         let present_name = self.matched.target_name(column).expect("the column exists");
         let attribute = self.attribute(present_name);
         let new_type = Some(&self.declarations[column]);
-        let definition = definition_of(attribute);
+        let definition = self.definition(attribute);
+        let loses_not_null = self.plan.has_built(ObjectKind::NotNull, present_name)
+            && self.plan.attribute(ObjectKind::NotNull, column).is_none();
+        let nullable = attribute.nullable || loses_not_null;
         let mut attempts = vec![
-            modify(self.plan, name, &definition, new_type, attribute.nullable),
-            modify(self.plan, name, &definition.bare(), new_type, attribute.nullable),
+            modify(self.plan, name, &definition, new_type, nullable),
+            modify(self.plan, name, &definition.bare(), new_type, nullable),
         ];
         attempts.dedup();
-        if attribute.nullable {
+        if nullable {
             let table = qualified(&self.plan.target);
             let clear = format!("UPDATE {table} SET {} = NULL", identifier(name));
             for attempt in attempts.clone() {
@@ -98,6 +112,12 @@ impl Renderer<'_> {
             }
         }
         attempts
+    }
+
+    /// A complete table's column gets the source's present attributes again afterwards.
+    fn definition(&self, attribute: &Attribute) -> Definition {
+        let definition = definition_of(attribute);
+        if self.plan.follows_objects() { definition.plain() } else { definition }
     }
 
     fn attribute(&self, name: &str) -> &Attribute {

@@ -5,9 +5,10 @@ use penstock_crds::Problem;
 use super::admission::{Declaration, admission, travels_as};
 use super::alter::{self, Renderer};
 use super::mapping::Mapping;
+use crate::model::objects::ObjectKind;
 use crate::model::schema::{
-    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedIndex, ObservedTable, TypeFit,
-    diff,
+    ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedIndex, ObservedTable,
+    SchemaChange, TypeFit, diff,
 };
 use crate::model::{Alteration, Checked, Column, Kind, Limit, Name, Plan, Result, Side, UniqueKey};
 use crate::mysql::catalog::{Attribute, Table};
@@ -23,6 +24,7 @@ pub struct Columns {
     pub generated: Vec<usize>,
     pub defaulted: Vec<usize>,
     pub auto_increment: Option<usize>,
+    pub folds_key: bool,
     pub alterations: Vec<Alteration>,
 }
 
@@ -72,9 +74,15 @@ impl Columns {
 
         let checks: Vec<_> =
             pairs.iter().map(|pair| pair.as_ref().map(ColumnPair::check)).collect();
-        let renderer = Renderer { plan, table, matched, declarations: &declarations };
-        let alterations =
+        let renderer = Renderer { plan, table, matched, mapping, declarations: &declarations };
+        let mut alterations =
             diff(plan, matched, &checks).render(|change| Ok(vec![renderer.render(change)]))?;
+        for pair in pairs.iter().flatten().filter(|pair| pair.lacks_labels()) {
+            if !alterations.iter().any(|alteration| alteration.changes_type_of(pair.position)) {
+                alterations
+                    .push(renderer.render(SchemaChange::ExtendEnum { column: pair.position }));
+            }
+        }
 
         let mut columns = Self { alterations, ..Self::default() };
         for (source, pair) in plan.written().iter().zip(&pairs) {
@@ -91,6 +99,7 @@ impl Columns {
         if !self.alterations.iter().any(|alteration| alteration.changes_type_of(position)) {
             self.limits.push(pair.limits(pair.plan).unwrap_or_default());
         }
+        self.folds_key |= pair.in_key() && !pair.keeps_values_distinct();
         if pair.is_unique || !attribute.nullable || attribute.changes_itself {
             self.needed.push(position);
         }
@@ -136,7 +145,11 @@ impl ColumnPair<'_> {
     /// Checks everything about the column except its type.
     fn check_properties(&self) -> Result<()> {
         let Self { plan, position, attribute, .. } = *self;
-        if attribute.generated && (!self.source().generated || self.in_key()) {
+        // The old database computes the column as it always has.
+        let may_be_generated = self.source().generated
+            || plan.is_reverse
+            || plan.has_built(ObjectKind::Generated, &attribute.name);
+        if attribute.generated && (!may_be_generated || self.in_key()) {
             let detail = "the column is generated on the target, but is part of the key or is not generated on the source";
             return Err(self.refuse(detail).fix(
                 "Leave the column out with excludeColumns, or make it an ordinary column on the target.",
@@ -151,6 +164,10 @@ impl ColumnPair<'_> {
             return Ok(());
         }
 
+        // A NOT NULL that the source no longer has is dropped before any row is written.
+        if plan.has_built(ObjectKind::NotNull, &attribute.name) {
+            return Ok(());
+        }
         let receives_null = self.source().nullable || plan.sets_null(position);
         if receives_null && attribute.is_auto_increment {
             return Err(self.refuse(
@@ -188,7 +205,8 @@ impl ColumnPair<'_> {
         let (Some(present_type), Some(_)) = (present_type, self.limits(self.plan)) else {
             return Err(self.lacks_characters().unwrap_or_else(|| self.too_narrow()));
         };
-        if self.is_unique && !self.keeps_values_distinct() {
+        // The way back compares keys exactly, and stops at a value that the old database takes for another.
+        if self.is_unique && !self.keeps_values_distinct() && !self.plan.is_reverse {
             let detail = "the column is in a unique key, and the target's collation can treat two different source values as equal";
             let risk = "comparisons with the column then become exact";
             let sql = self.suggest_type(&self.with_exact_collation(present_type));
@@ -200,6 +218,22 @@ impl ColumnPair<'_> {
     /// What the target's column asks of each value under `plan`, or `None` if it cannot be used.
     fn limits(&self, plan: &Plan) -> Option<Vec<Limit>> {
         admission(plan, self.position, self.present.as_ref()?, self.is_unique)
+    }
+
+    /// A new label of a PostgreSQL enum changes no column of the source.
+    fn lacks_labels(&self) -> bool {
+        let Some(present) =
+            self.present.as_ref().filter(|present| present.data_type.name == "enum")
+        else {
+            return false;
+        };
+        self.plan.follows_objects()
+            && self
+                .wanted
+                .data_type
+                .labels
+                .iter()
+                .any(|label| !present.data_type.labels.contains(label))
     }
 
     fn keeps_values_distinct(&self) -> bool {
@@ -236,7 +270,7 @@ impl ColumnPair<'_> {
     }
 
     fn with_exact_collation(&self, data_type: &Type) -> Declaration {
-        Declaration { data_type: data_type.clone(), collation: Some(self.exact_collation.clone()) }
+        Declaration::new(data_type.clone(), Some(self.exact_collation.clone()))
     }
 
     /// The statement with which a user can change the column's type.

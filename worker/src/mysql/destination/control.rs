@@ -3,7 +3,7 @@
 //! The checkpoint is also the fence. Before a transaction commits, it updates the checkpoint on the
 //! condition that the row still has this worker's token. A worker that was replaced therefore cannot commit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use mysql_async::Value;
 use penstock_crds::state::{Cursors, Cutover, Sweep, TableCursor};
@@ -79,7 +79,7 @@ pub async fn read(session: &mut Session, id: &str) -> Result<Option<Checkpoint>>
     {
         let cutover = Option::<String>::as_deref(&cutover).map(Cutover::named);
         let cursors =
-            Cursors { slot, commits, position, horizon, resync, cutover, tables: BTreeMap::new() };
+            Cursors { slot, commits, position, horizon, resync, cutover, ..Cursors::default() };
         let record = record.get_or_insert(Checkpoint {
             claim: Claim { owner, term },
             epoch,

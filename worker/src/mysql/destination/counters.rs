@@ -1,8 +1,8 @@
 //! At a cutover, advances the target's AUTO_INCREMENT columns and MariaDB sequences to where the source's
 //! id generators stopped.
 
-use crate::connector::Counter;
-use crate::model::{Generator, Kind, Plan, Result, Side, Table, TargetTable};
+use crate::connector::{Counter, FreeSequence};
+use crate::model::{Generator, Kind, Plan, Result, Sequence, Side, Table, TargetTable};
 use crate::mysql::catalog::{self, Attribute};
 use crate::mysql::error::explain;
 use crate::mysql::sequences::{self, ComputedDefault};
@@ -28,9 +28,8 @@ fn can_auto_increment(plan: &Plan, table: Option<&TargetTable>, column: usize) -
 /// sequence that belongs to one table, counts up by one and does not cycle.
 pub fn carries(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
     let has_default = table.is_some_and(|table| table.defaulted.contains(&generator.column));
-    let is_like_auto_increment = generator
-        .plain_sequence()
-        .is_some_and(|sequence| sequence.increment == 1 && !sequence.is_shared && !sequence.cycles);
+    let is_like_auto_increment =
+        generator.plain_sequence().is_some_and(Sequence::is_like_auto_increment);
     has_default || (is_like_auto_increment && can_auto_increment(plan, table, generator.column))
 }
 
@@ -47,6 +46,23 @@ pub async fn advance(session: &mut Session, table: &Table, counters: &[Counter])
         }
     }
     Ok(())
+}
+
+pub async fn advance_free(
+    session: &mut Session,
+    free: &FreeSequence,
+    may_create: bool,
+) -> Result<()> {
+    let name = qualified(&free.name);
+    if catalog::tables(session, &[&free.name]).await?.pop().flatten().is_none() {
+        if !may_create {
+            return Ok(());
+        }
+        session
+            .command(&format!("CREATE SEQUENCE {name} {}", sequences::clauses(&free.sequence)))
+            .await?;
+    }
+    session.command(&format!("DO SETVAL({name}, {}, 0)", free.next)).await
 }
 
 /// Returns the statement that advances one id generator, or `None` if there is nothing to advance.

@@ -58,6 +58,7 @@ pub fn describe(
         generated: columns.generated,
         defaulted: columns.defaulted,
         auto_increment: columns.auto_increment,
+        folds_key: columns.folds_key,
         ..TargetTable::default()
     })
 }
@@ -111,8 +112,9 @@ fn other_unique_keys(
             }
             continue;
         }
-        // An index goes away when all of its columns are dropped.
-        if !parts.iter().all(is_obsolete) {
+        // An index goes away when all of its columns are dropped. In a table that is the application's own,
+        // the source has the same key, so rows seldom collide, and an upsert then fails instead.
+        if !parts.iter().all(is_obsolete) && !plan.follows_objects() && !plan.is_reverse {
             problems.push(unforeseeable_key(plan, index));
         }
     }

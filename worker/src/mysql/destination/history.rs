@@ -1,39 +1,17 @@
-//! A history table: its shape, and the statements that add rows to it and expire them.
+//! A history table: the check of its shape, and the statements that add rows to it and expire them.
 
 use std::time::Duration;
 
 use mysql_async::Value;
 
 use super::columns::observe;
-use super::mapping::TABLE_OPTIONS;
+use super::history_shape::{TYPES, create};
 use crate::model::schema::{check_history_columns, not_a_history_table};
 use crate::model::{Cell, HISTORY_COLUMNS, Kind, Limit, Plan, Result, Row, TargetTable};
 use crate::mysql::catalog::Table;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{DIALECT, identifier, list, qualified};
 use crate::mysql::values::slices;
-
-/// The types of `HISTORY_COLUMNS`. JSON is stored as text, because the JSON type would round numbers.
-const TYPES: [&str; 8] = [
-    "varchar(16)",
-    "varchar(300)",
-    "longtext",
-    "longtext",
-    "longtext",
-    "datetime(6)",
-    "varchar(100)",
-    "varchar(100)",
-];
-
-pub fn create(plan: &Plan) -> String {
-    let columns = HISTORY_COLUMNS.iter().zip(TYPES);
-    let columns =
-        list(columns.map(|(name, type_name)| format!("{} {type_name}", identifier(name))));
-    format!(
-        "CREATE TABLE {} (seq bigint AUTO_INCREMENT PRIMARY KEY, {columns}) {TABLE_OPTIONS} COLLATE = utf8mb4_bin",
-        qualified(&plan.target)
-    )
-}
 
 /// Describes an existing table. Fails unless the table has the shape of a history table.
 pub fn describe(plan: &Plan, table: &Table) -> Result<TargetTable> {

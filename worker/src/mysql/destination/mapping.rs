@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::admission::{CHAR_BYTES, Declaration, admission, native_type};
+use crate::model::objects::Meaning;
 use crate::model::{Checked, Column, Kind, Name, Plan, Problems, Result};
 use crate::mysql::session::Session;
-use crate::mysql::sql::{identifier, list, names, qualified};
+use crate::mysql::sql::{DIALECT, list, literal};
 use crate::mysql::types::Type;
 
 /// InnoDB's limit on the size of a key.
@@ -15,11 +16,15 @@ const FIXED_PART_BYTES: u32 = 36;
 /// How much of an InnoDB row may go to short text, which is stored inside the row.
 const INLINE_BYTES: u32 = 6000;
 
+/// How much of MySQL's limit of 64 KiB for a row may go to long VARCHARs.
+const ROW_BYTES: u32 = 48_000;
+/// The length of a column that has to be indexed whole, if its source has no limit.
+const IDENTIFIER_CHARS: u32 = 255;
 pub const TABLE_OPTIONS: &str = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4";
 
 /// Chooses types from those that the target server offers.
 pub struct Mapping {
-    is_mariadb: bool,
+    pub is_mariadb: bool,
     collations: HashSet<String>,
 }
 
@@ -37,20 +42,8 @@ impl Mapping {
         Name::new("utf8mb4", if self.is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" })
     }
 
-    /// The statement that creates a mirror's table.
-    pub fn create(&self, plan: &Plan) -> Checked<String> {
-        let declarations = self.declarations(plan)?;
-        let mut definitions = Vec::new();
-        for position in plan.table_order() {
-            let name = identifier(&plan.written()[position].name);
-            let null = if position < plan.key_width { "NOT NULL" } else { "NULL" };
-            definitions.push(format!("{name} {} {null}", declarations[position]));
-        }
-        if !plan.is_keyless() {
-            definitions.push(format!("PRIMARY KEY ({})", names(plan.key())));
-        }
-        let table = qualified(&plan.target);
-        Ok(format!("CREATE TABLE {table} ({}) {TABLE_OPTIONS}", list(definitions)))
+    pub fn has_collation(&self, name: &str) -> bool {
+        self.collations.contains(name)
     }
 
     /// A type for each replicated column: the one that the spec chooses, or else the source's own, or
@@ -58,11 +51,14 @@ impl Mapping {
     pub fn declarations(&self, plan: &Plan) -> Checked<Vec<Declaration>> {
         let key_share = key_share(plan);
         let mut inline_room = INLINE_BYTES;
+        let mut row_room = ROW_BYTES;
         let mut declarations = Vec::new();
         let mut problems = Problems::default();
         for (position, column) in plan.written().iter().enumerate() {
             if let Some(chosen) = plan.chosen_type(position) {
                 declarations.extend(problems.note(self.chosen(plan, position, chosen)));
+            } else if let Some(natural) = self.natural(plan, position, &mut row_room) {
+                declarations.push(natural);
             } else if let Some(native) = self.native(plan, column) {
                 declarations.push(native);
             } else if position < plan.key_width {
@@ -85,6 +81,44 @@ impl Mapping {
         Ok(chosen)
     }
 
+    /// The type that a person would pick for a complete table's column, where that is another than the usual.
+    fn natural(&self, plan: &Plan, position: usize, row_room: &mut u32) -> Option<Declaration> {
+        let column = &plan.written()[position];
+        let meaning = plan.meaning(position);
+        if meaning == Some(&Meaning::Json) && !self.is_mariadb {
+            return self.parse("JSON");
+        }
+        if plan.source.dialect == DIALECT || !plan.may_choose_type(position) {
+            return None;
+        }
+        let spelled =
+            |name: &str| Some(Declaration { spelling: Some(name.into()), ..self.parse(name)? });
+        match (meaning, column.kind) {
+            (Some(Meaning::Boolean), _) => spelled("TINYINT(1)"),
+            (Some(Meaning::Json), _) => Some(Declaration { collation: None, ..spelled("JSON")? }),
+            (Some(Meaning::Enum(labels)), _)
+                if labels.iter().all(|label| is_plain_label(label)) =>
+            {
+                self.parse(&format!("ENUM({})", list(labels.iter().map(|label| literal(label)))))
+            }
+            (Some(Meaning::Identifier), Kind::Bytes { .. }) => {
+                self.parse(&format!("VARBINARY({IDENTIFIER_CHARS})"))
+            }
+            (Some(Meaning::Identifier), Kind::Text { max_chars }) => self.parse(&format!(
+                "VARCHAR({})",
+                max_chars.unwrap_or(IDENTIFIER_CHARS).min(KEY_BYTES / CHAR_BYTES)
+            )),
+            (_, Kind::Text { max_chars: Some(chars @ 256..) })
+                if chars.saturating_mul(CHAR_BYTES) <= *row_room =>
+            {
+                *row_room -= chars * CHAR_BYTES;
+                self.parse(&format!("VARCHAR({chars})"))
+            }
+            (_, Kind::Number) => self.parse("DECIMAL(65,30)"),
+            _ => None,
+        }
+    }
+
     /// A MySQL source's own type, if this server has that type and stores its values unchanged.
     fn native(&self, plan: &Plan, column: &Column) -> Option<Declaration> {
         let mut data_type = native_type(plan, column)?;
@@ -103,10 +137,13 @@ impl Mapping {
             return None;
         }
         // FLOAT(M,D) and DOUBLE(M,D) round.
-        if let Kind::Float { .. } = data_type.kind {
+        let is_float = matches!(data_type.kind, Kind::Float { .. });
+        if is_float {
             data_type.sizes.clear();
         }
-        Some(Declaration { data_type, collation: column.collation.clone() })
+        let spelling =
+            (plan.is_complete && !is_float).then(|| column.value_type.declaration.clone());
+        Some(Declaration { data_type, collation: column.collation.clone(), spelling })
     }
 
     fn mapped(&self, column: &Column, type_name: &str) -> Declaration {
@@ -127,12 +164,18 @@ impl Mapping {
             data_type = Type::parse("longtext")?;
         }
         let is_text = matches!(data_type.kind, Kind::Text { .. }) && !data_type.is_mariadb_only();
-        Some(Declaration { data_type, collation: is_text.then(|| self.exact_collation()) })
+        Some(Declaration::new(data_type, is_text.then(|| self.exact_collation())))
     }
 
     fn has_type(&self, data_type: &Type) -> bool {
         self.is_mariadb || !data_type.is_mariadb_only()
     }
+}
+
+/// An ENUM trims its labels, and the catalog cannot print every character.
+fn is_plain_label(label: &str) -> bool {
+    !label.ends_with(' ')
+        && label.chars().all(|c| c != '?' && c != '\\' && (' '..='\u{ffff}').contains(&c))
 }
 
 /// The bytes that each key column of variable size may use.

@@ -7,8 +7,10 @@ mod control;
 mod counters;
 mod existing;
 mod history;
+mod history_shape;
 mod lookup_indexes;
 mod mapping;
+mod objects;
 mod reader;
 mod settings;
 mod statements;
@@ -25,12 +27,12 @@ use super::sql::{identifier, qualified};
 use super::url::Url;
 use crate::config::PipelineConfig;
 use crate::connector::{
-    self, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, SchemaWriter,
-    SequenceWriter, TargetCatalog,
+    self, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, FreeSequence,
+    ObjectBuilder, SchemaWriter, SequenceWriter, TargetCatalog,
 };
+use crate::model::objects::Translation;
 use crate::model::{
-    Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TableMode, TargetTable,
-    digest,
+    Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TargetTable, digest,
 };
 use control::Fence;
 use reader::Reader;
@@ -50,15 +52,22 @@ impl Target {
     fn tag(&self) -> String {
         format!("penstock {}", digest(&(&self.url.database, &self.id)))
     }
+
+    /// Opens a session for DDL, which may take long while the heartbeat has to go on.
+    async fn fenced_session(&self, fence: &Fence) -> Result<Session> {
+        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
+        fence.check(&mut session).await?;
+        Ok(session)
+    }
 }
 
-fn create_table_sql(mapping: &mapping::Mapping, plan: &Plan) -> Result<String> {
-    match plan.mode {
-        TableMode::History(_) => Ok(history::create(plan)),
-        TableMode::Keyed | TableMode::Keyless => {
-            mapping.create(plan).map_err(|problems| problems.first())
-        }
-    }
+async fn create_statement(
+    session: &mut Session,
+    mapping: &mapping::Mapping,
+    plan: &Plan,
+) -> Result<String> {
+    let names = objects::constraint_names(session, &[plan]).await?;
+    objects::create_table(plan, mapping, &names).map_err(|problems| problems.first())
 }
 
 /// The control tables are always in the URL's database, so the control schema is ignored.
@@ -112,6 +121,8 @@ impl Database for Target {
 }
 
 impl TargetCatalog for Target {
+    const DIALECT: &str = super::sql::DIALECT;
+
     fn default_schema(&self, _: &str) -> Option<&str> {
         Some(&self.url.database)
     }
@@ -191,7 +202,11 @@ impl SchemaWriter for Target {
         let session = &mut Session::join(&self.url, &self.server, None).await?;
         let mapping = mapping::Mapping::load(session).await?;
         for plan in missing {
-            let sql = create_table_sql(&mapping, plan)?.replacen("CREATE", "CREATE TEMPORARY", 1);
+            let sql = create_statement(session, &mapping, plan).await?.replacen(
+                "CREATE",
+                "CREATE TEMPORARY",
+                1,
+            );
             let Err(error) = session.execute(&sql).await else { continue };
             let problem = explain(Side::Target, plan.target_table(), &error);
             // The user may simply lack CREATE TEMPORARY TABLES, which the pipeline does not require.
@@ -214,7 +229,8 @@ impl SchemaWriter for Target {
             fence.check(session).await?;
             // The server warns about deprecated types, so warnings are ignored here. The planner
             // checks the new table afterwards.
-            let created = session.execute(&create_table_sql(&mapping, plan)?).await;
+            let statement = create_statement(session, &mapping, plan).await?;
+            let created = session.execute(&statement).await;
             created.map_err(|error| explain(Side::Target, plan.target_table(), &error))?;
         }
         Ok(())
@@ -234,16 +250,29 @@ impl SchemaWriter for Target {
         Ok(problems)
     }
 
-    /// This opens its own session, because a table rewrite takes long and the heartbeat has to go on.
     async fn alter_table(
         &self,
         fence: &Fence,
         table: &Name,
         alteration: &Alteration,
     ) -> Result<()> {
-        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
-        fence.check(&mut session).await?;
-        alter::run(&mut session, table, alteration).await
+        alter::run(&mut self.fenced_session(fence).await?, table, alteration).await
+    }
+}
+
+impl ObjectBuilder for Target {
+    type DdlSession = objects::DdlSession;
+
+    async fn translate(&self, plans: &[&Plan]) -> Result<Vec<Translation>> {
+        objects::translate(&mut *self.session.lock().await, plans).await
+    }
+
+    async fn referring_keys(&self, parents: &[&Name]) -> Result<Vec<Vec<(String, Name)>>> {
+        objects::referring_keys(&mut *self.session.lock().await, parents).await
+    }
+
+    async fn open_ddl_session(&self, fence: &Fence) -> Result<Self::DdlSession> {
+        Ok(objects::DdlSession(self.fenced_session(fence).await?))
     }
 }
 
@@ -260,11 +289,29 @@ impl SequenceWriter for Target {
     async fn advance_sequences(
         &self,
         fence: &Fence,
-        table: &Table,
-        counters: &[Counter],
+        tables: &[(Table, Vec<Counter>)],
     ) -> Result<()> {
-        let mut session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
-        fence.check(&mut session).await?;
-        counters::advance(&mut session, table, counters).await
+        let mut session = self.fenced_session(fence).await?;
+        for (table, counters) in tables {
+            counters::advance(&mut session, table, counters).await?;
+        }
+        Ok(())
+    }
+
+    fn has_free_sequences(&self) -> bool {
+        self.server.is_mariadb
+    }
+
+    async fn advance_free_sequences(
+        &self,
+        fence: &Fence,
+        sequences: &[FreeSequence],
+        may_create: bool,
+    ) -> Result<()> {
+        let mut session = self.fenced_session(fence).await?;
+        for sequence in sequences {
+            counters::advance_free(&mut session, sequence, may_create).await?;
+        }
+        Ok(())
     }
 }

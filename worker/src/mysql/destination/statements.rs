@@ -11,7 +11,10 @@ pub struct Statements<'a> {
     pub key: Vec<usize>,
     /// The columns that the target does not compute itself.
     pub assignable: Vec<usize>,
-    has_unique_keys: bool,
+    /// Whether an upsert may collide with another row than its own.
+    may_collide: bool,
+    /// The key's text columns that have to be compared exactly, because their collation would not.
+    pub folded_key: Vec<usize>,
     is_mariadb: bool,
 }
 
@@ -23,7 +26,11 @@ impl<'a> Statements<'a> {
             codec: Codec::new(&target.columns),
             key: (0..plan.key_width).collect(),
             assignable: (0..plan.width).filter(|&column| target.is_assignable(column)).collect(),
-            has_unique_keys: !target.unique_keys.is_empty(),
+            // A complete table gains unique keys while it is being written.
+            may_collide: !target.unique_keys.is_empty() || plan.is_complete || plan.is_reverse,
+            folded_key: (0..plan.key_width)
+                .filter(|&column| target.folds_key && target.columns[column].collation.is_some())
+                .collect(),
             is_mariadb,
         }
     }
@@ -35,6 +42,12 @@ impl<'a> Statements<'a> {
 
     pub fn delete(&self, rows: usize) -> String {
         format!("{} WHERE {}", self.truncate(), self.codec.among(&self.key, rows))
+    }
+
+    /// Like `delete`, for one row. The parameters are its key, and then its `folded_key`.
+    pub fn delete_exactly(&self) -> String {
+        let exact = self.folded_key.iter().map(|&column| self.codec.is_exactly(column));
+        format!("{} AND {}", self.delete(1), Vec::from_iter(exact).join(" AND "))
     }
 
     /// Deletes from a table without a key. The parameters are a whole row, its `searchable_texts` once more,
@@ -92,12 +105,18 @@ impl<'a> Statements<'a> {
     fn assignment(&self, column: usize) -> String {
         let name = self.codec.name(column);
         let value = self.inserted_value(column);
-        if column != 0 || !self.has_unique_keys {
+        if column != 0 || !self.may_collide {
             return format!("{name} = {value}");
         }
         let table = qualified(&self.plan.target);
         let is_same = |&part: &usize| {
-            format!("{table}.{} = {}", self.codec.name(part), self.inserted_value(part))
+            let (old, new) =
+                (format!("{table}.{}", self.codec.name(part)), self.inserted_value(part));
+            if self.folded_key.contains(&part) {
+                format!("CAST({old} AS BINARY) = CAST({new} AS BINARY)")
+            } else {
+                format!("{old} = {new}")
+            }
         };
         let has_same_key = Vec::from_iter(self.key.iter().map(is_same)).join(" AND ");
         format!("{name} = IF({has_same_key}, {value}, (SELECT 1 UNION SELECT 2))")

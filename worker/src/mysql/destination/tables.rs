@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use mysql_async::Value;
+use mysql_async::{Row, Value};
 use penstock_crds::{Problem, Reason};
 
 use super::control;
@@ -67,7 +67,12 @@ pub async fn describe(
             problems.push(missing_database(&stored_name.schema));
         }
         for (trigger, _) in &triggers[index] {
-            problems.push(trigger_problem(plan, &Name::new(&stored_name.schema, trigger)));
+            let trigger = Name::new(&stored_name.schema, trigger);
+            problems.push(if plan.is_reverse {
+                refiring_trigger(session, plan, &trigger).await?
+            } else {
+                trigger_problem(plan, &trigger)
+            });
         }
         let Some(table) = table else {
             problems.note(check_creatable(plan, &mapping, &settings));
@@ -204,4 +209,18 @@ fn trigger_problem(plan: &Plan, trigger: &Name) -> Problem {
     );
     let sql = format!("DROP TRIGGER {};", qualified(trigger));
     unusable_table(plan, detail).or_risky_sql(Side::Target, "the trigger is then gone", sql)
+}
+
+/// The old database's application needs the trigger until the cutover, and again after a rollback.
+async fn refiring_trigger(session: &mut Session, plan: &Plan, trigger: &Name) -> Result<Problem> {
+    let shown: Row = session.one(&format!("SHOW CREATE TRIGGER {}", qualified(trigger))).await?;
+    let definition =
+        String::from_utf8_lossy(&shown.get::<Vec<u8>, _>(2).unwrap_or_default()).into_owned();
+    let detail =
+        format!("trigger {} would fire again for each row that is replicated back", trigger.name);
+    let fix = format!(
+        "Once the application's writes have stopped for the cutover, run: DROP TRIGGER {}; After a rollback, restore it with: {definition};",
+        qualified(trigger)
+    );
+    Ok(unusable_table(plan, detail).fix(fix))
 }

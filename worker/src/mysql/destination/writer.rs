@@ -135,7 +135,16 @@ impl connector::Transaction for Transaction<'_> {
 
     async fn delete(&mut self, table: &Table, keys: &[Row]) -> Result<()> {
         let statements = self.statements(table);
-        self.run(table, keys, &[&statements.key], |count| statements.delete(count)).await?;
+        if statements.folded_key.is_empty() {
+            self.run(table, keys, &[&statements.key], |count| statements.delete(count)).await?;
+            return Ok(());
+        }
+        for key in keys.chunks(1) {
+            self.run(table, key, &[&statements.key, &statements.folded_key], |_| {
+                statements.delete_exactly()
+            })
+            .await?;
+        }
         Ok(())
     }
 

@@ -27,18 +27,9 @@ pub async fn list(session: &mut Session, plans: &[&Plan]) -> Result<Vec<Vec<Gene
     Ok(all)
 }
 
-/// AUTO_INCREMENT is described as an unshared sequence that has the table's name.
 fn from_auto_increment(plan: &Plan, columns: &[Attribute]) -> Option<Generator> {
     let column = columns.iter().find(|column| column.is_auto_increment)?;
-    let name = plan.source.name.clone();
-    let sequence = Sequence {
-        name,
-        is_shared: false,
-        increment: 1,
-        min: 1,
-        max: u64::MAX.into(),
-        cycles: false,
-    };
+    let sequence = sequences::of_auto_increment(&plan.source.name);
     Some(Generator {
         column: plan.position(&column.name)?,
         method: Method::NextValue,

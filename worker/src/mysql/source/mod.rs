@@ -13,6 +13,7 @@ mod functions;
 mod generators;
 mod gtid;
 mod inventory;
+mod objects;
 mod place;
 mod position;
 mod rds;
@@ -37,9 +38,10 @@ use crate::connector::{
     SourceSequences, StreamRequest,
 };
 use crate::model::filter_text::ValidatedFilters;
+use crate::model::objects::TableSchema;
 use crate::model::{
-    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence, SourceTable,
-    ValueType,
+    CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
+    SourceTable, ValueType,
 };
 use connection::{Connection, session_tag};
 use position::Position;
@@ -127,6 +129,21 @@ impl SourceCatalog for Source {
     async fn inventory(&self, schemas: &[&str]) -> Result<Inventory> {
         inventory::list(&mut *self.connection.session().await, &self.connection.url.label, schemas)
             .await
+    }
+
+    async fn describe_objects(
+        &self,
+        tables: &[&SourceTable],
+    ) -> Result<Vec<Result<Rc<TableSchema>>>> {
+        let mut schemas = Vec::new();
+        for table in tables {
+            schemas.push(objects::describe(&mut *self.connection.session().await, table).await?);
+        }
+        Ok(schemas)
+    }
+
+    async fn list_code(&self, schemas: &[&str]) -> Result<Vec<CodeObject>> {
+        objects::list_code(&mut *self.connection.session().await, schemas).await
     }
 
     async fn read_links(&self, _: &[&Name]) -> Result<Vec<Links>> {
@@ -246,6 +263,10 @@ impl Capture for Source {
 impl SourceSequences for Source {
     async fn id_generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
         generators::list(&mut *self.connection.session().await, plans).await
+    }
+
+    async fn describe_sequence(&self, name: &Name) -> Result<Sequence> {
+        Ok(super::sequences::read(&mut *self.connection.session().await, name).await?.0)
     }
 
     async fn next_value(&self, sequence: &Sequence) -> Result<i128> {

@@ -1,5 +1,6 @@
 //! What becomes of each table that the source has.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 
 use penstock_crds::state::TableCounts;
@@ -68,6 +69,18 @@ impl<'a> Audit<'a> {
     pub fn all(&self, kind: RelationKind) -> impl Iterator<Item = &'a Name> {
         let relations = self.inventory.relations.iter();
         relations.filter(move |relation| relation.kind == kind).map(|relation| &relation.name)
+    }
+
+    /// The source's schemas that have a selected table.
+    pub fn schemas(&self) -> Vec<&str> {
+        Vec::from_iter(BTreeSet::from_iter(self.selected.keys().map(|table| &*table.schema)))
+    }
+
+    /// The sequences that no column uses, in those schemas.
+    pub fn free_sequences(&self) -> impl Iterator<Item = &'a Name> {
+        let schemas = self.schemas();
+        self.all(RelationKind::LooseSequence)
+            .filter(move |name| schemas.contains(&&*name.schema) && !self.selector.excludes(name))
     }
 
     /// The nearest selected table that this one inherits from, or is a partition of.

@@ -1,6 +1,6 @@
 //! Warnings about data that a user would expect on the target, and that will not be there.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use penstock_crds::{Problem, Reason, TableSpec};
 
@@ -116,18 +116,41 @@ pub fn hidden_tables(audit: &Audit) -> Vec<Problem> {
     warnings
 }
 
-/// Sequences that no column uses, materialized views and foreign tables.
-pub fn objects_to_move_by_hand(audit: &Audit) -> Vec<Problem> {
+/// Pairs each sequence that no column uses with its name on the target. It goes where its schema's tables go.
+pub fn free_sequence_names(audit: &Audit) -> Vec<(Name, Name)> {
+    let on_target = |sequence: &Name| {
+        let mut plans = audit.plan.tables.iter().map(|table| &table.plan);
+        let neighbour =
+            plans.find(|plan| plan.source.name.schema == sequence.schema && !plan.is_history())?;
+        Some((sequence.clone(), Name::new(&neighbour.target.schema, &sequence.name)))
+    };
+    audit.free_sequences().filter_map(on_target).collect()
+}
+
+pub fn free_sequences(audit: &Audit) -> Vec<Problem> {
+    let detail = "no column's default uses the sequence, so a cutover does not move it";
+    let fix = "After the cutover, set the target's sequence past the source's. List the sequence in excludeTables to end this warning.";
+    let warning =
+        |sequence| Reason::GeneratorLeftOut.at(format!("sequence {sequence}"), detail).fix(fix);
+    audit.free_sequences().map(warning).collect()
+}
+
+/// The tables that the application has created on the new database since the cutover.
+pub fn new_tables(audit: &Audit) -> Vec<Problem> {
+    let schemas = audit.schemas();
+    let is_new = |table: &&Name| {
+        schemas.contains(&&*table.schema) && audit.outcome(table) == Outcome::NotSelected
+    };
+    let warning = |table| {
+        Reason::NotReplicatedBack
+            .at(table, "the migration did not create this table of the new database")
+    };
+    audit.all(RelationKind::Table).filter(is_new).map(warning).collect()
+}
+
+/// Materialized views and foreign tables.
+pub fn derived_tables(audit: &Audit) -> Vec<Problem> {
     let mut warnings = Vec::new();
-    let schemas: HashSet<&str> = audit.selected.keys().map(|table| &*table.schema).collect();
-    for sequence in audit.all(RelationKind::LooseSequence) {
-        if schemas.contains(&*sequence.schema) && !audit.selector.excludes(sequence) {
-            let detail = "no column's default uses the sequence, so a cutover does not move it";
-            let fix = "After the cutover, set the target's sequence past the source's. List the sequence in excludeTables to end this warning.";
-            let object = format!("sequence {sequence}");
-            warnings.push(Reason::GeneratorLeftOut.at(object, detail).fix(fix));
-        }
-    }
     for view in audit.all(RelationKind::Derived) {
         if audit.selector.wildcard_for(view).is_some()
             && audit.outcome(view) == Outcome::NotSelected

@@ -3,6 +3,7 @@
 //! Nothing here changes what is selected, or stops a pipeline. It only counts and warns.
 
 mod audit;
+mod left_to_user;
 mod missing_data;
 mod spec_mistakes;
 
@@ -27,7 +28,7 @@ pub async fn audit_coverage<S: Source, T: Target>(
     let selector = Selector::parse(config.spec, source, &mut Vec::new());
     let inventory = application_inventory(source, target, &selector, plan).await?;
     let audit = Audit::new(&selector, plan, &inventory);
-    let is_migration = config.spec.cutover.is_some();
+    let is_migration = config.is_migration();
 
     let mut warnings = plan.findings.warnings.clone();
     warnings.extend(missing_data::child_tables(&audit));
@@ -38,14 +39,33 @@ pub async fn audit_coverage<S: Source, T: Target>(
     warnings.extend(spec_mistakes::ineffective_exclusions(&audit));
     warnings.extend(spec_mistakes::costly_cascades(&audit));
     warnings.extend(spec_mistakes::costly_filters(&audit));
+    warnings.extend(spec_mistakes::unmatched_type_rules(
+        &audit,
+        config.spec.type_rules.as_deref().unwrap_or_default(),
+    ));
+    warnings.extend(left_to_user::orphans(target, plan).await?);
+    let moves_free_sequences =
+        target.has_free_sequences() && (config.creates_complete_tables() || config.is_reverse);
+    let free_sequences =
+        if moves_free_sequences { missing_data::free_sequence_names(&audit) } else { Vec::new() };
     if is_migration {
-        warnings.extend(missing_data::objects_to_move_by_hand(&audit));
+        if !moves_free_sequences {
+            warnings.extend(missing_data::free_sequences(&audit));
+        }
+        warnings.extend(missing_data::derived_tables(&audit));
         warnings.extend(missing_data::lost_inheritance(&audit));
         warnings.extend(sequences::left_out::<T>(source, plan).await?);
         warnings.extend(inventory.migration_warnings.iter().cloned());
     }
+    if config.is_reverse {
+        warnings.extend(missing_data::new_tables(&audit));
+    }
+    warnings.extend(left_to_user::objects(plan));
+    if is_migration {
+        warnings.extend(left_to_user::code(source, &audit).await?);
+    }
     warnings.sort_by_key(|warning| !warning.reason.holds_cutover());
-    Ok(Coverage { counts: audit.counts(), skipped: plan.skipped.clone(), warnings })
+    Ok(Coverage { counts: audit.counts(), skipped: plan.skipped.clone(), warnings, free_sequences })
 }
 
 /// Lists what the source contains, apart from Penstock's own tables and this pipeline's target tables.

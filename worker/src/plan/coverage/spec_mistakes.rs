@@ -1,5 +1,6 @@
 //! Warnings about a spec that is valid, but probably does not do what its author expects.
 
+use penstock_crds::TypeRule;
 use std::collections::BTreeSet;
 
 use penstock_crds::{Problem, Reason};
@@ -75,6 +76,18 @@ fn probably_meant<'a>(audit: &Audit<'a>, exclusion: &Pattern) -> Option<&'a Name
     audit
         .all(RelationKind::Table)
         .find(|table| audit.outcome(table) == Outcome::Mirrored && exclusion.resembles(table))
+}
+
+pub fn unmatched_type_rules(audit: &Audit, rules: &[TypeRule]) -> Vec<Problem> {
+    let matches_a_column = |rule: &&TypeRule| {
+        let mut columns = audit.plan.tables.iter().flat_map(|table| table.plan.replicated());
+        columns.any(|column| column.value_type.is_named(&rule.source))
+    };
+    let warning = |rule: &TypeRule| {
+        Reason::TypeRuleUnmatched
+            .at(format!("{} in typeRules", rule.source), "no replicated column has this type")
+    };
+    rules.iter().filter(|rule| !matches_a_column(rule)).map(warning).collect()
 }
 
 /// Filters that the source cannot evaluate for a logged row.

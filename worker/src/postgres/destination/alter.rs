@@ -5,6 +5,7 @@ use tokio_postgres::error::SqlState;
 
 use super::declare;
 use super::inventory::Inventory;
+use super::objects::search_path;
 use crate::model::schema::SchemaChange;
 use crate::model::{Alteration, Name, Plan, Result, Side};
 use crate::postgres::connect::Session;
@@ -30,7 +31,8 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
             vec![format!("ALTER TABLE {table} {clause}")]
         }
         SchemaChange::AddColumn { column } => {
-            let declaration = prepare_type(plan, inventory, *column, &mut alterations)?;
+            let declaration =
+                prepare_type(declare::new_column, plan, inventory, *column, &mut alterations)?;
             let name = identifier(&plan.written()[*column].name);
             let add = format!("ALTER TABLE {table} ADD COLUMN {name} {declaration}");
             match plan.added_value(*column) {
@@ -44,7 +46,8 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
             }
         }
         SchemaChange::ChangeType { column, .. } => {
-            let declaration = prepare_type(plan, inventory, *column, &mut alterations)?;
+            let declaration =
+                prepare_type(declare::column_type, plan, inventory, *column, &mut alterations)?;
             change_type(plan, *column, &declaration)
         }
         SchemaChange::DropKey { name, columns } => {
@@ -64,7 +67,11 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
         SchemaChange::DropNotNull { name } => {
             vec![format!("{} DROP NOT NULL", alter_column(plan, name))]
         }
-        SchemaChange::PrepareType { .. } => unreachable!("the diff leaves this step to the target"),
+        SchemaChange::PrepareType { .. }
+        | SchemaChange::ExtendEnum { .. }
+        | SchemaChange::Object => {
+            unreachable!("the diff makes no such step")
+        }
     };
     alterations.push(Alteration { change, attempts });
     Ok(alterations)
@@ -72,13 +79,14 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
 
 /// Returns the declaration of a column's type, and adds the alterations that make the type exist.
 fn prepare_type(
+    declare: fn(&Plan, &Inventory, usize, &mut Vec<String>) -> Result<String>,
     plan: &Plan,
     inventory: &Inventory,
     column: usize,
     alterations: &mut Vec<Alteration>,
 ) -> Result<String> {
     let mut statements = Vec::new();
-    let declaration = declare::column_type(plan, inventory, column, &mut statements)?;
+    let declaration = declare(plan, inventory, column, &mut statements)?;
     for statement in statements {
         alterations.push(Alteration::new(SchemaChange::PrepareType { column }, statement));
     }
@@ -105,7 +113,7 @@ pub async fn run(session: &Session, table: &Name, alteration: &Alteration) -> Re
     let is_vacuumed =
         locks::holder(session, table).await?.is_some_and(|holder| holder.is_autovacuum);
     let wait = if is_vacuumed { AUTOVACUUM_WAIT } else { LOCK_WAIT };
-    session.batch(&format!("SET lock_timeout = '{wait}'")).await?;
+    session.batch(&format!("SET lock_timeout = '{wait}'; SET {}", search_path(table))).await?;
     let mut outcome = Ok(());
     for statement in &alteration.attempts {
         let Err(error) = session.execute(statement).await else { return Ok(()) };

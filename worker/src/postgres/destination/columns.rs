@@ -6,6 +6,7 @@ use super::alter::{self, alter_column};
 use super::fit::Fit;
 use super::inventory::Inventory;
 use super::mapping::{self, Admission};
+use crate::model::objects::ObjectKind;
 use crate::model::schema::{
     ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedIndex, ObservedTable, TypeFit,
     diff, missing_labels,
@@ -130,6 +131,11 @@ fn type_fit(
         inventory.check_money(plan, position, &attribute.value_type)?;
     }
     let chosen = inventory.chosen_types.get(plan, position)?;
+    if let Some((wanted, _)) = inventory.enum_type(plan, position)
+        && let Some(labels) = missing_labels(&wanted, &attribute.value_type)
+    {
+        return Ok(TypeFit::LacksLabels(labels));
+    }
     let Err(problem) = check_type(plan, position, attribute, chosen) else {
         return Ok(TypeFit::Fits);
     };
@@ -144,12 +150,19 @@ fn check_properties(plan: &Plan, position: usize, attribute: &Attribute) -> Resu
     let source = &plan.written()[position];
     let alter = alter_column(plan, &attribute.name);
     let refuse = |detail| plan.incompatible(&attribute.name, detail);
-    if attribute.generated != 0 && !source.generated {
+    // The old database computes the column as it always has.
+    let may_be_generated = source.generated
+        || plan.is_reverse
+        || plan.has_built(ObjectKind::Generated, &attribute.name);
+    if attribute.generated != 0 && !may_be_generated {
         return Err(refuse("the column is generated on the target, but not on the source").fix(
             "Leave the column out with excludeColumns, or make it an ordinary column on the target.",
         ));
     }
-    if attribute.not_null && plan.is_nullified(position) {
+    if attribute.not_null
+        && plan.is_nullified(position)
+        && !plan.has_built(ObjectKind::NotNull, &attribute.name)
+    {
         return Err(refuse("the column's mask is Nullify, but the target column is NOT NULL")
             .fix("Choose another mask in tables[].columns.")
             .or_sql(Side::Target, format!("{alter} DROP NOT NULL;")));

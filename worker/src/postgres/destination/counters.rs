@@ -3,7 +3,7 @@
 
 use penstock_crds::{Problem, Reason};
 
-use crate::connector::Counter;
+use crate::connector::{Counter, FreeSequence};
 use crate::model::{
     Generator, Kind, Method, Name, Plan, Result, Sequence, Side, Table, TargetTable,
 };
@@ -144,11 +144,29 @@ async fn advance_sequence(
         next = sequence.reach(next, unused);
     }
 
-    // A value beyond the sequence's bounds leaves the sequence exhausted.
+    execute(session, plan, &set_next_value(sequence, next)).await
+}
+
+/// A value beyond the sequence's bounds leaves the sequence exhausted.
+fn set_next_value(sequence: &Sequence, next: i128) -> String {
     let value = next.clamp(sequence.min, sequence.max);
-    let is_called = value != next;
-    let name = literal(&qualified(&sequence.name));
-    execute(session, plan, &format!("SELECT setval({name}, {value}, {is_called})")).await
+    format!("SELECT setval({}, {value}, {})", literal(&qualified(&sequence.name)), value != next)
+}
+
+pub async fn advance_free(
+    session: &Session,
+    user: &str,
+    free: &FreeSequence,
+    may_create: bool,
+) -> Result<()> {
+    if may_create && sequences::find(session, &free.name).await?.is_none() {
+        let clauses = sequences::clauses(&free.sequence);
+        session.batch(&format!("CREATE SEQUENCE {} {clauses}", qualified(&free.name))).await?;
+    }
+    let Some(sequence) = sequences::find(session, &free.name).await? else { return Ok(()) };
+    let own_next = sequences::next_value(session, Side::Target, user, &sequence).await?;
+    let next = if sequence.cycles { free.next } else { sequence.reach(own_next, free.next) };
+    session.batch(&set_next_value(&sequence, next)).await
 }
 
 /// Returns the id just past the furthest one in the target column, in the sequence's direction.

@@ -2,12 +2,14 @@
 
 use penstock_crds::Reason;
 
-use super::declare::{self, MAX_NAME_BYTES};
+use super::declare;
 use super::history;
 use super::inventory::Inventory;
+use super::objects::Renderer;
+use crate::model::objects::ObjectKind;
 use crate::model::{Checked, Plan, Problems, Result};
 use crate::postgres::connect::Session;
-use crate::postgres::sql::{identifier, join, names, qualified};
+use crate::postgres::sql::{MAX_NAME_BYTES, identifier, join, names, qualified};
 
 /// Joins statements into one transaction that takes a lock first, so that two pipelines which need
 /// the same schema or control table take turns.
@@ -40,17 +42,35 @@ pub fn table_statements(plan: &Plan, inventory: &Inventory) -> Checked<Vec<Strin
         return problems.or(statements);
     }
 
+    let renderer = Renderer::new(plan, inventory);
+    let mut inline = if plan.is_complete { renderer.translate().wanted } else { Vec::new() };
+    inline.retain(|ddl| ddl.is_inline);
     let mut definitions = Vec::new();
     for position in plan.table_order() {
-        let name = identifier(&plan.written()[position].name);
-        match declare::column_type(plan, inventory, position, &mut statements) {
-            Ok(declaration) => definitions.push(format!("{name} {declaration}")),
+        let name = &plan.written()[position].name;
+        let is_not_null =
+            inline.extract_if(.., |ddl| ddl.is(ObjectKind::NotNull, name)).count() > 0;
+        let not_null = if is_not_null { " NOT NULL" } else { "" };
+        match declare::new_column(plan, inventory, position, &mut statements) {
+            Ok(declaration) => {
+                definitions.push(format!("{} {declaration}{not_null}", identifier(name)))
+            }
             Err(problem) => problems.push(problem),
         }
     }
     if !plan.is_keyless() {
-        definitions.push(format!("PRIMARY KEY ({})", names(plan.key())));
+        let name = renderer.key_name().unwrap_or_default();
+        definitions.push(format!("{name}PRIMARY KEY ({})", names(plan.key())));
     }
-    statements.push(format!("CREATE TABLE {} ({})", qualified(table), join(definitions, ", ")));
+    let mut create = format!("CREATE TABLE {} ({})", qualified(table), join(definitions, ", "));
+    if let Some(clause) = renderer.partition_clause() {
+        create += &format!(" {clause}");
+    }
+    statements.push(create);
+    if plan.is_complete && plan.is_keyless() {
+        // Otherwise the table could not be replicated onwards, or back.
+        statements.push(format!("ALTER TABLE {} REPLICA IDENTITY FULL", qualified(table)));
+    }
+    statements.extend(inline.into_iter().flat_map(|ddl| ddl.statements));
     problems.or(statements)
 }

@@ -6,12 +6,10 @@ use penstock_crds::Reason;
 use super::fit::{Fit, fit};
 use super::inventory::Inventory;
 use super::mapping;
+use super::objects::Renderer;
 use crate::model::schema::{NewLabels, missing_labels};
 use crate::model::{Name, Plan, Result, Shape, ValueType};
-use crate::postgres::sql::{DIALECT, identifier, join, literal, qualified};
-
-/// The server cuts a longer name short without an error.
-pub const MAX_NAME_BYTES: usize = 63;
+use crate::postgres::sql::{DIALECT, MAX_NAME_BYTES, identifier, join, literal, qualified};
 
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
@@ -34,11 +32,36 @@ pub fn column_type(
     }
     let chosen = inventory.chosen_types.get(plan, position)?;
     inventory.check_money(plan, position, chosen.unwrap_or(&column.value_type))?;
-    match chosen {
-        Some(chosen) => Ok(chosen.declaration.clone()),
-        None if plan.source.dialect != DIALECT => Ok(mapping::declaration(plan, position)),
-        None => Declarer { plan, inventory, statements }.declare(&column.value_type),
+    let mut declarer = Declarer { plan, inventory, statements };
+    let mut declaration = match (chosen, inventory.enum_type(plan, position)) {
+        (Some(chosen), _) => chosen.declaration.clone(),
+        (None, Some((wanted, existing))) => {
+            declarer.declare_as(&wanted, wanted.name.clone(), existing)?
+        }
+        (None, None) if plan.source.dialect != DIALECT => mapping::declaration(plan, position),
+        (None, None) => declarer.declare(&column.value_type)?,
+    };
+    if let Some(collation) = Renderer::new(plan, inventory).collation_of(position) {
+        declaration += &format!(" COLLATE {}", qualified(&collation.name));
+        if let Some(statement) = collation.statement {
+            declarer.push_once(statement);
+        }
     }
+    Ok(declaration)
+}
+
+/// Like [`column_type`], with the generation expression that a complete table's new column has.
+pub fn new_column(
+    plan: &Plan,
+    inventory: &Inventory,
+    position: usize,
+    statements: &mut Vec<String>,
+) -> Result<String> {
+    let declaration = column_type(plan, inventory, position, statements)?;
+    Ok(match Renderer::new(plan, inventory).generation_clause(position) {
+        Some(clause) => format!("{declaration} {clause}"),
+        None => declaration,
+    })
 }
 
 /// The statements that add labels to an enum.
@@ -66,6 +89,15 @@ struct Declarer<'a> {
 impl Declarer<'_> {
     fn declare(&mut self, wanted: &ValueType) -> Result<String> {
         let (name, existing) = self.inventory.locate_type(wanted, self.plan);
+        self.declare_as(wanted, name, existing)
+    }
+
+    fn declare_as(
+        &mut self,
+        wanted: &ValueType,
+        name: Name,
+        existing: Option<&ValueType>,
+    ) -> Result<String> {
         let quoted = qualified(&name);
         let ddl = match (&wanted.shape, existing) {
             (Shape::Array(element), _) => return Ok(format!("{}[]", self.declare(element)?)),

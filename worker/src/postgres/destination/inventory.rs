@@ -6,12 +6,28 @@ use penstock_crds::Reason;
 
 use super::connection::Target;
 use super::fit::{Fit, fit};
-use super::mapping::ChosenTypes;
+use super::mapping::{self, ChosenTypes};
+use crate::model::objects::Names;
 use crate::model::{MoneyLocale, Name, Plan, Result, Shape, Side, ValueType};
 use crate::postgres::catalog::{self, Table};
 use crate::postgres::connect::Session;
 use crate::postgres::sql::{DIALECT, identifier};
 use crate::postgres::types::Types;
+use tokio_postgres::Row;
+
+/// An index or a partition belongs to its table.
+const RELATIONS: &str = "
+    SELECT nspname::text, c.relname::text, owner.relname::text AS owner
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN pg_index ON indexrelid = c.oid
+    JOIN pg_class owner ON owner.oid = coalesce(pg_partition_root(coalesce(indrelid, c.oid)), indrelid, c.oid)
+    WHERE nspname = ANY ($1)";
+
+const ROUTINES: &str = "SELECT proname::text FROM pg_proc WHERE proname = ANY ($1)
+                        UNION SELECT opcname::text FROM pg_opclass WHERE opcname = ANY ($1)";
+
+const COLLATIONS: &str = "
+    SELECT nspname::text, collname::text FROM pg_collation JOIN pg_namespace n ON n.oid = collnamespace
+    WHERE nspname <> 'pg_catalog' OR collname = ANY ($1) OR (collname = 'und-x-icu' AND getdatabaseencoding() = 'UTF8')";
 
 pub struct Inventory {
     /// The user's name and the database's name, quoted.
@@ -28,6 +44,16 @@ pub struct Inventory {
     source_types: HashSet<Name>,
     money_locale: Option<MoneyLocale>,
     pub chosen_types: ChosenTypes,
+    pub version: i32,
+    /// The relations in the target schemas. This and the rest are read only if a plan has a schema.
+    pub names: Names,
+    /// Those of the source's functions and operator classes that the target has, by their bare names.
+    pub routines: HashSet<String>,
+    /// The collations that are not built in, and the built-in ones that the source uses.
+    pub collations: HashSet<Name>,
+    pub has_icu: bool,
+    /// The enums that existing columns of another engine's tables have, by table and column.
+    column_enums: HashMap<(Name, String), ValueType>,
 }
 
 impl Inventory {
@@ -39,10 +65,14 @@ impl Inventory {
                 collect_type_names(&column.value_type, &mut source_types);
             }
         }
+        for plan in plans {
+            let enums = (0..plan.width).filter_map(|position| mapping::enum_type(plan, position));
+            source_types.extend(enums.map(|value_type| value_type.name));
+        }
         let types = load_types_named_like(session, &source_types).await?;
         let sql = "SELECT has_database_privilege(current_database(), 'CREATE')";
         let may_create_schemas = session.once(sql).await?.get(0);
-        Ok(Self {
+        let mut inventory = Self {
             user: identifier(target.server.user()),
             database: identifier(target.server.database()),
             may_create_schemas,
@@ -52,7 +82,58 @@ impl Inventory {
             source_types,
             money_locale: target.server.money_locale.clone(),
             chosen_types: ChosenTypes::load(session, plans).await?,
-        })
+            version: target.server.version,
+            names: Names::default(),
+            routines: HashSet::new(),
+            collations: HashSet::new(),
+            has_icu: false,
+            column_enums: HashMap::new(),
+        };
+        if plans.iter().any(|plan| plan.schema.is_some()) {
+            inventory.load_for_objects(session, plans).await?;
+        }
+        Ok(inventory)
+    }
+
+    async fn load_for_objects(&mut self, session: &Session, plans: &[&Plan]) -> Result<()> {
+        let mut schemas = HashSet::new();
+        let mut routines = HashSet::new();
+        let mut collations = HashSet::new();
+        for plan in plans {
+            schemas.insert(&plan.target.schema);
+            let objects = plan.schema.iter().flat_map(|schema| &schema.objects);
+            routines.extend(objects.flat_map(|object| &object.routines));
+            collations.extend(
+                plan.carried.iter().filter_map(|column| Some(&column.collation.as_ref()?.name)),
+            );
+        }
+        let [schemas, routines, collations] = [schemas, routines, collations].map(Vec::from_iter);
+        let name = |row: &Row| Name { schema: row.get(0), name: row.get(1) };
+
+        let rows = session.rows(RELATIONS, &[&schemas]).await?;
+        self.names = Names::new(rows.iter().map(|row| (name(row), row.get("owner"))));
+        let rows = session.rows(ROUTINES, &[&routines]).await?;
+        self.routines = rows.iter().map(|row| row.get(0)).collect();
+        let rows = session.rows(COLLATIONS, &[&collations]).await?;
+        self.collations = rows.iter().map(name).collect();
+        self.has_icu = self.collations.contains(&Name::new("pg_catalog", "und-x-icu"));
+        Ok(())
+    }
+
+    /// The enum for a column of another engine's table. It keeps its name when its column is renamed.
+    pub fn enum_type(
+        &self,
+        plan: &Plan,
+        position: usize,
+    ) -> Option<(ValueType, Option<&ValueType>)> {
+        let mut wanted = mapping::enum_type(plan, position)?;
+        let in_use =
+            self.column_enums.get(&(plan.target.clone(), plan.carried[position].name.clone()));
+        if let Some(existing) = in_use {
+            wanted.name = existing.name.clone();
+        }
+        let existing = in_use.or(self.type_named(&wanted.name));
+        Some((wanted, existing))
     }
 
     pub async fn load_with_tables(target: &Target, plans: &[&Plan]) -> Result<Self> {
@@ -74,6 +155,10 @@ impl Inventory {
             for column in plan.written() {
                 if let Some(attribute) = table.relation.attribute(&column.name) {
                     self.note_counterpart(&column.value_type, &attribute.value_type);
+                    if let Shape::Enum(_) = attribute.value_type.shape {
+                        let place = (plan.target.clone(), column.name.clone());
+                        self.column_enums.insert(place, attribute.value_type.clone());
+                    }
                 }
             }
         }

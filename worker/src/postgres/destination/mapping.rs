@@ -7,11 +7,13 @@ use penstock_crds::Reason;
 use tokio_postgres::Statement;
 
 use super::fit::{Fit, fit};
-use crate::model::{Kind, Limit, Plan, Result, Shape, Side, ValueType};
+use crate::model::objects::{Meaning, Names};
+use crate::model::{Kind, Limit, Name, Plan, Result, Shape, Side, ValueType};
 use crate::postgres::connect::Session;
 use crate::postgres::error::{Failure, explain};
 use crate::postgres::kinds;
 use crate::postgres::sql::DIALECT;
+use crate::postgres::sql::MAX_NAME_BYTES;
 use crate::postgres::types::Types;
 
 /// A longer limit comes from the way the source stores text, and is not one that anybody chose.
@@ -23,7 +25,7 @@ pub fn declaration(plan: &Plan, position: usize) -> String {
     if plan.source.dialect == DIALECT {
         return column.value_type.declaration.clone();
     }
-    match column.kind {
+    match natural_kind(plan, position) {
         Kind::Boolean => "boolean".into(),
         Kind::Integer { bits, signed } => match bits + u32::from(!signed) {
             ..=16 => "smallint".into(),
@@ -47,6 +49,38 @@ pub fn declaration(plan: &Plan, position: usize) -> String {
         Kind::Text { max_chars: Some(chars @ 1..=MAX_VARCHAR) } => format!("varchar({chars})"),
         Kind::Text { .. } => "text".into(),
     }
+}
+
+/// The kind that a new column of another engine's table gets. In a complete table it may be narrower than
+/// the source's.
+pub fn natural_kind(plan: &Plan, position: usize) -> Kind {
+    match (plan.meaning(position), plan.written()[position].kind) {
+        (Some(Meaning::Boolean), _) => Kind::Boolean,
+        (Some(Meaning::Json), _) => Kind::Json,
+        // Such a column mostly has ids, and a numeric would make a slow and unusual key.
+        (_, Kind::Integer { bits: 64, signed: false }) if plan.is_complete => {
+            Kind::Integer { bits: 64, signed: true }
+        }
+        (_, kind) => kind,
+    }
+}
+
+/// The type that a complete table gets for a MySQL ENUM, if PostgreSQL can have its labels.
+pub fn enum_type(plan: &Plan, position: usize) -> Option<ValueType> {
+    let Meaning::Enum(labels) = plan.meaning(position)? else { return None };
+    let is_usable = |label: &String| label.len() <= MAX_NAME_BYTES && !label.contains('\0');
+    if plan.source.dialect == DIALECT || !labels.iter().all(is_usable) {
+        return None;
+    }
+    let Plan { target, carried, .. } = plan;
+    let name =
+        Names::shortened(target, &format!("{}_{}_enum", target.name, carried[position].name));
+    let name = Name::new(&target.schema, name);
+    Some(ValueType {
+        name,
+        shape: Shape::Enum(labels.clone()),
+        ..carried[position].value_type.clone()
+    })
 }
 
 /// How well a target type stores a replicated column, and what each value has to satisfy.
@@ -83,6 +117,16 @@ fn admission_by_kind(plan: &Plan, position: usize, target_type: &ValueType) -> O
     let by_kind = match (&target_type.base().shape, source_kind) {
         (Shape::Enum(labels), Kind::Text { .. }) => {
             crate::model::Fit { limits: vec![Limit::Labels(labels.clone())], reformatted: false }
+        }
+        // The old database gets back the text that it once printed, and checks that itself.
+        (_, Kind::Text { .. })
+            if plan.is_reverse
+                && target_kind.is_none_or(|kind| source_kind.fit(kind).is_none()) =>
+        {
+            crate::model::Fit {
+                limits: Vec::from_iter(kinds::length_limit(target_type)),
+                reformatted: false,
+            }
         }
         _ => source_kind.fit(target_kind?)?,
     };

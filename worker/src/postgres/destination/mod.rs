@@ -15,6 +15,7 @@ mod history;
 mod inventory;
 mod lookup_indexes;
 mod mapping;
+mod objects;
 mod provision;
 mod queue;
 mod reader;
@@ -29,9 +30,10 @@ use super::keys::BY_KEY;
 use super::sql::{identifier, qualified};
 use crate::config::PipelineConfig;
 use crate::connector::{
-    self, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, SchemaWriter,
-    SequenceWriter, TargetCatalog,
+    self, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, FreeSequence,
+    ObjectBuilder, SchemaWriter, SequenceWriter, TargetCatalog,
 };
+use crate::model::objects::Translation;
 use crate::model::{
     Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TargetTable,
 };
@@ -78,6 +80,8 @@ impl Database for Target {
 }
 
 impl TargetCatalog for Target {
+    const DIALECT: &str = super::sql::DIALECT;
+
     fn default_schema(&self, source_dialect: &str) -> Option<&str> {
         (source_dialect != super::sql::DIALECT).then_some("public")
     }
@@ -181,6 +185,24 @@ impl SchemaWriter for Target {
     }
 }
 
+impl ObjectBuilder for Target {
+    type DdlSession = objects::DdlSession;
+
+    async fn translate(&self, plans: &[&Plan]) -> Result<Vec<Translation>> {
+        objects::translate(self, plans).await
+    }
+
+    async fn referring_keys(&self, parents: &[&Name]) -> Result<Vec<Vec<(String, Name)>>> {
+        objects::referring_keys(&self.session, parents).await
+    }
+
+    async fn open_ddl_session(&self, fence: &Fence) -> Result<Self::DdlSession> {
+        let session = self.side_session().await?;
+        fence.check(&session).await?;
+        Ok(objects::DdlSession(session))
+    }
+}
+
 impl SequenceWriter for Target {
     fn carries_over(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
         let has_default = table.is_some_and(|table| table.defaulted.contains(&generator.column));
@@ -199,13 +221,38 @@ impl SequenceWriter for Target {
     async fn advance_sequences(
         &self,
         fence: &Fence,
-        table: &Table,
-        counters: &[Counter],
+        tables: &[(Table, Vec<Counter>)],
     ) -> Result<()> {
         let session = self.side_session().await?;
         fence.check(&session).await?;
-        counters::advance(&session, (self.server.user(), &fence.control_schema), table, counters)
-            .await
+        for (table, counters) in tables {
+            counters::advance(
+                &session,
+                (self.server.user(), &fence.control_schema),
+                table,
+                counters,
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    fn has_free_sequences(&self) -> bool {
+        true
+    }
+
+    async fn advance_free_sequences(
+        &self,
+        fence: &Fence,
+        sequences: &[FreeSequence],
+        may_create: bool,
+    ) -> Result<()> {
+        let session = self.side_session().await?;
+        fence.check(&session).await?;
+        for sequence in sequences {
+            counters::advance_free(&session, self.server.user(), sequence, may_create).await?;
+        }
+        Ok(())
     }
 }
 

@@ -4,8 +4,8 @@ use penstock_crds::{Problem, Reason};
 
 use super::connection::Target;
 use super::control::Fence;
-use super::create;
 use super::inventory::Inventory;
+use super::{create, objects};
 use crate::model::{Plan, Result, Side};
 use crate::postgres::error::{Failure, explain};
 use crate::postgres::sql::join;
@@ -30,7 +30,8 @@ pub async fn create_tables(
         if statements.len() == 1 {
             cached_inventory = Some(inventory);
         }
-        let created = target.session.execute(&create::under_lock(statements)).await;
+        let created =
+            target.session.execute(&create::under_lock(in_own_schema(plan, statements))).await;
         created.map_err(|error| refusal(plan, &error))?;
     }
     Ok(())
@@ -47,9 +48,10 @@ pub async fn dry_run(target: &Target, plans: &[&Plan], missing: &[&Plan]) -> Res
     for plan in missing {
         let Ok(statements) = create::table_statements(plan, &inventory) else { continue };
         // An ALTER would lock a type that the application uses.
-        if statements.iter().any(|statement| statement.starts_with("ALTER")) {
+        if statements.iter().any(|statement| statement.starts_with("ALTER TYPE")) {
             continue;
         }
+        let statements = in_own_schema(plan, statements);
         let created = target.session.execute(&format!("BEGIN; {}", join(statements, "; "))).await;
         target.session.batch("ROLLBACK").await?;
         let Err(error) = created else { continue };
@@ -59,6 +61,14 @@ pub async fn dry_run(target: &Target, plans: &[&Plan], missing: &[&Plan]) -> Res
         }
     }
     Ok(problems)
+}
+
+/// A complete table's statements have expressions in them.
+fn in_own_schema(plan: &Plan, mut statements: Vec<String>) -> Vec<String> {
+    if plan.is_complete {
+        statements.insert(0, format!("SET LOCAL {}", objects::search_path(&plan.target)));
+    }
+    statements
 }
 
 fn refusal(plan: &Plan, error: &Failure) -> Problem {

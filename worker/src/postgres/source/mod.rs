@@ -14,6 +14,7 @@ mod filter;
 mod filter_scan;
 mod inventory;
 mod lineage;
+mod objects;
 mod partition_bounds;
 mod pgoutput;
 mod position;
@@ -43,9 +44,10 @@ use crate::connector::{
     SourceSequences, StreamRequest,
 };
 use crate::model::filter_text::ValidatedFilters;
+use crate::model::objects::TableSchema;
 use crate::model::{
-    Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence, Side,
-    SourceTable, ValueType,
+    CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
+    Side, SourceTable, ValueType,
 };
 use connection::{Connection, SESSION_SETTINGS};
 use position::{Position, Timeline};
@@ -56,6 +58,7 @@ pub struct Source {
     /// The `application_name` of new connections, by which a later worker finds and ends them.
     application_name: RefCell<String>,
     filters: ValidatedFilters,
+    objects: objects::Descriptions,
 }
 
 impl connector::Source for Source {
@@ -84,6 +87,7 @@ impl connector::Source for Source {
             database_id,
             application_name: RefCell::new("penstock".into()),
             filters: ValidatedFilters::default(),
+            objects: objects::Descriptions::default(),
         })
     }
 
@@ -101,6 +105,7 @@ impl connector::Source for Source {
             database_id: self.database_id.clone(),
             application_name: RefCell::new(application_name),
             filters: ValidatedFilters::default(),
+            objects: objects::Descriptions::default(),
         })
     }
 
@@ -163,6 +168,17 @@ impl SourceCatalog for Source {
 
     async fn inventory(&self, _: &[&str]) -> Result<Inventory> {
         inventory::list(&self.connection.session).await
+    }
+
+    async fn describe_objects(
+        &self,
+        tables: &[&SourceTable],
+    ) -> Result<Vec<Result<Rc<TableSchema>>>> {
+        self.objects.refresh(&self.connection.session, tables).await
+    }
+
+    async fn list_code(&self, schemas: &[&str]) -> Result<Vec<CodeObject>> {
+        objects::list_code(&self.connection.session, schemas).await
     }
 
     async fn read_links(&self, tables: &[&Name]) -> Result<Vec<Links>> {
@@ -305,6 +321,14 @@ impl Capture for Source {
 impl SourceSequences for Source {
     async fn id_generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
         inventory::generators(&self.connection.session, plans).await
+    }
+
+    async fn describe_sequence(&self, name: &Name) -> Result<Sequence> {
+        let found = sequences::find(&self.connection.session, name).await?;
+        found.ok_or_else(|| {
+            Reason::CatalogChanged
+                .at(format!("sequence {name}"), "the sequence was dropped on the source")
+        })
     }
 
     async fn next_value(&self, sequence: &Sequence) -> Result<i128> {

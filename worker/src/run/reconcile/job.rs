@@ -39,9 +39,14 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         let id = job.table.id().clone();
         let change =
             job.table.reshape.as_ref().and_then(|reshape| reshape.describe(&job.table.plan));
+        let has_other_ways = job.table.sweep.is_none()
+            && job.table.alterations().iter().any(|step| step.attempts.len() > 1);
         match self.prepare(&mut job).await {
             Ok(()) => self.resume(job, change).await,
-            Err(problem) if problem.reason == Reason::TargetIncompatible && change.is_some() => {
+            Err(problem)
+                if problem.reason == Reason::TargetIncompatible
+                    && (change.is_some() || has_other_ways) =>
+            {
                 tracing::info!("{} will be resynced: {}", id.source(), problem.detail);
                 self.give_up_reshape(&id).await
             }

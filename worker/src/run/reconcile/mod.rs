@@ -3,8 +3,10 @@
 //! It works in rounds (`round.rs`), on connections of its own. A round plans some tables again: those
 //! that are held, those that are about to be called synced, and every few seconds all of them. A table
 //! that needs work is first held, and in a later round gets a job (`job.rs`). The jobs run side by side,
-//! so one that waits for a lock delays no other.
+//! so one that waits for a lock delays no other. A complete table that is synced gets a
+//! job of another kind, which builds its indexes and constraints (`build.rs`).
 
+mod build;
 mod job;
 mod poll;
 mod reconciler;
@@ -26,8 +28,8 @@ use crate::context::Context;
 use crate::model::{Forever, Result, TableId};
 use crate::registry::{Activity, TableState};
 use crate::stream::report_tables;
-use job::Job;
 pub use reconciler::Reconciler;
+use round::Work;
 
 /// The statements of one migration come in quick succession. After this pause, one round covers them all.
 const SETTLE_TIME: Duration = Duration::from_millis(50);
@@ -39,7 +41,10 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     /// `skipped` are the tables whose sweeps began before the stream did.
     pub async fn run(&self, skipped: Vec<TableId>) -> Forever {
         let (sender, jobs) = unbounded();
-        let jobs = jobs.map(Ok).try_for_each_concurrent(None, |job| self.run_job(job));
+        let jobs = jobs.map(Ok).try_for_each_concurrent(None, async |work| match work {
+            Work::Prepare(job) => self.run_job(*job).await,
+            Work::Build(job) => self.run_build(*job).await,
+        });
         tokio::select! {
             biased;
             Err(problem) = self.allow_copy(skipped) => Err(problem),
@@ -48,7 +53,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         }
     }
 
-    async fn run_rounds(&self, jobs: &UnboundedSender<Job<S::Position>>) -> Forever {
+    async fn run_rounds(&self, jobs: &UnboundedSender<Work<S::Position>>) -> Forever {
         loop {
             let edit = self.take_in_edit()?;
             let began = Instant::now();
@@ -111,8 +116,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
                 .at("spec.tables", "it was edited while a table was being prepared"));
         }
         spec.replace(edit.spec);
-        self.next_poll.set(Instant::now());
-        self.next_audit.set(Instant::now());
+        self.audit_soon();
         Ok(Some(edit.generation))
     }
 

@@ -1,5 +1,8 @@
 //! What the reconciler's rounds and jobs share.
 
+use crate::model::TableId;
+use crate::model::objects::ObjectKind;
+use foldhash::HashMap;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
@@ -16,6 +19,8 @@ use crate::stream::{ChangeBuffer, StreamProgress};
 pub const AUDIT_INTERVAL: Duration = Duration::from_secs(30);
 /// How many jobs may be using a connection at once.
 const PARALLEL_JOBS: usize = 2;
+/// How many tables may be getting their indexes at once.
+const PARALLEL_BUILDS: usize = 2;
 
 pub struct Reconciler<'a, S: Source, T: Target> {
     pub(super) context: &'a Context<'a, S, T>,
@@ -30,6 +35,9 @@ pub struct Reconciler<'a, S: Source, T: Target> {
     /// Whether the capture may have tables that the stream no longer follows.
     pub(super) has_spare_captures: Cell<bool>,
     pub(super) connections: Semaphore,
+    pub(super) builds: Semaphore,
+    /// How often each object has failed to be built in this session.
+    pub(super) failed_builds: RefCell<HashMap<(TableId, ObjectKind, String), u32>>,
 }
 
 impl<'a, S: Source, T: Target> Reconciler<'a, S, T> {
@@ -52,6 +60,14 @@ impl<'a, S: Source, T: Target> Reconciler<'a, S, T> {
             next_audit: Cell::new(Instant::now() + AUDIT_INTERVAL),
             has_spare_captures: Cell::new(false),
             connections: Semaphore::new(PARALLEL_JOBS),
+            builds: Semaphore::new(PARALLEL_BUILDS),
+            failed_builds: RefCell::default(),
         })
+    }
+
+    /// Makes the next round a poll, with an audit.
+    pub(super) fn audit_soon(&self) {
+        self.next_poll.set(Instant::now());
+        self.next_audit.set(Instant::now());
     }
 }

@@ -1,5 +1,7 @@
 //! One round of the reconciler: plans some tables again, and acts on what each needs.
 
+use super::build::BuildJob;
+use crate::registry::Build;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -18,6 +20,11 @@ use crate::registry::{Activity, Retry};
 
 const STREAM_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
+pub enum Work<P> {
+    Prepare(Box<Job<P>>),
+    Build(Box<BuildJob>),
+}
+
 pub enum Failure {
     /// The planner failed, and nothing has been changed.
     Planning(Problem),
@@ -33,6 +40,7 @@ impl From<Problem> for Failure {
 /// A table as it was before the catalogs were read. The stream goes on meanwhile.
 pub struct Before {
     pub activity: Activity,
+    pub build: Build,
     /// Whether the table was held, and its time had come.
     is_due: bool,
     /// The table's phase, if the stream had caught up with it.
@@ -44,7 +52,7 @@ pub struct Before {
 
 impl<S: Source, T: Target> Reconciler<'_, S, T> {
     /// A poll plans every table that the spec selects.
-    pub(super) async fn run_round(&self, is_poll: bool) -> Result<Vec<Job<S::Position>>, Failure> {
+    pub(super) async fn run_round(&self, is_poll: bool) -> Result<Vec<Work<S::Position>>, Failure> {
         let before = self.note_tables(is_poll)?;
         if before.is_empty() && !is_poll {
             return Ok(Vec::new());
@@ -106,13 +114,16 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
             };
             let table = Before {
                 activity: state.activity,
+                build: state.build,
                 is_due: matches!(state.activity, Activity::Held { until: Some(time) } if time <= now),
                 caught_up: is_caught_up.then(|| cursor.sweep.clone()),
                 edits: cursor.deferred.edits.len(),
                 deleted_rows: state.deleted_rows,
                 target_rows: cursor.target_rows,
             };
-            if is_poll || table.is_due || is_caught_up {
+            let may_build =
+                state.build == Build::Due && state.is_running() && cursor.sweep == Sweep::Synced;
+            if is_poll || table.is_due || is_caught_up || may_build {
                 tables.insert(id.clone(), table);
             }
         }
@@ -208,7 +219,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         plan: PipelinePlan,
         before: &HashMap<TableId, Before>,
         barrier: Option<S::Position>,
-    ) -> Result<Vec<Job<S::Position>>> {
+    ) -> Result<Vec<Work<S::Position>>> {
         let Context { registry, status, turns, .. } = self.context;
         let mut lane = turns.take().await;
         let mut unchanged = HashMap::default();
@@ -240,7 +251,8 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
                 _ => {}
             }
         }
-        self.store_unchanged(&mut lane, unchanged, before, &plan.taken_at).await?;
+        self.store_unchanged(&mut lane, &mut unchanged, before, &plan.taken_at).await?;
+        let builds = self.start_builds(unchanged, before);
         let planned =
             HashMap::from_iter(jobs.iter().map(|job| (job.table.id().clone(), &job.table)));
         let prepare = |id: &TableId, cursor: &mut _| {
@@ -258,6 +270,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
                 status.announce_sweep(sweep.cause.announcement(table.id()), &plan.taken_at);
             }
         }
-        Ok(jobs)
+        let jobs = jobs.into_iter().map(|job| Work::Prepare(job.into()));
+        Ok(jobs.chain(builds.into_iter().map(|job| Work::Build(job.into()))).collect())
     }
 }

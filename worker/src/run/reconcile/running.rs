@@ -1,6 +1,9 @@
 //! What a round does with the tables that are running: it holds those that have changed, and brings the
 //! cursors of the others up to date.
 
+use super::build::BuildJob;
+use crate::registry::Build;
+use penstock_crds::state::Sweep;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -42,19 +45,47 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         Ok(false)
     }
 
+    /// Returns a job for each synced table that lacks objects, unless its plan is older than its last build.
+    pub(super) fn start_builds(
+        &self,
+        tables: HashMap<TableId, PlannedTable>,
+        before: &HashMap<TableId, Before>,
+    ) -> Vec<BuildJob> {
+        let Context { registry, checkpointer, .. } = self.context;
+        let mut jobs = Vec::new();
+        for (id, table) in tables {
+            let is_idle = before[&id].build != Build::Running;
+            if !table.plan.is_complete
+                || !is_idle
+                || checkpointer.cursor(&id).sweep != Sweep::Synced
+            {
+                continue;
+            }
+            let build = if table.objects.needs_build() { Build::Running } else { Build::Done };
+            if build != before[&id].build {
+                registry.state_mut(&id).build = build;
+            }
+            if build == Build::Running {
+                let version = registry.states()[&id].version;
+                jobs.push(BuildJob { id, version, objects: table.objects });
+            }
+        }
+        jobs
+    }
+
     /// Updates the cursors of the tables that go on, and calls those that have caught up synced. A table
     /// whose definition changed during its sweep is not among them.
     pub(super) async fn store_unchanged(
         &self,
         lane: &mut Lane<S, T>,
-        mut tables: HashMap<TableId, PlannedTable>,
+        tables: &mut HashMap<TableId, PlannedTable>,
         before: &HashMap<TableId, Before>,
         taken_at: &str,
     ) -> Result<()> {
         let Context { registry, checkpointer, planned_at, .. } = self.context;
         let position = self.progress.position();
         let mut changed = Vec::new();
-        for (id, table) in &mut tables {
+        for (id, table) in tables.iter_mut() {
             let before = &before[id];
             let cursor = checkpointer.cursor(id);
             if table.plan.is_history() && !position.covers(planned_at) {

@@ -32,6 +32,13 @@ use source::SimulatedSource;
 use target::SimulatedTarget;
 use world::{HISTORY_TARGET, KEYLESS, RECORDED, TABLES, TargetData, World, chance, pick, world};
 
+struct Simulated;
+
+impl crate::connector::Engine for Simulated {
+    type Source = SimulatedSource;
+    type Target = SimulatedTarget;
+}
+
 #[test]
 fn every_seeded_run_converges() {
     let seeds = std::env::var("SEEDS").unwrap_or("0..1000".into());
@@ -134,11 +141,14 @@ impl Pipeline {
             endpoints,
             resync: &self.resync,
             edits: &self.edits,
+            is_reverse: false,
         };
         let claim = Claim { owner: "owner".into(), term: 1 };
         loop {
-            let Err(problem) =
-                replicate::<SimulatedSource, SimulatedTarget>(config, &claim, status).await;
+            let Err(problem) = replicate::<Simulated, Simulated>(config, &claim, status).await
+            else {
+                unreachable!("the simulation has no cutover")
+            };
             world(|world| {
                 let is_refusal = problem.reason == Reason::TargetRejectedRow
                     && !world.suspends_tables

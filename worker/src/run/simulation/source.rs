@@ -1,6 +1,9 @@
 //! The simulated source's catalog, log positions and capture.
 
+use crate::model::CodeObject;
+use crate::model::objects::{Flavor, TableSchema};
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use penstock_crds::state::PartitionBounds;
 use penstock_crds::{Problem, Reason};
@@ -138,6 +141,17 @@ impl SourceCatalog for SimulatedSource {
         Ok(Inventory::default())
     }
 
+    async fn describe_objects(
+        &self,
+        tables: &[&SourceTable],
+    ) -> Result<Vec<Result<Rc<TableSchema>>>> {
+        Ok(vec![Ok(TableSchema::new(Flavor::Postgres).into()); tables.len()])
+    }
+
+    async fn list_code(&self, _: &[&str]) -> Result<Vec<CodeObject>> {
+        Ok(Vec::new())
+    }
+
     async fn read_links(&self, _: &[&Name]) -> Result<Vec<Links>> {
         Ok(Vec::new())
     }
@@ -158,6 +172,10 @@ impl FilterEvaluator for SimulatedSource {
 impl SourceSequences for SimulatedSource {
     async fn id_generators(&self, plans: &[&Plan]) -> Result<Vec<Vec<Generator>>> {
         Ok(vec![Vec::new(); plans.len()])
+    }
+
+    async fn describe_sequence(&self, name: &Name) -> Result<Sequence> {
+        Err(Reason::CatalogChanged.at(name, "the source has no sequences"))
     }
 
     async fn next_value(&self, _: &Sequence) -> Result<i128> {

@@ -1,5 +1,7 @@
 //! The simulated target's catalog, checkpoint and DDL.
 
+use crate::connector::{DdlSession, FreeSequence, ObjectBuilder};
+use crate::model::objects::Translation;
 use penstock_crds::state::Cursors;
 use penstock_crds::{Problem, Reason};
 
@@ -119,6 +121,8 @@ impl Database for SimulatedTarget {
 }
 
 impl TargetCatalog for SimulatedTarget {
+    const DIALECT: &str = "simulated";
+
     fn default_schema(&self, _: &str) -> Option<&str> {
         None
     }
@@ -239,7 +243,46 @@ impl SequenceWriter for SimulatedTarget {
         Ok(Vec::new())
     }
 
-    async fn advance_sequences(&self, _: &(), _: &Table, _: &[Counter]) -> Result<()> {
+    async fn advance_sequences(&self, _: &(), _: &[(Table, Vec<Counter>)]) -> Result<()> {
+        round_trip().await
+    }
+
+    fn has_free_sequences(&self) -> bool {
+        false
+    }
+
+    async fn advance_free_sequences(&self, _: &(), _: &[FreeSequence], _: bool) -> Result<()> {
+        round_trip().await
+    }
+}
+
+/// The simulated tables have no indexes or constraints.
+impl ObjectBuilder for SimulatedTarget {
+    type DdlSession = Self;
+
+    async fn translate(&self, plans: &[&Plan]) -> Result<Vec<Translation>> {
+        Ok(vec![Translation::default(); plans.len()])
+    }
+
+    async fn referring_keys(&self, parents: &[&Name]) -> Result<Vec<Vec<(String, Name)>>> {
+        Ok(vec![Vec::new(); parents.len()])
+    }
+
+    async fn open_ddl_session(&self, _: &()) -> Result<Self> {
+        self.open_another().await
+    }
+}
+
+impl DdlSession for SimulatedTarget {
+    async fn run(&mut self, _: &Name, _: &[String]) -> Result<()> {
+        round_trip().await
+    }
+
+    async fn validate(&mut self, _: &Name, _: &[String]) -> Result<()> {
+        round_trip().await
+    }
+
+    async fn analyze(&mut self, _: &Name) -> Result<()> {
         round_trip().await
     }
 }

@@ -39,6 +39,7 @@ pub async fn read(session: &Session, id: &str) -> Result<Option<Checkpoint>> {
             horizon: row.get("horizon"),
             resync: row.get("resync"),
             cutover: row.get::<_, Option<&str>>("cutover").map(Cutover::named),
+            is_reverse: false,
             tables,
         },
     }))

@@ -1,25 +1,20 @@
-//! The cutover, which ends a migration.
-//!
-//! Up to the commit that seals the checkpoint, a crash only means waiting again. After that commit
-//! nothing is ever replicated again, whatever the spec says.
+//! The first part of a cutover: waits until the target has everything, and moves the sequences.
 
 use std::time::Duration;
 
-use penstock_crds::state::{Cursors, Cutover, CutoverWait, Sweep};
+use penstock_crds::state::{Cursors, CutoverWait, Sweep};
 use tokio::time::{Instant, sleep};
 
-use crate::checkpoint::{amend, checkpoint_removed, wait_for_other_owner};
 use crate::config::{POLL_INTERVAL, PipelineConfig};
-use crate::connector::{Claim, Position, Source, Target};
+use crate::connector::{Position, Source, Target};
 use crate::context::Context;
-use crate::model::{Links, Result};
+use crate::model::{Result, TableId};
 use crate::plan::{PipelinePlan, PlannedTable, sequences};
-use crate::status::StatusReporter;
+use crate::status::{Coverage, StatusReporter};
 use crate::stream::StreamProgress;
+use foldhash::HashMap;
 
-/// The tables must see no write for this long.
-const QUIET_PERIOD: Duration = Duration::from_secs(10);
-const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const CHECK_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Returns when the spec asks for a cutover, and the target has all that the source's tables have.
 pub async fn drain<S: Source, T: Target>(
@@ -33,7 +28,7 @@ pub async fn drain<S: Source, T: Target>(
     let began = Instant::now();
     loop {
         let wait = reason_to_wait(context, progress, began);
-        report_wait(status, wait.clone().unwrap_or(CutoverWait::Quiet));
+        report_wait(*config, status, wait.clone().unwrap_or(CutoverWait::Quiet));
         if wait.is_none() {
             let last_change = progress.last_change();
             let tables = registry.tables();
@@ -44,7 +39,11 @@ pub async fn drain<S: Source, T: Target>(
                 sleep(POLL_INTERVAL).await;
                 continue;
             };
+            let Coverage { free_sequences, .. } = context.audit(source, target, &plan).await?;
             sequences::advance(*source, *target, fence, &plan).await?;
+            sequences::advance_free(*source, *target, fence, &free_sequences, !config.is_reverse)
+                .await?;
+            store_steps(context, progress, &plan).await?;
 
             let watermark = source.watermark().await?;
             while !progress.position().covers(&watermark) {
@@ -68,12 +67,29 @@ async fn settled_plan<S: Source, T: Target>(
     let tables = registry.tables();
     let goes_on = |table: &PlannedTable| {
         tables.find(table.id()).is_some_and(|running| table.can_go_on_as(running))
+            && !table.objects.needs_build()
     };
-    if !plan.findings.problems.is_empty() || !plan.tables.iter().all(goes_on) {
-        return Ok(None);
-    }
-    context.audit(source, target, &plan).await?;
-    Ok(Some(plan))
+    let is_settled = plan.findings.problems.is_empty() && plan.tables.iter().all(goes_on);
+    Ok(is_settled.then_some(plan))
+}
+
+/// Stores the DDL that has to wait until no more rows are replicated.
+async fn store_steps<S: Source, T: Target>(
+    context: &Context<'_, S, T>,
+    progress: &StreamProgress<S::Position>,
+    plan: &PipelinePlan,
+) -> Result<()> {
+    let steps = HashMap::from_iter(
+        plan.tables.iter().map(|table| (table.id().clone(), &table.objects.at_cutover)),
+    );
+    let is_new = |id: &&TableId| context.checkpointer.cursor(id).cutover_steps != *steps[*id];
+    let changed = Vec::from_iter(steps.keys().filter(is_new).cloned());
+    let mut lane = context.turns.take().await;
+    context
+        .save(&mut lane, &progress.position(), &changed, |id, cursor| {
+            cursor.cutover_steps = steps[id].clone()
+        })
+        .await
 }
 
 fn reason_to_wait<S: Source, T: Target>(
@@ -82,17 +98,23 @@ fn reason_to_wait<S: Source, T: Target>(
     began: Instant,
 ) -> Option<CutoverWait> {
     let status = context.status.snapshot();
+    let quiet_period = context.config.spec.quiet_period();
+    let awaits_reverse = context.config.wants_reverse() && status.reverse_readiness.is_none();
     if !context.registry.is_settled() || !is_everything_synced(&context.checkpointer.cursors()) {
         Some(CutoverWait::Sweeps)
+    } else if context.registry.has_builds() {
+        Some(CutoverWait::Builds)
     } else if let Some(table) = status.report.skipped.first() {
         Some(CutoverWait::Skipped(table.name.clone()))
     } else if let Some(warning) = &status.cutover_blocker {
         Some(CutoverWait::LeftOut(warning.to_string()))
+    } else if let Some(Err(problem)) = &status.reverse_readiness {
+        Some(CutoverWait::Reverse(problem.to_string()))
     } else if let Some(change) = progress.last_change()
-        && change.received_at.elapsed() < QUIET_PERIOD
+        && change.received_at.elapsed() < quiet_period
     {
         Some(CutoverWait::Writes(change.table.source().to_string()))
-    } else if began.elapsed() < QUIET_PERIOD {
+    } else if began.elapsed() < quiet_period || awaits_reverse {
         Some(CutoverWait::Quiet)
     } else {
         None
@@ -107,51 +129,15 @@ fn is_everything_synced(cursors: &Cursors) -> bool {
     })
 }
 
-fn report_wait(status: &StatusReporter, wait: CutoverWait) {
+fn report_wait(config: PipelineConfig, status: &StatusReporter, wait: CutoverWait) {
     let is_news = match (&status.snapshot().report.cutover_awaits, &wait) {
         // Which table was written last keeps changing, and a condition's message should not.
         (Some(CutoverWait::Writes(_)), CutoverWait::Writes(_)) => false,
         (reported, _) => reported.as_ref() != Some(&wait),
     };
     if is_news {
-        let (_, message) = wait.explain();
+        let (_, message) = if config.is_reverse { wait.explain_rollback() } else { wait.explain() };
         tracing::info!("{message}");
         status.update(|snapshot| snapshot.report.cutover_awaits = Some(wait));
     }
-}
-
-/// Completes the cutover of a pipeline that has drained or is sealed, on new connections.
-pub async fn finish<S: Source, T: Target>(
-    config: PipelineConfig<'_>,
-    claim: &Claim,
-    status: &StatusReporter,
-) -> Result<()> {
-    let target = T::connect(config).await?;
-    let load =
-        async || target.load_checkpoint().await?.ok_or_else(|| checkpoint_removed(config.id));
-    let seen = load().await?;
-    if seen.cursors.cutover == Some(Cutover::Completed) {
-        status.report_cursors(&seen.cursors);
-        return Ok(());
-    }
-
-    wait_for_other_owner(config.id, &target, claim, Some(&seen), status).await?;
-    let source = S::connect(config).await?;
-    let capture = &seen.cursors.slot;
-    let fence = target.fence(claim, Some(&seen), capture, source.default_schema()).await?;
-    source.take_over(capture).await?;
-    // A commit may have been on its way until the fence.
-    let mut cursors = load().await?.cursors;
-
-    let mut writer = target.open_writer(Some(&fence)).await?;
-    if cursors.cutover.is_none() {
-        amend(&mut writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Sealed)).await?;
-        status.report_cursors(&cursors);
-    }
-    // With its links gone, the pipeline no longer keeps another from running the other way.
-    target.write_links(&fence, &Links { pipeline: config.id.into(), ..Links::default() }).await?;
-    source.release(capture).await?;
-    amend(&mut writer, &mut cursors, |cursors| cursors.cutover = Some(Cutover::Completed)).await?;
-    status.report_cursors(&cursors);
-    Ok(())
 }

@@ -1,0 +1,64 @@
+//! The settings of the reverse replication: the same pipeline, from its target back to its source.
+
+use penstock_crds::state::{Cursors, Sweep};
+use penstock_crds::{ExistingRows, PipelineSpec, Side, SourceSpec, TableSpec, TargetSpec};
+
+use super::edits::SpecEdits;
+use super::endpoint::{Endpoint, Endpoints};
+use super::pipeline::PipelineConfig;
+use crate::model::TableId;
+
+pub struct Reversal {
+    id: String,
+    spec: PipelineSpec,
+    endpoints: Endpoints,
+    /// An edit of the spec restarts the reverse replication, so there never are any.
+    edits: SpecEdits,
+}
+
+impl Reversal {
+    /// It has the mirrors of the `forward` checkpoint. Without one it has no tables, which is enough to connect.
+    pub fn new(config: PipelineConfig, forward: Option<&Cursors>) -> Self {
+        let cursors = forward.into_iter().flat_map(|cursors| &cursors.tables);
+        let mirrors = cursors.filter(|(key, cursor)| {
+            TableId::target_in(key) == *key && cursor.sweep != Sweep::Retired
+        });
+        let tables = mirrors.map(|(name, cursor)| TableSpec {
+            name: name.clone(),
+            target: Some(cursor.stamps.source.clone()),
+            existing_rows: Some(ExistingRows::Replace),
+            ..TableSpec::default()
+        });
+        let spec = PipelineSpec {
+            source: SourceSpec {
+                connection: config.spec.target.connection.clone(),
+                publication: None,
+            },
+            target: TargetSpec { connection: config.spec.source.connection.clone(), schema: None },
+            tables: tables.collect(),
+            exclude_tables: None,
+            create_tables: None,
+            type_rules: None,
+            cutover: config.spec.rollback,
+            reverse: None,
+            rollback: None,
+            ..config.spec.clone()
+        };
+        let endpoints = Endpoints {
+            source: Endpoint { side: Side::Source, ..config.endpoints.target.clone() },
+            target: Endpoint { side: Side::Target, ..config.endpoints.source.clone() },
+            mask_key: None,
+        };
+        Self { id: format!("{}/reverse", config.id), spec, endpoints, edits: SpecEdits::default() }
+    }
+
+    pub fn config<'a>(&'a self, forward: PipelineConfig<'a>) -> PipelineConfig<'a> {
+        let Self { id, spec, endpoints, edits } = self;
+        PipelineConfig { id, spec, endpoints, edits, resync: forward.resync, is_reverse: true }
+    }
+
+    /// The name of its capture on the new database. It still fits PostgreSQL's 63 bytes.
+    pub fn capture_name(forward: &Cursors) -> String {
+        format!("{}r", forward.slot)
+    }
+}
