@@ -139,7 +139,10 @@ impl Finished {
     pub fn fix(&self) -> &str {
         let line = self.printed.rsplit_once("fix: ").unwrap().1.lines().next().unwrap();
         let after = |side| line.split_once(&format!("run this on the {side}: "));
-        after("source").or(after("target")).map_or(line, |(_, statements)| statements)
+        ["source", "target", "old database"]
+            .into_iter()
+            .find_map(after)
+            .map_or(line, |(_, statements)| statements)
     }
 
     /// Asserts the exit status, that all of `said` was printed, and that no password was.

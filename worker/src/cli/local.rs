@@ -218,9 +218,9 @@ fn print_summary(snapshot: &StatusSnapshot, strict: bool) -> ExitCode {
         (false, true) => print_line(
             "The cutover is complete. Keep `penstock run` running, so that the old database stays current.",
         ),
-        (true, true) => {
-            print_line("The rollback is complete. Point the application at the old database.")
-        }
+        (true, true) => print_line(
+            "The rollback is complete. Restore any triggers that you dropped, and point the application at the old database.",
+        ),
         (false, false) => {}
     }
     if let Some(counts) = report.counts {

@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use penstock_crds::{Problem, Reason};
+
 use super::databases;
 use super::output::print_line;
 use crate::commands::Script;
@@ -12,7 +14,11 @@ pub async fn run(config: PipelineConfig<'_>) -> Result<ExitCode> {
     let Script { before_copy, after_copy, at_cutover, after_cutover, lacking, warnings } =
         databases::schema(config).await?;
     let script = |statements: Vec<String>| statements.into_iter().map(|statement| statement + ";");
-    let sections: [(&str, Vec<String>); 6] = [
+    let (of_servers, left): (Vec<_>, Vec<_>) =
+        warnings.iter().partition(|warning| warning.reason == Reason::RiskySetting);
+    let comments =
+        |warnings: Vec<&Problem>| warnings.iter().map(|it| comment(it.to_string())).collect();
+    let sections: [(&str, Vec<String>); 7] = [
         ("Before the rows are copied", script(before_copy).collect()),
         ("Once a table is copied", script(after_copy).collect()),
         ("At the cutover", script(at_cutover).collect()),
@@ -21,7 +27,8 @@ pub async fn run(config: PipelineConfig<'_>) -> Result<ExitCode> {
             "Penstock does not run these, which add what the target lacks",
             script(lacking).map(comment).collect(),
         ),
-        ("Left to you", warnings.iter().map(|warning| comment(warning.to_string())).collect()),
+        ("About the servers", comments(of_servers)),
+        ("Left to you", comments(left)),
     ];
     let sections = sections.iter().filter(|(_, lines)| !lines.is_empty());
     let text = Vec::from_iter(

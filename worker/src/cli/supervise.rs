@@ -104,7 +104,8 @@ async fn attempt(config: PipelineConfig<'_>, claim: &Claim, reporter: &StatusRep
     }
     match databases::replicate(config, claim, reporter).await? {
         Some(reversal) if config.wants_reverse() => {
-            databases::replicate(reversal.config(config), claim, reporter).await?;
+            let replicating = databases::replicate(reversal.config(config), claim, reporter);
+            replicating.await.map_err(Reversal::reword)?;
         }
         Some(_) => databases::end_reverse(config, claim, reporter).await?,
         None => {}

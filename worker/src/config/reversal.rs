@@ -1,7 +1,9 @@
 //! The settings of the reverse replication: the same pipeline, from its target back to its source.
 
 use penstock_crds::state::{Cursors, Sweep};
-use penstock_crds::{ExistingRows, PipelineSpec, Side, SourceSpec, TableSpec, TargetSpec};
+use penstock_crds::{
+    ExistingRows, PipelineSpec, Problem, Reason, Side, SourceSpec, TableSpec, TargetSpec,
+};
 
 use super::edits::SpecEdits;
 use super::endpoint::{Endpoint, Endpoints};
@@ -55,6 +57,32 @@ impl Reversal {
     pub fn config<'a>(&'a self, forward: PipelineConfig<'a>) -> PipelineConfig<'a> {
         let Self { id, spec, endpoints, edits } = self;
         PipelineConfig { id, spec, endpoints, edits, resync: forward.resync, is_reverse: true }
+    }
+
+    /// To the user, the source is still the old database. So a problem of the reverse replication calls its two
+    /// sides old and new, and suggests no setting that `reverse` refuses.
+    pub fn reword(mut problem: Problem) -> Problem {
+        let sql = problem.sql.as_deref();
+        let statements = sql.map_or("", |sql| &sql.text);
+        let advice = match (problem.reason, sql) {
+            (Reason::ValueDoesNotFit | Reason::TargetRejectedRow, None) => {
+                "Correct or delete the row on the source.".into()
+            }
+            (Reason::MissingPrivilege, Some(sql)) if !sql.risky => {
+                format!("Run this on the {}: ", sql.side)
+            }
+            _ => problem.fix.strip_suffix(statements).unwrap_or(&problem.fix).to_owned(),
+        };
+        let rename = |text: &str| {
+            text.replace("source table", "new table")
+                .replace("target table", "old table")
+                .replace("the source", "the new database")
+                .replace("the target", "the old database")
+        };
+        problem.fix = rename(&advice) + statements;
+        problem.object = rename(&problem.object);
+        problem.detail = rename(&problem.detail) + " (for the way back)";
+        problem
     }
 
     /// The name of its capture on the new database. It still fits PostgreSQL's 63 bytes.

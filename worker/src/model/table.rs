@@ -11,7 +11,7 @@ use super::catalog::{Column, TargetTable};
 use super::name::Name;
 use super::plan::Plan;
 use super::table_id::TableId;
-use super::value::{Cell, Encoding, Kind, Row, canonical_text};
+use super::value::{Cell, Encoding, Kind, Row, canonical_set, canonical_text};
 
 /// A plan together with the target table that is ready for it.
 #[derive(Debug)]
@@ -73,10 +73,17 @@ impl Table {
         // MariaDB stores -0 as 0, so floats are compared as numbers even within one type.
         let may_differ = source.value_type.declaration != target.value_type.declaration
             || matches!(target.kind, Kind::Float { .. });
+        let canonical = |text| {
+            if target.value_type.is_set() {
+                Some(canonical_set(text))
+            } else {
+                canonical_text(source.kind, target.kind, text)
+            }
+        };
         if may_differ
             && self.encoding == Encoding::Text
             && let Ok(text) = str::from_utf8(value)
-            && let Some(canonical) = canonical_text(source.kind, target.kind, text)
+            && let Some(canonical) = canonical(text)
         {
             return Some(canonical.into_bytes().into());
         }

@@ -90,7 +90,9 @@ enum Message {
 fn reason_for(side: Side, code: u16) -> (Reason, Message) {
     use Message::{Hide, Show};
     let shared = match code {
-        1045 | 1130 | 1251 | 1698 | 1820 | 1862 | 3118 | 3159 => Some(Reason::AuthenticationFailed),
+        1045 | 1130 | 1251 | 1524 | 1698 | 1820 | 1862 | 3118 | 3159 => {
+            Some(Reason::AuthenticationFailed)
+        }
         1044 | 1095 | 1142 | 1143 | 1227 => Some(Reason::MissingPrivilege),
         UNKNOWN_DATABASE => Some(Reason::InvalidUrl),
         1205 | 1213 => Some(Reason::Blocked),

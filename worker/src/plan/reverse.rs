@@ -11,7 +11,7 @@ use super::pipeline_plan::PipelinePlan;
 use super::planner::plan_pipeline;
 use super::{cursor_edits, loops, sequences};
 use crate::checkpoint::{amend, checkpoint_removed};
-use crate::config::PipelineConfig;
+use crate::config::{PipelineConfig, Reversal};
 use crate::connector::{Claim, Source, Target};
 use crate::model::Result;
 
@@ -30,8 +30,8 @@ pub async fn dry_run<S: Source, T: Target>(config: PipelineConfig<'_>) -> Vec<Pr
     problems.into_iter().map(seen_from_the_other_side).collect()
 }
 
-fn seen_from_the_other_side(mut problem: Problem) -> Problem {
-    problem.detail += " (for the reverse replication, the source is the new database and the target is the old one)";
+fn seen_from_the_other_side(problem: Problem) -> Problem {
+    let mut problem = Reversal::reword(problem);
     if let Some(sql) = &mut problem.sql {
         sql.side = match sql.side {
             Side::Source => Side::Target,

@@ -78,7 +78,7 @@ fn require_unaltered(plan: &Plan, target: Option<&TargetTable>) -> Result<()> {
     let detail = "the table was altered on the new database, and the reverse replication never alters the old one";
     Err(Reason::TargetIncompatible
         .at(plan.target_table(), detail)
-        .fix("Make the same change on the old database.")
+        .fix("Make the same change on the old database, with any default and NOT NULL that the application needs there.")
         .or_sql(Side::Target, Alteration::script(&target.alterations)))
 }
 

@@ -8,7 +8,7 @@ use crate::support::{
     large_literal,
 };
 
-for_each_mysql_pairing!([
+for_each_mysql_pairing_in_the_matrix!([
     rows_are_copied_and_then_follow_the_filter,
     a_killed_copy_resumes_without_skipping_or_repeating_a_row,
     random_writes_and_kills_converge_on_a_table_with_other_unique_and_foreign_keys,

@@ -27,11 +27,12 @@ fn the_old_database_keeps_its_schema_and_its_rows_and_the_way_back_can_be_given_
     let pair = reversible(
         Engine::Mysql,
         Engine::Postgres,
-        &format!("tables: [{{name: t}}], {REVERSE}, cutover: false"),
+        &format!("tables: [{{name: t}}, {{name: tagged}}], {REVERSE}, cutover: false"),
     );
     let (old, new) = (&pair.source, &pair.target);
     old.run(
         "CREATE TABLE t (name varchar(9) CHARACTER SET latin1 PRIMARY KEY, born year, n int); INSERT INTO t VALUES ('bob', 1990, 1);
+         CREATE TABLE tagged (id int PRIMARY KEY, tags set('a', 'b')); INSERT INTO tagged VALUES (1, 'a');
          CREATE TRIGGER bump BEFORE INSERT ON t FOR EACH ROW SET NEW.n = NEW.n + 1",
     );
     pair.sync();
@@ -49,18 +50,22 @@ fn the_old_database_keeps_its_schema_and_its_rows_and_the_way_back_can_be_given_
         [("('Bob', 1991, 2)", "TargetRejectedRow"), ("('ann', 69, 2)", "ValueDoesNotFit")]
     {
         new.run(&format!("INSERT INTO t VALUES {row}"));
-        pair.penstock("run --until-synced").finish().expect(1, &[reason]);
+        pair.penstock("run --until-synced")
+            .finish()
+            .expect(1, &[reason, "row on the new database"]);
         new.run("DELETE FROM t WHERE n = 2");
         pair.sync();
         assert_eq!(old.value("SELECT * FROM t"), "bob|1990|1");
     }
 
+    new.run("UPDATE tagged SET tags = 'b,A'");
     new.run("CREATE TABLE later (id int PRIMARY KEY); ALTER TABLE t ADD extra int; INSERT INTO t VALUES ('zoë', 2001, 3, 4)");
     pair.assert_stalls(&["never alters the old one", "ADD `extra`"]);
     assert_eq!(old.columns("t"), "born n name");
     pair.run_fixes(new, old);
     pair.sync().expect(0, &["NotReplicatedBack: public.later"]);
     assert_eq!(old.value("SELECT * FROM t WHERE n = 3"), "zoë|2001|3|4");
+    assert_eq!(old.value("SELECT tags FROM tagged"), "a,b");
     pair.penstock("verify").finish().expect(0, &["matches"]);
 
     pair.edit("reverse: true", "reverse: false");

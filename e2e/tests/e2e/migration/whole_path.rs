@@ -17,16 +17,16 @@ fn from_postgres_to_postgres() {
     migrate_and_roll_back(Engine::Postgres, Engine::Postgres);
 }
 
-#[test]
-fn from_postgres_to_mysql() {
-    migrate_and_roll_back(Engine::Postgres, Engine::Mysql);
-}
-
 #[cfg(feature = "every-pairing")]
 mod also_the_other_pairings {
     use penstock_e2e::Engine::{Mariadb, Mysql, Postgres};
 
     use super::migrate_and_roll_back;
+
+    #[test]
+    fn from_postgres_to_mysql() {
+        migrate_and_roll_back(Postgres, Mysql);
+    }
 
     #[test]
     fn from_mysql_to_mysql() {
@@ -101,11 +101,16 @@ fn migrate_and_roll_back(from: Engine, to: Engine) {
     await_that("the way back", || {
         old.holds("count(*) = 1 FROM customers WHERE last_name = 'Plain'")
     });
+    // A MySQL cascade has the worker read rows ahead of its checkpoint. If it stopped like that, the next
+    // cascade through two tables would cost a resync.
+    new.run("INSERT INTO notices VALUES ('last')");
+    await_that("the last write", || old.holds("count(*) = 1 FROM notices WHERE body = 'last'"));
     assert!(!worker.read_a_table());
     worker.kill();
     let last_id = [application.serve(new), application.serve(new), application.serve(new)][2];
     pair.edit("reverse: true", "reverse: true, rollback: true");
-    assert!(!pair.start().finish().expect(0, &["The rollback is complete"]).read_a_table());
+    let rollback = pair.start().finish().expect(0, &["The rollback is complete"]);
+    assert!(!rollback.read_a_table(), "{}", rollback.printed);
     assert_eq!(old.value("SELECT name FROM staff"), "Unread");
     old.run("UPDATE staff SET name = 'Manager'");
     assert_same(shop::rows(new).unwrap(), shop::rows(old).unwrap());

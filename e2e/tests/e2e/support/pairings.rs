@@ -30,12 +30,29 @@ macro_rules! for_each_mysql_pairing {
     };
 }
 
+/// The same pairings, for the suite that `make matrix` runs on every version. `make test` runs the two that
+/// cross between PostgreSQL and MySQL.
+macro_rules! for_each_mysql_pairing_in_the_matrix {
+    ($behaviours:tt) => {
+        for_pairing!(postgres_to_mysql, Postgres, Mysql, $behaviours);
+        for_pairing!(stock_mysql_to_postgres, Mysql.stock_source, Postgres, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_postgres_to_mariadb, Postgres, Mariadb, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(mysql_to_mysql, Mysql, Mysql, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+    };
+}
+
 /// For behaviour that depends on one side only: each engine is the source once and the target once.
+/// `make test` leaves the MariaDB source to `make matrix`.
 macro_rules! for_each_engine {
     ($behaviours:tt) => {
         for_pairing!(from_postgres_to_mysql, Postgres, Mysql, $behaviours);
         for_pairing!(from_mysql_to_mariadb, Mysql, Mariadb, $behaviours);
-        for_pairing!(from_mariadb_to_postgres, Mariadb, Postgres, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_from_mariadb_to_postgres, Mariadb, Postgres, $behaviours);
     };
 }
 

@@ -106,6 +106,7 @@ fn mariadb_to_postgres() {
 }
 
 #[test]
+#[cfg(feature = "every-pairing")]
 fn mariadb_to_mysql_and_mariadb() {
     MYSQL_ENGINES.into_iter().for_each(|to| assert_exact(Engine::Mariadb, to));
 }

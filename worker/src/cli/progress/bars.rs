@@ -64,16 +64,23 @@ fn table_message(table: &TableStatus) -> String {
 fn stream_message(snapshot: &StatusSnapshot, changes_per_second: u64) -> String {
     match &snapshot.report.activity {
         Activity::Suspended => "suspended".into(),
-        Activity::Completed => "cutover completed".into(),
+        Activity::Completed if snapshot.is_reversed() => "the rollback is complete".into(),
+        Activity::Completed => "the cutover is complete".into(),
         Activity::Starting => "starting".into(),
         Activity::Blocked(problem) => format!("retrying after {}", problem.reason),
         Activity::Running => {
             if let Some(wait) = &snapshot.report.cutover_awaits {
-                let (_reason, message) = wait.explain();
+                let (_reason, message) =
+                    if snapshot.is_reversed() { wait.explain_rollback() } else { wait.explain() };
                 return message;
             }
             let rate = HumanCount(changes_per_second);
-            format!("streaming {rate} changes/s, lag {:.1} s", snapshot.lag.as_secs_f64())
+            let verb = if snapshot.is_reversed() {
+                "the cutover is complete, streaming back"
+            } else {
+                "streaming"
+            };
+            format!("{verb} {rate} changes/s, lag {:.1} s", snapshot.lag.as_secs_f64())
         }
     }
 }

@@ -96,6 +96,11 @@ impl ValueType {
         }
     }
 
+    /// Whether it is MySQL's SET. Only PostgreSQL's types are in a schema.
+    pub fn is_set(&self) -> bool {
+        self.name.schema.is_empty() && self.name.name.starts_with("SET(")
+    }
+
     /// Whether it is, or is made of, a base type of this name.
     pub fn contains(&self, name: &str) -> bool {
         match &self.shape {

@@ -3,7 +3,7 @@
 //! Comparing bytes is not enough, because two column types may format the same value differently, as
 //! with `1.5` and `1.500`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::value::RawValue;
 
@@ -27,6 +27,12 @@ pub fn canonical_text(source: Kind, target: Kind, text: &str) -> Option<String> 
         _ => return None,
     };
     Some(canonical)
+}
+
+/// MySQL stores a SET's members once each, in the order and the letter case of its declaration.
+pub fn canonical_set(text: &str) -> String {
+    let members = BTreeSet::from_iter(text.split(',').map(str::to_lowercase));
+    Vec::from_iter(members).join(",")
 }
 
 /// Describes a number by whether it is negative, its digits without leading or trailing zeros, and

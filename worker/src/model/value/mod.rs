@@ -6,7 +6,7 @@ mod kind;
 mod limit;
 mod row;
 
-pub(super) use canonical::canonical_text;
+pub(super) use canonical::{canonical_set, canonical_text};
 pub use fit::Fit;
 pub use kind::Kind;
 pub use limit::Limit;

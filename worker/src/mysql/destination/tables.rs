@@ -219,8 +219,9 @@ async fn refiring_trigger(session: &mut Session, plan: &Plan, trigger: &Name) ->
     let detail =
         format!("trigger {} would fire again for each row that is replicated back", trigger.name);
     let fix = format!(
-        "Once the application's writes have stopped for the cutover, run: DROP TRIGGER {}; After a rollback, restore it with: {definition};",
-        qualified(trigger)
+        "Once the application's writes have stopped for the cutover, drop the trigger with: DROP TRIGGER {};\nKeep this statement, which restores the trigger after a rollback: {};",
+        qualified(trigger),
+        definition.trim_end_matches(';'),
     );
     Ok(unusable_table(plan, detail).fix(fix))
 }

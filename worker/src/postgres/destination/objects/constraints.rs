@@ -38,9 +38,8 @@ impl Renderer<'_> {
         };
         let mut checks = Vec::new();
         for (position, column) in self.plan.written().iter().enumerate().skip(self.plan.key_width) {
-            let is_unsigned = matches!(column.kind, Kind::Integer { signed: false, .. });
+            let Kind::Integer { signed: false, bits } = column.kind else { continue };
             if let Some((name, Sort::Integer | Sort::Decimal)) = self.column(&column.name)
-                && is_unsigned
                 && !schema.is_in_foreign_key(&column.name)
                 && self.plan.attribute(ObjectKind::Generated, position).is_none()
             {
@@ -48,7 +47,8 @@ impl Renderer<'_> {
                     name: format!("{}_unsigned", column.name),
                     ..SchemaObject::of_column(&column.name, Detail::Check { is_valid: true }, "")
                 };
-                checks.push(self.add_check(&object, &format!("{name} >= 0"), true));
+                let max = u64::MAX >> (u64::BITS - bits);
+                checks.push(self.add_check(&object, &format!("{name} BETWEEN 0 AND {max}"), true));
             }
         }
         checks
