@@ -74,7 +74,13 @@ pub struct Pgloader<'a> {
 
 impl<'a> Pgloader<'a> {
     pub fn new(workload: &'a Workload, source: &'a MysqlDatabase<'a>, server: &'a Server) -> Self {
-        Self { workload, source, target: Database::target(server) }
+        let target = Database::target(server);
+        // pgloader cannot sign in to PostgreSQL with the usual password, which is not ASCII.
+        target.admin().run(&format!(
+            "CREATE ROLE pgloader LOGIN PASSWORD 'plain' IN ROLE {0}; ALTER ROLE pgloader SET role = {0}",
+            target.user
+        ));
+        Self { workload, source, target }
     }
 }
 
@@ -86,7 +92,8 @@ impl Contender for Pgloader<'_> {
     fn copy(&mut self) {
         let folder = TempDir::new().unwrap();
         let job = folder.path().join("job.load");
-        let (from, into) = (self.source.url(), self.target.url());
+        let (from, into) =
+            (self.source.url(), self.target.url().replace(&self.target.user, "pgloader"));
         // The cast makes times print as they do on the source, for the check.
         let script = format!(
             "LOAD DATABASE FROM {from} INTO {into} CAST type datetime to timestamp
@@ -95,7 +102,7 @@ impl Contender for Pgloader<'_> {
         );
         std::fs::write(&job, script).unwrap();
         let mut command = Command::new(installed("pgloader/usr/bin/pgloader"));
-        command.env("MYSQL_PWD", Database::PASSWORD).env("PGPASSWORD", Database::PASSWORD);
+        command.env("MYSQL_PWD", Database::PASSWORD).env("PGPASSWORD", "plain");
         output(command.arg("--root-dir").arg(folder.path()).arg(job));
     }
 
