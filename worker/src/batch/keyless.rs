@@ -28,7 +28,8 @@ pub struct KeylessBatch {
     width: usize,
     /// Describes the snapshot of the table's copy, from that copy until the table is synced.
     copied_from: Option<String>,
-    is_synced: bool,
+    /// A table that has only been held is not synced either, but no copy will make up for its changes.
+    awaits_copy: bool,
     copies: IndexMap<Row, i64, RandomState>,
     writes: KeylessWrites,
 }
@@ -38,7 +39,7 @@ impl KeylessBatch {
         Self {
             width: plan.width,
             copied_from: cursor.copied_from.clone(),
-            is_synced: cursor.sweep == Sweep::Synced,
+            awaits_copy: matches!(cursor.sweep, Sweep::Due | Sweep::Filling { .. }),
             copies: IndexMap::default(),
             writes: KeylessWrites::default(),
         }
@@ -85,7 +86,7 @@ impl KeylessBatch {
     fn is_in_copy<S: SourceLog>(&self, change: &Change) -> Result<bool> {
         match (&self.copied_from, &change.origin) {
             (Some(snapshot), Some(origin)) => S::snapshot_includes(snapshot, &origin.id),
-            _ => Ok(!self.is_synced),
+            _ => Ok(self.awaits_copy),
         }
     }
 

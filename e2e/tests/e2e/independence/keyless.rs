@@ -52,3 +52,21 @@ fn mysql_uses_its_own_index_or_the_users() {
         pair.difference("t", "message, level", "true").unwrap();
     }
 }
+
+#[test]
+fn a_table_without_a_key_keeps_the_changes_that_arrive_while_it_catches_up_after_a_hold() {
+    let schema =
+        "CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)";
+    let pair = Pair::new(schema, TABLE_T);
+    pair.sync();
+    pair.source.run("INSERT INTO t VALUES (2); DELETE FROM t WHERE n = 1");
+    let written = pair.source.value("SELECT pg_current_wal_lsn()");
+    // A hold leaves the cursor like this, for a moment that is too short to aim at.
+    pair.target.run(&format!(
+        "UPDATE _penstock_tables SET cursor = jsonb_set(cursor::jsonb, '{{sweep}}', jsonb_build_object(
+             'phase', 'catchingUp', 'until', regexp_replace(position, '[^:]+$', '{written}')))
+         FROM _penstock_pipelines"
+    ));
+    assert!(!pair.sync().read_a_table());
+    assert_eq!(pair.target.value("TABLE t"), "2");
+}
