@@ -155,6 +155,10 @@ impl Restart for MysqlServer {
         // Connecting waits until the server is ready.
         Connection::open(&self.folder);
     }
+
+    fn process_id(&self) -> u32 {
+        self.process.lock().unwrap().0.id()
+    }
 }
 
 /// Dropping `process` kills the server, so the teardown must not kill whatever has that id by then.

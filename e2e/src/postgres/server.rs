@@ -231,4 +231,9 @@ impl Restart for Server {
         meanwhile(&self.folder.join("data"));
         self.control(&["start"]);
     }
+
+    fn process_id(&self) -> u32 {
+        let file = fs::read_to_string(self.folder.join("data/postmaster.pid")).unwrap();
+        file.lines().next().unwrap().parse().unwrap()
+    }
 }

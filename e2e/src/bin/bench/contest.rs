@@ -11,6 +11,7 @@ use penstock_e2e::{Restart, Stop, Store, Worker, await_that, output};
 
 use crate::report::{Results, Run};
 use crate::table::MARKS;
+use crate::usage::{busy_ticks, server_seconds};
 use crate::workload::{Work, Workload};
 
 /// One way of doing the work, such as Penstock or a subscription.
@@ -45,6 +46,7 @@ pub fn rounds() -> usize {
     std::env::var("ROUNDS").map_or(3, |rounds| rounds.parse().expect("ROUNDS is a number"))
 }
 
+/// The first of the `servers` is the source's.
 pub fn run(
     workload: &Workload,
     servers: &[&dyn Restart],
@@ -72,7 +74,7 @@ pub fn run(
                 target.reconnect();
             }
             contender.prepare();
-            let run = time(&workload.work, source, &mut **contender);
+            let run = time(&workload.work, servers[0], source, &mut **contender);
             contender.stop();
             // A latency run writes to the source, so the results of earlier checks no longer apply.
             if matches!(workload.work, Work::Latency(_)) {
@@ -108,7 +110,13 @@ pub fn copy_folder(from: &Path, to: &Path) {
     output(Command::new("cp").arg("-a").args([from, to]));
 }
 
-fn time(work: &Work, source: &dyn Store, contender: &mut dyn Contender) -> Run {
+fn time(
+    work: &Work,
+    server: &dyn Restart,
+    source: &dyn Store,
+    contender: &mut dyn Contender,
+) -> Run {
+    let source_seconds = server_seconds(server);
     let started = Instant::now();
     let busy = busy_ticks();
     match work {
@@ -124,20 +132,11 @@ fn time(work: &Work, source: &dyn Store, contender: &mut dyn Contender) -> Run {
     let process = contender.process();
     Run {
         times,
+        source_seconds: Some(server_seconds(server) - source_seconds),
+        traffic_share: None,
         peak_mebibytes: process.and_then(Worker::peak_mebibytes),
         cpu_share: process.map(|process| process.ticks() as f64 / (busy_ticks() - busy) as f64),
     }
-}
-
-/// The time that all processors have spent on anything.
-fn busy_ticks() -> u64 {
-    let stat = std::fs::read_to_string("/proc/stat").unwrap();
-    let ticks =
-        Vec::from_iter(stat.split_whitespace().skip(1).map_while(|n| n.parse::<u64>().ok()));
-    let [user, nice, system, _idle, _waiting, interrupts, soft_interrupts, ..] = ticks[..] else {
-        panic!("/proc/stat begins {ticks:?}")
-    };
-    user + nice + system + interrupts + soft_interrupts
 }
 
 pub fn await_mark(target: &dyn Store) {

@@ -17,6 +17,7 @@ mod report;
 mod resync;
 mod scale;
 mod table;
+mod usage;
 mod variants;
 mod wide_rows;
 mod workload;

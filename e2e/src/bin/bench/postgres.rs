@@ -43,7 +43,7 @@ pub fn run(workload: &Workload, results: &mut Results) {
     contest::run(workload, &[&from, &to], &source, contenders, results);
     if workload.entrants().any(|entrant| entrant == Entrant::Resync) {
         source.reconnect();
-        resync::run(workload, &source, &Server::durable(SETTINGS), results);
+        resync::run(workload, &source, [&from, &Server::durable(SETTINGS)], results);
     }
 }
 

@@ -28,43 +28,50 @@ const fn compare(
 
 #[rustfmt::skip]
 const COMPARISONS: &[Comparison] = &[
-    compare("pgbench backlog", "pgbench/Penstock", "pgbench/native", "native", Some(1.5)),
+    compare("pgbench backlog", "pgbench/Penstock", "pgbench/native", "native", Some(2.3)),
     compare("", "pgbench/Penstock", "pgbench/Debezium", "Debezium, writing nothing", None),
     compare("", "pgbench/Penstock", "pgbench/decoding", "decoding alone", None),
     compare("", "pgbench/Penstock", "pgbench/writes", "writes alone", None),
     compare("With a filter and an excluded column", "pgbench/filtered", "pgbench/Penstock", "unfiltered", Some(0.8)),
     compare("With 5 ms each way to both databases", "pgbench/distant", "pgbench/Penstock", "loopback", Some(0.7)),
     compare("Into a history", "history/history", "history/Penstock", "a mirror", Some(0.5)),
-    compare("Bulk inserts, then updates", "bulk/Penstock", "bulk/native", "native", Some(1.2)),
+    compare("Bulk inserts, then updates", "bulk/Penstock", "bulk/native", "native", Some(1.5)),
     compare("", "bulk/Penstock", "bulk/decoding", "decoding alone", None),
     compare("", "bulk/Penstock", "bulk/writes", "writes alone", None),
-    compare("Initial copy", "copy/Penstock", "copy/native", "native", Some(1.3)),
+    compare("Initial copy", "copy/Penstock", "copy/native", "native", Some(1.25)),
     compare("", "copy/Penstock", "copy/pgcopydb", "pgcopydb", None),
     compare("", "copy/Penstock", "copy/writes", "writes alone", None),
+    compare("Initial copy with a random uuid key", "uuid-copy/Penstock", "uuid-copy/native", "native", Some(1.6)),
     compare("Initial copy, hashing two columns", "copy/hashed", "copy/Penstock", "unmasked", Some(0.75)),
     compare("Initial copy from MySQL", "mysql-copy/Penstock", "copy/Penstock", "from PostgreSQL", Some(0.6)),
-    compare("Initial copy with three more indexes", "indexed/Penstock", "indexed/native", "native", None),
+    compare("Initial copy with three more indexes", "indexed/Penstock", "indexed/native", "native", Some(3.3)),
     compare("", "indexed/Penstock", "indexed/pgcopydb", "pgcopydb", None),
-    compare("The same from MySQL", "mysql-indexed/Penstock", "mysql-indexed/pgloader", "pgloader", None),
+    compare("The same from MySQL", "mysql-indexed/Penstock", "mysql-indexed/pgloader", "pgloader", Some(1.0)),
     compare("Resync, 1% of rows differing", "copy/resync", "copy/native", "native's initial copy", Some(1.0)),
-    compare("Verify", "copy/verify", "copy/native", "native's initial copy", Some(1.0)),
-    compare("Lag during a resync", "copy/lag", "", "", None),
-    compare("MySQL backlog", "mysql/Penstock", "mysql/native", "a replica, not flushing", Some(4.0)),
-    compare("Commit to visible", "latency/Penstock", "latency/native", "native", Some(0.25)),
-    compare("A transaction of 1 GB", "gigabyte/Penstock", "gigabyte/native", "native", None),
-    compare("The same in MySQL", "mysql-gigabyte/Penstock", "mysql-gigabyte/native", "a replica, not flushing", None),
-    compare("Values of 1 MB", "megabytes/Penstock", "megabytes/native", "native", None),
+    compare("Resync of equal tables", "copy/equal-resync", "copy/native", "native's initial copy", Some(3.0)),
+    compare("Verify of equal tables", "copy/verify", "copy/native", "native's initial copy", Some(3.0)),
+    compare("Another table's lag during a resync", "copy/lag", "", "", None),
+    compare("MySQL backlog", "mysql/Penstock", "mysql/native", "a replica, not flushing", Some(7.0)),
+    compare("Commit to visible", "latency/Penstock", "latency/native", "native", Some(0.67)),
+    compare("A transaction of 1 GB", "gigabyte/Penstock", "gigabyte/native", "native", Some(1.0)),
+    compare("The same in MySQL", "mysql-gigabyte/Penstock", "mysql-gigabyte/native", "a replica, not flushing", Some(1.0)),
+    compare("Values of 1 MB", "megabytes/Penstock", "megabytes/native", "native", Some(1.0)),
     compare("Ten times the rows", "copy/Penstock", "small-copy/Penstock", "400,000 rows", None),
     compare("Ten times the backlog", "pgbench/Penstock", "small-backlog/Penstock", "10,000 transactions", None),
     compare("1,000 tables", "thousand-tables/Penstock", "hundred-tables/Penstock", "100 tables", None),
 ];
 
+#[derive(Default)]
 pub struct Run {
     /// One duration, or one for each transaction where latency is measured.
     pub times: Vec<Duration>,
     pub peak_mebibytes: Option<f64>,
     /// The contender's share of the processor time that the whole machine used.
     pub cpu_share: Option<f64>,
+    /// The processor time that the source's server used.
+    pub source_seconds: Option<f64>,
+    /// The bytes sent to and from both servers, as a share of the table's size.
+    pub traffic_share: Option<f64>,
 }
 
 #[derive(Default)]
@@ -167,6 +174,13 @@ impl Series {
         }
         if let Some(share) = quantile(self.runs.iter().filter_map(|run| run.cpu_share), 0.5) {
             text += &format!(", {:.0}% CPU", share * 100.0);
+        }
+        if let Some(seconds) = quantile(self.runs.iter().filter_map(|run| run.source_seconds), 0.5)
+        {
+            text += &format!(", source {seconds:.1} s");
+        }
+        if let Some(share) = quantile(self.runs.iter().filter_map(|run| run.traffic_share), 0.5) {
+            text += &format!(", traffic {:.1}%", share * 100.0);
         }
         text
     }

@@ -33,6 +33,7 @@ pub fn all() -> Vec<Workload> {
             Pgcopydb,
             Resync,
         ]),
+        uuid_copy().with(&[Native]),
         copy("copy", 4_000_000).with_indexes("indexed", &INDEXES).with(&[Native, Pgcopydb]),
         Workload::postgres(
             "latency",
@@ -125,6 +126,16 @@ fn copy(name: &'static str, rows: u32) -> Workload {
     let populate =
         move |source: &dyn Store| source.run(&format!("{EVENTS}; {}", events("events", 1, rows)));
     Workload::postgres(name, &["events"], populate, Work::Copy(rows))
+}
+
+/// The rows are stored in another order than that of their key.
+fn uuid_copy() -> Workload {
+    const ROWS: u32 = 2_000_000;
+    let populate = |source: &dyn Store| {
+        source.run(&EVENTS.replace("id bigint", "id uuid"));
+        source.run(&events("events", 1, ROWS).replace("SELECT n,", "SELECT gen_random_uuid(),"));
+    };
+    Workload::postgres("uuid-copy", &["events"], populate, Work::Copy(ROWS))
 }
 
 fn tables(name: &'static str, count: u32) -> Workload {
