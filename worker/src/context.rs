@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use crate::checkpoint::{Checkpointer, cursor};
 use crate::config::PipelineConfig;
-use crate::connector::{Source, Target, TargetWriter, Transaction};
+use crate::connector::{Durability, Source, Target, TargetWriter, Transaction};
 use crate::model::{Encoding, Result, Table, TableId};
 use crate::plan::{PipelinePlan, PlanInputs, Purpose, audit_coverage, plan_pipeline};
 use crate::registry::Registry;
@@ -58,6 +58,7 @@ impl<S: Source, T: Target> Context<'_, S, T> {
     pub async fn commit(
         &self,
         transaction: impl Transaction,
+        durability: Durability,
         position: &S::Position,
         tables: &[TableId],
         mut edit: impl FnMut(&TableId, &mut TableCursor),
@@ -72,12 +73,12 @@ impl<S: Source, T: Target> Context<'_, S, T> {
                 edit(table, cursor);
             }
         };
-        self.checkpointer.commit(transaction, Some(position), &all, edit_all).await?;
+        self.checkpointer.commit(transaction, durability, Some(position), &all, edit_all).await?;
         self.registry.clear_notes();
         Ok(())
     }
 
-    /// Like [`Context::commit`], with no rows. It does nothing if there is nothing to store.
+    /// Like [`Context::commit`], with no rows, and flushed. It does nothing if there is nothing to store or to flush.
     pub async fn save(
         &self,
         lane: &mut Lane<S, T>,
@@ -88,10 +89,11 @@ impl<S: Source, T: Target> Context<'_, S, T> {
         if tables.is_empty()
             && self.registry.noted_tables().is_empty()
             && *position == self.checkpointer.position()
+            && self.checkpointer.is_flushed()
         {
             return Ok(());
         }
-        self.commit(lane.writer.begin().await?, position, tables, edit).await
+        self.commit(lane.writer.begin().await?, Durability::Flushed, position, tables, edit).await
     }
 
     /// Plans some tables again, or all, on the given connections.

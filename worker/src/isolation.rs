@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use penstock_crds::{Problem, Reason};
 
-use crate::connector::{Source, Target, TargetWriter};
+use crate::connector::{Durability, Source, Target, TargetWriter};
 use crate::context::{Context, Lane};
 use crate::model::{Result, TableId};
 use crate::plan::cursor_edits;
@@ -69,7 +69,13 @@ pub async fn unwatch<S: Source, T: Target>(
     let position = checkpointer.position().to_string();
     let edit = |_: &TableId, cursor: &mut _| cursor_edits::unwatch(cursor, table, Some(&position));
     checkpointer
-        .commit(lane.writer.begin().await?, None, std::slice::from_ref(table), edit)
+        .commit(
+            lane.writer.begin().await?,
+            Durability::Flushed,
+            None,
+            std::slice::from_ref(table),
+            edit,
+        )
         .await?;
     registry.unwatch(table);
     Ok(())
@@ -89,6 +95,7 @@ pub async fn root_cause<S: Source, T: Target>(
     let plan = match context.replan(context.source, context.target, Some(&only)).await {
         Ok(plan) => plan,
         Err(cause) if cause.reason == Reason::CatalogChanged => return Ok(cause),
+        Err(cause) if cause.reason.is_transient() => return Err(cause),
         Err(_) => return Err(problem),
     };
     if let Some(cause) = plan.findings.problems.first() {

@@ -64,6 +64,9 @@ pub struct TableCursor {
     pub sweep: Sweep,
     /// Whether the target table may have had rows when the sweep began, and so needs pruning.
     pub began_with_rows: bool,
+    /// Whether every range that the sweep has filled was pruned too, so that it needs no pass for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pruned_so_far: bool,
     /// Whether another sweep must follow this one, because one was requested while it was running.
     pub again: bool,
     /// For a table with no key, until it is synced: the snapshot that the table was copied from.

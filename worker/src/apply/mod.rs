@@ -2,10 +2,12 @@
 
 mod compare;
 mod keyed;
+mod mismatch;
 mod refetch;
 mod writer;
 
 pub use compare::{Presence, Strays, find_strays, is_possible_key, look_up};
+pub use mismatch::Mismatch;
 pub use refetch::SnapshotWrites;
 pub use writer::TableWriter;
 

@@ -7,14 +7,17 @@ use penstock_crds::state::{Cursors, TableCursor};
 use tokio::sync::Mutex;
 
 use crate::connector::{
-    CheckpointUpdate, DurablePosition, DurableReceiver, Position, StreamedTable, TargetWriter,
-    Transaction,
+    CheckpointUpdate, Durability, DurablePosition, DurableReceiver, Position, StreamedTable,
+    TargetWriter, Transaction,
 };
 use crate::model::{Result, Table, TableId};
 
 pub struct Checkpointer<P> {
     /// The checkpoint as the target has it.
     committed: RefCell<Cursors>,
+    position: RefCell<P>,
+    /// That of the last commit.
+    durability: Cell<Durability>,
     /// Counts a commit before it is tried. After a failure the target's count differs from this one,
     /// so no later commit can succeed.
     attempted: Cell<i64>,
@@ -25,13 +28,15 @@ pub struct Checkpointer<P> {
 }
 
 impl<P: Position> Checkpointer<P> {
-    /// `cursors` are those of a checkpoint that has a position.
+    /// `cursors` are those of a checkpoint that has a position, and that the fence has flushed.
     pub fn new(cursors: Cursors) -> Result<Self> {
         let horizon = cursors.horizon.as_deref().map(str::parse).transpose()?;
-        let position = cursors.position.as_deref().unwrap_or_default().parse()?;
+        let position: P = cursors.position.as_deref().unwrap_or_default().parse()?;
         Ok(Self {
             attempted: Cell::new(cursors.commits),
             horizon: RefCell::new(horizon),
+            position: RefCell::new(position.clone()),
+            durability: Cell::new(Durability::Flushed),
             durable: DurablePosition::resume(position),
             committed: RefCell::new(cursors),
             commit_lock: Mutex::new(()),
@@ -53,7 +58,12 @@ impl<P: Position> Checkpointer<P> {
 
     /// The committed position, from which a restart would resume.
     pub fn position(&self) -> P {
-        self.durable.get()
+        self.position.borrow().clone()
+    }
+
+    /// Whether every commit so far would survive a crash of the target.
+    pub fn is_flushed(&self) -> bool {
+        self.durability.get() == Durability::Flushed
     }
 
     /// The newest position that any snapshot has seen.
@@ -105,6 +115,7 @@ impl<P: Position> Checkpointer<P> {
     pub async fn commit(
         &self,
         transaction: impl Transaction,
+        durability: Durability,
         position: Option<&P>,
         tables: &[TableId],
         mut edit: impl FnMut(&TableId, &mut TableCursor),
@@ -119,17 +130,21 @@ impl<P: Position> Checkpointer<P> {
                 edited.push((table.cursor_key().to_owned(), cursor));
             }
         }
+        let position = position.cloned().unwrap_or_else(|| self.position());
         let update = CheckpointUpdate {
             tables: edited,
-            position: position.map(P::to_string).or_else(|| self.cursors().position.clone()),
+            position: Some(position.to_string()),
             horizon: self.horizon.borrow().as_ref().map(P::to_string),
             resync: self.cursors().resync.clone(),
             cutover: None,
+            durability,
         };
 
         let commits = self.attempted.get();
         self.attempted.set(commits + 1);
-        self.durable.commit(transaction, commits, &update, position).await?;
+        self.durable.commit(transaction, commits, &update, &position).await?;
+        self.position.replace(position);
+        self.durability.set(durability);
 
         let mut committed = self.committed.borrow_mut();
         committed.position = update.position;
@@ -153,7 +168,14 @@ pub async fn amend(
     }
     let Cursors { position, horizon, resync, cutover, tables, .. } = cursors.clone();
     let changed = tables.into_iter().filter(|(key, cursor)| before.tables.get(key) != Some(cursor));
-    let update = CheckpointUpdate { position, horizon, resync, cutover, tables: changed.collect() };
+    let update = CheckpointUpdate {
+        position,
+        horizon,
+        resync,
+        cutover,
+        tables: changed.collect(),
+        durability: Durability::Flushed,
+    };
     cursors.commits += 1;
     writer.begin().await?.commit(before.commits, &update).await
 }

@@ -4,7 +4,7 @@
 //! Due -> Filling -> Pruning -> CatchingUp -> Synced
 //! ```
 //!
-//! Pruning is left out if the target table was empty. A synced table starts over at `Filling` when
+//! Pruning is left out if the target table was empty, or was pruned while it was filled. A synced table starts over at `Filling` when
 //! the stream reports a change that it cannot apply. A new partition is filled, and a removed one is
 //! pruned, without the other pass.
 
@@ -37,6 +37,7 @@ pub fn begin_sweep(cursor: &mut TableCursor, target_has_rows: bool) {
     };
     cursor.sweep = Sweep::Filling { ranges };
     cursor.began_with_rows = target_has_rows;
+    cursor.is_pruned_so_far = target_has_rows;
     cursor.again = false;
     cursor.queued_fills.clear();
     cursor.queued_prunes.clear();
@@ -123,7 +124,8 @@ pub fn has_finished_pass(cursor: &TableCursor) -> bool {
 
 /// Moves on from a finished pass. `watermark` is a position past every snapshot so far.
 pub fn end_pass(cursor: &mut TableCursor, watermark: &str) {
-    if matches!(cursor.sweep, Sweep::Filling { .. }) && cursor.began_with_rows {
+    let is_pruned = take(&mut cursor.is_pruned_so_far);
+    if matches!(cursor.sweep, Sweep::Filling { .. }) && cursor.began_with_rows && !is_pruned {
         cursor.sweep = Sweep::Pruning { ranges: vec![KeyRange::default()] };
         cursor.queued_prunes.clear();
         cursor.rows_read = 0;

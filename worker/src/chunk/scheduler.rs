@@ -16,6 +16,9 @@ use super::wide_rows::{Permit, WideRows};
 use crate::connector::{SourceReader, TargetReader};
 use crate::model::{Fault, Result, Side, Table, TableId};
 
+/// After a chunk in which many rows differed, this many of its table's chunks go without checksums.
+const CHECKSUM_PAUSE: u8 = 7;
+
 pub struct ChunkScheduler {
     throttle: RefCell<Throttle>,
     passes: RefCell<Vec<Pass>>,
@@ -23,6 +26,8 @@ pub struct ChunkScheduler {
     next_pass: Cell<usize>,
     /// The size of the next chunk, for each table that has had one.
     chunk_rows: RefCell<HashMap<TableId, usize>>,
+    /// For each table, how many more chunks go without checksums.
+    checksum_pauses: RefCell<HashMap<TableId, u8>>,
     wide_rows: WideRows,
     /// Held while a lane asks where its chunk ends, because the next chunk starts there.
     claim_lock: Mutex<()>,
@@ -55,6 +60,7 @@ impl ChunkScheduler {
             passes: RefCell::default(),
             next_pass: Cell::new(0),
             chunk_rows: RefCell::default(),
+            checksum_pauses: RefCell::default(),
             wide_rows: WideRows::default(),
             claim_lock: Mutex::new(()),
         }
@@ -62,6 +68,10 @@ impl ChunkScheduler {
 
     pub fn set_passes(&mut self, passes: Vec<Pass>) {
         *self.passes.get_mut() = passes;
+    }
+
+    pub fn add_pass(&self, pass: Pass) {
+        self.passes.borrow_mut().push(pass);
     }
 
     pub fn set_stream_busy(&mut self, is_busy: bool) {
@@ -113,6 +123,20 @@ impl ChunkScheduler {
     /// Waits until memory has room for the chunk's rows, however large they are.
     pub async fn permit<'a>(&'a self, chunk: &'a Chunk) -> Permit<'a> {
         self.wide_rows.permit(chunk.table.id()).await
+    }
+
+    /// Returns the chunk's size if it is worth comparing by checksums.
+    pub fn checksum_rows(&self, chunk: &Chunk) -> Option<usize> {
+        if let Some(pause @ 1..) = self.checksum_pauses.borrow_mut().get_mut(chunk.table.id()) {
+            *pause -= 1;
+            return None;
+        }
+        chunk.table.target.shares_checksums.then_some(chunk.max_rows)
+    }
+
+    /// Notes that checksums did not help with the chunk.
+    pub fn pause_checksums(&self, chunk: &Chunk) {
+        self.checksum_pauses.borrow_mut().insert(chunk.table.id().clone(), CHECKSUM_PAUSE);
     }
 
     /// Sizes the table's next chunk by how long this one took, in which `selected` rows passed the

@@ -130,6 +130,7 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
         fill(
             &mut self.table_writer(&mut transaction, table, &mut counts),
             chunk,
+            None,
             &mut reader,
             &mut WideRows::default().permit(table.id()).await,
         )

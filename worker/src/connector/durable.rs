@@ -2,11 +2,11 @@
 //!
 //! A source discards its log up to the acknowledged position. If a worker acknowledged what it had
 //! only received, a crash would lose those changes. So a stream is given a [`DurableReceiver`], and
-//! the only way to move that position is to commit a target transaction with it.
+//! the only way to move that position is to commit a target transaction with it, and wait for the flush.
 
 use tokio::sync::watch;
 
-use super::destination::{CheckpointUpdate, Transaction};
+use super::destination::{CheckpointUpdate, Durability, Transaction};
 use crate::model::Result;
 
 pub struct DurablePosition<P>(watch::Sender<P>);
@@ -17,24 +17,20 @@ impl<P: Clone> DurablePosition<P> {
         Self(watch::Sender::new(stored))
     }
 
-    pub fn get(&self) -> P {
-        self.0.borrow().clone()
-    }
-
     pub fn subscribe(&self) -> DurableReceiver<P> {
         DurableReceiver(self.0.subscribe())
     }
 
-    /// Commits the transaction with its checkpoint, and only then moves to `position`.
+    /// Commits the transaction with its checkpoint, and moves to `position` only if that commit is flushed.
     pub async fn commit(
         &self,
         transaction: impl Transaction,
         commits: i64,
         update: &CheckpointUpdate,
-        position: Option<&P>,
+        position: &P,
     ) -> Result<()> {
         transaction.commit(commits, update).await?;
-        if let Some(position) = position {
+        if update.durability == Durability::Flushed {
             self.0.send_replace(position.clone());
         }
         Ok(())

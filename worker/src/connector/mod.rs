@@ -12,9 +12,9 @@ mod source;
 
 pub use database::{Database, Findings};
 pub use destination::{
-    Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, DdlSession, Evicted, Expect,
-    FreeSequence, ObjectBuilder, SchemaWriter, SequenceWriter, Target, TargetCatalog, TargetReader,
-    TargetWriter, Transaction,
+    Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, DdlSession, Durability, Evicted,
+    Expect, FreeSequence, ObjectBuilder, SchemaWriter, SequenceWriter, Target, TargetCatalog,
+    TargetReader, TargetWriter, Transaction,
 };
 pub use durable::{DurablePosition, DurableReceiver};
 pub use engine::Engine;

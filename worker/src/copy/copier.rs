@@ -1,13 +1,12 @@
 //! Runs the chunks of every table that is being swept, on several lanes.
 //!
-//! The stream applies nothing during the copier's turn. Otherwise a chunk could commit after a change
-//! that is newer than its snapshot, and bring an old row back.
+//! Meanwhile the stream writes only to the tables that have no open chunk (`registry/exclusion.rs`).
 
 use std::cell::RefCell;
 
 use futures::future::try_join_all;
-use penstock_crds::CopySpec;
 use penstock_crds::state::{Sweep, TableCursor};
+use penstock_crds::{CopySpec, Problem};
 use tokio::time::Instant;
 
 use super::fill::fill;
@@ -16,7 +15,7 @@ use super::prune::prune;
 use crate::apply::TableWriter;
 use crate::checkpoint::cursor::{self, WriteCounts};
 use crate::chunk::{Chunk, ChunkScheduler, Pass, Ranges};
-use crate::connector::{Source, SourceReader, Target, TargetWriter, Transaction};
+use crate::connector::{Durability, Source, SourceReader, Target, TargetWriter, Transaction};
 use crate::context::{Context, Lane};
 use crate::isolation;
 use crate::model::{Fault, Result, Side, TableId};
@@ -81,12 +80,11 @@ impl<'a, S: Source, T: Target> Copier<'a, S, T> {
     }
 
     /// Starts chunks until it `should_stop` or one fails, and returns when the others have committed.
-    /// A table whose chunk has failed is set aside, through the stream's lane.
+    /// It returns the tables whose chunks have failed, which have to be set aside.
     pub async fn take_turn(
         &mut self,
-        stream_lane: &mut Lane<S, T>,
         should_stop: impl Fn() -> bool,
-    ) -> Result<()> {
+    ) -> Result<Vec<(TableId, Problem)>> {
         let Self { context, scheduler, lanes, .. } = self;
         while lanes.len() < scheduler.parallelism() {
             lanes.push(context.open_lane().await?);
@@ -107,12 +105,7 @@ impl<'a, S: Source, T: Target> Copier<'a, S, T> {
             }
         });
         lanes.extend(try_join_all(work).await?.into_iter().flatten());
-        for (table, problem) in failures.take() {
-            if context.registry.is_running(&table) {
-                isolation::set_aside(context, stream_lane, &table, problem).await?;
-            }
-        }
-        Ok(())
+        Ok(failures.take())
     }
 }
 
@@ -134,7 +127,7 @@ async fn copy_chunks<S: Source, T: Target>(
 }
 
 /// Commits one chunk, together with its table's cursor. Returns `false` if the lane has to be closed,
-/// because it has met very large rows. The chunk may then have been given up halfway.
+/// because it has met very large rows or its table is held. The chunk may then have been given up.
 #[tracing::instrument(
     name = "chunk",
     level = "debug",
@@ -151,6 +144,7 @@ async fn copy_chunk<S: Source, T: Target>(
     let table = &*chunk.table;
     let is_fill = chunk.side == Side::Source && !table.plan.is_keyless();
     let mut permit = if is_fill { Some(scheduler.permit(&chunk).await) } else { None };
+    let Some(_open) = context.registry.open_chunk(table.id()).await else { return Ok(false) };
     let started = Instant::now();
     let of_table = || Fault::of(table.id());
     let mut transaction = lane.writer.begin().await?;
@@ -158,6 +152,7 @@ async fn copy_chunk<S: Source, T: Target>(
     let mut writer =
         TableWriter::new(&mut transaction, table, context.may_be_stale(table), &mut counts);
     let mut rows_found = 0;
+    let mut is_pruned = false;
     let mut copied_from = None;
     if table.plan.is_keyless() {
         let is_limited = !context.checkpointer.cursor(table.id()).follows_source;
@@ -165,9 +160,13 @@ async fn copy_chunk<S: Source, T: Target>(
         let copying = replace_all_rows(&mut writer, &mut lane.reader, is_limited.then_some(&*spec));
         copied_from = Some(copying.await.map_err(of_table())?);
     } else if let Some(permit) = &mut permit {
-        let filling = fill(&mut writer, &chunk.range, &mut lane.reader, permit);
-        let Some(rows) = filling.await.map_err(of_table())? else { return Ok(false) };
-        rows_found = rows;
+        let checksum_rows = writer.may_be_stale.then(|| scheduler.checksum_rows(&chunk)).flatten();
+        let filling = fill(&mut writer, &chunk.range, checksum_rows, &mut lane.reader, permit);
+        let Some(filled) = filling.await.map_err(of_table())? else { return Ok(false) };
+        (rows_found, is_pruned) = (filled.rows, filled.is_pruned);
+        if checksum_rows.is_some() && !is_pruned {
+            scheduler.pause_checksums(&chunk);
+        }
     } else {
         rows_found = prune(&mut writer, &chunk.range, &mut lane.reader).await.map_err(of_table())?;
     }
@@ -181,6 +180,7 @@ async fn copy_chunk<S: Source, T: Target>(
             *ranges = scheduler.finish(&chunk);
         }
         cursor.rows_read += rows_read as i64;
+        cursor.is_pruned_so_far &= is_pruned;
         cursor.copied_from = copied_from.clone();
         if copied_from.is_some() {
             // Every old row has been deleted, so there is nothing to prune.
@@ -192,7 +192,7 @@ async fn copy_chunk<S: Source, T: Target>(
     context.checkpointer.extend_horizon(lane.reader.horizon());
     context
         .checkpointer
-        .commit(transaction, None, std::slice::from_ref(table.id()), advance)
+        .commit(transaction, Durability::Unflushed, None, std::slice::from_ref(table.id()), advance)
         .await?;
     Ok(!permit.is_some_and(|permit| permit.has_had_wide_rows()))
 }

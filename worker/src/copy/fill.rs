@@ -2,27 +2,48 @@
 
 use penstock_crds::state::KeyRange;
 
-use crate::apply::{Presence, SnapshotWrites, TableWriter, look_up};
+use super::prune::delete_strays;
+use crate::apply::{Mismatch, Presence, SnapshotWrites, TableWriter, look_up};
 use crate::chunk::{Admission, Permit};
 use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
 use crate::model::{Result, Row};
 use crate::transform::RowValidator;
 
-/// Makes the target have the source's rows in `range`, and returns how many those are. It gives up, and
-/// returns `None`, if it meets a very large row and memory has no room for that.
+pub struct Filled {
+    /// How many rows the source has in the range.
+    pub rows: usize,
+    /// Whether the target's other rows in the range are gone too.
+    pub is_pruned: bool,
+}
+
+/// Makes the target have the source's rows in `range`. With `checksum_rows`, the size of the chunk, it first
+/// compares checksums. It gives up, and returns `None`, if it meets a very large row and memory has no room for that.
 pub async fn fill(
     writer: &mut TableWriter<'_, impl Transaction>,
     range: &KeyRange,
+    checksum_rows: Option<usize>,
     source: &mut impl SourceReader,
     permit: &mut Permit<'_>,
-) -> Result<Option<usize>> {
+) -> Result<Option<Filled>> {
     let table = writer.table;
     let mut snapshot = source.snapshot(&table.plan).await?;
+    let mut mismatch = None;
+    if let Some(max_rows) = checksum_rows {
+        let target = writer.transaction.reader().await?;
+        mismatch = Mismatch::find(table, range, max_rows, &mut snapshot, target).await?;
+    }
+    let mut rows = match &mismatch {
+        Some(mismatch) => {
+            let keys = mismatch.target_keys(writer.transaction.reader().await?).await?;
+            delete_strays(writer, &mut snapshot, keys).await?;
+            mismatch.source_rows(&mut snapshot).await?
+        }
+        None => snapshot.rows_in(range).await?,
+    };
     let mut writes = SnapshotWrites::default();
     let mut count = 0;
 
     // The next piece is read while the target is busy with this one, so reading has its own validator.
-    let mut rows = snapshot.rows_in(range).await?;
     let mut validator = RowValidator::new(table);
     let mut nulled = 0;
     let mut next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
@@ -52,7 +73,8 @@ pub async fn fill(
 
     writes.finish(writer, &mut snapshot).await?;
     snapshot.close().await?;
-    Ok(Some(count))
+    let is_pruned = mismatch.is_some();
+    Ok(Some(Filled { rows: mismatch.map_or(count, |mismatch| mismatch.rows), is_pruned }))
 }
 
 /// If the target table began empty, every row is new and nothing is looked up.

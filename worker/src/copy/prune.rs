@@ -19,12 +19,21 @@ pub async fn prune(
     let count = keys.len();
 
     let mut snapshot = source.snapshot(&table.plan).await?;
-    let Strays { unselected, rewritten } = find_strays(table, &mut snapshot, keys).await?;
+    delete_strays(writer, &mut snapshot, keys).await?;
+    snapshot.close().await?;
+    Ok(count)
+}
+
+/// Deletes those of the target's `keys` that the source does not select.
+pub async fn delete_strays(
+    writer: &mut TableWriter<'_, impl Transaction>,
+    snapshot: &mut impl Snapshot,
+    keys: Vec<Row>,
+) -> Result<()> {
+    let table = writer.table;
+    let Strays { unselected, rewritten } = find_strays(table, snapshot, keys).await?;
     writer.transaction.delete(table, &unselected).await?;
     writer.counts.pruned += unselected.len() as i64;
     writer.counts.deleted += unselected.len() as i64;
-
-    SnapshotWrites::refetching(rewritten).finish(writer, &mut snapshot).await?;
-    snapshot.close().await?;
-    Ok(count)
+    SnapshotWrites::refetching(rewritten).finish(writer, snapshot).await
 }

@@ -14,6 +14,10 @@ pub fn is_subsequence<T: PartialEq>(few: &[T], many: &[T]) -> bool {
 
 /// Returns sixteen random hex digits.
 pub fn random_token() -> String {
-    let random = ring::rand::generate::<[u8; 8]>(&ring::rand::SystemRandom::new());
-    hex::encode(random.expect("the system has a source of randomness").expose())
+    format!("{:016x}", random_number())
+}
+
+pub fn random_number() -> i64 {
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+    i64::from_be_bytes(random.expect("the system has a source of randomness").expose())
 }

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod change;
+mod checksums;
 mod claims;
 mod digest;
 mod fault;
@@ -28,6 +29,7 @@ pub use catalog::{
     RelationKind, RowIndex, Sequence, Shape, SourceTable, TargetTable, UniqueKey, ValueType,
 };
 pub use change::{Action, Change, Origin, Segment};
+pub use checksums::{Buckets, Checksums, Hashing};
 pub use claims::{TableClaim, claims_of_others};
 pub use digest::{digest, is_subsequence, random_token};
 pub use fault::Fault;

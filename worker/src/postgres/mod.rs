@@ -4,6 +4,7 @@
 
 mod arrays;
 mod catalog;
+mod checksums;
 mod connect;
 mod destination;
 mod error;

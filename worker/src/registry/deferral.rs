@@ -1,4 +1,4 @@
-//! Takes the changes of held tables out of a batch, and remembers what it takes to make up for them.
+//! Takes the changes of held tables, and of those with an open chunk, out of a batch, and remembers what it takes to make up for them.
 //!
 //! That goes into the tables' cursors in the commit which moves the checkpoint past those changes. The
 //! same commit takes a table out of `Synced`, so no reader of synced tables sees half a transaction.
@@ -14,7 +14,7 @@ use crate::checkpoint::cursor;
 use crate::model::{Action, Change, Row, Table, TableId, TableMode};
 
 /// All tables together keep this many bytes of keys. The table that exceeds it is resynced instead.
-const MAX_KEY_BYTES: usize = 8 << 20;
+pub(super) const MAX_KEY_BYTES: usize = 8 << 20;
 
 impl<P: Clone> Registry<'_, P> {
     /// Takes up the keys that an earlier worker has stored.
@@ -50,7 +50,7 @@ impl<P: Clone> Registry<'_, P> {
         let states = self.states();
         states
             .get(&change.table)
-            .is_some_and(|state| state.is_running() && state.version == change.version)
+            .is_some_and(|state| state.takes_changes() && state.version == change.version)
     }
 
     fn note_redefinition(&self, change: &Change, edits: &[TableEdit]) {
@@ -74,19 +74,19 @@ impl<P: Clone> Registry<'_, P> {
             return;
         }
         let is_keyed = table.plan.mode == TableMode::Keyed;
-        let is_running = self.is_running(id);
+        let takes_changes = self.states()[id].takes_changes();
         match &change.action {
             Action::Redefined(_) => {}
             action if is_keyed && action.has_keys() => {
                 for key in action.keys(table.plan.key_width) {
-                    if is_running {
+                    if takes_changes {
                         kept.push(Change::new(&table, Action::Refetch { key }, None));
                     } else {
                         self.add_key(id, &key);
                     }
                 }
             }
-            Action::Cascade { .. } if is_keyed && is_running => kept.push(change),
+            Action::Cascade { .. } if is_keyed && takes_changes => kept.push(change),
             Action::Cascade { cascade, .. } if is_keyed && only_deletes(&table, *cascade) => {
                 self.note(id, |note| note.needs_prune = true);
             }

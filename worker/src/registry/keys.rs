@@ -1,4 +1,4 @@
-//! The keys of the rows that changed while their table was held.
+//! The keys of the rows that changed while their table was held, or had a chunk open.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -7,7 +7,7 @@ use penstock_crds::state::Deferred;
 use crate::model::{Encoding, Row, Table};
 
 /// The cursor is written with every batch that adds a key, so it takes only this many bytes of them.
-const MAX_STORED_BYTES: usize = 64 << 10;
+pub(super) const MAX_STORED_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct DeferredKeys {

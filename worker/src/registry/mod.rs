@@ -5,6 +5,7 @@
 //! new version of the table, those rows are read from the source.
 
 mod deferral;
+mod exclusion;
 mod keys;
 mod state;
 
@@ -14,7 +15,7 @@ use std::rc::Rc;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use penstock_crds::Problem;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use crate::connector::{StreamedTable, TableUpdate, TableUpdates};
 use crate::model::{Encoding, Plan, Table, TableId, Tables, TargetTable};
@@ -35,6 +36,8 @@ pub struct Registry<'a, P> {
     notes: RefCell<IndexMap<TableId, Note, RandomState>>,
     /// The size of all tables' deferred keys.
     key_bytes: Cell<usize>,
+    /// Held while the stream writes a batch beside the copy.
+    batch_lock: Mutex<()>,
     updates: TableUpdates<P>,
     last_version: Cell<u32>,
     /// Rises whenever a table's state changes.
@@ -54,6 +57,7 @@ impl<'a, P: Clone> Registry<'a, P> {
             tables: RefCell::new(tables.into()),
             notes: RefCell::default(),
             key_bytes: Cell::new(0),
+            batch_lock: Mutex::new(()),
             updates: TableUpdates::new(),
             last_version: Cell::new(0),
             revision: Cell::new(0),

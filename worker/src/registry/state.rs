@@ -48,6 +48,8 @@ pub struct TableState {
     pub failures: u32,
     /// False until new snapshots see every transaction that the stream has skipped for this table.
     pub may_copy: bool,
+    /// How many of its chunks have begun and not ended. The stream may not write to it meanwhile.
+    pub(super) open_chunks: usize,
     /// How many rows the pipeline has deleted in this session, and how many of them the cursor's
     /// `target_rows` does not allow for yet.
     pub deleted_rows: i64,
@@ -67,6 +69,7 @@ impl TableState {
             problem: None,
             failures: 0,
             may_copy: true,
+            open_chunks: 0,
             deleted_rows: 0,
             unrecorded_deletes: 0,
             version: 0,
@@ -81,6 +84,10 @@ impl TableState {
 
     pub fn is_running(&self) -> bool {
         matches!(self.activity, Activity::Running { .. })
+    }
+
+    pub(super) fn takes_changes(&self) -> bool {
+        self.is_running() && self.open_chunks == 0
     }
 
     /// Whether the table is running, and has no row left to refetch.

@@ -1,9 +1,14 @@
 //! The event loop: the stream and the copy take turns, and the reconciler gets its turns in between.
+//!
+//! During the copy's turn, the stream goes on for as long as it can leave the open chunks' tables alone.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use penstock_crds::state::Sweep;
+use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout_at};
 
 use crate::checkpoint::cursor;
@@ -11,10 +16,11 @@ use crate::config::POLL_INTERVAL;
 use crate::connector::{Position, Source, Target};
 use crate::context::{Context, Lane};
 use crate::copy::Copier;
+use crate::isolation;
 use crate::model::{Forever, Result, TableId, Tables};
 use crate::stream::{Applier, ChangeBuffer, HistoryExpiry, StreamProgress, refetch_deferred_rows};
 
-/// Changes wait this long for the copier, and then for the chunks that it has started.
+/// The copier starts chunks for at least this long, even if the stream has to wait for it.
 const COPY_TURN: Duration = Duration::from_millis(200);
 
 pub struct EventLoop<'a, S: Source, T: Target> {
@@ -25,7 +31,7 @@ pub struct EventLoop<'a, S: Source, T: Target> {
     expiry: HistoryExpiry,
     /// The registry's revision at which every running table was found to be synced.
     all_synced_at: Option<u64>,
-    /// An idle stream's position is stored at this time, which lets the source discard its log.
+    /// The stream's position is stored and flushed at this time, which lets the source discard its log.
     next_checkpoint: Instant,
 }
 
@@ -83,7 +89,7 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             let has_more_rows =
                 refetch_deferred_rows(context, &mut lane, &progress.position()).await?;
             if self.all_synced_at != Some(context.registry.revision()) {
-                self.copy_chunks(&mut lane).await?;
+                self.copy_chunks(&mut applier, &mut lane).await?;
                 self.advance_sweeps(&mut lane).await?;
             }
             // Expiry gets as long as the writes had, so that it keeps up with a backlog.
@@ -94,6 +100,7 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
                 context.save(&mut lane, &progress.position(), &[], |_, _| {}).await?;
             }
             if is_due {
+                context.status.report_cursors(&context.checkpointer.cursors());
                 self.next_checkpoint = Instant::now() + POLL_INTERVAL;
             }
             drop(lane);
@@ -103,7 +110,11 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
         }
     }
 
-    async fn copy_chunks(&mut self, lane: &mut Lane<S, T>) -> Result<()> {
+    async fn copy_chunks(
+        &mut self,
+        applier: &mut Applier<'_, S, T>,
+        lane: &mut Lane<S, T>,
+    ) -> Result<()> {
         self.copier.load_passes();
         if self.copier.next_turn().is_none() {
             return Ok(());
@@ -113,14 +124,27 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             last_change.is_some_and(|change| change.received_at.elapsed() < POLL_INTERVAL),
         );
         let turn_end = Instant::now() + COPY_TURN;
+        let (context, next_checkpoint) = (self.context, self.next_checkpoint);
+        let is_stream_waiting = Cell::new(false);
         let should_stop = || {
             let now = Instant::now();
             now >= turn_end
-                && (now >= self.next_checkpoint
-                    || self.buffer.has_changes()
-                    || self.context.turns.is_wanted())
+                && (now >= next_checkpoint
+                    || is_stream_waiting.get()
+                    || context.registry.next_keys(1).is_some()
+                    || context.turns.is_wanted())
         };
-        self.copier.take_turn(lane, should_stop).await
+        let end = SetOnce::new();
+        let copying = self.copier.take_turn(should_stop).inspect(|_| drop(end.set(())));
+        let streaming =
+            applier.run_beside_copy(lane, &end).inspect(|_| is_stream_waiting.set(true));
+        let (failures, ()) = tokio::try_join!(biased; copying, streaming)?;
+        for (table, problem) in failures {
+            if context.registry.is_running(&table) {
+                isolation::set_aside(context, lane, &table, problem).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Moves each table that has finished a pass to its next state. After its last pass a table waits for

@@ -5,6 +5,7 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use penstock_crds::state::{Sweep, TableCursor};
+use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::batch::Batch;
@@ -15,7 +16,9 @@ use super::recovery::Recovery;
 use crate::apply::{TableWriter, apply_writes, flush};
 use crate::batch::{ChangeRouter, Writes};
 use crate::checkpoint::cursor::{self, WriteCounts};
-use crate::connector::{Source, SourceReader, Target, TargetWriter, Transaction};
+use crate::connector::{
+    Durability, Position, Source, SourceReader, Target, TargetWriter, Transaction,
+};
 use crate::context::{Context, Lane};
 use crate::model::{Fault, Result, Segment, Table, TableId, Tables};
 
@@ -48,12 +51,44 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         let mut needs_resync = false;
         let mut has_more = !self.buffer.is_empty();
         while has_more {
-            needs_resync |= self.apply_batch(lane).await?;
+            needs_resync |= self.apply_batch(lane, false).await?;
             has_more = self.buffer.is_full()
                 && Instant::now() < deadline
                 && !self.context.turns.is_wanted();
         }
         Ok(needs_resync)
+    }
+
+    /// Applies what arrives while chunks are open. Returns at the `end` of the copier's turn, or earlier if the
+    /// next batch has to wait for that.
+    pub async fn run_beside_copy(
+        &mut self,
+        lane: &mut Lane<S, T>,
+        end: &SetOnce<()>,
+    ) -> Result<()> {
+        let Context { registry, checkpointer, .. } = self.context;
+        let is_being_copied = |table: &TableId| {
+            checkpointer.find_cursor(table).is_some_and(|cursor| !cursor.sweep.ranges().is_empty())
+        };
+        loop {
+            tokio::select! {
+                biased;
+                _ = end.wait() => return Ok(()),
+                () = self.buffer.wait() => {}
+            }
+            if self.buffer.is_empty() {
+                continue;
+            }
+            let _lock = registry.lock_for_batch().await;
+            if !self
+                .buffer
+                .is_next_batch(|changes| registry.admits_beside_copy(changes, is_being_copied))
+            {
+                return Ok(());
+            }
+            // A commit that failed would keep the chunks from committing, so the writes are waited for first.
+            self.apply_batch(lane, true).await?;
+        }
     }
 
     /// Writes a gap row to each history that the planner found to have missed changes.
@@ -68,7 +103,11 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         for (table, writes) in self.router.gap_rows(&owed) {
             transaction.append_history(table, &writes.rows).await?;
         }
-        checkpointer.commit(transaction, None, &owed, |_, cursor| cursor.owes_gap = false).await?;
+        checkpointer
+            .commit(transaction, Durability::Flushed, None, &owed, |_, cursor| {
+                cursor.owes_gap = false
+            })
+            .await?;
         for table in &owed {
             status.announce_gap(table, &checkpointer.position().to_string());
         }
@@ -83,13 +122,9 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         fields(changes),
         err(level = "debug")
     )]
-    async fn apply_batch(&mut self, lane: &mut Lane<S, T>) -> Result<bool> {
-        let mut batch = Batch {
-            part: Segment::default(),
-            has_earlier_parts: false,
-            is_careful: false,
-            changes: 0,
-        };
+    async fn apply_batch(&mut self, lane: &mut Lane<S, T>, is_careful: bool) -> Result<bool> {
+        let mut batch =
+            Batch { part: Segment::default(), has_earlier_parts: false, is_careful, changes: 0 };
         self.take_part(&mut batch).await;
         let mut recovery = Recovery::new(self.context);
         loop {
@@ -146,6 +181,17 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         Ok(())
     }
 
+    /// A history's row has to survive a crash once a consumer has seen it. So has the backlog that the session
+    /// began with, because a run may end as soon as that is applied.
+    fn durability(&self, written: &CountsByTable) -> Durability {
+        let is_backlog = !self.progress.position().covers(&self.context.planned_at);
+        if is_backlog || written.keys().any(TableId::is_history) {
+            Durability::Flushed
+        } else {
+            Durability::Unflushed
+        }
+    }
+
     async fn write_batch(
         &mut self,
         lane: &mut Lane<S, T>,
@@ -187,12 +233,13 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
             writes = self.route(&batch.part).await?;
         };
         let deletes = defer_delete_counts(context, &mut counts);
+        let durability = self.durability(&counts);
         counts.retain(|_, counts| *counts != WriteCounts::default());
         let tables = Vec::from_iter(counts.keys().cloned());
         context.checkpointer.extend_horizon(reader.horizon());
         let add_counts =
             |table: &TableId, cursor: &mut TableCursor| cursor::add_counts(cursor, &counts[table]);
-        context.commit(transaction, &end, &tables, add_counts).await?;
+        context.commit(transaction, durability, &end, &tables, add_counts).await?;
         for (table, deleted) in deletes {
             let recorded = counts.get(&table).map_or(0, |counts| counts.deleted);
             context.registry.count_deletes(&table, deleted, recorded);

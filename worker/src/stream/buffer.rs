@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use tokio::sync::Notify;
 
 use crate::connector::ChangeStream;
-use crate::model::{Forever, Segment};
+use crate::model::{Change, Forever, Segment};
 
 /// Reading pauses while this much is waiting, so a batch is never much larger.
 pub const BUFFER_BYTES: usize = 8 << 20;
@@ -42,9 +42,16 @@ impl<P> ChangeBuffer<P> {
         self.segments.borrow().is_empty()
     }
 
-    /// Whether it has any change. An idle stream sends segments that only move the position.
-    pub fn has_changes(&self) -> bool {
-        self.segments.borrow().iter().any(|(segment, _)| !segment.changes.is_empty())
+    /// Whether the next batch consists of whole transactions, and `accepts` its changes.
+    pub fn is_next_batch(
+        &self,
+        accepts: impl FnOnce(&mut dyn Iterator<Item = &Change>) -> bool,
+    ) -> bool {
+        let segments = self.segments.borrow();
+        let last_boundary = segments.iter().rposition(|(segment, _)| segment.end.is_some());
+        last_boundary.is_some_and(|last| {
+            accepts(&mut segments.range(..=last).flat_map(|(segment, _)| &segment.changes))
+        })
     }
 
     pub fn is_full(&self) -> bool {

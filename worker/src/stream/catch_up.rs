@@ -1,4 +1,4 @@
-//! Reads from the source the rows that changed while their table was held.
+//! Reads from the source the rows that changed while their table was held, or had a chunk open.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::apply::{TableWriter, apply_writes, flush};
 use crate::batch::{KeyedWrites, Writes};
 use crate::checkpoint::cursor::{self, WriteCounts};
-use crate::connector::{Source, SourceReader, Target, TargetWriter};
+use crate::connector::{Durability, Source, SourceReader, Target, TargetWriter};
 use crate::context::{Context, Lane};
 use crate::isolation;
 use crate::model::{Fault, Result, Row, Table, TableId};
@@ -66,5 +66,7 @@ async fn refetch<S: Source, T: Target>(
         cursor::catch_up_until(cursor, &watermark);
         cursor::add_counts(cursor, &counts);
     };
-    Ok(context.commit(transaction, position, std::slice::from_ref(id), edit).await?)
+    Ok(context
+        .commit(transaction, Durability::Unflushed, position, std::slice::from_ref(id), edit)
+        .await?)
 }

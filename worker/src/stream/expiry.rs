@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::checkpoint::Checkpointer;
 use crate::config::POLL_INTERVAL;
-use crate::connector::{Position, TargetWriter, Transaction};
+use crate::connector::{Durability, Position, TargetWriter, Transaction};
 use crate::model::{Result, Table, TableMode, Tables};
 
 const STEP_ROWS: usize = 5000;
@@ -82,6 +82,6 @@ impl History {
         let has_more = reached.saturating_sub(self.done_until) >= STEP_ROWS as i64 / 2;
         self.next_step = Instant::now() + if has_more { Duration::ZERO } else { POLL_INTERVAL };
         self.done_until = reached;
-        checkpointer.commit(transaction, None, &[], |_, _| {}).await
+        checkpointer.commit(transaction, Durability::Flushed, None, &[], |_, _| {}).await
     }
 }

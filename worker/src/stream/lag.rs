@@ -130,7 +130,10 @@ pub fn report_tables<S: Source, T: Target>(context: &Context<'_, S, T>) {
         }
         statuses.push(status);
     }
-    status.report_cursors(&checkpointer.cursors());
+    // The state store must never be ahead of what the target has on disk.
+    if checkpointer.is_flushed() {
+        status.report_cursors(&checkpointer.cursors());
+    }
     status.update(|snapshot| snapshot.report.tables = statuses);
 }
 

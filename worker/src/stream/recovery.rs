@@ -10,7 +10,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::batch::Batch;
 use crate::checkpoint::cursor;
-use crate::connector::{Position, Source, Target, TargetWriter};
+use crate::connector::{Durability, Position, Source, Target, TargetWriter};
 use crate::context::{Context, Lane};
 use crate::isolation;
 use crate::model::{Action, Change, Fault, Result, Table, TableId};
@@ -39,8 +39,8 @@ impl<'a, S: Source, T: Target> Recovery<'a, S, T> {
         }
         // Closing the lane rolls its transaction back.
         *lane = context.open_lane().await?;
-        context.checkpointer.forget_failed_commit();
         if !batch.is_careful {
+            context.checkpointer.forget_failed_commit();
             if problem.reason == Reason::Blocked {
                 tracing::warn!("a batch is written again: {problem}");
             }
@@ -86,7 +86,13 @@ impl<'a, S: Source, T: Target> Recovery<'a, S, T> {
                 cursor.refetch_until = Some(until.clone());
             };
             checkpointer
-                .commit(lane.writer.begin().await?, None, std::slice::from_ref(id), refetch)
+                .commit(
+                    lane.writer.begin().await?,
+                    Durability::Flushed,
+                    None,
+                    std::slice::from_ref(id),
+                    refetch,
+                )
                 .await?;
         } else if self.context.suspends_table(problem.reason) {
             isolation::unwatch(self.context, lane, id).await?;

@@ -3,7 +3,9 @@
 //! These are the two passes of a resync, without the writes.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
+use foldhash::HashSet;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use indexmap::IndexMap;
@@ -13,11 +15,11 @@ use tokio::time::{Instant, sleep_until};
 use super::recheck::{self, Readers};
 use super::report::{MAX_LISTED_KEYS, Tally};
 use super::stream_wait::StreamWait;
-use crate::apply::{Presence, find_strays, look_up};
+use crate::apply::{Mismatch, Presence, find_strays, look_up};
 use crate::chunk::{Chunk, ChunkScheduler, Pass, Ranges};
 use crate::config::PipelineConfig;
-use crate::connector::{Snapshot, Source, SourceReader, Target, TargetReader, next_piece};
-use crate::model::{Result, Row, Side, TableId, Tables};
+use crate::connector::{Rows, Snapshot, Source, SourceReader, Target, TargetReader, next_piece};
+use crate::model::{Result, Row, Side, Table, TableId, Tables};
 use crate::transform::RowValidator;
 
 /// The scan pauses for a recheck when it has found this many suspects.
@@ -33,6 +35,8 @@ pub struct Scanner<'a, S: Source, T: Target> {
 struct Found<'a> {
     tally: &'a mut Tally,
     suspects: IndexMap<TableId, Vec<Row>>,
+    /// The tables whose target has to be walked too, because checksums have not ruled out extra rows.
+    walked_twice: HashSet<TableId>,
     rows_read: u64,
 }
 
@@ -49,13 +53,8 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
         target: &T,
         tables: &'a Tables,
     ) -> Result<Self> {
-        let mut passes = Vec::new();
-        for table in tables.iter().filter(|table| !table.plan.is_keyless()) {
-            for side in [Side::Source, Side::Target] {
-                let ranges = Ranges::new(vec![KeyRange::default()]);
-                passes.push(Pass { table: table.clone(), side, ranges, is_serial: false });
-            }
-        }
+        let keyed = tables.iter().filter(|table| !table.plan.is_keyless());
+        let passes = keyed.map(|table| whole_pass(table, Side::Source)).collect();
         let mut scheduler = ChunkScheduler::new(config.spec.copy.as_ref());
         scheduler.set_passes(passes);
 
@@ -79,14 +78,17 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
         tally: &mut Tally,
         progress: &dyn Fn(u64, u64),
     ) -> Result<()> {
-        let estimates = self.tables.iter();
-        let total: i64 = estimates
-            .map(|table| table.plan.source.estimated_rows + table.target.estimated_rows)
-            .sum();
-        let mut found = RefCell::new(Found { tally, suspects: IndexMap::new(), rows_read: 0 });
+        let total: i64 = self.tables.iter().map(|table| estimated_reads(table)).sum();
+        let mut found = RefCell::new(Found {
+            tally,
+            suspects: IndexMap::new(),
+            walked_twice: HashSet::default(),
+            rows_read: 0,
+        });
         while let Some(start) = self.scheduler.next_start() {
             sleep_until(start).await;
-            self.scan(&found, &|rows_read| progress(rows_read, total as u64)).await?;
+            self.scan(&found, &|rows_read| progress(rows_read, rows_read.max(total as u64)))
+                .await?;
             let found = found.get_mut();
             if found.has_too_many_suspects() || self.scheduler.next_start().is_none() {
                 self.recheck(found, stream).await?;
@@ -104,8 +106,8 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
                 scheduler.claim(source, target, should_stop).await.map_err(|fault| fault.problem)?
             {
                 let started = Instant::now();
-                let (rows, suspects) = match chunk.side {
-                    Side::Source => scan_source_chunk(&chunk, source, target).await?,
+                let Scanned { rows, suspects, covers_target } = match chunk.side {
+                    Side::Source => scan_source_chunk(&chunk, scheduler, source, target).await?,
                     Side::Target => scan_target_chunk(&chunk, source, target).await?,
                 };
 
@@ -116,6 +118,9 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
                 }
                 if chunk.side == Side::Source {
                     found.tally.add_source_rows(&chunk.table, rows as u64);
+                }
+                if !covers_target && found.walked_twice.insert(chunk.table.id().clone()) {
+                    scheduler.add_pass(whole_pass(&chunk.table, Side::Target));
                 }
                 scheduler.finish(&chunk);
                 progress(found.rows_read);
@@ -143,46 +148,90 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
     }
 }
 
-/// Returns how many rows the source has in the chunk, and the keys of those that the target lacks or has
-/// with other values.
-async fn scan_source_chunk(
-    chunk: &Chunk,
-    source: &mut impl SourceReader,
-    target: &mut impl TargetReader,
-) -> Result<(usize, Vec<Row>)> {
-    let table = &*chunk.table;
-    let mut validator = RowValidator::new(table);
-    let mut count = 0;
-    let mut suspects = Vec::new();
-    let mut snapshot = source.snapshot(&table.plan).await?;
-    let mut rows = snapshot.rows_in(&chunk.range).await?;
-    while let Some(mut piece) = next_piece(&mut rows).await? {
-        count += piece.len();
-        let unfit = validator.prepare_for_comparison(&mut piece);
-        let presences = look_up(table, target, &piece).await?;
-        for (row, presence) in piece.iter().zip(presences) {
-            if presence != Presence::Same {
-                suspects.push(table.key_of(row).detached());
-            }
-        }
-        suspects.extend(unfit.iter().map(|row| table.key_of(row).detached()));
-    }
-    drop(rows);
-    snapshot.close().await?;
-    Ok((count, suspects))
+fn whole_pass(table: &Rc<Table>, side: Side) -> Pass {
+    let ranges = Ranges::new(vec![KeyRange::default()]);
+    Pass { table: table.clone(), side, ranges, is_serial: false }
 }
 
-/// Returns how many rows the target has in the chunk, and the keys of those that the source does not select.
+fn estimated_reads(Table { plan, target, .. }: &Table) -> i64 {
+    plan.source.estimated_rows + if target.shares_checksums { 0 } else { target.estimated_rows }
+}
+
+struct Scanned {
+    /// How many rows the chunk's side has in it.
+    rows: usize,
+    suspects: Vec<Row>,
+    /// Whether `suspects` has the keys in the chunk that only the target has.
+    covers_target: bool,
+}
+
+async fn scan_source_chunk(
+    chunk: &Chunk,
+    scheduler: &ChunkScheduler,
+    source: &mut impl SourceReader,
+    target: &mut impl TargetReader,
+) -> Result<Scanned> {
+    let Chunk { table, range, .. } = chunk;
+    let mut snapshot = source.snapshot(&table.plan).await?;
+    let mut mismatch = None;
+    if let Some(max_rows) = scheduler.checksum_rows(chunk) {
+        mismatch = Mismatch::find(table, range, max_rows, &mut snapshot, target).await?;
+        if mismatch.is_none() {
+            scheduler.pause_checksums(chunk);
+        }
+    }
+    let scanned = match mismatch {
+        None => find_differing(table, snapshot.rows_in(range).await?, target).await?,
+        Some(mismatch) => {
+            let keys = mismatch.target_keys(target).await?;
+            let mut suspects = find_extra(table, &mut snapshot, keys).await?;
+            let rows = mismatch.source_rows(&mut snapshot).await?;
+            suspects.extend(find_differing(table, rows, target).await?.suspects);
+            Scanned { rows: mismatch.rows, suspects, covers_target: true }
+        }
+    };
+    snapshot.close().await?;
+    Ok(scanned)
+}
+
 async fn scan_target_chunk(
     chunk: &Chunk,
     source: &mut impl SourceReader,
     target: &mut impl TargetReader,
-) -> Result<(usize, Vec<Row>)> {
+) -> Result<Scanned> {
     let table = &*chunk.table;
     let mut snapshot = source.snapshot(&table.plan).await?;
     let keys: Vec<Row> = target.keys_in(table, &chunk.range).await?.try_collect().await?;
-    let count = keys.len();
-    let strays = find_strays(table, &mut snapshot, keys).await?;
+    let rows = keys.len();
+    let suspects = find_extra(table, &mut snapshot, keys).await?;
     snapshot.close().await?;
-    Ok((count, strays.unselected.iter().map(Row::detached).collect()))
+    Ok(Scanned { rows, suspects, covers_target: true })
+}
+
+/// Finds those of the source's `rows` that the target lacks, or has with other values.
+async fn find_differing(
+    table: &Table,
+    mut rows: Rows<'_>,
+    target: &mut impl TargetReader,
+) -> Result<Scanned> {
+    let mut validator = RowValidator::new(table);
+    let mut scanned = Scanned { rows: 0, suspects: Vec::new(), covers_target: false };
+    while let Some(mut piece) = next_piece(&mut rows).await? {
+        scanned.rows += piece.len();
+        let unfit = validator.prepare_for_comparison(&mut piece);
+        let presences = look_up(table, target, &piece).await?;
+        for (row, presence) in piece.iter().zip(presences) {
+            if presence != Presence::Same {
+                scanned.suspects.push(table.key_of(row).detached());
+            }
+        }
+        scanned.suspects.extend(unfit.iter().map(|row| table.key_of(row).detached()));
+    }
+    Ok(scanned)
+}
+
+/// Returns those of the target's `keys` that the source does not select.
+async fn find_extra(table: &Table, source: &mut impl Snapshot, keys: Vec<Row>) -> Result<Vec<Row>> {
+    let strays = find_strays(table, source, keys).await?;
+    Ok(strays.unselected.iter().map(Row::detached).collect())
 }

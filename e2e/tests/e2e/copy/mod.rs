@@ -1,5 +1,6 @@
 //! Reading whole tables: the initial copy, resyncs and `verify`.
 
+mod checksums;
 mod initial_copy;
 mod spec_edits;
 mod verify_and_resync;

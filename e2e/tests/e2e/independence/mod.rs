@@ -5,6 +5,7 @@ mod keyless;
 mod locks;
 mod new_tables;
 mod online_schema_change;
+mod open_chunks;
 mod partitions;
 mod rejected_rows;
 

@@ -3,3 +3,4 @@
 mod database_failover;
 mod lost_positions;
 mod timeouts;
+mod unflushed_commits;

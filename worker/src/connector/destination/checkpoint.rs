@@ -35,6 +35,17 @@ pub struct CheckpointUpdate {
     pub cutover: Option<Cutover>,
     /// Only the cursors that change, each with its [`cursor_key`](crate::model::TableId::cursor_key).
     pub tables: Vec<(String, TableCursor)>,
+    pub durability: Durability,
+}
+
+/// Whether a commit waits for the target's disk. The target keeps commits in order, so one that waits
+/// makes every earlier one durable too.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Durability {
+    #[default]
+    Flushed,
+    /// A crash of the target may undo the commit, together with its checkpoint.
+    Unflushed,
 }
 
 pub trait CheckpointStore {

@@ -8,7 +8,7 @@ mod schema;
 mod writer;
 
 pub use catalog::TargetCatalog;
-pub use checkpoint::{Checkpoint, CheckpointStore, CheckpointUpdate, Claim};
+pub use checkpoint::{Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Durability};
 pub use objects::{DdlSession, ObjectBuilder};
 pub use reader::TargetReader;
 pub use schema::{Counter, FreeSequence, SchemaWriter, SequenceWriter};

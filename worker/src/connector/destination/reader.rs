@@ -3,7 +3,7 @@
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use crate::connector::rows::Rows;
-use crate::model::{Result, Row, Table};
+use crate::model::{Buckets, Checksums, Hashing, Result, Row, Table};
 
 pub trait TargetReader {
     /// Returns the key that is `rows` rows into `range`, in the target's own order, or `None` if the
@@ -16,6 +16,27 @@ pub trait TargetReader {
     ) -> Result<Option<Vec<KeyPart>>>;
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>>;
+
+    /// Covers at most `limit` rows. Returns `None` if the database computes no checksums.
+    async fn checksums(
+        &mut self,
+        _: &Table,
+        _: &KeyRange,
+        _: Hashing,
+        _limit: usize,
+    ) -> Result<Option<Checksums>> {
+        Ok(None)
+    }
+
+    /// It may return other keys of the range too.
+    async fn keys_in_buckets<'a>(
+        &'a mut self,
+        table: &'a Table,
+        range: &KeyRange,
+        _: &Buckets,
+    ) -> Result<Rows<'a>> {
+        self.keys_in(table, range).await
+    }
 
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>>;
 

@@ -56,7 +56,7 @@ pub trait Transaction {
     /// Keeps a long transaction from timing out, and fails early if the fence has been lost.
     async fn check_fence(&mut self) -> Result<()>;
 
-    /// Commits durably together with the checkpoint, provided that the fence still stands and the
+    /// Commits together with the checkpoint, provided that the fence still stands and the
     /// checkpoint has seen exactly `commits` commits.
     async fn commit(self, commits: i64, update: &CheckpointUpdate) -> Result<()>;
 }

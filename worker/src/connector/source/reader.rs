@@ -3,7 +3,7 @@
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use crate::connector::rows::Rows;
-use crate::model::{Plan, Result, Row};
+use crate::model::{Buckets, Checksums, Hashing, Plan, Result, Row};
 
 pub trait SourceReader {
     type Position;
@@ -37,6 +37,16 @@ pub trait SourceReader {
 /// One table at one moment. It shows only the rows that pass the filter, with the replicated columns.
 pub trait Snapshot {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>>;
+
+    /// Returns `None` if the database computes no checksums.
+    async fn checksums(&mut self, _: &KeyRange, _: Hashing) -> Result<Option<Checksums>> {
+        Ok(None)
+    }
+
+    /// It may return other rows of the range too.
+    async fn rows_in_buckets(&mut self, range: &KeyRange, _: &Buckets) -> Result<Rows<'_>> {
+        self.rows_in(range).await
+    }
 
     /// Reads the whole table, with no time limit.
     async fn all_rows(&mut self) -> Result<Rows<'_>>;

@@ -48,6 +48,9 @@ pub struct TargetTable {
     pub row_index: Option<RowIndex>,
     /// Whether it can be written in [`Encoding::Native`](crate::model::Encoding::Native).
     pub takes_native: bool,
+    /// Whether equal rows have equal [`Checksums`](crate::model::Checksums) on both sides, and it can be read by
+    /// the source's key ranges.
+    pub shares_checksums: bool,
 }
 
 impl TargetTable {

@@ -180,7 +180,7 @@ impl Fence {
         commits: i64,
         checkpoint: &CheckpointUpdate,
     ) -> Result<()> {
-        let CheckpointUpdate { position, horizon, resync, cutover, tables } = checkpoint;
+        let CheckpointUpdate { position, horizon, resync, cutover, tables, .. } = checkpoint;
         let sql = "UPDATE _penstock_pipelines SET commits = commits + 1, position = ?, horizon = ?, resync = ?, cutover = ? WHERE commits = ? AND";
         let values = vec![
             position.into(),

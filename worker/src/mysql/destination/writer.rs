@@ -252,6 +252,7 @@ impl connector::Transaction for Transaction<'_> {
         self.fence.check(&mut self.reader.session).await
     }
 
+    /// Whether MySQL waits for its disk is a setting of the whole server.
     async fn commit(self, commits: i64, checkpoint: &CheckpointUpdate) -> Result<()> {
         self.fence.checkpoint(&mut self.reader.session, commits, checkpoint).await?;
         self.reader.session.command("COMMIT").await

@@ -83,7 +83,7 @@ async fn prepare(session: &Session, role: &str) -> Result<bool> {
     Ok(has_role)
 }
 
-/// A commit must be on disk before the source is told of it, whatever the server's default is.
+/// A commit must be on disk before the source is told of it. So it waits unless it says otherwise, whatever the server's default is.
 async fn make_durable(session: &Session) -> Result<()> {
     session.batch("SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'").await
 }

@@ -11,9 +11,10 @@ use super::lookup_indexes::RowIndexes;
 use super::unique_keys::{IndexDefinitions, check_key};
 use crate::model::schema::MatchedColumns;
 use crate::model::{
-    Alteration, Checked, Limit, Plan, Problems, Result, Side, TableMode, TargetTable,
+    Alteration, Checked, Column, Limit, Plan, Problems, Result, Side, TableMode, TargetTable,
 };
 use crate::postgres::catalog::Table;
+use crate::postgres::checksums::hash_alike;
 use crate::postgres::sql::{DIALECT, identifier};
 use crate::postgres::version::BINARY_STREAM;
 
@@ -77,6 +78,7 @@ impl Describer<'_> {
         let unique_columns = unique_keys.iter().flat_map(|key| &key.columns);
         let needed = unique_columns.chain(&columns.fixed).copied().collect();
         problems.or(TargetTable {
+            shares_checksums: shares_checksums(plan, &columns.columns, &key_order),
             has_parent: relation.has_parent,
             estimated_rows: table.estimated_rows(),
             alterations: columns.alterations,
@@ -139,4 +141,16 @@ fn can_be_sent_in_binary(plan: &Plan) -> bool {
         && plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
         && plan.hashed().all(|column| is_text(&column.value_type.base().name.name))
         && plan.carried.iter().all(|column| is_scalar(&column.value_type))
+}
+
+fn shares_checksums(plan: &Plan, columns: &[Column], key_order: &[usize]) -> bool {
+    let pairs = || plan.written().iter().zip(columns);
+    let is_same_type = |(source, target): (&Column, &Column)| {
+        source.value_type.base().name == target.value_type.base().name
+    };
+    plan.source.dialect == DIALECT
+        && key_order.is_sorted()
+        && pairs().take(plan.key_width).all(is_same_type)
+        && pairs().all(|(source, target)| hash_alike(source, target))
+        && (0..plan.width).all(|column| plan.mask(column).is_none())
 }

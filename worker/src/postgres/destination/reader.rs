@@ -6,8 +6,9 @@ use penstock_crds::state::{KeyPart, KeyRange};
 
 use super::lookup_indexes::folded;
 use crate::connector::{self, Rows};
-use crate::model::{Column, Encoding, Result, Row, Side, Table};
+use crate::model::{Buckets, Checksums, Column, Encoding, Hashing, Result, Row, Side, Table};
 use crate::postgres::arrays::{Array, unnest};
+use crate::postgres::checksums::{self, in_buckets};
 use crate::postgres::connect::Session;
 use crate::postgres::error::{Failure, explain};
 use crate::postgres::keys::{self, among, in_partition, within};
@@ -34,7 +35,21 @@ fn in_range(table: &Table, range: &KeyRange) -> Result<String> {
     within(&table.target_index(), range, &table.plan.target)
 }
 
+fn in_range_and_partition(table: &Table, range: &KeyRange) -> Result<String> {
+    Ok(format!("{} AND {}", in_range(table, range)?, in_partition(table.target_key(), range)))
+}
+
 impl Reader {
+    async fn keys_where<'a>(&'a self, table: &'a Table, condition: &str) -> Result<Rows<'a>> {
+        let key = table.target_key();
+        let list = cells(key, table.encoding);
+        let sql = format!("SELECT {list} FROM {} WHERE {condition}", from_clause(table));
+        keys::select_aggregated(&self.session, &sql, Vec::new(), key.len(), move |error| {
+            failure(table, &error)
+        })
+        .await
+    }
+
     /// Selects `columns`. `from` is the rest of the query, after the word FROM.
     async fn select<'a>(
         &'a self,
@@ -66,14 +81,31 @@ impl connector::TargetReader for Reader {
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
-        let key = table.target_key();
-        let list = cells(key, table.encoding);
-        let condition = format!("{} AND {}", in_range(table, range)?, in_partition(key, range));
-        let sql = format!("SELECT {list} FROM {} WHERE {condition}", from_clause(table));
-        keys::select_aggregated(&self.session, &sql, Vec::new(), key.len(), move |error| {
-            failure(table, &error)
-        })
-        .await
+        self.keys_where(table, &in_range_and_partition(table, range)?).await
+    }
+
+    async fn checksums(
+        &mut self,
+        table: &Table,
+        range: &KeyRange,
+        hashing: Hashing,
+        limit: usize,
+    ) -> Result<Option<Checksums>> {
+        let condition = in_range_and_partition(table, range)?;
+        let from = format!("{} WHERE {condition} LIMIT {limit}", from_clause(table));
+        let computed = checksums::compute(&self.session, &table.target.columns, &from, hashing);
+        computed.await.map(Some).map_err(|error| failure(table, &error))
+    }
+
+    async fn keys_in_buckets<'a>(
+        &'a mut self,
+        table: &'a Table,
+        range: &KeyRange,
+        buckets: &Buckets,
+    ) -> Result<Rows<'a>> {
+        let in_buckets = in_buckets(&table.target.columns, buckets);
+        let condition = format!("{} AND {in_buckets}", in_range_and_partition(table, range)?);
+        self.keys_where(table, &condition).await
     }
 
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {

@@ -9,8 +9,11 @@ use super::connection::SESSION_SETTINGS;
 use super::position::{Lsn, Position, Timeline};
 use super::{filter, snapshot_lock, visibility};
 use crate::connector::{self, Rows};
-use crate::model::{Column, Encoding, Plan, Result, Row, Side, SourceTable};
+use crate::model::{
+    Buckets, Checksums, Column, Encoding, Hashing, Plan, Result, Row, Side, SourceTable,
+};
 use crate::postgres::arrays::Array;
+use crate::postgres::checksums::{self, in_buckets};
 use crate::postgres::connect::{Server, Session, Settings};
 use crate::postgres::error::{Failure, explain};
 use crate::postgres::keys::{self, BY_KEY, in_partition, within};
@@ -108,28 +111,23 @@ pub struct Snapshot<'a> {
 }
 
 impl Snapshot<'_> {
-    fn select(&self, width: usize, condition: &str) -> String {
-        let Plan { source, filter, carried, .. } = self.plan;
-        let list = cells(&carried[..width], self.encoding);
+    /// The rest of a query, after the word FROM.
+    fn rows_where(&self, condition: &str) -> String {
+        let Plan { source, filter, .. } = self.plan;
         let table = own_rows(&source.name, source.partitioned);
         let filter = filter.as_ref().map_or("true", |filter| &filter.text);
-        format!("SELECT {list} FROM {table} WHERE {condition} AND ({filter})")
+        format!("{table} WHERE {condition} AND ({filter})")
     }
 
-    /// Returns the query for the first `width` columns of the rows with these keys, and its parameters.
-    fn select_by_keys(&self, keys: &[Row], width: usize) -> (String, Vec<Array>) {
-        let sql = self.select(width, &keys::among(self.plan.key(), self.encoding));
-        (sql, Array::columns(keys, self.plan.key_width))
+    fn select(&self, width: usize, condition: &str) -> String {
+        let list = cells(&self.plan.carried[..width], self.encoding);
+        format!("SELECT {list} FROM {}", self.rows_where(condition))
     }
-}
 
-impl connector::Snapshot for Snapshot<'_> {
-    async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
+    async fn copy(&self, condition: &str) -> Result<Rows<'_>> {
         let plan = self.plan;
-        let sql = format!(
-            "COPY ({}) TO STDOUT (FORMAT binary)",
-            self.select(plan.width, &in_range(plan, range)?)
-        );
+        let sql =
+            format!("COPY ({}) TO STDOUT (FORMAT binary)", self.select(plan.width, condition));
         let messages = self.session.call(async |client| client.copy_out(&sql).await).await;
         let messages = self.session.receive(messages.map_err(|error| read_failure(plan, &error))?);
         // Only the first message starts with the header.
@@ -141,6 +139,30 @@ impl connector::Snapshot for Snapshot<'_> {
             copied_row(plan, message)
         });
         Ok(rows.flat_map(|row| stream::iter(row.transpose())).boxed_local())
+    }
+
+    /// Returns the query for the first `width` columns of the rows with these keys, and its parameters.
+    fn select_by_keys(&self, keys: &[Row], width: usize) -> (String, Vec<Array>) {
+        let sql = self.select(width, &keys::among(self.plan.key(), self.encoding));
+        (sql, Array::columns(keys, self.plan.key_width))
+    }
+}
+
+impl connector::Snapshot for Snapshot<'_> {
+    async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
+        self.copy(&in_range(self.plan, range)?).await
+    }
+
+    async fn checksums(&mut self, range: &KeyRange, hashing: Hashing) -> Result<Option<Checksums>> {
+        let plan = self.plan;
+        let from = self.rows_where(&in_range(plan, range)?);
+        let computed = checksums::compute(self.session, plan.replicated(), &from, hashing).await;
+        computed.map(Some).map_err(|error| read_failure(plan, &error))
+    }
+
+    async fn rows_in_buckets(&mut self, range: &KeyRange, buckets: &Buckets) -> Result<Rows<'_>> {
+        let in_buckets = in_buckets(self.plan.replicated(), buckets);
+        self.copy(&format!("{} AND {in_buckets}", in_range(self.plan, range)?)).await
     }
 
     async fn all_rows(&mut self) -> Result<Rows<'_>> {

@@ -73,7 +73,8 @@ async fn settled_plan<S: Source, T: Target>(
     Ok(is_settled.then_some(plan))
 }
 
-/// Stores the DDL that has to wait until no more rows are replicated.
+/// Stores the DDL that has to wait until no more rows are replicated. That also flushes every row so far, so
+/// a crash of the target cannot undo one before the seal.
 async fn store_steps<S: Source, T: Target>(
     context: &Context<'_, S, T>,
     progress: &StreamProgress<S::Position>,

@@ -93,6 +93,7 @@ fn run_seed(seed: u64) {
 
 /// What may happen while no worker is running.
 fn disturb(pipeline: &mut Pipeline, backup: &mut TargetData) {
+    world(|world| if chance(2) { world.crash_target() } else { world.flushed = None });
     world(|world| match pick(10) {
         0..4 => pipeline.spec = random_spec(world),
         4 => {

@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use super::stream::LogIndex;
 use super::world::{
-    ID, RESHAPED, SourceRows, ZONE, filter_of, first_value, is_in_partition, is_within, key_parts,
-    pack_whole, passes, round_trip, table_index, world,
+    ID, RESHAPED, SourceRows, ZONE, checksums, filter_of, first_value, is_in_buckets,
+    is_in_partition, is_within, key_parts, pack_whole, passes, round_trip, table_index, world,
 };
 use crate::connector::{Rows, Snapshot, SourceReader};
-use crate::model::{Column, Plan, Result, Row};
+use crate::model::{Buckets, Checksums, Column, Hashing, Plan, Result, Row};
 
 #[derive(Default)]
 pub struct SimulatedReader {
@@ -90,6 +90,17 @@ impl SimulatedSnapshot<'_> {
 impl Snapshot for SimulatedSnapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
         self.select(self.plan.replicated(), |key| is_in_range(range, key)).await
+    }
+
+    async fn checksums(&mut self, range: &KeyRange, hashing: Hashing) -> Result<Option<Checksums>> {
+        let rows: Vec<Row> = self.rows_in(range).await?.try_collect().await?;
+        Ok(Some(checksums(&rows, hashing)))
+    }
+
+    async fn rows_in_buckets(&mut self, range: &KeyRange, buckets: &Buckets) -> Result<Rows<'_>> {
+        let mut rows: Vec<Row> = self.rows_in(range).await?.try_collect().await?;
+        rows.retain(|row| is_in_buckets(row, buckets));
+        Ok(stream::iter(rows).map(Ok).boxed_local())
     }
 
     async fn all_rows(&mut self) -> Result<Rows<'_>> {

@@ -40,6 +40,7 @@ fn describe(world: &mut World, plan: &Plan) -> Checked<Option<TargetTable>> {
         alterations: alterations(plan, mirror)?,
         columns: plan.replicated().into(),
         estimated_rows: mirror.rows.len() as i64,
+        shares_checksums: world.has_checksums,
         ..TargetTable::default()
     };
     if world.is_code_unique_on_target && !plan.is_keyless() {
@@ -169,6 +170,7 @@ impl CheckpointStore for SimulatedTarget {
         world(|world| {
             world.target.checkpoint = Some(seen.cloned().unwrap_or(new));
             world.streamed.clear();
+            world.flushed = None;
         });
         round_trip().await
     }
@@ -195,6 +197,7 @@ impl SchemaWriter for SimulatedTarget {
     async fn create_tables(&self, _: &(), _: &[&Plan], missing: &[&Plan]) -> Result<()> {
         for plan in missing {
             world(|world| {
+                world.flushed = None;
                 if plan.is_history() {
                     world.target.history = Some(Vec::new());
                 } else {
@@ -219,6 +222,7 @@ impl SchemaWriter for SimulatedTarget {
         let statement = alteration.statement();
         let (name, default) = statement.split_once('=').unwrap_or((statement, ""));
         world(|world| {
+            world.flushed = None;
             let mirror = world.mirror(&table.name);
             match alteration.change {
                 SchemaChange::AddColumn { .. } => mirror.columns.insert(name.into()),

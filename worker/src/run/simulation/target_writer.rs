@@ -1,23 +1,23 @@
-//! A connection to the simulated target, which sorts keys backwards and has the oracle check every commit.
+//! A connection to the simulated target, which may sort keys backwards, and has the oracle check every commit.
 
 use std::collections::BTreeMap;
 use std::slice::from_ref;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange, Sweep};
 
 use super::oracle;
 use super::world::{
-    BODY, CODE, HistoryRow, ID, KEYLESS, PARENT, REFUSED_BODY, TABLES, TargetRow, World,
-    column_index, first_value, is_in_partition, is_within, key_parts, pack, round_trip,
-    table_index, world,
+    BODY, CODE, HistoryRow, ID, KEYLESS, PARENT, REFUSED_BODY, TABLES, TargetRow, World, checksums,
+    column_index, first_value, is_in_buckets, is_in_partition, is_within, key_parts, pack,
+    round_trip, table_index, world,
 };
 use crate::connector::{
-    CheckpointUpdate, Evicted, Expect, Rows, TargetReader, TargetWriter, Transaction,
+    CheckpointUpdate, Durability, Evicted, Expect, Rows, TargetReader, TargetWriter, Transaction,
 };
-use crate::model::{Cell, Column, Result, Row, Table};
+use crate::model::{Buckets, Cell, Checksums, Column, Hashing, Result, Row, Table};
 
 /// Its fields are what the open transaction has written.
 #[derive(Default)]
@@ -29,8 +29,8 @@ pub struct Connection {
     history: Vec<HistoryRow>,
 }
 
-fn backwards(key: u8) -> u8 {
-    !key
+fn rank(key: u8) -> u8 {
+    if world(|world| world.sorts_backwards) { !key } else { key }
 }
 
 fn index_of(table: &Table) -> usize {
@@ -110,13 +110,40 @@ impl TargetReader for Connection {
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
         round_trip().await?;
-        let keys = self.rows(index_of(table)).into_iter().rev().map(|row| key_of(&row));
-        Ok(keys.filter(|&key| is_within(range, key, backwards)).nth(rows - 1).map(key_parts))
+        let mut keys = Vec::from_iter(self.rows(index_of(table)).iter().map(key_of));
+        keys.sort_by_key(|&key| rank(key));
+        Ok(keys.into_iter().filter(|&key| is_within(range, key, rank)).nth(rows - 1).map(key_parts))
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
-        let is_wanted = |key| is_within(range, key, backwards) && is_in_partition(range, key);
+        let is_wanted = |key| is_within(range, key, rank) && is_in_partition(range, key);
         self.select(table, table.plan.key(), |row| is_wanted(key_of(row))).await
+    }
+
+    async fn checksums(
+        &mut self,
+        table: &Table,
+        range: &KeyRange,
+        hashing: Hashing,
+        limit: usize,
+    ) -> Result<Option<Checksums>> {
+        let is_wanted = |row: &TargetRow| is_within(range, key_of(row), rank);
+        let rows = self.select(table, table.plan.replicated(), is_wanted).await?;
+        let rows: Vec<Row> = rows.take(limit).try_collect().await?;
+        Ok(Some(checksums(&rows, hashing)))
+    }
+
+    async fn keys_in_buckets<'a>(
+        &'a mut self,
+        table: &'a Table,
+        range: &KeyRange,
+        buckets: &Buckets,
+    ) -> Result<Rows<'a>> {
+        let is_wanted = |row: &TargetRow| {
+            is_within(range, key_of(row), rank)
+                && is_in_buckets(&pack_row(table.plan.replicated(), row), buckets)
+        };
+        self.select(table, table.plan.key(), is_wanted).await
     }
 
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
@@ -266,6 +293,12 @@ impl Transaction for &mut Connection {
     /// It may fail before it takes effect, or after.
     async fn commit(self, commits: i64, update: &CheckpointUpdate) -> Result<()> {
         round_trip().await?;
+        world(|world| match update.durability {
+            Durability::Flushed => world.flushed = None,
+            Durability::Unflushed => {
+                world.flushed.get_or_insert_with(|| world.target.clone());
+            }
+        });
         let mut written = Vec::from_iter(self.keyed.keys().map(|(table, _)| *table));
         written.dedup();
         if self.keyless.is_some() {

@@ -2,15 +2,17 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::time::Duration;
 
+use foldhash::quality::FixedState;
 use penstock_crds::Reason;
 use penstock_crds::state::{KeyPart, KeyRange, PartitionBounds};
 use tokio::sync::watch;
 
 use crate::connector::Checkpoint;
-use crate::model::{Cell, Column, Plan, Result, Row, RowBuffer};
+use crate::model::{Buckets, Cell, Checksums, Column, Hashing, Plan, Result, Row, RowBuffer};
 
 pub const TABLES: [&str; 3] = ["a", "b", "c"];
 /// The table that is partitioned by its key, and whose columns and partitions change.
@@ -117,9 +119,14 @@ pub struct World {
     pub table_ids: [u32; 3],
     pub layout: Layout,
     pub target: TargetData,
+    /// What the target has on disk, if that is less.
+    pub flushed: Option<TargetData>,
     /// The latest plan of each table that the session has streamed or read.
     pub streamed: Vec<Plan>,
     pub is_code_unique_on_target: bool,
+    pub has_checksums: bool,
+    /// Whether the target sorts keys in the opposite order to the source.
+    pub sorts_backwards: bool,
     pub source_repeats_codes: bool,
     /// Whether the application writes rows that the target refuses.
     pub has_refused_rows: bool,
@@ -160,8 +167,11 @@ impl World {
             table_ids: [1, 2, 3],
             layout,
             target: TargetData::default(),
+            flushed: None,
             streamed: Vec::new(),
             is_code_unique_on_target,
+            has_checksums: !chance(3),
+            sorts_backwards: chance(2),
             source_repeats_codes: is_code_unique_on_target && chance(4),
             has_refused_rows: chance(4),
             suspends_tables: chance(2),
@@ -185,6 +195,21 @@ impl World {
         work(Rc::make_mut(&mut rows_after[table]), &mut changes);
         self.log.push(Commit { table, changes, rows_after, layout: self.layout });
         self.log_grown.send_replace(());
+    }
+
+    /// Undoes the commits that were not flushed.
+    pub fn crash_target(&mut self) {
+        let Some(mut flushed) = self.flushed.take() else { return };
+        for (kept, lost) in flushed.mirrors.iter_mut().zip(&self.target.mirrors) {
+            if let (Some(kept), Some(lost)) = (kept, lost) {
+                kept.is_excused |= lost.is_excused;
+            }
+        }
+        assert_eq!(flushed.history, self.target.history, "seed {}: a history lost rows", self.seed);
+        self.target = flushed;
+        let position = self.target.checkpoint.as_ref().and_then(|it| it.cursors.position.as_ref());
+        let position = position.map(|text| text.parse().unwrap());
+        assert!(self.retained_from <= position, "seed {}: too much was acknowledged", self.seed);
     }
 
     pub fn note_plan(&mut self, plan: &Plan) {
@@ -270,4 +295,26 @@ pub fn is_in_partition(range: &KeyRange, key: u8) -> bool {
         }
         _ => true,
     }
+}
+
+/// It ignores the hashing's random seed, so that a run can be repeated.
+fn row_hash(row: &Row, hashing: Hashing) -> i64 {
+    FixedState::with_seed(hashing.buckets.into()).hash_one(row.packed()) as i64
+}
+
+fn bucket_of(row: &Row, hashing: Hashing) -> u32 {
+    row_hash(row, hashing) as u32 & (hashing.buckets - 1)
+}
+
+pub fn is_in_buckets(row: &Row, buckets: &Buckets) -> bool {
+    buckets.chosen.contains(&bucket_of(row, buckets.hashing))
+}
+
+pub fn checksums(rows: &[Row], hashing: Hashing) -> Checksums {
+    let mut checksums = Checksums { rows: rows.len(), ..Checksums::default() };
+    for row in rows {
+        let sum = checksums.sums.entry(bucket_of(row, hashing)).or_default();
+        *sum = sum.wrapping_add(row_hash(row, hashing));
+    }
+    checksums
 }

@@ -10,12 +10,15 @@ use penstock_crds::{Document, Problem, Reason};
 use tokio_postgres::error::SqlState;
 
 use super::schema::{self, PIPELINES, TABLES, VERSION, table};
-use crate::connector::{Checkpoint, CheckpointUpdate, Claim};
+use crate::connector::{Checkpoint, CheckpointUpdate, Claim, Durability};
 use crate::model::{Links, Result, random_token};
 use crate::postgres::connect::{Params, Session};
 use crate::postgres::destination::create;
 use crate::postgres::destination::queue::{Param, Statement};
 use crate::postgres::links;
+
+/// An expression that lets its transaction commit without waiting for the disk.
+const SKIP_FLUSH: &str = "set_config('synchronous_commit', 'off', true)";
 
 /// A worker's right to commit. The default fence matches no checkpoint, so nothing commits with it.
 #[derive(Clone, Default)]
@@ -67,9 +70,10 @@ impl Fence {
         self.run_fenced(session, &sql, &[]).await
     }
 
+    /// It does not wait for the disk, because the stream would wait behind it for the row's lock.
     pub async fn heartbeat(&self, session: &Session) -> Result<()> {
         let sql = format!(
-            "UPDATE {} SET heartbeat = heartbeat + 1 WHERE id = $1 AND token = $2 RETURNING true",
+            "UPDATE {} SET heartbeat = heartbeat + 1 WHERE id = $1 AND token = $2 RETURNING {SKIP_FLUSH}",
             self.pipelines
         );
         self.run_fenced(session, &sql, &[]).await
@@ -101,11 +105,11 @@ impl Fence {
     pub const REFUSED: SqlState = SqlState::DIVISION_BY_ZERO;
 
     /// Wraps a write so that it fails with [`Self::REFUSED`] if it changes no row.
-    fn must_change_a_row(write: &str, params: Vec<Param>) -> Statement {
-        Statement {
-            sql: format!("WITH fenced AS ({write} RETURNING true) SELECT 1 / count(*) FROM fenced"),
-            params,
-        }
+    fn must_change_a_row(write: &str, returning: &str, params: Vec<Param>) -> Statement {
+        let sql = format!(
+            "WITH fenced AS ({write} RETURNING {returning}) SELECT 1 / count(*) FROM fenced"
+        );
+        Statement { sql, params }
     }
 
     /// Builds the statement that saves the checkpoint. `commits` is the count that the row must have now.
@@ -125,7 +129,11 @@ impl Fence {
             Box::new(resync.clone()),
             Box::new(cutover.map(Cutover::name)),
         ];
-        Self::must_change_a_row(&sql, params)
+        let returning = match checkpoint.durability {
+            Durability::Flushed => "true",
+            Durability::Unflushed => SKIP_FLUSH,
+        };
+        Self::must_change_a_row(&sql, returning, params)
     }
 
     /// Builds the statement that saves a table's cursor, unless another pipeline is writing to the table.
@@ -142,7 +150,7 @@ impl Fence {
             Box::new(cursor.encode()),
             Box::new(cursor.sweep == Sweep::Retired),
         ];
-        Self::must_change_a_row(&sql, params)
+        Self::must_change_a_row(&sql, "true", params)
     }
 
     pub fn lost(&self) -> Problem {
