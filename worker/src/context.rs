@@ -103,7 +103,7 @@ impl<S: Source, T: Target> Context<'_, S, T> {
         target: &T,
         only: Option<&HashSet<TableId>>,
     ) -> Result<PipelinePlan> {
-        let cursors = self.checkpointer.cursors().clone();
+        let cursors = self.checkpointer.snapshot();
         let running = &self.registry.tables();
         let config = PipelineConfig { spec: &self.spec(), ..self.config };
         let inputs = PlanInputs::while_running(config, source, target, &cursors);

@@ -14,7 +14,7 @@ use crate::model::{Result, Table, TableId};
 
 pub struct Checkpointer<P> {
     /// The checkpoint as the target has it.
-    committed: RefCell<Cursors>,
+    committed: RefCell<Rc<Cursors>>,
     position: RefCell<P>,
     /// That of the last commit.
     durability: Cell<Durability>,
@@ -38,13 +38,18 @@ impl<P: Position> Checkpointer<P> {
             position: RefCell::new(position.clone()),
             durability: Cell::new(Durability::Flushed),
             durable: DurablePosition::resume(position),
-            committed: RefCell::new(cursors),
+            committed: RefCell::new(cursors.into()),
             commit_lock: Mutex::new(()),
         })
     }
 
     pub fn cursors(&self) -> Ref<'_, Cursors> {
-        self.committed.borrow()
+        Ref::map(self.committed.borrow(), Rc::as_ref)
+    }
+
+    /// The cursors as they are now. They are copied only if a commit comes while this is kept.
+    pub fn snapshot(&self) -> Rc<Cursors> {
+        self.committed.borrow().clone()
     }
 
     pub fn cursor(&self, table: &TableId) -> Ref<'_, TableCursor> {
@@ -147,6 +152,7 @@ impl<P: Position> Checkpointer<P> {
         self.durability.set(durability);
 
         let mut committed = self.committed.borrow_mut();
+        let committed = Rc::make_mut(&mut committed);
         committed.position = update.position;
         committed.horizon = update.horizon;
         committed.commits += 1;
@@ -166,16 +172,18 @@ pub async fn amend(
     if *cursors == before {
         return Ok(());
     }
-    let Cursors { position, horizon, resync, cutover, tables, .. } = cursors.clone();
-    let changed = tables.into_iter().filter(|(key, cursor)| before.tables.get(key) != Some(cursor));
+    let changed =
+        cursors.tables.iter().filter(|(key, cursor)| before.tables.get(*key) != Some(cursor));
     let update = CheckpointUpdate {
-        position,
-        horizon,
-        resync,
-        cutover,
-        tables: changed.collect(),
+        position: cursors.position.clone(),
+        horizon: cursors.horizon.clone(),
+        resync: cursors.resync.clone(),
+        cutover: cursors.cutover,
+        tables: changed.map(|(key, cursor)| (key.clone(), cursor.clone())).collect(),
         durability: Durability::Flushed,
     };
+    drop(before);
+    let commits = cursors.commits;
     cursors.commits += 1;
-    writer.begin().await?.commit(before.commits, &update).await
+    writer.begin().await?.commit(commits, &update).await
 }

@@ -2,13 +2,14 @@
 //! queries however many tables there are.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use penstock_crds::Reason;
 use tokio_postgres::Row;
 
 use super::connect::{Params, Server, Session};
 use super::sql::join;
-use super::types::Types;
+use super::types::{SharedTypes, TypeKey, Types};
 use crate::model::{Name, Result, Service, ValueType};
 
 pub struct Table {
@@ -95,7 +96,7 @@ pub struct Attribute {
     pub name: String,
     /// Changes when the column is altered in any way.
     pub revision: String,
-    pub value_type: ValueType,
+    pub value_type: Rc<ValueType>,
     /// `None` means the database's default collation.
     pub collation: Option<Name>,
     pub deterministic: bool,
@@ -196,11 +197,7 @@ pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Tab
     let ids: Params = &[&ids];
     let (attributes, indexes) =
         tokio::try_join!(session.rows(ATTRIBUTES, ids), session.rows(INDEXES, ids))?;
-    let types = Types::load(
-        session,
-        attributes.iter().map(|row| (row.get("atttypid"), row.get("atttypmod"))),
-    )
-    .await?;
+    let types = Types::load(session, attributes.iter().map(type_key)).await?.shared();
     let attributes = by_relation(&attributes);
     let indexes = by_relation(&indexes);
 
@@ -244,7 +241,12 @@ fn by_relation(rows: &[Row]) -> HashMap<u32, Vec<&Row>> {
     groups
 }
 
-fn relation(row: &Row, attributes: &[&Row], indexes: &[&Row], types: &Types) -> Result<Relation> {
+fn relation(
+    row: &Row,
+    attributes: &[&Row],
+    indexes: &[&Row],
+    types: &SharedTypes,
+) -> Result<Relation> {
     let name = Name { schema: row.get("nspname"), name: row.get("relname") };
     let file = attributes.first().map(|row| row.get("file"));
     let Some(attributes) = attributes.iter().map(|row| attribute(row, types)).collect() else {
@@ -277,12 +279,16 @@ fn relation(row: &Row, attributes: &[&Row], indexes: &[&Row], types: &Types) -> 
     })
 }
 
-fn attribute(row: &Row, types: &Types) -> Option<Attribute> {
+fn type_key(attribute: &Row) -> TypeKey {
+    (attribute.get("atttypid"), attribute.get("atttypmod"))
+}
+
+fn attribute(row: &Row, types: &SharedTypes) -> Option<Attribute> {
     Some(Attribute {
         number: row.get("attnum"),
         name: row.get("attname"),
         revision: row.get("revision"),
-        value_type: types.get((row.get("atttypid"), row.get("atttypmod")))?,
+        value_type: types.get(&type_key(row))?.clone(),
         collation: row
             .get::<_, Option<String>>("collname")
             .map(|name| Name { schema: row.get("nspname"), name }),

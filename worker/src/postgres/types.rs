@@ -1,6 +1,7 @@
 //! Reads types from the catalog, with the base types, elements and fields that they are made of.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use super::connect::Session;
 use crate::model::{Name, Result, Shape, ValueType};
@@ -34,6 +35,8 @@ const TYPES: &str = "
         ) AS parts (name, id, modifier, at)
     ) AS part";
 
+pub type SharedTypes = HashMap<TypeKey, Rc<ValueType>>;
+
 pub struct Types(HashMap<TypeKey, tokio_postgres::Row>);
 
 impl Types {
@@ -50,6 +53,11 @@ impl Types {
             wanted.retain(|key| !rows.contains_key(key));
         }
         Ok(Self(rows))
+    }
+
+    /// One copy of each type that [`Types::get`] returns.
+    pub fn shared(&self) -> SharedTypes {
+        self.0.keys().filter_map(|&key| Some((key, self.get(key)?.into()))).collect()
     }
 
     /// Returns `None` if the type, or a part of it, was dropped while the types were being loaded.

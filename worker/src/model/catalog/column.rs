@@ -1,5 +1,7 @@
 //! A column and its type.
 
+use std::rc::Rc;
+
 use penstock_crds::Problem;
 
 use crate::model::{Encoding, Kind, Limit, Name};
@@ -11,7 +13,8 @@ pub struct Column {
     pub id: i16,
     /// Changes whenever the column is altered in any way.
     pub revision: String,
-    pub value_type: ValueType,
+    /// Thousands of tables have the same few types, so they share them.
+    pub value_type: Rc<ValueType>,
     pub kind: Kind,
     pub collation: Option<Name>,
     pub nullable: bool,
@@ -19,14 +22,14 @@ pub struct Column {
     /// Whether the log carries the column. If it does not, a changed row is refetched from the table.
     pub logged: bool,
     /// Why its values cannot be read, if they cannot. That matters only if a plan carries the column.
-    pub obstacle: Option<Problem>,
+    pub obstacle: Option<Box<Problem>>,
 }
 
 impl Column {
     /// Describes a target's column, which needs no more than this to be read and written.
     pub fn on_target(
         name: &str,
-        value_type: ValueType,
+        value_type: impl Into<Rc<ValueType>>,
         kind: Kind,
         collation: Option<Name>,
     ) -> Self {
@@ -34,7 +37,7 @@ impl Column {
             name: name.into(),
             id: 0,
             revision: String::new(),
-            value_type,
+            value_type: value_type.into(),
             kind,
             collation,
             nullable: true,

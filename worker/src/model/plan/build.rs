@@ -51,7 +51,7 @@ impl Plan {
         let filter_columns = filter.as_ref().map_or(&[][..], |filter| &filter.columns);
         let key_width = source.key.len();
         let (carried, width) = lay_out_row(entry, &source, filter_columns);
-        problems.extend(carried.iter().filter_map(|column| column.obstacle.clone()));
+        problems.extend(carried.iter().filter_map(|column| column.obstacle.as_deref().cloned()));
         let position = |name: &String| carried.iter().position(|column| column.name == *name);
         let filter_inputs = filter_columns.iter().filter_map(position).collect();
 
@@ -76,7 +76,10 @@ impl Plan {
             is_complete: false,
             is_reverse: false,
             checks_values: false,
-            written: written.collect(),
+            masked: settings
+                .iter()
+                .any(|setting| setting.mask.is_some())
+                .then(|| written.collect()),
             source,
             filter,
             filter_inputs,

@@ -21,7 +21,7 @@ impl Plan {
             |purpose: &str| format!("penstock_{}", digest(&(self.target.to_string(), purpose)));
         if self.is_keyless() {
             let is_usable = |&column: &usize| {
-                self.chosen_type(column).is_none() && is_indexable(&self.written[column])
+                self.chosen_type(column).is_none() && is_indexable(&self.written()[column])
             };
             let columns = Vec::from_iter((0..self.width).filter(is_usable).take(MAX_COLUMNS));
             let index = LookupIndex { name: name(""), columns, finds_whole_rows: true };

@@ -52,7 +52,7 @@ pub fn masked_column(
         Some(Mask::Redact) => REDACTED.len() as u32,
     };
     Column {
-        value_type: text_type(chars),
+        value_type: text_type(chars).into(),
         kind: Kind::Text { max_chars: Some(chars) },
         collation: None,
         generated: false,

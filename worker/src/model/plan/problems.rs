@@ -29,7 +29,7 @@ impl Plan {
 
     /// The target cannot use the type that the spec gives a column, or does not know that type.
     pub fn unusable_type(&self, column: usize, is_known: bool) -> Problem {
-        let source = &self.written[column];
+        let source = &self.written()[column];
         let chosen = self.chosen_type(column).unwrap_or_default();
         let detail = if is_known {
             let values = if column < self.key_width { "keys" } else { "values" };
@@ -53,7 +53,7 @@ impl Plan {
         target_type: &str,
         is_usable: impl Fn(&Self) -> bool,
     ) -> Problem {
-        let source = &self.written[column];
+        let source = &self.written()[column];
         let detail = format!(
             "the source type {} has values that the target type {target_type} cannot store exactly",
             source.value_type.declaration

@@ -66,7 +66,8 @@ pub struct Plan {
     pub is_reverse: bool,
     /// Whether every target column may be narrower than its source.
     pub checks_values: bool,
-    pub(super) written: Vec<Column>,
+    /// The replicated columns as the target sees them, if any has a mask.
+    pub(super) masked: Option<Vec<Column>>,
     pub(super) filter_inputs: Vec<usize>,
 }
 
@@ -94,7 +95,7 @@ impl Plan {
 
     /// The replicated columns as the target sees them, through their masks.
     pub fn written(&self) -> &[Column] {
-        &self.written
+        self.masked.as_deref().unwrap_or(self.replicated())
     }
 
     /// The positions of the columns that the filter reads, in the filter's order.

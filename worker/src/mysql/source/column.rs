@@ -13,7 +13,7 @@ pub fn describe(table: &Name, found: &Attribute, grants: &Grants) -> Column {
         name: found.name.clone(),
         id: 0,
         revision: String::new(),
-        value_type: value_type(&found.declaration),
+        value_type: value_type(&found.declaration).into(),
         kind: Type::parse(&found.declaration)
             .map_or(Kind::Bytes { max: None }, |declared| declared.kind),
         collation: found.collation.clone(),
@@ -21,7 +21,7 @@ pub fn describe(table: &Name, found: &Attribute, grants: &Grants) -> Column {
         // A minimal row image may leave out a virtual column even if its value changed.
         logged: !found.is_virtual,
         generated: found.generated,
-        obstacle: obstacle(table, found, grants),
+        obstacle: obstacle(table, found, grants).map(Box::new),
     }
 }
 

@@ -1,3 +1,5 @@
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
 use super::DefinitionChange::*;
@@ -10,8 +12,8 @@ use crate::model::{Cascade, Column, MoneyLocale, Name, Part, Renames, Shape, Sou
 fn the_fingerprints_of_format_version_1_stay_as_they_were_stored() {
     let column = |id, name: &str, shape| {
         let mut column = text_column(id, name);
-        column.value_type.shape = shape;
-        column.value_type.label_ids = vec![70, 71];
+        Rc::make_mut(&mut column.value_type).shape = shape;
+        Rc::make_mut(&mut column.value_type).label_ids = vec![70, 71];
         Column { revision: "800".into(), collation: Some(Name::new("pg_catalog", "C")), ..column }
     };
     let text = || Shape::Base { portable: true, is_range: false };
@@ -94,13 +96,13 @@ fn target_table() -> TargetTable {
 fn orders() -> SourceTable {
     let mut table = source_table(&["id", "state", "price", "card"]);
     set_labels(&mut table.columns[1], &[(70, "new"), (71, "paid")]);
-    table.columns[2].value_type.name.name = "money".into();
+    Rc::make_mut(&mut table.columns[2].value_type).name.name = "money".into();
     table
 }
 
 fn set_labels(column: &mut Column, labels: &[(u32, &str)]) {
-    column.value_type.label_ids = labels.iter().map(|(id, _)| *id).collect();
-    column.value_type.shape =
+    Rc::make_mut(&mut column.value_type).label_ids = labels.iter().map(|(id, _)| *id).collect();
+    Rc::make_mut(&mut column.value_type).shape =
         Shape::Enum(labels.iter().map(|(_, name)| name.to_string()).collect());
 }
 
@@ -136,7 +138,11 @@ fn what_leaves_every_replicated_value_alone_is_no_change() {
     assert_eq!(after_ddl(|table| table.estimated_rows = 1000), None);
     assert_eq!(after_ddl(|table| table.storage = "vacuumed".into()), None);
     assert_eq!(after_ddl(|table| table.columns[1].revision = "new default".into()), None);
-    assert_eq!(after_ddl(|table| table.columns[3].value_type.id = 23), None, "it is excluded");
+    assert_eq!(
+        after_ddl(|table| Rc::make_mut(&mut table.columns[3].value_type).id = 23),
+        None,
+        "it is excluded"
+    );
     let more_labels = [(70, "new"), (72, "held"), (71, "paid")];
     assert_eq!(after_ddl(|table| set_labels(&mut table.columns[1], &more_labels)), None);
     assert_eq!(change_after(json!({"includeColumns": ["price", "state"]}), |_| {}), None);
@@ -154,7 +160,7 @@ fn each_kind_of_ddl_is_named() {
         columns("column price was renamed to total")
     );
     assert_eq!(
-        after_ddl(|table| table.columns[2].value_type.modifier = 10),
+        after_ddl(|table| Rc::make_mut(&mut table.columns[2].value_type).modifier = 10),
         columns("the type of column price changed")
     );
     assert_eq!(

@@ -1,3 +1,5 @@
+use std::rc::Rc;
+
 use penstock_crds::state::PartitionBounds;
 use serde_json::json;
 
@@ -39,7 +41,7 @@ impl Case {
     }
 
     fn retype(&mut self, column: usize, declaration: &str) {
-        self.source.columns[column].value_type.declaration = declaration.into();
+        Rc::make_mut(&mut self.source.columns[column].value_type).declaration = declaration.into();
     }
 }
 

@@ -188,7 +188,7 @@ fn check_type(
     let source = &plan.written()[position];
     let target_type = &attribute.value_type;
     if let Some(chosen) = chosen
-        && chosen != target_type
+        && *chosen != **target_type
     {
         let detail = format!(
             "the target column has type {}, but the spec says {}",

@@ -1,5 +1,7 @@
 //! A history table: its shape, and the statements that add rows to it and expire them.
 
+use std::rc::Rc;
+
 use crate::model::schema::{NameCase, ObservedColumn, ObservedTable, check_history_columns};
 use crate::model::{HISTORY_COLUMNS, Kind, Limit, Plan, Result, TargetTable};
 use crate::postgres::catalog::Relation;
@@ -25,7 +27,7 @@ pub fn describe(plan: &Plan, table: &Relation) -> Result<TargetTable> {
     let mut columns = plan.written().to_vec();
     let mut limits = Vec::new();
     for column in &mut columns {
-        column.value_type.declaration = "jsonb".into();
+        Rc::make_mut(&mut column.value_type).declaration = "jsonb".into();
         limits.push(match column.kind {
             Kind::Json => vec![Limit::JsonOfPlainText],
             Kind::Text { .. } if plan.source.dialect != DIALECT => vec![Limit::PlainText],

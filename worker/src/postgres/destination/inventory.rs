@@ -157,7 +157,7 @@ impl Inventory {
                     self.note_counterpart(&column.value_type, &attribute.value_type);
                     if let Shape::Enum(_) = attribute.value_type.shape {
                         let place = (plan.target.clone(), column.name.clone());
-                        self.column_enums.insert(place, attribute.value_type.clone());
+                        self.column_enums.insert(place, ValueType::clone(&attribute.value_type));
                     }
                 }
             }

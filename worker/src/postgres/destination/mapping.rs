@@ -79,7 +79,7 @@ pub fn enum_type(plan: &Plan, position: usize) -> Option<ValueType> {
     Some(ValueType {
         name,
         shape: Shape::Enum(labels.clone()),
-        ..carried[position].value_type.clone()
+        ..ValueType::clone(&carried[position].value_type)
     })
 }
 

@@ -109,7 +109,7 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
             .filter_map(|leaf| leaf.attribute(&attribute.name))
             .all(is_logged),
         generated: attribute.generated != 0,
-        obstacle: privileges::missing_on_column(root, attribute, server.user()),
+        obstacle: privileges::missing_on_column(root, attribute, server.user()).map(Box::new),
     };
     let bounds = |leaf: &Relation| {
         let (name, clause) = leaf.bound.as_ref()?;

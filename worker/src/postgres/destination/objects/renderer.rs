@@ -198,7 +198,7 @@ impl Dialect for Renderer<'_> {
             is_insensitive == self.plan.attribute(ObjectKind::Collation, position).is_some();
         let chosen = self.inventory.chosen_types.get(self.plan, position).ok().flatten();
         let sort = match (
-            attribute.map(|attribute| &attribute.value_type).or(chosen),
+            attribute.map(|attribute| &*attribute.value_type).or(chosen),
             self.plan.meaning(position),
         ) {
             (Some(known), _) if matches!(known.base().shape, Shape::Enum(_)) => Sort::Label,
