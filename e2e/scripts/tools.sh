@@ -69,7 +69,7 @@ mkdir -p "$tools"
 [ -O "$tools" ] || fail "$tools belongs to another user. Set PENSTOCK_TOOLS to a folder of your own."
 provide conda from_conda "${server_packages[@]}"
 for major in "${older_postgres[@]}"; do provide "postgres$major" from_conda "postgresql=$major" tzdata; done
-for version in 8.4 ${MYSQL:-} ${MATRIX:+5.7}; do
+for version in 8.4 ${MYSQL:-} ${MATRIX:+5.7} ${PEERS:+5.7}; do
   if [ "$version" = 5.7 ]; then package=mysql; else package=mysql-server; fi
   provide "mysql$version" from_conda "$package=$version"
 done

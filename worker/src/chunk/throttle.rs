@@ -27,7 +27,7 @@ pub struct Throttle {
     pub max_rows: usize,
     /// Whether the stream has changes that wait for each chunk.
     pub is_stream_busy: bool,
-    /// The time that the quickest chunk took, which is mostly round trips.
+    /// The time that the quickest recent chunk took, which is mostly round trips.
     overhead: Duration,
     rows_per_second: Option<usize>,
     next_start: Instant,
@@ -61,7 +61,9 @@ impl Throttle {
 
     /// The size of the chunk that follows one of `rows` rows, which took `elapsed`.
     pub fn next_size(&mut self, rows: usize, elapsed: Duration) -> usize {
-        self.overhead = self.overhead.min(elapsed);
+        // The overhead can also rise, as when each snapshot starts to wait for the source's WAL writer.
+        let is_smallest = rows <= self.first_size();
+        self.overhead = if is_smallest { elapsed } else { self.overhead.min(elapsed) };
         // Over a slow network, brief chunks would be all round trips and no rows.
         let brief = (self.overhead * 3).clamp(BRIEF_CHUNK_TIME, CHUNK_TIME);
         let (aim, max_growth) = if self.is_stream_busy {
@@ -124,6 +126,7 @@ mod tests {
         let (mut near, mut far) = (busy(), busy());
         assert_eq!(near.next_size(256, Duration::from_millis(5)), 384);
         assert_eq!(near.next_size(8000, BRIEF_CHUNK_TIME * 2), 4000);
+        assert_eq!(near.next_size(256, BRIEF_CHUNK_TIME * 2), 384, "the network has become slow");
         assert_eq!(far.next_size(256, BRIEF_CHUNK_TIME), 384);
         assert_eq!(far.next_size(8000, BRIEF_CHUNK_TIME * 3), 8000);
     }

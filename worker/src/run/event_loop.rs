@@ -88,7 +88,8 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             }
             let has_more_rows =
                 refetch_deferred_rows(context, &mut lane, &progress.position()).await?;
-            if self.all_synced_at != Some(context.registry.revision()) {
+            // Open chunks would defer more keys, and some might then never have their turn.
+            if !has_more_rows && self.all_synced_at != Some(context.registry.revision()) {
                 self.copy_chunks(&mut applier, &mut lane).await?;
                 self.advance_sweeps(&mut lane).await?;
             }

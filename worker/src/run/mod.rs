@@ -1,7 +1,7 @@
 //! Runs a pipeline. Start reading here.
 //!
 //! A session (`session.rs`) plans the pipeline, fences the target, provisions both databases, and then
-//! hands over to the event loop (`event_loop.rs`), in which the stream and the copy take turns.
+//! hands over to the event loop (`event_loop.rs`), which applies the stream and runs the copy.
 //!
 //! A table that changes or fails is held, and the reconciler (`reconcile`) prepares it again while the
 //! others go on. Any other failure ends the session. The next session (`retry.rs`) starts again from the

@@ -41,8 +41,13 @@ pub fn run(workload: &Workload, results: &mut Results) {
 }
 
 fn run_to_postgres(workload: &Workload, results: &mut Results) {
-    let options = [&COMMON[..], &UNFLUSHED, &peers::PGLOADER_LOGIN].concat();
-    let from = MysqlServer::start(Engine::Mysql, &options);
+    let has_pgloader = peers::are_wanted() && workload.entrants().any(|it| it == Entrant::Pgloader);
+    let from = if has_pgloader {
+        // Debian's pgloader cannot sign in to MySQL 8.4, and does not know the collations of 8.0.
+        MysqlServer::of_version(Engine::Mysql, "5.7", &[&COMMON[..1], &UNFLUSHED].concat())
+    } else {
+        MysqlServer::start(Engine::Mysql, &[&COMMON[..], &UNFLUSHED].concat())
+    };
     let to = Server::durable(postgres_setup::SETTINGS);
     let source = MysqlDatabase::source(&from);
     workload.prepare(&source);

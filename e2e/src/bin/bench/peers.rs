@@ -61,10 +61,6 @@ impl Contender for Pgcopydb<'_> {
     }
 }
 
-/// pgloader knows only MySQL's older way to log in.
-pub const PGLOADER_LOGIN: [&str; 2] =
-    ["--mysql-native-password=ON", "--authentication-policy=mysql_native_password"];
-
 /// pgloader copies from MySQL without following the binlog, and then builds the indexes.
 pub struct Pgloader<'a> {
     workload: &'a Workload,
