@@ -16,7 +16,8 @@ fn old_postgres() -> Box<dyn Store> {
 }
 
 fn new_postgres() -> Box<dyn Store> {
-    let database = Database::target(Server::shared_source());
+    // On the old database's server, its slot would have to read all the WAL that the copy writes.
+    let database = Database::target(Server::shared_target());
     database.admin().run(&format!("ALTER ROLE {} REPLICATION", database.user));
     Box::new(database)
 }
