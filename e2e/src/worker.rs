@@ -25,7 +25,10 @@ pub struct Finished {
 
 impl Worker {
     pub fn command() -> Command {
-        Command::new(program("penstock"))
+        let mut command = Command::new(program("penstock"));
+        // A backtrace would push a panic's message out of the end of a log.
+        command.env("RUST_BACKTRACE", "0");
+        command
     }
 
     pub fn start(command: &mut Command) -> Self {

@@ -252,6 +252,11 @@ fn relation(
     let Some(attributes) = attributes.iter().map(|row| attribute(row, types)).collect() else {
         return Err(Reason::CatalogChanged.at(&name, "a column's type was dropped"));
     };
+    // These functions read the newest catalog, and return NULL for what has left it since the query began.
+    let privileges = ["reachable", "readable", "writable"].map(|name| row.get(name));
+    let [Some(reachable), Some(readable), Some(writable)] = privileges else {
+        return Err(Reason::CatalogChanged.at(&name, "the table was dropped"));
+    };
     Ok(Relation {
         id: row.get("oid"),
         name,
@@ -267,9 +272,9 @@ fn relation(
         owner_is_privileged: row.get("owner_is_privileged"),
         has_temporal_key: row.get("has_temporal_key"),
         is_partly_published: row.get("is_partly_published"),
-        reachable: row.get("reachable"),
-        readable: row.get("readable"),
-        writable: row.get("writable"),
+        reachable,
+        readable,
+        writable,
         has_parent: row.get("has_parent"),
         row_security: row.get("row_security"),
         triggers: row.get("triggers"),

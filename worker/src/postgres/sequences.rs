@@ -119,15 +119,14 @@ pub async fn check_privileges(
         Side::Source => ("SELECT", "SELECT"),
         Side::Target => ("UPDATE", "SELECT, UPDATE"),
     };
-    let Some(row) = session.rows(sql, &[&sequence.schema, &sequence.name, &extra]).await?.pop()
-    else {
+    let row = session.rows(sql, &[&sequence.schema, &sequence.name, &extra]).await?.pop();
+    let privileges = row.and_then(|row| Option::<bool>::zip::<bool>(row.get(0), row.get(1)));
+    let Some((may_use_schema, may_use_sequence)) = privileges else {
         return Err(Reason::CatalogChanged.at(
             format!("sequence {sequence}"),
             format!("the sequence was dropped on the {side}"),
         ));
     };
-    let may_use_schema: bool = row.get(0);
-    let may_use_sequence: bool = row.get(1);
     let user = identifier(user);
     let mut grants = Vec::new();
     if !may_use_schema {

@@ -125,7 +125,7 @@ impl History<'_> {
                 format!("ALTER TABLE {name} RENAME COLUMN {old} TO {new}")
             }
             (3 | 4, Some(old)) if is_postgres => {
-                format!("ALTER TABLE {name} ALTER {0} TYPE {kind} USING {0}::int + 1", columns[old])
+                format!("ALTER TABLE {name} ALTER {0} DROP DEFAULT, ALTER {0} TYPE {kind} USING {0}::int + 1", columns[old])
             }
             (3 | 4, Some(old)) => format!("ALTER TABLE {name} MODIFY {} {kind} FIRST", columns[old]),
             (5, _) if is_postgres => format!(

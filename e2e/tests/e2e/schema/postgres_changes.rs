@@ -166,3 +166,23 @@ fn tables_in_several_schemas_share_a_type_and_an_existing_table_keeps_its_own() 
     old.sync();
     assert_eq!(old.target.value(joined), "a.mood|b.mood");
 }
+
+/// The catalog's functions return NULL for a table that was dropped after the query began.
+#[test]
+fn tables_that_are_dropped_while_the_catalog_is_read_crash_nothing() {
+    let pair = Pair::new("", "tables: [{name: '*'}], createTables: Complete");
+    let create = |table| {
+        format!("CREATE TABLE t{table} (id serial PRIMARY KEY, n int UNIQUE CHECK (n > 0))")
+    };
+    (0..50).for_each(|table| pair.source.run(&create(table)));
+    let mut tables = (0..50).cycle();
+    for _ in 0..4 {
+        let mut check = pair.penstock("check");
+        for table in tables.by_ref().take_while(|_| !check.has_exited()) {
+            pair.source.run(&format!("DROP TABLE t{table}; {}", create(table)));
+        }
+        let printed = check.finish().printed;
+        assert!(!printed.contains("panicked") && !printed.contains("UnexpectedError"), "{printed}");
+    }
+    pair.penstock("check").finish().expect(0, &[]);
+}

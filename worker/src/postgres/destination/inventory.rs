@@ -290,7 +290,7 @@ async fn load_types_named_like(session: &Session, names: &HashSet<Name>) -> Resu
 }
 
 async fn load_schemas(session: &Session) -> Result<HashMap<String, bool>> {
-    let sql = "SELECT nspname, has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE') AS may_create
+    let sql = "SELECT nspname, (has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')) IS TRUE AS may_create
                FROM pg_namespace";
     let rows = session.rows(sql, &[]).await?;
     Ok(rows.iter().map(|row| (row.get("nspname"), row.get("may_create"))).collect())

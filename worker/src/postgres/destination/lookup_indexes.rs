@@ -98,7 +98,7 @@ impl RowIndexes {
 
     pub fn best(&self, table: &Table, matched: &MatchedColumns) -> Option<RowIndex> {
         self.0.get(&table.relation.id)?.iter().find_map(|row| {
-            let expression: String = row.get("expression");
+            let expression = row.get::<_, Option<String>>("expression")?;
             let is_hash = expression.starts_with(HASH_FUNCTION);
             matched.positions(row.get::<_, Vec<&str>>("columns"))?;
             (is_hash || !row.get::<_, bool>("is_expression"))
