@@ -99,7 +99,7 @@ fn fuzzed_cursors() {
 
     let after = Some(vec![KeyPart { type_name: "int8".into(), text: "9007199254740993".into() }]);
     let cursor = TableCursor {
-        sweep: Sweep::Filling { ranges: vec![KeyRange { partition: None, after, until: None }] },
+        sweep: Sweep::Filling { ranges: vec![KeyRange { after, ..KeyRange::default() }] },
         ..Default::default()
     };
     text(&[&cursor.encode()], |text| {

@@ -182,6 +182,9 @@ pub struct KeyRange {
     /// Limits the range to the keys of one partition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<PartitionBounds>,
+    /// Makes the bounds places in this data file of the source table, instead of keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<u32>,
 }
 
 /// One column's value in a key, in the exact text form that its database prints.

@@ -33,21 +33,26 @@ impl<'a> Mismatch<'a> {
         source: &mut impl Snapshot,
         target: &mut impl TargetReader,
     ) -> Result<Option<Self>> {
-        let hashing = Hashing::for_rows(max_rows);
         let limit = max_rows * MAX_EXCESS + 1;
-        let (Some(wanted), Some(found)) = tokio::try_join!(
-            biased;
-            source.checksums(range, hashing),
-            target.checksums(table, range, hashing, limit),
-        )?
-        else {
-            return Ok(None);
-        };
-        let chosen = wanted.buckets_unlike(&found);
-        if found.rows == limit || chosen.len() > hashing.buckets as usize / MAX_SPOILT {
-            return Ok(None);
+        for hashing in [Hashing::whole(), Hashing::for_rows(max_rows)] {
+            let (Some(wanted), Some(found)) = tokio::try_join!(
+                biased;
+                source.checksums(range, hashing),
+                target.checksums(table, range, hashing, limit),
+            )?
+            else {
+                break;
+            };
+            if found.rows == limit {
+                break;
+            }
+            let chosen = wanted.buckets_unlike(&found);
+            if chosen.len() <= hashing.buckets as usize / MAX_SPOILT {
+                let buckets = Buckets { hashing, chosen };
+                return Ok(Some(Self { table, range, buckets, rows: wanted.rows }));
+            }
         }
-        Ok(Some(Self { table, range, buckets: Buckets { hashing, chosen }, rows: wanted.rows }))
+        Ok(None)
     }
 
     /// Every row of the source that the target lacks, or has with other values, is among these.

@@ -136,6 +136,8 @@ impl KeyedBatch {
                 Outcome::Update(_) | Outcome::Refetch => writes.refetches.push(key),
             }
         }
+        // For most keys this is the order of the index, in which the target finds rows soonest.
+        writes.updates.sort_unstable_by(|one, other| one.packed().cmp(other.packed()));
         Some(writes)
     }
 

@@ -60,9 +60,22 @@ pub fn record_objects(cursor: &mut TableCursor, removed: &[BuiltObject], added: 
     cursor.built.extend_from_slice(added);
 }
 
+/// Has a sweep that has just begun read the rows in the order of the source's data `file`.
+pub fn walk_file(cursor: &mut TableCursor, file: u32) {
+    cursor.sweep =
+        Sweep::Filling { ranges: vec![KeyRange { file: Some(file), ..KeyRange::default() }] };
+}
+
+/// Whether rows are being copied into a table that began empty.
+pub fn is_loading(cursor: &TableCursor) -> bool {
+    matches!(&cursor.sweep, Sweep::Filling { ranges } if !ranges.is_empty())
+        && !cursor.began_with_rows
+}
+
 /// Whether the table's sweep has yet to commit its first chunk.
 pub fn is_untouched(cursor: &TableCursor) -> bool {
-    matches!(&cursor.sweep, Sweep::Filling { ranges } if *ranges == [KeyRange::default()])
+    let Sweep::Filling { ranges } = &cursor.sweep else { return false };
+    matches!(ranges[..], [KeyRange { after: None, until: None, partition: None, .. }])
 }
 
 /// Makes a synced table wait for the stream to pass `position`, and pushes back that wait of a table
@@ -162,7 +175,10 @@ pub fn add_counts(cursor: &mut TableCursor, counts: &WriteCounts) {
 pub fn resync(cursor: &mut TableCursor) {
     match cursor.sweep {
         Sweep::Due | Sweep::Retired => {}
-        Sweep::Filling { .. } if is_untouched(cursor) => cursor.began_with_rows = true,
+        Sweep::Filling { .. } if is_untouched(cursor) => {
+            cursor.sweep = Sweep::Filling { ranges: vec![KeyRange::default()] };
+            cursor.began_with_rows = true;
+        }
         // Starting over each time could keep a sweep from ever reaching the end of its table.
         Sweep::Filling { .. } | Sweep::Pruning { .. } => cursor.again = true,
         Sweep::CatchingUp { .. } | Sweep::Synced => begin_sweep(cursor, true),

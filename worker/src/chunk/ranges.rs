@@ -31,7 +31,7 @@ impl Ranges {
             Some(key) => {
                 let rest = &mut self.waiting[0];
                 let after = rest.after.replace(key.clone());
-                KeyRange { after, until: Some(key), partition: rest.partition.clone() }
+                KeyRange { after, until: Some(key), ..rest.clone() }
             }
         };
         self.claimed.push(chunk.clone());

@@ -8,7 +8,9 @@
 mod copier;
 mod fill;
 mod keyless;
+mod pending_keys;
 mod prune;
 
 pub use copier::Copier;
 pub use fill::fill;
+pub use pending_keys::tables_due_for_key;

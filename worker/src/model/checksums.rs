@@ -2,7 +2,8 @@
 //!
 //! Each side hashes its rows in a key range, puts each row in a bucket by its hash, and sums the hashes in each
 //! bucket. A row that only one side has, or that has other values there, spoils the sum of its bucket. So
-//! only the rows in those buckets have to be compared.
+//! only the rows in those buckets have to be compared. Sorting rows into buckets takes as long as hashing them,
+//! so a range is first summed whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,6 +22,10 @@ pub struct Hashing {
 }
 
 impl Hashing {
+    pub fn whole() -> Self {
+        Self { seed: random_number(), buckets: 1 }
+    }
+
     pub fn for_rows(rows: usize) -> Self {
         let buckets = (rows / ROWS_PER_BUCKET).max(MIN_BUCKETS).next_power_of_two();
         Self { seed: random_number(), buckets: buckets as u32 }

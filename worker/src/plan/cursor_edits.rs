@@ -27,7 +27,8 @@ pub fn before_altering(cursor: &mut TableCursor, table: &PlannedTable, taken_at:
     }
     let Some(sweep) = &table.sweep else { return };
     if let Sweep::Filling { ranges } = &cursor.sweep {
-        cursor.resume_after = ranges.first().and_then(|range| range.after.clone());
+        let next = ranges.first().filter(|range| range.file.is_none());
+        cursor.resume_after = next.and_then(|range| range.after.clone());
     }
     if !has_same_key_types(&cursor.stamps, &table.fingerprints) {
         cursor.resume_after = None;
@@ -93,6 +94,10 @@ pub fn after_altering(
         cursor.sweep = Sweep::Synced;
     } else {
         cursor::begin_sweep(cursor, sweep.target_has_rows);
+    }
+    // A key's index would take rows in the file's order far more slowly than in its own.
+    if let (Some(file), Some(_)) = (sweep.scattered_file, table.pending_key()) {
+        cursor::walk_file(cursor, file);
     }
 }
 

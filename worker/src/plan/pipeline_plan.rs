@@ -86,11 +86,18 @@ pub struct PlannedSweep {
     pub target_has_rows: bool,
     /// Whether the source's own DDL calls for it, so that it may delete any share of the rows.
     pub follows_source: bool,
+    /// The source's data file, if the target has no rows and the file is not in the order of the key.
+    pub scattered_file: Option<u32>,
 }
 
 impl PlannedSweep {
     pub fn new(cause: SweepCause, target_has_rows: bool) -> Self {
-        Self { follows_source: cause.follows_source(), cause, target_has_rows }
+        Self {
+            follows_source: cause.follows_source(),
+            cause,
+            target_has_rows,
+            scattered_file: None,
+        }
     }
 }
 
@@ -163,6 +170,10 @@ impl PlannedTable {
 
     pub fn alterations(&self) -> &[Alteration] {
         self.target.as_ref().map_or(&[], |target| &target.alterations)
+    }
+
+    pub fn pending_key(&self) -> Option<&Alteration> {
+        self.target.as_ref()?.pending_key.as_ref()
     }
 
     /// Whether `running` can still be decoded and written as it is.

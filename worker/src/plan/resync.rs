@@ -83,6 +83,8 @@ pub fn decide(facts: &Facts, target: &TargetTable) -> Result<Option<SweepCause>>
         SweepCause::NotFollowed(detail)
     } else if policy.is_requested {
         SweepCause::Requested
+    } else if has_lost_its_file(plan, cursor) {
+        SweepCause::NotFollowed("the source table was rewritten while it was being copied".into())
     } else if is_reshaped {
         return Ok(None);
     } else if target.alterations.iter().any(|alteration| !alteration.keeps_rows()) {
@@ -95,6 +97,12 @@ pub fn decide(facts: &Facts, target: &TargetTable) -> Result<Option<SweepCause>>
         return Ok(None);
     };
     Ok(Some(cause))
+}
+
+/// VACUUM FULL changes no value, but moves the rows that a copy in the file's order has yet to reach.
+fn has_lost_its_file(plan: &Plan, cursor: &TableCursor) -> bool {
+    let mut files = cursor.sweep.ranges().iter().filter_map(|range| range.file);
+    files.any(|file| plan.source.parts.iter().any(|part| part.file != file))
 }
 
 /// Describes the DDL that the stream has met in the table, if it has met any.

@@ -18,12 +18,12 @@ use super::resync::{self, Facts, HistoryDecision};
 use super::selection::is_newcomer;
 use super::sweep_cause::SweepCause;
 use super::truncation::{self, Truncation};
-use crate::connector::{SourceLog, TargetCatalog};
+use crate::connector::{SourceCatalog, SourceLog, TargetCatalog};
 use crate::model::{Checked, Entry, Plan, Result, TableId, TableMode, TargetTable};
 
 /// Fails if anything on either side stands in the table's way.
 /// `reshape` is the proof that the table's changes need no resync, if there is one.
-pub async fn assess<S: SourceLog, T: TargetCatalog>(
+pub async fn assess<S: SourceCatalog + SourceLog, T: TargetCatalog>(
     inputs: &PlanInputs<'_, S, T>,
     entry: &Entry<'_>,
     (plan, reshape): (Plan, Option<Reshape>),
@@ -58,7 +58,8 @@ pub async fn assess<S: SourceLog, T: TargetCatalog>(
     let assessor = Assessor { inputs, entry, lost_position };
     match table.plan.mode {
         TableMode::Keyed | TableMode::Keyless => {
-            assessor.assess_mirror(&mut table, reshape).await?
+            assessor.assess_mirror(&mut table, reshape).await?;
+            assessor.choose_order(&mut table).await?;
         }
         TableMode::History(_) => assessor.assess_history(&mut table).await?,
     }
@@ -88,7 +89,7 @@ struct Assessor<'a, S, T> {
     lost_position: Option<&'a Problem>,
 }
 
-impl<S: SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
+impl<S: SourceCatalog + SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
     async fn assess_mirror(
         &self,
         table: &mut PlannedTable,
@@ -148,6 +149,19 @@ impl<S: SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
                     table.reshape = Some(reshape.unwrap_or_default());
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Reading in the order of a random key would fetch a page of the source for each row.
+    async fn choose_order(&self, table: &mut PlannedTable) -> Result<()> {
+        let may_lack_key = table.target.as_ref().is_none_or(TargetTable::lacks_key);
+        if let Some(sweep) = &mut table.sweep
+            && !sweep.target_has_rows
+            && may_lack_key
+            && table.plan.is_loaded_before_its_key()
+        {
+            sweep.scattered_file = self.inputs.source.scattered_file(&table.plan.source).await?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use penstock_crds::Reason;
 use super::fingerprint;
 use super::pipeline_plan::PlannedTable;
 use crate::connector::{SchemaWriter, TargetCatalog};
+use crate::model::schema::SchemaChange;
 use crate::model::{Alteration, Plan, Result};
 
 /// Runs one of the table's alterations. It fails with `Blocked` if the table is locked, and may then be
@@ -17,7 +18,7 @@ pub async fn alter<T: SchemaWriter>(
 ) -> Result<()> {
     let name = &table.plan.target;
     let mut alteration = alteration.clone();
-    if table.sweep.is_none() {
+    if table.sweep.is_none() && alteration.change != SchemaChange::AddPendingKey {
         // The other attempts leave values that only a sweep corrects.
         alteration.attempts.truncate(1);
     }

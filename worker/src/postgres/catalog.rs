@@ -12,6 +12,9 @@ use super::sql::join;
 use super::types::{SharedTypes, TypeKey, Types};
 use crate::model::{Name, Result, Service, ValueType};
 
+/// The constraint that a target table has for as long as its primary key is yet to be added.
+pub const KEY_STAND_IN: &str = "_penstock_key_pending";
+
 pub struct Table {
     pub relation: Relation,
     /// The leaf partitions, at any depth.
@@ -65,6 +68,8 @@ pub struct Relation {
     pub owned: bool,
     /// Whether membership of the owner's role would grant far more than the table, as a superuser's does.
     pub owner_is_privileged: bool,
+    /// Whether the table has [`KEY_STAND_IN`].
+    pub awaits_key: bool,
     /// Whether the primary key is `WITHOUT OVERLAPS`.
     pub has_temporal_key: bool,
     /// Whether some publication leaves out one of the columns. Under `REPLICA IDENTITY FULL`, that would
@@ -145,6 +150,7 @@ const RELATIONS: &str = "
                SELECT FROM pg_roles r WHERE pg_has_role(relowner, r.oid, 'MEMBER')
                   AND (rolsuper OR rolcreaterole OR rolbypassrls OR rolname ~ '^pg_.*_server_')) AS owner_is_privileged,
            EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indisexclusion) AS has_temporal_key,
+           EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND conname = $3) AS awaits_key,
            relreplident <> 'f' AND EXISTS (
                SELECT FROM pg_publication p LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid
                WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL
@@ -192,7 +198,7 @@ const INDEXES: &str = "
 pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Table>>> {
     let (schemas, bare): (Vec<&str>, Vec<&str>) =
         names.iter().map(|n| (&*n.schema, &*n.name)).unzip();
-    let relations = session.rows(RELATIONS, &[&schemas, &bare]).await?;
+    let relations = session.rows(RELATIONS, &[&schemas, &bare, &KEY_STAND_IN]).await?;
     let ids: Vec<u32> = relations.iter().map(|row| row.get("oid")).collect();
     let ids: Params = &[&ids];
     let (attributes, indexes) =
@@ -270,6 +276,7 @@ fn relation(
         owner: row.get("owner"),
         owned: row.get("owned"),
         owner_is_privileged: row.get("owner_is_privileged"),
+        awaits_key: row.get("awaits_key"),
         has_temporal_key: row.get("has_temporal_key"),
         is_partly_published: row.get("is_partly_published"),
         reachable,

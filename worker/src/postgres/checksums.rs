@@ -1,10 +1,10 @@
 //! The SQL that hashes rows and sums the hashes, which is the same on either side.
 //!
-//! A row is hashed as bytes. The types' own hash functions would not do, because they take `1.0` and `1.00`,
-//! or `a` and `A` under some collations, to be the same.
+//! Values are hashed as bytes. The types' own hash functions would not do, because they take `1.0` and `1.00`,
+//! `-1` and `4294967295`, or `a` and `A` under some collations, to be the same.
 
 use super::connect::{Reply, Session};
-use super::sql::{cell, identifier, join};
+use super::sql::{cell, identifier};
 use crate::model::{Buckets, Checksums, Column, Encoding, Hashing, Shape};
 
 /// Whether the two columns give equal values the same hash.
@@ -22,14 +22,42 @@ fn is_hashed_in_binary(Column { value_type, .. }: &Column) -> bool {
         && value_type.name.schema == "pg_catalog"
 }
 
+/// Sending a whole row is the general way to get its bytes, and takes twice as long as these shortcuts.
 fn row_hash(columns: &[Column], Hashing { seed, .. }: Hashing) -> String {
-    let value = |column: &Column| {
-        let encoding = if is_hashed_in_binary(column) { Encoding::Native } else { Encoding::Text };
-        cell(&identifier(&column.name), encoding)
-    };
-    // Before PostgreSQL 18, SQL can hash a bytea only as an element of an array.
-    let values = join(columns.iter().map(value), ", ");
-    format!("hash_array_extended(ARRAY[record_send(ROW({values}))], {seed})")
+    let (mut hashes, mut sent, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, column) in (1..).zip(columns) {
+        let name = identifier(&column.name);
+        if !is_hashed_in_binary(column) {
+            others.push(cell(&name, Encoding::Text));
+            continue;
+        }
+        let own_seed = seed.wrapping_add(number);
+        match column.value_type.name.name.as_str() {
+            // Only the seed of a hash function counts with all of its 64 bits.
+            "int2" | "int4" | "int8" => hashes.push(format!(
+                "coalesce(hashint4extended({number}, {name} # ({seed})::int8), {own_seed})"
+            )),
+            "text" | "varchar" => hashes.push(format!(
+                r#"coalesce(hashtextextended({name} COLLATE "C", {own_seed}), {own_seed})"#
+            )),
+            kind @ ("numeric" | "date" | "timestamp" | "timestamptz" | "uuid") => {
+                sent.push(format!("{kind}_send({name})"))
+            }
+            _ => others.push(cell(&name, Encoding::Native)),
+        }
+    }
+    if !others.is_empty() {
+        sent.push(format!("record_send(ROW({}))", others.join(", ")));
+    }
+    if !sent.is_empty() {
+        // Before PostgreSQL 18, SQL can hash a bytea only as an element of an array.
+        hashes.push(format!("hash_array_extended(ARRAY[{}], {seed})", sent.join(", ")));
+    }
+    // The last hash ties the columns to their row. In another encoding, the same bytes are another text.
+    format!(
+        "hashint4extended((SELECT pg_char_to_encoding(getdatabaseencoding())), {})",
+        hashes.join(" # ")
+    )
 }
 
 /// `from` is the rest of the query, after the word FROM.
@@ -39,15 +67,19 @@ pub async fn compute(
     from: &str,
     hashing: Hashing,
 ) -> Reply<Checksums> {
-    // OFFSET keeps the planner from computing the hash once for each use.
+    let hash = row_hash(columns, hashing);
+    let summed = match hashing.buckets - 1 {
+        0 => format!(
+            "SELECT 0 AS bucket, sum(hash), count(*) FROM (SELECT {hash} AS hash FROM {from}) AS hashed HAVING count(*) > 0"
+        ),
+        // OFFSET keeps the planner from computing the hash once for each use.
+        mask => format!(
+            "SELECT hash & {mask} AS bucket, sum(hash), count(*) FROM (SELECT {hash} AS hash FROM {from} OFFSET 0) AS hashed GROUP BY 1"
+        ),
+    };
     let sql = format!(
-        "SELECT array_agg(bucket::oid), array_agg((sum % {})::int8), sum(rows)::int8 FROM (
-             SELECT hash & {} AS bucket, sum(hash) AS sum, count(*) AS rows
-             FROM (SELECT {} AS hash FROM {from} OFFSET 0) AS hashed GROUP BY 1
-         ) AS summed HAVING count(*) > 0",
+        "SELECT array_agg(bucket::oid), array_agg((sum % {})::int8), sum(count)::int8 FROM ({summed}) AS summed HAVING count(*) > 0",
         i64::MAX,
-        hashing.buckets - 1,
-        row_hash(columns, hashing),
     );
     let Some(row) = session.query_once(&sql).await?.pop() else { return Ok(Checksums::default()) };
     let (buckets, sums): (Vec<u32>, Vec<i64>) = (row.get(0), row.get(1));

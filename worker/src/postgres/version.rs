@@ -8,6 +8,8 @@ pub const PUBLISHES_PARTITIONED: i32 = 13_00_00;
 /// The first version whose replication stream can carry values in binary.
 pub const BINARY_STREAM: i32 = 14_00_00;
 
+/// The first version that can scan a range of pages.
+pub const SCANS_PAGE_RANGES: i32 = 14_00_00;
 /// The first version with the MERGE statement.
 pub const MERGE: i32 = 15_00_00;
 

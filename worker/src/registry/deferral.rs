@@ -1,4 +1,4 @@
-//! Takes the changes of held tables, and of those with an open chunk, out of a batch, and remembers what it takes to make up for them.
+//! Takes the changes of the tables that cannot take them now out of a batch, and remembers how to make up for them.
 //!
 //! That goes into the tables' cursors in the commit which moves the checkpoint past those changes. The
 //! same commit takes a table out of `Synced`, so no reader of synced tables sees half a transaction.
@@ -22,6 +22,31 @@ impl<P: Clone> Registry<'_, P> {
         match DeferredKeys::load(&cursor.deferred, table) {
             Some(keys) => self.edit_keys(table.id(), |own| *own = keys),
             None => self.note(table.id(), |note| note.needs_resync = true),
+        }
+    }
+
+    /// Whether some table can now take the changes that were postponed for its chunks.
+    pub fn has_changes_to_replay(&self) -> bool {
+        self.next_to_replay().is_some()
+    }
+
+    fn next_to_replay(&self) -> Option<TableId> {
+        if self.key_bytes.get() == 0 {
+            return None;
+        }
+        let states = self.states();
+        let (id, _) = states
+            .iter()
+            .find(|(_, state)| !state.postponed.is_empty() && state.takes_changes())?;
+        Some(id.clone())
+    }
+
+    /// Puts those changes before the others. Their keys leave the cursor when the batch commits.
+    pub fn replay_postponed(&self, changes: &mut Vec<Change>) {
+        while let Some(id) = self.next_to_replay() {
+            changes.splice(..0, self.states.borrow_mut()[&id].postponed.take());
+            self.drop_keys(&id);
+            self.note(&id, |_| {});
         }
     }
 
@@ -78,12 +103,12 @@ impl<P: Clone> Registry<'_, P> {
         match &change.action {
             Action::Redefined(_) => {}
             action if is_keyed && action.has_keys() => {
-                for key in action.keys(table.plan.key_width) {
-                    if takes_changes {
-                        kept.push(Change::new(&table, Action::Refetch { key }, None));
-                    } else {
-                        self.add_key(id, &key);
-                    }
+                let keys = action.keys(table.plan.key_width);
+                if takes_changes {
+                    kept.extend(keys.map(|key| Change::new(&table, Action::Refetch { key }, None)));
+                } else {
+                    self.postpone(&change);
+                    keys.for_each(|key| self.add_key(id, &key));
                 }
             }
             Action::Cascade { .. } if is_keyed && takes_changes => kept.push(change),
@@ -97,6 +122,21 @@ impl<P: Clone> Registry<'_, P> {
                 }
             }),
             _ => self.note(id, |note| note.needs_resync = true),
+        }
+    }
+
+    /// To be called before the change's keys are added.
+    fn postpone(&self, change: &Change) {
+        let state = &mut self.states.borrow_mut()[&change.table];
+        let has_every_change = state.keys.is_empty() || !state.postponed.is_empty();
+        if has_every_change
+            && state.is_running()
+            && !state.lacks_key
+            && state.version == change.version
+        {
+            state.postponed.push(change.clone());
+        } else {
+            state.postponed.take();
         }
     }
 
@@ -123,8 +163,9 @@ impl<P: Clone> Registry<'_, P> {
             return None;
         }
         let states = self.states();
-        let (id, state) =
-            states.iter().find(|(_, state)| state.is_running() && !state.is_settled())?;
+        let (id, state) = states
+            .iter()
+            .find(|(_, state)| state.is_running() && !state.lacks_key && !state.is_settled())?;
         Some((self.tables.borrow().find(id)?.clone(), state.keys.last(count)))
     }
 
@@ -136,6 +177,9 @@ impl<P: Clone> Registry<'_, P> {
 
     pub(super) fn drop_keys(&self, table: &TableId) {
         self.edit_keys(table, |keys| *keys = DeferredKeys::default());
+        if let Some(state) = self.states.borrow_mut().get_mut(table) {
+            state.postponed.take();
+        }
     }
 
     fn edit_keys(&self, table: &TableId, edit: impl FnOnce(&mut DeferredKeys)) {

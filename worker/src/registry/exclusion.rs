@@ -1,7 +1,7 @@
 //! Keeps a table's chunks and its changes apart, while the stream goes on for the other tables.
 //!
 //! A change that was applied between a chunk's snapshot and its commit would be overwritten with the older
-//! row. So a chunk begins only between two batches, and until it ends its table's changes are deferred as keys.
+//! row. So a chunk begins only between two batches, and until it ends its table's changes are postponed.
 
 use foldhash::HashMap;
 use tokio::sync::MutexGuard;

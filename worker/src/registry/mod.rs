@@ -7,6 +7,7 @@
 mod deferral;
 mod exclusion;
 mod keys;
+mod postponed;
 mod state;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
@@ -49,7 +50,8 @@ impl<'a, P: Clone> Registry<'a, P> {
     pub fn new(tables: Tables, status: &'a StatusReporter) -> Self {
         let states = tables.iter().map(|table| {
             let build = if table.plan.is_complete { Build::Due } else { Build::Done };
-            (table.id().clone(), TableState { build, ..TableState::running() })
+            let lacks_key = table.target.lacks_key();
+            (table.id().clone(), TableState { build, lacks_key, ..TableState::running() })
         });
         Self {
             status,
@@ -139,7 +141,7 @@ impl<'a, P: Clone> Registry<'a, P> {
             self.drop_keys(table.id());
         }
         let mut state = self.state_mut(table.id());
-        state.resume(table.version, starts_over);
+        state.resume(table, starts_over);
         if table.plan.is_complete && state.build == Build::Done {
             state.build = Build::Due;
         }

@@ -6,7 +6,9 @@ use penstock_crds::Problem;
 use penstock_crds::state::TableEdit;
 use tokio::time::Instant;
 
-use super::keys::DeferredKeys;
+use super::keys::{DeferredKeys, MAX_STORED_BYTES};
+use super::postponed::PostponedChanges;
+use crate::model::Table;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(30);
@@ -50,6 +52,8 @@ pub struct TableState {
     pub may_copy: bool,
     /// How many of its chunks have begun and not ended. The stream may not write to it meanwhile.
     pub(super) open_chunks: usize,
+    /// Whether its target table has yet to get its key. The stream may not write to it until then.
+    pub(super) lacks_key: bool,
     /// How many rows the pipeline has deleted in this session, and how many of them the cursor's
     /// `target_rows` does not allow for yet.
     pub deleted_rows: i64,
@@ -59,6 +63,7 @@ pub struct TableState {
     /// The table's sweep covers the changes that were decoded for a version before this one.
     pub(super) first_version: u32,
     pub(super) keys: DeferredKeys,
+    pub(super) postponed: PostponedChanges,
 }
 
 impl TableState {
@@ -70,11 +75,13 @@ impl TableState {
             failures: 0,
             may_copy: true,
             open_chunks: 0,
+            lacks_key: false,
             deleted_rows: 0,
             unrecorded_deletes: 0,
             version: 0,
             first_version: 0,
             keys: DeferredKeys::default(),
+            postponed: PostponedChanges::default(),
         }
     }
 
@@ -87,12 +94,17 @@ impl TableState {
     }
 
     pub(super) fn takes_changes(&self) -> bool {
-        self.is_running() && self.open_chunks == 0
+        self.is_running() && self.open_chunks == 0 && !self.lacks_key
     }
 
     /// Whether the table is running, and has no row left to refetch.
     pub fn is_settled(&self) -> bool {
         self.is_running() && self.keys.is_empty()
+    }
+
+    /// Whether the cursor will soon have no room for more deferred keys.
+    pub fn has_many_keys(&self) -> bool {
+        self.keys.bytes() > MAX_STORED_BYTES / 2 || self.keys.has_overflowed
     }
 
     pub fn has_failed(&self) -> bool {
@@ -110,14 +122,16 @@ impl TableState {
             Retry::AtNextPoll => None,
         };
         self.activity = Activity::Held { until };
+        self.postponed.take();
     }
 
-    pub(super) fn resume(&mut self, version: u32, starts_over: bool) {
+    pub(super) fn resume(&mut self, table: &Table, starts_over: bool) {
         self.activity = Activity::Running { since: Instant::now() };
-        self.version = version;
+        self.version = table.version;
+        self.lacks_key = table.target.lacks_key();
         self.keys.has_overflowed = false;
         if starts_over {
-            self.first_version = version;
+            self.first_version = table.version;
         }
     }
 }

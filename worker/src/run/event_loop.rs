@@ -15,9 +15,10 @@ use crate::checkpoint::cursor;
 use crate::config::POLL_INTERVAL;
 use crate::connector::{Position, Source, Target};
 use crate::context::{Context, Lane};
-use crate::copy::Copier;
+use crate::copy::{Copier, tables_due_for_key};
 use crate::isolation;
 use crate::model::{Forever, Result, TableId, Tables};
+use crate::registry::Retry;
 use crate::stream::{Applier, ChangeBuffer, HistoryExpiry, StreamProgress, refetch_deferred_rows};
 
 /// The copier starts chunks for at least this long, even if the stream has to wait for it.
@@ -90,7 +91,9 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
                 refetch_deferred_rows(context, &mut lane, &progress.position()).await?;
             // Open chunks would defer more keys, and some might then never have their turn.
             if !has_more_rows && self.all_synced_at != Some(context.registry.revision()) {
+                self.hold_tables_due_for_key();
                 self.copy_chunks(&mut applier, &mut lane).await?;
+                self.hold_tables_due_for_key();
                 self.advance_sweeps(&mut lane).await?;
             }
             // Expiry gets as long as the writes had, so that it keeps up with a backlog.
@@ -108,6 +111,12 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             if !has_more_rows {
                 self.wait_for_work().await;
             }
+        }
+    }
+
+    fn hold_tables_due_for_key(&self) {
+        for table in tables_due_for_key(self.context) {
+            self.context.registry.hold(&table, Retry::Now);
         }
     }
 
@@ -133,7 +142,8 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
                 && (now >= next_checkpoint
                     || is_stream_waiting.get()
                     || context.registry.next_keys(1).is_some()
-                    || context.turns.is_wanted())
+                    || context.turns.is_wanted()
+                    || !tables_due_for_key(context).is_empty())
         };
         let end = SetOnce::new();
         let copying = self.copier.take_turn(should_stop).inspect(|_| drop(end.set(())));
@@ -184,7 +194,7 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
     async fn wait_for_work(&self) {
         let turns = [self.copier.next_turn(), self.expiry.next_turn()];
         let deadline = turns.into_iter().flatten().fold(self.next_checkpoint, Instant::min);
-        if deadline > Instant::now() {
+        if deadline > Instant::now() && !self.context.registry.has_changes_to_replay() {
             let _ = timeout_at(deadline, self.buffer.wait()).await;
         }
     }

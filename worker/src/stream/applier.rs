@@ -49,7 +49,7 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
     /// task wants a turn. Returns whether any table now needs a resync.
     pub async fn take_turn(&mut self, lane: &mut Lane<S, T>, deadline: Instant) -> Result<bool> {
         let mut needs_resync = false;
-        let mut has_more = !self.buffer.is_empty();
+        let mut has_more = !self.buffer.is_empty() || self.context.registry.has_changes_to_replay();
         while has_more {
             needs_resync |= self.apply_batch(lane, false).await?;
             has_more = self.buffer.is_full()
@@ -139,11 +139,19 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
     }
 
     async fn take_part(&self, batch: &mut Batch<S::Position>) {
-        batch.part = self.buffer.take().await;
+        let registry = &self.context.registry;
+        batch.part = if !batch.has_earlier_parts && self.buffer.is_empty() {
+            Segment { end: Some(self.progress.position()), ..Segment::default() }
+        } else {
+            self.buffer.take().await
+        };
         batch.changes += batch.part.changes.len();
         batch.is_careful |= batch.part.end.is_none();
         self.progress.note_received(&batch.part.changes);
-        self.context.registry.defer(&mut batch.part.changes);
+        if !batch.has_earlier_parts {
+            registry.replay_postponed(&mut batch.part.changes);
+        }
+        registry.defer(&mut batch.part.changes);
     }
 
     async fn route(

@@ -83,14 +83,14 @@ async fn plan_mirrors(
     let plan = plan_pipeline(inputs).await?.require_no_problems()?;
     let (mut ready, mut not_ready) = (Vec::new(), Vec::new());
     for table in plan.tables.iter().filter(|table| !table.plan.is_history()) {
-        match table.ready() {
+        match table.ready().filter(|(_, target)| !target.lacks_key()) {
             Some(mirror) => ready.push(mirror),
             None => not_ready.push(&table.plan),
         }
     }
     if let Some(first) = not_ready.first().filter(|_| ready.is_empty()) {
         return Err(Reason::TargetIncompatible
-            .at(first.target_table(), "the table has yet to be created or altered")
+            .at(first.target_table(), "the table has yet to be created or altered, or to get its key")
             .fix("Run the pipeline first. If it is running, its status or its log says what the table waits for."));
     }
     let mut coverage = audit_coverage(config, source, target, &plan).await?;

@@ -33,6 +33,12 @@ pub trait SourceCatalog: Database {
         capture: Option<&str>,
     ) -> Result<Vec<Result<SourceTable>>>;
 
+    /// Returns the table's data file, if the rows are stored in another order than that of the key, and a
+    /// reader can walk that file instead.
+    async fn scattered_file(&self, _: &SourceTable) -> Result<Option<u32>> {
+        Ok(None)
+    }
+
     /// Lists all that the database contains. Where each schema is a database, it lists only `schemas`.
     async fn inventory(&self, schemas: &[&str]) -> Result<Inventory>;
 

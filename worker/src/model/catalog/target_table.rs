@@ -21,6 +21,8 @@ pub struct TargetTable {
     pub estimated_rows: i64,
     /// What has to be done before it can be written. Until then, only its key is described for sure.
     pub alterations: Vec<Alteration>,
+    /// What gives the table its key, if it was created without. Until then it can only take new rows.
+    pub pending_key: Option<Alteration>,
     /// Its existing columns that the pipeline is about to write for the first time.
     pub adopted: Vec<String>,
     /// Its column for each replicated one, in the plan's order.
@@ -57,6 +59,10 @@ impl TargetTable {
     /// Whether its server gives tables ids. Such a server also shows which files a table is in.
     pub fn has_id(&self) -> bool {
         self.id != 0
+    }
+
+    pub fn lacks_key(&self) -> bool {
+        self.pending_key.is_some()
     }
 
     pub fn is_assignable(&self, column: usize) -> bool {

@@ -19,6 +19,9 @@ use super::mask::{self, MaskKey};
 use super::mode::TableMode;
 use crate::model::{Cascade, Column, ColumnMapping, Name, Row, RowBuffer, SourceTable, TableId};
 
+/// In a smaller table, building the key afterwards saves less time than the extra step takes.
+const MIN_ROWS_BEFORE_KEY: i64 = 250_000;
+
 /// A `where` condition that the source has accepted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Filter {
@@ -72,6 +75,14 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether a new target table should get its key only after its first copy. The rows that a cascade
+    /// hits could not be found meanwhile.
+    pub fn is_loaded_before_its_key(&self) -> bool {
+        self.mode == TableMode::Keyed
+            && self.source.estimated_rows >= MIN_ROWS_BEFORE_KEY
+            && self.source.cascades.is_empty()
+    }
+
     pub fn is_keyless(&self) -> bool {
         self.mode == TableMode::Keyless
     }

@@ -25,6 +25,8 @@ pub enum SchemaChange {
     /// Adds a primary key for the source's new key. Rows that stand in its way may all be deleted, because
     /// a resync follows.
     AddKey,
+    /// Adds the primary key that a large table was created without, so that its first copy is quicker.
+    AddPendingKey,
     /// Adds the labels that the source's enum has and the target's enum lacks.
     AddEnumLabels(NewLabels),
     /// The same, where the labels are part of the column's type.

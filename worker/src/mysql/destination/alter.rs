@@ -57,7 +57,9 @@ impl Renderer<'_> {
                 let definition = definition_of(self.attribute(name));
                 vec![modify(self.plan, name, &definition, None, true)]
             }
-            SchemaChange::Object => unreachable!("the diff makes no such step"),
+            SchemaChange::AddPendingKey | SchemaChange::Object => {
+                unreachable!("the diff makes no such step")
+            }
             SchemaChange::AddEnumLabels(_) | SchemaChange::PrepareType { .. } => {
                 unreachable!("MySQL has no named types: an enum's labels are part of its column")
             }

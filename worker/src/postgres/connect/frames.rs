@@ -34,7 +34,7 @@ pub struct Frames {
 
 impl Frames {
     /// A read stops gathering bytes once it has this many.
-    pub const MAX_READ_BYTES: usize = 512 << 10;
+    const MAX_READ_BYTES: usize = 512 << 10;
 
     pub(super) fn new(socket: ReadHalf<Socket>, backend: Backend) -> Self {
         Self { socket, buffer: BytesMut::new(), backend }

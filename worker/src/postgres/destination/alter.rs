@@ -69,6 +69,7 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
         }
         SchemaChange::PrepareType { .. }
         | SchemaChange::ExtendEnum { .. }
+        | SchemaChange::AddPendingKey
         | SchemaChange::Object => {
             unreachable!("the diff makes no such step")
         }

@@ -68,7 +68,8 @@ impl Target {
     /// Opens a session for writing rows.
     pub(super) async fn writer_session(&self) -> Result<Session> {
         let session = self.server.session(&self.tag(), SETTINGS).await?;
-        let writes_as_replica = prepare(&session, "replica").await?;
+        let (writes_as_replica, ()) =
+            tokio::try_join!(prepare(&session, "replica"), compress_quickly(&session))?;
         if writes_as_replica != self.writes_as_replica {
             let detail = "the target user's permission to set session_replication_role changed";
             return Err(Reason::CatalogChanged.at(self.server.label(), detail));
@@ -86,6 +87,14 @@ async fn prepare(session: &Session, role: &str) -> Result<bool> {
 /// A commit must be on disk before the source is told of it. So it waits unless it says otherwise, whatever the server's default is.
 async fn make_durable(session: &Session) -> Result<()> {
     session.batch("SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'").await
+}
+
+/// Compressing large values with pglz takes most of the time of writing them. So lz4 does it, if the server has
+/// lz4 and nobody has chosen a method for the server, the database, the user or the column.
+async fn compress_quickly(session: &Session) -> Result<()> {
+    let sql = "SELECT set_config(name, 'lz4', false) FROM pg_settings
+               WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals)";
+    session.batch(sql).await
 }
 
 /// Gives the session a replication role if the user may, and returns whether it has that role.

@@ -6,10 +6,11 @@ use super::declare;
 use super::history;
 use super::inventory::Inventory;
 use super::objects::Renderer;
+use super::pending_key;
 use crate::model::objects::ObjectKind;
 use crate::model::{Checked, Plan, Problems, Result};
 use crate::postgres::connect::Session;
-use crate::postgres::sql::{MAX_NAME_BYTES, identifier, join, names, qualified};
+use crate::postgres::sql::{MAX_NAME_BYTES, identifier, join, qualified};
 
 /// Joins statements into one transaction that takes a lock first, so that two pipelines which need
 /// the same schema or control table take turns.
@@ -22,9 +23,21 @@ pub async fn run(session: &Session, statements: Vec<String>) -> Result<()> {
     session.batch(&under_lock(statements)).await
 }
 
+/// When a new table gets its primary key.
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeyTiming {
+    AtOnce,
+    /// After its first copy, if that is quicker.
+    Quickest,
+}
+
 /// The statements that create the plan's table, after the schemas and types that the table needs.
 /// Fails if the table cannot be created.
-pub fn table_statements(plan: &Plan, inventory: &Inventory) -> Checked<Vec<String>> {
+pub fn table_statements(
+    plan: &Plan,
+    inventory: &Inventory,
+    key_timing: KeyTiming,
+) -> Checked<Vec<String>> {
     let table = &plan.target;
     let mut problems = Problems::default();
     if table.name.len().max(table.schema.len()) > MAX_NAME_BYTES {
@@ -45,11 +58,15 @@ pub fn table_statements(plan: &Plan, inventory: &Inventory) -> Checked<Vec<Strin
     let renderer = Renderer::new(plan, inventory);
     let mut inline = if plan.is_complete { renderer.translate().wanted } else { Vec::new() };
     inline.retain(|ddl| ddl.is_inline);
+    let defers_key = key_timing == KeyTiming::Quickest
+        && plan.is_loaded_before_its_key()
+        && renderer.partition_clause().is_none();
     let mut definitions = Vec::new();
     for position in plan.table_order() {
         let name = &plan.written()[position].name;
-        let is_not_null =
-            inline.extract_if(.., |ddl| ddl.is(ObjectKind::NotNull, name)).count() > 0;
+        let is_not_null = inline.extract_if(.., |ddl| ddl.is(ObjectKind::NotNull, name)).count()
+            > 0
+            || (defers_key && position < plan.key_width);
         let not_null = if is_not_null { " NOT NULL" } else { "" };
         match declare::new_column(plan, inventory, position, &mut statements) {
             Ok(declaration) => {
@@ -58,9 +75,10 @@ pub fn table_statements(plan: &Plan, inventory: &Inventory) -> Checked<Vec<Strin
             Err(problem) => problems.push(problem),
         }
     }
-    if !plan.is_keyless() {
-        let name = renderer.key_name().unwrap_or_default();
-        definitions.push(format!("{name}PRIMARY KEY ({})", names(plan.key())));
+    if defers_key {
+        definitions.push(pending_key::stand_in_clause());
+    } else if !plan.is_keyless() {
+        definitions.push(pending_key::key_clause(plan, inventory));
     }
     let mut create = format!("CREATE TABLE {} ({})", qualified(table), join(definitions, ", "));
     if let Some(clause) = renderer.partition_clause() {

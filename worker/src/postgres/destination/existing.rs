@@ -8,7 +8,8 @@ use super::fit::{Fit, has_binary_form, is_scalar};
 use super::history;
 use super::inventory::Inventory;
 use super::lookup_indexes::RowIndexes;
-use super::unique_keys::{IndexDefinitions, check_key};
+use super::pending_key;
+use super::unique_keys::{IndexDefinitions, check_key, find_key};
 use crate::model::schema::MatchedColumns;
 use crate::model::{
     Alteration, Checked, Column, Limit, Plan, Problems, Result, Side, TableMode, TargetTable,
@@ -77,7 +78,13 @@ impl Describer<'_> {
         let unique_keys = self.indexes.other_keys(plan, relation, &matched);
         let unique_columns = unique_keys.iter().flat_map(|key| &key.columns);
         let needed = unique_columns.chain(&columns.fixed).copied().collect();
+        let pending_key = relation.awaits_key.then(|| {
+            let has_other_key =
+                matched.needs_key(plan) || find_key(plan, relation, &matched).is_some();
+            pending_key::alteration(plan, self.inventory, has_other_key)
+        });
         problems.or(TargetTable {
+            pending_key,
             shares_checksums: shares_checksums(plan, &columns.columns, &key_order),
             has_parent: relation.has_parent,
             estimated_rows: table.estimated_rows(),

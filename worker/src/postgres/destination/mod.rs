@@ -16,6 +16,7 @@ mod inventory;
 mod lookup_indexes;
 mod mapping;
 mod objects;
+mod pending_key;
 mod provision;
 mod queue;
 mod reader;

@@ -4,6 +4,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::connection::Target;
 use super::control::Fence;
+use super::create::KeyTiming;
 use super::inventory::Inventory;
 use super::{create, objects};
 use crate::model::{Plan, Result, Side};
@@ -24,8 +25,8 @@ pub async fn create_tables(
             Some(inventory) => inventory,
             None => Inventory::load_with_tables(target, plans).await?,
         };
-        let statements =
-            create::table_statements(plan, &inventory).map_err(|problems| problems.first())?;
+        let statements = create::table_statements(plan, &inventory, KeyTiming::Quickest)
+            .map_err(|problems| problems.first())?;
         // If this table also creates a schema or a type, the next table needs a fresh inventory.
         if statements.len() == 1 {
             cached_inventory = Some(inventory);
@@ -46,7 +47,9 @@ pub async fn dry_run(target: &Target, plans: &[&Plan], missing: &[&Plan]) -> Res
     let inventory = Inventory::load_with_tables(target, plans).await?;
     let mut problems = Vec::new();
     for plan in missing {
-        let Ok(statements) = create::table_statements(plan, &inventory) else { continue };
+        let Ok(statements) = create::table_statements(plan, &inventory, KeyTiming::AtOnce) else {
+            continue;
+        };
         // An ALTER would lock a type that the application uses.
         if statements.iter().any(|statement| statement.starts_with("ALTER TYPE")) {
             continue;

@@ -30,6 +30,10 @@ impl<Subject: Clone> Queue<Subject> {
         self.0.push((subject, statement));
     }
 
+    pub fn push_front(&mut self, subject: Subject, statement: Statement) {
+        self.0.insert(0, (subject, statement));
+    }
+
     /// Sends every queued statement, and returns the rows of the last one, or the first failure.
     pub async fn send(&mut self, session: &Session) -> Result<Vec<Row>, (Subject, Failure)> {
         let queued = std::mem::take(&mut self.0);

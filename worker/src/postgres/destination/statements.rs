@@ -101,7 +101,7 @@ impl Statements<'_> {
     pub fn upsert(&self) -> String {
         let plan = &self.table.plan;
         let assignments = self.assignments(|_, name| format!("excluded.{name}"));
-        let conflict = if plan.is_keyless() {
+        let conflict = if plan.is_keyless() || self.table.target.lacks_key() {
             String::new()
         } else if assignments.is_empty() {
             format!("ON CONFLICT ({}) DO NOTHING", names(plan.key()))

@@ -91,7 +91,11 @@ fn describe_table(
         return Err(Reason::TargetConflict.at(&plan.target, detail).into());
     }
     let Some(table) = table else {
-        problems.note(create::table_statements(plan, describer.inventory));
+        problems.note(create::table_statements(
+            plan,
+            describer.inventory,
+            create::KeyTiming::AtOnce,
+        ));
         return problems.or(None);
     };
     problems.extend(access::obstacles(describer.target, plan, &table));

@@ -35,7 +35,7 @@ impl IndexDefinitions {
         let mut ids: Vec<u32> = Vec::new();
         for table in tables.iter().flatten() {
             let indexes = &table.relation.unique_indexes;
-            if indexes.len() > 1 {
+            if indexes.len() > 1 || table.relation.awaits_key {
                 ids.extend(indexes.iter().map(|index| index.id));
             }
         }
@@ -89,8 +89,8 @@ pub fn check_key(
     if matched.needs_key(plan) {
         return Some((0..plan.key_width).collect());
     }
-    let indexes = table.unique_indexes.iter().filter_map(|index| positions(index, matched));
-    let key_order = find_key_order(plan, indexes);
+    let future_key = table.awaits_key.then(|| (0..plan.key_width).collect());
+    let key_order = find_key(plan, table, matched).or(future_key);
     if key_order.is_none() {
         let name = qualified(&table.name);
         let sql = format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key()));
@@ -105,6 +105,11 @@ pub fn check_key(
         }
     }
     key_order
+}
+
+/// The order of the key's columns in the first unique index that has just those columns.
+pub fn find_key(plan: &Plan, table: &Relation, matched: &MatchedColumns) -> Option<Vec<usize>> {
+    find_key_order(plan, table.unique_indexes.iter().filter_map(|index| positions(index, matched)))
 }
 
 /// The positions of an index's columns in the plan, if the index is a plain key of replicated columns.

@@ -30,11 +30,22 @@ const MIN_COPY_ROWS: usize = 200;
 /// After COPY fails on an existing key, this many sets of rows use an upsert before COPY is tried again.
 const COPY_BACKOFF: u8 = 16;
 
+/// With fewer rows than this, planning a statement takes longer than running it.
+const FEW_ROWS: usize = 20;
+/// Has a transaction run the plans that its statements were first given. They have to use the key's index, however
+/// small the table was then.
+const REUSE_PLANS: &str = "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true),
+    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)";
+
 pub struct Writer {
     reader: Reader,
     fence: Fence,
     queue: Queue<Subject>,
     queued_bytes: usize,
+    /// Whether the queue starts a transaction, and so needs a BEGIN.
+    needs_begin: bool,
+    /// Whether the queue has nothing but upserts of a few rows.
+    is_brief: bool,
     /// For each table, how many more sets of rows use an upsert before COPY is tried again.
     copy_backoffs: HashMap<TableId, u8>,
     has_merge: bool,
@@ -60,6 +71,8 @@ impl Writer {
             fence,
             queue: Queue::new(),
             queued_bytes: 0,
+            needs_begin: false,
+            is_brief: false,
             has_merge: server_version >= version::MERGE,
         }
     }
@@ -89,12 +102,25 @@ impl Writer {
     }
 
     fn push(&mut self, table: &Table, sql: String, columns: Vec<Array>) {
+        self.is_brief = false;
         self.queued_bytes += columns.iter().map(Array::weight).sum::<usize>();
         let params = columns.into_iter().map(|column| Box::new(column) as _).collect();
         self.queue.push(Subject::Table(table.id().clone()), Statement { sql, params });
     }
 
+    /// `setting` is an expression that changes settings for the transaction.
+    fn queue_begin(&mut self, setting: &str) {
+        if std::mem::take(&mut self.needs_begin) {
+            // This divides by zero, and so fails the transaction, if a pooler has switched the server process.
+            let process = self.reader.session.process();
+            let check = format!("SELECT 1 / (pg_backend_pid() = {process})::int, {setting}");
+            self.queue.push_front(Subject::Process, check.as_str().into());
+            self.queue.push_front(Subject::Transaction, "BEGIN".into());
+        }
+    }
+
     async fn send(&mut self) -> Result<Vec<tokio_postgres::Row>> {
+        self.queue_begin("true");
         self.queued_bytes = 0;
         self.queue.send(&self.reader.session).await.map_err(|(subject, error)| {
             let is_refused = error.code() == Some(&Fence::REFUSED);
@@ -148,11 +174,7 @@ impl connector::TargetWriter for Writer {
     }
 
     async fn begin(&mut self) -> Result<Transaction<'_>> {
-        self.command("BEGIN");
-        // This divides by zero, and so fails the transaction, if a pooler has switched the server process.
-        let params = vec![Box::new(self.reader.session.process()) as _];
-        let sql = "SELECT 1 / (pg_backend_pid() = $1)::int".into();
-        self.queue.push(Subject::Process, Statement { sql, params });
+        (self.needs_begin, self.is_brief) = (true, true);
         Ok(Transaction { writer: self })
     }
 }
@@ -243,7 +265,10 @@ impl connector::Transaction for Transaction<'_> {
             Expect::Existing if writer.has_merge => statements.merge(),
             _ => statements.upsert(),
         };
-        writer.write(table, sql, columns).await
+        let is_brief = writer.is_brief && rows.len() < FEW_ROWS && !target.partitioned;
+        writer.write(table, sql, columns).await?;
+        writer.is_brief = is_brief;
+        Ok(())
     }
 
     async fn patch(&mut self, table: &Table, rows: &[Row]) -> Result<Vec<usize>> {
@@ -296,6 +321,9 @@ impl connector::Transaction for Transaction<'_> {
     }
 
     async fn commit(self, commits: i64, checkpoint: &CheckpointUpdate) -> Result<()> {
+        if self.writer.is_brief {
+            self.writer.queue_begin(REUSE_PLANS);
+        }
         let Writer { queue, fence, .. } = self.writer;
         queue.push(Subject::Checkpoint, fence.checkpoint(commits, checkpoint));
         for (target, cursor) in &checkpoint.tables {

@@ -15,6 +15,7 @@ mod filter_scan;
 mod inventory;
 mod lineage;
 mod objects;
+mod pacing;
 mod partition_bounds;
 mod pgoutput;
 mod position;
@@ -27,6 +28,7 @@ mod row_change;
 mod settings;
 mod slot;
 mod snapshot_lock;
+mod stored_order;
 mod stream;
 mod tables;
 mod visibility;
@@ -164,6 +166,10 @@ impl SourceCatalog for Source {
         slot: Option<&str>,
     ) -> Result<Vec<Result<SourceTable>>> {
         tables::describe(&self.connection, names, slot).await
+    }
+
+    async fn scattered_file(&self, table: &SourceTable) -> Result<Option<u32>> {
+        stored_order::scattered_file(&self.connection, table).await
     }
 
     async fn inventory(&self, _: &[&str]) -> Result<Inventory> {

@@ -120,6 +120,11 @@ pub fn parse(mut bytes: &[u8]) -> Result<Message<'_>> {
     })
 }
 
+/// Returns when the server sent a CopyData frame of WAL data, in microseconds on its own clock.
+pub fn sent_at(frame: &[u8]) -> Option<i64> {
+    frame.strip_prefix(b"w")?.get(16..)?.try_get_i64().ok()
+}
+
 fn relation<'a>(input: &mut &[u8]) -> Result<Message<'a>> {
     let id = input.try_get_u32()?;
     let _schema = name(input)?;

@@ -7,7 +7,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::connection::SESSION_SETTINGS;
 use super::position::{Lsn, Position, Timeline};
-use super::{filter, snapshot_lock, visibility};
+use super::{filter, snapshot_lock, stored_order, visibility};
 use crate::connector::{self, Rows};
 use crate::model::{
     Buckets, Checksums, Column, Encoding, Hashing, Plan, Result, Row, Side, SourceTable,
@@ -58,6 +58,9 @@ impl connector::SourceReader for Reader {
         range: &KeyRange,
         rows: usize,
     ) -> Result<Option<Vec<KeyPart>>> {
+        if range.file.is_some() {
+            return stored_order::chunk_end(&self.session, &plan.source, range, rows).await;
+        }
         let table = own_rows(&plan.source.name, plan.source.partitioned);
         let condition = in_range(plan, range)?;
         let boundary = keys::boundary(&self.session, &table, plan.key(), &condition, rows).await;
@@ -150,7 +153,9 @@ impl Snapshot<'_> {
 
 impl connector::Snapshot for Snapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
-        self.copy(&in_range(self.plan, range)?).await
+        let Some(file) = range.file else { return self.copy(&in_range(self.plan, range)?).await };
+        stored_order::check_file(self.session, &self.plan.source, file).await?;
+        self.copy(&stored_order::within(&self.plan.source, range)?).await
     }
 
     async fn checksums(&mut self, range: &KeyRange, hashing: Hashing) -> Result<Option<Checksums>> {

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use penstock_crds::Reason;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::connection::Connection;
 use super::decoder::Decoder;
 use super::external_publication::ExternalPublication;
 use super::lineage::{self, Lineage};
+use super::pacing::Pacer;
 use super::position::Position;
 use super::visibility::Visibility;
 use super::{continuity, pgoutput};
@@ -29,13 +30,9 @@ const SETTINGS: Settings = &[
 
 const ACKNOWLEDGE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The WAL sender writes each message separately. If the reader keeps up, every message becomes its
-/// own packet, which halves the sender's speed. So the worker pauses after a read of at least this
-/// many bytes. The pause is a small share of the current lag, so a live stream gains no latency.
+/// After a shorter read, the WAL sender has little to send, and gains nothing from a pause.
 const BUSY_READ_BYTES: usize = 2 << 10;
-const LAG_TO_PAUSE_RATIO: u32 = 10;
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-
+const TIMER_TICK: Duration = Duration::from_millis(1);
 /// When a publication is missing, PostgreSQL 18 skips its changes and only warns, with this SQLSTATE.
 const PUBLICATION_SKIPPED: &str = "55000";
 /// This server function warns with the same SQLSTATE while it waits for a standby, and skips nothing.
@@ -51,6 +48,7 @@ pub struct Stream {
     published: HashSet<u32>,
     ready: VecDeque<Segment<Position>>,
     last_read: usize,
+    pacer: Pacer,
     _acknowledger: Task,
 }
 
@@ -87,13 +85,18 @@ impl Stream {
             visibility: Visibility::new(source.session.clone()),
             ready: VecDeque::new(),
             last_read: 0,
+            pacer: Pacer::default(),
             _acknowledger: Task::spawn(acknowledge(writer, request.durable)),
         })
     }
 
     async fn read(&mut self) -> Result<()> {
-        if (BUSY_READ_BYTES..Frames::MAX_READ_BYTES).contains(&self.last_read) {
-            sleep(LONGEST_PAUSE.min(self.decoder.lag() / LAG_TO_PAUSE_RATIO)).await;
+        if self.last_read >= BUSY_READ_BYTES
+            && let Some(time) = self.pacer.next_read(self.decoder.lag())
+            // The timer would round even a wait that is over up to its next tick.
+            && time > Instant::now() + TIMER_TICK
+        {
+            sleep_until(time).await;
         }
         self.last_read = self.frames.read().await?;
         Ok(())
@@ -107,11 +110,12 @@ impl Stream {
 
     /// Returns whether there was any frame to decode.
     async fn decode(&mut self) -> Result<bool> {
-        let mut any = false;
+        let (mut any, mut sent_at) = (false, None);
         while let Some(frame) = self.frames.buffered()? {
             any = true;
             match frame {
                 Frame::CopyData(bytes) => {
+                    sent_at = pgoutput::sent_at(&bytes).or(sent_at);
                     let message = pgoutput::parse(&bytes).map_err(|error| {
                         Reason::UnexpectedError.at("the source's replication stream", error)
                     })?;
@@ -131,6 +135,9 @@ impl Stream {
                 // The server ends a stream by closing the connection, which the next read sees.
                 Frame::Warning(_) | Frame::CopyBoth | Frame::Other(_) => {}
             }
+        }
+        if let Some(sent_at) = sent_at {
+            self.pacer.note_message(sent_at, Instant::now());
         }
         Ok(any)
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use penstock_crds::Reason;
 use penstock_crds::state::{TableCursor, TableEdit};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use super::reconciler::Reconciler;
@@ -69,7 +70,11 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
             self.try_source_lock(table).await?;
         }
         for alteration in table.alterations() {
-            self.alter(table, alteration).await?;
+            self.alter(table, alteration, &self.connections).await?;
+        }
+        if let Some(key) = table.pending_key() {
+            tracing::info!("adding the primary key to {}", table.plan.target);
+            self.alter(table, key, &self.builds).await?;
         }
         let _connection = self.connections.acquire().await;
         let running = registry.tables();
@@ -79,7 +84,9 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
             self.target.create_tables(fence, &plans, &[&table.plan]).await?;
         }
         let has_indexes = target_ddl::add_indexes(&self.target, fence, [&*table]).await?;
-        if table.target.is_some() && table.alterations().is_empty() && !has_indexes {
+        let is_altered =
+            has_indexes || !table.alterations().is_empty() || table.pending_key().is_some();
+        if table.target.is_some() && !is_altered {
             return Ok(());
         }
         target_ddl::settle(&self.target, &mut [table], &peers, &job.control_schema).await
@@ -92,12 +99,17 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         reader.snapshot(&table.plan).await?.close().await
     }
 
-    /// Tries for as long as the target table is locked.
-    async fn alter(&self, table: &PlannedTable, alteration: &Alteration) -> Result<()> {
+    /// Tries for as long as the target table is locked. Each attempt takes one of the `slots`.
+    async fn alter(
+        &self,
+        table: &PlannedTable,
+        alteration: &Alteration,
+        slots: &Semaphore,
+    ) -> Result<()> {
         let Context { fence, registry, .. } = self.context;
         let mut pause_ratio = 2;
         loop {
-            let connection = self.connections.acquire().await;
+            let slot = slots.acquire().await;
             let began = Instant::now();
             match target_ddl::alter(&self.target, fence, table, alteration).await {
                 Err(problem) if problem.reason == Reason::Blocked => {
@@ -105,7 +117,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
                 }
                 outcome => return outcome,
             }
-            drop(connection);
+            drop(slot);
             sleep(MAX_PAUSE.min(began.elapsed().max(SHORTEST_ATTEMPT) * pause_ratio)).await;
             pause_ratio = MAX_PAUSE_RATIO.min(pause_ratio * 2);
         }

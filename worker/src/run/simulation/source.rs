@@ -12,7 +12,7 @@ use super::source_reader::SimulatedReader;
 use super::stream::{LogIndex, SimulatedStream};
 use super::world::{
     COLUMNS, EXTRA, KEYLESS, KEYS, KEYS_PER_PARTITION, Layout, RECORDED, RESHAPED, TABLES, ZONE,
-    filter_of, first_value, passes, round_trip, table_index, world,
+    chance, filter_of, first_value, passes, round_trip, table_index, world,
 };
 use crate::config::PipelineConfig;
 use crate::connector::{
@@ -45,6 +45,7 @@ fn describe(name: &Name) -> SourceTable {
         dialect: SimulatedSource::DIALECT,
         id: world(|world| world.table_ids[table]),
         key: if table == KEYLESS { Vec::new() } else { vec![0] },
+        estimated_rows: i64::MAX,
         cascades: if table == RECORDED { Vec::new() } else { vec![cascade] },
         ..fixtures::source_table(columns)
     };
@@ -135,6 +136,10 @@ impl SourceCatalog for SimulatedSource {
     ) -> Result<Vec<Result<SourceTable>>> {
         round_trip().await?;
         Ok(names.iter().map(|name| Ok(describe(name))).collect())
+    }
+
+    async fn scattered_file(&self, _: &SourceTable) -> Result<Option<u32>> {
+        Ok(chance(2).then_some(0))
     }
 
     async fn inventory(&self, _: &[&str]) -> Result<Inventory> {

@@ -1,5 +1,6 @@
 //! Snapshots of the simulated source.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,7 +9,7 @@ use penstock_crds::state::{KeyPart, KeyRange};
 
 use super::stream::LogIndex;
 use super::world::{
-    ID, RESHAPED, SourceRows, ZONE, checksums, filter_of, first_value, is_in_buckets,
+    ID, RESHAPED, SourceRow, SourceRows, ZONE, checksums, filter_of, first_value, is_in_buckets,
     is_in_partition, is_within, key_parts, pack_whole, passes, round_trip, table_index, world,
 };
 use crate::connector::{Rows, Snapshot, SourceReader};
@@ -23,8 +24,16 @@ fn current_rows(plan: &Plan) -> Rc<SourceRows> {
     world(|world| world.source_rows(table_index(&plan.source.name.name)).clone())
 }
 
-fn is_in_range(range: &KeyRange, key: u8) -> bool {
-    is_within(range, key, |key| key) && is_in_partition(range, key)
+/// Where a row comes in a range's order. In the file, a row moves whenever it changes.
+fn place(range: &KeyRange, row: &SourceRow) -> u8 {
+    match range.file {
+        Some(_) => row.iter().fold(0, |hash, value| hash.wrapping_mul(31).wrapping_add(*value)),
+        None => row[ID],
+    }
+}
+
+fn is_in_range(range: &KeyRange, row: &SourceRow) -> bool {
+    is_within(range, place(range, row), |key| key) && is_in_partition(range, row[ID])
 }
 
 impl SourceReader for SimulatedReader {
@@ -39,8 +48,9 @@ impl SourceReader for SimulatedReader {
     ) -> Result<Option<Vec<KeyPart>>> {
         round_trip().await?;
         let table = current_rows(plan);
-        let mut keys = table.keys().filter(|&&key| is_in_range(range, key));
-        Ok(keys.nth(rows - 1).map(|&key| key_parts(key)))
+        let in_range = table.values().filter(|row| is_in_range(range, row));
+        let places = BTreeSet::from_iter(in_range.map(|row| place(range, row)));
+        Ok(places.into_iter().nth(rows - 1).map(key_parts))
     }
 
     async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<SimulatedSnapshot<'a>> {
@@ -77,10 +87,10 @@ impl SimulatedSnapshot<'_> {
     async fn select(
         &self,
         columns: &[Column],
-        is_wanted: impl Fn(u8) -> bool,
+        is_wanted: impl Fn(&SourceRow) -> bool,
     ) -> Result<Rows<'static>> {
         let rows = self.rows.values();
-        let rows = rows.filter(|row| is_wanted(row[ID]) && passes(filter_of(self.plan), row[ZONE]));
+        let rows = rows.filter(|row| is_wanted(row) && passes(filter_of(self.plan), row[ZONE]));
         let rows = Vec::from_iter(rows.map(|row| Ok(pack_whole(columns, row))));
         round_trip().await?;
         Ok(stream::iter(rows).boxed_local())
@@ -89,7 +99,7 @@ impl SimulatedSnapshot<'_> {
 
 impl Snapshot for SimulatedSnapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
-        self.select(self.plan.replicated(), |key| is_in_range(range, key)).await
+        self.select(self.plan.replicated(), |row| is_in_range(range, row)).await
     }
 
     async fn checksums(&mut self, range: &KeyRange, hashing: Hashing) -> Result<Option<Checksums>> {
@@ -108,12 +118,15 @@ impl Snapshot for SimulatedSnapshot<'_> {
     }
 
     async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        let is_wanted = |key| keys.iter().any(|row| first_value(row) == key);
+        let is_wanted = |row: &SourceRow| keys.iter().any(|key| first_value(key) == row[ID]);
         self.select(self.plan.replicated(), is_wanted).await
     }
 
     async fn existing_keys(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        self.select(self.plan.key(), |key| keys.iter().any(|row| first_value(row) == key)).await
+        self.select(self.plan.key(), |row: &SourceRow| {
+            keys.iter().any(|key| first_value(key) == row[ID])
+        })
+        .await
     }
 
     async fn close(self) -> Result<()> {

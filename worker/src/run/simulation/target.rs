@@ -7,7 +7,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::target_writer::Connection;
 use super::world::{
-    CODE, HISTORY_TARGET, Mirror, World, chance, column_index, round_trip, table_index, world,
+    CODE, HISTORY_TARGET, ID, Mirror, World, chance, column_index, round_trip, table_index, world,
 };
 use crate::config::PipelineConfig;
 use crate::connector::{
@@ -38,6 +38,9 @@ fn describe(world: &mut World, plan: &Plan) -> Checked<Option<TargetTable>> {
     }
     let mut table = TargetTable {
         alterations: alterations(plan, mirror)?,
+        pending_key: mirror
+            .lacks_key
+            .then(|| Alteration::new(SchemaChange::AddPendingKey, String::new())),
         columns: plan.replicated().into(),
         estimated_rows: mirror.rows.len() as i64,
         shares_checksums: world.has_checksums,
@@ -74,6 +77,15 @@ fn alterations(plan: &Plan, mirror: &Mirror) -> Checked<Vec<Alteration>> {
         };
         Ok(vec![Alteration::new(change, name)])
     })
+}
+
+/// Deletes every copy of a row that was loaded twice.
+fn add_key(world: &mut World, table: &Name) {
+    world.flushed = None;
+    let mirror = world.mirror(&table.name);
+    let copies = mirror.rows.chunk_by(|one, other| one[ID] == other[ID]);
+    mirror.rows = copies.filter(|copies| copies.len() == 1).flatten().copied().collect();
+    mirror.lacks_key = false;
 }
 
 fn row_count(table: &Name) -> usize {
@@ -202,7 +214,9 @@ impl SchemaWriter for SimulatedTarget {
                     world.target.history = Some(Vec::new());
                 } else {
                     let columns = plan.replicated().iter().map(|column| column.name.clone());
-                    let mirror = Mirror { columns: columns.collect(), ..Mirror::default() };
+                    let lacks_key = !plan.is_keyless() && chance(2);
+                    let mirror =
+                        Mirror { columns: columns.collect(), lacks_key, ..Mirror::default() };
                     world.target.mirrors[table_index(&plan.target.name)] = Some(mirror);
                 }
             });
@@ -218,6 +232,10 @@ impl SchemaWriter for SimulatedTarget {
     async fn alter_table(&self, _: &(), table: &Name, alteration: &Alteration) -> Result<()> {
         if world(|world| world.has_faults) && chance(3) {
             return Err(Reason::Blocked.at(table, "a reader has a lock on the table"));
+        }
+        if alteration.change == SchemaChange::AddPendingKey {
+            world(|world| add_key(world, table));
+            return round_trip().await;
         }
         let statement = alteration.statement();
         let (name, default) = statement.split_once('=').unwrap_or((statement, ""));

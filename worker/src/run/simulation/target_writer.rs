@@ -26,11 +26,17 @@ pub struct Connection {
     keyed: BTreeMap<(usize, u8), Option<TargetRow>>,
     /// All the rows of the table without a key, once the transaction has touched it.
     keyless: Option<Vec<TargetRow>>,
+    /// By table, the rows that were added without a look for their key.
+    loaded: Vec<(usize, TargetRow)>,
     history: Vec<HistoryRow>,
 }
 
 fn rank(key: u8) -> u8 {
     if world(|world| world.sorts_backwards) { !key } else { key }
+}
+
+fn require_key(table: &Table) {
+    assert!(!table.target.lacks_key(), "a table was searched before it had its key");
 }
 
 fn index_of(table: &Table) -> usize {
@@ -116,6 +122,7 @@ impl TargetReader for Connection {
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
+        require_key(table);
         let is_wanted = |key| is_within(range, key, rank) && is_in_partition(range, key);
         self.select(table, table.plan.key(), |row| is_wanted(key_of(row))).await
     }
@@ -127,6 +134,7 @@ impl TargetReader for Connection {
         hashing: Hashing,
         limit: usize,
     ) -> Result<Option<Checksums>> {
+        require_key(table);
         let is_wanted = |row: &TargetRow| is_within(range, key_of(row), rank);
         let rows = self.select(table, table.plan.replicated(), is_wanted).await?;
         let rows: Vec<Row> = rows.take(limit).try_collect().await?;
@@ -147,6 +155,7 @@ impl TargetReader for Connection {
     }
 
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
+        require_key(table);
         let is_wanted = |row: &TargetRow| keys.iter().any(|key| first_value(key) == key_of(row));
         self.select(table, table.plan.replicated(), is_wanted).await
     }
@@ -206,6 +215,7 @@ impl Transaction for &mut Connection {
     }
 
     async fn delete(&mut self, table: &Table, keys: &[Row]) -> Result<()> {
+        require_key(table);
         self.keyed.extend(keys.iter().map(|key| ((index_of(table), first_value(key)), None)));
         Ok(())
     }
@@ -221,6 +231,7 @@ impl Transaction for &mut Connection {
     }
 
     async fn evict(&mut self, table: &Table, rows: &[Row]) -> Result<Evicted> {
+        require_key(table);
         let incoming = Vec::from_iter(rows.iter().map(|row| unpack(table, row)));
         let colliding_keys = |rows: &[TargetRow]| {
             let collides = |row: &&TargetRow| {
@@ -239,6 +250,8 @@ impl Transaction for &mut Connection {
             assert!(row.is_whole() && row.cells().count() == table.plan.width);
             if table.plan.is_keyless() {
                 self.keyless_rows().push(unpack(table, row));
+            } else if table.target.lacks_key() {
+                self.loaded.push((index_of(table), unpack(table, row)));
             } else {
                 self.keyed.insert((index_of(table), first_value(row)), Some(unpack(table, row)));
             }
@@ -247,6 +260,7 @@ impl Transaction for &mut Connection {
     }
 
     async fn patch(&mut self, table: &Table, rows: &[Row]) -> Result<Vec<usize>> {
+        require_key(table);
         check_constraint(table, rows)?;
         let mut missing = Vec::new();
         for (index, row) in rows.iter().enumerate() {
@@ -308,8 +322,14 @@ impl Transaction for &mut Connection {
             let rows = self.rows(table);
             world(|world| world.mirror(TABLES[table]).rows = rows);
         }
-        let Connection { history, .. } = std::mem::take(self);
+        let Connection { history, loaded, .. } = std::mem::take(self);
         world(|world| {
+            for (table, row) in loaded {
+                let mirror = world.mirror(TABLES[table]);
+                assert!(mirror.lacks_key);
+                mirror.rows.push(row);
+                mirror.rows.sort();
+            }
             if !history.is_empty() {
                 world.target.history.as_mut().unwrap().extend(history);
             }

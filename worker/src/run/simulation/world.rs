@@ -89,6 +89,7 @@ pub struct Commit {
 pub struct Mirror {
     pub columns: BTreeSet<String>,
     pub rows: Vec<TargetRow>,
+    pub lacks_key: bool,
     /// Whether it differs from the source in a way that the worker cannot know of yet.
     pub is_excused: bool,
 }

@@ -52,7 +52,8 @@ pub async fn translate(target: &Target, plans: &[&Plan]) -> Result<Vec<Translati
         translations.push(Translation {
             prelude: plan.is_complete.then(|| format!("SET {}", search_path(&plan.target))),
             create: match table {
-                None => create::table_statements(plan, &inventory).unwrap_or_default(),
+                None => create::table_statements(plan, &inventory, create::KeyTiming::AtOnce)
+                    .unwrap_or_default(),
                 Some(_) => Vec::new(),
             },
             existing: existing.collect(),
