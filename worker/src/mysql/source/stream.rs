@@ -13,8 +13,9 @@ use super::visibility;
 use crate::connector::{self, StreamRequest, StreamedTable, TableUpdates};
 use crate::model::{Result, Segment, random_token};
 
-/// One read decodes the events that have already arrived, up to this many bytes.
-const MAX_READ_BYTES: usize = 512 << 10;
+/// One read decodes the events that have already arrived, up to this many bytes. Meanwhile the target waits for
+/// its next statement, because the writer shares this thread.
+const MAX_READ_BYTES: usize = 32 << 10;
 
 pub struct Stream {
     connection: Rc<Connection>,
