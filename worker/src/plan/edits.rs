@@ -16,11 +16,11 @@ use crate::model::{Entry, Plan, Result};
 /// Returns the edits for each of the `tables`.
 pub async fn find<S: SourceLog, T>(
     inputs: &PlanInputs<'_, S, T>,
-    tables: &[(Entry<'_>, Plan)],
+    tables: &[(Entry<'_>, Box<Plan>)],
     is_log_intact: bool,
 ) -> Result<Vec<Vec<TableEdit>>> {
     let stored_edits =
-        |(entry, _): &(Entry, Plan)| Some(inputs.cursor(entry)?.deferred.edits.clone());
+        |(entry, _): &(Entry<'_>, Box<Plan>)| Some(inputs.cursor(entry)?.deferred.edits.clone());
     let mut edits =
         Vec::from_iter(tables.iter().map(|table| stored_edits(table).unwrap_or_default()));
     let Some(stored) = inputs.stored.filter(|_| S::LOGS_COLUMN_EDITS && is_log_intact) else {
@@ -35,7 +35,7 @@ pub async fn find<S: SourceLog, T>(
             && could_matter(inputs, entry, plan, cursor)
             && let Some(from) = cursor.unwatched_since.as_ref().or(stored.position.as_ref())
         {
-            searches.entry(from).or_default().push((index, (plan, cursor.stamped_at.parse()?)));
+            searches.entry(from).or_default().push((index, (&**plan, cursor.stamped_at.parse()?)));
         }
     }
     for (from, searched) in searches {

@@ -107,7 +107,7 @@ impl PipelinePlan {
     }
 
     pub fn source_tables(&self) -> Vec<&SourceTable> {
-        self.tables.iter().map(|table| &table.plan.source).collect()
+        self.tables.iter().map(|table| &*table.plan.source).collect()
     }
 
     /// Returns one plan for each target table that has to be created. Histories may share a table.

@@ -36,8 +36,11 @@ pub async fn plan_pipeline<S: Source, T: Target>(
     let entries = planner.select_tables().await?;
     let candidates = planner.plan_source_tables(entries).await?;
     let mut candidates = planner.skip_lookalikes(candidates)?;
-    source_tables::add_objects(&inputs, candidates.iter_mut().map(|(_, plan)| plan).collect())
-        .await?;
+    source_tables::add_objects(
+        &inputs,
+        candidates.iter_mut().map(|(_, plan)| &mut **plan).collect(),
+    )
+    .await?;
     let candidates = planner.map_columns(candidates, is_log_intact).await?;
     planner.plan_target_tables(candidates).await?;
     planner.plan_objects().await?;
@@ -54,7 +57,7 @@ struct Planner<'a, S, T> {
 }
 
 /// The tables that have passed every step so far.
-type Candidates<'a> = Vec<(Entry<'a>, Plan)>;
+type Candidates<'a> = Vec<(Entry<'a>, Box<Plan>)>;
 
 impl<'a, S: Source, T: Target> Planner<'a, S, T> {
     /// Returns whether the source's log continues from the checkpoint.
@@ -134,7 +137,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
                 Err(problem) => Err(problem.into()),
             };
             match plan {
-                Ok(plan) => candidates.push((entry, plan)),
+                Ok(plan) => candidates.push((entry, plan.into())),
                 Err(problems) => self.reject(&entry, problems)?,
             }
         }
@@ -202,12 +205,13 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
             inputs.source.read_links(&sources),
         )?;
 
+        self.result.tables.reserve_exact(candidates.len());
         for ((entry, plan), target) in candidates.into_iter().zip(targets) {
             consume_budget().await;
             let cursor = inputs.cursor(&entry);
             let link = Link::new(inputs.source, inputs.target, &plan, cursor, &upstream_links);
             let lost_position = self.result.lost_position.as_ref();
-            let planned = (plan, self.reshapes.remove(&entry.id));
+            let planned = (*plan, self.reshapes.remove(&entry.id));
             match table_needs::assess(inputs, &entry, planned, target, link, lost_position).await {
                 Ok(table) => self.result.tables.push(table),
                 Err(problems) => self.reject(&entry, problems)?,
@@ -223,7 +227,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         candidates: &mut Candidates<'a>,
     ) -> Result<Vec<Checked<Option<TargetTable>>>> {
         loop {
-            let mut plans = Vec::from_iter(candidates.iter().map(|(_, plan)| plan));
+            let mut plans = Vec::from_iter(candidates.iter().map(|(_, plan)| &**plan));
             if let (Some(_), Some(running)) = (self.inputs.only, self.inputs.running_tables()) {
                 plans.extend(running.sharing_types_with(&plans));
             }

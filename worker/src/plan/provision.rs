@@ -11,6 +11,7 @@ use super::coverage::audit_coverage;
 use super::inputs::PlanInputs;
 use super::pipeline_plan::{PipelinePlan, PlannedTable};
 use super::planner::plan_pipeline;
+use super::sweep_cause::SweepCause;
 use super::{cursor_edits, loops, target_ddl};
 use crate::checkpoint::{amend, checkpoint_removed};
 use crate::config::PipelineConfig;
@@ -31,6 +32,19 @@ pub struct Provisioned<P> {
 }
 
 type Held = Vec<(TableId, Option<Problem>)>;
+
+/// What was planned for a table before the capture was set up.
+struct FirstPlan {
+    id: TableId,
+    is_history: bool,
+    sweep: Option<SweepCause>,
+}
+
+impl FirstPlan {
+    fn of(PlannedTable { plan, sweep, .. }: PlannedTable) -> Self {
+        Self { is_history: plan.is_history(), id: plan.id, sweep: sweep.map(|sweep| sweep.cause) }
+    }
+}
 
 #[tracing::instrument(name = "prepare", level = "debug", skip_all, err(level = "debug"))]
 pub async fn provision<S: Source, T: Target>(
@@ -75,23 +89,26 @@ pub async fn provision<S: Source, T: Target>(
     // The stream skips a swept table's changes before that position, which only a barrier makes safe.
     let has_sweeps = plan.tables.iter().any(|table| table.sweep.is_some());
     let planned_at = if has_sweeps { source.barrier().await? } else { source.watermark().await? };
-    let captured = HashSet::from_iter(plan.tables.iter().map(|table| table.id().clone()));
+    status.report_coverage(&audit_coverage(config, source, target, &plan).await?);
+    let links = loops::confirmed_links(config.id, &plan);
+    let mut suspend = |plan: &mut PipelinePlan| {
+        let excused = plan.excuse(|_, problem| config.suspends_table(problem.reason));
+        held.extend(excused.into_iter().map(|(id, problem)| (id, Some(problem))));
+    };
+    suspend(&mut plan);
+    // Only this much is kept of the first plan, because two whole plans would double the worker's memory.
+    let first = Vec::from_iter(plan.tables.into_iter().map(FirstPlan::of));
+    let captured = HashSet::from_iter(first.iter().map(|table| table.id.clone()));
     let inputs = PlanInputs::while_running(config, source, target, &cursors);
-    let (mut second, coverage) = tokio::try_join!(
-        biased;
-        plan_pipeline(PlanInputs { only: Some(&captured), ..inputs }),
-        audit_coverage(config, source, target, &plan),
-    )?;
-    let suspended = [&mut plan, &mut second]
-        .map(|plan| plan.excuse(|_, problem| config.suspends_table(problem.reason)));
-    held.extend(suspended.into_iter().flatten().map(|(id, problem)| (id, Some(problem))));
+    let mut second = plan_pipeline(PlanInputs { only: Some(&captured), ..inputs }).await?;
+    suspend(&mut second);
     let mut second = second.require_no_problems()?;
     if second.lost_position.is_some() {
         return Err(
             Reason::CatalogChanged.at("the source", "it changed while it was being prepared")
         );
     }
-    hold_changed_tables(&plan, &mut second, &mut held);
+    hold_changed_tables(&first, &mut second, &mut held);
 
     // Step 4: alter the target tables of the sweeps, and begin those.
     let is_held = |held: &Held, id: &TableId| held.iter().any(|(other, _)| other == id);
@@ -121,13 +138,11 @@ pub async fn provision<S: Source, T: Target>(
     let since = planned_at.to_string();
     amend(&mut writer, &mut cursors, |cursors| begin_sweeps(cursors, &second, &held, &since))
         .await?;
-    for table in plan.tables.iter().filter(|table| !table.plan.is_history()) {
-        if let Some(sweep) = table.sweep.as_ref().filter(|_| !is_held(&held, table.id())) {
-            status.announce_sweep(sweep.cause.announcement(table.id()), &since);
+    for table in first.iter().filter(|table| !is_held(&held, &table.id)) {
+        if let Some(cause) = table.sweep.as_ref().filter(|_| !table.is_history) {
+            status.announce_sweep(cause.announcement(&table.id), &since);
         }
     }
-    status.report_coverage(&coverage);
-    let links = loops::confirmed_links(config.id, &plan);
     let tables = second.tables.into_iter().filter_map(|table| Some((table.plan, table.target?)));
     Ok(Provisioned { cursors, tables: tables.collect(), held, planned_at, links })
 }
@@ -189,9 +204,9 @@ async fn set_up_capture(
 
 /// Leaves to the reconciler each reshape, and each table that has changed since the first plan in a way
 /// that was not provided for. Only the tables that the stream can follow stay in the second plan.
-fn hold_changed_tables(first: &PipelinePlan, second: &mut PipelinePlan, held: &mut Held) {
+fn hold_changed_tables(first: &[FirstPlan], second: &mut PipelinePlan, held: &mut Held) {
     let was_swept =
-        HashMap::from_iter(first.tables.iter().map(|table| (table.id(), table.sweep.is_some())));
+        HashMap::from_iter(first.iter().map(|table| (&table.id, table.sweep.is_some())));
     let is_unforeseen = |table: &PlannedTable| table.sweep.is_some() && !was_swept[table.id()];
     second.tables.retain(|table| {
         table.is_captured()
@@ -199,7 +214,7 @@ fn hold_changed_tables(first: &PipelinePlan, second: &mut PipelinePlan, held: &m
             && !(table.plan.is_history() && is_unforeseen(table))
     });
     let followed = HashMap::from_iter(second.tables.iter().map(|table| (table.id(), table)));
-    for id in first.tables.iter().map(PlannedTable::id) {
+    for id in first.iter().map(|table| &table.id) {
         let is_ready =
             followed.get(id).is_some_and(|table| table.reshape.is_none() && !is_unforeseen(table));
         if !is_ready && held.iter().all(|(other, _)| other != id) {

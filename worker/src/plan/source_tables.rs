@@ -66,6 +66,9 @@ pub async fn plan<S: SourceCatalog + FilterEvaluator, T: TargetCatalog>(
     plan.is_complete = config.creates_complete_tables() && !plan.is_history();
     plan.is_reverse = config.is_reverse;
     plan.checks_values = plan.is_reverse || (plan.is_complete && S::DIALECT != T::DIALECT);
+    if let Some(running) = inputs.running_tables().and_then(|tables| tables.find(&entry.id)) {
+        plan.share_with(&running.plan);
+    }
     if has_obstacles { Ok(plan) } else { problems.or(plan) }
 }
 
@@ -78,7 +81,7 @@ pub async fn add_objects<S: SourceCatalog, T>(
         return Ok(());
     }
     let mirrors = Vec::from_iter(plans.into_iter().filter(|plan| !plan.is_history()));
-    let tables = Vec::from_iter(mirrors.iter().map(|plan| &plan.source));
+    let tables = Vec::from_iter(mirrors.iter().map(|plan| &*plan.source));
     let schemas = inputs.source.describe_objects(&tables).await?;
     for (plan, schema) in mirrors.into_iter().zip(schemas) {
         match schema {

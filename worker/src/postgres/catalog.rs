@@ -1,5 +1,5 @@
-//! Reads tables from the catalog, on either side. It takes no lock on a table, and runs the same few
-//! queries however many tables there are.
+//! Reads tables from the catalog, on either side. It takes no lock on a table, and reads hundreds of
+//! tables with each query.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -14,6 +14,9 @@ use crate::model::{Name, Result, Service, ValueType};
 
 /// The constraint that a target table has for as long as its primary key is yet to be added.
 pub const KEY_STAND_IN: &str = "_penstock_key_pending";
+
+/// The driver's rows take far more memory than the tables that are made of them.
+const TABLES_PER_PAGE: usize = 500;
 
 pub struct Table {
     pub relation: Relation,
@@ -196,6 +199,14 @@ const INDEXES: &str = "
 
 /// Returns, for each name, the table if it exists.
 pub async fn tables(session: &Session, names: &[&Name]) -> Result<Vec<Option<Table>>> {
+    let mut tables = Vec::with_capacity(names.len());
+    for page in names.chunks(TABLES_PER_PAGE) {
+        tables.extend(read_page(session, page).await?);
+    }
+    Ok(tables)
+}
+
+async fn read_page(session: &Session, names: &[&Name]) -> Result<Vec<Option<Table>>> {
     let (schemas, bare): (Vec<&str>, Vec<&str>) =
         names.iter().map(|n| (&*n.schema, &*n.name)).unzip();
     let relations = session.rows(RELATIONS, &[&schemas, &bare, &KEY_STAND_IN]).await?;

@@ -89,6 +89,7 @@ impl<'a> ReplicationSession<'a> {
         let capture = self.record_capture_name(&source, stored).await?;
         let fence =
             target.fence(claim, checkpoint.as_ref(), &capture, &plan.control_schema).await?;
+        drop(checkpoint);
         tokio::select! {
             biased;
             Err(problem) = keep_heartbeat(&target, &fence) => Err(problem),

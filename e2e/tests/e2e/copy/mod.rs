@@ -2,5 +2,6 @@
 
 mod checksums;
 mod initial_copy;
+mod late_key;
 mod spec_edits;
 mod verify_and_resync;

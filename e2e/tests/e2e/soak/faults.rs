@@ -26,6 +26,8 @@ pub enum Fault {
     /// A schema change comes while a long reader has the target table.
     AlterUnderReader,
     Repartition,
+    /// A target table is dropped, and loaded again as if it were large.
+    Reload,
     /// A row that the target rejects is written. The next such fault, or an audit, corrects it.
     Reject,
     /// A commit is in the WAL, and other sessions cannot see it yet.
@@ -33,7 +35,7 @@ pub enum Fault {
 }
 
 /// Each fault with its weight in the random draw.
-const MIX: [(Fault, usize); 16] = [
+const MIX: [(Fault, usize); 17] = [
     (Kill, 8),
     (Freeze, 2),
     (Zombie, 2),
@@ -48,6 +50,7 @@ const MIX: [(Fault, usize); 16] = [
     (Alter, 3),
     (AlterUnderReader, 1),
     (Repartition, 2),
+    (Reload, 2),
     (Reject, 2),
     (InvisibleCommit, 1),
 ];

@@ -1,12 +1,13 @@
 //! Causes each kind of fault. The load runs until the very moment of each fault.
 
 use fastrand::Rng;
-use penstock_e2e::{Store, await_that, free_port};
+use penstock_e2e::{Engine, Store, await_that, free_port};
 
 use super::bank::UNTOUCHED;
 use super::endpoint::Host;
 use super::faults::Fault::{self, *};
 use super::harness::Soak;
+use crate::support::pretend_to_be_large;
 
 impl Soak<'_> {
     pub fn inject(&mut self, fault: Fault, random: &mut Rng) {
@@ -68,6 +69,7 @@ impl Soak<'_> {
                 reader.run("COMMIT");
             }
             Repartition => self.bank.tally.repartition(&self.pair.source, random),
+            Reload => self.drop_a_target_table(random),
             Reject => self.bank.tally.toggle_bad_row(&self.pair.source),
             InvisibleCommit => self.commit_invisibly(random),
         }
@@ -88,6 +90,18 @@ impl Soak<'_> {
         // The zombie has the same name as its successor, so it may have taken the lease back.
         self.worker.take().unwrap().kill();
         self.start_worker();
+    }
+
+    /// It returns once the table exists again, so that the next faults hit its load.
+    fn drop_a_target_table(&mut self, random: &mut Rng) {
+        if self.pair.source.engine() == Engine::Postgres {
+            pretend_to_be_large(&self.pair.source, "letters");
+        }
+        self.pair.target.run("DROP TABLE letters");
+        await_that("the new table", || {
+            self.bank.transfer(&self.pair, random);
+            self.pair.target.holds("count(*) >= 0 FROM letters")
+        });
     }
 
     fn stop_the_api_server(&mut self, random: &mut Rng) {

@@ -1,4 +1,4 @@
-//! Interrupts an initial copy, to show that the copy resumes.
+//! Interrupts an initial copy, and has a small table copied like a large one.
 
 use penstock_e2e::{Link, Store, await_that};
 
@@ -17,4 +17,11 @@ pub fn interrupt_copy_and_finish(pair: &Link<impl Store, impl Store>, rows: i64)
     pair.sync();
     let cursor = pair.target.value("SELECT * FROM _penstock_tables");
     assert!(cursor.contains(&format!(r#""rowsCopied":{rows},"#)), "{cursor}");
+}
+
+/// Has PostgreSQL's statistics say that a table has a million rows, until the table is next analyzed.
+pub fn pretend_to_be_large(source: &dyn Store, table: &str) {
+    source.another().run(&format!(
+        "ANALYZE {table}; UPDATE pg_class SET reltuples = 1e6 WHERE oid = '{table}'::regclass"
+    ));
 }

@@ -16,7 +16,7 @@ mod slot_health;
 mod sql;
 
 pub use cluster_pipeline::{CLUSTER, ClusterPipeline, OPERATOR, SERVER};
-pub use copy::interrupt_copy_and_finish;
+pub use copy::{interrupt_copy_and_finish, pretend_to_be_large};
 pub use masking::{MASK_KEY, hash, hmac};
 pub use pairs::{AnyPair, FromMysql, MYSQL_ENGINES, TABLE_T, from_mysql};
 pub use pods::can_run_pods;

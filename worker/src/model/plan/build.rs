@@ -80,10 +80,10 @@ impl Plan {
                 .iter()
                 .any(|setting| setting.mask.is_some())
                 .then(|| written.collect()),
-            source,
+            source: source.into(),
             filter,
             filter_inputs,
-            carried,
+            carried: carried.into(),
             key_width,
             width,
             settings,

@@ -43,11 +43,11 @@ impl Filter {
 pub struct Plan {
     pub id: TableId,
     pub mode: TableMode,
-    pub source: SourceTable,
+    pub source: Rc<SourceTable>,
     pub target: Name,
     pub filter: Option<Filter>,
     /// The columns that a row in the stream carries, in the order of its cells.
-    pub carried: Vec<Column>,
+    pub carried: Rc<[Column]>,
     pub key_width: usize,
     /// How many of the carried columns are replicated.
     pub width: usize,
@@ -75,6 +75,16 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Uses the other plan's memory for what the two have in common. Every poll plans every table again.
+    pub fn share_with(&mut self, other: &Self) {
+        if self.source == other.source {
+            self.source = other.source.clone();
+        }
+        if self.carried == other.carried {
+            self.carried = other.carried.clone();
+        }
+    }
+
     /// Whether a new target table should get its key only after its first copy. The rows that a cascade
     /// hits could not be found meanwhile.
     pub fn is_loaded_before_its_key(&self) -> bool {

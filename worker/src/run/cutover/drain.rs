@@ -32,7 +32,7 @@ pub async fn drain<S: Source, T: Target>(
         if wait.is_none() {
             let last_change = progress.last_change();
             let tables = registry.tables();
-            let source_tables = Vec::from_iter(tables.iter().map(|table| &table.plan.source));
+            let source_tables = Vec::from_iter(tables.iter().map(|table| &*table.plan.source));
             source.wait_for_open_transactions(&source_tables).await?;
             // Moving the sequences may take long, so it comes before the last look at the stream.
             let Some(plan) = settled_plan(context).await? else {

@@ -199,7 +199,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         if !waiting.is_empty() {
             source
                 .wait_for_open_transactions(&Vec::from_iter(
-                    waiting.iter().map(|table| &table.plan.source),
+                    waiting.iter().map(|table| &*table.plan.source),
                 ))
                 .await?;
         }

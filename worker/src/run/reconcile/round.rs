@@ -264,8 +264,8 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         }
         for Job { table, .. } in &jobs {
             registry.begin_preparing(table.id());
-            // A table that keeps failing would otherwise announce the same resync with every attempt.
-            let is_news = !table.plan.is_history() && registry.states()[table.id()].failures == 0;
+            // A first failure may be how the need for a resync shows. Later attempts would announce it again.
+            let is_news = !table.plan.is_history() && registry.states()[table.id()].failures <= 1;
             if let Some(sweep) = table.sweep.as_ref().filter(|_| is_news) {
                 status.announce_sweep(sweep.cause.announcement(table.id()), &plan.taken_at);
             }
