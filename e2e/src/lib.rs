@@ -21,7 +21,6 @@ mod store;
 mod wait;
 mod worker;
 
-pub use self::postgres::{Database, Pooler, Server};
 pub use certificates::{SIGNED, certificate};
 pub use cluster::Cluster;
 pub use collector::Collector;
@@ -36,3 +35,5 @@ pub use scrape::{metric, scrape};
 pub use store::{Engine, Store};
 pub use wait::{await_that, await_value};
 pub use worker::{Finished, Worker};
+
+pub use self::postgres::{Database, Pooler, Server};

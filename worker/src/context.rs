@@ -2,7 +2,6 @@
 //!
 //! The tasks all run on one thread, so they share state through `Cell`s and `RefCell`s.
 
-use crate::status::Coverage;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -17,7 +16,7 @@ use crate::connector::{Durability, Source, Target, TargetWriter, Transaction};
 use crate::model::{Encoding, Result, Table, TableId};
 use crate::plan::{PipelinePlan, PlanInputs, Purpose, audit_coverage, plan_pipeline};
 use crate::registry::Registry;
-use crate::status::StatusReporter;
+use crate::status::{Coverage, StatusReporter};
 
 pub struct Context<'a, S: Source, T: Target> {
     /// It has the spec as it was when the session began.

@@ -15,11 +15,6 @@ mod report;
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use serde::{Deserialize, Serialize};
-
-use crate::format::{Document, FormatError};
-
 pub use cursor::{Cursors, KeyPart, KeyRange, Sweep, TableCursor};
 pub use cutover::{Cutover, CutoverWait};
 pub use deferred::{Deferred, TableEdit};
@@ -27,8 +22,12 @@ pub use definition::{ColumnDefinition, Definition, PartDefinition, PartitionBoun
 pub use fingerprints::{ColumnFingerprint, Fingerprints};
 // The names that earlier releases of this crate exported.
 pub use fingerprints::{ColumnFingerprint as ColumnStamp, Fingerprints as Stamps};
+use k8s_openapi::api::core::v1::ConfigMap;
 pub use objects::{BuiltObject, CutoverStep, ObjectKind};
 pub use report::{Activity, Notice, Report, SlotHealth, SlotReport, TableCounts};
+use serde::{Deserialize, Serialize};
+
+use crate::format::{Document, FormatError};
 
 /// Everything in the state ConfigMap or state folder.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]

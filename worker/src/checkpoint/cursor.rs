@@ -8,10 +8,9 @@
 //! the stream reports a change that it cannot apply. A new partition is filled, and a removed one is
 //! pruned, without the other pass.
 
-use penstock_crds::state::BuiltObject;
 use std::mem::take;
 
-use penstock_crds::state::{KeyRange, Sweep, TableCursor};
+use penstock_crds::state::{BuiltObject, KeyRange, Sweep, TableCursor};
 
 /// What one transaction has done to one table, to be added to the table's cursor.
 #[derive(Default, PartialEq)]

@@ -1,6 +1,9 @@
 //! Chooses the PostgreSQL or MySQL implementation for each side from its URL's scheme, and calls the
 //! engine with that choice.
 
+use penstock_crds::Problem;
+use penstock_crds::state::Cutover;
+
 use crate::commands::{self, CheckReport, LastRun, Script};
 use crate::config::{Endpoint, PipelineConfig, Reversal};
 use crate::connector::{CheckpointStore, Claim, Target};
@@ -8,8 +11,6 @@ use crate::model::{Forever, Result};
 use crate::status::{self, StatusReporter};
 use crate::verify::{self, Comparison};
 use crate::{mysql, postgres, run};
-use penstock_crds::Problem;
-use penstock_crds::state::Cutover;
 
 /// A kind of database. MariaDB counts as MySQL.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +58,7 @@ macro_rules! dispatch {
         }
     };
     ($source:ident = $from:ident, $target:ident = $to:ident, $future:expr) => {{
-        use {crate::$from as $source, crate::$to as $target};
+        use crate::{$from as $source, $to as $target};
         Box::pin($future).await
     }};
 }

@@ -25,14 +25,14 @@ mod verify;
 use std::path::Path;
 use std::process::ExitCode;
 
+use arguments::{Cli, Command, PipelineCommand};
 use clap::CommandFactory;
 use clap::error::ErrorKind;
 use indicatif::MultiProgress;
-
-use crate::model::Result;
-use arguments::{Cli, Command, PipelineCommand};
 use local::{LocalPipeline, RunOptions};
 use pod::Pod;
+
+use crate::model::Result;
 
 const EXIT_INVALID_MANIFEST: u8 = 2;
 

@@ -1,9 +1,10 @@
 //! Keeps a pipeline running: starts the engine again after each failure, and meanwhile monitors
 //! whether the source still has the WAL or binlog that the pipeline needs.
 
+use std::convert::Infallible;
+
 use penstock_crds::state::Activity;
 use penstock_crds::{Problem, Reason};
-use std::convert::Infallible;
 use tokio::time::sleep;
 
 use super::databases::{self, Database};

@@ -1,6 +1,5 @@
 //! Finds the problems that a run would meet, without changing anything.
 
-use crate::plan::reverse;
 use futures::future::try_join_all;
 use penstock_crds::state::{Activity, Cursors, Report, State};
 use penstock_crds::{Problem, Reason, TableStatus};
@@ -13,7 +12,8 @@ use crate::config::{PipelineConfig, Reversal};
 use crate::connector::{CheckpointStore, Engine, Source, Target};
 use crate::model::{Encoding, Result};
 use crate::plan::{
-    PipelinePlan, PlanInputs, Purpose, audit_coverage, estimate_prunes, plan_pipeline, sequences,
+    PipelinePlan, PlanInputs, Purpose, audit_coverage, estimate_prunes, plan_pipeline, reverse,
+    sequences,
 };
 use crate::status::Coverage;
 

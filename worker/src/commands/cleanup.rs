@@ -1,12 +1,13 @@
 //! Removes what a pipeline keeps in the databases: its capture on the source, and its checkpoint on the
 //! target. Target tables stay.
 
+use penstock_crds::state::Cutover;
+
 use crate::checkpoint::{amend, checkpoint_removed, wait_for_other_owner};
 use crate::config::{PipelineConfig, Reversal};
 use crate::connector::{Capture, CheckpointStore, Claim, Engine, Source, Target};
 use crate::model::Result;
 use crate::status::StatusReporter;
-use penstock_crds::state::Cutover;
 
 const CHECKPOINT_REMOVED: &str = "The target has no checkpoint now. Target tables stay.";
 const REVERSE_REMOVED: &str = "Neither database has a checkpoint or a replication slot of this pipeline now. All tables stay.";

@@ -1,12 +1,13 @@
 //! Everything that the engine is told about the pipeline that it runs.
 
-use penstock_crds::CreateTables;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use penstock_crds::state::Cursors;
-use penstock_crds::{OnPositionLost, OnSchemaChange, OnTableError, PipelineSpec, Reason};
+use penstock_crds::{
+    CreateTables, OnPositionLost, OnSchemaChange, OnTableError, PipelineSpec, Reason,
+};
 
 use super::{Endpoints, SpecEdits};
 

@@ -1,16 +1,15 @@
 //! What the planner returns.
 
-use crate::model::objects::{Ddl, LeftOut};
-use penstock_crds::state::{BuiltObject, CutoverStep};
 use std::collections::HashSet;
 
 use penstock_crds::Problem;
-use penstock_crds::state::Fingerprints;
+use penstock_crds::state::{BuiltObject, CutoverStep, Fingerprints};
 
 use super::link::Link;
 use super::reshape::Reshape;
 use super::sweep_cause::SweepCause;
 use crate::connector::Findings;
+use crate::model::objects::{Ddl, LeftOut};
 use crate::model::{Alteration, Plan, Problems, Result, SourceTable, Table, TableId, TargetTable};
 use crate::status::Skipped;
 

@@ -41,8 +41,9 @@ struct FirstPlan {
 }
 
 impl FirstPlan {
-    fn of(PlannedTable { plan, sweep, .. }: PlannedTable) -> Self {
-        Self { is_history: plan.is_history(), id: plan.id, sweep: sweep.map(|sweep| sweep.cause) }
+    fn of(table: &PlannedTable) -> Self {
+        let sweep = table.sweep.as_ref().map(|sweep| sweep.cause.clone());
+        Self { id: table.id().clone(), is_history: table.plan.is_history(), sweep }
     }
 }
 
@@ -97,7 +98,8 @@ pub async fn provision<S: Source, T: Target>(
     };
     suspend(&mut plan);
     // Only this much is kept of the first plan, because two whole plans would double the worker's memory.
-    let first = Vec::from_iter(plan.tables.into_iter().map(FirstPlan::of));
+    let first = Vec::from_iter(plan.tables.iter().map(FirstPlan::of));
+    drop(plan);
     let captured = HashSet::from_iter(first.iter().map(|table| table.id.clone()));
     let inputs = PlanInputs::while_running(config, source, target, &cursors);
     let mut second = plan_pipeline(PlanInputs { only: Some(&captured), ..inputs }).await?;
@@ -134,7 +136,7 @@ pub async fn provision<S: Source, T: Target>(
         }
     }
     target_ddl::add_indexes(target, fence, altered.iter().map(|table| &**table)).await?;
-    target_ddl::settle(target, &mut altered, &[], &plan.control_schema).await?;
+    target_ddl::settle(target, &mut altered, &[], &second.control_schema).await?;
     let since = planned_at.to_string();
     amend(&mut writer, &mut cursors, |cursors| begin_sweeps(cursors, &second, &held, &since))
         .await?;

@@ -1,13 +1,11 @@
 //! Carries the source's id generators over to the target, so that ids go on after a cutover.
 
-use crate::connector::FreeSequence;
-use crate::model::Name;
-use crate::model::objects::ObjectKind;
 use penstock_crds::{Problem, Reason};
 
 use super::pipeline_plan::{PipelinePlan, PlannedTable};
-use crate::connector::{Counter, SequenceWriter, SourceSequences};
-use crate::model::{Encoding, Generator, Method, Plan, Result, Table};
+use crate::connector::{Counter, FreeSequence, SequenceWriter, SourceSequences};
+use crate::model::objects::ObjectKind;
+use crate::model::{Encoding, Generator, Method, Name, Plan, Result, Table};
 
 /// Moves the target's sequences past the source's.
 pub async fn advance<T: SequenceWriter>(

@@ -1,10 +1,9 @@
 //! Reads the selected tables from the source's catalog, and applies the spec's entries to them.
 
-use crate::connector::TargetCatalog;
 use penstock_crds::{Problem, Reason};
 
 use super::inputs::PlanInputs;
-use crate::connector::{FilterEvaluator, SourceCatalog};
+use crate::connector::{FilterEvaluator, SourceCatalog, TargetCatalog};
 use crate::model::{Checked, Entry, Plan, Result, SourceTable};
 
 /// A catalog takes several queries to read, and DDL between two of them looks like a problem with the

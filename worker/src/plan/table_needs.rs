@@ -3,23 +3,20 @@
 //! This file asks the target what it contains, and refuses to overwrite rows that the pipeline did not
 //! write. The decision for a table that is already the pipeline's is in `resync.rs`.
 
-use super::pipeline_plan::ObjectPlan;
-use crate::model::Alteration;
-use penstock_crds::Side;
 use penstock_crds::state::TableCursor;
-use penstock_crds::{ExistingRows, Problem, Reason};
+use penstock_crds::{ExistingRows, Problem, Reason, Side};
 
 use super::fingerprint;
 use super::inputs::PlanInputs;
 use super::link::Link;
-use super::pipeline_plan::{PlannedSweep, PlannedTable};
+use super::pipeline_plan::{ObjectPlan, PlannedSweep, PlannedTable};
 use super::reshape::Reshape;
 use super::resync::{self, Facts, HistoryDecision};
 use super::selection::is_newcomer;
 use super::sweep_cause::SweepCause;
 use super::truncation::{self, Truncation};
 use crate::connector::{SourceCatalog, SourceLog, TargetCatalog};
-use crate::model::{Checked, Entry, Plan, Result, TableId, TableMode, TargetTable};
+use crate::model::{Alteration, Checked, Entry, Plan, Result, TableId, TableMode, TargetTable};
 
 /// Fails if anything on either side stands in the table's way.
 /// `reshape` is the proof that the table's changes need no resync, if there is one.

@@ -15,15 +15,15 @@ use std::rc::Rc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+pub use keys::DeferredKeys;
 use penstock_crds::Problem;
+use state::Note;
+pub use state::{Activity, Build, Retry, TableState};
 use tokio::sync::{Mutex, Notify};
 
 use crate::connector::{StreamedTable, TableUpdate, TableUpdates};
 use crate::model::{Encoding, Plan, Table, TableId, Tables, TargetTable};
 use crate::status::StatusReporter;
-pub use keys::DeferredKeys;
-use state::Note;
-pub use state::{Activity, Build, Retry, TableState};
 
 type States = IndexMap<TableId, TableState, RandomState>;
 

@@ -1,7 +1,6 @@
 //! Measures the lag and reports progress. It runs beside the event loop, so that a busy or blocked
 //! worker still reports.
 
-use crate::registry::Build;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use super::progress::StreamProgress;
 use crate::connector::{Position, Source, SourceLog, Target};
 use crate::context::Context;
 use crate::model::{Forever, Result, Table, TableId};
+use crate::registry::Build;
 use crate::status::StatusSnapshot;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);

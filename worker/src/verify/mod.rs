@@ -8,19 +8,18 @@ mod report;
 mod scan;
 mod stream_wait;
 
-pub use report::{Comparison, Keys, TableComparison};
-
 use penstock_crds::Reason;
 use penstock_crds::state::{Cursors, Sweep};
+use report::Tally;
+pub use report::{Comparison, Keys, TableComparison};
+use scan::Scanner;
+use stream_wait::StreamWait;
 
 use crate::config::PipelineConfig;
 use crate::connector::{Source, Target};
 use crate::model::{Result, Table, Tables};
 use crate::plan::{PlanInputs, Purpose, audit_coverage, plan_pipeline};
 use crate::status::Coverage;
-use report::Tally;
-use scan::Scanner;
-use stream_wait::StreamWait;
 
 /// `progress` is told how many rows of either side have been read, and about how many there are.
 pub async fn verify<S: Source, T: Target>(

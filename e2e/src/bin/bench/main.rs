@@ -24,7 +24,6 @@ mod workload;
 mod workloads;
 
 use penstock_e2e::{Engine, program};
-
 use report::Results;
 
 fn main() {

@@ -13,9 +13,8 @@ mod reader;
 
 use std::fs;
 
-use penstock_e2e::checkout;
-
 use page::{Place, read_steps};
+use penstock_e2e::checkout;
 
 /// A [`page::Page`] fails its test if a step is left over, so it is enough that some test opens it.
 #[test]

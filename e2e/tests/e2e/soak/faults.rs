@@ -1,9 +1,8 @@
 //! The kinds of fault, and the seeded order in which they come.
 
+use Fault::*;
 use fastrand::Rng;
 use penstock_e2e::Engine;
-
-use Fault::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {

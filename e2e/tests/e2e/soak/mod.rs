@@ -11,13 +11,12 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use fastrand::Rng;
-use penstock_e2e::Engine::{Mysql, Postgres};
-use penstock_e2e::{Cluster, Engine, await_that, free_port};
-
 use endpoint::Endpoint;
+use fastrand::Rng;
 use faults::Schedule;
 use harness::Soak;
+use penstock_e2e::Engine::{Mysql, Postgres};
+use penstock_e2e::{Cluster, Engine, await_that, free_port};
 use tally::Tally;
 
 const PAIRINGS: [[Engine; 2]; 4] =

@@ -5,6 +5,7 @@ mod yaml;
 
 use std::path::Path;
 
+use error::ManifestError;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 use penstock_crds::{Pipeline, PipelineSpec, Reason, SecretKeyRef};
@@ -13,7 +14,6 @@ use serde_json::Value;
 use super::fields::{blank_field, unknown_field};
 use crate::config::{Endpoints, ResyncRequest};
 use crate::model::Result;
-use error::ManifestError;
 
 pub struct Manifest {
     /// The Pipeline's `metadata.name`.

@@ -11,6 +11,7 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::process::ExitCode;
 
+use assignment::ReceivedSpec;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use penstock_crds::{Assignment, Problem, Reason};
@@ -23,7 +24,6 @@ use crate::config::{PipelineConfig, ResyncRequest, SpecEdits};
 use crate::model::Result;
 use crate::state::{self, ConfigMapStore, Store, StoreError};
 use crate::status::StatusReporter;
-use assignment::ReceivedSpec;
 
 /// What the operator tells a worker Pod through environment variables.
 pub struct Pod {

@@ -6,11 +6,11 @@ mod log;
 use std::convert::Infallible;
 use std::time::Instant;
 
+use bars::Bars;
 use indicatif::MultiProgress;
+use log::ProgressLog;
 
 use crate::status::StatusReporter;
-use bars::Bars;
-use log::ProgressLog;
 
 /// Shows the pipeline's status now, and again whenever the status changes.
 pub async fn show(reporter: &StatusReporter, bars: Option<MultiProgress>) -> Infallible {

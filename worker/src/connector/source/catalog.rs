@@ -1,8 +1,8 @@
 //! Questions about a source's tables. None of these methods changes anything.
 
-use crate::connector::database::{Database, Findings};
 use std::rc::Rc;
 
+use crate::connector::database::{Database, Findings};
 use crate::model::objects::TableSchema;
 use crate::model::{
     CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,

@@ -5,9 +5,8 @@ use std::fmt;
 use penstock_crds::Mask;
 use ring::hmac;
 
-use crate::model::{Cell, Column, Kind, RowBuffer, ValueType, digest};
-
 use super::json::portable_text;
+use crate::model::{Cell, Column, Kind, RowBuffer, ValueType, digest};
 
 const REDACTED: &str = "[redacted]";
 const HASH_CHARS: usize = 64;

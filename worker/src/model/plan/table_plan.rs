@@ -8,15 +8,15 @@
 //! A row's key and its replicated columns are both prefixes, so taking either copies nothing. Wherever a
 //! `usize` stands for a column, it is a position in this layout.
 
+use std::rc::Rc;
 use std::slice::from_ref;
 
-use crate::model::objects::{Meaning, TableSchema};
-use crate::model::value::Kind;
 use penstock_crds::{ColumnSpec, Mask, OnInvalid, Problem};
-use std::rc::Rc;
 
 use super::mask::{self, MaskKey};
 use super::mode::TableMode;
+use crate::model::objects::{Meaning, TableSchema};
+use crate::model::value::Kind;
 use crate::model::{Cascade, Column, ColumnMapping, Name, Row, RowBuffer, SourceTable, TableId};
 
 /// In a smaller table, building the key afterwards saves less time than the extra step takes.

@@ -17,7 +17,9 @@ mod statements;
 mod tables;
 mod writer;
 
+use control::Fence;
 use penstock_crds::{Problem, Reason};
+use reader::Reader;
 use tokio::sync::Mutex;
 
 use super::error::explain;
@@ -34,8 +36,6 @@ use crate::model::objects::Translation;
 use crate::model::{
     Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TargetTable, digest,
 };
-use control::Fence;
-use reader::Reader;
 
 pub struct Target {
     url: Url,

@@ -27,8 +27,10 @@ mod visibility;
 
 use std::rc::Rc;
 
+use connection::{Connection, session_tag};
 use penstock_crds::state::TableEdit;
 use penstock_crds::{Problem, Reason};
+use position::Position;
 
 use super::links;
 use super::url::Url;
@@ -43,8 +45,6 @@ use crate::model::{
     CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
     SourceTable, ValueType,
 };
-use connection::{Connection, session_tag};
-use position::Position;
 
 pub struct Source {
     connection: Rc<Connection>,

@@ -1,10 +1,10 @@
 //! Describes the source tables' schema objects, and lists the code that is never carried with them.
 
-use super::column::unreadable;
 use std::rc::Rc;
 
 use penstock_crds::Reason;
 
+use super::column::unreadable;
 use crate::model::objects::{Collation, Detail, Meaning, ObjectKind, SchemaObject, TableSchema};
 use crate::model::{CodeObject, Column, Name, Result, SourceTable};
 use crate::mysql::definition::show_create;

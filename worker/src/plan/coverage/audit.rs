@@ -1,7 +1,6 @@
 //! What becomes of each table that the source has.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use penstock_crds::state::TableCounts;
 

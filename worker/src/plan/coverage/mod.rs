@@ -9,6 +9,8 @@ mod spec_mistakes;
 
 use std::collections::{BTreeSet, HashSet};
 
+use audit::Audit;
+
 use super::pipeline_plan::PipelinePlan;
 use super::selection::Selector;
 use super::sequences;
@@ -16,7 +18,6 @@ use crate::config::PipelineConfig;
 use crate::connector::{Database, Source, SourceCatalog, Target};
 use crate::model::{Inventory, Name, Result};
 use crate::status::Coverage;
-use audit::Audit;
 
 pub async fn audit_coverage<S: Source, T: Target>(
     config: PipelineConfig<'_>,

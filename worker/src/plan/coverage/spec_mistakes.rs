@@ -1,9 +1,8 @@
 //! Warnings about a spec that is valid, but probably does not do what its author expects.
 
-use penstock_crds::TypeRule;
 use std::collections::BTreeSet;
 
-use penstock_crds::{Problem, Reason};
+use penstock_crds::{Problem, Reason, TypeRule};
 
 use super::audit::{Audit, Outcome};
 use crate::model::{Cascade, Name, Pattern, RelationKind, TargetTable};

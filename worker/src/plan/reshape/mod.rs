@@ -13,12 +13,12 @@ mod widening;
 
 use std::collections::BTreeMap;
 
+use columns::Fate;
 use penstock_crds::state::{Fingerprints, KeyRange, TableCursor, TableEdit};
 
 use super::fingerprint;
 use crate::model::schema::SchemaChange;
 use crate::model::{Plan, TargetTable};
-use columns::Fate;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reshape {

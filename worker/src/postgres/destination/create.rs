@@ -2,11 +2,9 @@
 
 use penstock_crds::Reason;
 
-use super::declare;
-use super::history;
 use super::inventory::Inventory;
 use super::objects::Renderer;
-use super::pending_key;
+use super::{declare, history, pending_key};
 use crate::model::objects::ObjectKind;
 use crate::model::{Checked, Plan, Problems, Result};
 use crate::postgres::connect::Session;

@@ -5,11 +5,10 @@ use penstock_crds::Reason;
 use super::columns::{self, Columns};
 use super::connection::Target;
 use super::fit::{Fit, has_binary_form, is_scalar};
-use super::history;
 use super::inventory::Inventory;
 use super::lookup_indexes::RowIndexes;
-use super::pending_key;
 use super::unique_keys::{IndexDefinitions, check_key, find_key};
+use super::{history, pending_key};
 use crate::model::schema::MatchedColumns;
 use crate::model::{
     Alteration, Checked, Column, Limit, Plan, Problems, Result, Side, TableMode, TargetTable,

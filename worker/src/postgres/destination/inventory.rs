@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use penstock_crds::Reason;
+use tokio_postgres::Row;
 
 use super::connection::Target;
 use super::fit::{Fit, fit};
@@ -13,7 +14,6 @@ use crate::postgres::catalog::{self, Table};
 use crate::postgres::connect::Session;
 use crate::postgres::sql::{DIALECT, identifier};
 use crate::postgres::types::Types;
-use tokio_postgres::Row;
 
 /// An index or a partition belongs to its table.
 const RELATIONS: &str = "

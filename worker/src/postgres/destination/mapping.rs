@@ -12,8 +12,7 @@ use crate::model::{Kind, Limit, Name, Plan, Result, Shape, Side, ValueType};
 use crate::postgres::connect::Session;
 use crate::postgres::error::{Failure, explain};
 use crate::postgres::kinds;
-use crate::postgres::sql::DIALECT;
-use crate::postgres::sql::MAX_NAME_BYTES;
+use crate::postgres::sql::{DIALECT, MAX_NAME_BYTES};
 use crate::postgres::types::Types;
 
 /// A longer limit comes from the way the source stores text, and is not one that anybody chose.

@@ -25,7 +25,10 @@ mod tables;
 mod unique_keys;
 mod writer;
 
+pub use connection::Target;
+use control::Fence;
 use penstock_crds::{Problem, Reason};
+use reader::Reader;
 
 use super::keys::BY_KEY;
 use super::sql::{identifier, qualified};
@@ -38,9 +41,6 @@ use crate::model::objects::Translation;
 use crate::model::{
     Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TargetTable,
 };
-pub use connection::Target;
-use control::Fence;
-use reader::Reader;
 
 impl connector::Target for Target {
     type Writer = writer::Writer;

@@ -30,6 +30,9 @@ const MIN_COPY_ROWS: usize = 200;
 /// After COPY fails on an existing key, this many sets of rows use an upsert before COPY is tried again.
 const COPY_BACKOFF: u8 = 16;
 
+/// A statement takes several kilobytes while it is being sent, and one commit may store thousands of cursors.
+const MAX_QUEUED_CURSORS: usize = 100;
+
 /// With fewer rows than this, planning a statement takes longer than running it.
 const FEW_ROWS: usize = 20;
 /// Has a transaction run the plans that its statements were first given. They have to use the key's index, however
@@ -326,8 +329,12 @@ impl connector::Transaction for Transaction<'_> {
         }
         let Writer { queue, fence, .. } = self.writer;
         queue.push(Subject::Checkpoint, fence.checkpoint(commits, checkpoint));
-        for (target, cursor) in &checkpoint.tables {
-            queue.push(Subject::Cursor(target.clone()), fence.save_cursor(target, cursor));
+        for (count, (target, cursor)) in (1..).zip(&checkpoint.tables) {
+            let statement = self.writer.fence.save_cursor(target, cursor);
+            self.writer.queue.push(Subject::Cursor(target.clone()), statement);
+            if count % MAX_QUEUED_CURSORS == 0 {
+                self.writer.send().await?;
+            }
         }
         self.writer.command("COMMIT");
         self.writer.send().await?;

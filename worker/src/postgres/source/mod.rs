@@ -36,7 +36,9 @@ mod visibility;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use connection::{Connection, SESSION_SETTINGS};
 use penstock_crds::{Problem, Reason};
+use position::{Position, Timeline};
 
 use super::connect::Server;
 use super::{catalog, links, sequences};
@@ -51,8 +53,6 @@ use crate::model::{
     CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
     Side, SourceTable, ValueType,
 };
-use connection::{Connection, SESSION_SETTINGS};
-use position::{Position, Timeline};
 
 pub struct Source {
     connection: Connection,

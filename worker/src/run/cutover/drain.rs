@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use foldhash::HashMap;
 use penstock_crds::state::{Cursors, CutoverWait, Sweep};
 use tokio::time::{Instant, sleep};
 
@@ -12,7 +13,6 @@ use crate::model::{Result, TableId};
 use crate::plan::{PipelinePlan, PlannedTable, sequences};
 use crate::status::{Coverage, StatusReporter};
 use crate::stream::StreamProgress;
-use foldhash::HashMap;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(25);
 

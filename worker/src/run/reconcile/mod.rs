@@ -20,6 +20,8 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::TryStreamExt;
 use penstock_crds::Reason;
+pub use reconciler::Reconciler;
+use round::Work;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::config::POLL_INTERVAL;
@@ -28,8 +30,6 @@ use crate::context::Context;
 use crate::model::{Forever, Result, TableId};
 use crate::registry::{Activity, TableState};
 use crate::stream::report_tables;
-pub use reconciler::Reconciler;
-use round::Work;
 
 /// The statements of one migration come in quick succession. After this pause, one round covers them all.
 const SETTLE_TIME: Duration = Duration::from_millis(50);

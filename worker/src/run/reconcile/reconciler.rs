@@ -1,18 +1,17 @@
 //! What the reconciler's rounds and jobs share.
 
-use crate::model::TableId;
-use crate::model::objects::ObjectKind;
-use foldhash::HashMap;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::config::POLL_INTERVAL;
 use crate::connector::{Source, Target};
 use crate::context::Context;
-use crate::model::{Links, Result};
+use crate::model::objects::ObjectKind;
+use crate::model::{Links, Result, TableId};
 use crate::stream::{ChangeBuffer, StreamProgress};
 
 /// Listing all of the source's tables costs more than a poll, so it is done only this often.

@@ -1,14 +1,14 @@
 //! One round of the reconciler: plans some tables again, and acts on what each needs.
 
-use super::build::BuildJob;
-use crate::registry::Build;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 use penstock_crds::state::{Sweep, TableCursor};
 use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, sleep};
 
+use super::build::BuildJob;
 use super::job::Job;
 use super::reconciler::Reconciler;
 use crate::connector::{Position, Source, Target};
@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::isolation;
 use crate::model::{Result, TableId};
 use crate::plan::{PipelinePlan, PlannedTable, cursor_edits, estimate_prunes};
-use crate::registry::{Activity, Retry};
+use crate::registry::{Activity, Build, Retry};
 
 const STREAM_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -222,7 +222,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     ) -> Result<Vec<Work<S::Position>>> {
         let Context { registry, status, turns, .. } = self.context;
         let mut lane = turns.take().await;
-        let mut unchanged = HashMap::default();
+        let mut unchanged = IndexMap::new();
         let mut jobs = Vec::new();
         for table in plan.tables {
             let Some(before) = before.get(table.id()) else { continue };
@@ -232,7 +232,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
             }
             match (before.activity, &barrier) {
                 (Activity::Running { .. }, _) if self.check_running(&table, before)? => {
-                    unchanged.insert(id, table);
+                    unchanged.insert(id, table.into());
                 }
                 (Activity::Held { .. }, Some(barrier)) if before.is_due => {
                     let edits = self.count_edits(&id);

@@ -1,26 +1,39 @@
 //! What a round does with the tables that are running: it holds those that have changed, and brings the
 //! cursors of the others up to date.
 
-use super::build::BuildJob;
-use crate::registry::Build;
-use penstock_crds::state::Sweep;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use indexmap::IndexMap;
 use penstock_crds::Reason;
-use penstock_crds::state::TableCursor;
+use penstock_crds::state::{Fingerprints, Sweep, TableCursor};
 
+use super::build::BuildJob;
 use super::reconciler::Reconciler;
 use super::round::Before;
 use crate::checkpoint::cursor;
 use crate::connector::{Position, Source, Target};
 use crate::context::{Context, Lane};
 use crate::model::{Result, TableId};
-use crate::plan::{PlannedTable, SweepCause};
-use crate::registry::{Activity, Retry};
+use crate::plan::{ObjectPlan, PlannedTable, SweepCause};
+use crate::registry::{Activity, Build, Retry};
 
 /// A table that has run for this long since it failed counts as healthy again.
 const PROBATION: Duration = Duration::from_secs(10);
+
+/// What is still needed of the plan of a table that goes on as it is.
+pub struct Unchanged {
+    fingerprints: Fingerprints,
+    target_rows: i64,
+    is_complete: bool,
+    objects: ObjectPlan,
+}
+
+impl From<PlannedTable> for Unchanged {
+    fn from(PlannedTable { plan, fingerprints, target_rows, objects, .. }: PlannedTable) -> Self {
+        Self { fingerprints, target_rows, is_complete: plan.is_complete, objects }
+    }
+}
 
 impl<S: Source, T: Target> Reconciler<'_, S, T> {
     /// Returns whether the table goes on as it is. Otherwise it is held.
@@ -48,17 +61,14 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     /// Returns a job for each synced table that lacks objects, unless its plan is older than its last build.
     pub(super) fn start_builds(
         &self,
-        tables: HashMap<TableId, PlannedTable>,
+        tables: IndexMap<TableId, Unchanged>,
         before: &HashMap<TableId, Before>,
     ) -> Vec<BuildJob> {
         let Context { registry, checkpointer, .. } = self.context;
         let mut jobs = Vec::new();
         for (id, table) in tables {
             let is_idle = before[&id].build != Build::Running;
-            if !table.plan.is_complete
-                || !is_idle
-                || checkpointer.cursor(&id).sweep != Sweep::Synced
-            {
+            if !table.is_complete || !is_idle || checkpointer.cursor(&id).sweep != Sweep::Synced {
                 continue;
             }
             let build = if table.objects.needs_build() { Build::Running } else { Build::Done };
@@ -78,7 +88,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     pub(super) async fn store_unchanged(
         &self,
         lane: &mut Lane<S, T>,
-        tables: &mut HashMap<TableId, PlannedTable>,
+        tables: &mut IndexMap<TableId, Unchanged>,
         before: &HashMap<TableId, Before>,
         taken_at: &str,
     ) -> Result<()> {
@@ -88,7 +98,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         for (id, table) in tables.iter_mut() {
             let before = &before[id];
             let cursor = checkpointer.cursor(id);
-            if table.plan.is_history() && !position.covers(planned_at) {
+            if id.is_history() && !position.covers(planned_at) {
                 // A history reads its backlog by the names that the columns had.
                 table.fingerprints = cursor.stamps.clone();
             }

@@ -21,16 +21,16 @@ use std::time::Duration;
 use penstock_crds::state::Cursors;
 use penstock_crds::{PipelineSpec, Reason};
 use serde_json::json;
+use source::SimulatedSource;
+use target::SimulatedTarget;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
+use world::{HISTORY_TARGET, KEYLESS, RECORDED, TABLES, TargetData, World, chance, pick, world};
 
 use super::retry::replicate;
 use crate::config::{Endpoints, PipelineConfig, ResyncRequest, SpecEdits};
 use crate::connector::Claim;
 use crate::status::{StatusReporter, StatusSnapshot};
-use source::SimulatedSource;
-use target::SimulatedTarget;
-use world::{HISTORY_TARGET, KEYLESS, RECORDED, TABLES, TargetData, World, chance, pick, world};
 
 struct Simulated;
 

@@ -1,7 +1,5 @@
 //! The simulated source's catalog, log positions and capture.
 
-use crate::model::CodeObject;
-use crate::model::objects::{Flavor, TableSchema};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -19,9 +17,10 @@ use crate::connector::{
     Capture, Database, FilterEvaluator, Findings, Retention, Source, SourceCatalog, SourceLog,
     SourceSequences, StreamRequest,
 };
+use crate::model::objects::{Flavor, TableSchema};
 use crate::model::{
-    Cascade, Encoding, Filter, Generator, Inventory, Links, Name, Part, Plan, Result, Row,
-    Sequence, SourceTable, ValueType, fixtures,
+    Cascade, CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Part, Plan, Result,
+    Row, Sequence, SourceTable, ValueType, fixtures,
 };
 
 pub struct SimulatedSource;

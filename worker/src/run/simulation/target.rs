@@ -1,7 +1,5 @@
 //! The simulated target's catalog, checkpoint and DDL.
 
-use crate::connector::{DdlSession, FreeSequence, ObjectBuilder};
-use crate::model::objects::Translation;
 use penstock_crds::state::Cursors;
 use penstock_crds::{Problem, Reason};
 
@@ -11,9 +9,10 @@ use super::world::{
 };
 use crate::config::PipelineConfig;
 use crate::connector::{
-    Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, SchemaWriter, SequenceWriter,
-    Target, TargetCatalog,
+    Checkpoint, CheckpointStore, Claim, Counter, Database, DdlSession, Findings, FreeSequence,
+    ObjectBuilder, SchemaWriter, SequenceWriter, Target, TargetCatalog,
 };
+use crate::model::objects::Translation;
 use crate::model::schema::{
     ColumnCheck, MatchedColumns, NameCase, ObservedColumn, ObservedTable, SchemaChange, TypeFit,
     diff,

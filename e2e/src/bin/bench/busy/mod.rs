@@ -4,14 +4,15 @@
 mod lag;
 mod migrations;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
+use migrations::{ACTIVE_TABLES, Migrations};
 use penstock_e2e::{Database, Engine, Link, MysqlDatabase, MysqlServer, Server, Store, await_that};
 
 use crate::{mysql, postgres_setup};
-use migrations::{ACTIVE_TABLES, Migrations};
 
 const TABLES: usize = 2000;
 const LARGE_ROWS: i64 = 5_000_000;
