@@ -36,7 +36,7 @@ impl<'a> Form<'a> {
 /// A table's key columns, in the order of their index.
 pub struct Key<'a> {
     columns: &'a [Column],
-    /// The target table, which an error query_by_table its cursor names.
+    /// The target table, which an error about its cursor names.
     target: &'a Name,
     codec: Codec<'a>,
     forms: Vec<Form<'a>>,

@@ -24,6 +24,7 @@ const SETTINGS: &str = "
         net_read_timeout = 60, net_write_timeout = 60";
 
 /// Foreign key checks are off, because rows reach the target in another order than on the source.
+/// `NO_BACKSLASH_ESCAPES` would make long values quicker, but MySQL then misreads a table's stored expressions.
 const TARGET_SETTINGS: &[&str] = &[
     "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
          foreign_key_checks = 0, unique_checks = 1, innodb_lock_wait_timeout = 30, lock_wait_timeout = 30",

@@ -98,7 +98,7 @@ impl connector::Target for Target {
 
     async fn open_writer(&self, fence: Option<&Fence>) -> Result<Self::Writer> {
         let session = Session::join(&self.url, &self.server, Some(&self.tag())).await?;
-        writer::Writer::start(session, fence.cloned().unwrap_or_default()).await
+        Ok(writer::Writer::new(Reader { session }, fence.cloned().unwrap_or_default()))
     }
 
     async fn open_reader(&self) -> Result<Reader> {

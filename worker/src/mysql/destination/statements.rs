@@ -137,7 +137,7 @@ impl<'a> Statements<'a> {
             )
         };
         format!(
-            "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {} CHARACTER SET utf8mb4 FIELDS TERMINATED BY X'09' ESCAPED BY X'5C' LINES TERMINATED BY X'0A' ({}) SET {}",
+            "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {} CHARACTER SET utf8mb4 ({}) SET {}",
             qualified(&self.plan.target),
             list((0..self.plan.width).map(|column| format!("@v{column}"))),
             list(self.assignable.iter().copied().map(assign)),

@@ -14,7 +14,6 @@ use crate::connector::{self, CheckpointUpdate, Evicted, Expect};
 use crate::model::{Cell, Result, Row, Side, Table};
 use crate::mysql::cells::Cells;
 use crate::mysql::error::explain;
-use crate::mysql::session::Session;
 use crate::mysql::values::slices;
 
 /// For fewer rows than this, the extra round trips of LOAD DATA cost more than they save.
@@ -26,11 +25,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// A server with a binlog also writes out each prepared statement as text, with its values. For long values,
-    /// escaping them takes a quarter of its time, unless backslashes are plain characters.
-    pub async fn start(mut session: Session, fence: Fence) -> Result<Self> {
-        session.command("SET sql_mode = CONCAT(@@sql_mode, ',NO_BACKSLASH_ESCAPES')").await?;
-        Ok(Self { reader: Reader { session }, fence })
+    pub fn new(reader: Reader, fence: Fence) -> Self {
+        Self { reader, fence }
     }
 }
 
