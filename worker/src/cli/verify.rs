@@ -86,7 +86,7 @@ fn print_text(comparison: &Comparison, failure: Option<&str>) {
     }
     for table in &comparison.not_ready {
         print_line(format!(
-            "Target table {table} was not compared, because it has yet to be created or altered"
+            "Target table {table} was not compared, because it has yet to be created or altered, or to get its primary key"
         ));
     }
     print_coverage(&comparison.coverage, "not replicated, and so not compared:");
@@ -141,7 +141,7 @@ fn advice(comparison: &Comparison) -> &'static str {
     } else if comparison.worker_stopped {
         "No worker is running, so the target may only be behind. Run the pipeline, and verify again."
     } else if !comparison.not_ready.is_empty() || !comparison.not_synced.is_empty() {
-        "Some of these tables are still being copied, or are waiting or suspended. See the pipeline's status or log, and verify again once they are synced."
+        "Some tables are still being copied, or are waiting or suspended. Run the pipeline, or see its status or log if it is running, and verify again once they are synced."
     } else {
         "A resync repairs the target: change the Pipeline's penstock.dev/resync annotation, or use `penstock run --resync`."
     }

@@ -54,7 +54,8 @@ impl<'a> LastRun<'a> {
     fn stopped_tables(&self) -> impl Iterator<Item = Problem> {
         self.tables.iter().filter_map(|table| {
             let (reason, message) = (table.reason.as_ref()?, table.message.as_ref()?);
-            let detail = format!("the worker has stopped this table with {reason} ({message})");
+            let detail =
+                format!("the worker cannot go on with this table, because of {reason} ({message})");
             Some(Reason::TableStopped.at(&table.name, detail))
         })
     }

@@ -21,7 +21,13 @@ impl<P: Clone> Registry<'_, P> {
     pub fn load_keys(&self, table: &Table, cursor: &TableCursor) {
         match DeferredKeys::load(&cursor.deferred, table) {
             Some(keys) => self.edit_keys(table.id(), |own| *own = keys),
-            None => self.note(table.id(), |note| note.needs_resync = true),
+            None => {
+                tracing::warn!(
+                    "{} will be resynced, because the earlier worker could not save which of its rows had changed while it was held up",
+                    table.id().source()
+                );
+                self.note(table.id(), |note| note.needs_resync = true);
+            }
         }
     }
 

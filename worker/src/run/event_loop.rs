@@ -116,6 +116,12 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
 
     fn hold_tables_due_for_key(&self) {
         for table in tables_due_for_key(self.context) {
+            if self.context.registry.states()[&table].has_many_keys() {
+                tracing::info!(
+                    "{} gets its primary key now, because many of its rows have changed. Any rows that remain load more slowly.",
+                    table.source()
+                );
+            }
             self.context.registry.hold(&table, Retry::Now);
         }
     }

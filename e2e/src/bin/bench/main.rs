@@ -16,6 +16,7 @@ mod postgres_setup;
 mod report;
 mod resync;
 mod scale;
+mod standby;
 mod table;
 mod usage;
 mod variants;
@@ -53,6 +54,9 @@ fn main() {
     }
     if is_chosen("busy") {
         println!("{}\n", busy::run());
+    }
+    if is_chosen("standby") {
+        println!("{}\n", standby::run());
     }
     if is_chosen("scale") {
         println!("{}", scale::run());
