@@ -10,7 +10,7 @@ use penstock_crds::state::{BuiltObject, TableCursor};
 use penstock_crds::{Problem, Reason};
 use tokio::time::sleep;
 
-use super::reconciler::Reconciler;
+use super::reconciler::{Reconciler, in_slot};
 use crate::checkpoint::cursor;
 use crate::connector::{DdlSession, Position, Source, Target};
 use crate::context::Context;
@@ -33,11 +33,9 @@ pub struct BuildJob {
 }
 
 impl<S: Source, T: Target> Reconciler<'_, S, T> {
-    pub(super) async fn run_build(&self, job: BuildJob) -> Result<()> {
+    pub(super) async fn run_build(&self, job: &BuildJob) -> Result<()> {
         let registry = &self.context.registry;
-        let slot = self.builds.acquire().await;
-        let has_gone_well = self.build(&job).await?;
-        drop(slot);
+        let has_gone_well = in_slot(&self.builds, async || self.build(job).await).await?;
         if !has_gone_well {
             sleep(RETRY_PAUSE).await;
         }

@@ -9,7 +9,7 @@ use penstock_crds::state::{TableCursor, TableEdit};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use super::reconciler::Reconciler;
+use super::reconciler::{Reconciler, in_slot};
 use crate::checkpoint::cursor;
 use crate::connector::{Snapshot, Source, SourceReader, Target};
 use crate::context::Context;
@@ -36,20 +36,21 @@ pub struct Job<P> {
 }
 
 impl<S: Source, T: Target> Reconciler<'_, S, T> {
-    pub(super) async fn run_job(&self, mut job: Job<S::Position>) -> Result<()> {
+    /// The steps after the wait are boxed, for the reason that [`in_slot`] gives.
+    pub(super) async fn run_job(&self, mut job: Box<Job<S::Position>>) -> Result<()> {
         let id = job.table.id().clone();
         let change =
             job.table.reshape.as_ref().and_then(|reshape| reshape.describe(&job.table.plan));
         let has_other_ways = job.table.sweep.is_none()
             && job.table.alterations().iter().any(|step| step.attempts.len() > 1);
         match self.prepare(&mut job).await {
-            Ok(()) => self.resume(job, change).await,
+            Ok(()) => Box::pin(self.resume(*job, change)).await,
             Err(problem)
                 if problem.reason == Reason::TargetIncompatible
                     && (change.is_some() || has_other_ways) =>
             {
                 tracing::info!("{} will be resynced: {}", id.source(), problem.detail);
-                self.give_up_reshape(&id).await
+                Box::pin(self.give_up_reshape(&id)).await
             }
             Err(problem) if isolation::may_concern_one_table(&problem) => {
                 let _turn = self.context.turns.take().await;
@@ -60,14 +61,14 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     }
 
     async fn prepare(&self, job: &mut Job<S::Position>) -> Result<()> {
-        let Context { fence, registry, .. } = self.context;
-        let table = &mut job.table;
+        let registry = &self.context.registry;
+        let table = &job.table;
         let was_blocked = registry.states()[table.id()]
             .problem
             .as_ref()
             .is_some_and(|problem| problem.reason == Reason::Blocked);
         if !table.plan.is_history() && (table.sweep.is_some() || was_blocked) {
-            self.try_source_lock(table).await?;
+            in_slot(&self.connections, async || self.try_source_lock(table).await).await?;
         }
         for alteration in table.alterations() {
             self.alter(table, alteration, &self.connections).await?;
@@ -76,7 +77,13 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
             tracing::info!("adding the primary key to {}", table.plan.target);
             self.alter(table, key, &self.builds).await?;
         }
-        let _connection = self.connections.acquire().await;
+        in_slot(&self.connections, async || self.complete_target(job).await).await
+    }
+
+    /// Creates what the target table still lacks, and describes the result.
+    async fn complete_target(&self, job: &mut Job<S::Position>) -> Result<()> {
+        let Context { fence, registry, .. } = self.context;
+        let table = &mut job.table;
         let running = registry.tables();
         let peers = running.sharing_types_with(&[&table.plan]);
         if table.target.is_none() {
@@ -94,7 +101,6 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
 
     /// A chunk that waited for the source table's lock would keep the stream waiting too.
     async fn try_source_lock(&self, table: &PlannedTable) -> Result<()> {
-        let _connection = self.connections.acquire().await;
         let mut reader = self.source.open_reader(Encoding::Text).await?;
         reader.snapshot(&table.plan).await?.close().await
     }
@@ -109,16 +115,18 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         let Context { fence, registry, .. } = self.context;
         let mut pause_ratio = 2;
         loop {
-            let slot = slots.acquire().await;
-            let began = Instant::now();
-            match target_ddl::alter(&self.target, fence, table, alteration).await {
+            let attempt = async || {
+                let began = Instant::now();
+                (target_ddl::alter(&self.target, fence, table, alteration).await, began.elapsed())
+            };
+            let (outcome, took) = in_slot(slots, attempt).await;
+            match outcome {
                 Err(problem) if problem.reason == Reason::Blocked => {
                     registry.set_problem(table.id(), Some(problem))
                 }
                 outcome => return outcome,
             }
-            drop(slot);
-            sleep(MAX_PAUSE.min(began.elapsed().max(SHORTEST_ATTEMPT) * pause_ratio)).await;
+            sleep(MAX_PAUSE.min(took.max(SHORTEST_ATTEMPT) * pause_ratio)).await;
             pause_ratio = MAX_PAUSE_RATIO.min(pause_ratio * 2);
         }
     }

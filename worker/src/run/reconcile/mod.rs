@@ -42,8 +42,8 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     pub async fn run(&self, skipped: Vec<TableId>) -> Forever {
         let (sender, jobs) = unbounded();
         let jobs = jobs.map(Ok).try_for_each_concurrent(None, async |work| match work {
-            Work::Prepare(job) => self.run_job(*job).await,
-            Work::Build(job) => self.run_build(*job).await,
+            Work::Prepare(job) => self.run_job(job).await,
+            Work::Build(job) => self.run_build(&job).await,
         });
         tokio::select! {
             biased;

@@ -70,3 +70,10 @@ impl<'a, S: Source, T: Target> Reconciler<'a, S, T> {
         self.next_audit.set(Instant::now());
     }
 }
+
+/// Runs `work` once one of the `slots` is free. Thousands of jobs can be waiting, so the future, which
+/// takes many kilobytes, is made only then.
+pub async fn in_slot<R>(slots: &Semaphore, work: impl AsyncFnOnce() -> R) -> R {
+    let _slot = slots.acquire().await;
+    Box::pin(work()).await
+}
