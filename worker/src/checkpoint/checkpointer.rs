@@ -6,6 +6,7 @@ use std::rc::Rc;
 use penstock_crds::state::{Cursors, TableCursor};
 use tokio::sync::Mutex;
 
+use super::committed::Committed;
 use crate::connector::{
     CheckpointUpdate, Durability, DurablePosition, DurableReceiver, Position, StreamedTable,
     TargetWriter, Transaction,
@@ -13,8 +14,7 @@ use crate::connector::{
 use crate::model::{Result, Table, TableId};
 
 pub struct Checkpointer<P> {
-    /// The checkpoint as the target has it.
-    committed: RefCell<Rc<Cursors>>,
+    committed: RefCell<Committed>,
     position: RefCell<P>,
     /// That of the last commit.
     durability: Cell<Durability>,
@@ -38,27 +38,27 @@ impl<P: Position> Checkpointer<P> {
             position: RefCell::new(position.clone()),
             durability: Cell::new(Durability::Flushed),
             durable: DurablePosition::resume(position),
-            committed: RefCell::new(cursors.into()),
+            committed: RefCell::new(Committed::new(cursors)),
             commit_lock: Mutex::new(()),
         })
     }
 
-    pub fn cursors(&self) -> Ref<'_, Cursors> {
-        Ref::map(self.committed.borrow(), Rc::as_ref)
+    pub fn cursors(&self) -> Ref<'_, Committed> {
+        self.committed.borrow()
     }
 
-    /// The cursors as they are now. They are copied only if a commit comes while this is kept.
+    /// The cursors as they are now. Later commits do not change the result.
     pub fn snapshot(&self) -> Rc<Cursors> {
-        self.committed.borrow().clone()
+        self.committed.borrow_mut().snapshot()
     }
 
     pub fn cursor(&self, table: &TableId) -> Ref<'_, TableCursor> {
-        Ref::map(self.cursors(), |cursors| &cursors.tables[table.cursor_key()])
+        self.find_cursor(table).expect("the table has a cursor")
     }
 
     /// A table that has only just been selected has no cursor yet.
     pub fn find_cursor(&self, table: &TableId) -> Option<Ref<'_, TableCursor>> {
-        Ref::filter_map(self.cursors(), |cursors| cursors.tables.get(table.cursor_key())).ok()
+        Ref::filter_map(self.cursors(), |cursors| cursors.get(table.cursor_key())).ok()
     }
 
     /// The committed position, from which a restart would resume.
@@ -99,7 +99,7 @@ impl<P: Position> Checkpointer<P> {
     /// Allows commits again after one that the target has refused. If that one took effect after all, the
     /// target's count differs, and the next commit fails too.
     pub fn forget_failed_commit(&self) {
-        self.attempted.set(self.cursors().commits);
+        self.attempted.set(self.cursors().commits());
     }
 
     /// Notes that the next commit may have rows from as late as `position`.
@@ -140,7 +140,7 @@ impl<P: Position> Checkpointer<P> {
             tables: edited,
             position: Some(position.to_string()),
             horizon: self.horizon.borrow().as_ref().map(P::to_string),
-            resync: self.cursors().resync.clone(),
+            resync: self.cursors().resync(),
             cutover: None,
             durability,
         };
@@ -150,13 +150,7 @@ impl<P: Position> Checkpointer<P> {
         self.durable.commit(transaction, commits, &update, &position).await?;
         self.position.replace(position);
         self.durability.set(durability);
-
-        let mut committed = self.committed.borrow_mut();
-        let committed = Rc::make_mut(&mut committed);
-        committed.position = update.position;
-        committed.horizon = update.horizon;
-        committed.commits += 1;
-        committed.tables.extend(update.tables);
+        self.committed.borrow_mut().record(update);
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //! Every target transaction is committed in `checkpointer.rs`.
 
 mod checkpointer;
+mod committed;
 pub mod cursor;
 mod fence;
 

@@ -160,7 +160,7 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
         if checkpointer.position().covers(log_end) {
             return Ok(true);
         }
-        let capture = checkpointer.cursors().slot.clone();
+        let capture = checkpointer.cursors().slot().to_owned();
         let mut streamed = Vec::new();
         for table in tables.iter() {
             let mut one = checkpointer.streamed(table, log_end)?;

@@ -19,6 +19,7 @@ use crate::copy::{Copier, tables_due_for_key};
 use crate::isolation;
 use crate::model::{Forever, Result, TableId, Tables};
 use crate::registry::Retry;
+use crate::status::is_under_way;
 use crate::stream::{Applier, ChangeBuffer, HistoryExpiry, StreamProgress, refetch_deferred_rows};
 
 /// The copier starts chunks for at least this long, even if the stream has to wait for it.
@@ -104,7 +105,8 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
                 context.save(&mut lane, &progress.position(), &[], |_, _| {}).await?;
             }
             if is_due {
-                context.status.report_cursors(&context.checkpointer.cursors());
+                let under_way = context.checkpointer.cursors().select(is_under_way);
+                context.status.report_cursors(&under_way);
                 self.next_checkpoint = Instant::now() + POLL_INTERVAL;
             }
             drop(lane);

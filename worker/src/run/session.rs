@@ -196,7 +196,7 @@ impl<'a> ReplicationSession<'a> {
             && !matches!(problem.reason, Reason::CatalogChanged | Reason::BinaryRefused)
             && !config.recovers_automatically(problem.reason)
         {
-            status.report_stream_failure(problem, context.checkpointer.cursors().commits);
+            status.report_stream_failure(problem, context.checkpointer.cursors().commits());
         }
         ended
     }

@@ -38,7 +38,7 @@ pub async fn run_tasks<S: Source, T: Target>(
         registry.hold(&table, if is_streamed { Retry::Now } else { Retry::AtNextPoll });
         registry.set_problem(&table, problem);
     }
-    let capture = checkpointer.cursors().slot.clone();
+    let capture = checkpointer.cursors().slot().to_owned();
     let encoding = registry.encoding();
     let request = StreamRequest {
         capture: &capture,

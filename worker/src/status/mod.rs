@@ -11,5 +11,5 @@ mod snapshot;
 
 pub use coverage::{Coverage, Skipped};
 pub use health::{recall_capture, watch_health, withdraw_harmed_tables};
-pub use reporter::StatusReporter;
+pub use reporter::{StatusReporter, is_under_way};
 pub use snapshot::StatusSnapshot;

@@ -83,21 +83,19 @@ impl StatusReporter {
 
     /// Keeps only the progress of a few sweeps that are under way, so that many tables fit in a ConfigMap.
     pub fn report_cursors(&self, cursors: &Cursors) {
-        let under_way = cursors
-            .tables
-            .iter()
-            .filter(|(_, cursor)| !cursor.sweep.ranges().is_empty() && cursor.rows_read > 0)
-            .take(MAX_CURSORS)
-            .map(|(key, cursor)| {
-                let mut copy = TableCursor {
-                    deferred: Default::default(),
-                    built: Vec::new(),
-                    cutover_steps: Vec::new(),
-                    ..cursor.clone()
-                };
-                copy.stamps.definition = None;
-                (key.clone(), copy)
-            });
+        let under_way =
+            cursors.tables.iter().filter(|(_, cursor)| is_under_way(cursor)).take(MAX_CURSORS).map(
+                |(key, cursor)| {
+                    let mut copy = TableCursor {
+                        deferred: Default::default(),
+                        built: Vec::new(),
+                        cutover_steps: Vec::new(),
+                        ..cursor.clone()
+                    };
+                    copy.stamps.definition = None;
+                    (key.clone(), copy)
+                },
+            );
         let copy = Cursors {
             slot: cursors.slot.clone(),
             commits: cursors.commits,
@@ -264,4 +262,9 @@ impl StatusReporter {
         self.saves_done.send_replace(request);
         Ok(())
     }
+}
+
+/// Whether the table's sweep has begun and not ended. The state has no other cursors.
+pub fn is_under_way(cursor: &TableCursor) -> bool {
+    !cursor.sweep.ranges().is_empty() && cursor.rows_read > 0
 }

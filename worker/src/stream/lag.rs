@@ -13,7 +13,7 @@ use crate::connector::{Position, Source, SourceLog, Target};
 use crate::context::Context;
 use crate::model::{Forever, Result, Table, TableId};
 use crate::registry::Build;
-use crate::status::StatusSnapshot;
+use crate::status::{StatusSnapshot, is_under_way};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 /// A report has to fit in a ConfigMap.
@@ -35,7 +35,7 @@ pub async fn report_progress<S: Source, T: Target>(
         let lag = probe.measure(*source, progress).await?;
 
         let began = Instant::now();
-        let commits = checkpointer.cursors().commits;
+        let commits = checkpointer.cursors().commits();
         if reported != Some((commits, registry.revision())) {
             reported = Some((commits, registry.revision()));
             report_tables(context);
@@ -132,7 +132,7 @@ pub fn report_tables<S: Source, T: Target>(context: &Context<'_, S, T>) {
     }
     // The state store must never be ahead of what the target has on disk.
     if checkpointer.is_flushed() {
-        status.report_cursors(&checkpointer.cursors());
+        status.report_cursors(&checkpointer.cursors().select(is_under_way));
     }
     status.update(|snapshot| snapshot.report.tables = statuses);
 }

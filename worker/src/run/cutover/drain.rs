@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use penstock_crds::state::{Cursors, CutoverWait, Sweep};
+use penstock_crds::state::{CutoverWait, Sweep, TableCursor};
 use tokio::time::{Instant, sleep};
 
 use crate::config::{POLL_INTERVAL, PipelineConfig};
@@ -101,7 +101,8 @@ fn reason_to_wait<S: Source, T: Target>(
     let status = context.status.snapshot();
     let quiet_period = context.config.spec.quiet_period();
     let awaits_reverse = context.config.wants_reverse() && status.reverse_readiness.is_none();
-    if !context.registry.is_settled() || !is_everything_synced(&context.checkpointer.cursors()) {
+    let is_all_synced = context.checkpointer.cursors().iter().all(|(_, cursor)| is_synced(cursor));
+    if !context.registry.is_settled() || !is_all_synced {
         Some(CutoverWait::Sweeps)
     } else if context.registry.has_builds() {
         Some(CutoverWait::Builds)
@@ -122,12 +123,12 @@ fn reason_to_wait<S: Source, T: Target>(
     }
 }
 
-fn is_everything_synced(cursors: &Cursors) -> bool {
-    cursors.tables.values().all(|cursor| match cursor.sweep {
+fn is_synced(cursor: &TableCursor) -> bool {
+    match cursor.sweep {
         Sweep::Retired => true,
         Sweep::Synced => !cursor.owes_gap,
         _ => false,
-    })
+    }
 }
 
 fn report_wait(config: PipelineConfig, status: &StatusReporter, wait: CutoverWait) {

@@ -77,7 +77,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
             self.context.save(&mut lane, &self.progress.position(), &ids, mark_due).await?;
             ids.iter().for_each(|id| registry.unwatch(id));
         }
-        let capture = checkpointer.cursors().slot.clone();
+        let capture = checkpointer.cursors().slot().to_owned();
         let left_out = self.source.capture_tables(&capture, &plan.source_tables()).await?;
         self.has_spare_captures.set(false);
         for id in &ids {
