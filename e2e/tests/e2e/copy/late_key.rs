@@ -93,7 +93,7 @@ fn rows_that_move_within_the_file_arrive_once() {
 
 #[test]
 fn a_rewrite_of_the_file_loses_no_row() {
-    for is_running in [true, false] {
+    for is_running in [false, true] {
         let pair = pair(RANDOM, "");
         let worker = is_running.then_some(start_loading(&pair));
         pair.source.run("CLUSTER t USING own_name");
