@@ -9,7 +9,8 @@ cd "$(dirname "$0")/../.."
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 export CARGO_TARGET_DIR
 copy=$(mktemp -d)
-trap 'rm -rf "$copy"' EXIT
+# The copy shares the build folder, where Cargo would take its mutated crates for the checkout's own.
+trap 'rm -rf "$copy"; cargo clean --quiet --workspace' EXIT
 git clone --quiet . "$copy"
 
 for patch in "$PWD"/e2e/mutants/${ONLY:-*}.patch; do
