@@ -160,11 +160,17 @@ pub fn may_be_stale(cursor: &TableCursor) -> bool {
     cursor.began_with_rows && cursor.sweep != Sweep::Synced
 }
 
+/// A target table has lost rows if it has under half of the `expected` ones. That number may be the server's
+/// estimate, and too high, so each deleted row counts twice: what was too much must not be all that is left.
+pub fn rows_expected_after(expected: i64, deleted: i64) -> i64 {
+    (expected - 2 * deleted).max(0)
+}
+
 pub fn add_counts(cursor: &mut TableCursor, counts: &WriteCounts) {
     cursor.rows_copied += counts.copied;
     cursor.rows_pruned += counts.pruned;
     cursor.values_nulled += counts.nulled;
-    cursor.target_rows = (cursor.target_rows - counts.deleted).max(0);
+    cursor.target_rows = rows_expected_after(cursor.target_rows, counts.deleted);
     if counts.needs_resync {
         resync(cursor);
     }
@@ -181,5 +187,20 @@ pub fn resync(cursor: &mut TableCursor) {
         // Starting over each time could keep a sweep from ever reaching the end of its table.
         Sweep::Filling { .. } | Sweep::Pruning { .. } => cursor.again = true,
         Sweep::CatchingUp { .. } | Sweep::Synced => begin_sweep(cursor, true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pipelines_own_deletes_are_no_loss_even_if_the_estimate_was_too_high() {
+        let rows = 20_000;
+        for estimate in [rows / 2, rows, rows + 500, rows * 2] {
+            for deleted in [1, rows / 2, rows - 10, rows] {
+                assert!(rows_expected_after(estimate, deleted) <= (rows - deleted) * 2);
+            }
+        }
     }
 }

@@ -106,8 +106,8 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
                 table.target_rows = cursor.target_rows;
             } else {
                 let mut state = registry.state_mut(id);
-                table.target_rows =
-                    (table.target_rows - (state.deleted_rows - before.deleted_rows)).max(0);
+                let deleted = state.deleted_rows - before.deleted_rows;
+                table.target_rows = cursor::rows_expected_after(table.target_rows, deleted);
                 state.unrecorded_deletes = 0;
             }
             let is_synced = before.caught_up.as_ref() == Some(&cursor.sweep);
