@@ -698,6 +698,49 @@ spec:
                 maxItems: 100
                 nullable: true
                 type: array
+              views:
+                description: Tables on a PostgreSQL target that each hold the result of a query over the replicated tables.
+                items:
+                  properties:
+                    interval:
+                      description: The pause between two refreshes of a Full view, such as 30s. The default is 1m.
+                      maxLength: 40
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a duration such as 5s, 1m30s or 30d
+                        rule: self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')
+                    name:
+                      description: |-
+                        The target table that holds the result, as name or schema.name. The default schema is
+                        target.schema, or else public.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    query:
+                      description: One PostgreSQL SELECT over the pipeline's target tables and its other views.
+                      maxLength: 65536
+                      minLength: 1
+                      type: string
+                    refresh:
+                      description: |-
+                        Incremental updates the view in the same transaction as its tables, and refuses a query for
+                        which that is not possible. Full computes the view again at every interval. Auto (the default)
+                        is Incremental where possible, and otherwise Full.
+                      enum:
+                      - Auto
+                      - Incremental
+                      - Full
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - query
+                  type: object
+                maxItems: 100
+                nullable: true
+                type: array
               worker:
                 description: |-
                   Settings for the worker Pods that run this pipeline. The operator chooses their image and
@@ -1417,7 +1460,7 @@ spec:
                 description: |-
                   Ready: the worker is running the current spec. Reconciling: the worker is starting or
                   retrying. Stalled: the pipeline has stopped until someone applies the fix in the message.
-                  Synced: every table has been copied. CaughtUp: the lag is within health.maxLag. SlotHealthy:
+                  Synced: every table has been copied, and every view built. CaughtUp: the lag is within health.maxLag. SlotHealthy:
                   the source keeps the WAL or binlog that the pipeline needs. WorkersHealthy: no worker Pod is
                   failing. Completed: the cutover is done (present only once spec.cutover is true).
                   RolledBack: the rollback is done (present only once spec.rollback is true).
@@ -1598,6 +1641,49 @@ spec:
                   - rowsPruned
                   - target
                   - valuesNulled
+                  type: object
+                type: array
+              views:
+                description: The phase and mode of each view.
+                items:
+                  properties:
+                    message:
+                      description: What stands in the view's way, and how to fix it.
+                      nullable: true
+                      type: string
+                    mode:
+                      description: How the view is kept current. Absent until the target has accepted its query.
+                      enum:
+                      - Incremental
+                      - Full
+                      - null
+                      nullable: true
+                      type: string
+                    modeReason:
+                      description: Why the view has this mode.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The view's name, as the spec has it.
+                      type: string
+                    phase:
+                      description: |-
+                        Pending: the tables that the view reads are not synced yet. Building: the view is being
+                        computed. Synced: the view is being kept current. Suspended: the view has a problem, and
+                        onTableError is SuspendTable.
+                      enum:
+                      - Pending
+                      - Building
+                      - Synced
+                      - Suspended
+                      type: string
+                    reason:
+                      description: Why the view is not being built. The reasons are the same as those of the Ready condition.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - phase
                   type: object
                 type: array
               warnings:

@@ -10,6 +10,7 @@ mod reason;
 pub mod state;
 mod status;
 mod table;
+mod view;
 mod worker;
 
 pub use assignment::Assignment;
@@ -24,4 +25,5 @@ pub use problem::{Problem, Side, Sql};
 pub use reason::Reason;
 pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus, Warning};
 pub use table::{ColumnSpec, ExistingRows, HistoryAction, HistorySpec, Mask, OnInvalid, TableSpec};
+pub use view::{Refresh, ViewMode, ViewPhase, ViewSpec, ViewStatus};
 pub use worker::{Resources, WorkerSpec};

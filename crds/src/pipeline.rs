@@ -12,6 +12,7 @@ use crate::connection::{SecretKeyRef, SourceSpec, TargetSpec, no_password_in_url
 use crate::health::{HealthSpec, duration, duration_rule};
 use crate::status::PipelineStatus;
 use crate::table::{OnInvalid, TableSpec};
+use crate::view::ViewSpec;
 use crate::worker::WorkerSpec;
 
 /// What to replicate, from where and to where.
@@ -84,6 +85,11 @@ pub struct PipelineSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2500))]
     pub exclude_tables: Option<Vec<String>>,
+
+    /// Tables on a PostgreSQL target that each hold the result of a query over the replicated tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 100))]
+    pub views: Option<Vec<ViewSpec>>,
 
     /// What Penstock puts into a target table that it creates. Minimal (the default) is the columns
     /// and the key. Complete is a table that the application can use: it also has the source table's
@@ -273,6 +279,11 @@ impl PipelineSpec {
     /// `cutoverQuietPeriod`, or its default.
     pub fn quiet_period(&self) -> Duration {
         self.cutover_quiet_period.as_deref().and_then(duration).unwrap_or(Duration::from_secs(10))
+    }
+
+    /// `views`, which may be absent.
+    pub fn view_list(&self) -> &[ViewSpec] {
+        self.views.as_deref().unwrap_or_default()
     }
 
     /// Every Secret key that the pipeline reads.

@@ -107,6 +107,12 @@ reasons! {
     UnstableFilter, Stall,
         "A row filter depends on the time, a random value, the session or other rows, so its result can change while the row does not.",
         "Rewrite tables[].where to use only the row's own columns, constants and immutable functions.";
+    InvalidView, Stall,
+        "A view's query is not a single SELECT, the target rejects it, it reads something that the pipeline does not write, or it cannot have the refresh mode that the spec asks for.",
+        "Correct the view's entry in spec.views. A query may read only the pipeline's target tables and its other views, by their names on the target.";
+    ViewFailed, Stall,
+        "A view's query raises an error on the rows of its tables, or the view's table refuses the result.",
+        "Correct the row on the source, or change the query so that it allows for the row, as NULLIF does for a divisor. The view is built again once the pipeline runs.";
     TargetNotEmpty, Stall,
         "A target table contains rows that this pipeline did not write.",
         "Empty the target table, or choose another one with tables[].target. Or set existingRows: Replace on the table's entry, which overwrites the rows and deletes those that the source does not have.";

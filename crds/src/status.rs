@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::view::ViewStatus;
+
 /// What the pipeline is doing, as last reported by its worker.
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(rename_all = "camelCase")]
@@ -16,7 +18,7 @@ pub struct PipelineStatus {
 
     /// Ready: the worker is running the current spec. Reconciling: the worker is starting or
     /// retrying. Stalled: the pipeline has stopped until someone applies the fix in the message.
-    /// Synced: every table has been copied. CaughtUp: the lag is within health.maxLag. SlotHealthy:
+    /// Synced: every table has been copied, and every view built. CaughtUp: the lag is within health.maxLag. SlotHealthy:
     /// the source keeps the WAL or binlog that the pipeline needs. WorkersHealthy: no worker Pod is
     /// failing. Completed: the cutover is done (present only once spec.cutover is true).
     /// RolledBack: the rollback is done (present only once spec.rollback is true).
@@ -50,6 +52,10 @@ pub struct PipelineStatus {
     /// The phase and progress of each replicated table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<TableStatus>,
+
+    /// The phase and mode of each view.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub views: Vec<ViewStatus>,
 
     /// Tables that a wildcard matches but that cannot be replicated. At most 50 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -62,12 +62,18 @@ patroni() {
   "$1/bin/pip" install --quiet --root-user-action ignore "${@:2}"
 }
 
+from_pypi() {
+  from_conda "$1" python=3.12 pip
+  "$1/bin/pip" install --quiet --root-user-action ignore "${@:2}"
+}
+
 command -v cargo >/dev/null || fail "Install Rust 1.95 or later (https://rustup.rs)."
 command -v cc >/dev/null || fail "Install a C compiler, such as Debian's build-essential."
 umask 022
 mkdir -p "$tools"
 [ -O "$tools" ] || fail "$tools belongs to another user. Set PENSTOCK_TOOLS to a folder of your own."
 provide conda from_conda "${server_packages[@]}"
+provide tpchgen from_pypi tpchgen-cli==4.0.0
 for major in "${older_postgres[@]}"; do provide "postgres$major" from_conda "postgresql=$major" tzdata; done
 for version in 8.4 ${MYSQL:-} ${MATRIX:+5.7} ${PEERS:+5.7}; do
   if [ "$version" = 5.7 ]; then package=mysql; else package=mysql-server; fi

@@ -18,6 +18,8 @@ mod reversible;
 mod scrape;
 mod shared_servers;
 mod store;
+pub mod tpch;
+mod views;
 mod wait;
 mod worker;
 
@@ -33,6 +35,7 @@ pub use restart::{Restart, Stop};
 pub use reversible::reversible;
 pub use scrape::{metric, scrape};
 pub use store::{Engine, Store};
+pub use views::View;
 pub use wait::{await_that, await_value};
 pub use worker::{Finished, Worker};
 

@@ -49,6 +49,11 @@ pub fn synced(report: &Report) -> Option<ConditionValue> {
     let first_in = |phase| report.tables.iter().find(|table| table.phase == phase);
     if let Some(table) = first_in(TablePhase::Suspended) {
         Some(ConditionValue::new(false, "TableSuspended", held_up(table, "is suspended")))
+    } else if let Some(view) = report.suspended_views().next() {
+        let cause = view.message.as_deref().unwrap_or_default();
+        let message =
+            format!("View {} is suspended, and the tables keep streaming. {cause}", view.name);
+        Some(ConditionValue::new(false, "TableSuspended", message))
     } else if let Some(table) = first_in(TablePhase::Waiting) {
         Some(ConditionValue::new(false, "TableWaiting", held_up(table, "is waiting")))
     } else if any_table_is(TablePhase::Copying) {
@@ -63,6 +68,9 @@ pub fn synced(report: &Report) -> Option<ConditionValue> {
     } else if any_table_is(TablePhase::Building) {
         let message =
             "The rows are copied, and the target's indexes and constraints are being built.";
+        Some(ConditionValue::new(false, "Building", message))
+    } else if !report.views.is_empty() {
+        let message = "The rows are copied, and the views are being built. See status.views.";
         Some(ConditionValue::new(false, "Building", message))
     } else {
         None

@@ -34,6 +34,7 @@ pub fn plan(pipeline: &Pipeline, observation: &Observation, now: Timestamp) -> P
         safe_log_bytes: slot.safe_bytes.map(|bytes| round_down(bytes, MEBIBYTE)),
         safe_log_seconds: slot.safe_seconds.map(|seconds| round_down(seconds, SECOND)),
         tables: report.map(|report| report.tables.clone()).unwrap_or_default(),
+        views: report.map(|report| report.views.clone()).unwrap_or_default(),
         skipped_tables: report.map(|report| report.skipped.clone()).unwrap_or_default(),
         warnings: report
             .map(|report| [&report.invalid_constraints[..], &report.warnings].concat())

@@ -15,7 +15,7 @@ use crate::config::PipelineConfig;
 use crate::connector::{Durability, Source, Target, TargetWriter, Transaction};
 use crate::model::{Encoding, Result, Table, TableId};
 use crate::plan::{PipelinePlan, PlanInputs, Purpose, audit_coverage, plan_pipeline};
-use crate::registry::Registry;
+use crate::registry::{Registry, ViewStates};
 use crate::status::{Coverage, StatusReporter};
 
 pub struct Context<'a, S: Source, T: Target> {
@@ -32,6 +32,7 @@ pub struct Context<'a, S: Source, T: Target> {
     /// Where the source's log ended when the session was planned.
     pub planned_at: S::Position,
     pub turns: Turns<S, T>,
+    pub views: ViewStates,
 }
 
 impl<S: Source, T: Target> Context<'_, S, T> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cutover::CutoverWait;
 use crate::problem::Problem;
 use crate::status::{SkippedTable, TablePhase, TableStatus, Warning};
+use crate::view::{ViewPhase, ViewStatus};
 
 /// What a worker is doing, for the operator and the command line to show.
 #[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -19,6 +20,8 @@ pub struct Report {
     pub activity: Activity,
     /// The phase and progress of each replicated table.
     pub tables: Vec<TableStatus>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub views: Vec<ViewStatus>,
     /// The tables that a wildcard matches but that cannot be replicated.
     pub skipped: Vec<SkippedTable>,
     pub warnings: Vec<Warning>,
@@ -43,11 +46,18 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether every table is synced. An empty list of tables counts only while the worker is
+    /// Whether every table and view is synced. An empty list of tables counts only while the worker is
     /// running, because before that the worker may not have listed them.
     pub fn is_synced(&self) -> bool {
         let is_known = self.activity == Activity::Running || !self.tables.is_empty();
-        is_known && self.tables.iter().all(|table| table.phase == TablePhase::Synced)
+        is_known
+            && self.tables.iter().all(|table| table.phase == TablePhase::Synced)
+            && self.views.iter().all(|view| view.phase == ViewPhase::Synced)
+    }
+
+    /// The views that `onTableError: SuspendTable` has stopped.
+    pub fn suspended_views(&self) -> impl Iterator<Item = &ViewStatus> {
+        self.views.iter().filter(|view| view.phase == ViewPhase::Suspended)
     }
 
     /// The tables that `onTableError: SuspendTable` has stopped.

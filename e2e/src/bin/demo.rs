@@ -1,8 +1,9 @@
-//! Runs the sample Pipeline on a small shop, and shows rows moving in and out of its filter.
+//! Runs the sample Pipeline on a small shop, and shows rows moving in and out of its filter, and a view
+//! that follows them.
 
 use std::fs;
 
-use penstock_e2e::{Cluster, Pair, Server, Store, checkout};
+use penstock_e2e::{Cluster, Pair, Server, Store, View, checkout};
 
 const SHOP: &str = "
     CREATE TABLE customers (id int PRIMARY KEY, name text, country text, email text);
@@ -12,6 +13,9 @@ const SHOP: &str = "
 
 const SELECTED: &str =
     "SELECT id, customer_id, region, total FROM orders WHERE region = 'EU' AND total > 0";
+
+const REVENUE: &str =
+    "SELECT country, sum(total) FROM orders JOIN crm_customers c ON c.id = customer_id GROUP BY 1";
 
 const STEPS: [(&str, &str); 4] = [
     ("A new European order arrives", "INSERT INTO orders VALUES (4, 1, 'EU', 45.50, '4111 1111')"),
@@ -37,6 +41,7 @@ fn main() {
     let pair = Pair::on(&servers[0], &servers[1], SHOP, "");
 
     let pipeline = fs::read_to_string(checkout().join("config/samples/shop.yaml")).unwrap();
+    let pipeline = format!("{pipeline}  views:\n    - name: revenue\n      query: {REVENUE}\n");
     println!("\n{pipeline}");
     let source = pair.source.url_with_password();
     let target = pair.target.url_with_password();
@@ -99,5 +104,7 @@ fn show_orders(pair: &Pair) {
             target.iter().find(|copy| copy.starts_with(id)).map_or("-", String::as_str)
         );
     }
-    println!();
+    View::new("revenue", REVENUE).assert_current(&pair.target);
+    let revenue = pair.target.value("SELECT revenue::text FROM revenue ORDER BY country");
+    println!("    {:36}view revenue: {revenue}\n", "");
 }

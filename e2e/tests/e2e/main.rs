@@ -25,3 +25,4 @@ mod selection;
 mod soak;
 mod stream;
 mod values;
+mod views;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::MultiProgress;
 use penstock_crds::state::{Activity, CutoverWait, Report};
-use penstock_crds::{Reason, TablePhase, TableStatus};
+use penstock_crds::{Reason, TablePhase, TableStatus, ViewPhase};
 use tokio::time::Instant;
 
 use super::findings::reason_to_fail;
@@ -137,7 +137,8 @@ impl LocalPipeline {
         let is_synced = report.is_synced() && report.caught_up;
         let is_at_rest =
             |table: &TableStatus| matches!(table.phase, TablePhase::Synced | TablePhase::Suspended);
-        let is_stuck = report.suspended_tables().next().is_some()
+        let is_stuck = suspension(report).is_some()
+            && !report.views.iter().any(|view| view.phase == ViewPhase::Building)
             && report.tables.iter().all(is_at_rest)
             && report.caught_up;
         (is_synced && !wants_cutover) || is_stuck || cutover_blocker(report).is_some()
@@ -188,9 +189,11 @@ fn cutover_blocker(report: &Report) -> Option<String> {
     Some(message)
 }
 
-/// Names the suspended tables, if there are any. Their problems were logged earlier.
+/// Names the suspended tables and views, if there are any. Their problems were logged earlier.
 fn suspension(report: &Report) -> Option<String> {
-    let names = Vec::from_iter(report.suspended_tables().map(|table| table.name.as_str()));
+    let tables = report.suspended_tables().map(|table| table.name.as_str());
+    let names =
+        Vec::from_iter(tables.chain(report.suspended_views().map(|view| view.name.as_str())));
     (!names.is_empty()).then(|| {
         format!("The other tables are synced, but these are suspended: {}.", names.join(", "))
     })

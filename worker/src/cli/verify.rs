@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use penstock_crds::ViewMode;
 use serde_json::json;
 
 use super::databases;
@@ -13,7 +14,7 @@ use super::output::{Format, exit_code, print_line};
 use crate::config::PipelineConfig;
 use crate::model::Result;
 use crate::status::Coverage;
-use crate::verify::{Comparison, Keys, TableComparison};
+use crate::verify::{Comparison, Keys, TableComparison, ViewComparison};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -84,6 +85,14 @@ fn print_text(comparison: &Comparison, failure: Option<&str>) {
     for table in &comparison.tables {
         print_table(table);
     }
+    for view in &comparison.views {
+        print_view(view);
+    }
+    for view in &comparison.views_not_ready {
+        print_line(format!(
+            "View {view} was not compared, because it has yet to be built, or its query has a problem"
+        ));
+    }
     for table in &comparison.not_ready {
         print_line(format!(
             "Target table {table} was not compared, because it has yet to be created or altered, or to get its primary key"
@@ -115,6 +124,16 @@ fn print_table(table: &TableComparison) {
     print_keys("changing too often to compare", &table.unsettled, key_columns);
 }
 
+fn print_view(view: &ViewComparison) {
+    let ViewComparison { name, rows, missing, extra, .. } = view;
+    let result = if view.is_equal() { "matches" } else { "differs from" };
+    let unit = if *rows == 1 { "row" } else { "rows" };
+    print_line(format!("View {name} {result} its query, which gives {rows} {unit}"));
+    if !view.is_equal() {
+        print_line(format!("  {missing} missing, {extra} extra"));
+    }
+}
+
 /// Prints a line such as `2 missing: (id) = (7), (9)`, unless no row has this kind of difference.
 fn print_keys(difference: &str, rows: &Keys, key_columns: &[String]) {
     let count = rows.count;
@@ -142,6 +161,12 @@ fn advice(comparison: &Comparison) -> &'static str {
         "No worker is running, so the target may only be behind. Run the pipeline, and verify again."
     } else if !comparison.not_ready.is_empty() || !comparison.not_synced.is_empty() {
         "Some tables are still being copied, or are waiting or suspended. Run the pipeline, or see its status or log if it is running, and verify again once they are synced."
+    } else if !comparison.views_not_ready.is_empty() {
+        "Correct any query that has an error above. Run the pipeline, and verify again once its views are synced."
+    } else if comparison.tables.iter().all(TableComparison::is_equal)
+        && comparison.views.iter().all(|view| view.is_equal() || view.mode == ViewMode::Full)
+    {
+        "A view whose mode is Full is behind from each change until its next refresh, and one with a volatile function may never match. Verify again after a refresh, while its tables are not being written."
     } else {
         "A resync repairs the target: change the Pipeline's penstock.dev/resync annotation, or use `penstock run --resync`."
     }

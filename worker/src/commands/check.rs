@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::dry_run::{Scope, try_next_writes};
 use super::steps::describe_steps;
+use super::views::{ViewFindings, check_views};
 use crate::chunk::Throttle;
 use crate::config::{PipelineConfig, Reversal};
 use crate::connector::{CheckpointStore, Engine, Source, Target};
@@ -151,6 +152,13 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
                 coverage.warnings.push(Problem { reason: Reason::CutoverNotReady, ..problem });
             }
         }
+        // A view of a table that has a problem would only seem to have one too.
+        let views = if problems.is_empty() {
+            check_views(config, target, &plan).await?
+        } else {
+            ViewFindings::default()
+        };
+        problems.extend(views.problems);
         if !problems.is_empty() {
             return Ok(CheckReport { problems, coverage: Some(coverage), steps: Vec::new() });
         }
@@ -172,7 +180,7 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
         {
             coverage.warnings.extend(last_run.stopped_tables());
         }
-        let steps = describe_steps(config, source, &plan, &estimates, stored);
+        let steps = describe_steps(config, source, &plan, &estimates, stored, views.steps);
         Ok(CheckReport { problems, coverage: Some(coverage), steps })
     }
 
@@ -198,7 +206,8 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
         let copy_lanes = Throttle::new(self.config.spec.copy.as_ref(), Instant::now()).parallelism;
         // The stream and the reconciler have a pair each, and the health watch has one to the source.
         let on_source = (0..copy_lanes + 3).map(|_| self.source.open_reader(Encoding::Text));
-        let on_target = (0..copy_lanes + 2).map(|_| self.target.open_reader());
+        let for_views = if self.config.spec.view_list().is_empty() { 0 } else { 3 };
+        let on_target = (0..copy_lanes + 2 + for_views).map(|_| self.target.open_reader());
         tokio::try_join!(try_join_all(on_source), try_join_all(on_target))?;
         Ok(())
     }

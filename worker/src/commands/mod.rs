@@ -6,6 +6,7 @@ mod dry_run;
 mod rejected_row;
 mod schema;
 mod steps;
+mod views;
 
 pub use check::{CheckReport, LastRun, check};
 pub use cleanup::{cleanup, end_reverse};

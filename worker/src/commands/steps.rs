@@ -15,6 +15,7 @@ pub fn describe_steps(
     plan: &PipelinePlan,
     estimates: &[PruneEstimate],
     stored: Option<&Cursors>,
+    of_views: Vec<String>,
 ) -> Vec<String> {
     let mut steps = vec![start(source, plan, stored)];
     for table in &plan.tables {
@@ -37,6 +38,7 @@ pub fn describe_steps(
             "add {pending} indexes, defaults and other objects to the tables once they are copied"
         ));
     }
+    steps.extend(of_views);
     if config.wants_cutover() {
         let end = if config.is_reverse { "rollback" } else { "cutover" };
         steps.push(format!(

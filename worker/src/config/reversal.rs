@@ -39,6 +39,7 @@ impl Reversal {
             target: TargetSpec { connection: config.spec.source.connection.clone(), schema: None },
             tables: tables.collect(),
             exclude_tables: None,
+            views: None,
             create_tables: None,
             type_rules: None,
             cutover: config.spec.rollback,

@@ -30,6 +30,7 @@ mod sweep_cause;
 mod table_needs;
 pub mod target_ddl;
 mod truncation;
+mod views;
 
 pub use coverage::audit_coverage;
 pub use inputs::{PlanInputs, Purpose};
@@ -38,3 +39,4 @@ pub use planner::plan_pipeline;
 pub use provision::{Provisioned, provision};
 pub use prune_guard::{PruneEstimate, estimate_prunes};
 pub use sweep_cause::SweepCause;
+pub use views::{PlannedView, may_read, plan_views};

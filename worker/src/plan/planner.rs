@@ -16,6 +16,7 @@ use super::reshape::{self, Reshape};
 use super::selection::{Selector, is_newcomer};
 use super::{
     conflicts, continuity, edits, faithful_copy, fingerprint, objects, source_tables, table_needs,
+    views,
 };
 use crate::connector::{Source, Target};
 use crate::model::{Checked, Entry, Plan, Problems, Renames, Result, TableId, TargetTable};
@@ -111,6 +112,11 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         let schema = config.spec.target.schema.as_deref().or(target.default_schema(S::DIALECT));
         let selector = Selector::parse(config.spec, source, &mut findings.problems);
         let mut entries = selector.select(source, schema, findings).await?;
+        if source.instance_id() == target.instance_id() {
+            entries.retain(|entry| {
+                !(entry.is_wildcard_match && views::is_view(config.spec, entry.id.source()))
+            });
+        }
 
         let first_schema = entries.first().map(|entry| entry.id.target().schema.as_str());
         self.result.control_schema =

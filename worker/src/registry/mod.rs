@@ -9,6 +9,7 @@ mod exclusion;
 mod keys;
 mod postponed;
 mod state;
+mod views;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
@@ -20,6 +21,7 @@ use penstock_crds::Problem;
 use state::Note;
 pub use state::{Activity, Build, Retry, TableState};
 use tokio::sync::{Mutex, Notify};
+pub use views::{ViewState, ViewStates};
 
 use crate::connector::{StreamedTable, TableUpdate, TableUpdates};
 use crate::model::{Encoding, Plan, Table, TableId, Tables, TargetTable};

@@ -15,6 +15,7 @@ mod session;
 #[cfg(test)]
 mod simulation;
 mod tasks;
+mod views;
 
 pub use cutover::validate_constraints;
 pub use retry::replicate;

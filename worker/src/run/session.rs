@@ -14,7 +14,7 @@ use crate::model::{Encoding, Result, Tables, random_token};
 use crate::plan::{
     PipelinePlan, PlanInputs, Provisioned, Purpose, estimate_prunes, plan_pipeline, provision,
 };
-use crate::registry::Registry;
+use crate::registry::{Registry, ViewStates};
 use crate::status::{StatusReporter, withdraw_harmed_tables};
 
 pub struct ReplicationSession<'a> {
@@ -188,6 +188,7 @@ impl<'a> ReplicationSession<'a> {
             checkpointer,
             planned_at,
             turns,
+            views: ViewStates::default(),
         };
 
         self.has_streamed = true;

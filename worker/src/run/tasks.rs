@@ -6,6 +6,7 @@ use penstock_crds::state::Sweep;
 use super::cutover;
 use super::event_loop::EventLoop;
 use super::reconcile::Reconciler;
+use super::views::ViewKeeper;
 use crate::connector::{Source, StreamRequest, Target};
 use crate::context::Context;
 use crate::model::{Links, Result, TableId};
@@ -50,10 +51,11 @@ pub async fn run_tasks<S: Source, T: Target>(
     };
     let buffer = ChangeBuffer::new();
     let progress = StreamProgress::new(checkpointer.position());
-    let (stream, reconciler) = tokio::try_join!(
+    let (stream, reconciler, keeper) = tokio::try_join!(
         biased;
         source.open_stream(request),
         Reconciler::open(context, &buffer, &progress, links),
+        Box::pin(ViewKeeper::open(context, &progress)),
     )?;
     let event_loop = EventLoop::new(context, &buffer, &progress);
     event_loop.store_what_is_owed().await?;
@@ -64,6 +66,7 @@ pub async fn run_tasks<S: Source, T: Target>(
         Err(problem) = buffer.fill_from(stream) => Err(problem),
         Err(problem) = event_loop.run() => Err(problem),
         Err(problem) = reconciler.run(unread) => Err(problem),
+        Err(problem) = Box::pin(keeper.run()) => Err(problem),
         Err(problem) = report_progress(context, &progress) => Err(problem),
         drained = cutover::drain(context, &progress) => drained,
     }

@@ -30,15 +30,25 @@ pub fn schema_followed(table: &TableId, change: &str, position: &str) -> Notice 
     Notice { id, warning: false, reason: "SchemaChangeFollowed".into(), message }
 }
 
-/// A table is waiting if its problem may go away by itself, and is suspended otherwise.
 pub fn table_stopped(table: &TableId, problem: &Problem) -> Notice {
-    let (reason, state) = if problem.reason.is_transient() {
+    let (reason, state) = stop_kind(problem);
+    let message = format!("{} is {state}, and the other tables go on. {problem}", table.source());
+    Notice { id: random_token(), warning: true, reason: reason.into(), message }
+}
+
+pub fn view_stopped(view: &Name, problem: &Problem) -> Notice {
+    let (reason, state) = stop_kind(problem);
+    let message = format!("View {view} is {state}, and the tables keep streaming. {problem}");
+    Notice { id: random_token(), warning: true, reason: reason.into(), message }
+}
+
+/// A table or a view is waiting if its problem may go away by itself, and is suspended otherwise.
+fn stop_kind(problem: &Problem) -> (&'static str, &'static str) {
+    if problem.reason.is_transient() {
         ("TableWaiting", "waiting")
     } else {
         ("TableSuspended", "suspended")
-    };
-    let message = format!("{} is {state}, and the other tables go on. {problem}", table.source());
-    Notice { id: random_token(), warning: true, reason: reason.into(), message }
+    }
 }
 
 pub fn table_resumed(table: &TableId) -> Notice {

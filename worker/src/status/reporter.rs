@@ -206,6 +206,11 @@ impl StatusReporter {
         self.announce(notices::table_stopped(table, problem));
     }
 
+    pub fn announce_view_stop(&self, view: &Name, problem: &Problem) {
+        self.update(|status| *status.failures.entry(problem.reason.to_string()).or_default() += 1);
+        self.announce(notices::view_stopped(view, problem));
+    }
+
     pub fn announce_resumption(&self, table: &TableId) {
         self.announce(notices::table_resumed(table));
     }

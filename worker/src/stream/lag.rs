@@ -135,6 +135,14 @@ pub fn report_tables<S: Source, T: Target>(context: &Context<'_, S, T>) {
         status.report_cursors(&checkpointer.cursors().select(is_under_way));
     }
     status.update(|snapshot| snapshot.report.tables = statuses);
+    report_views(context);
+}
+
+pub fn report_views<S: Source, T: Target>(context: &Context<'_, S, T>) {
+    let statuses = context.views.statuses(&context.spec());
+    if context.status.snapshot().report.views != statuses {
+        context.status.update(|snapshot| snapshot.report.views = statuses);
+    }
 }
 
 /// `table` is `None` while the stream does not follow the table.

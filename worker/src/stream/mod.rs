@@ -17,5 +17,5 @@ pub use applier::Applier;
 pub use buffer::{BUFFER_BYTES, ChangeBuffer};
 pub use catch_up::refetch_deferred_rows;
 pub use expiry::HistoryExpiry;
-pub use lag::{report_progress, report_tables};
+pub use lag::{report_progress, report_tables, report_views};
 pub use progress::StreamProgress;

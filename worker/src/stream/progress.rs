@@ -3,9 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
+use crate::connector::Position;
 use crate::model::{Change, TableId};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct StreamProgress<P> {
     position: RefCell<P>,
@@ -22,7 +25,7 @@ pub struct LastChange {
     pub table: TableId,
 }
 
-impl<P: Clone> StreamProgress<P> {
+impl<P: Position> StreamProgress<P> {
     pub fn new(position: P) -> Self {
         Self {
             position: RefCell::new(position),
@@ -36,6 +39,13 @@ impl<P: Clone> StreamProgress<P> {
     /// stretch of the log that had nothing to write.
     pub fn position(&self) -> P {
         self.position.borrow().clone()
+    }
+
+    /// Returns once the target has every change up to `position`.
+    pub async fn wait_for(&self, position: &P) {
+        while !self.position.borrow().covers(position) {
+            sleep(CHECK_INTERVAL).await;
+        }
     }
 
     /// The newest change that the applier has taken up, whether or not it is committed yet.

@@ -7,6 +7,7 @@ mod recheck;
 mod report;
 mod scan;
 mod stream_wait;
+mod views;
 
 use penstock_crds::Reason;
 use penstock_crds::state::{Cursors, Sweep};
@@ -14,6 +15,7 @@ use report::Tally;
 pub use report::{Comparison, Keys, TableComparison};
 use scan::Scanner;
 use stream_wait::StreamWait;
+pub use views::ViewComparison;
 
 use crate::config::PipelineConfig;
 use crate::connector::{Source, Target};
@@ -40,7 +42,12 @@ pub async fn verify<S: Source, T: Target>(
     }
 
     let tables = tally.finish();
-    let equal = not_ready.is_empty() && tables.iter().all(TableComparison::is_equal);
+    let mut views_not_ready = Vec::new();
+    let views = views::compare_views(config, &target, &mirrors, &mut views_not_ready).await?;
+    let equal = not_ready.is_empty()
+        && views_not_ready.is_empty()
+        && tables.iter().all(TableComparison::is_equal)
+        && views.iter().all(ViewComparison::is_equal);
     let is_behind = |table: &Table| {
         let cursor =
             stored.as_ref().and_then(|cursors| cursors.tables.get(table.id().cursor_key()));
@@ -56,6 +63,8 @@ pub async fn verify<S: Source, T: Target>(
         worker_stopped: stream.is_worker_stopped() && !equal,
         cut_over: stored.is_some_and(|cursors| cursors.cutover.is_some()),
         tables,
+        views,
+        views_not_ready,
         not_ready,
         not_synced,
         skipped: coverage.skipped.iter().map(|skipped| skipped.table.to_string()).collect(),

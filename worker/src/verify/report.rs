@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::views::ViewComparison;
 use crate::model::{Cell, Row, Table, TableId, Tables};
 use crate::status::Coverage;
 
@@ -18,6 +19,11 @@ pub struct Comparison {
     /// Whether the target has been handed to the application, whose own writes are differences.
     pub cut_over: bool,
     pub tables: Vec<TableComparison>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub views: Vec<ViewComparison>,
+    /// The views that were not compared, because they have yet to be built or have a problem.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub views_not_ready: Vec<String>,
     /// The target tables that were not compared, because the pipeline has yet to create or alter them.
     pub not_ready: Vec<String>,
     /// The target tables that differ, and that the pipeline does not call synced either.

@@ -20,6 +20,7 @@ mod standby;
 mod table;
 mod usage;
 mod variants;
+mod views;
 mod wide_rows;
 mod workload;
 mod workloads;
@@ -45,6 +46,9 @@ fn main() {
         println!("{}\n", results.table());
         std::fs::write(&chart, chart::draw(&results.goals())).unwrap();
         eprintln!("The chart is {}", chart.display());
+    }
+    if is_chosen("views") {
+        println!("{}\n", views::run());
     }
     if is_chosen("wide-rows") {
         println!("{}\n", wide_rows::run());

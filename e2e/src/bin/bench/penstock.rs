@@ -55,6 +55,10 @@ pub fn is_complete(target: &dyn Store) -> bool {
     )
 }
 
+fn has_built_view(target: &dyn Store) -> bool {
+    is_synced(target) && target.holds("fingerprint IS NOT NULL FROM _penstock_views")
+}
+
 impl Contender for Penstock<'_> {
     fn name(&self) -> &'static str {
         self.variant.name()
@@ -74,7 +78,11 @@ impl Contender for Penstock<'_> {
 
     fn copy(&mut self) {
         self.worker = Some(self.link.start());
-        let is_done = if self.variant == Variant::Complete { is_complete } else { is_synced };
+        let is_done = match self.variant {
+            Variant::Complete => is_complete,
+            Variant::Viewed => has_built_view,
+            _ => is_synced,
+        };
         await_that("the copy", || is_done(&self.link.target));
     }
 

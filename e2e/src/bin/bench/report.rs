@@ -34,6 +34,7 @@ const COMPARISONS: &[Comparison] = &[
     compare("", "pgbench/Penstock", "pgbench/writes", "writes alone", None),
     compare("With a filter and an excluded column", "pgbench/filtered", "pgbench/Penstock", "unfiltered", Some(0.8)),
     compare("With 5 ms each way to both databases", "pgbench/distant", "pgbench/Penstock", "loopback", Some(0.7)),
+    compare("With a view that joins and sums", "pgbench/viewed", "pgbench/Penstock", "no view", Some(0.6)),
     compare("Into a history", "history/history", "history/Penstock", "a mirror", Some(0.5)),
     compare("Bulk inserts, then updates", "bulk/Penstock", "bulk/native", "native", Some(1.5)),
     compare("", "bulk/Penstock", "bulk/decoding", "decoding alone", None),

@@ -5,6 +5,7 @@ use penstock_e2e::{Database, Store};
 use crate::table::{MARKS, Table, checksum_query};
 
 const FILTER: &str = "abalance >= 0";
+const BALANCES: &str = "SELECT b.bid, b.filler, sum(abalance) AS total FROM pgbench_accounts JOIN pgbench_branches b USING (bid) GROUP BY 1, 2";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Variant {
@@ -16,6 +17,8 @@ pub enum Variant {
     Filtered,
     History,
     Hashed,
+    /// With a view that joins and sums.
+    Viewed,
 }
 
 impl Variant {
@@ -26,6 +29,7 @@ impl Variant {
             Self::Filtered => "filtered",
             Self::History => "history",
             Self::Hashed => "hashed",
+            Self::Viewed => "viewed",
         }
     }
 
@@ -34,6 +38,9 @@ impl Variant {
         let settings = match self {
             Self::Hashed => "maskKeySecretRef: {name: db, key: password},",
             Self::Complete => "createTables: Complete,",
+            Self::Viewed => {
+                &format!("views: [{{name: balances, refresh: Incremental, query: '{BALANCES}'}}],")
+            }
             _ => "",
         };
         format!("{settings} tables: [{}]", entries.join(", "))
@@ -62,6 +69,10 @@ impl Variant {
             (Self::Filtered, name @ "pgbench_accounts") => [
                 checksum_query(source, "(aid, bid, abalance)", &format!("{name} WHERE {FILTER}")),
                 checksum_query(target, name, name),
+            ],
+            (Self::Viewed, MARKS) => [
+                checksum_query(source, "b", &format!("({BALANCES}) AS b")),
+                checksum_query(target, "balances", "balances"),
             ],
             (Self::Hashed, name @ "events") => {
                 let masked =

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use penstock_e2e::{Database, Engine, Store, output, tool};
 
-use crate::variants::Variant::{Distant, Filtered, Hashed, History};
+use crate::variants::Variant::{Distant, Filtered, Hashed, History, Viewed};
 use crate::workload::Entrant::{
     Debezium, Decoding, Native, Penstock, Pgcopydb, Pgloader, Resync, Writes,
 };
@@ -20,6 +20,7 @@ pub fn all() -> Vec<Workload> {
             Native,
             Penstock(Filtered),
             Penstock(Distant),
+            Penstock(Viewed),
             Decoding,
             pgbench_writes,
             Debezium,

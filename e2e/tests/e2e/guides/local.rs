@@ -156,6 +156,15 @@ fn an_upgrade_keeps_the_dumped_schema_and_moves_the_rows_and_sequences() {
 }
 
 #[test]
+fn views_follow_a_customer_to_another_country() {
+    let mut reader = reader().with_example_shop();
+    reader.follow(Page::local("docs/guides/views.md"));
+    let target = &reader.databases.target;
+    assert_eq!(target.run("TABLE revenue_by_country"), "AT|3|200.00");
+    assert_eq!(target.run("TABLE revenue_with_total ORDER BY country"), "AT|200.00 NULL|200.00");
+}
+
+#[test]
 fn a_target_in_the_same_database_gets_its_own_schema() {
     let mut reader = reader().with_example_shop();
     reader.follow(Page::local("docs/guides/same-database.md"));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use penstock_crds::state::Activity;
-use penstock_crds::{TablePhase, TableStatus};
+use penstock_crds::{TablePhase, TableStatus, ViewPhase};
 
 use crate::status::StatusSnapshot;
 
@@ -15,6 +15,7 @@ const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
 pub struct ProgressLog {
     /// The last phase that was logged for each target table.
     phases: HashMap<String, TablePhase>,
+    view_phases: HashMap<String, ViewPhase>,
     /// The last count of values set to NULL that was logged for each target table.
     values_nulled: HashMap<String, i64>,
     last_summary_time: Option<Instant>,
@@ -29,6 +30,11 @@ impl ProgressLog {
         for table in &snapshot.report.tables {
             self.log_nulled_values(table, is_summary);
             self.log_phase(table, is_summary);
+        }
+        for view in &snapshot.report.views {
+            if self.view_phases.insert(view.name.clone(), view.phase) != Some(view.phase) {
+                tracing::info!(view = %view.name, "{:?}", view.phase);
+            }
         }
         if is_summary {
             self.log_stream(snapshot, changes_per_second);

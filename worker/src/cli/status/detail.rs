@@ -27,6 +27,7 @@ pub fn render(pipeline: &Pipeline) -> String {
     add_figures(&mut lines, pipeline, status);
     add_conditions(&mut lines, status);
     add_tables(&mut lines, status);
+    add_views(&mut lines, status);
     add_problems(&mut lines, status);
     align_columns(&lines)
 }
@@ -88,6 +89,18 @@ fn add_tables(lines: &mut Vec<String>, status: &PipelineStatus) {
     }
 }
 
+fn add_views(lines: &mut Vec<String>, status: &PipelineStatus) {
+    if status.views.is_empty() {
+        return;
+    }
+    lines.push("\nVIEW\tPHASE\tMODE\tBECAUSE".into());
+    for view in &status.views {
+        let mode = view.mode.map_or("-".into(), |mode| format!("{mode:?}"));
+        let reason = view.mode_reason.as_deref().unwrap_or("-");
+        lines.push(format!("{}\t{:?}\t{mode}\t{reason}", view.name, view.phase));
+    }
+}
+
 fn add_problems(lines: &mut Vec<String>, status: &PipelineStatus) {
     let mut problems = Vec::new();
     for condition in &status.conditions {
@@ -97,6 +110,9 @@ fn add_problems(lines: &mut Vec<String>, status: &PipelineStatus) {
     }
     for table in &status.tables {
         problems.extend(table.reason.as_ref().zip(table.message.as_ref()));
+    }
+    for view in &status.views {
+        problems.extend(view.reason.as_ref().zip(view.message.as_ref()));
     }
     for table in &status.skipped_tables {
         problems.push((&table.reason, &table.message));

@@ -5,6 +5,7 @@ mod checkpoint;
 mod objects;
 mod reader;
 mod schema;
+mod views;
 mod writer;
 
 pub use catalog::TargetCatalog;
@@ -12,6 +13,7 @@ pub use checkpoint::{Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Durab
 pub use objects::{DdlSession, ObjectBuilder};
 pub use reader::TargetReader;
 pub use schema::{Counter, FreeSequence, SchemaWriter, SequenceWriter};
+pub use views::{ViewDifference, ViewOutline, ViewRequest, ViewStore};
 pub use writer::{Evicted, Expect, TargetWriter, Transaction};
 
 use crate::config::PipelineConfig;
@@ -23,6 +25,9 @@ pub trait Target:
 {
     type Writer: TargetWriter;
     type Reader: TargetReader;
+    type Views<'a>: ViewStore
+    where
+        Self: 'a;
 
     async fn connect(config: PipelineConfig<'_>) -> Result<Self>;
 
@@ -34,4 +39,10 @@ pub trait Target:
 
     /// Opens a new connection that only reads.
     async fn open_reader(&self) -> Result<Self::Reader>;
+
+    /// Returns `None` if this kind of database cannot have views. The views that are built through the result
+    /// are maintained by this connection's writers. Without a fence, nothing can be built.
+    fn views<'a>(&'a self, _fence: Option<&'a Self::Fence>) -> Option<Self::Views<'a>> {
+        None
+    }
 }

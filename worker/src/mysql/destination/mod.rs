@@ -74,6 +74,7 @@ async fn create_statement(
 impl connector::Target for Target {
     type Writer = writer::Writer;
     type Reader = Reader;
+    type Views<'a> = std::convert::Infallible;
 
     async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
         let url = Url::parse(&config.endpoints.target)?;

@@ -1,7 +1,10 @@
 //! The connection to a PostgreSQL target, and the settings of the sessions that write to it.
 
+use std::rc::Rc;
+
 use penstock_crds::Reason;
 
+use super::views::LiveViews;
 use crate::config::Endpoint;
 use crate::model::{Result, digest};
 use crate::postgres::catalog;
@@ -29,6 +32,7 @@ pub struct Target {
     /// Whether DDL fires event triggers. It does not for a user who cannot leave the replica role.
     pub(super) fires_event_triggers: bool,
     pub(super) database_id: String,
+    pub(super) views: Rc<LiveViews>,
 }
 
 impl Target {
@@ -40,7 +44,15 @@ impl Target {
             catalog::database_id(&server, &session)
         )?;
         let id = id.into();
-        Ok(Self { server, session, id, writes_as_replica, fires_event_triggers, database_id })
+        Ok(Self {
+            server,
+            session,
+            id,
+            writes_as_replica,
+            fires_event_triggers,
+            database_id,
+            views: Rc::default(),
+        })
     }
 
     /// The `application_name` by which a successor finds this pipeline's sessions.
@@ -61,6 +73,7 @@ impl Target {
             session: self.side_session().await?,
             id: self.id.clone(),
             database_id: self.database_id.clone(),
+            views: self.views.clone(),
             ..*self
         })
     }

@@ -1,4 +1,4 @@
-//! The DDL that creates a target table, and how any DDL that creates objects is run.
+//! The DDL that creates a target table.
 
 use penstock_crds::Reason;
 
@@ -6,20 +6,8 @@ use super::inventory::Inventory;
 use super::objects::Renderer;
 use super::{declare, history, pending_key};
 use crate::model::objects::ObjectKind;
-use crate::model::{Checked, Plan, Problems, Result};
-use crate::postgres::connect::Session;
+use crate::model::{Checked, Plan, Problems};
 use crate::postgres::sql::{MAX_NAME_BYTES, identifier, join, qualified};
-
-/// Joins statements into one transaction that takes a lock first, so that two pipelines which need
-/// the same schema or control table take turns.
-pub fn under_lock(statements: Vec<String>) -> String {
-    format!("SELECT pg_advisory_xact_lock(hashtext('penstock')); {}", join(statements, "; "))
-}
-
-/// Runs DDL in one transaction.
-pub async fn run(session: &Session, statements: Vec<String>) -> Result<()> {
-    session.batch(&under_lock(statements)).await
-}
 
 /// When a new table gets its primary key.
 #[derive(Clone, Copy, PartialEq)]

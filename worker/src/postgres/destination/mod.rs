@@ -8,6 +8,7 @@ mod control;
 mod copy;
 mod counters;
 mod create;
+mod ddl;
 mod declare;
 mod existing;
 mod fit;
@@ -23,6 +24,7 @@ mod reader;
 mod statements;
 mod tables;
 mod unique_keys;
+mod views;
 mod writer;
 
 pub use connection::Target;
@@ -45,6 +47,7 @@ use crate::model::{
 impl connector::Target for Target {
     type Writer = writer::Writer;
     type Reader = Reader;
+    type Views<'a> = views::Views<'a>;
 
     async fn connect(config: PipelineConfig<'_>) -> Result<Self> {
         Self::open(&config.endpoints.target, config.id).await
@@ -56,7 +59,12 @@ impl connector::Target for Target {
 
     async fn open_writer(&self, fence: Option<&Fence>) -> Result<Self::Writer> {
         let reader = Reader { session: self.writer_session().await? };
-        Ok(writer::Writer::new(reader, fence.cloned().unwrap_or_default(), self.server.version))
+        let fence = fence.cloned().unwrap_or_default();
+        Ok(writer::Writer::new(reader, fence, self.server.version, self.views.clone()))
+    }
+
+    fn views<'a>(&'a self, fence: Option<&'a Fence>) -> Option<Self::Views<'a>> {
+        Some(views::Views::new(self, fence))
     }
 
     async fn open_reader(&self) -> Result<Reader> {
@@ -157,6 +165,7 @@ impl CheckpointStore for Target {
     }
 
     async fn delete_checkpoint(&self, fence: Fence) -> Result<()> {
+        views::forget(&self.session, &fence.control_schema, &self.id).await?;
         fence.forget(&self.session).await
     }
 }

@@ -6,8 +6,9 @@ use super::connection::Target;
 use super::control::Fence;
 use super::create::KeyTiming;
 use super::inventory::Inventory;
-use super::{create, objects};
+use super::{create, ddl, objects};
 use crate::model::{Plan, Result, Side};
+use crate::postgres::connect::Session;
 use crate::postgres::error::{Failure, explain};
 use crate::postgres::sql::join;
 
@@ -32,7 +33,7 @@ pub async fn create_tables(
             cached_inventory = Some(inventory);
         }
         let created =
-            target.session.execute(&create::under_lock(in_own_schema(plan, statements))).await;
+            target.session.execute(&ddl::under_lock(in_own_schema(plan, statements))).await;
         created.map_err(|error| refusal(plan, &error))?;
     }
     Ok(())
@@ -64,6 +65,35 @@ pub async fn dry_run(target: &Target, plans: &[&Plan], missing: &[&Plan]) -> Res
         }
     }
     Ok(problems)
+}
+
+/// Creates what it can of the tables, in the session's transaction, which has to be rolled back.
+/// [`dry_run`] reports what fails.
+pub async fn create_for_dry_run(
+    target: &Target,
+    session: &Session,
+    plans: &[&Plan],
+    missing: &[&Plan],
+) -> Result<()> {
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let inventory = Inventory::load_with_tables(target, plans).await?;
+    for plan in missing {
+        let statements =
+            create::table_statements(plan, &inventory, KeyTiming::AtOnce).unwrap_or_default();
+        // An earlier table may have created the same type.
+        for statement in in_own_schema(plan, statements)
+            .iter()
+            .filter(|statement| !statement.starts_with("ALTER TYPE"))
+        {
+            if session.execute(&format!("SAVEPOINT step; {statement}; RELEASE step")).await.is_err()
+            {
+                session.batch("ROLLBACK TO step").await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A complete table's statements have expressions in them.

@@ -3,6 +3,7 @@
 //! Statements wait in a queue until a result is needed, the queue is full, or the transaction commits.
 
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -13,6 +14,7 @@ use super::control::Fence;
 use super::queue::{Queue, Statement};
 use super::reader::{Reader, failure};
 use super::statements::Statements;
+use super::views::{LiveViews, Write, Writes};
 use super::{copy, history};
 use crate::connector::{self, CheckpointUpdate, Evicted, Expect};
 use crate::model::{Cell, HISTORY_COLUMNS, Result, Row, RowBuffer, Side, Table, TableId};
@@ -52,6 +54,9 @@ pub struct Writer {
     /// For each table, how many more sets of rows use an upsert before COPY is tried again.
     copy_backoffs: HashMap<TableId, u8>,
     has_merge: bool,
+    views: Rc<LiveViews>,
+    /// What the open transaction has written, for the views.
+    writes: Writes,
 }
 
 /// What a queued statement is for, which decides how its failure is explained.
@@ -67,7 +72,7 @@ enum Subject {
 }
 
 impl Writer {
-    pub fn new(reader: Reader, fence: Fence, server_version: i32) -> Self {
+    pub fn new(reader: Reader, fence: Fence, server_version: i32, views: Rc<LiveViews>) -> Self {
         Self {
             copy_backoffs: HashMap::default(),
             reader,
@@ -77,7 +82,13 @@ impl Writer {
             needs_begin: false,
             is_brief: false,
             has_merge: server_version >= version::MERGE,
+            views,
+            writes: Writes::default(),
         }
+    }
+
+    fn note(&mut self, table: &Table, rows: &[Row], write: Write) {
+        self.views.note(&mut self.writes, table, rows, write);
     }
 
     fn command(&mut self, sql: &str) {
@@ -195,6 +206,7 @@ impl connector::Transaction for Transaction<'_> {
     }
 
     async fn truncate(&mut self, table: &Table) -> Result<u64> {
+        self.writer.writes.note_truncate(table);
         self.writer.send().await?;
         let sql = Statements { table }.truncate();
         let deleted =
@@ -206,6 +218,7 @@ impl connector::Transaction for Transaction<'_> {
         if keys.is_empty() {
             return Ok(());
         }
+        self.writer.note(table, keys, Write::AddsOrRemoves);
         let columns = Array::columns(keys, table.plan.key_width);
         self.writer.write(table, Statements { table }.delete(), columns).await
     }
@@ -214,6 +227,7 @@ impl connector::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(());
         }
+        self.writer.note(table, rows, Write::AddsOrRemoves);
         let columns = Array::columns(rows, table.plan.width);
         self.writer.write(table, Statements { table }.delete_copies(), columns).await
     }
@@ -238,6 +252,7 @@ impl connector::Transaction for Transaction<'_> {
                 }
             }
         }
+        self.writer.note(table, &evicted.removed, Write::AddsOrRemoves);
         Ok(evicted)
     }
 
@@ -246,6 +261,11 @@ impl connector::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(());
         }
+        writer.note(
+            table,
+            rows,
+            if expect == Expect::New { Write::AddsOrRemoves } else { Write::Updates },
+        );
         let has_generated_columns = !table.target.generated.is_empty();
         let is_worth_copy = rows.len() >= MIN_COPY_ROWS
             || rows.iter().map(Row::weight).sum::<usize>() >= QUEUE_BYTES;
@@ -278,6 +298,7 @@ impl connector::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
+        self.writer.note(table, rows, Write::Updates);
         let mut columns = Array::columns(rows, table.plan.width);
         let mut masks = Array::default();
         for row in rows {
@@ -324,7 +345,14 @@ impl connector::Transaction for Transaction<'_> {
     }
 
     async fn commit(self, commits: i64, checkpoint: &CheckpointUpdate) -> Result<()> {
-        if self.writer.is_brief {
+        let writes = std::mem::take(&mut self.writer.writes);
+        let live = self.writer.views.clone();
+        let mut views = live.lock().await;
+        let mut failed_views = Vec::new();
+        if views.is_affected_by(&writes) {
+            self.writer.send().await?;
+            failed_views = Box::pin(views.maintain(&self.writer.reader.session, writes)).await?;
+        } else if self.writer.is_brief {
             self.writer.queue_begin(REUSE_PLANS);
         }
         let Writer { queue, fence, .. } = self.writer;
@@ -338,6 +366,7 @@ impl connector::Transaction for Transaction<'_> {
         }
         self.writer.command("COMMIT");
         self.writer.send().await?;
+        views.remove(&failed_views);
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use penstock_crds::ViewPhase;
 use penstock_crds::state::{CutoverWait, Sweep, TableCursor};
 use tokio::time::{Instant, sleep};
 
@@ -102,9 +103,11 @@ fn reason_to_wait<S: Source, T: Target>(
     let quiet_period = context.config.spec.quiet_period();
     let awaits_reverse = context.config.wants_reverse() && status.reverse_readiness.is_none();
     let is_all_synced = context.checkpointer.cursors().iter().all(|(_, cursor)| is_synced(cursor));
+    let views = context.views.statuses(&context.spec());
+    let has_synced_views = views.iter().all(|view| view.phase == ViewPhase::Synced);
     if !context.registry.is_settled() || !is_all_synced {
         Some(CutoverWait::Sweeps)
-    } else if context.registry.has_builds() {
+    } else if context.registry.has_builds() || !has_synced_views {
         Some(CutoverWait::Builds)
     } else if let Some(table) = status.report.skipped.first() {
         Some(CutoverWait::Skipped(table.name.clone()))

@@ -1,12 +1,10 @@
 //! One round of the reconciler: plans some tables again, and acts on what each needs.
 
-use std::time::Duration;
-
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use penstock_crds::state::{Sweep, TableCursor};
 use penstock_crds::{Problem, Reason};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::build::BuildJob;
 use super::job::Job;
@@ -17,8 +15,6 @@ use crate::isolation;
 use crate::model::{Result, TableId};
 use crate::plan::{PipelinePlan, PlannedTable, cursor_edits, estimate_prunes};
 use crate::registry::{Activity, Build, Retry};
-
-const STREAM_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub enum Work<P> {
     Prepare(Box<Job<P>>),
@@ -205,10 +201,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
 
     /// Returns once the stream has reported all the DDL that the plan may have seen in the catalog.
     async fn wait_for_stream(&self) -> Result<()> {
-        let log_end = self.source.log_end().await?;
-        while !self.progress.position().covers(&log_end) {
-            sleep(STREAM_CHECK_INTERVAL).await;
-        }
+        self.progress.wait_for(&self.source.log_end().await?).await;
         Ok(())
     }
 

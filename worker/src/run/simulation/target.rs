@@ -97,6 +97,7 @@ fn row_count(table: &Name) -> usize {
 impl Target for SimulatedTarget {
     type Writer = Connection;
     type Reader = Connection;
+    type Views<'a> = std::convert::Infallible;
 
     async fn connect(_: PipelineConfig<'_>) -> Result<Self> {
         round_trip().await?;

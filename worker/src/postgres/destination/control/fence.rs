@@ -13,7 +13,7 @@ use super::schema::{self, PIPELINES, TABLES, VERSION, table};
 use crate::connector::{Checkpoint, CheckpointUpdate, Claim, Durability};
 use crate::model::{Links, Result, random_token};
 use crate::postgres::connect::{Params, Session};
-use crate::postgres::destination::create;
+use crate::postgres::destination::ddl;
 use crate::postgres::destination::queue::{Param, Statement};
 use crate::postgres::links;
 
@@ -70,6 +70,12 @@ impl Fence {
         self.run_fenced(session, &sql, &[]).await
     }
 
+    /// Like [`Self::check`], and keeps any successor from taking over until the session's transaction ends.
+    pub async fn hold(&self, session: &Session) -> Result<()> {
+        let sql = format!("SELECT FROM {} WHERE id = $1 AND token = $2 FOR SHARE", self.pipelines);
+        self.run_fenced(session, &sql, &[]).await
+    }
+
     /// It does not wait for the disk, because the stream would wait behind it for the row's lock.
     pub async fn heartbeat(&self, session: &Session) -> Result<()> {
         let sql = format!(
@@ -86,7 +92,7 @@ impl Fence {
             return Ok(());
         }
         self.check(session).await?;
-        match create::run(session, statements).await {
+        match ddl::run(session, statements).await {
             // A pipeline can run with no right to DDL, so a missing privilege or an event trigger must not stop it.
             Err(problem) if !problem.reason.is_transient() => {
                 tracing::warn!(

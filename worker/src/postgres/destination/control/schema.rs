@@ -4,7 +4,7 @@ use penstock_crds::{FormatError, Reason};
 
 use crate::model::{Name, Result};
 use crate::postgres::connect::Session;
-use crate::postgres::destination::create;
+use crate::postgres::destination::ddl;
 use crate::postgres::sql::{identifier, qualified};
 
 /// This table has one row for each pipeline, which is its checkpoint.
@@ -78,8 +78,7 @@ pub async fn prepare(session: &Session, id: &str, preferred: &str) -> Result<Str
     let (located, existing) = tokio::try_join!(locate_with_version(session, id), list(session))?;
     let (schema, version) = located.unwrap_or((preferred.into(), VERSION));
     for migration in &MIGRATIONS[version as usize - 1..] {
-        create::run(session, vec![migration.replace("$control_schema", &identifier(&schema))])
-            .await?;
+        ddl::run(session, vec![migration.replace("$control_schema", &identifier(&schema))]).await?;
     }
     if !existing.contains(&schema) {
         let mut statements = Vec::new();
@@ -89,7 +88,7 @@ pub async fn prepare(session: &Session, id: &str, preferred: &str) -> Result<Str
             statements.push(format!("CREATE SCHEMA IF NOT EXISTS {}", identifier(&schema)));
         }
         statements.extend(definitions(&schema));
-        create::run(session, statements).await?;
+        ddl::run(session, statements).await?;
     }
     Ok(schema)
 }

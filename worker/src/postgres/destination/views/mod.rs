@@ -1,0 +1,29 @@
+//! Views on a PostgreSQL target.
+//!
+//! ```text
+//! declare, plan   the server parses each query, and says what it reads and calls
+//! syntax, derive  the printed query is split into stages, each a table with one simple query
+//! build           the stages are filled while the stream goes on
+//! live, maintain  each commit brings them up to date
+//! ```
+
+mod build;
+mod catalog;
+mod declare;
+mod derive;
+mod indexes;
+mod live;
+mod maintain;
+mod ownership;
+mod plan;
+mod records;
+mod stage;
+mod store;
+mod syntax;
+mod tidy;
+mod view;
+
+pub use live::{LiveViews, Writes};
+pub use maintain::Write;
+pub use store::Views;
+pub use tidy::forget;
