@@ -35,8 +35,18 @@ pub async fn maintain(
     }
     let source = &stage.branches[0].source;
     let hashes = match &stage.method {
-        Method::Rows => apply_difference(sessions, stage, changes).await?,
-        Method::Totals { keys, roles } => add_totals(sessions, stage, keys, roles, changes).await?,
+        Method::Rows | Method::Totals { .. } => {
+            match (difference(sessions, stage, changes).await?, &stage.method) {
+                (None, _) => None,
+                (Some(difference), _) if difference.rows.is_empty() => Some(Vec::new()),
+                (Some(difference), Method::Totals { keys, roles }) => {
+                    add_totals(sessions.after, stage, keys, roles, &difference).await?
+                }
+                (Some(difference), _) => {
+                    apply_difference(sessions.after, stage, &difference).await?
+                }
+            }
+        }
         Method::Groups => replace_groups(sessions, stage, changes).await?,
         Method::Partitions(keys) if keys.is_empty() => None,
         Method::Partitions(keys) => {
@@ -63,43 +73,31 @@ pub async fn recompute(session: &Session, stage: &Stage) -> Reply<Option<Change>
 /// to be computed again.
 type Outcome = Option<Vec<i64>>;
 
-async fn apply_difference(
-    sessions: Sessions<'_>,
-    stage: &Stage,
-    changes: &Changes,
-) -> Reply<Outcome> {
-    let Some(difference) = difference(sessions, stage, changes).await? else { return Ok(None) };
-    if difference.rows.is_empty() {
-        return Ok(Some(Vec::new()));
-    }
+async fn apply_difference(session: &Session, stage: &Stage, difference: &Values) -> Reply<Outcome> {
     let mut params = Params::default();
-    let sql = statements::apply(&stage.table, &params.bind(&difference));
-    let result = params.query(sessions.after, &sql).await?.remove(0);
+    let sql = statements::apply(&stage.table, &params.bind(difference));
+    let result = params.query(session, &sql).await?.remove(0);
     let mut hashes: Vec<i64> = result.get(0);
     let has_found_all: bool = result.get(1);
     if !has_found_all {
-        tracing::debug!(table = %stage.table.name, "computing the whole view again: a row is missing");
-        // Somebody has changed the table, or the query leaves its result open, as LIMIT without ORDER BY does.
+        tracing::debug!(table = %stage.table.name, "computing the whole view again: a row is gone");
+        // Somebody has changed the table, or the query has several right results.
         let sql = replace(&stage.table, "true", &stage.query());
-        hashes.extend(sessions.after.query(&sql, &[]).await?[0].get::<_, Vec<i64>>(0));
+        hashes.extend(session.query(&sql, &[]).await?[0].get::<_, Vec<i64>>(0));
     }
     Ok(Some(hashes))
 }
 
 async fn add_totals(
-    sessions: Sessions<'_>,
+    session: &Session,
     stage: &Stage,
     keys: &[String],
     roles: &[Role],
-    changes: &Changes,
+    difference: &Values,
 ) -> Reply<Outcome> {
-    let Some(difference) = difference(sessions, stage, changes).await? else { return Ok(None) };
-    if difference.rows.is_empty() {
-        return Ok(Some(Vec::new()));
-    }
     let mut params = Params::default();
-    let sql = statements::merge(&stage.table, roles, &params.bind(&difference));
-    let groups = params.query(sessions.after, &sql).await?;
+    let sql = statements::merge(&stage.table, roles, &params.bind(difference));
+    let groups = params.query(session, &sql).await?;
     let mut hashes = Vec::from_iter(groups.iter().map(|group| group.get::<_, i64>(keys.len())));
 
     let mut buffer = RowBuffer::default();
@@ -108,10 +106,8 @@ async fn add_totals(
         Vec::from_iter(stale.map(|group| arrays::result_row(group, keys.len(), &mut buffer)));
     if !stale.is_empty() {
         let stale = Values::of_text(&stage.table.key_columns(), stale);
-        if keys.is_empty()
-            || replace_partitions(sessions.after, stage, keys, &stale).await?.is_none()
-        {
-            recompute(sessions.after, stage).await?;
+        if keys.is_empty() || replace_partitions(session, stage, keys, &stale).await?.is_none() {
+            recompute(session, stage).await?;
         }
     }
     hashes.sort_unstable();
