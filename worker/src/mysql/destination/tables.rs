@@ -79,12 +79,23 @@ pub async fn describe(
             described.push(problems.or(None));
             continue;
         };
+        if is_half_described(&table) {
+            let detail = "it was altered while its definition was being read";
+            return Err(Reason::CatalogChanged.at(plan.target_table(), detail));
+        }
         let has_checks = !checks[index].is_empty();
         let found = describe_existing(session, plan, table, has_checks, &mapping).await?;
         let found = problems.note(found);
         described.push(problems.or(found));
     }
     Ok(described)
+}
+
+/// A table's columns and its indexes are read by separate queries, and either may miss a table that is being altered.
+fn is_half_described(table: &Table) -> bool {
+    let is_view = table.engine.is_none();
+    let has_key = table.columns.iter().any(|column| column.is_primary);
+    !is_view && (table.columns.is_empty() || (has_key && table.unique_indexes.is_empty()))
 }
 
 /// Only a statement that alters a column needs the column's whole definition, which costs a query.
