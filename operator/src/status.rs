@@ -147,14 +147,14 @@ fn round_down(amount: u64, unit: u64) -> i64 {
 mod tests {
     use penstock_crds::state::{Activity, Lease, SlotHealth, State};
     use penstock_crds::{Reason, TablePhase, TableStatus};
+    use serde_json::json;
 
     use super::*;
     use crate::observation::Worker;
 
     fn pipeline() -> Pipeline {
-        let spec = serde_json::json!({"source": {}, "target": {}, "tables": []});
-        serde_json::from_value(serde_json::json!({"metadata": {"generation": 2}, "spec": spec}))
-            .unwrap()
+        let spec = json!({"source": {}, "target": {}, "tables": []});
+        serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": spec})).unwrap()
     }
 
     fn worker(generation: i64, activity: Activity, phase: TablePhase, alive: bool) -> Observation {
@@ -211,6 +211,20 @@ mod tests {
         assert_eq!(
             letters(worker(2, blocked(Reason::SchemaChanged), Synced, true)),
             "FFTFFT SchemaChanged"
+        );
+    }
+
+    #[test]
+    fn a_suspended_view_is_named_with_its_cause() {
+        let mut observation = worker(2, Activity::Running, TablePhase::Synced, true);
+        let Observation::Worker(worker) = &mut observation else { unreachable!() };
+        let view = json!({"name": "shares", "phase": "Suspended", "message": "division by zero"});
+        worker.state.report.as_mut().unwrap().views = vec![serde_json::from_value(view).unwrap()];
+        let synced = &plan(&pipeline(), &observation, Timestamp::UNIX_EPOCH).conditions[3];
+        assert_eq!((&*synced.status, &*synced.reason), ("False", "TableSuspended"));
+        assert!(
+            synced.message.starts_with("View shares")
+                && synced.message.ends_with("division by zero")
         );
     }
 

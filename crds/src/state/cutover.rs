@@ -27,7 +27,7 @@ impl CutoverWait {
     pub fn explain(&self) -> (&'static str, String) {
         match self {
             Self::Sweeps => ("Syncing", "The cutover is waiting for every table to be synced.".into()),
-            Self::Builds => ("Building", "The cutover is waiting for the target's indexes and constraints to be built.".into()),
+            Self::Builds => ("Building", "The cutover is waiting for the target's indexes, constraints and views to be built.".into()),
             Self::Reverse(problem) => ("ReverseNotReady", format!("The cutover is waiting because the reverse replication could not run. {problem}")),
             Self::Skipped(table) => ("TableSkipped", format!("The cutover is waiting because source table {table} is not replicated. Fix the problem that is reported for the table, or list the table in excludeTables.")),
             Self::LeftOut(warning) => ("DataLeftOut", format!("The cutover is waiting because data would be left out. {warning}")),

@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use penstock_e2e::{Pair, Server, Store, View, Worker, await_that, tpch};
 
-use crate::contest::rounds;
 use crate::postgres_setup::SETTINGS;
 
 const SINGLE_ROWS: u64 = 21;
+/// The worker makes its plans during the first large changes, and times both ways of following them.
+const WARM_UP_CHANGES: u64 = 3;
+const TIMED_CHANGES: u64 = 7;
 
 pub fn run() -> String {
     let views = tpch::views();
@@ -18,30 +20,47 @@ pub fn run() -> String {
     let maintained = setup.one_percent();
 
     let mut table = String::from(
-        "| Query | Refresh | After a 1% change | Ratio | One row at scale 0.01 | At scale 0.1 |\n|---|---|---|---|---|---|",
+        "| Query | Refresh | After a 1% change | Ratio | With the whole lookup | One row at scale 0.01 | At scale 0.1 |\n|---|---|---|---|---|---|---|",
     );
-    let mut ratios = Vec::new();
+    let (mut ratios, mut ratios_alone) = (Vec::new(), Vec::new());
     for (index, view) in views.iter().enumerate() {
         view.assert_current(&setup.pair.target);
-        let refresh = setup.refresh(view);
-        let ratio = refresh.as_secs_f64() / maintained[index].as_secs_f64();
-        ratios.push(ratio);
-        let [refresh, maintained, small, large] =
-            [refresh, maintained[index], small[index], large[index]]
+        let Cost { shared, alone } = maintained[index];
+        let [refresh, shared, alone, small, large] =
+            [setup.refresh(view), shared, alone, small[index].alone, large[index].alone]
                 .map(|time| time.as_secs_f64() * 1000.0);
+        ratios.push(refresh / shared);
+        ratios_alone.push(refresh / alone);
         table += &format!(
-            "\n| {} | {refresh:.0} ms | {maintained:.0} ms | {ratio:.1}x | {small:.1} ms | {large:.1} ms |",
-            view.name
+            "\n| {} | {refresh:.0} ms | {shared:.1} ms | {:.1}x | {:.1}x | {small:.1} ms | {large:.1} ms |",
+            view.name,
+            refresh / shared,
+            refresh / alone
         );
     }
-    ratios.sort_by(f64::total_cmp);
-    let growth =
-        large.iter().sum::<Duration>().as_secs_f64() / small.iter().sum::<Duration>().as_secs_f64();
-    let middle = (ratios[ratios.len() / 2 - 1] + ratios[ratios.len() / 2]) / 2.0;
+    let total =
+        |costs: &[Cost]| costs.iter().map(|cost| cost.alone).sum::<Duration>().as_secs_f64();
     format!(
-        "{table}\n\nMedian {middle:.1}x, worst {:.1}x. One row takes {growth:.1} times as long at ten times the data.",
-        ratios[0]
+        "{table}\n\n{}. With the whole lookup: {}. One row takes {:.1} times as long at ten times the data.",
+        summary(ratios),
+        summary(ratios_alone),
+        total(&large) / total(&small)
     )
+}
+
+fn summary(mut ratios: Vec<f64>) -> String {
+    ratios.sort_by(f64::total_cmp);
+    let middle = (ratios[ratios.len() / 2 - 1] + ratios[ratios.len() / 2]) / 2.0;
+    format!("{middle:.1}x for the median query, and {:.2}x for the worst", ratios[0])
+}
+
+/// The worker looks up a table's written rows once, for all the views that read it.
+#[derive(Clone, Copy)]
+struct Cost {
+    /// A view's own time, with an equal share of the lookups in its tables and of all other common work.
+    shared: Duration,
+    /// The same, with the whole of those lookups.
+    alone: Duration,
 }
 
 struct Setup<'a> {
@@ -71,7 +90,7 @@ impl<'a> Setup<'a> {
         Self { worker, pair, views, marks: 0 }
     }
 
-    fn single_rows(&mut self) -> Vec<Duration> {
+    fn single_rows(&mut self) -> Vec<Cost> {
         let update = |index| {
             format!(
                 "UPDATE lineitem SET l_quantity = l_quantity + 1, l_extendedprice = l_extendedprice + 1, l_shipdate = l_shipdate + 1, l_receiptdate = l_receiptdate + 1
@@ -82,24 +101,26 @@ impl<'a> Setup<'a> {
         self.medians((0..SINGLE_ROWS).map(update))
     }
 
-    /// The first change has no rows to insert, and so does not count.
-    fn one_percent(&mut self) -> Vec<Duration> {
+    fn one_percent(&mut self) -> Vec<Cost> {
         let change =
             |seed| tpch::TABLES.map(|(table, ..)| tpch::change(table, 0.01, seed)).concat();
-        self.apply(&change(0));
-        self.medians((1..=rounds() as u64).map(change))
+        for seed in 0..WARM_UP_CHANGES {
+            self.apply(&change(seed));
+        }
+        self.medians((WARM_UP_CHANGES..WARM_UP_CHANGES + TIMED_CHANGES).map(change))
     }
 
-    fn medians(&mut self, transactions: impl Iterator<Item = String>) -> Vec<Duration> {
+    fn medians(&mut self, transactions: impl Iterator<Item = String>) -> Vec<Cost> {
         let runs = Vec::from_iter(transactions.map(|sql| self.apply(&sql)));
-        (0..self.views.len())
-            .map(|view| median(runs.iter().map(|run| run[view]).collect()))
-            .collect()
+        let cost = |view: usize| Cost {
+            shared: median(runs.iter().map(|run| run[view].shared).collect()),
+            alone: median(runs.iter().map(|run| run[view].alone).collect()),
+        };
+        (0..self.views.len()).map(cost).collect()
     }
 
-    /// Returns how long the worker took for each view. All views share the search for the columns that have
-    /// changed, and each is charged the whole of that search in its own tables.
-    fn apply(&mut self, sql: &str) -> Vec<Duration> {
+    /// Returns how long the worker took for each view.
+    fn apply(&mut self, sql: &str) -> Vec<Cost> {
         let start = self.worker.log().len();
         self.marks += 1;
         self.pair.source.run(&format!("{sql} INSERT INTO marks VALUES ({})", self.marks));
@@ -107,20 +128,25 @@ impl<'a> Setup<'a> {
             self.pair.target.holds(&format!("max(id) = {} FROM marks", self.marks))
         });
         let log = self.worker.log();
-        let logged = |subject: String| {
-            let lines = log[start..]
-                .lines()
-                .filter_map(|line| line.split_once(&format!("={subject} micros=")));
-            Duration::from_micros(lines.map(|(_, micros)| micros.parse::<u64>().unwrap()).sum())
+        let logged = |field: &str| {
+            let lines = log[start..].lines().filter(|line| line.contains(field));
+            let micros = lines.filter_map(|line| line.split_once(" micros="));
+            Duration::from_micros(micros.map(|(_, micros)| micros.parse::<u64>().unwrap()).sum())
         };
-        let time = |view: &View| {
-            let words =
-                Vec::from_iter(view.query.split(|c: char| !c.is_alphanumeric() && c != '_'));
-            let tables =
-                tpch::TABLES.iter().map(|(table, ..)| *table).filter(|table| words.contains(table));
-            tables.chain([view.name.as_str()]).map(|name| logged(format!("public.{name}"))).sum()
+        let common =
+            (logged(" views=") - logged(" view=") - logged(" table=")) / self.views.len() as u32;
+        let cost = |view: &View| {
+            let own = logged(&format!(" view=public.{} ", view.name)) + common;
+            let mut cost = Cost { shared: own, alone: own };
+            for (table, ..) in tpch::TABLES.iter().filter(|(table, ..)| reads(view, table)) {
+                let lookup = logged(&format!(" table=public.{table} "));
+                cost.shared +=
+                    lookup / self.views.iter().filter(|view| reads(view, table)).count() as u32;
+                cost.alone += lookup;
+            }
+            cost
         };
-        self.views.iter().map(time).collect()
+        self.views.iter().map(cost).collect()
     }
 
     /// The query can use the indexes that were made for the views, and runs without JIT, as they do.
@@ -132,10 +158,14 @@ impl<'a> Setup<'a> {
             target.run("REFRESH MATERIALIZED VIEW peer");
             began.elapsed()
         };
-        let time = median((0..rounds()).map(refresh).collect());
+        let time = median((0..TIMED_CHANGES).map(refresh).collect());
         target.run("DROP MATERIALIZED VIEW peer");
         time
     }
+}
+
+fn reads(view: &View, table: &str) -> bool {
+    view.query.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == table)
 }
 
 fn median(mut times: Vec<Duration>) -> Duration {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use penstock_e2e::Store;
+use penstock_e2e::{Engine, Store, View};
 
 use super::tally::{COUNT_TRANSFER, Tally};
 use crate::support::{AnyPair, large_literal};
@@ -12,6 +12,13 @@ use crate::support::{AnyPair, large_literal};
 const KEYS: i64 = 200;
 /// Every filter selects zone 1, and no filter selects zone 0.
 const FILTERS: [&str; 3] = ["zone % 3 > 0", "zone % 2 = 1", "zone % 5 = 1 OR zone % 5 = 2"];
+const VIEWS: [(&str, &str); 2] = [
+    (
+        "branches",
+        "SELECT a.id % 7 AS branch, sum(balance), min(balance), count(t.id) FROM accounts a LEFT JOIN tally t USING (id) GROUP BY 1",
+    ),
+    ("mailboxes", "SELECT l.id, zone, balance FROM letters l JOIN accounts a ON a.id = l.zone"),
+];
 /// A letter that the load leaves alone.
 pub const UNTOUCHED: i64 = 1_000_000;
 
@@ -19,6 +26,8 @@ pub const UNTOUCHED: i64 = 1_000_000;
 pub struct Bank {
     filter: usize,
     hides_owners: bool,
+    /// The first reads no table that the soak drops.
+    views: Vec<View>,
     /// The columns of `letters` that come and go.
     columns: Vec<String>,
     names: u32,
@@ -28,7 +37,7 @@ pub struct Bank {
 }
 
 impl Bank {
-    pub fn open(source: &dyn Store) -> Self {
+    pub fn open(source: &dyn Store, target: Engine) -> Self {
         let keys = source.series(1, KEYS);
         let body = large_literal(1);
         source.run(&format!(
@@ -40,16 +49,21 @@ impl Bank {
              INSERT INTO letters VALUES ({UNTOUCHED}, 0, {body}, 'canary')"
         ));
         source.log_whole_rows("transfers");
-        Self { tally: Tally::create(source), ..Self::default() }
+        let views = VIEWS
+            .iter()
+            .filter(|_| target == Engine::Postgres)
+            .map(|(name, query)| View::new(name, query));
+        Self { tally: Tally::create(source), views: views.collect(), ..Self::default() }
     }
 
     pub fn spec(&self) -> String {
         format!(
             "onTableError: SuspendTable, copy: {{chunkRows: 20, maxRowsPerSecond: 800}}, tables: [{{name: accounts, excludeColumns: [{}]}},
              {{name: tally}}, {{name: transfers}}, {{name: transfers, target: audit, history: {{}}}},
-             {{name: letters, where: '{}', excludeColumns: [secret]}}]",
+             {{name: letters, where: '{}', excludeColumns: [secret]}}], {}",
             if self.hides_owners { "owner" } else { "" },
             FILTERS[self.filter],
+            View::spec(&self.views, "Incremental"),
         )
     }
 
@@ -104,6 +118,7 @@ impl Bank {
             either(to),
         ));
         self.read_books(pair);
+        self.read_view(pair);
         Tally::assert_not_behind(pair);
         std::thread::sleep(Duration::from_millis(10));
     }
@@ -117,6 +132,19 @@ impl Bank {
         {
             assert_eq!(*books, format!("{KEYS}|0"), "the books do not balance");
             self.reads += 1;
+        }
+    }
+
+    /// In any snapshot in which the view is on record as maintained, it equals its query.
+    fn read_view(&self, pair: &AnyPair) {
+        let Some(View { name, query }) = self.views.first() else { return };
+        let sql = format!(
+            "SELECT count(*) FROM ((TABLE {name} EXCEPT ALL ({query})) UNION ALL (({query}) EXCEPT ALL TABLE {name})) AS wrong,
+             _penstock_views WHERE target = 'public.{name}' AND fingerprint IS NOT NULL"
+        );
+        // The query fails until the tables exist.
+        if let Ok(wrong) = pair.target.try_rows(&sql) {
+            assert_eq!(wrong, ["0"], "a view disagrees with its tables");
         }
     }
 
@@ -155,6 +183,7 @@ impl Bank {
             (None, self.transfers(pair)),
             "the history is wrong"
         );
+        self.views.iter().try_for_each(|view| view.difference(&pair.target))?;
         if pair.is_synced() { Ok(()) } else { Err("a copy or resync is under way".into()) }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use penstock_e2e::{Cluster, Link, Worker, await_value, free_port};
+use penstock_e2e::{Cluster, Engine, Link, Worker, await_value, free_port};
 
 use super::bank::Bank;
 use super::endpoint::Endpoint;
@@ -33,7 +33,7 @@ impl<'a> Soak<'a> {
         let pair = Link::join(endpoints[0].source(), endpoints[1].target(), "", "");
         let namespace =
             format!("{:?}-to-{:?}", endpoints[0].engine, endpoints[1].engine).to_lowercase();
-        let bank = Bank::open(&pair.source);
+        let bank = Bank::open(&pair.source, endpoints[1].engine);
         cluster.kubectl(&format!("create namespace {namespace}"));
         Self { cluster, operator, namespace, endpoints, pair, bank, worker: None, random }
     }
@@ -44,7 +44,12 @@ impl<'a> Soak<'a> {
         let sessions = await_value("no more sessions than the manual says", || {
             let source = Endpoint::sessions(&self.pair.source);
             let target = Endpoint::sessions(&self.pair.target);
-            if source <= 6 && target <= 3 { Ok(source + target) } else { Err([source, target]) }
+            let for_views = if self.endpoints[1].engine == Engine::Postgres { 3 } else { 0 };
+            if source <= 6 && target <= 3 + for_views {
+                Ok(source + target)
+            } else {
+                Err([source, target])
+            }
         });
         (self.worker().peak_mebibytes().unwrap(), sessions)
     }

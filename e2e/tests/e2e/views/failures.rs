@@ -107,3 +107,19 @@ fn a_suspended_view_leaves_the_tables_running_and_resumes_by_itself() {
     pair.source.run("ALTER TABLE t DROP n");
     pair.penstock("run --until-synced").finish().expect(1, &["these are suspended: v"]);
 }
+
+#[test]
+fn a_lock_on_a_views_table_holds_up_only_that_view() {
+    let pair = Pair::new(
+        SCHEMA,
+        &spec(&["SELECT sum(n) FROM t", "SELECT count(*) FROM t"], "Incremental"),
+    );
+    let phase = || pair.report()["views"][0]["phase"].clone();
+    let _worker = pair.streaming();
+    let holder = pair.target.another();
+    holder.run("BEGIN; LOCK v");
+    pair.source.run("INSERT INTO t VALUES (3, 10)");
+    await_that("the other view", || pair.target.holds("count = 3 FROM w") && phase() == "Building");
+    holder.run("COMMIT");
+    await_that("the view", || phase() == "Synced" && pair.target.holds("sum = 17 FROM v"));
+}

@@ -21,6 +21,11 @@ const VALUES: [(&str, &[&str]); 5] = [
     ("u", &["1", "2", "3"]),
 ];
 
+/// Leaves no trace, but has the worker copy the written rows, as it does for a large change.
+pub const MANY_KEYS: &str = "
+    INSERT INTO a SELECT generate_series(-150, -1); DELETE FROM a WHERE id < 0;
+    INSERT INTO b SELECT generate_series(-150, -1); DELETE FROM b WHERE id < 0;";
+
 /// One of each construct that is documented as incremental.
 pub const SHAPES: &[&str] = &[
     "SELECT g, k + 1 AS next, to_jsonb(a) AS whole, ARRAY[k, u] AS pair, json_build_object('n', n) AS unhashable FROM a WHERE k > 1 OR g IS NULL",

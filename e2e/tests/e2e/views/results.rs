@@ -25,7 +25,10 @@ fn assert_maintained(pair: &Pair, views: &[View], random: &mut Rng, rounds: u64)
         pair.command("run").env("RUST_LOG", "info,penstock::postgres::destination::views=debug"),
     );
     for round in 0..setting("ROUNDS", rounds) {
-        let writes = String::from_iter((0..random.u8(1..6)).map(|_| queries::write(random)));
+        let mut writes = String::from_iter((0..random.u8(1..6)).map(|_| queries::write(random)));
+        if round % 2 == 1 {
+            writes += queries::MANY_KEYS;
+        }
         pair.source.run(&format!("{writes} INSERT INTO marks VALUES ({round})"));
         await_that("the writes", || pair.target.holds(&format!("max(id) = {round} FROM marks")));
         for view in views {
@@ -36,7 +39,7 @@ fn assert_maintained(pair: &Pair, views: &[View], random: &mut Rng, rounds: u64)
     }
     // Either fallback would hide a wrong statement.
     let log = worker.log();
-    assert!(log.contains("maintained"));
+    assert!(log.contains("maintained") && log.contains("is_copied=true"));
     assert_eq!(
         log.lines()
             .find(|line| line.contains("whole view again") || line.contains("building view")),
@@ -92,4 +95,31 @@ fn a_view_follows_a_mysql_source_through_a_swap_of_unique_values_and_a_resync() 
     pair.edit("{name: t}", "{name: t, where: price > 1.5}");
     assert!(!pair.sync().printed.contains("building view"));
     assert_eq!(target.value("TABLE sizes ORDER BY kind"), "x|1|2.00 NULL|1|4.00");
+}
+
+#[test]
+fn large_changes_give_the_same_result_whichever_way_is_quicker() {
+    let views = numbered([
+        "SELECT a.k, count(*), sum(b.n) FROM a JOIN b ON b.id = a.u GROUP BY 1",
+        "SELECT a.k, b.g FROM a JOIN b USING (id) WHERE id = 7",
+    ]);
+    let pair = Pair::new(
+        SCHEMA,
+        &format!("tables: [{{name: '*'}}], {}", View::spec(&views, "Incremental")),
+    );
+    let worker = Worker::start(
+        pair.command("run").env("RUST_LOG", "info,penstock::postgres::destination::views=debug"),
+    );
+    await_that("the views", || {
+        pair.target.holds("count(*) = 2 FROM _penstock_views WHERE fingerprint IS NOT NULL")
+    });
+    let fill = "INSERT INTO a SELECT n, n % 9, 'x', n, 0, n / 2 FROM generate_series(1, 5000) n; INSERT INTO b TABLE a";
+    let update = "UPDATE a SET k = k + 1 WHERE id % 20 = 7; UPDATE b SET n = n + 0.5, g = g || 'y' WHERE id % 30 = 7";
+    for (round, writes) in [fill].into_iter().chain([update; 5]).enumerate() {
+        pair.source.run(&format!("{writes}; INSERT INTO marks VALUES ({round})"));
+        await_that("the writes", || pair.target.holds(&format!("max(id) = {round} FROM marks")));
+        views.iter().for_each(|view| view.assert_current(&pair.target));
+    }
+    let log = worker.log();
+    assert!(log.contains("it may be quicker") && !log.contains("whole view again"), "{log}");
 }

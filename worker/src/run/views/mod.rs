@@ -172,6 +172,14 @@ impl<'a, S: Source, T: Target> ViewKeeper<'a, S, T> {
                 }
             });
         }
+        for ViewState { planned, .. } in old {
+            if states.iter().all(|state| state.planned.name != planned.name) {
+                tracing::info!(
+                    "view {} has left the spec. Its table stays, and is no longer kept current.",
+                    planned.name
+                );
+            }
+        }
         views.0.replace(states);
         self.basis = basis;
         self.next_poll = Instant::now();

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::stage::{Column, numbered};
+use super::syntax::{FromItem, from_clause};
 use crate::model::{Name, Result};
 use crate::postgres::connect::{Reply, Session};
 use crate::postgres::sql::qualified;
@@ -95,13 +96,12 @@ impl Describer<'_> {
     }
 
     /// Returns the types that expressions have over the given FROM clause.
-    pub async fn types(&self, exprs: &[String], from: &str) -> Reply<Vec<Column>> {
+    pub async fn types(&self, exprs: &[String], from: &[FromItem]) -> Reply<Vec<Column>> {
         if exprs.is_empty() {
             return Ok(Vec::new());
         }
-        let from = if from.is_empty() { String::new() } else { format!("FROM {from}") };
         self.session.execute("SAVEPOINT types").await?;
-        let query = format!("SELECT {} {from}", exprs.join(", "));
+        let query = format!("SELECT {} {}", exprs.join(", "), from_clause(from));
         let columns = self.declare("_penstock_types", &query, exprs.len()).await?;
         self.session.execute("ROLLBACK TO types; RELEASE types").await?;
         Ok(columns)

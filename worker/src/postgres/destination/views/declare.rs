@@ -179,7 +179,10 @@ pub fn depends_on_broken(view: &Name, other: &Name) -> Problem {
 /// No row has been read, so the server's message can only quote the query.
 pub fn rejection(request: &ViewRequest, view: &Name, error: &Failure) -> Result<Problem> {
     let problem = explain(Side::Target, object(view), error);
-    let Some(refusal) = error.as_db_error().filter(|_| !is_about_the_server(&problem)) else {
+    let Some(refusal) = error
+        .as_db_error()
+        .filter(|_| !is_about_the_server(&problem) && problem.reason != Reason::Blocked)
+    else {
         return Err(problem);
     };
     if problem.reason == Reason::MissingPrivilege {

@@ -1,10 +1,10 @@
 //! Views on a PostgreSQL target.
 //!
 //! ```text
-//! declare, plan   the server parses each query, and says what it reads and calls
-//! syntax, derive  the printed query is split into stages, each a table with one simple query
-//! build           the stages are filled while the stream goes on
-//! live, maintain  each commit brings them up to date
+//! declare, plan          the server parses each query, and says what it reads and calls
+//! syntax, derive         the printed query is split into stages, each a table with one simple query
+//! build                  the stages are filled while the stream goes on
+//! live, round, maintain  each commit brings them up to date
 //! ```
 
 mod build;
@@ -17,6 +17,8 @@ mod maintain;
 mod ownership;
 mod plan;
 mod records;
+mod round;
+mod settings;
 mod stage;
 mod store;
 mod syntax;

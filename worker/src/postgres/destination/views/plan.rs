@@ -118,7 +118,12 @@ impl Planner<'_> {
                     obstacle.get_or_insert(format!("the Full view {table} as an input"));
                 }
                 basis.push(view.fingerprint.clone());
-                Input { table: view.table.clone(), used: used.clone(), is_view: true }
+                Input {
+                    table: view.table.clone(),
+                    used: used.clone(),
+                    is_read_whole: false,
+                    is_view: true,
+                }
             } else {
                 match self.mirror(name, table, used).await? {
                     Ok(input) => input,
@@ -126,6 +131,7 @@ impl Planner<'_> {
                 }
             };
             if has_whole_rows {
+                input.is_read_whole = true;
                 input.used = input.table.columns.iter().map(|column| column.name.clone()).collect();
             }
             if !input.is_view {
@@ -228,7 +234,7 @@ impl Planner<'_> {
             .filter_map(|wanted| columns.iter().position(|column| column.name == wanted.name))
             .collect();
         let table = Relation { name: table.clone(), columns, key, is_hashed: plan.is_keyless() };
-        Ok(Ok(Input { table, used: used.into(), is_view: false }))
+        Ok(Ok(Input { table, used: used.into(), is_read_whole: false, is_view: false }))
     }
 
     /// Leaves out the columns that the view has nothing to do with, so that they can change freely.

@@ -1,6 +1,6 @@
 //! What a view is compiled to: a list of stages, each a table that holds the result of one simple query.
 
-use super::syntax::table_sql;
+use super::syntax::{FromItem, from_clause, table_sql};
 use crate::model::Name;
 use crate::postgres::sql::{identifier, join};
 
@@ -131,7 +131,7 @@ pub struct Branch {
 
 /// The FROM and WHERE of a SELECT, which give its joined rows.
 pub struct Source {
-    pub from: String,
+    pub from: Vec<FromItem>,
     pub filter: Vec<String>,
     pub triggers: Vec<Trigger>,
 }
@@ -139,7 +139,7 @@ pub struct Source {
 /// One way in which a change can affect joined rows.
 pub enum Trigger {
     /// A changed row of the table affects the joined rows that it is part of.
-    Row { table: Name, locator: Vec<String> },
+    Row { table: Name, alias: String, locator: Vec<String> },
     /// A change in a subquery, or on the optional side of an outer join, affects the rows that it could match.
     Match(Box<Match>),
     /// Any change of the table may affect every row.
@@ -157,12 +157,27 @@ pub struct Match {
     pub minds_nulls: bool,
 }
 
+/// Selects some of a source's joined rows.
+pub struct Scope {
+    pub condition: String,
+    /// A table's alias, and a query of some of its rows that is read in its place.
+    pub stand_in: Option<(String, String)>,
+}
+
+impl Scope {
+    pub fn of(condition: impl Into<String>) -> Self {
+        Self { condition: condition.into(), stand_in: None }
+    }
+}
+
 impl Source {
-    /// The clauses, with one more condition.
-    pub fn sql(&self, condition: &str) -> String {
-        let from = if self.from.is_empty() { "" } else { "FROM" };
-        let conditions = self.filter.iter().cloned().chain([condition.into()]);
-        format!("{from} {} WHERE {}", self.from, join(conditions, " AND "))
+    pub fn sql(&self, scope: &Scope) -> String {
+        let mut from = self.from.clone();
+        if let Some((alias, query)) = &scope.stand_in {
+            from.iter_mut().for_each(|item| item.replace_table(alias, query));
+        }
+        let conditions = self.filter.iter().chain([&scope.condition]).cloned();
+        format!("{} WHERE {}", from_clause(&from), join(conditions, " AND "))
     }
 
     pub fn tables(&self) -> Vec<&Name> {
@@ -180,14 +195,14 @@ impl Trigger {
 }
 
 impl Branch {
-    pub fn sql(&self, condition: &str) -> String {
-        format!("{} {}{}", self.head, self.source.sql(condition), self.tail)
+    pub fn sql(&self, scope: &Scope) -> String {
+        format!("{} {}{}", self.head, self.source.sql(scope), self.tail)
     }
 }
 
 impl Stage {
     pub fn query(&self) -> String {
-        union_all(self.branches.iter().map(|branch| branch.sql("true")))
+        union_all(self.branches.iter().map(|branch| branch.sql(&Scope::of("true"))))
     }
 
     pub fn inputs(&self) -> Vec<&Name> {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use indexmap::IndexSet;
 use penstock_crds::{Reason, ViewMode};
 
 use super::build::{Builder, storage};
@@ -14,6 +13,7 @@ use super::maintain::compare;
 use super::ownership::find_obstacle;
 use super::plan::plan_views;
 use super::records::{Record, Records};
+use super::settings;
 use super::stage::Relation;
 use super::tidy::drop_unneeded;
 use super::view::{View, failure};
@@ -23,23 +23,6 @@ use crate::postgres::connect::Session;
 use crate::postgres::destination::connection::Target;
 use crate::postgres::destination::control::{self, Fence};
 use crate::postgres::destination::provision;
-use crate::postgres::sql::{identifier, join, literal};
-
-/// The schemas of extensions whose types have an equality operator of their own.
-const OPERATOR_SCHEMAS: &str = "SELECT DISTINCT oprnamespace::regnamespace::text FROM pg_operator WHERE oprname = '=' ORDER BY 1";
-
-/// A stage's query has one more join for each condition that selects changed rows, and the planner has to be
-/// free to start with that one. Such conditions are checked through hash tables, which have to fit in memory.
-const SETTINGS: [(&str, &str); 4] = [
-    ("from_collapse_limit", "16"),
-    ("join_collapse_limit", "16"),
-    ("work_mem", "64MB"),
-    ("max_parallel_workers_per_gather", "0"),
-];
-
-/// Other sessions queue behind a request to alter a view's table. An autovacuum gives way after a second.
-const BUILD_SETTINGS: &str =
-    "SET lock_timeout = '1200ms'; SET idle_in_transaction_session_timeout = 0";
 
 pub struct Views<'a> {
     target: &'a Target,
@@ -75,25 +58,8 @@ impl<'a> Views<'a> {
         Ok(Records { schema, pipeline: id.clone() })
     }
 
-    /// Returns the statements that make the settings for maintenance, for a transaction or for a whole session.
-    async fn settings(&self, scope: &str) -> Result<String> {
-        let extensions = self.target.session.rows(OPERATOR_SCHEMAS, &[]).await?;
-        let own = ["pg_catalog".into(), identifier(&self.records().await?.schema), "public".into()];
-        let path = join(
-            IndexSet::<String>::from_iter(
-                own.into_iter().chain(extensions.iter().map(|row| row.get(0))),
-            ),
-            ", ",
-        );
-        let settings =
-            SETTINGS.iter().map(|(name, value)| format!("SET {scope} {name} = {}", literal(value)));
-        Ok(join(settings.chain([format!("SET {scope} search_path = {path}")]), "; "))
-    }
-
     async fn open_session(&self) -> Result<Session> {
-        let session = self.target.side_session().await?;
-        session.batch(&format!("{}; {BUILD_SETTINGS}", self.settings("SESSION").await?)).await?;
-        Ok(session)
+        settings::open_session(self.target, &self.records().await?.schema).await
     }
 
     async fn take_session(&mut self) -> Result<Session> {
@@ -279,7 +245,7 @@ impl ViewStore for Views<'_> {
         {
             let tools = Tools {
                 committed: self.open_session().await?,
-                settings: self.settings("LOCAL").await?,
+                settings: settings::for_transaction(self.target, &records.schema).await?,
                 records,
             };
             live.lock().await.tools = Some(tools);

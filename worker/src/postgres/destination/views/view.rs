@@ -6,7 +6,7 @@ use std::rc::Rc;
 use penstock_crds::{Problem, Reason};
 use tokio_postgres::error::SqlState;
 
-use super::stage::{Index, Relation, Stage};
+use super::stage::{Column, Index, Relation, Stage};
 use crate::model::{Name, Side};
 use crate::postgres::error::{Failure, explain};
 
@@ -29,7 +29,15 @@ pub struct Input {
     pub table: Relation,
     /// The columns that the query uses.
     pub used: Vec<String>,
+    /// Whether the query may use a row as one value, which has the table's type.
+    pub is_read_whole: bool,
     pub is_view: bool,
+}
+
+impl Input {
+    pub fn used_columns(&self) -> impl Iterator<Item = &Column> {
+        self.table.columns.iter().filter(|column| self.used.contains(&column.name))
+    }
 }
 
 impl View {
@@ -69,7 +77,9 @@ pub fn object(view: &Name) -> String {
 /// Explains an error of a statement that reads rows for a view.
 pub fn failure(view: &Name, error: &Failure) -> Problem {
     let problem = explain(Side::Target, object(view), error);
-    if is_about_the_server(&problem) || problem.reason == Reason::MissingPrivilege {
+    if is_about_the_server(&problem)
+        || matches!(problem.reason, Reason::Blocked | Reason::MissingPrivilege)
+    {
         return problem;
     }
     let cause = match error.code() {
@@ -93,8 +103,5 @@ pub fn failure(view: &Name, error: &Failure) -> Problem {
 
 /// Whether the problem says nothing about the view.
 pub fn is_about_the_server(problem: &Problem) -> bool {
-    matches!(
-        problem.reason,
-        Reason::TargetUnavailable | Reason::Blocked | Reason::Fenced | Reason::Unsupported
-    )
+    matches!(problem.reason, Reason::TargetUnavailable | Reason::Fenced | Reason::Unsupported)
 }

@@ -18,7 +18,9 @@ use totals::Totals;
 use triggers::Triggers;
 
 use super::catalog::Describer;
-use super::stage::{Branch, Index, Method, Relation, Source, Stage, Trigger, numbered, union_all};
+use super::stage::{
+    Branch, Index, Method, Relation, Scope, Source, Stage, Trigger, numbered, union_all,
+};
 use super::syntax::{Body, Distinct, Expr, FromItem, Output, Query, Select, TableRef, Unsupported};
 use crate::model::Name;
 use crate::postgres::connect::Reply;
@@ -259,7 +261,7 @@ impl<'a> Deriver<'a> {
             });
         }
         let name = self.next_name();
-        let sql = union_all(branches.iter().map(|branch| branch.sql("true")));
+        let sql = union_all(branches.iter().map(|branch| branch.sql(&Scope::of("true"))));
         let columns = self.describer.declare(&name.name, &sql, width).await?;
         let key = key.unwrap_or((0..width).collect());
         let table = Relation { name: name.clone(), columns, key, is_hashed: true };

@@ -9,7 +9,6 @@ use crate::postgres::destination::views::stage::Role;
 use crate::postgres::destination::views::syntax::{
     Body, Call, Expr, FromItem, Node, Output, Query, Select, TableRef,
 };
-use crate::postgres::sql::join;
 
 pub struct Totals {
     /// Gives the totals of any set of joined rows.
@@ -42,9 +41,11 @@ impl Totals {
         let summed = Vec::from_iter(
             calls.iter().filter(|call| is_sum(call)).map(|call| call.arguments.to_string()),
         );
-        let from = join(select.from.iter().map(FromItem::to_string), ", ");
-        let types =
-            describer.types(&summed, &from).await?.into_iter().map(|column| column.type_name);
+        let types = describer
+            .types(&summed, &select.from)
+            .await?
+            .into_iter()
+            .map(|column| column.type_name);
         let types = Vec::from_iter(summed.into_iter().zip(types));
         let is_exact =
             |name: &str| ["smallint", "integer", "bigint"].contains(&name) || is_decimal(name);

@@ -11,7 +11,6 @@ use crate::postgres::destination::views::stage::{Match, Relation, Source, Trigge
 use crate::postgres::destination::views::syntax::{
     Aliases, Body, Expr, FromItem, Join, JoinKind, Node, Query, Select, TableRef,
 };
-use crate::postgres::sql::join;
 
 pub struct Triggers<'a> {
     pub relations: &'a HashMap<Name, Relation>,
@@ -37,8 +36,7 @@ impl Triggers<'_> {
             }
         }
         let own = select.filter.iter().filter(|condition| condition.aliases().is_subset(&scope));
-        let from = join(select.from.iter().map(FromItem::to_string), ", ");
-        Source { from, filter: own.map(Expr::to_string).collect(), triggers }
+        Source { from: select.from.clone(), filter: own.map(Expr::to_string).collect(), triggers }
     }
 
     fn of_item(&self, item: &FromItem, scope: &Aliases) -> Vec<Trigger> {
@@ -49,7 +47,11 @@ impl Triggers<'_> {
                     .into_iter()
                     .map(|column| Expr::column(&table.alias, &column).to_string());
                 let locator = self.relations[&table.name].locator(&Vec::from_iter(columns));
-                vec![Trigger::Row { table: table.name.clone(), locator }]
+                vec![Trigger::Row {
+                    table: table.name.clone(),
+                    alias: table.alias.clone(),
+                    locator,
+                }]
             }
             FromItem::Subquery { query, .. } => self.of_subquery(query, scope, None, false),
             FromItem::Generated { text, .. } => self.of_any_subquery(text),
@@ -95,7 +97,7 @@ impl Triggers<'_> {
                 .iter()
                 .filter_map(|name| self.resolve(side, name).zip(self.resolve(other, name))),
         );
-        matching(Source { from: side.to_string(), filter: Vec::new(), triggers }, pairs, false)
+        matching(Source { from: vec![side.clone()], filter: Vec::new(), triggers }, pairs, false)
     }
 
     /// `left` is the left side of its IN, if it is in one.

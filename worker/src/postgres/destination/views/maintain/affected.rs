@@ -4,11 +4,12 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 
 use super::change::{Change, Changes, Sessions};
-use super::values::{Params, Values, as_text};
+use super::copy::CopiedRows;
+use super::values::{Params, Values, as_text, magnitude};
 use crate::model::{Cell, Row, RowBuffer};
 use crate::postgres::connect::Reply;
 use crate::postgres::destination::views::stage::{
-    Column, Match, Source, Trigger, numbered, union_all,
+    Column, Match, Scope, Source, Trigger, numbered, union_all,
 };
 use crate::postgres::sql::join;
 
@@ -20,11 +21,23 @@ pub struct Probe {
     nulls: Vec<String>,
     exprs: Vec<String>,
     values: Values,
+    /// If the expressions are a table's key: that table's alias, and a copy of the rows with those values.
+    copy: Option<(String, CopiedRows)>,
 }
 
 impl Probe {
-    pub fn new(exprs: &[String], values: Values) -> Self {
-        Self { nulls: Vec::new(), exprs: exprs.into(), values }
+    /// Selects the joined rows that a changed row of one table is part of.
+    fn of_rows(alias: &str, locator: &[String], change: &Change) -> Option<Self> {
+        let copy = match change {
+            Change::Copied(_, rows) => Some((alias.into(), rows.clone())),
+            Change::Rows(_) | Change::All => None,
+        };
+        Some(Self {
+            nulls: Vec::new(),
+            exprs: locator.into(),
+            values: change.locators()?.clone(),
+            copy,
+        })
     }
 
     /// Returns probes that select exactly the rows whose expressions are not distinct from one of the `values`.
@@ -46,7 +59,12 @@ impl Probe {
             };
             let decoders =
                 others.iter().map(|&position| values.decoders[position].clone()).collect();
-            Self { nulls: pick(&nulls), exprs: pick(&others), values: Values { decoders, rows } }
+            Self {
+                nulls: pick(&nulls),
+                exprs: pick(&others),
+                values: Values { decoders, rows },
+                copy: None,
+            }
         };
         (patterns.len() <= MAX_NULL_PATTERNS).then(|| patterns.into_iter().map(probe).collect())
     }
@@ -56,16 +74,25 @@ impl Probe {
         let among = (!self.exprs.is_empty()).then(|| params.among(&self.exprs, &self.values));
         format!("({})", join(nulls.chain(among), " AND "))
     }
+
+    pub fn scope(&self, params: &mut Params) -> Scope {
+        let Some((alias, rows)) = &self.copy else { return Scope::of(self.condition(params)) };
+        // The comment gives each order of magnitude a plan of its own.
+        let query = format!("{} /* {} */", rows.query(params), magnitude(self.values.rows.len()));
+        // A full join also has rows in which the table has no part.
+        let condition = format!("{} IS DISTINCT FROM NULL", self.exprs[0]);
+        Scope { condition, stand_in: Some((alias.clone(), query)) }
+    }
 }
 
-/// Returns one condition for each probe. No row meets two of them, and each can be looked up by an index.
-pub fn disjoint_conditions(probes: &[Probe], params: &mut Params) -> Vec<String> {
-    let conditions = Vec::from_iter(probes.iter().map(|probe| probe.condition(params)));
-    let exclusive = |(index, condition): (usize, &String)| match index {
-        0 => condition.clone(),
-        _ => format!("{condition} AND ({}) IS NOT TRUE", conditions[..index].join(" OR ")),
-    };
-    conditions.iter().enumerate().map(exclusive).collect()
+/// Returns one scope for each probe. No row is in two of them.
+pub fn disjoint_scopes(probes: &[Probe], params: &mut Params) -> Vec<Scope> {
+    let mut scopes = Vec::from_iter(probes.iter().map(|probe| probe.scope(params)));
+    for later in 1..probes.len() {
+        let exclusion = format!(" AND {} IS NOT TRUE", probes[later - 1].condition(params));
+        scopes[later..].iter_mut().for_each(|scope| scope.condition += &exclusion);
+    }
+    scopes
 }
 
 /// Returns probes that together select the affected rows, or `None` if those may be any.
@@ -81,10 +108,9 @@ pub async fn probes(
     for trigger in &source.triggers {
         let found = match trigger {
             _ if !trigger.tables().iter().any(|table| changes.contains_key(table)) => continue,
-            Trigger::Row { table, locator } => match &changes[table] {
-                Change::Rows(values) => Some(vec![Probe::new(locator, values.clone())]),
-                Change::All => None,
-            },
+            Trigger::Row { table, alias, locator } => {
+                Probe::of_rows(alias, locator, &changes[table]).map(|probe| vec![probe])
+            }
             Trigger::Match(matched) => {
                 Box::pin(probes_of_match(sessions, matched, changes)).await?
             }
@@ -93,8 +119,8 @@ pub async fn probes(
         let Some(found) = found else { return Ok(None) };
         probes.extend(found);
     }
-    // The largest comes first, because its rows are then not checked against the others.
-    probes.sort_by_key(|probe| std::cmp::Reverse(probe.values.rows.len().max(1).ilog10()));
+    // The largest comes last, because no rows are then checked against it.
+    probes.sort_by_key(|probe| magnitude(probe.values.rows.len()));
     Ok(Some(probes))
 }
 
@@ -137,7 +163,7 @@ pub async fn affected_values(
     }
     let mut params = Params::default();
     let select = |probe: &Probe| {
-        format!("SELECT {} {}", exprs.join(", "), source.sql(&probe.condition(&mut params)))
+        format!("SELECT {} {}", exprs.join(", "), source.sql(&probe.scope(&mut params)))
     };
     let selects = union_all(probes.iter().map(select));
     let sql = if exprs.is_empty() {

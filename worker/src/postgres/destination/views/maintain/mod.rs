@@ -7,14 +7,19 @@
 
 mod affected;
 mod change;
+mod copy;
+mod effort;
+mod sizes;
 mod statements;
 mod values;
 mod written;
 
-use affected::{Probe, affected_values, disjoint_conditions, probes};
+use affected::{Probe, affected_values, disjoint_scopes, probes};
 pub use change::{Change, Changes, Sessions};
+pub use effort::Effort;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+pub use sizes::Sizes;
 pub use statements::{compare, replace};
 use values::{Decoder, Params, Values, as_text};
 pub use written::{Write, Written};
@@ -128,8 +133,8 @@ async fn difference(
         let Some(probes) = probes(sessions, &branch.source, changes).await? else {
             return Ok(None);
         };
-        let conditions = disjoint_conditions(&probes, &mut params);
-        terms.extend(conditions.iter().map(|condition| as_text(&branch.sql(condition), columns)));
+        let scopes = disjoint_scopes(&probes, &mut params);
+        terms.extend(scopes.iter().map(|scope| as_text(&branch.sql(scope), columns)));
     }
     let mut weights = IndexMap::<Row, i64, RandomState>::default();
     if !terms.is_empty() {
@@ -173,7 +178,7 @@ async fn replace_partitions(
     };
     let mut params = Params::default();
     let query =
-        union_all(fresh.iter().map(|probe| stage.branches[0].sql(&probe.condition(&mut params))));
+        union_all(fresh.iter().map(|probe| stage.branches[0].sql(&probe.scope(&mut params))));
     let stored =
         Vec::from_iter(stored.iter().map(|probe| probe.condition(&mut params))).join(" OR ");
     let given =
@@ -200,7 +205,7 @@ async fn replace_groups(
         return Ok(None);
     };
     let mut params = Params::default();
-    let query = branch.sql(&probes[0].condition(&mut params));
+    let query = branch.sql(&probes[0].scope(&mut params));
     let scope = params.among(&[table.hash(&table.column_names())], hashes);
     Ok(Some(params.query(sessions.after, &replace(table, &scope, &query)).await?[0].get(0)))
 }

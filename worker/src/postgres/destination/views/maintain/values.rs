@@ -16,6 +16,9 @@ pub const MAX_BYTES: usize = 24 << 20;
 /// A result with this many rows is past [`MAX_BYTES`].
 pub const MAX_ROWS: usize = MAX_BYTES / size_of::<Row>();
 
+/// The planner takes an array parameter to have ten elements, which is near enough for up to this many.
+const FEW_ROWS: usize = 32;
+
 /// How the cells of one column become values again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decoder {
@@ -82,19 +85,31 @@ pub struct Params(Vec<Array>);
 
 impl Params {
     /// Returns a query that gives the rows, with columns `c0`, `c1` and so on.
+    ///
+    /// A statement is planned once, without its parameters. So the query tells the planner roughly how many rows
+    /// there are, and another order of magnitude makes another statement.
     pub fn bind(&mut self, values: &Values) -> String {
         let arrays = self.bind_arrays(values);
         let columns = arrays.iter().zip(values.decoders.iter()).zip(numbered(arrays.len()));
         let select = |((array, decoder), name): ((&String, &Decoder), String)| {
             format!("unnest({array}){} AS {name}", decoder.cast)
         };
-        format!("SELECT {}", join(columns.map(select), ", "))
+        let select = join(columns.map(select), ", ");
+        if values.rows.len() <= FEW_ROWS {
+            return format!("SELECT {select}");
+        }
+        format!(
+            "SELECT {} FROM (SELECT {select}, generate_series(1, {})) AS given",
+            numbered(arrays.len()).join(", "),
+            magnitude(values.rows.len())
+        )
     }
 
     /// Returns the condition that the expressions equal one of the rows. It is never true for a NULL.
     pub fn among(&mut self, exprs: &[String], values: &Values) -> String {
-        // An array is looked up in an index in one pass, and adds no join for the planner to order.
+        // An array adds no join for the planner to order, but may be searched from its start for each row.
         if let ([expr], [decoder]) = (exprs, &values.decoders[..])
+            && values.rows.len() <= FEW_ROWS
             && let Some(cast) = whole_number_cast(decoder)
         {
             return format!("({expr}) = ANY ({}{cast})", self.bind_arrays(values)[0]);
@@ -102,7 +117,7 @@ impl Params {
         format!("({}) IN ({})", exprs.join(", "), self.bind(values))
     }
 
-    fn bind_arrays(&mut self, values: &Values) -> Vec<String> {
+    pub fn bind_arrays(&mut self, values: &Values) -> Vec<String> {
         let first = self.0.len() + 1;
         self.0.extend(Array::columns(&values.rows, values.decoders.len()));
         let parameter =
@@ -148,6 +163,11 @@ impl Params {
             .await?;
         Ok(is_whole.then_some(rows))
     }
+}
+
+/// Rounds down to a power of four.
+pub fn magnitude(count: usize) -> usize {
+    4usize.pow(count.max(1).ilog(4))
 }
 
 /// The planner casts an array of integers once. It might cast one of dates again for each row.

@@ -15,6 +15,6 @@ pub use lexer::{Token, lex};
 pub use parser::parse;
 pub use query::{
     Aliases, Body, Distinct, Expr, FromItem, Join, JoinKind, Node, Output, Query, Select, Sort,
-    TableRef, table_sql,
+    TableRef, from_clause, table_sql,
 };
 pub use unsupported::Unsupported;

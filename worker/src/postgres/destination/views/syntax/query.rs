@@ -207,6 +207,21 @@ impl FromItem {
         }
     }
 
+    /// Has the item read `query` instead of the table with this alias, if it has one outside any subquery.
+    pub fn replace_table(&mut self, alias: &str, query: &str) {
+        match self {
+            Self::Table(table) if table.alias == alias => {
+                let text = format!("({query}) AS {}", alias_sql(alias, &table.columns));
+                *self = Self::Generated { text: Expr::opaque(&text), alias: alias.into() };
+            }
+            Self::Join(join) => {
+                join.left.replace_table(alias, query);
+                join.right.replace_table(alias, query);
+            }
+            _ => {}
+        }
+    }
+
     /// The aliases outside this item that it refers to.
     pub fn free_aliases(&self) -> Aliases {
         match self {
@@ -256,6 +271,10 @@ impl Node {
 /// How a FROM clause names a table.
 pub fn table_sql(name: &Name) -> String {
     if name.schema.is_empty() { identifier(&name.name) } else { qualified(name) }
+}
+
+pub fn from_clause(items: &[FromItem]) -> String {
+    clause("FROM", items, ", ")
 }
 
 fn list(items: &[impl ToString], separator: &str) -> String {
