@@ -1,6 +1,9 @@
 //! Renders schema changes as MySQL's DDL, and runs them.
 
+use std::time::Duration;
+
 use penstock_crds::{Problem, Reason};
+use tokio::time::sleep;
 
 use super::admission::Declaration;
 use super::mapping::Mapping;
@@ -14,6 +17,9 @@ use crate::mysql::error::explain;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{identifier, literal, names, qualified};
 use crate::mysql::values::Codec;
+
+const DROP_DEFAULT_TRIES: u32 = 10;
+const DROP_DEFAULT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Renderer<'a> {
     pub plan: &'a Plan,
@@ -85,8 +91,8 @@ impl Renderer<'_> {
             // A TEXT or JSON column's default has to be an expression.
             default = format!("({default})");
         }
-        let drop_default = format!("ALTER TABLE {table} ALTER {name} SET DEFAULT NULL");
-        vec![format!("{add} DEFAULT {default}; {drop_default}"), add]
+        let then_alter = then_alter_column(&self.plan.target);
+        vec![format!("{add} DEFAULT {default}{then_alter}{name} SET DEFAULT NULL"), add]
     }
 
     /// The first attempt keeps the column's default and other attributes, and the second drops them
@@ -154,7 +160,7 @@ pub async fn run(session: &mut Session, table: &Name, alteration: &Alteration) -
     session.command(&format!("SET lock_wait_timeout = {seconds}")).await?;
     let mut outcome = Ok(());
     for statement in &alteration.attempts {
-        let Err(error) = session.execute(statement).await else { return Ok(()) };
+        let Err(error) = execute(session, table, statement).await else { return Ok(()) };
         let problem = explain(Side::Target, format!("target table {table}"), &error);
         match problem.reason {
             Reason::TargetRejectedRow => outcome = Err(alteration.refusal(problem)),
@@ -165,6 +171,32 @@ pub async fn run(session: &mut Session, table: &Name, alteration: &Alteration) -
         }
     }
     outcome
+}
+
+/// Joins the statement that adds a column to the one that takes its default away again.
+fn then_alter_column(table: &Name) -> String {
+    format!("; ALTER TABLE {} ALTER ", qualified(table))
+}
+
+/// Each statement commits by itself. So once a column has been added, a lock must not have the attempt repeated.
+async fn execute(session: &mut Session, table: &Name, attempt: &str) -> mysql_async::Result<()> {
+    let Some((add, clause)) = attempt.rsplit_once(&then_alter_column(table)) else {
+        return session.execute(attempt).await;
+    };
+    session.execute(add).await?;
+    let drop_default = format!("ALTER TABLE {} ALTER {clause}", qualified(table));
+    for _ in 0..DROP_DEFAULT_TRIES {
+        match session.execute(&drop_default).await {
+            Err(error) if explain(Side::Target, table, &error).reason == Reason::Blocked => {
+                sleep(DROP_DEFAULT_PAUSE).await
+            }
+            outcome => return outcome,
+        }
+    }
+    tracing::warn!(
+        "{table} is locked, so its new column keeps a default. To remove that, run: {drop_default}"
+    );
+    Ok(())
 }
 
 /// Names the blocker if the user may read the performance schema.

@@ -16,6 +16,7 @@ use crate::mysql::source::connection::Connection;
 use crate::mysql::source::position::Position;
 use crate::mysql::source::transactions::{TransactionId, TransactionSet};
 use crate::mysql::source::{binlog_status, visibility};
+use crate::mysql::sql::qualified;
 
 /// The server id is random, so that a search disconnects neither a running worker nor another search.
 async fn open(session: Session, from: &TransactionSet) -> Result<Dump> {
@@ -80,6 +81,11 @@ pub async fn column_names(
     let before = visibility::settled(connection).await?;
     let mut session = connection.new_session().await?;
     let in_catalog = catalog::column_names(&mut session, &Vec::from_iter(tables)).await?;
+    for (table, _) in tables.iter().zip(&in_catalog).filter(|(_, names)| names.is_empty()) {
+        // MariaDB's catalog lacks a table for a moment while it is altered. This waits until that DDL is logged,
+        // and fails if the table is really gone.
+        let _ = session.execute(&format!("SELECT 1 FROM {} LIMIT 0", qualified(table))).await;
+    }
     let after = visibility::settled(connection).await?;
 
     let mut ahead = vec![Vec::new(); tables.len()];
