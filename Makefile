@@ -1,6 +1,6 @@
 CONDA_BIN = $(or $(PENSTOCK_TOOLS),/var/tmp/penstock-tools-$(shell id -u))/conda/bin
 
-.PHONY: demo test soak mutants matrix fuzz installed bench lint generate tools
+.PHONY: demo test soak mutants matrix fuzz installed browser bench lint generate tools
 
 demo: tools
 	@cargo build --locked --workspace --all-targets
@@ -17,6 +17,11 @@ soak: tools
 
 mutants matrix installed: tools
 	e2e/scripts/$@.sh
+
+# A Feed on a real node, with its example page in Chromium. It leaves a screenshot in the target folder.
+browser:
+	@BROWSER_TEST=1 e2e/scripts/tools.sh
+	cargo test --locked --workspace --test e2e feed::browser -- --ignored
 
 fuzz:
 	CASES=$(or $(CASES),2000000) cargo test --locked --workspace --bin penstock fuzzed

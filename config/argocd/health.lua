@@ -1,4 +1,4 @@
--- Argo CD's health check for a Pipeline, based on the Ready condition.
+-- Argo CD's health check for a Pipeline or a Feed, based on the Ready condition.
 local status = obj.status or {}
 local conditions = {}
 for _, condition in ipairs(status.conditions or {}) do
@@ -12,7 +12,7 @@ end
 
 -- Argo CD lets a resource stay Progressing forever, so only these routine reasons count as progress.
 -- Every other failure counts as Degraded, even while the worker is retrying.
-local routine = {Starting = true, CatalogChanged = true, Deleting = true, WorkerUnavailable = true}
+local routine = {Starting = true, CatalogChanged = true, Deleting = true, WorkerUnavailable = true, TableNotReady = true}
 local health = "Degraded"
 if ready.status == "True" then
   health = ready.reason == "Suspended" and "Suspended" or "Healthy"

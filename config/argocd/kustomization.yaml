@@ -4,4 +4,6 @@ kind: Component
 configMapGenerator:
   - name: argocd-cm
     behavior: merge
-    files: [resource.customizations.health.penstock.dev_Pipeline=health.lua]
+    files:
+      - resource.customizations.health.penstock.dev_Pipeline=health.lua
+      - resource.customizations.health.penstock.dev_Feed=health.lua

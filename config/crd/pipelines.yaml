@@ -44,6 +44,42 @@ spec:
           spec:
             description: What to replicate, from where and to where.
             properties:
+              changelog:
+                description: |-
+                  A table on a PostgreSQL target that lists every change of the target tables and the views. A
+                  Feed reads it.
+                nullable: true
+                properties:
+                  retention:
+                    description: |-
+                      How long the log keeps a change, such as 7d. A reader that is away for longer has to start
+                      from a new snapshot. The default is 24h.
+                    maxLength: 40
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration such as 5s, 1m30s or 30d
+                      rule: self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')
+                  table:
+                    description: |-
+                      The target table that holds the log, as name or schema.name. The default schema is
+                      target.schema, or else public.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  tables:
+                    description: |-
+                      The target tables and views to log, by name or by wildcard. A name without a schema matches
+                      in any schema. The default is every view, and every table that has a key.
+                    items:
+                      type: string
+                    maxItems: 2500
+                    minItems: 1
+                    nullable: true
+                    type: array
+                required:
+                - table
+                type: object
               copy:
                 description: Limits on the load that an initial copy, a resync or penstock verify puts on the databases.
                 nullable: true

@@ -158,3 +158,45 @@ tests:
         values: 1x40
     promql_expr_test:
       - {expr: ALERTS, eval_time: 35m, exp_samples: []}
+  - interval: 1m
+    input_series:
+      - series: 'penstock_feed_condition{feed="shop/chat", type="Ready", status="False", reason="InvalidShape"}'
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PenstockFeedNotServing, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockFeedNotServing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical, feed: shop/chat, reason: InvalidShape}
+            exp_annotations:
+              summary: "Feed shop/chat is not serving all of its shapes, because of InvalidShape."
+              remedy: "Run `penstock status NAME` to see the cause and the fix."
+              runbook: guides/feed.md#if-a-feed-has-a-problem
+  - interval: 1m
+    input_series:
+      - series: 'penstock_feed_condition{feed="shop/chat", type="CaughtUp", status="False", reason="Lagging"}'
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PenstockFeedLagging, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockFeedLagging
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, feed: shop/chat}
+            exp_annotations:
+              summary: "The clients of Feed shop/chat get changes late."
+              remedy: "Check that the Pipeline which keeps the change log is running and caught up."
+              runbook: guides/feed.md#if-a-feed-has-a-problem
+  - interval: 1m
+    input_series:
+      - series: 'penstock_feed_refusals_total{feed="shop/chat", error="overloaded"}'
+        values: 0+5x40
+    alert_rule_test:
+      - {alertname: PenstockFeedOverloaded, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockFeedOverloaded
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, feed: shop/chat}
+            exp_annotations:
+              summary: "Feed shop/chat is turning clients away, because it has no room for them."
+              remedy: "Raise the Feed's replicas or its memory limit, and add any index that its status warns of."
+              runbook: guides/feed.md#if-a-feed-has-a-problem

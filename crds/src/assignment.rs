@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::feed::FeedSpec;
 use crate::format::Document;
 use crate::pipeline::PipelineSpec;
 
@@ -44,4 +45,28 @@ impl Document for Assignment {
     const VERSION: u32 = 2;
     /// Version 2 only adds fields. But a worker that reads version 1 would silently ignore them.
     const MIGRATIONS: &[fn(&mut serde_json::Value)] = &[|_| {}];
+}
+
+/// The content of a Feed's spec ConfigMap. The environment of its Pods is otherwise that of an [`Assignment`].
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct FeedAssignment {
+    /// The Feed's `metadata.generation`.
+    pub generation: i64,
+    pub spec: FeedSpec,
+}
+
+impl FeedAssignment {
+    /// The key of the spec ConfigMap that holds the assignment.
+    pub const KEY: &str = "feed.json";
+
+    /// The environment variable that gives the Feed's `namespace/name`.
+    pub const FEED_VARIABLE: &str = "PENSTOCK_FEED";
+    /// The environment variable that gives the addresses to serve clients on.
+    pub const BIND_VARIABLE: &str = "PENSTOCK_BIND";
+    /// The environment variable that gives the memory limit, in MiB.
+    pub const MEMORY_VARIABLE: &str = "PENSTOCK_MEMORY";
+}
+
+impl Document for FeedAssignment {
+    const VERSION: u32 = 1;
 }

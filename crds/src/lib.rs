@@ -1,7 +1,9 @@
-//! The `Pipeline` resource, and the documents that the operator and its workers exchange.
+//! The `Pipeline` and `Feed` resources, and the documents that the operator and its workers exchange.
 
 mod assignment;
+mod changelog;
 mod connection;
+mod feed;
 mod format;
 mod health;
 mod pipeline;
@@ -13,8 +15,10 @@ mod table;
 mod view;
 mod worker;
 
-pub use assignment::Assignment;
+pub use assignment::{Assignment, FeedAssignment};
+pub use changelog::ChangelogSpec;
 pub use connection::{Connection, SecretKeyRef, SecretRef, SourceSpec, TargetSpec, TlsSpec};
+pub use feed::{AuthSpec, Feed, FeedSpec, FeedStatus, RequiresSpec, ShapeSpec};
 pub use format::{Document, FormatError};
 pub use health::HealthSpec;
 pub use pipeline::{

@@ -8,6 +8,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::changelog::ChangelogSpec;
 use crate::connection::{SecretKeyRef, SourceSpec, TargetSpec, no_password_in_url, one_url};
 use crate::health::{HealthSpec, duration, duration_rule};
 use crate::status::PipelineStatus;
@@ -90,6 +91,11 @@ pub struct PipelineSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 100))]
     pub views: Option<Vec<ViewSpec>>,
+
+    /// A table on a PostgreSQL target that lists every change of the target tables and the views. A
+    /// Feed reads it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changelog: Option<ChangelogSpec>,
 
     /// What Penstock puts into a target table that it creates. Minimal (the default) is the columns
     /// and the key. Complete is a table that the application can use: it also has the source table's

@@ -73,7 +73,7 @@ reasons! {
         "Leave the object out with excludeTables or excludeColumns, or change the database so that it does not use the feature.";
     SecretMissing, Stall,
         "The spec refers to a Secret, or to a key of a Secret, that does not exist.",
-        "Create the Secret, with that key, in the Pipeline's namespace.";
+        "Create the Secret, with that key, in the namespace of the Pipeline or the Feed.";
     InvalidUrl, Stall,
         "A connection URL cannot be parsed, has an unsupported option, or names a database that does not exist.",
         "Write the URL as SCHEME://user@host:port/database, where SCHEME is postgres, mysql or mariadb and the database exists. Percent-encode reserved characters, such as %40 for @.";
@@ -248,6 +248,27 @@ reasons! {
     BinaryRefused, Retry,
         "A PostgreSQL source cannot send some published column in binary, so the worker starts its stream again in text.",
         "No action is needed. The worker continues by itself.";
+    NotLogged, Warn,
+        "A table that changelog selects has no key, or an entry of changelog.tables matches nothing.",
+        "In changelog.tables, name the pipeline's tables and views as they are called on the target.";
+    LogMissing, Stall,
+        "A Feed's database has no change log of that name, or no pipeline keeps that log any more.",
+        "Set changelog.table in the Pipeline that writes to this database, and give the Feed's log the same name.";
+    InvalidShape, Stall,
+        "A Feed's shape names a table that is not in the change log, a column that the table lacks, or a column that cannot be compared.",
+        "Correct the shape. Its names are those on the target, and its table must be in the Pipeline's changelog.";
+    TableNotReady, Retry,
+        "A table that a Feed serves is being copied, altered or masked, or a table that access depends on is not synced.",
+        "Wait until the Pipeline's Synced condition is true.";
+    KeysUnavailable, Retry,
+        "A Feed cannot fetch the keys that verify its tokens.",
+        "Check that auth.jwksUrl answers with a JSON Web Key Set, without a redirect, and that the Feed can reach it.";
+    IndexMissing, Warn,
+        "A Feed looks rows up by columns that no index starts with, so each new subscription scans the table.",
+        "Create the index on the target.";
+    WeakAuth, Warn,
+        "A Feed's signing secret is short, or its keys are fetched without TLS.",
+        "Use a random secret of at least 32 bytes, or an https URL.";
     #[serde(other)]
     Unknown, Stall,
         "A worker from a newer release reported a reason that this release does not know.",

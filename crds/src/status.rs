@@ -78,7 +78,7 @@ impl PipelineStatus {
     }
 }
 
-fn unobserved() -> i64 {
+pub(crate) fn unobserved() -> i64 {
     -1
 }
 

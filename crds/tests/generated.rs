@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kube::CustomResourceExt;
-use penstock_crds::{Pipeline, Reason};
+use penstock_crds::{Feed, Pipeline, Reason};
 use serde_yaml::Value;
 
 fn assert_current(file: &str, expected: &str) {
@@ -40,12 +40,14 @@ fn bound_integers(schema: &mut Value) {
 
 #[test]
 fn the_checked_in_crds_are_current() {
-    let mut crd = serde_yaml::to_value(Pipeline::crd()).unwrap();
-    bound_integers(&mut crd);
-    let yaml = serde_yaml::to_string(&crd).unwrap();
-    let expected = format!("# Made by `make generate`. Do not edit.\n{yaml}");
-    assert_current("config/crd/pipelines.yaml", &expected);
-    assert_current("charts/penstock/files/pipelines.yaml", &expected);
+    for (file, crd) in [("pipelines.yaml", Pipeline::crd()), ("feeds.yaml", Feed::crd())] {
+        let mut crd = serde_yaml::to_value(crd).unwrap();
+        bound_integers(&mut crd);
+        let yaml = serde_yaml::to_string(&crd).unwrap();
+        let expected = format!("# Made by `make generate`. Do not edit.\n{yaml}");
+        assert_current(&format!("config/crd/{file}"), &expected);
+        assert_current(&format!("charts/penstock/files/{file}"), &expected);
+    }
 }
 
 /// A Markdown table of the reasons that `is_listed` accepts.
@@ -74,8 +76,8 @@ fn the_reasons_page_is_current() {
         "<!-- Made by `make generate` from crds/src/reason.rs. Do not edit. -->
 # Reasons and remedies
 
-Every problem that Penstock finds in a pipeline has a reason code. `penstock check`, `penstock run`
-and the Pipeline's conditions use the same codes. A message has this form:
+Every problem that Penstock finds has a reason code. The commands, and the conditions of a Pipeline
+or a Feed, use the same codes. A message has this form:
 
 ```text
 Reason: OBJECT: WHAT WAS FOUND. Fix: WHAT TO DO

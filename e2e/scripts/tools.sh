@@ -67,6 +67,11 @@ from_pypi() {
   "$1/bin/pip" install --quiet --root-user-action ignore "${@:2}"
 }
 
+from_npm() {
+  from_conda "$1" nodejs=22
+  PATH=$1/bin:$PATH npm install --silent --prefix "$1" "${@:2}"
+}
+
 command -v cargo >/dev/null || fail "Install Rust 1.95 or later (https://rustup.rs)."
 command -v cc >/dev/null || fail "Install a C compiler, such as Debian's build-essential."
 umask 022
@@ -96,6 +101,10 @@ fi
 if [ -n "${MATRIX:-}" ]; then
   provide extensions from_conda postgresql=18 pgvector postgis
   provide patroni patroni 'patroni[raft]'
+fi
+if [ -n "${BROWSER_TEST:-}" ]; then
+  [ -x /usr/bin/chromium ] || fail "Install Debian's package chromium."
+  provide browser from_npm playwright-core@1.64.1 @electric-sql/client@1.5.28
 fi
 if [ -n "${PEERS:-}" ]; then
   provide pgcopydb from_debian pgcopydb

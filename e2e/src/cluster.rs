@@ -56,6 +56,15 @@ impl Cluster {
         cluster
     }
 
+    /// Signals a Pod's process through the container runtime, so that the process has no say in it.
+    pub fn signal_pod(&self, pod: &str, signal: &str) {
+        let container = self.kubectl(&format!(
+            "get pod/{pod} -o jsonpath={{.status.containerStatuses[0].containerID}}"
+        ));
+        let task = container.trim_start_matches("containerd://");
+        output(self.command("ctr").args(["tasks", "kill", "--signal", signal, task]));
+    }
+
     /// `STOP` makes the API server unavailable, and `CONT` brings it back.
     pub fn signal_api_server(&self, signal: &str) {
         output(Command::new(script()).arg("signal").arg(&self.folder).args(["api", signal]));
@@ -84,7 +93,7 @@ impl Cluster {
         }
         helm.arg(format!("--set=image.repository={IMAGE},image.tag=test,image.pullPolicy=Never"));
         output(helm.args(options));
-        self.kubectl("wait --for=condition=Established crd/pipelines.penstock.dev");
+        self.kubectl("wait --for=condition=Established crd --all");
     }
 
     /// The address at which workers reach this machine.
@@ -134,8 +143,8 @@ impl Cluster {
         .unwrap_or_default()
     }
 
-    /// Waits until a Pipeline's condition reads `status/reason` for its current generation, and
-    /// returns the message.
+    /// Waits until a condition reads `status/reason` for the current generation, and returns the
+    /// message. `name` is that of a Pipeline, or else `kind/name`.
     #[track_caller]
     pub fn await_condition(&self, namespace: &str, name: &str, kind: &str, wanted: &str) -> String {
         await_value(&format!("{kind} to be {wanted}"), || {
@@ -143,7 +152,7 @@ impl Cluster {
         })
     }
 
-    /// Checks once what [`Cluster::await_condition`] waits for. The error is the Pipeline's status.
+    /// Checks once what [`Cluster::await_condition`] waits for. The error is the object's status.
     pub fn condition(
         &self,
         namespace: &str,
@@ -151,16 +160,17 @@ impl Cluster {
         kind: &str,
         wanted: &str,
     ) -> Result<String, Value> {
-        let pipeline = self.get(namespace, &format!("pipeline/{name}"));
+        let default_kind = if name.contains('/') { "" } else { "pipeline/" };
+        let object = self.get(namespace, &format!("{default_kind}{name}"));
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let mut conditions = pipeline["status"]["conditions"].as_array().into_iter().flatten();
+        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
         let found = conditions.find(|condition| {
             condition["type"] == kind
-                && condition["observedGeneration"] == pipeline["metadata"]["generation"]
+                && condition["observedGeneration"] == object["metadata"]["generation"]
                 && format!("{}/{}", text(&condition["status"]), text(&condition["reason"]))
                     == wanted
         });
-        found.map(|condition| text(&condition["message"])).ok_or_else(|| pipeline["status"].clone())
+        found.map(|condition| text(&condition["message"])).ok_or_else(|| object["status"].clone())
     }
 
     /// Starts an operator outside any Pod, as the chart's Deployment would.
@@ -192,8 +202,19 @@ impl Cluster {
         pod: &str,
         variables: &[(&str, &str)],
     ) -> Worker {
+        self.start_pod(namespace, &format!("{name}-penstock"), pod, variables)
+    }
+
+    /// Runs the program of one of the operator's Deployments, outside any Pod.
+    pub fn start_pod(
+        &self,
+        namespace: &str,
+        deployment: &str,
+        pod: &str,
+        variables: &[(&str, &str)],
+    ) -> Worker {
         let template = await_value("the Deployment", || {
-            let deployment = self.get(namespace, &format!("deployment/{name}-penstock"));
+            let deployment = self.get(namespace, &format!("deployment/{deployment}"));
             let pod = &deployment["spec"]["template"]["spec"];
             if pod.is_object() { Ok(pod.clone()) } else { Err("the Deployment does not exist") }
         });
@@ -203,7 +224,10 @@ impl Cluster {
             let value = variable["value"].as_str().unwrap_or(pod);
             command.env(variable["name"].as_str().unwrap(), value);
         }
-        command.arg("run").envs(variables.iter().copied());
+        let arguments = template["containers"][0]["command"].as_array().unwrap();
+        command
+            .args(arguments[1..].iter().filter_map(Value::as_str))
+            .envs(variables.iter().copied());
         self.run_as(namespace, template["serviceAccountName"].as_str().unwrap(), &mut command)
     }
 

@@ -7,6 +7,7 @@
 mod certificates;
 mod cluster;
 mod collector;
+mod feed;
 mod host;
 mod link;
 mod mysql;
@@ -26,6 +27,7 @@ mod worker;
 pub use certificates::{SIGNED, certificate};
 pub use cluster::Cluster;
 pub use collector::Collector;
+pub use feed::{Answer, Client, Event, Feed, Issuer, Replica, SigningKey, token};
 pub use host::{Process, checkout, free_port, installed, output, program, released_program, tool};
 pub use link::Link;
 pub use mysql::{MysqlDatabase, MysqlServer};

@@ -1,5 +1,5 @@
-//! Writes a Pipeline's children. A child is written only if the desired object has changed, or if
-//! someone else has changed the child, so an idle Pipeline causes no writes.
+//! Writes the children of a Pipeline or a Feed. A child is written only if the desired object has changed, or if
+//! someone else has changed the child, so an idle owner causes no writes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +10,12 @@ use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::core::Status;
 use kube::{Api, ResourceExt};
 use kube_runtime::reflector::{ObjectRef, Store};
-use penstock_crds::Pipeline;
 
 use crate::cache::{Cached, digest};
-use crate::children::{Children, MANAGER, PIPELINE_ANNOTATION, is_child_of};
+use crate::children::{Children, MANAGER, is_child_of};
 use crate::context::Context;
 use crate::reconcile_state::{Applied, ReconcileState};
+use crate::workload::Workload;
 
 const CACHE_POLLS: u32 = 100;
 const CACHE_POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -27,15 +27,15 @@ pub struct LiveChildren {
     pub deployment: kube::Result<Arc<Deployment>>,
 }
 
-/// Creates or updates every child of `pipeline`.
-pub async fn children(
-    context: &Context,
+/// Creates or updates the children that every kind has.
+pub async fn children<W: Workload>(
+    context: &Context<W>,
     remembered: &mut ReconcileState,
-    pipeline: &Pipeline,
+    owner: &W,
 ) -> kube::Result<LiveChildren> {
-    // The state ConfigMap comes first, because it owns the other children.
-    let state = child(context, &context.config_maps, remembered, Children::state(pipeline)).await?;
-    let desired = Children::new(pipeline, &state);
+    // The state ConfigMap comes first, because it may own the other children.
+    let state = child(context, &context.config_maps, remembered, Children::state(owner)).await?;
+    let desired = Children::new(owner, &state);
     child(context, &context.service_accounts, remembered, desired.service_account()).await?;
     child(context, &context.roles, remembered, desired.role()).await?;
     child(context, &context.role_bindings, remembered, desired.role_binding()).await?;
@@ -47,8 +47,8 @@ pub async fn children(
 }
 
 /// Makes one child match `desired`, and returns the child as it is afterwards.
-pub async fn child<K: Cached>(
-    context: &Context,
+pub async fn child<W: Workload, K: Cached>(
+    context: &Context<W>,
     cache: &Store<K>,
     remembered: &mut ReconcileState,
     desired: K,
@@ -64,7 +64,7 @@ pub async fn child<K: Cached>(
     }
 
     let api: Api<K> = context.api(&desired);
-    ensure_not_foreign(&api, &desired, cached.as_deref()).await?;
+    ensure_not_foreign::<W, K>(&api, &desired, cached.as_deref()).await?;
     context.metrics.writes.inc();
     let mut written = write(&api, &desired, cached.is_some()).await?;
     written.trim();
@@ -95,31 +95,34 @@ async fn wait_for_cache<K: Cached>(cache: &Store<K>, child: &ObjectRef<K>, versi
     }
 }
 
-/// Fails if the child's name belongs to an object that was not created for this Pipeline. Otherwise
+/// Fails if the child's name belongs to an object that was not created for this owner. Otherwise
 /// a user could name a Pipeline so as to take over an existing service account and its privileges.
-async fn ensure_not_foreign<K: Cached>(
+async fn ensure_not_foreign<W: Workload, K: Cached>(
     api: &Api<K>,
     desired: &K,
     cached: Option<&K>,
 ) -> kube::Result<()> {
     let name = desired.name_any();
-    let pipeline = &desired.annotations()[PIPELINE_ANNOTATION];
+    let owner = &desired.annotations()[W::ANNOTATION];
     let is_ours = match cached {
         // A cached object has the operator's label, so a missing annotation is an edit to undo.
-        Some(found) => {
-            found.annotations().get(PIPELINE_ANNOTATION).is_none_or(|owner| owner == pipeline)
-        }
+        Some(found) => found.annotations().get(W::ANNOTATION).is_none_or(|named| named == owner),
         None => {
             let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
-            api.list(&by_name).await?.iter().all(|found| is_child_of(pipeline, found))
+            api.list(&by_name).await?.iter().all(|found| is_child_of::<W>(owner, found))
         }
     };
     if is_ours {
         return Ok(());
     }
-    let kind = K::kind(&());
+    let (kind, owner_kind) = (K::kind(&()), W::kind(&()));
     let message = format!(
-        "{kind} {name} exists, but was not created for this Pipeline. Fix: Give the Pipeline another name."
+        "{kind} {name} exists, but was not created for this {owner_kind}. Fix: Give the {owner_kind} another name."
     );
     Err(kube::Error::Api(Status::failure(&message, "Forbidden").with_code(403).boxed()))
+}
+
+/// Whether a write failed only because the cache was behind, which the watch is about to correct.
+pub fn is_stale_cache(status: &Status) -> bool {
+    status.is_conflict() || status.is_not_found()
 }

@@ -1,27 +1,27 @@
-//! The operator's caches of Pipelines and their children. A watch fills each cache, with objects
+//! The operator's caches of Pipelines, Feeds and their children. A watch fills each cache, with objects
 //! that are trimmed to the fields that the operator reads.
 
-use std::fmt::Debug;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use futures::{Stream, TryStreamExt};
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service, ServiceAccount};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::api::ObjectMeta;
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use kube_runtime::reflector::{self, Store};
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::{Assignment, Pipeline};
+use penstock_crds::{Assignment, Feed, FeedAssignment, Pipeline};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::children::PIPELINE_ANNOTATION;
 use crate::worker_pods::WorkerPods;
+use crate::workload::{Object, Workload};
 
 /// `kubectl rollout restart` sets this annotation, so the operator must not undo it.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
+const SPEC_KEYS: [&str; 2] = [Assignment::KEY, FeedAssignment::KEY];
 
 /// Returns a cache of the objects that match `labels`, and the stream of changes that fills it.
 /// The cache is updated only while the stream is polled.
@@ -35,12 +35,12 @@ pub fn watch<K: Cached>(
 }
 
 /// Like [`watch`], for Pods.
-pub fn watch_pods(
+pub fn watch_pods<W: Workload>(
     client: &Client,
     namespace: Option<&str>,
     labels: &str,
-) -> (WorkerPods, impl Stream<Item = watcher::Result<Pod>> + use<>) {
-    let cache = WorkerPods::default();
+) -> (WorkerPods<W>, impl Stream<Item = watcher::Result<Pod>> + use<W>) {
+    let cache = WorkerPods::new();
     let writer = cache.clone();
     let changes = events(client, namespace, labels).inspect_ok(move |event| writer.apply(event));
     (cache, changes.touched_objects())
@@ -64,16 +64,7 @@ fn events<K: Cached>(
 }
 
 /// A kind of object that the operator watches.
-pub trait Cached:
-    Resource<Scope = NamespaceResourceScope, DynamicType = ()>
-    + Clone
-    + Debug
-    + Serialize
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
+pub trait Cached: Object {
     /// Server-side apply keeps fields that someone else added. A kind that must not keep them sets
     /// this to a function from the live and the desired object to a full replacement.
     const OVERWRITE: Option<fn(Self, Self) -> Self> = None;
@@ -89,6 +80,19 @@ pub trait Cached:
 
 impl Cached for ServiceAccount {}
 impl Cached for RoleBinding {}
+impl Cached for Service {}
+
+impl Cached for Feed {
+    fn trim(&mut self) {
+        self.annotations_mut().clear();
+    }
+}
+
+impl Cached for PodDisruptionBudget {
+    fn version(&self) -> u64 {
+        digest(&(managed_metadata(self), self.metadata.generation))
+    }
+}
 
 impl Cached for Pipeline {
     fn trim(&mut self) {
@@ -110,14 +114,16 @@ impl Cached for Pod {
 
 impl Cached for ConfigMap {
     fn trim(&mut self) {
-        if let Some(spec) = self.data.as_mut().and_then(|data| data.get_mut(Assignment::KEY)) {
+        for (_, spec) in
+            self.data.iter_mut().flatten().filter(|(key, _)| SPEC_KEYS.contains(&key.as_str()))
+        {
             *spec = digest(spec).to_string();
         }
     }
 
     /// The version ignores the state, which the worker writes.
     fn version(&self) -> u64 {
-        let spec = self.data.as_ref().and_then(|data| data.get(Assignment::KEY));
+        let spec = SPEC_KEYS.map(|key| self.data.as_ref()?.get(key));
         digest(&(managed_metadata(self), spec))
     }
 }
@@ -159,7 +165,7 @@ fn managed_metadata(child: &impl Cached) -> impl Serialize {
         child.uid(),
         child.labels(),
         child.owner_references(),
-        child.annotations().get(PIPELINE_ANNOTATION),
+        [Pipeline::ANNOTATION, Feed::ANNOTATION].map(|name| child.annotations().get(name)),
     )
 }
 

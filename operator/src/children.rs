@@ -1,4 +1,4 @@
-//! Builds the Kubernetes objects that run a Pipeline, without writing them:
+//! Builds the Kubernetes objects that run a Pipeline or a Feed, without writing them:
 //!
 //! - the spec ConfigMap, which the operator writes and the worker reads;
 //! - the state ConfigMap, which the worker writes and the operator reads;
@@ -14,24 +14,23 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReferen
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use kube_runtime::reflector::ObjectRef;
-use penstock_crds::{Assignment, Document, Pipeline};
+use penstock_crds::Assignment;
 
 use crate::pod;
 use crate::settings::Settings;
+use crate::workload::Workload;
 
 /// The operator's name as a field manager and in labels and Events.
 pub const MANAGER: &str = "penstock-operator";
 /// Selects the objects that the operator created.
 pub const MANAGED_SELECTOR: &str = "app.kubernetes.io/managed-by=penstock-operator";
-/// Names the Pipeline that a child or a Pod belongs to.
-pub const PIPELINE_ANNOTATION: &str = "penstock.dev/pipeline";
 
 const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 
 /// Leaves room for a suffix within Kubernetes' limit of 63 characters.
 const MAX_PREFIX_LENGTH: usize = 40;
 
-/// The prefix of the children's names. It is the Pipeline's name if that is short and has no dot.
+/// The prefix of the children's names. It is their owner's name if that is short and has no dot.
 /// Otherwise it is the start of the name followed by a hash.
 fn name_prefix(name: &str) -> String {
     if name.len() <= MAX_PREFIX_LENGTH && !name.contains('.') {
@@ -42,80 +41,82 @@ fn name_prefix(name: &str) -> String {
     format!("{start}-{}", hex::encode(&digest.as_ref()[..4]))
 }
 
-/// The Pipeline's `namespace/name`.
-pub fn full_name(pipeline: &Pipeline) -> String {
-    format!("{}/{}", pipeline.namespace().unwrap_or_default(), pipeline.name_any())
+/// Names the Deployment, the ServiceAccount, the Role and its binding, and any Service.
+pub fn worker_name<W: Workload>(owner: &str) -> String {
+    format!("{}-{}", name_prefix(owner), W::SUFFIX)
 }
 
-pub fn state_name(pipeline: &str) -> String {
-    format!("{}-penstock-state", name_prefix(pipeline))
+pub fn state_name<W: Workload>(owner: &str) -> String {
+    format!("{}-state", worker_name::<W>(owner))
 }
 
 /// A name alone does not prove that an object is a child. The object could be unrelated, or belong
-/// to another Pipeline with the same prefix.
-pub fn is_child_of(pipeline: &str, object: &impl Resource) -> bool {
-    object.annotations().get(PIPELINE_ANNOTATION).is_some_and(|owner| owner == pipeline)
+/// to another owner with the same prefix.
+pub fn is_child_of<W: Workload>(owner: &str, object: &impl Resource) -> bool {
+    object.annotations().get(W::ANNOTATION).is_some_and(|named| named == owner)
 }
 
-/// Finds a child's Pipeline by annotation, because the state ConfigMap and the Pods have no owner
-/// reference to the Pipeline.
-pub fn pipeline_of(child: &impl ResourceExt) -> Option<ObjectRef<Pipeline>> {
-    let name = child.annotations().get(PIPELINE_ANNOTATION)?;
+/// Finds a child's owner by annotation, because the Pods and a Pipeline's state ConfigMap have no reference to it.
+pub fn owner_of<W: Workload>(child: &impl ResourceExt) -> Option<ObjectRef<W>> {
+    let name = child.annotations().get(W::ANNOTATION)?;
     Some(ObjectRef::new(name).within(&child.namespace()?))
 }
 
-fn selector_labels(pipeline: &Pipeline) -> BTreeMap<String, String> {
+pub fn selector_labels<W: Workload>(owner: &W) -> BTreeMap<String, String> {
     [
-        ("app.kubernetes.io/name".into(), "penstock-worker".into()),
-        (INSTANCE_LABEL.into(), name_prefix(&pipeline.name_any())),
+        ("app.kubernetes.io/name".into(), W::APP.into()),
+        (INSTANCE_LABEL.into(), name_prefix(&owner.name_any())),
     ]
     .into()
 }
 
-fn unowned_metadata(pipeline: &Pipeline, name: String) -> ObjectMeta {
-    let mut labels = selector_labels(pipeline);
+fn unowned_metadata<W: Workload>(owner: &W, name: String) -> ObjectMeta {
+    let mut labels = selector_labels(owner);
     labels.insert("app.kubernetes.io/managed-by".into(), MANAGER.into());
     ObjectMeta {
         name: Some(name),
-        namespace: pipeline.namespace(),
+        namespace: owner.namespace(),
         labels: Some(labels),
-        annotations: Some([(PIPELINE_ANNOTATION.into(), pipeline.name_any())].into()),
+        annotations: Some([(W::ANNOTATION.into(), owner.name_any())].into()),
         ..ObjectMeta::default()
     }
 }
 
-pub struct Children<'a> {
-    pipeline: &'a Pipeline,
-    /// Names the Deployment, the ServiceAccount, the Role and its binding.
-    worker_name: String,
+pub struct Children<'a, W> {
+    pub owner: &'a W,
+    pub worker_name: String,
     spec_name: String,
     state_name: String,
     owners: Vec<OwnerReference>,
 }
 
-impl<'a> Children<'a> {
+impl<'a, W: Workload> Children<'a, W> {
     /// The state ConfigMap. It has no data, because only the worker writes the state.
-    pub fn state(pipeline: &Pipeline) -> ConfigMap {
+    pub fn state(owner: &W) -> ConfigMap {
         let mut state = ConfigMap {
-            metadata: unowned_metadata(pipeline, state_name(&pipeline.name_any())),
+            metadata: unowned_metadata(owner, state_name::<W>(&owner.name_any())),
             ..ConfigMap::default()
         };
-        // Argo CD would prune an ownerless object whose instance label matches an Application's name.
-        state.labels_mut().remove(INSTANCE_LABEL);
+        if W::CLEANS_UP {
+            // Argo CD would prune an ownerless object whose instance label matches an Application's name.
+            state.labels_mut().remove(INSTANCE_LABEL);
+        } else {
+            state.owner_references_mut().extend(owner.controller_owner_ref(&()));
+        }
         state
     }
 
-    pub fn new(pipeline: &'a Pipeline, state: &ConfigMap) -> Self {
+    pub fn new(owner: &'a W, state: &ConfigMap) -> Self {
         let mut owners = Vec::new();
-        // The garbage collector removes a Pipeline that is being deleted from its children's owners.
+        // The garbage collector removes an owner that is being deleted from its children's owners.
         // The operator must not add it back.
-        if pipeline.metadata.deletion_timestamp.is_none() {
-            owners.extend(pipeline.controller_owner_ref(&()));
+        if owner.meta().deletion_timestamp.is_none() {
+            owners.extend(owner.controller_owner_ref(&()));
         }
-        owners.extend(state.owner_ref(&()));
-        let worker_name = format!("{}-penstock", name_prefix(&pipeline.name_any()));
+        owners.extend(state.owner_ref(&()).filter(|_| W::CLEANS_UP));
+        let worker_name = worker_name::<W>(&owner.name_any());
         Self {
-            pipeline,
+            owner,
             spec_name: format!("{worker_name}-spec"),
             state_name: state.name_any(),
             worker_name,
@@ -123,24 +124,20 @@ impl<'a> Children<'a> {
         }
     }
 
-    fn metadata(&self, name: &str) -> ObjectMeta {
+    pub fn metadata(&self, name: &str) -> ObjectMeta {
         ObjectMeta {
             owner_references: Some(self.owners.clone()),
-            ..unowned_metadata(self.pipeline, name.into())
+            ..unowned_metadata(self.owner, name.into())
         }
     }
 
     pub fn spec(&self) -> ConfigMap {
-        let Pipeline { metadata, spec, .. } = self.pipeline;
-        let assignment = Assignment {
-            id: self.pipeline.id(),
-            generation: metadata.generation.unwrap_or_default(),
-            deleting: metadata.deletion_timestamp.is_some(),
-            resync: self.pipeline.resync_token().cloned(),
-            spec: spec.clone(),
-        };
-        let data = Some([(Assignment::KEY.into(), assignment.encode())].into());
-        ConfigMap { metadata: self.metadata(&self.spec_name), data, ..ConfigMap::default() }
+        let (key, text) = self.owner.assignment();
+        ConfigMap {
+            metadata: self.metadata(&self.spec_name),
+            data: Some([(key.into(), text)].into()),
+            ..ConfigMap::default()
+        }
     }
 
     pub fn service_account(&self) -> ServiceAccount {
@@ -174,7 +171,7 @@ impl<'a> Children<'a> {
             subjects: Some(vec![Subject {
                 kind: "ServiceAccount".into(),
                 name,
-                namespace: self.pipeline.namespace(),
+                namespace: self.owner.namespace(),
                 api_group: None,
             }]),
         }
@@ -183,13 +180,13 @@ impl<'a> Children<'a> {
     /// The Pod template depends only on `spec.worker` and on the Secrets that the spec refers to,
     /// so other edits of the spec restart no Pod.
     pub fn deployment(&self, settings: &Settings) -> Deployment {
-        let worker = self.pipeline.spec.worker.clone().unwrap_or_default();
+        let worker = self.owner.worker().cloned().unwrap_or_default();
         let selector = LabelSelector {
-            match_labels: Some(selector_labels(self.pipeline)),
+            match_labels: Some(selector_labels(self.owner)),
             match_expressions: None,
         };
         // The operator's own labels and annotations override the user's.
-        let own = unowned_metadata(self.pipeline, String::new());
+        let own = unowned_metadata(self.owner, String::new());
         let mut labels = worker.pod_labels.unwrap_or_default();
         labels.extend(own.labels.unwrap_or_default());
         let mut annotations = worker.pod_annotations.unwrap_or_default();
@@ -200,16 +197,16 @@ impl<'a> Children<'a> {
             ..ObjectMeta::default()
         };
         let variables = [
-            (Assignment::PIPELINE_VARIABLE, full_name(self.pipeline)),
+            (W::NAME_VARIABLE, self.owner.full_name()),
             (Assignment::SPEC_VARIABLE, self.spec_name.clone()),
             (Assignment::STATE_VARIABLE, self.state_name.clone()),
         ];
         let pod = PodSpec {
             service_account_name: Some(self.worker_name.clone()),
-            ..pod::spec(self.pipeline, settings, &selector, variables)
+            ..pod::spec(self.owner, settings, &selector, variables)
         };
         let spec = DeploymentSpec {
-            replicas: worker.replicas.or(Some(1)),
+            replicas: Some(self.owner.replicas()),
             revision_history_limit: Some(1),
             template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) },
             selector,
@@ -226,7 +223,8 @@ mod tests {
     #[test]
     fn long_and_dotted_names_stay_valid_and_distinct() {
         let long = "a".repeat(252);
-        let names = ["a.b", "a-b", &format!("{long}x"), &format!("{long}y")].map(state_name);
+        let names = ["a.b", "a-b", &format!("{long}x"), &format!("{long}y")]
+            .map(state_name::<penstock_crds::Pipeline>);
         assert_eq!(names[1], "a-b-penstock-state");
         assert_eq!(std::collections::BTreeSet::from(names.clone()).len(), names.len());
         assert!(names.iter().all(|name| name.len() <= 63 && !name.contains('.')));

@@ -4,10 +4,13 @@
 //! No message contains a number that keeps changing, because each change would rewrite the status.
 //! Messages are shown for every kind of source, unless a comment says otherwise.
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use penstock_crds::state::{Activity, Report, SlotHealth, SlotReport};
 use penstock_crds::{TablePhase, TableStatus};
 
 use crate::pod_health::PodFailure;
+use crate::workload::Workload;
 
 pub const ROLLBACK_COMPLETE: &str = "The rollback is complete. Replication has ended, and the application can use the old database again.";
 const REPLICATION_ENDED: &str = "Replication has ended. See the Ready condition.";
@@ -26,6 +29,23 @@ impl ConditionValue {
     pub fn new(is_true: bool, reason: impl ToString, message: impl Into<String>) -> Self {
         let status = if is_true { "True" } else { "False" };
         Self { status, reason: reason.to_string(), message: message.into() }
+    }
+
+    /// The transition time moves only when the status changes.
+    pub fn into_condition(self, object: &impl Workload, type_: &str, now: Timestamp) -> Condition {
+        let unchanged = object
+            .conditions()
+            .iter()
+            .find(|previous| previous.type_ == type_ && previous.status == self.status);
+        Condition {
+            type_: type_.into(),
+            status: self.status.into(),
+            reason: self.reason,
+            message: self.message,
+            observed_generation: Some(object.generation()),
+            last_transition_time: unchanged
+                .map_or(Time(now), |previous| previous.last_transition_time.clone()),
+        }
     }
 
     pub fn unknown(reason: &str, message: &str) -> Self {

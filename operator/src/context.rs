@@ -1,4 +1,4 @@
-//! What every reconcile shares: the API client, the settings, the metrics and the caches.
+//! What every reconcile of one kind shares: the API client, the settings, the metrics and the caches.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,8 +14,9 @@ use crate::metrics::Metrics;
 use crate::reconcile_state::ReconcileState;
 use crate::settings::Settings;
 use crate::worker_pods::WorkerPods;
+use crate::workload::Workload;
 
-pub struct Context {
+pub struct Context<W: Workload> {
     pub client: Client,
     pub settings: Arc<Settings>,
     pub metrics: Metrics,
@@ -24,11 +25,11 @@ pub struct Context {
     pub roles: Store<Role>,
     pub role_bindings: Store<RoleBinding>,
     pub deployments: Store<Deployment>,
-    pub pods: WorkerPods,
+    pub pods: WorkerPods<W>,
     pub reconcile_states: ReconcileStates,
 }
 
-impl Context {
+impl<W: Workload> Context<W> {
     /// Returns the API for objects of kind `K` in the same namespace as `neighbour`.
     pub fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
         &self,
@@ -38,18 +39,18 @@ impl Context {
     }
 }
 
-/// Each Pipeline's reconcile state, keyed by `namespace/name`. Only one reconcile of a Pipeline
+/// Each object's reconcile state, keyed by `namespace/name`. Only one reconcile of an object
 /// runs at a time, so a reconcile takes the state out and puts it back when it is done.
 #[derive(Default)]
 pub struct ReconcileStates(Mutex<HashMap<String, ReconcileState>>);
 
 impl ReconcileStates {
-    pub fn take(&self, pipeline: &str) -> ReconcileState {
-        self.lock().remove(pipeline).unwrap_or_default()
+    pub fn take(&self, name: &str) -> ReconcileState {
+        self.lock().remove(name).unwrap_or_default()
     }
 
-    pub fn put_back(&self, pipeline: String, state: ReconcileState) {
-        self.lock().insert(pipeline, state);
+    pub fn put_back(&self, name: String, state: ReconcileState) {
+        self.lock().insert(name, state);
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<String, ReconcileState>> {

@@ -13,10 +13,11 @@ use kube::{Api, ResourceExt};
 use penstock_crds::state::Notice;
 use penstock_crds::{DeletionPolicy, Pipeline, PipelineStatus};
 
-use crate::children::{Children, full_name, is_child_of, state_name};
+use crate::children::{Children, is_child_of, state_name};
 use crate::context::Context;
 use crate::leftovers::{self, Leftovers};
 use crate::reconcile_state::ReconcileState;
+use crate::workload::Workload;
 use crate::{apply, events, patches};
 
 pub enum Cleanup {
@@ -28,7 +29,7 @@ pub enum Cleanup {
 
 /// Takes the next step in deleting `pipeline`.
 pub async fn advance(
-    context: &Context,
+    context: &Context<Pipeline>,
     remembered: &mut ReconcileState,
     pipeline: &mut Pipeline,
 ) -> kube::Result<Cleanup> {
@@ -64,13 +65,13 @@ pub async fn advance(
     Ok(Cleanup::Over)
 }
 
-/// Forgets a Pipeline that no longer exists. If someone removed its finalizer by hand, the children
-/// are still there, so this deletes them too.
-pub async fn remove_orphan(context: &Context, namespace: &str, name: &str) -> kube::Result<()> {
+/// Deletes the children of a Pipeline that no longer exists. They are still there if someone removed its finalizer by hand.
+pub async fn remove_orphan(
+    context: &Context<Pipeline>,
+    namespace: &str,
+    name: &str,
+) -> kube::Result<()> {
     let pipeline = format!("{namespace}/{name}");
-    let mut remembered = context.reconcile_states.take(&pipeline);
-    context.metrics.clear_conditions(&mut remembered.condition_series);
-
     let pipelines: Api<Pipeline> = Api::namespaced(context.client.clone(), namespace);
     let config_maps: Api<ConfigMap> = Api::namespaced(context.client.clone(), namespace);
     let Some(state) = get_state(&config_maps, name).await? else { return Ok(()) };
@@ -93,13 +94,13 @@ async fn get_state(
     config_maps: &Api<ConfigMap>,
     pipeline: &str,
 ) -> kube::Result<Option<ConfigMap>> {
-    let found = config_maps.get_opt(&state_name(pipeline)).await?;
-    Ok(found.filter(|found| is_child_of(pipeline, found)))
+    let found = config_maps.get_opt(&state_name::<Pipeline>(pipeline)).await?;
+    Ok(found.filter(|found| is_child_of::<Pipeline>(pipeline, found)))
 }
 
 /// The first call starts the clock. The deletion timestamp would be too early if the operator was
 /// down, because the worker learns of a deletion only from the operator.
-fn is_past_deadline(context: &Context, remembered: &mut ReconcileState) -> bool {
+fn is_past_deadline(context: &Context<Pipeline>, remembered: &mut ReconcileState) -> bool {
     let started = remembered.cleanup_started.get_or_insert_with(Instant::now);
     started.elapsed().as_secs() >= context.settings.cleanup_deadline.into()
 }
@@ -114,7 +115,7 @@ async fn delete_state(config_maps: &Api<ConfigMap>, state: &ConfigMap) -> kube::
 }
 
 async fn report_leftovers(
-    context: &Context,
+    context: &Context<Pipeline>,
     pipeline: &Pipeline,
     leftovers: &Leftovers,
     is_retained: bool,
@@ -125,7 +126,7 @@ async fn report_leftovers(
         context.metrics.incomplete_cleanups.inc();
         ("CleanupIncomplete", "before its worker could remove")
     };
-    let name = full_name(pipeline);
+    let name = pipeline.full_name();
     let advice = leftovers::advice(pipeline);
     let message = format!("Pipeline {name} was deleted {outcome} {leftovers}. {advice}");
     tracing::warn!("{message}");

@@ -1,33 +1,32 @@
-//! Records Events for changes in a Pipeline's conditions and for its worker's notices. Each
+//! Records Events for changes in an object's conditions and for its worker's notices. Each
 //! occurrence has a fixed Event name, so recording it twice creates only one Event.
 
 use jiff::Timestamp;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, ResourceExt};
 use penstock_crds::state::Notice;
-use penstock_crds::{Pipeline, PipelineStatus};
 
 use crate::children::MANAGER;
 use crate::context::Context;
 use crate::reconcile_state::ReconcileState;
+use crate::workload::Workload;
 
 /// The API server's limit on an Event's message.
 const MAX_NOTE_BYTES: usize = 1024;
 
-/// Records an Event for each notable difference between `previous` and the Pipeline's status.
-pub async fn record_transitions(
-    context: &Context,
-    pipeline: &Pipeline,
-    previous: Option<&PipelineStatus>,
+/// Records an Event for each notable difference between `previous` and the object's conditions.
+pub async fn record_transitions<W: Workload>(
+    context: &Context<W>,
+    object: &W,
+    previous: &[Condition],
 ) {
-    let Some(status) = &pipeline.status else { return };
-    let version = pipeline.resource_version().unwrap_or_default();
+    let version = object.resource_version().unwrap_or_default();
     // Several conditions can change to the same message, which needs only one Event.
     let mut recorded_messages = Vec::new();
-    for condition in &status.conditions {
-        let before = previous.and_then(|status| status.condition(&condition.type_));
+    for condition in object.conditions() {
+        let before = previous.iter().find(|before| before.type_ == condition.type_);
         if !is_notable(before, condition) || recorded_messages.contains(&&condition.message) {
             continue;
         }
@@ -38,7 +37,7 @@ pub async fn record_transitions(
             reason: condition.reason.clone(),
             message: condition.message.clone(),
         };
-        record(context, context.api(pipeline), pipeline, &notice).await;
+        record(context, context.api(object), object, &notice).await;
     }
 }
 
@@ -65,16 +64,16 @@ fn is_notable(before: Option<&Condition>, after: &Condition) -> bool {
 }
 
 /// Records an Event for each of the worker's notices that does not have one yet.
-pub async fn record_notices(
-    context: &Context,
+pub async fn record_notices<W: Workload>(
+    context: &Context<W>,
     remembered: &mut ReconcileState,
-    pipeline: &Pipeline,
+    object: &W,
     notices: &[Notice],
 ) {
     let already_recorded = std::mem::take(&mut remembered.recorded_notices);
     for notice in notices {
         let is_recorded = already_recorded.contains(&notice.id)
-            || record(context, context.api(pipeline), pipeline, notice).await;
+            || record(context, context.api(object), object, notice).await;
         if is_recorded {
             remembered.recorded_notices.push(notice.id.clone());
         }
@@ -82,23 +81,23 @@ pub async fn record_notices(
 }
 
 /// Returns whether the Event exists now. A failure is only logged, and never fails a reconcile.
-pub async fn record(
-    context: &Context,
+pub async fn record<W: Workload>(
+    context: &Context<W>,
     api: Api<Event>,
-    pipeline: &Pipeline,
+    object: &W,
     notice: &Notice,
 ) -> bool {
     let Notice { id, warning, reason, message } = notice;
     let event = Event {
         metadata: ObjectMeta {
-            name: pipeline.uid().map(|uid| format!("{uid}.{id}")),
+            name: object.uid().map(|uid| format!("{uid}.{id}")),
             ..ObjectMeta::default()
         },
-        regarding: Some(pipeline.object_ref(&())),
+        regarding: Some(object.object_ref(&())),
         type_: Some(if *warning { "Warning" } else { "Normal" }.into()),
         reason: Some(reason.clone()),
         note: Some(message[..message.floor_char_boundary(MAX_NOTE_BYTES)].into()),
-        action: Some("Replicate".into()),
+        action: Some(W::ACTION.into()),
         event_time: Some(MicroTime(Timestamp::now())),
         reporting_controller: Some(MANAGER.into()),
         reporting_instance: Some(context.settings.identity.clone()),

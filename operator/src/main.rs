@@ -1,7 +1,7 @@
-//! The operator runs a worker for each Pipeline, and turns the worker's report into the Pipeline's
+//! The operator runs the Pods of each Pipeline and each Feed, and turns their reports into its
 //! status. It never connects to a database or reads a Secret.
 //!
-//! Start reading at [`reconcile`], which [`controller`] calls whenever a Pipeline or a child changes.
+//! Start reading at [`reconcile`], which [`controller`] calls whenever a Pipeline or a child changes. [`feed`] is the same for a Feed.
 
 mod apply;
 mod cache;
@@ -11,6 +11,7 @@ mod context;
 mod controller;
 mod deletion;
 mod events;
+mod feed;
 mod leader;
 mod leftovers;
 mod metrics;
@@ -18,12 +19,14 @@ mod observation;
 mod patches;
 mod pod;
 mod pod_health;
+mod publish;
 mod readiness;
 mod reconcile;
 mod reconcile_state;
 mod settings;
 mod status;
 mod worker_pods;
+mod workload;
 
 use std::error::Error;
 use std::sync::Arc;

@@ -1,11 +1,16 @@
 //! The operator's metrics.
 
-use penstock_crds::PipelineStatus;
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use penstock_crds::{Feed, Pipeline};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+
+use crate::workload::Workload;
 
 pub type ConditionLabels = [(&'static str, String); 4];
 
@@ -16,7 +21,8 @@ pub struct Metrics {
     pub errors: Counter,
     pub writes: Counter,
     pub incomplete_cleanups: Counter,
-    conditions: Family<ConditionLabels, Gauge>,
+    /// By the label that names an object of the kind.
+    conditions: HashMap<&'static str, Family<ConditionLabels, Gauge>>,
 }
 
 impl Metrics {
@@ -27,14 +33,18 @@ impl Metrics {
             errors: Counter::default(),
             writes: Counter::default(),
             incomplete_cleanups: Counter::default(),
-            conditions: Family::default(),
+            conditions: [Pipeline::LABEL, Feed::LABEL]
+                .map(|label| (label, Family::default()))
+                .into(),
         };
         let mut registry = Registry::with_prefix("penstock");
-        registry.register(
-            "pipeline_condition",
-            "1 for the current status and reason of each condition of each Pipeline",
-            metrics.conditions.clone(),
-        );
+        for (label, kind) in [(Pipeline::LABEL, "Pipeline"), (Feed::LABEL, "Feed")] {
+            registry.register(
+                format!("{label}_condition"),
+                format!("1 for the current status and reason of each condition of each {kind}"),
+                metrics.conditions[label].clone(),
+            );
+        }
         registry.register(
             "operator_leader",
             "1 if this replica of the operator is the leader, and 0 if it is a standby",
@@ -42,13 +52,13 @@ impl Metrics {
         );
         registry.register(
             "operator_reconcile_seconds",
-            "How long each reconcile of a Pipeline takes",
+            "How long each reconcile takes",
             metrics.reconciles.clone(),
         );
         registry.register("operator_errors", "Reconciles that failed", metrics.errors.clone());
         registry.register(
             "operator_writes",
-            "Writes to the API server of Pipelines, their children and Events",
+            "Writes to the API server of Pipelines, Feeds, their children and Events",
             metrics.writes.clone(),
         );
         registry.register(
@@ -59,29 +69,29 @@ impl Metrics {
         (metrics, registry)
     }
 
-    /// Replaces a Pipeline's condition series. `series` remembers their labels for the next call.
-    pub fn set_conditions(
+    /// Replaces an object's condition series. `series` remembers their labels for the next call.
+    pub fn set_conditions<W: Workload>(
         &self,
-        pipeline: &str,
-        status: &PipelineStatus,
+        object: &W,
+        conditions: &[Condition],
         series: &mut Vec<ConditionLabels>,
     ) {
         self.clear_conditions(series);
-        for condition in &status.conditions {
+        for condition in conditions {
             let labels = [
-                ("pipeline", pipeline.to_owned()),
+                (W::LABEL, object.full_name()),
                 ("type", condition.type_.clone()),
                 ("status", condition.status.clone()),
                 ("reason", condition.reason.clone()),
             ];
-            self.conditions.get_or_create(&labels).set(1);
+            self.conditions[W::LABEL].get_or_create(&labels).set(1);
             series.push(labels);
         }
     }
 
     pub fn clear_conditions(&self, series: &mut Vec<ConditionLabels>) {
         for labels in series.drain(..) {
-            self.conditions.remove(&labels);
+            self.conditions[labels[0].0].remove(&labels);
         }
     }
 }

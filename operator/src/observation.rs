@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 use kube::core::Status;
 use penstock_crds::state::State;
@@ -12,7 +10,7 @@ use penstock_crds::{FormatError, Pipeline};
 use crate::apply::LiveChildren;
 use crate::context::Context;
 use crate::leftovers::Leftovers;
-use crate::pod_health::{self, OTHER_CONTAINER, PodFailure};
+use crate::pod_health::{OTHER_CONTAINER, PodFailure, Rollout};
 use crate::reconcile_state::ReconcileState;
 
 pub enum Observation {
@@ -58,7 +56,7 @@ impl Worker {
 }
 
 pub fn observe(
-    context: &Context,
+    context: &Context<Pipeline>,
     remembered: &mut ReconcileState,
     pipeline: &Pipeline,
     children: LiveChildren,
@@ -72,19 +70,9 @@ pub fn observe(
     };
     let lease_expires_in =
         remembered.observe_lease(&state.lease, worker_was_failing(pipeline), Instant::now());
-    let mut worker = Worker { state, lease_expires_in, is_rolling_out: true, pod_failure: None };
-    match children.deployment {
-        Ok(deployment) => {
-            let pods = context.pods.of(pipeline);
-            worker.is_rolling_out = is_rolling_out(&deployment);
-            worker.pod_failure = pod_health::find_failure(&deployment, &pods, Timestamp::now());
-        }
-        // An invalid Deployment counts as a rollout that cannot finish.
-        Err(kube::Error::Api(status)) if status.is_invalid() => {
-            worker.pod_failure = Some(pod_health::invalid_deployment(&status.message));
-        }
-        Err(error) => return Err(error),
-    }
+    let Rollout { is_rolling_out, pod_failure } =
+        Rollout::of(children.deployment, &context.pods.of(pipeline))?;
+    let worker = Worker { state, lease_expires_in, is_rolling_out, pod_failure };
     Ok(Observation::Worker(Box::new(worker)))
 }
 
@@ -92,10 +80,4 @@ pub fn observe(
 fn worker_was_failing(pipeline: &Pipeline) -> bool {
     let ready = pipeline.status.as_ref().and_then(|status| status.condition("Ready"));
     ready.is_some_and(|ready| ready.reason.starts_with("Worker") || ready.reason == OTHER_CONTAINER)
-}
-
-fn is_rolling_out(deployment: &Deployment) -> bool {
-    let status = deployment.status.clone().unwrap_or_default();
-    status.observed_generation < deployment.metadata.generation
-        || status.replicas > status.updated_replicas
 }

@@ -1,17 +1,21 @@
-//! The operator's writes to a Pipeline itself: its finalizer and its status. Each write succeeds
-//! only if the Pipeline has not changed since it was read, and updates the caller's copy.
+//! The operator's writes to a Pipeline or a Feed itself: its finalizer and its status. Each write succeeds
+//! only if the object has not changed since it was read, and updates the caller's copy.
 
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Resource, ResourceExt};
-use penstock_crds::{Pipeline, PipelineStatus};
+use kube::{Api, ResourceExt};
+use penstock_crds::Pipeline;
 use serde_json::json;
 
 use crate::children::MANAGER;
 use crate::context::Context;
+use crate::workload::Workload;
 
 const FINALIZER: &str = "penstock.dev/cleanup";
 
-pub async fn add_finalizer(context: &Context, pipeline: &mut Pipeline) -> kube::Result<()> {
+pub async fn add_finalizer(
+    context: &Context<Pipeline>,
+    pipeline: &mut Pipeline,
+) -> kube::Result<()> {
     if has_finalizer(pipeline) {
         return Ok(());
     }
@@ -20,7 +24,10 @@ pub async fn add_finalizer(context: &Context, pipeline: &mut Pipeline) -> kube::
     write_finalizers(context, pipeline, finalizers).await
 }
 
-pub async fn remove_finalizer(context: &Context, pipeline: &mut Pipeline) -> kube::Result<()> {
+pub async fn remove_finalizer(
+    context: &Context<Pipeline>,
+    pipeline: &mut Pipeline,
+) -> kube::Result<()> {
     if !has_finalizer(pipeline) {
         return Ok(());
     }
@@ -34,7 +41,7 @@ fn has_finalizer(pipeline: &Pipeline) -> bool {
 }
 
 async fn write_finalizers(
-    context: &Context,
+    context: &Context<Pipeline>,
     pipeline: &mut Pipeline,
     finalizers: Vec<String>,
 ) -> kube::Result<()> {
@@ -49,23 +56,23 @@ async fn write_finalizers(
 
 /// Writes the status if it has changed, and returns whether it had. The write is conditional, so
 /// only one reconcile sees each change and records its Events.
-pub async fn write_status(
-    context: &Context,
-    pipeline: &mut Pipeline,
-    status: PipelineStatus,
+pub async fn write_status<W: Workload>(
+    context: &Context<W>,
+    object: &mut W,
+    status: W::Status,
 ) -> kube::Result<bool> {
-    if pipeline.status.as_ref() == Some(&status) {
+    if object.status() == Some(&status) {
         return Ok(false);
     }
     let patch = Patch::Apply(json!({
-        "apiVersion": Pipeline::api_version(&()),
-        "kind": Pipeline::kind(&()),
-        "metadata": {"resourceVersion": pipeline.resource_version()},
+        "apiVersion": W::api_version(&()),
+        "kind": W::kind(&()),
+        "metadata": {"resourceVersion": object.resource_version()},
         "status": status,
     }));
-    let pipelines: Api<Pipeline> = context.api(pipeline);
+    let api: Api<W> = context.api(object);
     let params = PatchParams::apply(MANAGER).force();
     context.metrics.writes.inc();
-    *pipeline = pipelines.patch_status(&pipeline.name_any(), &params, &patch).await?;
+    *object = api.patch_status(&object.name_any(), &params, &patch).await?;
     Ok(true)
 }

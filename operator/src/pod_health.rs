@@ -35,23 +35,52 @@ impl PodFailure {
     }
 }
 
+/// What a Deployment and its Pods show.
+pub struct Rollout {
+    /// Whether a Pod from an earlier template may still be running.
+    pub is_rolling_out: bool,
+    pub pod_failure: Option<PodFailure>,
+}
+
+impl Rollout {
+    /// An invalid Deployment counts as a rollout that cannot finish.
+    pub fn of(deployment: kube::Result<Arc<Deployment>>, pods: &[Arc<Pod>]) -> kube::Result<Self> {
+        match deployment {
+            Ok(deployment) => {
+                let status = deployment.status.clone().unwrap_or_default();
+                Ok(Self {
+                    is_rolling_out: status.observed_generation < deployment.metadata.generation
+                        || status.replicas > status.updated_replicas,
+                    pod_failure: find_failure(&deployment, pods, Timestamp::now()),
+                })
+            }
+            Err(kube::Error::Api(status)) if status.is_invalid() => Ok(Self {
+                is_rolling_out: true,
+                pod_failure: Some(invalid_deployment(&status.message)),
+            }),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Whether a Pod is neither being deleted nor over.
+pub fn is_current(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_none() && !has_ended(pod)
+}
+
 /// If several Pods are failing, this returns the first by name of those whose worker is, so that the status stays the same.
-pub fn find_failure(
-    deployment: &Deployment,
-    pods: &[Arc<Pod>],
-    now: Timestamp,
-) -> Option<PodFailure> {
+fn find_failure(deployment: &Deployment, pods: &[Arc<Pod>], now: Timestamp) -> Option<PodFailure> {
     pods.iter()
-        .filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod))
+        .filter(|pod| is_current(pod))
         .filter_map(|pod| pod_failure(pod, now))
         .min_by_key(|failure| (failure.reason == OTHER_CONTAINER, failure.pod.clone()))
         .or_else(|| creation_failure(deployment))
 }
 
 /// The failure to report when the API server rejects the Deployment itself.
-pub fn invalid_deployment(cause: &str) -> PodFailure {
+fn invalid_deployment(cause: &str) -> PodFailure {
     let message = format!(
-        "The API server rejected the worker's Deployment: {cause}. Fix: Correct the matching field in the Pipeline's spec.worker."
+        "The API server rejected the worker's Deployment: {cause}. Fix: Correct the matching field in spec.worker."
     );
     PodFailure { pod: None, reason: REFUSED, message }
 }

@@ -24,13 +24,20 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    fn new(phase: Phase, reason: impl ToString, message: impl Into<String>) -> Self {
+    pub fn new(phase: Phase, reason: impl ToString, message: impl Into<String>) -> Self {
         Self { phase, reason: reason.to_string(), message: message.into() }
     }
 
-    fn blocked_by(problem: &Problem) -> Self {
+    pub fn blocked_by(problem: &Problem) -> Self {
         let phase = if problem.reason.is_transient() { Phase::Reconciling } else { Phase::Stalled };
         Self::new(phase, problem.reason, problem.message())
+    }
+
+    /// An unschedulable Pod is not a stall, because a cluster autoscaler may be adding a node.
+    pub fn of_failing_pod(failure: &PodFailure) -> Self {
+        let phase =
+            if failure.reason == UNSCHEDULABLE { Phase::Reconciling } else { Phase::Stalled };
+        Self::new(phase, failure.reason, &failure.message)
     }
 
     /// Returns the condition that is true in `phase`.
@@ -61,10 +68,7 @@ fn of_worker(worker: &Worker, report: Option<&Report>) -> Readiness {
     if let Some(failure) = &worker.pod_failure
         && affects_pipeline(worker, failure)
     {
-        // An unschedulable Pod is not a stall, because a cluster autoscaler may be adding a node.
-        let phase =
-            if failure.reason == UNSCHEDULABLE { Phase::Reconciling } else { Phase::Stalled };
-        return Readiness::new(phase, failure.reason, &failure.message);
+        return Readiness::of_failing_pod(failure);
     }
     if !worker.is_alive() {
         let message = "No worker has renewed the pipeline's lease in the last 15 seconds. Check the worker's Pods and their logs.";

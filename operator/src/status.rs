@@ -2,13 +2,13 @@
 //! are pure, with the time passed in.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use penstock_crds::state::{Cutover, Report, SlotReport};
 use penstock_crds::{CreateTables, Pipeline, PipelineStatus};
 
 use crate::conditions::{self, ConditionValue};
 use crate::observation::{Observation, Worker};
 use crate::readiness::{self, Phase};
+use crate::workload::Workload;
 
 const SECOND: u64 = 1;
 const MEBIBYTE: u64 = 1 << 20;
@@ -22,11 +22,11 @@ pub fn plan(pipeline: &Pipeline, observation: &Observation, now: Timestamp) -> P
 
     let conditions = condition_values(pipeline, observation, report, &slot)
         .into_iter()
-        .map(|(type_, value)| condition(pipeline, type_, value, now))
+        .map(|(type_, value)| value.into_condition(pipeline, type_, now))
         .collect();
     let lag_seconds = report.and_then(|report| report.lag_seconds);
     PipelineStatus {
-        observed_generation: generation(pipeline),
+        observed_generation: pipeline.generation(),
         conditions,
         slot: slot_name(pipeline, observation),
         lag_seconds: lag_seconds.map(|lag| round_down(lag as u64, SECOND)),
@@ -43,13 +43,9 @@ pub fn plan(pipeline: &Pipeline, observation: &Observation, now: Timestamp) -> P
     }
 }
 
-fn generation(pipeline: &Pipeline) -> i64 {
-    pipeline.metadata.generation.unwrap_or_default()
-}
-
 /// Whether the worker is acting on the Pipeline's current spec and resync annotation.
 fn is_current(report: &Report, pipeline: &Pipeline) -> bool {
-    report.generation == generation(pipeline) && report.resync.as_ref() == pipeline.resync_token()
+    report.generation == pipeline.generation() && report.resync.as_ref() == pipeline.resync_token()
 }
 
 /// Returns each condition's type and value, in the order that the status lists them.
@@ -98,23 +94,6 @@ fn condition_values(
         values.push(("RolledBack", rolled_back.unwrap_or_else(unknown)));
     }
     values
-}
-
-/// Builds a condition. Its transition time moves only when its status changes.
-fn condition(pipeline: &Pipeline, type_: &str, value: ConditionValue, now: Timestamp) -> Condition {
-    let previous = pipeline.status.as_ref().and_then(|status| status.condition(type_));
-    let last_transition_time = match previous {
-        Some(previous) if previous.status == value.status => previous.last_transition_time.clone(),
-        _ => Time(now),
-    };
-    Condition {
-        type_: type_.into(),
-        status: value.status.into(),
-        reason: value.reason,
-        message: value.message,
-        observed_generation: Some(generation(pipeline)),
-        last_transition_time,
-    }
 }
 
 /// Keeps the previous name if the state was not read, because a deletion may have to report it.

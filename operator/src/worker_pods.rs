@@ -1,5 +1,5 @@
-//! The cache of worker Pods. It is kept by Pipeline, so that finding one Pipeline's Pods costs the same
-//! however many Pipelines there are.
+//! The cache of worker Pods. It is kept by owner, so that finding one owner's Pods costs the same
+//! however many there are.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,26 +8,29 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube_runtime::reflector::ObjectRef;
 use kube_runtime::watcher::Event;
-use penstock_crds::Pipeline;
 
-use crate::children::pipeline_of;
+use crate::children::owner_of;
+use crate::workload::Workload;
 
-type PodsByPipeline = HashMap<ObjectRef<Pipeline>, BTreeMap<String, Arc<Pod>>>;
+type PodsByOwner<W> = HashMap<ObjectRef<W>, BTreeMap<String, Arc<Pod>>>;
 
-#[derive(Clone, Default)]
-pub struct WorkerPods(Arc<Mutex<Lists>>);
+#[derive(Clone)]
+pub struct WorkerPods<W: Workload>(Arc<Mutex<Lists<W>>>);
 
-#[derive(Default)]
-struct Lists {
-    current: PodsByPipeline,
+struct Lists<W: Workload> {
+    current: PodsByOwner<W>,
     /// When the watch starts again, it lists every Pod. That list replaces `current` once it is whole.
-    relisted: PodsByPipeline,
+    relisted: PodsByOwner<W>,
 }
 
-impl WorkerPods {
-    pub fn of(&self, pipeline: &Pipeline) -> Vec<Arc<Pod>> {
+impl<W: Workload> WorkerPods<W> {
+    pub fn new() -> Self {
+        Self(Arc::new(Mutex::new(Lists { current: HashMap::new(), relisted: HashMap::new() })))
+    }
+
+    pub fn of(&self, owner: &W) -> Vec<Arc<Pod>> {
         let lists = self.lock();
-        let pods = lists.current.get(&ObjectRef::from_obj(pipeline));
+        let pods = lists.current.get(&ObjectRef::from_obj(owner));
         pods.into_iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
@@ -42,22 +45,22 @@ impl WorkerPods {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Lists> {
+    fn lock(&self) -> MutexGuard<'_, Lists<W>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn insert(pods: &mut PodsByPipeline, pod: &Pod) {
-    if let Some(pipeline) = pipeline_of(pod) {
-        pods.entry(pipeline).or_default().insert(pod.name_any(), pod.clone().into());
+fn insert<W: Workload>(pods: &mut PodsByOwner<W>, pod: &Pod) {
+    if let Some(owner) = owner_of(pod) {
+        pods.entry(owner).or_default().insert(pod.name_any(), pod.clone().into());
     }
 }
 
-fn remove(pods: &mut PodsByPipeline, pod: &Pod) {
-    let Some(pipeline) = pipeline_of(pod) else { return };
-    let Some(siblings) = pods.get_mut(&pipeline) else { return };
+fn remove<W: Workload>(pods: &mut PodsByOwner<W>, pod: &Pod) {
+    let Some(owner) = owner_of(pod) else { return };
+    let Some(siblings) = pods.get_mut(&owner) else { return };
     siblings.remove(&pod.name_any());
     if siblings.is_empty() {
-        pods.remove(&pipeline);
+        pods.remove(&owner);
     }
 }

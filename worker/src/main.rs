@@ -13,6 +13,7 @@ mod config;
 mod connector;
 mod context;
 mod copy;
+mod feed;
 #[cfg(test)]
 mod fuzz;
 mod isolation;

@@ -7,7 +7,7 @@ use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
 /// A folder of the worker may import only those before it.
-const LAYERS: [&str; 23] = [
+const LAYERS: [&str; 24] = [
     "memory",
     "watchdog",
     "model",
@@ -30,6 +30,7 @@ const LAYERS: [&str; 23] = [
     "commands",
     "postgres",
     "mysql",
+    "feed",
     "state",
 ];
 

@@ -81,3 +81,27 @@ groups:
           summary: "No replica of the Penstock operator is the leader, so Pipeline status and the other alerts are out of date."
           remedy: "Check the operator's Pods and their logs. Workers keep replicating in the meantime."
           runbook: concepts/failures.md#the-operator-or-the-api-server-is-down
+      - alert: PenstockFeedNotServing
+        expr: max by (feed, reason) (penstock_feed_condition{type="Ready", status="False"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Feed {{ $labels.feed }} is not serving all of its shapes, because of {{ $labels.reason }}."
+          remedy: "Run `penstock status NAME` to see the cause and the fix."
+          runbook: guides/feed.md#if-a-feed-has-a-problem
+      - alert: PenstockFeedLagging
+        expr: max by (feed) (penstock_feed_condition{type="CaughtUp", status="False"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clients of Feed {{ $labels.feed }} get changes late."
+          remedy: "Check that the Pipeline which keeps the change log is running and caught up."
+          runbook: guides/feed.md#if-a-feed-has-a-problem
+      - alert: PenstockFeedOverloaded
+        expr: sum by (feed) (rate(penstock_feed_refusals_total{error="overloaded"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Feed {{ $labels.feed }} is turning clients away, because it has no room for them."
+          remedy: "Raise the Feed's replicas or its memory limit, and add any index that its status warns of."
+          runbook: guides/feed.md#if-a-feed-has-a-problem

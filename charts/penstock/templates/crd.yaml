@@ -1,5 +1,8 @@
 {{- if .Values.crds.install }}
-{{- $crd := .Files.Get "files/pipelines.yaml" | fromYaml }}
+{{- range list "pipelines" "feeds" }}
+{{- $crd := $.Files.Get (printf "files/%s.yaml" .) | fromYaml }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+---
 {{ toYaml $crd }}
+{{- end }}
 {{- end }}

@@ -24,7 +24,8 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 spec:
   namespaceSelector: {{ ternary (dict "any" true) (dict "matchNames" .Values.namespaces) (empty .Values.namespaces) | toJson }}
   selector:
-    matchLabels: {app.kubernetes.io/name: penstock-worker}
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [penstock-worker, penstock-feed]}
   podMetricsEndpoints:
     - port: metrics
 {{- end }}

@@ -55,6 +55,9 @@ pub struct Fingerprints {
     /// For a mirror: the definition itself, not hashed. A cursor of format version 1 has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definition: Option<Definition>,
+    /// The masks and their key, which are also a part of `entry`. It is empty if there are none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub masks: String,
     /// The entry's `resync`, as text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resync: Option<String>,

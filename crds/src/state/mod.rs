@@ -9,6 +9,7 @@ mod cursor;
 mod cutover;
 mod deferred;
 mod definition;
+mod feed;
 mod fingerprints;
 mod objects;
 mod report;
@@ -19,6 +20,7 @@ pub use cursor::{Cursors, KeyPart, KeyRange, Sweep, TableCursor};
 pub use cutover::{Cutover, CutoverWait};
 pub use deferred::{Deferred, TableEdit};
 pub use definition::{ColumnDefinition, Definition, PartDefinition, PartitionBounds};
+pub use feed::{FeedReport, FeedState, Replica};
 pub use fingerprints::{ColumnFingerprint, Fingerprints};
 // The names that earlier releases of this crate exported.
 pub use fingerprints::{ColumnFingerprint as ColumnStamp, Fingerprints as Stamps};

@@ -4,12 +4,14 @@
 #[macro_use]
 mod support;
 
+mod changelog;
 mod check;
 mod cli;
 mod compatibility;
 mod consistency;
 mod copy;
 mod cutover;
+mod feed;
 mod guides;
 mod history;
 mod independence;

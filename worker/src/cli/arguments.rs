@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use penstock_crds::Assignment;
 use penstock_telemetry::LogFormat;
 
-use super::{check, status, verify};
+use super::{check, serve, status, verify};
 
 /// Change data capture for PostgreSQL and MySQL: copies chosen tables, rows and columns to another
 /// database, and keeps them up to date.
@@ -26,7 +26,9 @@ pub struct Cli {
 pub enum Command {
     #[command(flatten)]
     Pipeline(PipelineCommand),
-    /// List the Pipelines in a Kubernetes cluster, or show one Pipeline in detail
+    /// Serve a Feed: let clients subscribe to their own rows of a pipeline's target, until you stop it
+    Serve(serve::Options),
+    /// List the Pipelines and Feeds in a Kubernetes cluster, or show one of them in detail
     Status(status::Options),
     /// Print a tab-completion script for a shell
     Completions {
@@ -57,8 +59,8 @@ pub enum PipelineCommand {
         #[arg(long, value_name = "IP:PORT", value_delimiter = ',', env = Assignment::LISTEN_VARIABLE)]
         listen: Vec<SocketAddr>,
     },
-    /// Check both databases, and print each problem with its fix and what `run` would do. Changes
-    /// nothing
+    /// Check both databases, and print each problem with its fix and what `run` would do. Also
+    /// checks any Feeds in the file. Changes nothing
     Check {
         #[command(flatten)]
         input: Input,

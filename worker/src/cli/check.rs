@@ -3,15 +3,16 @@
 use std::process::ExitCode;
 
 use indexmap::IndexSet;
-use penstock_crds::{Problem, Side};
+use penstock_crds::{Problem, Reason, Side};
 use serde_json::{Value, json};
 
 use super::databases;
 use super::findings::{print_coverage, print_grouped, reason_to_fail};
+use super::manifest::FeedManifest;
 use super::output::{exit_code, print_line};
 use crate::commands::{CheckReport, LastRun};
 use crate::config::PipelineConfig;
-use crate::model::Result;
+use crate::feed;
 use crate::status::{Coverage, Skipped};
 
 #[derive(clap::Args, Clone, Copy)]
@@ -32,17 +33,37 @@ enum Format {
     Sql,
 }
 
+/// Checks a pipeline, some Feeds, or both.
 pub async fn run(
-    config: PipelineConfig<'_>,
-    last_run: LastRun<'_>,
+    pipeline: Option<(PipelineConfig<'_>, LastRun<'_>)>,
+    feeds: &[FeedManifest],
     options: Options,
-) -> Result<ExitCode> {
-    let report = match databases::check(config, &last_run).await {
-        Ok(report) => report,
-        Err(problem) => CheckReport { problems: vec![problem], ..CheckReport::default() },
-    };
-    let coverage = report.coverage.clone().unwrap_or_default();
-    let failure = if config.spec.cutover == Some(true) && coverage.holds_cutover() {
+) -> ExitCode {
+    let mut report = CheckReport::default();
+    if let Some((config, last_run)) = &pipeline {
+        report = databases::check(*config, last_run).await.unwrap_or_else(|problem| CheckReport {
+            problems: vec![problem],
+            ..CheckReport::default()
+        });
+    }
+    let spec = pipeline.map(|(config, _)| config.spec);
+    let mut coverage = report.coverage.clone().unwrap_or_default();
+    for FeedManifest { id, config } in feeds {
+        let (mut findings, steps) = feed::check(config).await;
+        // The pipeline of the same file may be about to make the log.
+        let is_early = |problem: &mut Problem| {
+            spec.is_some_and(|spec| spec.changelog.is_some())
+                && matches!(problem.reason, Reason::LogMissing | Reason::TableNotReady)
+        };
+        if findings.problems.extract_if(.., is_early).count() > 0 {
+            report.steps.push(format!("leave Feed {id} unchecked until its change log has every table. Run check again then"));
+        }
+        report.problems.extend(findings.problems);
+        coverage.warnings.extend(findings.warnings);
+        report.steps.extend(steps);
+    }
+    let failure = if spec.is_some_and(|spec| spec.cutover == Some(true)) && coverage.holds_cutover()
+    {
         Some(
             "The cutover would wait for ever, because some source data would not reach the target. Fix the warnings and skipped tables above.",
         )
@@ -55,7 +76,7 @@ pub async fn run(
         Format::Json => print_json(&report, &coverage, passed),
         Format::Sql => print_sql(&report, &coverage),
     }
-    Ok(exit_code(passed))
+    exit_code(passed)
 }
 
 fn print_text(report: &CheckReport, coverage: &Coverage, failure: Option<&str>) {

@@ -11,7 +11,7 @@ use penstock_crds::{Reason, TablePhase, TableStatus, ViewPhase};
 use tokio::time::Instant;
 
 use super::findings::reason_to_fail;
-use super::manifest::Manifest;
+use super::manifest::{FeedManifest, Manifest, ManifestFile};
 use super::metrics::Metrics;
 use super::output::{exit_code, print_line};
 use super::retry::Retry;
@@ -44,8 +44,8 @@ pub struct LocalPipeline {
 }
 
 impl LocalPipeline {
-    pub fn load(file: &Path, state_dir: Option<PathBuf>) -> Result<Self> {
-        let manifest = Manifest::load(file)?;
+    pub fn load(file: &ManifestFile, state_dir: Option<PathBuf>) -> Result<Self> {
+        let manifest = file.pipeline()?;
         let state_dir = state_dir.unwrap_or_else(|| Path::new(".penstock").join(&manifest.name));
         Ok(Self { manifest, state_dir, edits: SpecEdits::default() })
     }
@@ -144,9 +144,10 @@ impl LocalPipeline {
         (is_synced && !wants_cutover) || is_stuck || cutover_blocker(report).is_some()
     }
 
-    pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
+    /// `feeds` are those in the same file.
+    pub async fn check(&self, feeds: &[FeedManifest], options: check::Options) -> Result<ExitCode> {
         let state = FolderStore::read(&self.state_dir)?;
-        check::run(self.config(), LastRun::of(&state), options).await
+        Ok(check::run(Some((self.config(), LastRun::of(&state))), feeds, options).await)
     }
 
     pub async fn cleanup(&self) -> Result<ExitCode> {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use penstock_crds::state::{Activity, SlotHealth, SlotReport};
-use penstock_crds::{Reason, TablePhase, TableStatus};
+use penstock_crds::{Problem, Reason, TablePhase, TableStatus};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
@@ -28,11 +28,7 @@ impl Metrics {
         let mut registry = Registry::with_prefix_and_labels("penstock", labels.into_iter());
         let metrics = Self::default();
         registry.register_collector(Box::new(metrics.clone()));
-        penstock_telemetry::serve(addresses, registry).await.map_err(|error| {
-            Reason::InvalidSpec
-                .at("--listen", error)
-                .fix("Give --listen an IP address of this machine and a port that is not in use.")
-        })?;
+        penstock_telemetry::serve(addresses, registry).await.map_err(listen_problem)?;
         Ok(metrics)
     }
 
@@ -50,6 +46,12 @@ impl Metrics {
         }
         Some(pages.borrow().clone())
     }
+}
+
+pub fn listen_problem(error: std::io::Error) -> Problem {
+    Reason::InvalidSpec
+        .at("--listen", error)
+        .fix("Give --listen an IP address of this machine and a port that is not in use.")
 }
 
 impl Collector for Metrics {

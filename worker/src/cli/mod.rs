@@ -1,6 +1,6 @@
 //! The `penstock` command line: this file parses the arguments and starts the chosen command.
 //!
-//! A pipeline comes either from a manifest file ([`local`]) or from the worker Pod's ConfigMap
+//! A pipeline or a Feed comes either from a manifest file ([`local`]) or from the worker Pod's ConfigMap
 //! ([`pod`]). The exit status is 0 for success, 1 if a command found a problem or the pipeline
 //! stalled, and 2 for bad usage or an invalid manifest.
 
@@ -17,6 +17,7 @@ mod pod;
 mod progress;
 mod retry;
 mod schema;
+mod serve;
 mod signals;
 mod status;
 mod supervise;
@@ -30,7 +31,9 @@ use clap::CommandFactory;
 use clap::error::ErrorKind;
 use indicatif::MultiProgress;
 use local::{LocalPipeline, RunOptions};
-use pod::Pod;
+use manifest::ManifestFile;
+use penstock_crds::Problem;
+use pod::{FeedPod, Pod};
 
 use crate::model::Result;
 
@@ -38,46 +41,68 @@ const EXIT_INVALID_MANIFEST: u8 = 2;
 
 pub async fn main() -> ExitCode {
     let cli = Cli::from_process();
-    let bars = output::progress_bars(cli.log_format);
+    // A Feed has no progress to show, and so logs on a terminal too.
+    let bars =
+        output::progress_bars(cli.log_format).filter(|_| !matches!(cli.command, Command::Serve(_)));
     let _traces = output::start_logging(cli.log_format, bars.clone());
-    match cli.command {
-        Command::Pipeline(command) => run_pipeline_command(&command, bars).await,
-        Command::Status(options) => status::run(&options).await,
-        Command::Completions { shell } => print_completions(shell),
-    }
-}
-
-async fn run_pipeline_command(command: &PipelineCommand, bars: Option<MultiProgress>) -> ExitCode {
-    let outcome = match &command.input().file {
-        Some(file) => run_from_file(command, file, bars).await,
-        None => run_in_pod(command, bars).await,
+    let outcome = match cli.command {
+        Command::Pipeline(command) => match &command.input().file {
+            Some(file) => run_from_file(&command, file, bars).await,
+            None => run_in_pod(&command, bars).await,
+        },
+        Command::Serve(options) => run_serve(&options).await,
+        Command::Status(options) => Ok(status::run(&options).await),
+        Command::Completions { shell } => Ok(print_completions(shell)),
     };
-    match outcome {
-        Ok(code) => code,
-        Err(problem) => {
-            output::print_problem(&problem);
-            ExitCode::FAILURE
-        }
+    outcome.unwrap_or_else(|problem| {
+        output::print_problem(&problem);
+        ExitCode::FAILURE
+    })
+}
+
+fn refuse_manifest(problem: &Problem) -> Result<ExitCode> {
+    output::print_problem(problem);
+    Ok(ExitCode::from(EXIT_INVALID_MANIFEST))
+}
+
+async fn run_serve(options: &serve::Options) -> Result<ExitCode> {
+    match (&options.file, FeedPod::from_environment()) {
+        (Some(file), _) => match ManifestFile::load(file).and_then(|file| file.feed()) {
+            Ok(feed) => serve::run(feed, options).await,
+            Err(problem) => refuse_manifest(&problem),
+        },
+        (None, Some(pod)) => pod.serve(options).await,
+        (None, None) => exit_for_missing_file("Feed"),
     }
 }
 
+/// `check` takes the file's Pipeline and its Feeds, whichever it has. The other commands ignore Feeds.
 async fn run_from_file(
     command: &PipelineCommand,
     file: &Path,
     bars: Option<MultiProgress>,
 ) -> Result<ExitCode> {
-    let pipeline = match LocalPipeline::load(file, command.input().state_dir.clone()) {
-        Ok(pipeline) => pipeline,
-        Err(problem) => {
-            output::print_problem(&problem);
-            return Ok(ExitCode::from(EXIT_INVALID_MANIFEST));
+    let is_check = matches!(command, PipelineCommand::Check { .. });
+    let loaded = ManifestFile::load(file).and_then(|file| {
+        let feeds = if is_check { file.feeds()? } else { Vec::new() };
+        let has_pipeline = feeds.is_empty() || file.has("Pipeline");
+        let pipeline =
+            has_pipeline.then(|| LocalPipeline::load(&file, command.input().state_dir.clone()));
+        Ok((pipeline.transpose()?, feeds))
+    });
+    let (pipeline, feeds) = match (loaded, command) {
+        (Ok((Some(pipeline), feeds)), _) => (pipeline, feeds),
+        (Ok((None, feeds)), PipelineCommand::Check { options, .. }) => {
+            return Ok(check::run(None, &feeds, *options).await);
         }
+        (Ok((None, _)), _) => unreachable!("only check reads Feeds"),
+        (Err(problem), _) => return refuse_manifest(&problem),
     };
     match *command {
         PipelineCommand::Run { until_synced, resync, strict, ref listen, .. } => {
             pipeline.run(RunOptions { until_synced, resync, strict }, bars, listen).await
         }
-        PipelineCommand::Check { options, .. } => pipeline.check(options).await,
+        PipelineCommand::Check { options, .. } => pipeline.check(&feeds, options).await,
         PipelineCommand::Verify { options, .. } => {
             verify::run(pipeline.config(), options, bars).await
         }
@@ -88,7 +113,12 @@ async fn run_from_file(
 
 /// Without `--file`, a command works only inside a worker Pod, on that Pod's Pipeline.
 async fn run_in_pod(command: &PipelineCommand, bars: Option<MultiProgress>) -> Result<ExitCode> {
-    let Some(pod) = Pod::from_environment() else { exit_for_missing_file() };
+    if let (PipelineCommand::Check { options, .. }, Some(pod)) =
+        (command, FeedPod::from_environment())
+    {
+        return pod.check(*options).await;
+    }
+    let Some(pod) = Pod::from_environment() else { exit_for_missing_file("Pipeline") };
     match command {
         PipelineCommand::Run { listen, .. } => pod.run(listen).await,
         PipelineCommand::Check { options, .. } => pod.check(*options).await,
@@ -96,12 +126,12 @@ async fn run_in_pod(command: &PipelineCommand, bars: Option<MultiProgress>) -> R
             pod.with_job(async |config| verify::run(config, *options, bars).await).await
         }
         PipelineCommand::Schema(_) => pod.with_job(async |config| schema::run(config).await).await,
-        PipelineCommand::Cleanup(_) => exit_for_missing_file(),
+        PipelineCommand::Cleanup(_) => exit_for_missing_file("Pipeline"),
     }
 }
 
-fn exit_for_missing_file() -> ! {
-    let message = "this command needs a Pipeline: name its manifest with -f FILE";
+fn exit_for_missing_file(kind: &str) -> ! {
+    let message = format!("this command needs a {kind}: name its manifest with -f FILE");
     Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit()
 }
 

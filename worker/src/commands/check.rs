@@ -13,8 +13,8 @@ use crate::config::{PipelineConfig, Reversal};
 use crate::connector::{CheckpointStore, Engine, Source, Target};
 use crate::model::{Encoding, Result};
 use crate::plan::{
-    PipelinePlan, PlanInputs, Purpose, audit_coverage, estimate_prunes, plan_pipeline, reverse,
-    sequences,
+    PipelinePlan, PlanInputs, Purpose, audit_coverage, estimate_prunes, plan_log, plan_pipeline,
+    reverse, sequences,
 };
 use crate::status::Coverage;
 
@@ -153,12 +153,16 @@ impl<S: Source, T: Target> Checker<'_, S, T> {
             }
         }
         // A view of a table that has a problem would only seem to have one too.
-        let views = if problems.is_empty() {
+        let mut views = if problems.is_empty() {
             check_views(config, target, &plan).await?
         } else {
             ViewFindings::default()
         };
         problems.extend(views.problems);
+        match plan_log(config.spec, target, &plan).await {
+            Ok(log) => views.steps.extend(log.map(|log| log.describe())),
+            Err(problem) => problems.push(problem),
+        }
         if !problems.is_empty() {
             return Ok(CheckReport { problems, coverage: Some(coverage), steps: Vec::new() });
         }

@@ -22,6 +22,7 @@ impl SpecEdits {
             && old.target == new.target
             && old.mask_key_secret_ref == new.mask_key_secret_ref
             && old.suspend == new.suspend
+            && old.changelog == new.changelog
             && (old.cutover, old.reverse, old.rollback) == (new.cutover, new.reverse, new.rollback)
             && (old.create_tables, &old.cutover_quiet_period)
                 == (new.create_tables, &new.cutover_quiet_period)

@@ -36,18 +36,20 @@ impl Endpoints {
         Ok(Self {
             source: resolver.endpoint(Side::Source, &spec.source.connection)?,
             target: resolver.endpoint(Side::Target, &spec.target.connection)?,
-            mask_key: resolver.mask_key(spec.mask_key_secret_ref.as_ref())?,
+            mask_key: resolver
+                .key(spec.mask_key_secret_ref.as_ref(), "mask key")?
+                .map(|key| MaskKey::new(&key)),
         })
     }
 }
 
-struct Resolver<'a> {
-    look_up: &'a dyn Fn(&SecretKeyRef) -> Option<Vec<u8>>,
-    local_files: bool,
+pub(super) struct Resolver<'a> {
+    pub look_up: &'a dyn Fn(&SecretKeyRef) -> Option<Vec<u8>>,
+    pub local_files: bool,
 }
 
 impl Resolver<'_> {
-    fn endpoint(&self, side: Side, connection: &Connection) -> Result<Endpoint> {
+    pub fn endpoint(&self, side: Side, connection: &Connection) -> Result<Endpoint> {
         let url_from_secret = self.text(connection.url_secret_ref.as_ref())?;
         let url = url_from_secret.or(connection.url.clone()).unwrap_or_default();
         let tls = connection.tls.as_ref();
@@ -64,14 +66,15 @@ impl Resolver<'_> {
         })
     }
 
-    fn mask_key(&self, reference: Option<&SecretKeyRef>) -> Result<Option<MaskKey>> {
+    /// Reads a key that hashes or signs. `what` names it in a message.
+    pub fn key(&self, reference: Option<&SecretKeyRef>, what: &str) -> Result<Option<Vec<u8>>> {
         let Some(reference) = reference else { return Ok(None) };
         let bytes = self.bytes(reference)?;
         if bytes.is_empty() {
-            return Err(secret_problem(reference, "the mask key is empty")
+            return Err(secret_problem(reference, &format!("the {what} is empty"))
                 .fix("Store a long random value under that key of the Secret."));
         }
-        Ok(Some(MaskKey::new(&bytes)))
+        Ok(Some(bytes))
     }
 
     fn text(&self, reference: Option<&SecretKeyRef>) -> Result<Option<String>> {
@@ -85,8 +88,7 @@ impl Resolver<'_> {
 
     fn bytes(&self, reference: &SecretKeyRef) -> Result<Vec<u8>> {
         let Some(mut bytes) = (self.look_up)(reference) else {
-            let detail =
-                "the Pipeline's namespace has no such Secret, or the Secret has no such key";
+            let detail = "the namespace has no such Secret, or the Secret has no such key";
             return Err(secret_problem(reference, detail));
         };
         // `echo` and text editors add a line ending that is not part of the value.

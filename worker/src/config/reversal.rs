@@ -40,6 +40,7 @@ impl Reversal {
             tables: tables.collect(),
             exclude_tables: None,
             views: None,
+            changelog: None,
             create_tables: None,
             type_rules: None,
             cutover: config.spec.rollback,

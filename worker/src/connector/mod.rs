@@ -12,9 +12,10 @@ mod source;
 
 pub use database::{Database, Findings};
 pub use destination::{
-    Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, DdlSession, Durability, Evicted,
-    Expect, FreeSequence, ObjectBuilder, SchemaWriter, SequenceWriter, Target, TargetCatalog,
-    TargetReader, TargetWriter, Transaction, ViewDifference, ViewOutline, ViewRequest, ViewStore,
+    ChangeLogStore, Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, DdlSession,
+    Durability, Evicted, Expect, FreeSequence, LogRequest, ObjectBuilder, SchemaWriter,
+    SequenceWriter, Target, TargetCatalog, TargetReader, TargetWriter, Transaction, ViewDifference,
+    ViewOutline, ViewRequest, ViewStore,
 };
 pub use durable::{DurablePosition, DurableReceiver};
 pub use engine::Engine;

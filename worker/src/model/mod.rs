@@ -5,6 +5,7 @@
 
 mod catalog;
 mod change;
+pub mod changelog;
 mod checksums;
 mod claims;
 mod digest;
@@ -37,7 +38,10 @@ pub use links::{Links, Upstream};
 pub use name::Name;
 pub use pattern::Pattern;
 pub use penstock_crds::Side;
-pub use plan::{Entry, Filter, HISTORY_COLUMNS, LookupIndex, MaskKey, Plan, TableMode, put_object};
+pub use plan::{
+    Entry, Filter, HISTORY_COLUMNS, LookupIndex, MaskKey, Plan, TableMode, put_json_string,
+    put_object,
+};
 pub use problems::{Checked, DEADLOCK, Forever, Problems, Result};
 pub use schema::{Alteration, ColumnMapping, Renames};
 pub use service::Service;

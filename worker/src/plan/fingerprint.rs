@@ -38,6 +38,7 @@ pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerp
         catalog: digest(&revisions),
         labels: plan.carried.iter().flat_map(|column| column.value_type.labels()).collect(),
         money: of_money_format(plan),
+        masks: of_masks(plan),
         definition: (!plan.is_history()).then(|| definition(plan)),
         resync: entry.spec.resync.clone(),
         ..Fingerprints::default()
@@ -104,6 +105,15 @@ fn of_settings(plan: &Plan) -> String {
     let own = digest(&(filter, settings, plan.mask_key.as_ref().map(MaskKey::fingerprint)));
     // Cursors from before the pipeline had an `onInvalid` must keep their fingerprint.
     if plan.on_invalid == Some(OnInvalid::SetNull) { digest(&(own, plan.on_invalid)) } else { own }
+}
+
+fn of_masks(plan: &Plan) -> String {
+    let masks = plan.settings.iter().filter_map(|setting| Some((&setting.name, setting.mask?)));
+    let masks = BTreeSet::from_iter(masks);
+    if masks.is_empty() {
+        return String::new();
+    }
+    digest(&(masks, plan.mask_key.as_ref().map(MaskKey::fingerprint)))
 }
 
 fn of_column_lists(entry: &Entry) -> String {

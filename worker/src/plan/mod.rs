@@ -5,6 +5,7 @@
 //! and `resync.rs` decides between that, a resync and a stall. The DDL for the target comes from `model/schema/diff.rs`. `provision.rs`
 //! then carries the plan out.
 
+mod changelog;
 mod conflicts;
 mod continuity;
 mod coverage;
@@ -32,6 +33,7 @@ pub mod target_ddl;
 mod truncation;
 mod views;
 
+pub use changelog::plan_log;
 pub use coverage::audit_coverage;
 pub use inputs::{PlanInputs, Purpose};
 pub use pipeline_plan::{ObjectPlan, PipelinePlan, PlannedTable};

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use penstock_crds::{Problem, Reason};
 use tokio::task::coop::consume_budget;
 
+use super::changelog;
 use super::inputs::PlanInputs;
 use super::link::Link;
 use super::pipeline_plan::PipelinePlan;
@@ -114,7 +115,10 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         let mut entries = selector.select(source, schema, findings).await?;
         if source.instance_id() == target.instance_id() {
             entries.retain(|entry| {
-                !(entry.is_wildcard_match && views::is_view(config.spec, entry.id.source()))
+                let table = entry.id.source();
+                !(entry.is_wildcard_match
+                    && (views::is_view(config.spec, table)
+                        || changelog::is_log(config.spec, table)))
             });
         }
 

@@ -19,12 +19,15 @@ pub fn may_read(view: &ViewSpec, table: &Name) -> bool {
 
 /// Whether a table is that of one of the spec's views.
 pub fn is_view(spec: &PipelineSpec, table: &Name) -> bool {
-    let mut names =
-        spec.view_list().iter().map(|view| Name::parse(&view.name, default_schema(spec)));
-    names.any(|name| name.as_ref() == Ok(table))
+    view_names(spec).any(|name| name == *table)
 }
 
-fn default_schema(spec: &PipelineSpec) -> &str {
+/// Leaves out the names that are not valid.
+pub fn view_names(spec: &PipelineSpec) -> impl Iterator<Item = Name> {
+    spec.view_list().iter().filter_map(|view| Name::parse(&view.name, default_schema(spec)).ok())
+}
+
+pub fn default_schema(spec: &PipelineSpec) -> &str {
     spec.target.schema.as_deref().unwrap_or("public")
 }
 

@@ -4,6 +4,7 @@
 
 mod arrays;
 mod catalog;
+pub mod changelog;
 mod checksums;
 mod connect;
 mod destination;

@@ -7,6 +7,7 @@
 //! others go on. Any other failure ends the session. The next session (`retry.rs`) starts again from the
 //! checkpoint in the target, as a worker that was killed does too.
 
+mod changelog;
 mod cutover;
 mod event_loop;
 mod reconcile;

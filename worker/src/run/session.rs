@@ -12,7 +12,8 @@ use crate::connector::{Capture, Claim, Source, Target};
 use crate::context::{Context, Lane, Turns};
 use crate::model::{Encoding, Result, Tables, random_token};
 use crate::plan::{
-    PipelinePlan, PlanInputs, Provisioned, Purpose, estimate_prunes, plan_pipeline, provision,
+    PipelinePlan, PlanInputs, Provisioned, Purpose, estimate_prunes, plan_log, plan_pipeline,
+    provision,
 };
 use crate::registry::{Registry, ViewStates};
 use crate::status::{StatusReporter, withdraw_harmed_tables};
@@ -86,10 +87,12 @@ impl<'a> ReplicationSession<'a> {
         }
 
         let plan = self.plan(&source, &target, stored).await?;
+        let log = plan_log(config.spec, &target, &plan).await?;
         let capture = self.record_capture_name(&source, stored).await?;
         let fence =
             target.fence(claim, checkpoint.as_ref(), &capture, &plan.control_schema).await?;
         drop(checkpoint);
+        target.open_log(&fence, log.map(|log| log.request)).await?;
         tokio::select! {
             biased;
             Err(problem) = keep_heartbeat(&target, &fence) => Err(problem),

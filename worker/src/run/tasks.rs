@@ -3,6 +3,7 @@
 use penstock_crds::Problem;
 use penstock_crds::state::Sweep;
 
+use super::changelog::tend_log;
 use super::cutover;
 use super::event_loop::EventLoop;
 use super::reconcile::Reconciler;
@@ -67,6 +68,7 @@ pub async fn run_tasks<S: Source, T: Target>(
         Err(problem) = event_loop.run() => Err(problem),
         Err(problem) = reconciler.run(unread) => Err(problem),
         Err(problem) = Box::pin(keeper.run()) => Err(problem),
+        Err(problem) = Box::pin(tend_log(context)) => Err(problem),
         Err(problem) = report_progress(context, &progress) => Err(problem),
         drained = cutover::drain(context, &progress) => drained,
     }

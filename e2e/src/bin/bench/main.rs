@@ -7,6 +7,7 @@ mod busy;
 mod chart;
 mod contest;
 mod cutover;
+mod feed;
 mod limits;
 mod mysql;
 mod peers;
@@ -49,6 +50,9 @@ fn main() {
     }
     if is_chosen("views") {
         println!("{}\n", views::run());
+    }
+    if is_chosen("feed") {
+        println!("{}\n", feed::run());
     }
     if is_chosen("wide-rows") {
         println!("{}\n", wide_rows::run());

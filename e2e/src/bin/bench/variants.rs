@@ -19,6 +19,8 @@ pub enum Variant {
     Hashed,
     /// With a view that joins and sums.
     Viewed,
+    /// With a change log.
+    Logged,
 }
 
 impl Variant {
@@ -30,6 +32,7 @@ impl Variant {
             Self::History => "history",
             Self::Hashed => "hashed",
             Self::Viewed => "viewed",
+            Self::Logged => "logged",
         }
     }
 
@@ -38,6 +41,7 @@ impl Variant {
         let settings = match self {
             Self::Hashed => "maskKeySecretRef: {name: db, key: password},",
             Self::Complete => "createTables: Complete,",
+            Self::Logged => "changelog: {table: changes},",
             Self::Viewed => {
                 &format!("views: [{{name: balances, refresh: Incremental, query: '{BALANCES}'}}],")
             }
@@ -73,6 +77,14 @@ impl Variant {
             (Self::Viewed, MARKS) => [
                 checksum_query(source, "b", &format!("({BALANCES}) AS b")),
                 checksum_query(target, "balances", "balances"),
+            ],
+            (Self::Logged, name @ "pgbench_history") => [
+                checksum_query(source, "id", name),
+                checksum_query(
+                    target,
+                    "key ->> 'id'",
+                    "changes WHERE source_table = 'public.pgbench_history' AND key IS NOT NULL",
+                ),
             ],
             (Self::Hashed, name @ "events") => {
                 let masked =

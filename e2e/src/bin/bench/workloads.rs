@@ -4,7 +4,7 @@ use std::process::Command;
 
 use penstock_e2e::{Database, Engine, Store, output, tool};
 
-use crate::variants::Variant::{Distant, Filtered, Hashed, History, Viewed};
+use crate::variants::Variant::{Distant, Filtered, Hashed, History, Logged, Viewed};
 use crate::workload::Entrant::{
     Debezium, Decoding, Native, Penstock, Pgcopydb, Pgloader, Resync, Writes,
 };
@@ -21,6 +21,7 @@ pub fn all() -> Vec<Workload> {
             Penstock(Filtered),
             Penstock(Distant),
             Penstock(Viewed),
+            Penstock(Logged),
             Decoding,
             pgbench_writes,
             Debezium,

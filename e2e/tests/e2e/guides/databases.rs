@@ -109,11 +109,11 @@ impl<'a> Databases<'a> {
 
     /// Points a manifest's URLs at this test's databases.
     pub fn substitute_in_manifest(&self, manifest: &str) -> String {
-        let credentials = format!("//{}penstock:{PASSWORD}@", self.prefix);
         let source = format!("{}/{}", self.source.address(), self.source.name);
         let target = format!("{}/{}", self.target.address(), self.target.name);
         manifest
-            .replace("//penstock:PASSWORD@", &credentials)
+            .replace("//penstock", &format!("//{}penstock", self.prefix))
+            .replace(":PASSWORD@", &format!(":{PASSWORD}@"))
             .replace("source.example.com/shop", &source)
             .replace("target.example.com/reports", &target)
             .replace("target.example.com/shop", &target)

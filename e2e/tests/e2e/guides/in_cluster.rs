@@ -21,7 +21,7 @@ impl Site<'_> {
     }
 
     fn delete_pipelines_and_secrets(&self) {
-        self.cluster.kubectl("delete pipelines,secrets --all");
+        self.cluster.kubectl("delete pipelines,feeds,secrets --all");
     }
 }
 
@@ -39,6 +39,7 @@ fn the_guides_for_kubernetes_work_on_a_real_node() {
     uninstall_chart(cluster);
     run_and_operate_the_readme_pipeline(&site);
     get_started(&site);
+    serve_a_feed(&site);
     migrate(&site);
     uninstall_chart(cluster);
     install_upgrade_and_uninstall(&site);
@@ -107,6 +108,16 @@ fn get_started(site: &Site) {
     reader.follow(Page::in_cluster("docs/getting-started.md"));
     assert_eq!(reader.databases.target.run("TABLE orders"), "1|1|EU|120.00");
     assert_eq!(reader.databases.source.run("SELECT pubname FROM pg_publication"), "");
+    site.delete_pipelines_and_secrets();
+}
+
+fn serve_a_feed(site: &Site) {
+    const GUIDE: &str = "docs/guides/feed.md";
+    let mut reader = site.reader().with_example_shop();
+    reader.follow(Page::section(GUIDE, "Create the chat"));
+    reader.follow(Page::manifest(GUIDE));
+    reader.follow(Page::in_cluster("docs/guides/feed.md"));
+    assert_eq!(site.cluster.get("default", "feed/chat")["status"]["service"], "chat-penstock-feed");
     site.delete_pipelines_and_secrets();
 }
 

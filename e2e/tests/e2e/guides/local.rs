@@ -165,6 +165,19 @@ fn views_follow_a_customer_to_another_country() {
 }
 
 #[test]
+fn a_feed_serves_a_room_until_the_membership_ends() {
+    let mut reader = reader().with_example_shop();
+    reader.follow(Page::local("docs/guides/feed.md"));
+    assert_eq!(
+        reader
+            .databases
+            .target
+            .run("SELECT key ->> 'user_id' FROM changes WHERE action = 'delete'"),
+        "ann"
+    );
+}
+
+#[test]
 fn a_target_in_the_same_database_gets_its_own_schema() {
     let mut reader = reader().with_example_shop();
     reader.follow(Page::local("docs/guides/same-database.md"));

@@ -13,7 +13,7 @@ pub fn is_refreshing() -> bool {
     std::env::var_os("PENSTOCK_GENERATE").is_some()
 }
 
-/// Ignores alignment, times, durations, sizes, row estimates, positions and the random end of a slot's name.
+/// Ignores alignment, times, durations, sizes, row estimates, positions, event ids and the random end of a slot's name.
 pub fn is_same(shown: &str, printed: &str) -> bool {
     let comparable = |text: &str| Vec::from_iter(text.trim_end().lines().map(stable_words));
     comparable(shown) == comparable(printed)
@@ -29,6 +29,8 @@ fn stable_words(line: &str) -> Vec<String> {
             words.push("ESTIMATE".into());
         } else if words.last().is_some_and(|last| last == "position") && word.contains(':') {
             words.push("POSITION".into());
+        } else if words.last().is_some_and(|last| last == "id:" || last == "retry:") {
+            words.push("EVENT FIELD".into());
         } else if is_time_or_duration(word) {
             words.push("TIME".into());
         } else if word.contains("penstock_default_") {

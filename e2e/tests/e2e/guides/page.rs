@@ -71,9 +71,11 @@ impl Page {
         Self::select(path, |step| step.heading == heading)
     }
 
-    /// Only the step that writes the page's manifest.
+    /// Only the steps that write the page's manifests.
     pub fn manifest(path: &str) -> Self {
-        Self::select(path, |step| step.text.starts_with("# pipeline.yaml"))
+        Self::select(path, |step| {
+            ["# pipeline.yaml", "# feed.yaml"].iter().any(|name| step.text.starts_with(name))
+        })
     }
 
     fn select(path: &str, is_wanted: impl Fn(&Step) -> bool) -> Self {

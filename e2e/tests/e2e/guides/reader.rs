@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use penstock_e2e::{Cluster, Worker, await_value, checkout, program, tool};
+use penstock_e2e::{Cluster, Worker, await_value, checkout, free_port, program, tool};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -15,8 +15,10 @@ use super::page::{Page, Step};
 
 const MANIFEST: &str = "pipeline.yaml";
 
-/// This command runs until it is stopped, so a reader leaves it in a second terminal.
-const ENDLESS_RUN: &str = "penstock run -f pipeline.yaml";
+/// These commands run until they are stopped, so a reader leaves each in a terminal of its own.
+const ENDLESS: [&str; 2] = ["penstock run -f pipeline.yaml", "penstock serve -f feed.yaml"];
+/// With this status, `curl` says that `--max-time` has ended a stream.
+const CURL_TIMED_OUT: i32 = 28;
 
 /// What the guides call the image, and how to name the one that the test cluster has loaded.
 const IMAGES: [(&str, &str); 3] = [
@@ -31,7 +33,9 @@ const SETTLING_TIME: Duration = Duration::from_secs(15);
 pub struct Reader<'a> {
     pub databases: Databases<'a>,
     cluster: Option<&'a Cluster>,
-    second_terminal: Option<Worker>,
+    terminals: Vec<Worker>,
+    /// Stands in for a Feed's default address, which may be in use.
+    feed_address: String,
     folder: TempDir,
 }
 
@@ -41,7 +45,8 @@ impl<'a> Reader<'a> {
         Self {
             databases: Databases::create(source, target),
             cluster: None,
-            second_terminal: None,
+            terminals: Vec::new(),
+            feed_address: format!("127.0.0.1:{}", free_port()),
             folder: TempDir::new().unwrap(),
         }
     }
@@ -84,9 +89,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Stops the worker in the second terminal.
+    /// Stops the worker that was started last.
     pub fn press_ctrl_c(&mut self) {
-        let worker = self.second_terminal.take().expect("the guide has started a worker");
+        let worker = self.terminals.pop().expect("the guide has started a worker");
         worker.signal(Signal::INT);
         worker.finish().expect(0, &[]);
     }
@@ -123,9 +128,9 @@ impl<'a> Reader<'a> {
     }
 
     fn run_command(&mut self, step: &Step) {
-        if step.text == ENDLESS_RUN {
-            let mut command = self.shell(&format!("exec {ENDLESS_RUN}"));
-            self.second_terminal = Some(Worker::start(&mut command));
+        if ENDLESS.contains(&step.text.as_str()) {
+            let mut command = self.shell(&format!("exec {}", step.text));
+            self.terminals.push(Worker::start(&mut command));
             return;
         }
         let (exit_status, printed) = self.execute_until_settled(step);
@@ -145,7 +150,7 @@ impl<'a> Reader<'a> {
 
     /// Repeats a command that only looks, because a running worker may need a moment to catch up.
     fn execute_until_settled(&self, step: &Step) -> (Option<i32>, String) {
-        let only_looks = ["-c 'SELECT", "kubectl get", "penstock status"]
+        let only_looks = ["-c 'SELECT", "kubectl get", "penstock status", "curl"]
             .iter()
             .any(|query| step.text.contains(query));
         let Some(shown) = step.shown_output.as_ref().filter(|_| only_looks) else {
@@ -164,8 +169,13 @@ impl<'a> Reader<'a> {
     }
 
     fn execute(&self, step: &Step) -> (Option<i32>, String) {
-        let finished = Worker::start(&mut self.shell(&substitute_image(&step.text))).finish();
-        (finished.status, self.databases.restore_names(&finished.printed))
+        let script = substitute_image(&step.text).replace("127.0.0.1:8080", &self.feed_address);
+        let finished = Worker::start(&mut self.shell(&script)).finish();
+        let has_streamed = script.starts_with("curl") && finished.status == Some(CURL_TIMED_OUT);
+        (
+            if has_streamed { Some(0) } else { finished.status },
+            self.databases.restore_names(&finished.printed),
+        )
     }
 
     fn shell(&self, script: &str) -> Command {
@@ -179,6 +189,7 @@ impl<'a> Reader<'a> {
         shell.env("PATH", env::join_paths(path).unwrap());
         shell.env("SOURCE", self.databases.source.admin_url());
         shell.env("TARGET", self.databases.target.admin_url());
+        shell.env("PENSTOCK_BIND", &self.feed_address).env("no_proxy", "*");
         shell.env("PSQLRC", "/dev/null");
         // On a terminal the worker logs at this level, and shows its progress as bars.
         shell.env("RUST_LOG", "warn");

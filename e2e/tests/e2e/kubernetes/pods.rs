@@ -180,9 +180,9 @@ fn a_chart_with_a_pipeline_installs_fails_over_rotates_and_uninstalls() {
         serde_json::from_str::<serde_json::Value>(state.as_str().unwrap()).unwrap()["lease"]["holder"].as_str().unwrap().to_owned()
     };
     let frozen = holder();
-    signal(&cluster, &frozen, "SIGSTOP");
+    cluster.signal_pod(&frozen, "SIGSTOP");
     assert_streams("while one is frozen");
-    signal(&cluster, &frozen, "SIGCONT");
+    cluster.signal_pod(&frozen, "SIGCONT");
     await_that("it to stand by", || {
         cluster.kubectl(&format!("logs {frozen}")).contains("the lease has passed")
     });
@@ -223,19 +223,6 @@ fn a_chart_with_a_pipeline_installs_fails_over_rotates_and_uninstalls() {
 }
 
 fn kill_worker(cluster: &Cluster) {
-    signal(cluster, &cluster.kubectl("get pods -o jsonpath={.items[0].metadata.name}"), "SIGKILL");
-}
-
-/// Through the container runtime, so the worker has no say in it.
-fn signal(cluster: &Cluster, pod: &str, signal: &str) {
-    let container = cluster.kubectl(&format!(
-        "get pod/{pod} -o jsonpath={{.status.containerStatuses[0].containerID}}"
-    ));
-    output(cluster.command("ctr").args([
-        "tasks",
-        "kill",
-        "--signal",
-        signal,
-        container.trim_start_matches("containerd://"),
-    ]));
+    cluster
+        .signal_pod(&cluster.kubectl("get pods -o jsonpath={.items[0].metadata.name}"), "SIGKILL");
 }

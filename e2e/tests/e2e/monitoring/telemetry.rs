@@ -5,8 +5,8 @@ use std::fs;
 use std::process::Command;
 
 use penstock_e2e::{
-    Collector, Engine, Pair, Server, Store, Worker, await_that, checkout, free_port, installed,
-    metric, output, scrape,
+    Answer, Collector, Engine, Feed, Pair, Server, Store, Worker, await_that, checkout, free_port,
+    installed, metric, output, scrape,
 };
 use serde_json::{Value, json};
 
@@ -88,7 +88,14 @@ fn the_metrics_follow_the_pipeline_and_have_all_that_is_queried_or_documented() 
         [Some(1.0), Some(0.0)]
     );
 
-    let scraped = [port, mysql_port, OPERATOR.1].map(scrape).concat();
+    let feed =
+        Feed::over(&pipeline.pair.target, "auth: {public: true}, shapes: [{name: s, table: t}]");
+    CLUSTER.apply("measured", &feed.manifest()).unwrap();
+    CLUSTER.await_condition("measured", "feed/live", "Ready", "False/Starting");
+    let replica = feed.start("");
+    Answer::get(replica.port, "/v1/shapes/s", "").expect(503, "change log");
+
+    let scraped = [port, mysql_port, replica.metrics_port, OPERATOR.1].map(scrape).concat();
     let (exported, manual) = (metric_names(&scraped), read("docs/reference/metrics.md"));
     let dashboard = read("config/monitoring/dashboard.json");
     for text in [&dashboard, &read("charts/penstock/files/alerts.yaml"), &manual] {

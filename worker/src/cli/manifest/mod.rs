@@ -1,4 +1,4 @@
-//! Loads a Pipeline and its Secrets from a manifest file, and validates them as a cluster would.
+//! Loads a Pipeline, Feeds and their Secrets from a manifest file, and validates them as a cluster would.
 
 mod error;
 mod yaml;
@@ -8,11 +8,13 @@ use std::path::Path;
 use error::ManifestError;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
-use penstock_crds::{Pipeline, PipelineSpec, Reason, SecretKeyRef};
+use penstock_crds::{Feed, Pipeline, PipelineSpec, Problem, Reason, SecretKeyRef};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::fields::{blank_field, unknown_field};
-use crate::config::{Endpoints, ResyncRequest};
+use crate::config::{Endpoints, FeedConfig, ResyncRequest};
 use crate::model::Result;
 
 pub struct Manifest {
@@ -25,9 +27,25 @@ pub struct Manifest {
     pub resync: ResyncRequest,
 }
 
+pub struct FeedManifest {
+    /// The Feed's `namespace/name`.
+    pub id: String,
+    pub config: FeedConfig,
+}
+
+/// The objects in one file.
+pub struct ManifestFile {
+    /// What messages call the file.
+    name: String,
+    objects: Vec<Value>,
+}
+
 type Parsed<T> = std::result::Result<T, ManifestError>;
 
-impl Manifest {
+/// A URL from a file may name local files and Unix sockets.
+const LOCAL_FILES: bool = true;
+
+impl ManifestFile {
     pub fn load(file: &Path) -> Result<Self> {
         let text = yaml::read(file).map_err(|error| {
             Reason::InvalidSpec
@@ -37,67 +55,129 @@ impl Manifest {
         Self::parse(&text, &file.display().to_string())
     }
 
-    fn parse(text: &str, file: &str) -> Result<Self> {
-        let invalid = |error: ManifestError| error.into_problem(file);
-        let objects = yaml::objects(text).map_err(invalid)?;
-        let pipeline = only_pipeline(&objects).and_then(parse_pipeline).map_err(invalid)?;
-        let name = valid_name(&pipeline).map_err(invalid)?;
-        let secrets = parse_secrets(&objects).map_err(invalid)?;
+    fn parse(text: &str, name: &str) -> Result<Self> {
+        Ok(Self {
+            name: name.into(),
+            objects: yaml::objects(text).map_err(|error| error.into_problem(name))?,
+        })
+    }
 
-        let namespace = pipeline.metadata.namespace.as_deref().unwrap_or("default");
-        let local_files = true;
-        let endpoints = Endpoints::resolve(&pipeline.spec, local_files, |reference| {
-            secret_value(&secrets, namespace, reference)
-        });
-        let endpoints = endpoints.map_err(|problem| {
-            problem.fix(format!("Add the Secret, with a valid value for that key, to {file}."))
+    fn of_kind(&self, kind: &str) -> Vec<&Value> {
+        self.objects.iter().filter(|object| object["kind"] == kind).collect()
+    }
+
+    pub fn has(&self, kind: &str) -> bool {
+        !self.of_kind(kind).is_empty()
+    }
+
+    fn only(&self, kind: &str) -> Result<&Value> {
+        match self.of_kind(kind)[..] {
+            [object] => Ok(object),
+            ref objects => Err(self.invalid(ManifestError::new(
+                format!("the manifest has {} objects of kind {kind}", objects.len()),
+                format!("Put exactly one object with `kind: {kind}` in the file."),
+            ))),
+        }
+    }
+
+    fn invalid(&self, error: ManifestError) -> Problem {
+        error.into_problem(&self.name)
+    }
+
+    /// Reads an object, and has `resolve` look up its Secrets. Also returns the object's name.
+    fn read<K, T>(
+        &self,
+        parsed: Parsed<K>,
+        resolve: impl FnOnce(&K, &dyn Fn(&SecretKeyRef) -> Option<Vec<u8>>) -> Result<T>,
+    ) -> Result<(K, String, T)>
+    where
+        K: Resource<DynamicType = ()>,
+    {
+        let object = parsed.map_err(|error| self.invalid(error))?;
+        let name = valid_name(&object).map_err(|error| self.invalid(error))?;
+        let secrets = parse_secrets(&self.objects).map_err(|error| self.invalid(error))?;
+        let namespace = object.meta().namespace.as_deref().unwrap_or("default");
+        let resolved = resolve(&object, &|reference| secret_value(&secrets, namespace, reference))
+            .map_err(|problem| {
+                problem.fix(format!(
+                    "Add the Secret, with a valid value for that key, to {}.",
+                    self.name
+                ))
+            })?;
+        Ok((object, name, resolved))
+    }
+
+    pub fn pipeline(&self) -> Result<Manifest> {
+        let parsed =
+            parse_object(self.only("Pipeline")?, &["tables", "changelog"], Pipeline::validate_cel);
+        let (pipeline, name, endpoints) = self.read(parsed, |pipeline, look_up| {
+            Endpoints::resolve(&pipeline.spec, LOCAL_FILES, look_up)
         })?;
-
         let resync = ResyncRequest { token: pipeline.resync_token().cloned(), now: false.into() };
-        Ok(Self { name, id: pipeline.id(), spec: pipeline.spec, endpoints, resync })
+        Ok(Manifest { name, id: pipeline.id(), spec: pipeline.spec, endpoints, resync })
+    }
+
+    pub fn feed(&self) -> Result<FeedManifest> {
+        self.read_feed(self.only("Feed")?)
+    }
+
+    pub fn feeds(&self) -> Result<Vec<FeedManifest>> {
+        self.of_kind("Feed").into_iter().map(|object| self.read_feed(object)).collect()
+    }
+
+    fn read_feed(&self, object: &Value) -> Result<FeedManifest> {
+        let parsed = parse_object(object, &["shapes", "auth"], Feed::validate_cel);
+        let (feed, name, config) = self
+            .read(parsed, |feed, look_up| FeedConfig::resolve(&feed.spec, LOCAL_FILES, look_up))?;
+        Ok(FeedManifest {
+            id: format!("{}/{name}", feed.metadata.namespace.as_deref().unwrap_or("default")),
+            config,
+        })
     }
 }
 
-fn only_pipeline(objects: &[Value]) -> Parsed<&Value> {
-    let pipelines: Vec<_> = objects.iter().filter(|object| object["kind"] == "Pipeline").collect();
-    if let [pipeline] = pipelines[..] {
-        return Ok(pipeline);
-    }
-    Err(ManifestError::new(
-        format!("the manifest has {} objects of kind Pipeline", pipelines.len()),
-        "Put exactly one object with `kind: Pipeline` in the file.",
-    ))
-}
-
-fn parse_pipeline(object: &Value) -> Parsed<Pipeline> {
-    let version = Pipeline::api_version(&());
+/// Nothing inside the `restricting` fields of the spec may be blank.
+fn parse_object<K, E>(
+    object: &Value,
+    restricting: &[&str],
+    validate: fn(&K) -> std::result::Result<(), E>,
+) -> Parsed<K>
+where
+    K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
+    E: std::fmt::Display,
+{
+    let version = K::api_version(&());
     if object["apiVersion"] != *version {
         return Err(ManifestError::new(
-            "the Pipeline's apiVersion is missing or not supported",
+            format!("the {}'s apiVersion is missing or not supported", K::kind(&())),
             format!("Set apiVersion to {version}."),
         ));
     }
-    let pipeline: Pipeline = serde_path_to_error::deserialize(object).map_err(wrong_value)?;
+    let parsed: K = serde_path_to_error::deserialize(object).map_err(wrong_value)?;
 
     // A list is blank when all its items are commented out. Treating that as "not set" would
-    // replicate everything that the list was meant to leave out.
-    if let Some(path) = blank_field(&object["spec"]["tables"]) {
-        return Err(ManifestError::new(
-            format!("spec.tables{path} is blank"),
-            "Give the field a value, or remove the field.",
-        ));
+    // let through everything that the list was meant to leave out.
+    for field in restricting {
+        if let Some(path) =
+            object["spec"].get(field).and_then(blank_field).filter(|path| !path.is_empty())
+        {
+            return Err(ManifestError::new(
+                format!("spec.{field}{path} is blank"),
+                "Give the field a value, or remove the field.",
+            ));
+        }
     }
-    let round_trip = serde_json::to_value(&pipeline).map_err(wrong_value)?;
+    let round_trip = serde_json::to_value(&parsed).map_err(wrong_value)?;
     if let Some(path) = unknown_field(object, &round_trip) {
         return Err(ManifestError::new(
             format!("unknown field {path}"),
             "Correct the field's spelling or indentation, or remove the field.",
         ));
     }
-    pipeline.validate_cel().map_err(|errors| {
+    validate(&parsed).map_err(|errors| {
         ManifestError::new(errors, "Change each field named here so that it follows its rule.")
     })?;
-    Ok(pipeline)
+    Ok(parsed)
 }
 
 fn wrong_value(error: impl std::fmt::Display) -> ManifestError {
@@ -105,14 +185,14 @@ fn wrong_value(error: impl std::fmt::Display) -> ManifestError {
 }
 
 /// The name becomes part of the state folder's path, so it must not contain a `/` or be `..`.
-fn valid_name(pipeline: &Pipeline) -> Parsed<String> {
-    let name = pipeline.metadata.name.clone().unwrap_or_default();
+fn valid_name<K: Resource<DynamicType = ()>>(object: &K) -> Parsed<String> {
+    let name = object.meta().name.clone().unwrap_or_default();
     let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
     if name.starts_with(char::is_alphanumeric) && name.bytes().all(is_allowed) {
         return Ok(name);
     }
     Err(ManifestError::new(
-        "the Pipeline's metadata.name is missing or not valid",
+        format!("the {}'s metadata.name is missing or not valid", K::kind(&())),
         "Use only lower-case letters, digits, hyphens and dots, and start with a letter or a digit.",
     ))
 }
@@ -170,9 +250,13 @@ spec:
       excludeColumns: [card]
 ";
 
+    fn pipeline(text: &str, name: &str) -> Result<Manifest> {
+        ManifestFile::parse(text, name)?.pipeline()
+    }
+
     #[test]
     fn a_manifest_reads_the_same_however_it_was_saved() {
-        let clean = Manifest::parse(CLEAN, "clean").unwrap();
+        let clean = pipeline(CLEAN, "clean").unwrap();
         for saved in [
             CLEAN.replace('\n', "\r\n"),
             format!("\u{feff}{CLEAN}"),
@@ -184,7 +268,7 @@ spec:
             CLEAN.replace("{name: shop}", "{name: shop, namespace: default, creationTimestamp: null}\nstatus: {observedGeneration: 3}"),
             serde_json::json!({"kind": "List", "items": yaml::objects(CLEAN).unwrap()}).to_string(),
         ] {
-            let read = Manifest::parse(&saved, "saved").unwrap();
+            let read = pipeline(&saved, "saved").unwrap();
             assert_eq!((&*read.id, &read.spec), ("default/shop", &clean.spec), "{saved}");
             assert_eq!(read.endpoints.source.password.as_deref(), Some("hunter2"), "{saved}");
         }
@@ -210,8 +294,7 @@ spec:
             ("{name: shop}", "{name: ../shop}", "metadata.name"),
             ("kind: Pipeline", "kind: Pipe", "has 0 objects of kind Pipeline"),
         ] {
-            let message =
-                Manifest::parse(&CLEAN.replace(from, to), "file").err().expect(to).to_string();
+            let message = pipeline(&CLEAN.replace(from, to), "file").err().expect(to).to_string();
             assert!(message.contains(named) && !message.contains("hunter2"), "{message}");
         }
     }

@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::{Assignment, Document, Problem, Reason};
+use penstock_crds::{Assignment, Document, FeedAssignment, Problem, Reason};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -25,17 +25,30 @@ pub struct Revision {
     pub resync: Option<String>,
 }
 
+/// The document in one kind of spec ConfigMap.
+pub trait Assigned: Document {
+    const KEY: &str;
+}
+
+impl Assigned for Assignment {
+    const KEY: &str = Self::KEY;
+}
+
+impl Assigned for FeedAssignment {
+    const KEY: &str = Self::KEY;
+}
+
 #[derive(PartialEq)]
-pub struct ReceivedSpec {
+pub struct ReceivedSpec<A = Assignment> {
     pub revision: Revision,
     /// This is an error unless the worker understands every field, because a field that it ignored
     /// could be one that masks a column.
-    pub assignment: Result<Assignment>,
+    pub assignment: Result<A>,
 }
 
-impl ReceivedSpec {
+impl<A: Assigned> ReceivedSpec<A> {
     pub fn read(config_map: &ConfigMap) -> Result<Self> {
-        let text = config_map.data.as_ref().and_then(|data| data.get(Assignment::KEY));
+        let text = config_map.data.as_ref().and_then(|data| data.get(A::KEY));
         let text = text.map_or("", String::as_str);
         let unreadable = |error| Reason::StateUnreadable.at(OBJECT, error);
         let original: Value = serde_json::from_str(text).map_err(unreadable)?;
@@ -45,7 +58,10 @@ impl ReceivedSpec {
 }
 
 /// Yields the spec in the ConfigMap `name` now, and again after each change.
-pub fn watch(api: &Api<ConfigMap>, name: &str) -> impl Stream<Item = Result<ReceivedSpec>> {
+pub fn watch<A: Assigned>(
+    api: &Api<ConfigMap>,
+    name: &str,
+) -> impl Stream<Item = Result<ReceivedSpec<A>>> {
     let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
     let updates = watcher(api.clone(), config).default_backoff().applied_objects();
     updates.filter_map(async |update| match update {
@@ -57,8 +73,8 @@ pub fn watch(api: &Api<ConfigMap>, name: &str) -> impl Stream<Item = Result<Rece
     })
 }
 
-fn decode_strictly(text: &str, original: &Value) -> Result<Assignment> {
-    let assignment = Assignment::decode(text).map_err(outdated)?;
+fn decode_strictly<A: Document>(text: &str, original: &Value) -> Result<A> {
+    let assignment = A::decode(text).map_err(outdated)?;
     let round_trip: Value = serde_json::from_str(&assignment.encode()).map_err(outdated)?;
     if let Some(path) = unknown_field(original, &round_trip) {
         return Err(outdated(format!("unknown field {path}")));

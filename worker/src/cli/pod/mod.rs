@@ -2,19 +2,20 @@
 //!
 //! A worker Pod does not exit when its pipeline stalls. It stays up to report the problem.
 
+mod api;
 mod assignment;
+mod feed;
 mod secrets;
 mod worker;
 
-use std::fmt::Display;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::process::ExitCode;
 
+use api::{api_problem, config_maps};
 use assignment::ReceivedSpec;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
-use penstock_crds::{Assignment, Problem, Reason};
+pub use feed::FeedPod;
+use penstock_crds::Assignment;
 
 use super::metrics::Metrics;
 use super::signals::stop_requested;
@@ -60,7 +61,7 @@ impl Pod {
             metrics.follow(&reporter);
             tracing::info!(term = claim.term, "this worker took the lease, and is now active");
 
-            let specs = assignment::watch(&api, &self.spec_config_map);
+            let specs = assignment::watch::<Assignment>(&api, &self.spec_config_map);
             tokio::select! {
                 Err(lost) = state::save_periodically(&mut store, &reporter) => {
                     tracing::warn!("{lost}");
@@ -84,7 +85,8 @@ impl Pod {
             Err(StoreError::Fatal(problem)) => return Err(problem),
         };
         let last_run = LastRun::of(store.state());
-        self.with_job(async |config| check::run(config, last_run, options).await).await
+        self.with_job(async |config| Ok(check::run(Some((config, last_run)), &[], options).await))
+            .await
     }
 
     /// Runs a command on this Pod's Pipeline.
@@ -94,7 +96,8 @@ impl Pod {
     ) -> Result<ExitCode> {
         let api = config_maps().await?;
         let config_map = api.get(&self.spec_config_map).await.map_err(api_problem)?;
-        let Assignment { id, spec, resync, .. } = ReceivedSpec::read(&config_map)?.assignment?;
+        let Assignment { id, spec, resync, .. } =
+            ReceivedSpec::<Assignment>::read(&config_map)?.assignment?;
         let resync = ResyncRequest { token: resync, now: false.into() };
         let endpoints = secrets::mounted_endpoints(&spec)?;
         command(PipelineConfig {
@@ -107,15 +110,4 @@ impl Pod {
         })
         .await
     }
-}
-
-async fn config_maps() -> Result<Api<ConfigMap>> {
-    let client = kube::Client::try_default().await.map_err(api_problem)?;
-    Ok(Api::default_namespaced(client))
-}
-
-fn api_problem(error: impl Display) -> Problem {
-    Reason::StateUnreadable.at("the Kubernetes API server", error).fix(
-        "Check that the worker Pod can reach the API server, and that its service account may read the pipeline's ConfigMaps.",
-    )
 }

@@ -3,19 +3,26 @@
 use std::path::Path;
 use std::time::Duration;
 
-use penstock_crds::{Assignment, PipelineSpec};
+use penstock_crds::{Assignment, FeedSpec, PipelineSpec, SecretKeyRef};
 
-use crate::config::Endpoints;
+use crate::config::{Endpoints, FeedConfig};
 use crate::model::Result;
 
-const POLL_INTERVAL: Duration = Duration::from_secs(2);
+pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// A URL in a Pod may not name local files or Unix sockets.
+const LOCAL_FILES: bool = false;
+
+fn mounted(secret: &SecretKeyRef) -> Option<Vec<u8>> {
+    std::fs::read(Path::new(Assignment::SECRETS_DIR).join(&secret.name).join(&secret.key)).ok()
+}
 
 pub fn mounted_endpoints(spec: &PipelineSpec) -> Result<Endpoints> {
-    let folder = Path::new(Assignment::SECRETS_DIR);
-    let local_files = false;
-    Endpoints::resolve(spec, local_files, |secret| {
-        std::fs::read(folder.join(&secret.name).join(&secret.key)).ok()
-    })
+    Endpoints::resolve(spec, LOCAL_FILES, mounted)
+}
+
+pub fn mounted_feed(spec: &FeedSpec) -> Result<FeedConfig> {
+    FeedConfig::resolve(spec, LOCAL_FILES, mounted)
 }
 
 /// Returns when the mounted Secrets no longer match `current`. A deleted Secret does not count as a

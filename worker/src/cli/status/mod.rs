@@ -1,20 +1,25 @@
-//! The `status` command: reads Pipelines from a Kubernetes cluster, and prints or watches them.
+//! The `status` command: reads Pipelines and Feeds from a Kubernetes cluster, and prints or watches them.
 
 mod detail;
+mod feeds;
 mod list;
 mod text;
 
 use std::error::Error;
+use std::fmt::Debug;
 use std::io::{IsTerminal, stdout};
 use std::pin::pin;
 use std::process::ExitCode;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
+use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
 use kube::config::KubeConfigOptions;
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Api, Client, Config, Resource, ResourceExt};
 use kube_runtime::{WatchStreamExt, reflector, watcher};
-use penstock_crds::Pipeline;
+use penstock_crds::{Feed, Pipeline};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::output::{Format, exit_code, print_line};
@@ -23,13 +28,13 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The name of a Pipeline to show in detail
+    /// The name of a Pipeline or a Feed to show in detail
     #[arg(conflicts_with = "all_namespaces")]
     name: Option<String>,
     /// The namespace to look in [default: the namespace of the kubeconfig context]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// List the Pipelines in every namespace
+    /// List the Pipelines and Feeds in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// The kubeconfig context to use
@@ -43,7 +48,7 @@ pub struct Options {
     output: Format,
 }
 
-/// Exits with 1 if a Pipeline is stalled or the cluster cannot be read.
+/// Exits with 1 if a Pipeline or a Feed is stalled, or the cluster cannot be read.
 pub async fn run(options: &Options) -> ExitCode {
     match show(options).await {
         Ok(code) => code,
@@ -57,89 +62,156 @@ pub async fn run(options: &Options) -> ExitCode {
     }
 }
 
-async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
-    let api = connect(options).await?;
-    // A watch retries errors for ever, so this read comes first even with `--watch`.
-    let pipelines = match &options.name {
-        Some(name) => vec![api.get(name).await?],
-        None => api.list(&ListParams::default()).await?.items,
-    };
-    if options.watch {
-        watch(api, options).await;
-        return Ok(ExitCode::SUCCESS);
-    }
-    print_line(render(&pipelines, options));
-    Ok(exit_code(!pipelines.iter().any(is_stalled)))
+/// What the cluster has, each kind in the order of namespace and name.
+#[derive(Default)]
+struct Found {
+    pipelines: Vec<Pipeline>,
+    feeds: Vec<Feed>,
 }
 
-async fn connect(options: &Options) -> Result<Api<Pipeline>, Box<dyn Error>> {
+async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
+    let client = connect(options).await?;
+    let (pipelines, feeds) = (api(&client, options), api::<Feed>(&client, options));
+    let selection =
+        options.name.as_ref().map_or(String::new(), |name| format!("metadata.name={name}"));
+    // A watch retries errors for ever, so this read comes first even with `--watch`.
+    let mut found = Found::default();
+    let has_feeds = match feeds.list(&ListParams::default().fields(&selection)).await {
+        Ok(list) => {
+            found.feeds = list.items;
+            true
+        }
+        // The cluster has an older release, or the user may see only Pipelines.
+        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_forbidden() => false,
+        Err(error) => return Err(error.into()),
+    };
+    found.pipelines = match &options.name {
+        Some(name) if found.feeds.is_empty() => vec![pipelines.get(name).await?],
+        _ => pipelines.list(&ListParams::default().fields(&selection)).await?.items,
+    };
+    if options.watch {
+        watch(pipelines, has_feeds.then_some(feeds), &selection, options).await;
+        return Ok(ExitCode::SUCCESS);
+    }
+    print_line(render(&found, options));
+    let of_pipelines = found
+        .pipelines
+        .iter()
+        .flat_map(|pipeline| &pipeline.status)
+        .flat_map(|status| &status.conditions);
+    let mut conditions = of_pipelines.chain(
+        found.feeds.iter().flat_map(|feed| &feed.status).flat_map(|status| &status.conditions),
+    );
+    Ok(exit_code(
+        !conditions.any(|condition| condition.type_ == "Stalled" && condition.status == "True"),
+    ))
+}
+
+async fn connect(options: &Options) -> Result<Client, Box<dyn Error>> {
     let config = if options.context.is_some() {
         let context = options.context.clone();
         Config::from_kubeconfig(&KubeConfigOptions { context, ..Default::default() }).await?
     } else {
         Config::infer().await?
     };
-    let client = Client::try_from(config)?;
-    if options.all_namespaces {
-        return Ok(Api::all(client));
-    }
-    Ok(match &options.namespace {
-        Some(namespace) => Api::namespaced(client, namespace),
-        None => Api::default_namespaced(client),
-    })
+    Ok(Client::try_from(config)?)
 }
 
-async fn watch(api: Api<Pipeline>, options: &Options) {
-    let mut config = watcher::Config::default();
-    if let Some(name) = &options.name {
-        config = config.fields(&format!("metadata.name={name}"));
+fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
+    client: &Client,
+    options: &Options,
+) -> Api<K> {
+    match &options.namespace {
+        _ if options.all_namespaces => Api::all(client.clone()),
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::default_namespaced(client.clone()),
     }
+}
+
+async fn watch(
+    pipelines: Api<Pipeline>,
+    feeds: Option<Api<Feed>>,
+    selection: &str,
+    options: &Options,
+) {
     let redraws = stdout().is_terminal() && matches!(options.output, Format::Text);
     let prefix = if redraws { CLEAR_SCREEN } else { "" };
-
-    let (cache, writer) = reflector::store();
-    let mut events = pin!(watcher(api, config).default_backoff().reflect(writer));
+    let mut pipelines = pin!(lists(pipelines, selection));
+    let mut feeds = pin!(
+        futures::stream::iter(feeds)
+            .flat_map(|feeds| lists(feeds, selection))
+            .chain(futures::stream::pending())
+    );
+    let mut found =
+        Found { pipelines: pipelines.next().await.unwrap_or_default(), feeds: Vec::new() };
     let mut last_printed = String::new();
-    while let Some(event) = events.next().await {
-        match event {
-            // The cache is incomplete until the initial list has been read.
-            Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => continue,
-            Ok(_) => {}
-            Err(error) => tracing::warn!("could not watch the Pipelines, and will retry: {error}"),
-        }
-        let mut pipelines: Vec<Pipeline> =
-            cache.state().iter().map(|pipeline| Pipeline::clone(pipeline)).collect();
-        pipelines.sort_by_cached_key(|pipeline| {
-            (pipeline.metadata.namespace.clone(), pipeline.metadata.name.clone())
-        });
-        let text = render(&pipelines, options);
+    loop {
+        let text = render(&found, options);
         if text != last_printed {
             print_line(format!("{prefix}{text}"));
             last_printed = text;
         }
+        tokio::select! {
+            Some(list) = pipelines.next() => found.pipelines = list,
+            Some(list) = feeds.next() => found.feeds = list,
+        }
     }
 }
 
-fn render(pipelines: &[Pipeline], options: &Options) -> String {
-    match (options.output, &options.name, pipelines) {
-        (Format::Json, Some(_), [pipeline]) => to_json(pipeline).to_string(),
-        (Format::Json, ..) => Value::from_iter(pipelines.iter().map(to_json)).to_string(),
-        (Format::Text, _, []) => "No Pipelines found.".into(),
-        (Format::Text, Some(_), [pipeline]) => detail::render(pipeline),
-        (Format::Text, ..) => list::render(pipelines, options.all_namespaces),
-    }
-}
-
-fn to_json(pipeline: &Pipeline) -> Value {
-    json!({
-        "namespace": pipeline.namespace(),
-        "name": pipeline.name_any(),
-        "generation": pipeline.metadata.generation,
-        "status": pipeline.status,
+/// Yields all the selected objects after each change.
+fn lists<K>(api: Api<K>, selection: &str) -> impl Stream<Item = Vec<K>>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let (cache, writer) = reflector::store();
+    let events = watcher(api, watcher::Config::default().fields(selection))
+        .default_backoff()
+        .reflect(writer);
+    events.filter_map(move |event| {
+        if let Err(error) = &event {
+            tracing::warn!("could not watch the cluster, and will retry: {error}");
+        }
+        // The cache is incomplete until the initial list has been read.
+        let is_whole =
+            !matches!(event, Err(_) | Ok(watcher::Event::Init | watcher::Event::InitApply(_)));
+        std::future::ready(is_whole.then(|| {
+            let mut objects = Vec::from_iter(cache.state().iter().map(|object| K::clone(object)));
+            objects.sort_by_cached_key(|object| (object.namespace(), object.name_any()));
+            objects
+        }))
     })
 }
 
-fn is_stalled(pipeline: &Pipeline) -> bool {
-    let Some(status) = &pipeline.status else { return false };
-    status.condition("Stalled").is_some_and(|stalled| stalled.status == "True")
+fn render(Found { pipelines, feeds }: &Found, options: &Options) -> String {
+    if let Format::Json = options.output {
+        let pipelines = pipelines.iter().map(|pipeline| to_json(pipeline, &pipeline.status));
+        let all =
+            Vec::from_iter(pipelines.chain(feeds.iter().map(|feed| to_json(feed, &feed.status))));
+        return match (&options.name, all.first()) {
+            (Some(_), Some(first)) => first.to_string(),
+            _ => Value::from(all).to_string(),
+        };
+    }
+    let mut sections = Vec::new();
+    if options.name.is_some() {
+        sections.extend(pipelines.iter().map(detail::render));
+        sections.extend(feeds.iter().map(feeds::render_one));
+    } else {
+        sections.extend(
+            (!pipelines.is_empty()).then(|| list::render(pipelines, options.all_namespaces)),
+        );
+        sections
+            .extend((!feeds.is_empty()).then(|| feeds::render_list(feeds, options.all_namespaces)));
+    }
+    if sections.is_empty() { "No Pipelines found.".into() } else { sections.join("\n\n") }
+}
+
+fn to_json<K: Resource<DynamicType = ()>>(object: &K, status: &impl Serialize) -> Value {
+    json!({
+        "kind": K::kind(&()),
+        "namespace": object.namespace(),
+        "name": object.name_any(),
+        "generation": object.meta().generation,
+        "status": status,
+    })
 }

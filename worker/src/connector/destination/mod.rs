@@ -1,6 +1,7 @@
 //! The target: the database that a pipeline writes.
 
 mod catalog;
+mod changelog;
 mod checkpoint;
 mod objects;
 mod reader;
@@ -9,6 +10,7 @@ mod views;
 mod writer;
 
 pub use catalog::TargetCatalog;
+pub use changelog::{ChangeLogStore, LogRequest};
 pub use checkpoint::{Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Durability};
 pub use objects::{DdlSession, ObjectBuilder};
 pub use reader::TargetReader;
@@ -21,7 +23,13 @@ use crate::model::Result;
 
 /// One connection to a target, which plays every role and opens further connections.
 pub trait Target:
-    TargetCatalog + CheckpointStore + SchemaWriter + ObjectBuilder + SequenceWriter + Sized
+    TargetCatalog
+    + CheckpointStore
+    + ChangeLogStore
+    + SchemaWriter
+    + ObjectBuilder
+    + SequenceWriter
+    + Sized
 {
     type Writer: TargetWriter;
     type Reader: TargetReader;

@@ -31,12 +31,12 @@ pub fn put_object<'a>(
         if index > 0 {
             out.push(b',');
         }
-        put_string(column.name.as_bytes(), out);
+        put_json_string(column.name.as_bytes(), out);
         out.push(b':');
         match value.map(|value| portable_text(column, value)) {
             None => out.extend(b"null"),
             Some(text) if needs_no_quotes(column.kind, text) => out.extend(text),
-            Some(text) => put_string(text, out),
+            Some(text) => put_json_string(text, out),
         }
     }
     out.push(b'}');
@@ -50,6 +50,6 @@ fn needs_no_quotes(kind: Kind, text: &[u8]) -> bool {
         && serde_json::from_slice::<&RawValue>(text).is_ok()
 }
 
-fn put_string(text: &[u8], out: &mut Vec<u8>) {
+pub fn put_json_string(text: &[u8], out: &mut Vec<u8>) {
     serde_json::to_writer(out, &String::from_utf8_lossy(text)).expect("a vector takes any bytes");
 }

@@ -10,7 +10,7 @@ mod table_plan;
 mod type_rules;
 
 pub use build::Entry;
-pub use json::put_object;
+pub use json::{put_json_string, put_object};
 pub use lookup_index::LookupIndex;
 pub use mask::MaskKey;
 pub use mode::{HISTORY_COLUMNS, TableMode};

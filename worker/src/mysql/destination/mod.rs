@@ -193,6 +193,8 @@ impl CheckpointStore for Target {
     }
 }
 
+impl connector::ChangeLogStore for Target {}
+
 impl SchemaWriter for Target {
     /// DDL cannot be rolled back, but a temporary table meets nearly the same limits and leaves no trace.
     async fn dry_run_create(&self, _: &[&Plan], missing: &[&Plan]) -> Result<Vec<Problem>> {

@@ -11,6 +11,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use audit::Audit;
 
+use super::changelog::left_out_of_log;
 use super::pipeline_plan::PipelinePlan;
 use super::selection::Selector;
 use super::sequences;
@@ -44,6 +45,7 @@ pub async fn audit_coverage<S: Source, T: Target>(
         &audit,
         config.spec.type_rules.as_deref().unwrap_or_default(),
     ));
+    warnings.extend(left_out_of_log(config.spec, plan));
     warnings.extend(left_to_user::orphans(target, plan).await?);
     let moves_free_sequences =
         target.has_free_sequences() && (config.creates_complete_tables() || config.is_reverse);

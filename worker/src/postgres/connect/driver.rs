@@ -2,12 +2,14 @@
 //!
 //! It reads a few rows ahead of whoever takes them. That is too much for very large rows, so it can be paused.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::Poll;
+use std::task::{Poll, ready};
 
 use futures::task::AtomicWaker;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Notify;
+use tokio_postgres::{AsyncMessage, Connection};
 
 use super::task::Task;
 
@@ -21,25 +23,39 @@ pub struct Driver {
 struct Gate {
     is_closed: AtomicBool,
     waker: AtomicWaker,
+    notified: Notify,
 }
 
 impl Driver {
     /// The connection's result is ignored because, when it fails, so does the client's next call.
-    pub fn spawn(connection: impl Future + Send + 'static) -> Self {
+    pub fn spawn<S, T>(mut connection: Connection<S, T>) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
         let gate = Arc::new(Gate::default());
         let shared = gate.clone();
         let task = Task::spawn(async move {
-            let mut connection = pin!(connection);
             std::future::poll_fn(|context| {
                 shared.waker.register(context.waker());
                 if shared.is_closed.load(Ordering::Acquire) {
                     return Poll::Pending;
                 }
-                connection.as_mut().poll(context).map(drop)
+                while let Some(Ok(message)) = ready!(connection.poll_message(context)) {
+                    if matches!(message, AsyncMessage::Notification(_)) {
+                        shared.notified.notify_one();
+                    }
+                }
+                Poll::Ready(())
             })
             .await;
         });
         Self { gate, _task: task }
+    }
+
+    /// Returns once a notification has arrived since the last call.
+    pub async fn notified(&self) {
+        self.gate.notified.notified().await;
     }
 
     pub fn pause(&self) {

@@ -150,6 +150,16 @@ impl Session {
         Err(Reason::Blocked.at(self.backend.address.label(), detail))
     }
 
+    /// Returns once a channel that the session listens on has been notified since the last call.
+    pub async fn notified(&self) {
+        self.driver.resume();
+        self.driver.notified().await;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.client.is_closed()
+    }
+
     pub fn failure(&self, error: &Failure) -> Problem {
         explain(self.backend.address.url.side, self.backend.address.label(), error)
     }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use penstock_crds::Reason;
 
+use super::changelog::ChangeLog;
 use super::views::LiveViews;
 use crate::config::Endpoint;
 use crate::model::{Result, digest};
@@ -33,6 +34,7 @@ pub struct Target {
     pub(super) fires_event_triggers: bool,
     pub(super) database_id: String,
     pub(super) views: Rc<LiveViews>,
+    pub(super) log: Rc<ChangeLog>,
 }
 
 impl Target {
@@ -52,6 +54,7 @@ impl Target {
             fires_event_triggers,
             database_id,
             views: Rc::default(),
+            log: Rc::default(),
         })
     }
 
@@ -74,6 +77,7 @@ impl Target {
             id: self.id.clone(),
             database_id: self.database_id.clone(),
             views: self.views.clone(),
+            log: self.log.clone(),
             ..*self
         })
     }

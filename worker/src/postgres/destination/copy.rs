@@ -1,8 +1,12 @@
-//! Encodes whole rows as the input of COPY FROM STDIN.
+//! Sends whole rows with COPY FROM STDIN.
+
+use std::pin::pin;
 
 use bytes::{BufMut, Bytes};
+use futures::SinkExt;
 
 use crate::model::{Encoding, Row, put_line};
+use crate::postgres::connect::{Reply, Session};
 
 /// The header and the trailer enclose the rows of a binary COPY.
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -11,7 +15,26 @@ const TRAILER: &[u8] = b"\xff\xff";
 /// Rows are sent in messages of about this size, so that the server works on one while the next is built.
 const MESSAGE_BYTES: usize = 64 << 10;
 
-pub fn messages(rows: &[Row], width: usize, encoding: Encoding) -> impl Iterator<Item = Bytes> {
+/// `sql` is the COPY statement, for the first `width` cells of each row.
+pub async fn send(
+    session: &Session,
+    sql: &str,
+    rows: &[Row],
+    width: usize,
+    encoding: Encoding,
+) -> Reply<u64> {
+    let statement = session.prepared(sql).await?;
+    let copied = session.call(async |client| {
+        let mut sink = pin!(client.copy_in(&statement).await?);
+        for message in messages(rows, width, encoding) {
+            sink.feed(message).await?;
+        }
+        sink.finish().await
+    });
+    copied.await
+}
+
+fn messages(rows: &[Row], width: usize, encoding: Encoding) -> impl Iterator<Item = Bytes> {
     let mut rows = rows.iter().peekable();
     let body = std::iter::from_fn(move || {
         rows.peek()?;

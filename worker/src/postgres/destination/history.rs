@@ -5,14 +5,22 @@ use std::rc::Rc;
 use crate::model::schema::{NameCase, ObservedColumn, ObservedTable, check_history_columns};
 use crate::model::{HISTORY_COLUMNS, Kind, Limit, Plan, Result, TargetTable};
 use crate::postgres::catalog::Relation;
-use crate::postgres::sql::{DIALECT, join, qualified};
+use crate::postgres::sql::{DIALECT, qualified};
 
 /// The types of `HISTORY_COLUMNS`, as the catalog names them.
 const TYPES: [&str; 8] = ["text", "text", "jsonb", "jsonb", "jsonb", "timestamptz", "text", "text"];
 
+/// Each column but `seq`, with its type. A change log has them too.
+pub fn column_definitions() -> Vec<String> {
+    HISTORY_COLUMNS
+        .iter()
+        .zip(TYPES)
+        .map(|(name, type_name)| format!("{name} {type_name}"))
+        .collect()
+}
+
 pub fn create(plan: &Plan) -> String {
-    let columns = HISTORY_COLUMNS.iter().zip(TYPES);
-    let columns = join(columns.map(|(name, type_name)| format!("{name} {type_name}")), ", ");
+    let columns = column_definitions().join(", ");
     format!(
         "CREATE TABLE {} (seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, {columns})",
         qualified(&plan.target)

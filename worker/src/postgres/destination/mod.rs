@@ -2,6 +2,7 @@
 
 mod access;
 mod alter;
+mod changelog;
 mod columns;
 mod connection;
 mod control;
@@ -27,6 +28,9 @@ mod unique_keys;
 mod views;
 mod writer;
 
+use std::time::Duration;
+
+use changelog::Commit;
 pub use connection::Target;
 use control::Fence;
 use penstock_crds::{Problem, Reason};
@@ -36,8 +40,8 @@ use super::keys::BY_KEY;
 use super::sql::{identifier, qualified};
 use crate::config::PipelineConfig;
 use crate::connector::{
-    self, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings, FreeSequence,
-    ObjectBuilder, SchemaWriter, SequenceWriter, TargetCatalog,
+    self, ChangeLogStore, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings,
+    FreeSequence, LogRequest, ObjectBuilder, SchemaWriter, SequenceWriter, TargetCatalog,
 };
 use crate::model::objects::Translation;
 use crate::model::{
@@ -60,7 +64,13 @@ impl connector::Target for Target {
     async fn open_writer(&self, fence: Option<&Fence>) -> Result<Self::Writer> {
         let reader = Reader { session: self.writer_session().await? };
         let fence = fence.cloned().unwrap_or_default();
-        Ok(writer::Writer::new(reader, fence, self.server.version, self.views.clone()))
+        Ok(writer::Writer::new(
+            reader,
+            fence,
+            self.server.version,
+            self.views.clone(),
+            self.log.clone(),
+        ))
     }
 
     fn views<'a>(&'a self, fence: Option<&'a Fence>) -> Option<Self::Views<'a>> {
@@ -166,7 +176,22 @@ impl CheckpointStore for Target {
 
     async fn delete_checkpoint(&self, fence: Fence) -> Result<()> {
         views::forget(&self.session, &fence.control_schema, &self.id).await?;
+        changelog::end_others(&self.session, &self.id, None).await?;
         fence.forget(&self.session).await
+    }
+}
+
+impl ChangeLogStore for Target {
+    async fn check_log(&self, request: &LogRequest) -> Result<bool> {
+        changelog::check(self, &request.table).await
+    }
+
+    async fn open_log(&self, fence: &Fence, request: Option<LogRequest>) -> Result<()> {
+        Box::pin(changelog::open(self, fence, request)).await
+    }
+
+    async fn tend_log(&self, lag: Duration) -> Result<bool> {
+        self.log.tend(lag).await
     }
 }
 
@@ -191,6 +216,11 @@ impl SchemaWriter for Target {
     ) -> Result<()> {
         let session = self.side_session().await?;
         fence.check(&session).await?;
+        if alteration.attempts.len() > 1 {
+            // The later attempts remove rows or values, which the sweep that follows brings back.
+            Box::pin(self.log.commit_markers(Commit { altered: Some(table), ..Commit::default() }))
+                .await?;
+        }
         alter::run(&session, table, alteration).await
     }
 }

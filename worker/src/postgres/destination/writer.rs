@@ -2,24 +2,23 @@
 //!
 //! Statements wait in a queue until a result is needed, the queue is full, or the transaction commits.
 
-use std::pin::pin;
+use std::mem::take;
 use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use futures::SinkExt;
 use tokio_postgres::error::SqlState;
 
+use super::changelog::{ChangeLog, Commit, Touched};
 use super::control::Fence;
 use super::queue::{Queue, Statement};
 use super::reader::{Reader, failure};
 use super::statements::Statements;
-use super::views::{LiveViews, Write, Writes};
+use super::views::{LiveViews, Maintained, Write, Writes};
 use super::{copy, history};
-use crate::connector::{self, CheckpointUpdate, Evicted, Expect};
+use crate::connector::{self, CheckpointUpdate, Durability, Evicted, Expect};
 use crate::model::{Cell, HISTORY_COLUMNS, Result, Row, RowBuffer, Side, Table, TableId};
 use crate::postgres::arrays::{self, Array};
-use crate::postgres::connect::Reply;
 use crate::postgres::error::explain;
 use crate::postgres::version;
 
@@ -57,6 +56,9 @@ pub struct Writer {
     views: Rc<LiveViews>,
     /// What the open transaction has written, for the views.
     writes: Writes,
+    log: Rc<ChangeLog>,
+    /// The same, for the change log.
+    touched: Touched,
 }
 
 /// What a queued statement is for, which decides how its failure is explained.
@@ -72,7 +74,13 @@ enum Subject {
 }
 
 impl Writer {
-    pub fn new(reader: Reader, fence: Fence, server_version: i32, views: Rc<LiveViews>) -> Self {
+    pub fn new(
+        reader: Reader,
+        fence: Fence,
+        server_version: i32,
+        views: Rc<LiveViews>,
+        log: Rc<ChangeLog>,
+    ) -> Self {
         Self {
             copy_backoffs: HashMap::default(),
             reader,
@@ -84,11 +92,21 @@ impl Writer {
             has_merge: server_version >= version::MERGE,
             views,
             writes: Writes::default(),
+            log,
+            touched: Touched::default(),
         }
     }
 
-    fn note(&mut self, table: &Table, rows: &[Row], write: Write) {
+    async fn note(&mut self, table: &Table, rows: &[Row], write: Write) -> Result<()> {
         self.views.note(&mut self.writes, table, rows, write);
+        if self.log.logs(table) {
+            self.touched.note(table, rows);
+        }
+        if self.touched.is_full() {
+            self.send().await?;
+            Box::pin(self.touched.spill(&self.reader.session)).await?;
+        }
+        Ok(())
     }
 
     fn command(&mut self, sql: &str) {
@@ -124,7 +142,7 @@ impl Writer {
 
     /// `setting` is an expression that changes settings for the transaction.
     fn queue_begin(&mut self, setting: &str) {
-        if std::mem::take(&mut self.needs_begin) {
+        if take(&mut self.needs_begin) {
             // This divides by zero, and so fails the transaction, if a pooler has switched the server process.
             let process = self.reader.session.process();
             let check = format!("SELECT 1 / (pg_backend_pid() = {process})::int, {setting}");
@@ -148,26 +166,13 @@ impl Writer {
         })
     }
 
-    async fn copy(&self, table: &Table, sql: &str, rows: &[Row], width: usize) -> Reply<u64> {
-        let session = &self.reader.session;
-        let statement = session.prepared(sql).await?;
-        let copied = session.call(async |client| {
-            let mut sink = pin!(client.copy_in(&statement).await?);
-            for message in copy::messages(rows, width, table.encoding) {
-                sink.feed(message).await?;
-            }
-            sink.finish().await
-        });
-        copied.await
-    }
-
     /// Inserts the rows with COPY. Returns `false`, having written nothing, if a key exists already.
     async fn try_copy(&mut self, table: &Table, rows: &[Row]) -> Result<bool> {
         self.command("SAVEPOINT copy");
         self.send().await?;
         let sql = Statements { table }.copy();
         let width = table.plan.width;
-        let copied = self.copy(table, &sql, rows, width).await;
+        let copied = copy::send(&self.reader.session, &sql, rows, width, table.encoding).await;
         match &copied {
             Ok(_) => {}
             Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
@@ -207,6 +212,9 @@ impl connector::Transaction for Transaction<'_> {
 
     async fn truncate(&mut self, table: &Table) -> Result<u64> {
         self.writer.writes.note_truncate(table);
+        if self.writer.log.logs(table) {
+            self.writer.touched.note_truncate(table);
+        }
         self.writer.send().await?;
         let sql = Statements { table }.truncate();
         let deleted =
@@ -218,7 +226,7 @@ impl connector::Transaction for Transaction<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        self.writer.note(table, keys, Write::AddsOrRemoves);
+        self.writer.note(table, keys, Write::AddsOrRemoves).await?;
         let columns = Array::columns(keys, table.plan.key_width);
         self.writer.write(table, Statements { table }.delete(), columns).await
     }
@@ -227,7 +235,7 @@ impl connector::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(());
         }
-        self.writer.note(table, rows, Write::AddsOrRemoves);
+        self.writer.note(table, rows, Write::AddsOrRemoves).await?;
         let columns = Array::columns(rows, table.plan.width);
         self.writer.write(table, Statements { table }.delete_copies(), columns).await
     }
@@ -252,7 +260,7 @@ impl connector::Transaction for Transaction<'_> {
                 }
             }
         }
-        self.writer.note(table, &evicted.removed, Write::AddsOrRemoves);
+        self.writer.note(table, &evicted.removed, Write::AddsOrRemoves).await?;
         Ok(evicted)
     }
 
@@ -261,11 +269,13 @@ impl connector::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(());
         }
-        writer.note(
-            table,
-            rows,
-            if expect == Expect::New { Write::AddsOrRemoves } else { Write::Updates },
-        );
+        writer
+            .note(
+                table,
+                rows,
+                if expect == Expect::New { Write::AddsOrRemoves } else { Write::Updates },
+            )
+            .await?;
         let has_generated_columns = !table.target.generated.is_empty();
         let is_worth_copy = rows.len() >= MIN_COPY_ROWS
             || rows.iter().map(Row::weight).sum::<usize>() >= QUEUE_BYTES;
@@ -298,7 +308,7 @@ impl connector::Transaction for Transaction<'_> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        self.writer.note(table, rows, Write::Updates);
+        self.writer.note(table, rows, Write::Updates).await?;
         let mut columns = Array::columns(rows, table.plan.width);
         let mut masks = Array::default();
         for row in rows {
@@ -317,7 +327,14 @@ impl connector::Transaction for Transaction<'_> {
     async fn append_history(&mut self, table: &Table, rows: &[Row]) -> Result<()> {
         self.writer.send().await?;
         let sql = history::copy(&table.plan);
-        let copied = self.writer.copy(table, &sql, rows, HISTORY_COLUMNS.len()).await;
+        let copied = copy::send(
+            &self.writer.reader.session,
+            &sql,
+            rows,
+            HISTORY_COLUMNS.len(),
+            table.encoding,
+        )
+        .await;
         copied.map_err(|error| failure(table, &error))?;
         Ok(())
     }
@@ -345,18 +362,34 @@ impl connector::Transaction for Transaction<'_> {
     }
 
     async fn commit(self, commits: i64, checkpoint: &CheckpointUpdate) -> Result<()> {
-        let writes = std::mem::take(&mut self.writer.writes);
-        let live = self.writer.views.clone();
+        let (writes, touched) = (take(&mut self.writer.writes), take(&mut self.writer.touched));
+        let (live, log) = (self.writer.views.clone(), self.writer.log.clone());
         let mut views = live.lock().await;
-        let mut failed_views = Vec::new();
-        if views.is_affected_by(&writes) {
+        let has_views = views.is_affected_by(&writes);
+        if has_views || log.is_open() {
             self.writer.send().await?;
-            failed_views = Box::pin(views.maintain(&self.writer.reader.session, writes)).await?;
         } else if self.writer.is_brief {
             self.writer.queue_begin(REUSE_PLANS);
         }
-        let Writer { queue, fence, .. } = self.writer;
-        queue.push(Subject::Checkpoint, fence.checkpoint(commits, checkpoint));
+        let Writer { reader: Reader { session }, queue, fence, .. } = self.writer;
+        let Maintained { failed, changes } = if has_views {
+            Box::pin(views.maintain(session, writes)).await?
+        } else {
+            Maintained::default()
+        };
+        let commit = Commit {
+            touched,
+            cursors: &checkpoint.tables,
+            position: checkpoint.position.as_deref(),
+            view_changes: changes,
+            stopped_views: &failed,
+            ..Commit::default()
+        };
+        let appended =
+            if log.is_open() { Box::pin(log.append(session, commit)).await? } else { None };
+        let is_logged = appended.as_ref().is_some_and(|appended| appended.has_rows());
+        let durability = if is_logged { Durability::Flushed } else { checkpoint.durability };
+        queue.push(Subject::Checkpoint, fence.checkpoint(commits, checkpoint, durability));
         for (count, (target, cursor)) in (1..).zip(&checkpoint.tables) {
             let statement = self.writer.fence.save_cursor(target, cursor);
             self.writer.queue.push(Subject::Cursor(target.clone()), statement);
@@ -366,7 +399,10 @@ impl connector::Transaction for Transaction<'_> {
         }
         self.writer.command("COMMIT");
         self.writer.send().await?;
-        views.remove(&failed_views);
+        views.remove(&failed);
+        if let Some(appended) = appended {
+            appended.confirm();
+        }
         Ok(())
     }
 }

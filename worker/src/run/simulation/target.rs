@@ -201,6 +201,8 @@ impl CheckpointStore for SimulatedTarget {
     }
 }
 
+impl crate::connector::ChangeLogStore for SimulatedTarget {}
+
 impl SchemaWriter for SimulatedTarget {
     async fn dry_run_create(&self, _: &[&Plan], _: &[&Plan]) -> Result<Vec<Problem>> {
         Ok(Vec::new())

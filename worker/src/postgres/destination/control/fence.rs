@@ -119,7 +119,12 @@ impl Fence {
     }
 
     /// Builds the statement that saves the checkpoint. `commits` is the count that the row must have now.
-    pub fn checkpoint(&self, commits: i64, checkpoint: &CheckpointUpdate) -> Statement {
+    pub fn checkpoint(
+        &self,
+        commits: i64,
+        checkpoint: &CheckpointUpdate,
+        durability: Durability,
+    ) -> Statement {
         let sql = format!(
             "UPDATE {} SET commits = commits + 1, position = $4, horizon = $5, resync = $6, cutover = $7
              WHERE id = $1 AND token = $2 AND commits = $3",
@@ -135,7 +140,7 @@ impl Fence {
             Box::new(resync.clone()),
             Box::new(cutover.map(Cutover::name)),
         ];
-        let returning = match checkpoint.durability {
+        let returning = match durability {
             Durability::Flushed => "true",
             Durability::Unflushed => SKIP_FLUSH,
         };

@@ -11,12 +11,14 @@ use penstock_crds::{Problem, Reason};
 use super::catalog;
 use super::indexes::drop_own;
 use super::live::LiveViews;
-use super::maintain::{Changes, Sessions, maintain, recompute, replace};
+use super::logged;
+use super::maintain::{Change, Changes, Sessions, maintain, recompute, replace};
 use super::records::Records;
 use super::stage::{Relation, Stage, numbered};
 use super::view::{View, failure, object};
 use crate::model::{Name, Result, digest};
 use crate::postgres::connect::{Reply, Session};
+use crate::postgres::destination::changelog::{ChangeLog, Commit};
 use crate::postgres::destination::control::Fence;
 use crate::postgres::sql::{identifier, join, literal, qualified};
 
@@ -30,6 +32,7 @@ pub struct Builder<'a> {
     pub session: &'a Session,
     pub fence: &'a Fence,
     pub records: &'a Records,
+    pub log: &'a ChangeLog,
 }
 
 impl Builder<'_> {
@@ -40,8 +43,8 @@ impl Builder<'_> {
             self.evaluate(&view.query, &view.table, "").await?;
             self.fill(&view.table).await
         };
-        filling.await.map_err(|error| failure(view.name(), &error))?;
-        self.commit(true).await
+        let change = filling.await.map_err(|error| failure(view.name(), &error))?;
+        self.commit_view(change).await
     }
 
     /// `snapshot` is a second session, which holds each stage's snapshot.
@@ -80,7 +83,11 @@ impl Builder<'_> {
             self.catch_up(Sessions { before: snapshot, after: session }, stage, backlog)
                 .await
                 .map_err(explain)?;
-            self.commit(position + 1 == view.stages.len()).await?;
+            if position + 1 == view.stages.len() {
+                self.commit_view(Some(Change::All)).await?;
+            } else {
+                self.commit().await?;
+            }
             state.put(view, position + 1);
             drop(state);
             snapshot.batch("ROLLBACK").await?;
@@ -114,8 +121,8 @@ impl Builder<'_> {
         self.session.execute("COMMIT").await
     }
 
-    /// Begins a transaction, and makes the table have the stored result in it.
-    async fn fill(&self, table: &Relation) -> Reply<()> {
+    /// Begins a transaction, and makes the table have the stored result in it. Returns how the table has changed.
+    async fn fill(&self, table: &Relation) -> Reply<Option<Change>> {
         let session = self.session;
         session.execute("BEGIN").await?;
         let is_empty = if table.name == *self.view.name() {
@@ -128,12 +135,20 @@ impl Builder<'_> {
             true
         };
         let name = table.sql();
-        let sql = if is_empty {
-            format!("INSERT INTO {name} ({}) TABLE {FRESH}", table.column_names().join(", "))
+        let change = if is_empty {
+            session
+                .execute(&format!(
+                    "INSERT INTO {name} ({}) TABLE {FRESH}",
+                    table.column_names().join(", ")
+                ))
+                .await?;
+            Some(Change::All)
         } else {
-            replace(table, "true", &format!("TABLE {FRESH}"))
+            Change::of_hashes(
+                session.query_once(&replace(table, "true", &format!("TABLE {FRESH}"))).await?[0]
+                    .get(0),
+            )
         };
-        session.query_once(&sql).await?;
         session.execute(&format!("DROP TABLE {FRESH}")).await?;
         if self.view.is_incremental()
             && let Some(index) = table.hash_index()
@@ -143,7 +158,7 @@ impl Builder<'_> {
         if self.view.is_incremental() || is_empty {
             session.execute(&format!("ANALYZE (SKIP_LOCKED) {name}")).await?;
         }
-        Ok(())
+        Ok(change)
     }
 
     /// Creates or alters the view's own table. Returns whether it is left empty.
@@ -202,15 +217,28 @@ impl Builder<'_> {
         Ok(())
     }
 
-    async fn commit(&self, is_last: bool) -> Result<()> {
-        let Self { view, session, fence, records, .. } = *self;
-        if is_last {
-            records.finish_build(session, view, &storage(session, view, records).await?).await?;
+    /// Commits the view's own table, which has had this `change`.
+    async fn commit_view(&self, change: Option<Change>) -> Result<()> {
+        let Self { view, session, records, log, .. } = *self;
+        records.finish_build(session, view, &storage(session, view, records).await?).await?;
+        let view_changes = Vec::from_iter(change.map(|change| logged::change(view, &change)));
+        let appended = log
+            .append(
+                session,
+                Commit { view_changes, built_view: Some(view.name()), ..Commit::default() },
+            )
+            .await?;
+        self.commit().await?;
+        view.is_built.set(true);
+        if let Some(appended) = appended {
+            appended.confirm();
         }
-        fence.hold(session).await?;
-        session.execute("COMMIT").await.map_err(|error| failure(view.name(), &error))?;
-        view.is_built.set(is_last);
         Ok(())
+    }
+
+    async fn commit(&self) -> Result<()> {
+        self.fence.hold(self.session).await?;
+        self.session.execute("COMMIT").await.map_err(|error| failure(self.view.name(), &error))
     }
 }
 

@@ -11,12 +11,14 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::logged;
 use super::maintain::{Changes, Effort, Sessions, Sizes, Write, Written};
 use super::records::Records;
 use super::round::{LiveView, Round};
 use super::view::View;
 use crate::model::{Name, Result, Row, Table, TableId};
 use crate::postgres::connect::Session;
+use crate::postgres::destination::changelog::ViewChange;
 
 #[derive(Default)]
 pub struct LiveViews {
@@ -45,6 +47,13 @@ pub struct Tools {
 /// What one transaction has written to the mirrors.
 #[derive(Default)]
 pub struct Writes(IndexMap<TableId, Written>);
+
+#[derive(Default)]
+pub struct Maintained {
+    /// The views that the transaction records as stopped. They have to be [removed](State::remove) once it has committed.
+    pub failed: Vec<Name>,
+    pub changes: Vec<ViewChange>,
+}
 
 impl LiveViews {
     pub async fn lock(&self) -> MutexGuard<'_, State> {
@@ -79,25 +88,31 @@ impl State {
         self.views.iter().any(|live| writes.0.keys().any(|table| live.view.reads(table.target())))
     }
 
-    /// Maintains the views in the transaction that `session` has open. Returns those whose queries have failed,
-    /// which the transaction records as stopped. They have to be [removed](Self::remove) once it has committed.
-    pub async fn maintain(&mut self, session: &Session, writes: Writes) -> Result<Vec<Name>> {
-        let Self { views, tools: Some(tools), sizes } = self else { return Ok(Vec::new()) };
+    /// Maintains the views in the transaction that `session` has open.
+    pub async fn maintain(&mut self, session: &Session, writes: Writes) -> Result<Maintained> {
+        let Self { views, tools: Some(tools), sizes } = self else {
+            return Ok(Maintained::default());
+        };
         let began = Instant::now();
         let sessions = Sessions { before: &tools.committed, after: session };
         tools.committed.batch("BEGIN").await?;
         sessions.batch(&format!("{}; SAVEPOINT view", tools.settings)).await?;
         let written = writes.0.into_iter().map(|(id, rows)| (id.target().clone(), rows)).collect();
-        let failed = Round { sessions, sizes, written, of_views: Changes::new() }
-            .run(views, &tools.records)
-            .await;
+        let mut round = Round { sessions, sizes, written, of_views: Changes::new() };
+        let failed = round.run(views, &tools.records).await;
         tools.committed.batch("COMMIT").await?;
+        let failed = failed?;
+        // Nothing watches the sizes of the tables that the transaction goes on to read.
+        session.batch("SET LOCAL plan_cache_mode = force_custom_plan").await?;
         tracing::debug!(
             views = views.len(),
             micros = began.elapsed().as_micros(),
             "maintained all"
         );
-        failed
+        let change = |live: &LiveView| {
+            Some(logged::change(&live.view, round.of_views.get(live.view.name())?))
+        };
+        Ok(Maintained { failed, changes: views.iter().filter_map(change).collect() })
     }
 
     /// Has commits maintain the view's first `stages`, and collect the backlog of the next one if there is one.

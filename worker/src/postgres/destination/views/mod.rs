@@ -13,6 +13,7 @@ mod declare;
 mod derive;
 mod indexes;
 mod live;
+mod logged;
 mod maintain;
 mod ownership;
 mod plan;
@@ -25,7 +26,7 @@ mod syntax;
 mod tidy;
 mod view;
 
-pub use live::{LiveViews, Writes};
+pub use live::{LiveViews, Maintained, Writes};
 pub use maintain::Write;
 pub use store::Views;
 pub use tidy::forget;

@@ -10,6 +10,7 @@ use super::declare::{
     Declared, declare_all, depends_on_broken, not_replicated, rejection, stand_in,
 };
 use super::derive::{Deriver, Functions, Refusal, break_ties};
+use super::logged::natural_key;
 use super::stage::{Relation, Stage};
 use super::syntax::{self, Token, Unsupported};
 use super::view::{Input, View, object};
@@ -149,6 +150,7 @@ impl Planner<'_> {
                 columns,
                 is_hashed: true,
             },
+            natural_key: natural_key(&query, &functions),
             query,
             inputs,
             stages: Vec::new(),

@@ -34,7 +34,7 @@ pub struct Round<'a> {
 
 impl Round<'_> {
     /// Returns the views that have failed, or that read one which has.
-    pub async fn run(mut self, views: &mut [LiveView], records: &Records) -> Result<Vec<Name>> {
+    pub async fn run(&mut self, views: &mut [LiveView], records: &Records) -> Result<Vec<Name>> {
         self.measure_tables(views).await?;
         self.look_up_rows(views).await?;
         let mut failed: Vec<Name> = Vec::new();

@@ -9,6 +9,7 @@ use super::build::{Builder, storage};
 use super::catalog::{self, Stamp};
 use super::indexes::describe_missing;
 use super::live::Tools;
+use super::logged;
 use super::maintain::compare;
 use super::ownership::find_obstacle;
 use super::plan::plan_views;
@@ -166,7 +167,7 @@ impl<'a> Views<'a> {
             records.begin_build(session, view).await?;
             self.stop(std::slice::from_ref(view.name()), false).await?;
         }
-        let builder = Builder { view, old_columns, session, fence, records };
+        let builder = Builder { view, old_columns, session, fence, records, log: &self.target.log };
         if view.is_incremental() {
             builder.build_stages(&self.target.views, &self.open_session().await?).await
         } else {
@@ -272,7 +273,10 @@ impl ViewStore for Views<'_> {
             state.put(view, view.stages.len());
         }
         self.is_untidy = !recorded.is_empty();
-        Ok(())
+        self.target
+            .log
+            .set_views(self.planned.iter().map(|view| logged::describe(view)).collect())
+            .await
     }
 
     async fn is_plan_outdated(&mut self) -> Result<bool> {

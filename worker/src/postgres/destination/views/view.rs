@@ -17,6 +17,8 @@ pub struct View {
     pub inputs: Vec<Input>,
     /// The last is its own table. A view that is refreshed in full has none.
     pub stages: Vec<Stage>,
+    /// The positions of the columns that tell its rows apart, if the query shows that.
+    pub natural_key: Option<Vec<usize>>,
     pub mode_reason: String,
     /// Differs if a table that was built under it could be wrong now.
     pub fingerprint: String,

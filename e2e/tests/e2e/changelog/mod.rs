@@ -1,0 +1,4 @@
+//! The change log, as any reader of its table sees it.
+
+mod contents;
+mod upkeep;

@@ -1,0 +1,38 @@
+//! What `check` says about a Feed.
+
+use penstock_e2e::{Feed, Pair, Store};
+
+#[test]
+fn check_names_what_a_feed_lacks_and_its_fixes_work() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY, owner text, price numeric, secret text)",
+        "tables: [{name: t, excludeColumns: [secret]}]",
+    );
+    let spec = |shape: &str| format!("{}, shapes: [{{name: s, {shape}}}]", Feed::AUTH);
+    let feed = Feed::over(&pair.target, &spec("table: t"));
+    pair.sync();
+    feed.check().expect(1, &["LogMissing", "changelog"]);
+    pair.edit("tables:", "changelog: {table: changes}, tables:");
+    pair.sync();
+    feed.check().expect(0, &["serve every row of public.t as shape s"]);
+
+    for (shape, said) in [
+        ("table: nowhere", "the change log has no table nowhere"),
+        ("table: t, columns: [id, secret]", "has no replicated column secret"),
+        ("table: t, columns: [owner]", "columns leaves out id"),
+        ("table: t, parameters: [price]", "has the type numeric"),
+        ("table: t, requires: {table: t}", "requires compares no column"),
+        ("table: t, requires: {table: t, parameters: {id: id}}", "which the shape does not have"),
+    ] {
+        feed.set_spec(&spec(shape));
+        feed.check().expect(1, &["InvalidShape", said]);
+    }
+
+    feed.set_spec(&spec("table: t, claims: {owner: sub}"));
+    for table in ["changes", "t"] {
+        pair.target.run(&format!("REVOKE SELECT ON {table} FROM {}", feed.user));
+        pair.target.run(feed.check().expect(1, &["MissingPrivilege"]).fix());
+    }
+    pair.target.run(feed.check().expect(0, &["IndexMissing"]).fix());
+    assert!(!feed.check().expect(0, &[]).printed.contains("IndexMissing"));
+}
