@@ -267,8 +267,11 @@ reasons! {
         "A Feed looks rows up by columns that no index starts with, so each new subscription scans the table.",
         "Create the index on the target.";
     WeakAuth, Warn,
-        "A Feed's signing secret is short, or its keys are fetched without TLS.",
-        "Use a random secret of at least 32 bytes, or an https URL.";
+        "A Feed's signing secret is short, its keys are fetched without TLS, or a shape may show one tenant's rows to another.",
+        "Use a random secret of at least 32 bytes and an https URL, and compare the tenant's claim in each shape.";
+    LogStale, Warn,
+        "The Pipeline that keeps a change log is stopped or far behind, so the log's readers get neither new changes nor revocations.",
+        "Run the Pipeline, or find out why it is behind.";
     #[serde(other)]
     Unknown, Stall,
         "A worker from a newer release reported a reason that this release does not know.",

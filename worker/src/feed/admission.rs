@@ -153,18 +153,7 @@ async fn bind(
         .await?
     {
         Some(values) => Ok(Bound::new(shape, role, selection, values)),
-        None if role == Role::Rows
-            && selection.inputs.iter().any(|input| matches!(input, Input::Parameter(_))) =>
-        {
-            Err(Refusal::bad_request(format!(
-                "A parameter or a claim is not of the type that its column has in shape {}.",
-                shape.name
-            )))
-        }
-        None => Err(Refusal::forbidden(format!(
-            "A claim is not of the type that its column has in shape {}.",
-            shape.name
-        ))),
+        None => Err(wrong_type(shape, selection)),
     };
     let rows = normalise(Role::Rows, &shape.rows).await?;
     let Some(requires) = &shape.requires else {
@@ -177,6 +166,37 @@ async fn bind(
         confirmed_at = Some(exists.then_some(seq).ok_or_else(|| no_access(shape))?);
     }
     Ok((Subscription { shape: shape.clone(), rows, access: Some(access) }, confirmed_at))
+}
+
+/// The database does not say which of the values it could not read.
+fn wrong_type(shape: &Shape, selection: &Selection) -> Refusal {
+    let types = selection
+        .comparisons()
+        .map(|(column, input)| format!("{input} must be of the type {}", column.type_name));
+    let message = format!(
+        "A value does not fit shape {}: {}.",
+        shape.name,
+        Vec::from_iter(types).join(", and ")
+    );
+    let has_parameter = selection.inputs.iter().any(|input| matches!(input, Input::Parameter(_)));
+    if has_parameter { Refusal::bad_request(message) } else { Refusal::forbidden(message) }
+}
+
+/// A client that sends a parameter which the shape lacks would take the rows to be filtered by it.
+pub fn refuse_unknown_parameters(feed: &Feed, wanted: &[Wanted]) -> Result<(), Refusal> {
+    for shape in &feed.hub.spec().shapes {
+        let known = shape.parameters.as_deref().unwrap_or_default();
+        let mut given =
+            wanted.iter().filter(|one| one.shape == shape.name).flat_map(|one| &one.parameters);
+        if given.any(|(name, _)| !known.contains(name)) {
+            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            return Err(Refusal::bad_request(format!(
+                "The request has a parameter that shape {} does not take. It takes: {known}.",
+                shape.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 pub fn no_access(shape: &Shape) -> Refusal {

@@ -3,8 +3,8 @@
 use penstock_crds::Problem;
 
 use super::auth::Auth;
-use super::pool::connect;
-use super::shapes::{Shape, Shapes};
+use super::pool::find_log;
+use super::shapes::{Selection, Shape, Shapes};
 use crate::config::FeedConfig;
 use crate::connector::Findings;
 use crate::model::Result;
@@ -21,7 +21,9 @@ pub async fn check(config: &FeedConfig) -> (Findings, Vec<String>) {
         Err(problem) => findings.problems.push(problem),
     }
     let checking = async {
-        let reader = connect(config).await?;
+        let reader = find_log(config).await?;
+        findings.problems.extend(reader.check_own_grant().await.err());
+        findings.warnings.extend(reader.check_age().await?);
         let shapes = Shapes::compile(&config.spec, &reader.overview().await?.tables);
         inspect(&reader, &shapes, &mut findings).await?;
         Ok::<_, Problem>(shapes.by_name.values().flatten().map(|shape| describe(shape)).collect())
@@ -41,7 +43,11 @@ pub(super) async fn inspect(
 ) -> Result<()> {
     let mut found = Vec::from_iter(reader.tls_warning());
     for shape in shapes.by_name.values() {
-        found.extend(shape.as_ref().err().cloned());
+        found.extend(
+            shape
+                .as_ref()
+                .map_or_else(|problem| Some(problem.clone()), |shape| shape.warning.clone()),
+        );
         for selection in shape.iter().flat_map(|shape| shape.selections()) {
             match reader.check_grant(&selection.lookup.table).await {
                 Ok(()) => found.extend(reader.check_index(&selection.lookup).await?),
@@ -62,18 +68,19 @@ pub(super) async fn inspect(
     Ok(())
 }
 
-fn describe(shape: &Shape) -> String {
-    let compared =
-        Vec::from_iter(shape.rows.lookup.compared.iter().map(|column| column.name.as_str()));
-    let table = &shape.rows.table;
-    let rows = if compared.is_empty() {
-        format!("every row of {table}")
+fn describe(Shape { name, rows, requires, .. }: &Shape) -> String {
+    let selected = if rows.inputs.is_empty() {
+        format!("every row of {}", rows.table)
     } else {
-        format!("the rows of {table} by {}", compared.join(" and "))
+        format!("the rows of {} where {}", rows.table, condition(rows))
     };
-    let condition = shape
-        .requires
+    let access = requires
         .as_ref()
-        .map(|requires| format!(", to a client that has a row in {}", requires.table));
-    format!("serve {rows} as shape {}{}", shape.name, condition.unwrap_or_default())
+        .map(|requires| format!(", if {} has a row where {}", requires.table, condition(requires)));
+    format!("serve shape {name}: {selected}{}", access.unwrap_or_default())
+}
+
+fn condition(selection: &Selection) -> String {
+    let terms = selection.comparisons().map(|(column, input)| format!("{} = {input}", column.name));
+    Vec::from_iter(terms).join(" and ")
 }

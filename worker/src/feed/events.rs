@@ -4,9 +4,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use hyper::StatusCode;
+use indexmap::IndexSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::admission::{Admitted, admit, admit_all};
+use super::admission::{Admitted, admit, admit_all, refuse_unknown_parameters};
 use super::auth::Identity;
 use super::budget::Claim;
 use super::encode::{Protocol, commit_event, delay_event, parse_event_id, shape_event};
@@ -34,6 +35,7 @@ pub async fn open(
     identity: Identity,
     last_event_id: Option<&str>,
 ) -> Result<Response, Refusal> {
+    refuse_unknown_parameters(&feed, &wanted)?;
     let admitted =
         admit_all(&feed, &wanted, &identity, last_event_id.and_then(parse_event_id)).await?;
     outbox.push(format!("retry: {}\n\n", fastrand::u64(RECONNECT_MILLIS)));
@@ -132,9 +134,11 @@ impl Stream {
             let Some(position) = position else {
                 let snapshot = Snapshot::open(feed, &subscriptions).await?;
                 let position = snapshot.position;
-                subscriptions
-                    .iter()
-                    .for_each(|one| self.outbox.push(shape_event("reset", &one.shape.name)));
+                for name in
+                    IndexSet::<_>::from_iter(subscriptions.iter().map(|one| &one.shape.name))
+                {
+                    self.outbox.push(shape_event("reset", name));
+                }
                 snapshot.send(Protocol::Events, &self.outbox).await?;
                 self.commit(position);
                 continue;

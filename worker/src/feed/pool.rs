@@ -42,6 +42,12 @@ struct SlowTurn<'a> {
 }
 
 pub async fn connect(config: &FeedConfig) -> Result<LogReader> {
+    let reader = find_log(config).await?;
+    reader.check_own_grant().await?;
+    Ok(reader)
+}
+
+pub async fn find_log(config: &FeedConfig) -> Result<LogReader> {
     let FeedConfig { spec, database, .. } = config;
     LogReader::open(database, &spec.log, |log| shapes::names(spec, &spec.log, log)).await
 }

@@ -169,6 +169,11 @@ fn publish(reports: &watch::Sender<FeedReport>, report: FeedReport) {
             .iter()
             .filter(|warning| !old.warnings.contains(warning))
             .for_each(|warning| tracing::warn!("{warning}"));
+        match (old.is_delayed, report.is_delayed) {
+            (false, true) => tracing::warn!("changes reach clients late, because the change log or its Pipeline is stopped or behind"),
+            (true, false) => tracing::info!("changes reach clients on time again"),
+            _ => {}
+        }
         let is_serving = |report: &FeedReport| report.is_following && report.problem.is_none();
         if is_serving(&report) && (!is_serving(old) || old.generation != report.generation) {
             tracing::info!("serving every shape");

@@ -1,6 +1,7 @@
 //! Checks a spec's shapes against the tables in the log, and prepares what serving them needs.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -24,6 +25,7 @@ pub struct Shape {
     pub columns: Vec<LoggedColumn>,
     pub rows: Selection,
     pub requires: Option<Selection>,
+    pub warning: Option<Problem>,
 }
 
 /// The rows of one table in which some columns have a client's values.
@@ -38,6 +40,21 @@ pub struct Selection {
 pub enum Input {
     Parameter(String),
     Claim(String),
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Parameter(name) => write!(f, "the parameter {name}"),
+            Self::Claim(name) => write!(f, "the claim {name}"),
+        }
+    }
+}
+
+impl Selection {
+    pub fn comparisons(&self) -> impl Iterator<Item = (&LoggedColumn, &Input)> {
+        self.lookup.compared.iter().zip(&self.inputs)
+    }
 }
 
 impl Shape {
@@ -105,7 +122,7 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    fn invalid(&self, detail: impl std::fmt::Display) -> Problem {
+    fn invalid(&self, detail: impl fmt::Display) -> Problem {
         Reason::InvalidShape.at(format!("shape {}", self.shape.name), detail)
     }
 
@@ -134,10 +151,36 @@ impl Compiler<'_> {
         Ok(Shape {
             name: name.clone(),
             id: digest(&(self.shape, &columns, compared)),
+            warning: self.unfiltered_tenant(&rows, logged),
             columns,
             rows,
             requires,
         })
+    }
+
+    /// If `requires` compares a second claim beside the user's id, that is usually the tenant. Comparing it only
+    /// there lets a member of one tenant's project 1 see every tenant's project 1.
+    fn unfiltered_tenant(&self, rows: &Selection, logged: &LoggedTable) -> Option<Problem> {
+        let claims =
+            self.shape.requires.as_ref()?.claims.as_ref().filter(|claims| claims.len() > 1)?;
+        let has =
+            |columns: &[LoggedColumn], name: &str| columns.iter().any(|column| column.name == name);
+        let is_filtered = |name: &str| has(&rows.lookup.compared, name);
+        if claims.keys().any(|column| is_filtered(column)) {
+            return None;
+        }
+        let (column, claim) = claims
+            .iter()
+            .find(|(column, claim)| *claim != "sub" && has(&logged.columns, column))?;
+        let detail = format!(
+            "only the required row has to match the claim {claim}, so a client gets rows of {} with any {column}",
+            rows.table
+        );
+        Some(
+            Reason::WeakAuth
+                .at(format!("shape {}", self.shape.name), detail)
+                .fix(format!("Give the shape itself claims: {{{column}: {claim}}}.")),
+        )
     }
 
     fn compile_requires(
@@ -181,8 +224,19 @@ impl Compiler<'_> {
             (Some(found), None) => Ok(found),
             (Some((one, _)), Some((other, _))) => Err(self.invalid(format!("{text} fits both {one} and {other}")).fix("Write it as schema.name.")),
             (None, _) => Err(self
-                .invalid(format!("the change log has no table {text}"))
+                .invalid(format!("the change log has no table {text}. It has {}", self.some_tables()))
                 .fix("Use the name of one of the Pipeline's target tables or views. A table needs a key, and changelog.tables must not leave it out.")),
+        }
+    }
+
+    fn some_tables(&self) -> String {
+        const SHOWN: usize = 10;
+        let listed = self.tables.iter().filter(|(_, table)| table.is_listed);
+        let names = Vec::from_iter(listed.map(|(name, _)| name.as_str()));
+        match names.len() {
+            0 => "none".into(),
+            1..=SHOWN => names.join(", "),
+            count => format!("{} and {} more", names[..SHOWN].join(", "), count - SHOWN),
         }
     }
 
@@ -214,7 +268,10 @@ impl Compiler<'_> {
                     "columns leaves out {}, which clients need to tell the rows of {table} apart",
                     hidden.name
                 ))
-                .fix("Add it to columns, or serve a view that does not have it."));
+                .fix(format!(
+                    "Add {} to columns. To keep it from clients, serve a view without that column.",
+                    hidden.name
+                )));
         }
         Ok(logged.columns.iter().filter(is_shown).cloned().collect())
     }
@@ -234,8 +291,14 @@ impl Compiler<'_> {
         for (name, input) in parameters.chain(claims) {
             let column = self.find_column(&table, logged, name)?;
             if !column.is_comparable {
+                let is_text = matches!(column.type_name.as_str(), "text" | "varchar" | "bpchar");
+                let cause = if is_text {
+                    "a nondeterministic collation".into()
+                } else {
+                    format!("the type {}", column.type_name)
+                };
                 return Err(self
-                    .invalid(format!("column {name} of {table} has the type {}, or a collation, in which equal values can be written differently", column.type_name))
+                    .invalid(format!("column {name} of {table} has {cause}, in which equal values can be written differently"))
                     .fix("Compare an integer, a uuid, a boolean, an enum, or text with a deterministic collation. A view can cast the column."));
             }
             if matches!(input, Input::Claim(_)) && self.feed.auth.public == Some(true) {

@@ -7,21 +7,26 @@ use crate::support::chat::{self, await_room, room, token_of};
 
 #[test]
 fn a_request_that_lacks_anything_is_refused() {
-    let (_pair, _worker, feed) = chat::start();
+    let (pair, _worker, feed) = chat::start();
     let replica = feed.serving();
     let ann = token_of("ann");
     let long = format!("messages?room_id={}", "1".repeat(2000));
     for (path, token, status, said) in [
         ("messages?room_id=1", "", 401, "Send a token"),
         ("messages", &ann, 400, "needs the parameter room_id"),
-        ("messages?room_id=", &ann, 400, "not of the type"),
-        ("messages?room_id=1+OR+true", &ann, 400, "not of the type"),
-        ("messages?room_id=99999999999", &ann, 400, "not of the type"),
+        ("messages?room_id=", &ann, 400, "the parameter room_id must be of the type int4"),
+        ("messages?room_id=1+OR+true", &ann, 400, "the parameter room_id must be of the type int4"),
+        (
+            "messages?room_id=99999999999",
+            &ann,
+            400,
+            "the parameter room_id must be of the type int4",
+        ),
         ("messages?room_id=%00", &ann, 400, "NUL"),
         (&long, &ann, 400, "too long"),
         ("messages?room_id=1&room_id=2", &ann, 400, "two values"),
         ("messages?room_id=2", &ann, 403, "no access"),
-        ("messages?room_id=2&user_id=bob&sub=bob", &ann, 403, "no access"),
+        ("messages?room_id=2&user_id=bob&sub=bob", &ann, 400, "It takes: room_id"),
         ("messages?room_id=1", &token_of("' OR ''='"), 403, "no access"),
         ("messages?room_id=1", &token(json!({"sub": "ann"})), 403, "claim org"),
         ("messages?room_id=1", &token(json!({"sub": "ann", "org": null})), 403, "claim org"),
@@ -34,6 +39,8 @@ fn a_request_that_lacks_anything_is_refused() {
     post(json!([room(1)[0], room(2)[0]])).expect(403, "no access");
     post(json!(vec![&room(1)[0]; 33])).expect(400, "between 1 and 32");
     post(json!("messages")).expect(400, "must be JSON");
+    pair.target.run(&format!("REVOKE SELECT ON totals FROM {}", feed.user));
+    post(room(1)).expect(503, "MissingPrivilege");
     assert_eq!(replica.metric("snapshots_total"), 0.0);
     assert!(!replica.worker.log().contains(&ann));
 }

@@ -14,10 +14,10 @@ fn check_names_what_a_feed_lacks_and_its_fixes_work() {
     feed.check().expect(1, &["LogMissing", "changelog"]);
     pair.edit("tables:", "changelog: {table: changes}, tables:");
     pair.sync();
-    feed.check().expect(0, &["serve every row of public.t as shape s"]);
+    feed.check().expect(0, &["serve shape s: every row of public.t"]);
 
     for (shape, said) in [
-        ("table: nowhere", "the change log has no table nowhere"),
+        ("table: nowhere", "the change log has no table nowhere. It has public.t"),
         ("table: t, columns: [id, secret]", "has no replicated column secret"),
         ("table: t, columns: [owner]", "columns leaves out id"),
         ("table: t, parameters: [price]", "has the type numeric"),
@@ -29,10 +29,23 @@ fn check_names_what_a_feed_lacks_and_its_fixes_work() {
     }
 
     feed.set_spec(&spec("table: t, claims: {owner: sub}"));
-    for table in ["changes", "t"] {
-        pair.target.run(&format!("REVOKE SELECT ON {table} FROM {}", feed.user));
-        pair.target.run(feed.check().expect(1, &["MissingPrivilege"]).fix());
-    }
+    pair.target.run(&format!("REVOKE SELECT ON changes, t FROM {}", feed.user));
+    let printed = feed.check().expect(1, &["MissingPrivilege"]).printed;
+    printed
+        .lines()
+        .filter_map(|line| line.split_once("fix: "))
+        .for_each(|(_, fix)| pair.target.run(fix));
     pair.target.run(feed.check().expect(0, &["IndexMissing"]).fix());
     assert!(!feed.check().expect(0, &[]).printed.contains("IndexMissing"));
+
+    feed.set_spec(&spec("table: t, requires: {table: t, claims: {id: sub, owner: tenant}}"));
+    pair.target.run("UPDATE _penstock_logs SET current_at = now() - interval '1 hour'");
+    feed.check().expect(
+        0,
+        &[
+            "claims: {owner: tenant}",
+            "where id = the claim sub and owner = the claim tenant",
+            "LogStale",
+        ],
+    );
 }

@@ -159,6 +159,17 @@ fn a_client_that_was_away_for_longer_than_the_retention_gets_a_snapshot() {
 }
 
 #[test]
+fn a_shape_that_is_asked_for_twice_has_the_rows_of_both() {
+    let (pair, _worker, feed) = chat::start();
+    let replica = feed.serving();
+    let mut client =
+        Client::subscribe(replica.port, json!([room(1)[0], room(2)[0]]), &token_of("bob"));
+    pair.source.run("UPDATE messages SET room_id = 3 - room_id, likes = id");
+    client.await_rows("messages", &pair.source, "SELECT id, body, likes, version FROM messages");
+    assert_eq!(client.count("reset"), 1);
+}
+
+#[test]
 fn a_stream_follows_a_truncate_and_a_new_column() {
     let (pair, _worker, feed) = chat::start();
     feed.set_spec("auth: {public: true}, shapes: [{name: all, table: messages}]");

@@ -138,7 +138,7 @@ fn lifetime(claims: &Map<String, Value>, now: Timestamp) -> Result<Duration, Ref
         return Err(Refusal::unauthorized("The token is not valid yet."));
     }
     let Some(end) = claims.get("exp").and_then(Value::as_f64) else {
-        return Err(Refusal::unauthorized("The token needs an exp claim."));
+        return Err(Refusal::unauthorized("The token needs an exp claim that is a number."));
     };
     if end <= now {
         return Err(Refusal::unauthorized("The token has expired."));

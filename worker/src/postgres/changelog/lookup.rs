@@ -3,7 +3,7 @@
 use super::select::{cells, text_of};
 use crate::model::Name;
 use crate::model::changelog::LoggedColumn;
-use crate::postgres::sql::{identifier, join, qualified};
+use crate::postgres::sql::{identifier, join, literal, qualified};
 
 /// Each statement has one parameter, an array with the text of a value for each compared column.
 pub struct Lookup {
@@ -30,8 +30,9 @@ impl Lookup {
         );
         Self {
             normalise: format!(
-                "SELECT ARRAY[{}]::text[]",
-                join(pairs().map(|(column, value)| text_of(column, value)), ", ")
+                "SELECT ARRAY[{}]::text[], has_table_privilege({}, 'SELECT') WHERE $1::text[] IS NOT NULL",
+                join(pairs().map(|(column, value)| text_of(column, value)), ", "),
+                literal(&qualified(&table))
             ),
             exists: format!("EXISTS (SELECT {source})"),
             rows: format!("SELECT {} {source}", cells(selected)),

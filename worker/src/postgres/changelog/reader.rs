@@ -28,6 +28,8 @@ const SETTINGS: Settings = &[
 
 const STAMP: &str = "(extract(epoch FROM committed_at) * 1000000)::bigint";
 
+const STALE_AGE: Duration = Duration::from_mins(1);
+
 pub struct LogReader {
     session: Session,
     server: Server,
@@ -86,10 +88,22 @@ impl LogReader {
             }
         };
         record.check_version()?;
-        let reader =
-            Self { log: record.log.clone(), records: record.records.clone(), session, server };
-        reader.check_grant(&reader.log).await?;
-        Ok(reader)
+        Ok(Self { log: record.log.clone(), records: record.records.clone(), session, server })
+    }
+
+    pub async fn check_own_grant(&self) -> Result<()> {
+        self.check_grant(&self.log).await
+    }
+
+    /// Warns if the log has not been current for a while.
+    pub async fn check_age(&self) -> Result<Option<Problem>> {
+        let is_stale = self.head().await?.1 > STALE_AGE;
+        Ok(is_stale.then(|| {
+            Reason::LogStale.at(
+                object(&self.log),
+                "its Pipeline is stopped, or is more than a minute behind the source",
+            )
+        }))
     }
 
     pub fn is_closed(&self) -> bool {
@@ -238,11 +252,9 @@ impl LogReader {
         lookup: &Lookup,
         values: &[String],
     ) -> Result<Option<Vec<String>>> {
-        if values.is_empty() {
-            return Ok(Some(Vec::new()));
-        }
         match self.session.query(&lookup.normalise, &[&values]).await {
-            Ok(rows) => Ok(Some(rows[0].get(0))),
+            Ok(rows) if rows[0].get(1) => Ok(Some(rows[0].get(0))),
+            Ok(_) => Err(Reason::MissingPrivilege.at(&lookup.table, "the user may not read it")),
             Err(error) if error.code().is_some_and(|code| code.code().starts_with("22")) => {
                 Ok(None)
             }
