@@ -1,6 +1,6 @@
 CONDA_BIN = $(or $(PENSTOCK_TOOLS),/var/tmp/penstock-tools-$(shell id -u))/conda/bin
 
-.PHONY: demo test soak mutants matrix fuzz installed browser bench lint generate tools
+.PHONY: demo test soak mutants matrix fuzz installed browser receivers bench lint generate tools
 
 demo: tools
 	@cargo build --locked --workspace --all-targets
@@ -22,6 +22,11 @@ mutants matrix installed: tools
 browser:
 	@BROWSER_TEST=1 e2e/scripts/tools.sh
 	cargo test --locked --workspace --test e2e feed::browser -- --ignored
+
+# Sinks on a real node, and with TLS, SASL and the Standard Webhooks library.
+receivers:
+	@RECEIVERS=1 e2e/scripts/tools.sh
+	cargo test --locked --workspace --test e2e sink::receivers -- --ignored
 
 fuzz:
 	CASES=$(or $(CASES),2000000) cargo test --locked --workspace --bin penstock fuzzed

@@ -7,3 +7,4 @@ configMapGenerator:
     files:
       - resource.customizations.health.penstock.dev_Pipeline=health.lua
       - resource.customizations.health.penstock.dev_Feed=health.lua
+      - resource.customizations.health.penstock.dev_Sink=health.lua

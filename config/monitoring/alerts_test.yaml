@@ -200,3 +200,31 @@ tests:
               summary: "Feed shop/chat is turning clients away, because it has no room for them."
               remedy: "Raise the Feed's replicas or its memory limit, and add any index that its status warns of."
               runbook: guides/feed.md#if-a-feed-has-a-problem
+  - interval: 1m
+    input_series:
+      - series: 'penstock_sink_condition{sink="shop/orders", type="Ready", status="False", reason="ReceiverRefused"}'
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PenstockSinkNotDelivering, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockSinkNotDelivering
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, sink: shop/orders}
+            exp_annotations:
+              summary: "Sink shop/orders has been stalled or retrying for 10 minutes."
+              remedy: "Run `penstock status NAME` to see the cause, the fix, and the time until undelivered changes expire."
+              runbook: guides/webhook.md#if-a-sink-has-a-problem
+  - interval: 1m
+    input_series:
+      - series: 'penstock_sink_condition{sink="shop/orders", type="LogRetained", status="False", reason="AtRisk"}'
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PenstockSinkChangesExpiring, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockSinkChangesExpiring
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical, sink: shop/orders, reason: AtRisk}
+            exp_annotations:
+              summary: "Sink shop/orders has undelivered changes that are about to expire from its log, or have been lost."
+              remedy: "Get the receiver going, or raise the retention in the Pipeline now. If the reason is ChangesMissed, give the Sink's resync a new value."
+              runbook: guides/webhook.md#if-a-sink-has-a-problem

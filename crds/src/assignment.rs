@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::feed::FeedSpec;
 use crate::format::Document;
 use crate::pipeline::PipelineSpec;
+use crate::sink::SinkSpec;
 
 /// The content of the spec ConfigMap: all that a worker needs to know about its Pipeline.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -68,5 +69,25 @@ impl FeedAssignment {
 }
 
 impl Document for FeedAssignment {
+    const VERSION: u32 = 1;
+}
+
+/// The content of a Sink's spec ConfigMap. The environment of its Pods is otherwise that of an [`Assignment`].
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct SinkAssignment {
+    /// The Sink's `metadata.generation`.
+    pub generation: i64,
+    pub spec: SinkSpec,
+}
+
+impl SinkAssignment {
+    /// The key of the spec ConfigMap that holds the assignment.
+    pub const KEY: &str = "sink.json";
+
+    /// The environment variable that gives the Sink's `namespace/name`.
+    pub const SINK_VARIABLE: &str = "PENSTOCK_SINK";
+}
+
+impl Document for SinkAssignment {
     const VERSION: u32 = 1;
 }

@@ -82,17 +82,8 @@ pub struct Connection {
 impl Connection {
     /// Every Secret key that the connection refers to.
     pub(crate) fn secret_keys(&self) -> impl Iterator<Item = SecretKeyRef> {
-        let tls = self.tls.as_ref();
-        let client_certificate = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
-        let keys = [
-            self.url_secret_ref.clone(),
-            self.username_secret_ref.clone(),
-            self.password_secret_ref.clone(),
-            tls.and_then(|tls| tls.ca_secret_ref.clone()),
-            client_certificate.map(SecretRef::certificate),
-            client_certificate.map(SecretRef::private_key),
-        ];
-        keys.into_iter().flatten()
+        let own = [&self.url_secret_ref, &self.username_secret_ref, &self.password_secret_ref];
+        own.into_iter().flatten().cloned().chain(self.tls.iter().flat_map(TlsSpec::secret_keys))
     }
 }
 
@@ -106,6 +97,14 @@ pub struct TlsSpec {
     /// A Secret that contains a client certificate in tls.crt and its private key in tls.key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client_cert_secret_ref: Option<SecretRef>,
+}
+
+impl TlsSpec {
+    pub(crate) fn secret_keys(&self) -> impl Iterator<Item = SecretKeyRef> {
+        let client = self.client_cert_secret_ref.iter();
+        let pair = client.flat_map(|secret| [secret.certificate(), secret.private_key()]);
+        self.ca_secret_ref.clone().into_iter().chain(pair)
+    }
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

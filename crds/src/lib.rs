@@ -1,4 +1,4 @@
-//! The `Pipeline` and `Feed` resources, and the documents that the operator and its workers exchange.
+//! The `Pipeline`, `Feed` and `Sink` resources, and the documents that the operator and its workers exchange.
 
 mod assignment;
 mod changelog;
@@ -9,13 +9,15 @@ mod health;
 mod pipeline;
 mod problem;
 mod reason;
+mod receiver;
+mod sink;
 pub mod state;
 mod status;
 mod table;
 mod view;
 mod worker;
 
-pub use assignment::{Assignment, FeedAssignment};
+pub use assignment::{Assignment, FeedAssignment, SinkAssignment};
 pub use changelog::ChangelogSpec;
 pub use connection::{Connection, SecretKeyRef, SecretRef, SourceSpec, TargetSpec, TlsSpec};
 pub use feed::{AuthSpec, Feed, FeedSpec, FeedStatus, RequiresSpec, ShapeSpec};
@@ -27,6 +29,8 @@ pub use pipeline::{
 };
 pub use problem::{Problem, Side, Sql};
 pub use reason::Reason;
+pub use receiver::{HeaderSpec, KafkaSpec, SaslMechanism, SaslSpec, WebhookSpec};
+pub use sink::{Sink, SinkSpec, SinkStatus, StartFrom};
 pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus, Warning};
 pub use table::{ColumnSpec, ExistingRows, HistoryAction, HistorySpec, Mask, OnInvalid, TableSpec};
 pub use view::{Refresh, ViewMode, ViewPhase, ViewSpec, ViewStatus};

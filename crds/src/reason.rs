@@ -252,8 +252,8 @@ reasons! {
         "A table that changelog selects has no key, or an entry of changelog.tables matches nothing.",
         "In changelog.tables, name the pipeline's tables and views as they are called on the target.";
     LogMissing, Stall,
-        "A Feed's database has no change log of that name, or no pipeline keeps that log any more.",
-        "Set changelog.table in the Pipeline that writes to this database, and give the Feed's log the same name.";
+        "The database of a Feed or a Sink has no log of that name, or no pipeline keeps that log any more.",
+        "Set changelog.table in the Pipeline that writes to this database, and give spec.log the same name.";
     InvalidShape, Stall,
         "A Feed's shape names a table that is not in the change log, a column that the table lacks, or a column that cannot be compared.",
         "Correct the shape. Its names are those on the target, and its table must be in the Pipeline's changelog.";
@@ -272,6 +272,21 @@ reasons! {
     LogStale, Warn,
         "The Pipeline that keeps a change log is stopped or far behind, so the log's readers get neither new changes nor revocations.",
         "Run the Pipeline, or find out why it is behind.";
+    ReceiverUnavailable, Retry,
+        "A Sink cannot reach its webhook or its Kafka brokers, or they answer that they cannot take changes now.",
+        "Check that the receiver is running, and that the Sink's Pod can reach it. The Sink keeps trying.";
+    ReceiverRefused, Stall,
+        "A Sink's receiver refuses its requests, or one of its changes.",
+        "Correct the receiver, or the Sink's URL or credentials. The Sink keeps trying.";
+    ChangeTooLarge, Stall,
+        "One change is larger than a Sink's receiver accepts.",
+        "Raise the receiver's limit, or add the change's id to the Sink's skip.";
+    TopicMissing, Stall,
+        "Kafka has no topic for one of a Sink's tables.",
+        "Create the topic, and let the Sink's user describe it and write to it. Or leave the table out of the Sink's tables.";
+    ChangesMissed, Stall,
+        "A Sink cannot go on from where it was: changes expired before it delivered them, the log was made again, or a history has a gap.",
+        "Give the Sink's resync a new value. It then begins again as startFrom says, by default with a new snapshot.";
     #[serde(other)]
     Unknown, Stall,
         "A worker from a newer release reported a reason that this release does not know.",

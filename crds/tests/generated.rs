@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kube::CustomResourceExt;
-use penstock_crds::{Feed, Pipeline, Reason};
+use penstock_crds::{Feed, Pipeline, Reason, Sink};
 use serde_yaml::Value;
 
 fn assert_current(file: &str, expected: &str) {
@@ -40,7 +40,11 @@ fn bound_integers(schema: &mut Value) {
 
 #[test]
 fn the_checked_in_crds_are_current() {
-    for (file, crd) in [("pipelines.yaml", Pipeline::crd()), ("feeds.yaml", Feed::crd())] {
+    for (file, crd) in [
+        ("pipelines.yaml", Pipeline::crd()),
+        ("feeds.yaml", Feed::crd()),
+        ("sinks.yaml", Sink::crd()),
+    ] {
         let mut crd = serde_yaml::to_value(crd).unwrap();
         bound_integers(&mut crd);
         let yaml = serde_yaml::to_string(&crd).unwrap();
@@ -76,8 +80,8 @@ fn the_reasons_page_is_current() {
         "<!-- Made by `make generate` from crds/src/reason.rs. Do not edit. -->
 # Reasons and remedies
 
-Every problem that Penstock finds has a reason code. The commands, and the conditions of a Pipeline
-or a Feed, use the same codes. A message has this form:
+Every problem that Penstock finds has a reason code. The commands, and the conditions of each kind
+of resource, use the same codes. A message has this form:
 
 ```text
 Reason: OBJECT: WHAT WAS FOUND. Fix: WHAT TO DO

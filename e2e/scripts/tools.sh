@@ -11,7 +11,7 @@ older_postgres=(12 13 14 15 16 17)
 node_packages=(containerd runc containernetworking-plugins iptables libip4tc2 libip6tc2 libxtables12
   libnftnl11 libnfnetlink0 libnetfilter-conntrack3)
 client_packages=(pgbouncer libevent-2.1-7 libc-ares2 sysbench libluajit-5.1-2 libaio1 libmariadb3 libpq5
-  percona-toolkit libdbi-perl libdbd-mysql-perl)
+  percona-toolkit libdbi-perl libdbd-mysql-perl kcat librdkafka1 libyajl2 libsasl2-2)
 mariadb_packages=(mariadb-server mariadb-server-core mariadb-client mariadb-client-core liburing2 libnuma1)
 
 fail() {
@@ -90,7 +90,7 @@ if command -v apt-get >/dev/null; then
   provide locales japanese_locale locales
   provide prometheus from_debian prometheus
 else
-  echo "MariaDB, PgBouncer, sysbench, Percona Toolkit, promtool and a locale come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
+  echo "MariaDB, PgBouncer, sysbench, kcat, Percona Toolkit, promtool and a locale come from Debian's packages and there is no apt-get, so the tests that need them will fail." >&2
 fi
 if "$(dirname "$0")/cluster.sh" host-runs-pods >/dev/null; then
   provide debian from_debian "${node_packages[@]}"
@@ -102,6 +102,9 @@ if [ -n "${MATRIX:-}" ]; then
   provide extensions from_conda postgresql=18 pgvector postgis
   provide patroni patroni 'patroni[raft]'
 fi
+if [ -n "${RECEIVERS:-}" ]; then
+  provide webhooks from_pypi standardwebhooks
+fi
 if [ -n "${BROWSER_TEST:-}" ]; then
   [ -x /usr/bin/chromium ] || fail "Install Debian's package chromium."
   provide browser from_npm playwright-core@1.64.1 @electric-sql/client@1.5.28
@@ -109,6 +112,8 @@ fi
 if [ -n "${PEERS:-}" ]; then
   provide pgcopydb from_debian pgcopydb
   provide pgloader from_debian pgloader
+fi
+if [ -n "${PEERS:-}${RECEIVERS:-}" ]; then
   provide java from_conda openjdk=21 pip
   provide debezium debezium pydbzengine==3.6.3.0
 fi

@@ -1,4 +1,4 @@
-//! The operator's caches of Pipelines, Feeds and their children. A watch fills each cache, with objects
+//! The operator's caches of the resources and their children. A watch fills each cache, with objects
 //! that are trimmed to the fields that the operator reads.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,7 +12,7 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use kube_runtime::reflector::{self, Store};
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::{Assignment, Feed, FeedAssignment, Pipeline};
+use penstock_crds::{Assignment, Feed, FeedAssignment, Pipeline, Sink, SinkAssignment};
 use serde::Serialize;
 
 use crate::worker_pods::WorkerPods;
@@ -21,7 +21,7 @@ use crate::workload::{Object, Workload};
 /// `kubectl rollout restart` sets this annotation, so the operator must not undo it.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
-const SPEC_KEYS: [&str; 2] = [Assignment::KEY, FeedAssignment::KEY];
+const SPEC_KEYS: [&str; 3] = [Assignment::KEY, FeedAssignment::KEY, SinkAssignment::KEY];
 
 /// Returns a cache of the objects that match `labels`, and the stream of changes that fills it.
 /// The cache is updated only while the stream is polled.
@@ -83,6 +83,12 @@ impl Cached for RoleBinding {}
 impl Cached for Service {}
 
 impl Cached for Feed {
+    fn trim(&mut self) {
+        self.annotations_mut().clear();
+    }
+}
+
+impl Cached for Sink {
     fn trim(&mut self) {
         self.annotations_mut().clear();
     }
@@ -165,7 +171,8 @@ fn managed_metadata(child: &impl Cached) -> impl Serialize {
         child.uid(),
         child.labels(),
         child.owner_references(),
-        [Pipeline::ANNOTATION, Feed::ANNOTATION].map(|name| child.annotations().get(name)),
+        [Pipeline::ANNOTATION, Feed::ANNOTATION, Sink::ANNOTATION]
+            .map(|name| child.annotations().get(name)),
     )
 }
 

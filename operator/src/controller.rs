@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::{BoxFuture, join, join_all};
+use futures::future::{BoxFuture, join_all, join3};
 use futures::{FutureExt, StreamExt};
 use kube::Client;
 use kube_runtime::controller::{self, Action, Controller};
-use penstock_crds::{Feed, Pipeline};
+use penstock_crds::{Feed, Pipeline, Sink};
 use tracing::Instrument;
 
 use crate::apply::is_stale_cache;
@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::reconcile_state::ReconcileState;
 use crate::settings::Settings;
 use crate::workload::Workload;
-use crate::{deletion, feed, reconcile};
+use crate::{deletion, feed, reconcile, sink};
 
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 const STALE_CACHE_DELAY: Duration = Duration::from_secs(1);
@@ -29,7 +29,10 @@ pub async fn run(client: Client, settings: &Arc<Settings>, metrics: &Metrics) {
     let namespaces = named.chain(settings.namespace.is_empty().then_some(None));
     let scopes =
         namespaces.map(|namespace| Scope { client: &client, namespace, settings, metrics });
-    join_all(scopes.map(|scope| join(scope.run_pipelines(), scope.run_feeds()))).await;
+    join_all(
+        scopes.map(|scope| join3(scope.run_pipelines(), scope.run_feeds(), scope.run_sinks())),
+    )
+    .await;
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +87,18 @@ impl Scope<'_> {
             |context, caches, remembered, feed| {
                 feed::reconcile(context, caches, remembered, feed).boxed()
             },
+            async |_, _| {},
+        )
+        .await;
+    }
+
+    async fn run_sinks(self) {
+        let (controller, context) = self.controller::<Sink>();
+        drive(
+            controller,
+            &context,
+            (),
+            |context, (), remembered, sink| sink::reconcile(context, remembered, sink).boxed(),
             async |_, _| {},
         )
         .await;
@@ -146,7 +161,8 @@ async fn drive<W: Workload, C: Clone + Send + Sync + 'static>(
         let span = tracing::debug_span!(
             "reconcile",
             pipeline = tracing::field::Empty,
-            feed = tracing::field::Empty
+            feed = tracing::field::Empty,
+            sink = tracing::field::Empty
         );
         span.record(W::LABEL, &name);
         let reconciling = async move {

@@ -1,7 +1,7 @@
-//! The operator runs the Pods of each Pipeline and each Feed, and turns their reports into its
+//! The operator runs the Pods of each Pipeline, Feed and Sink, and turns their reports into its
 //! status. It never connects to a database or reads a Secret.
 //!
-//! Start reading at [`reconcile`], which [`controller`] calls whenever a Pipeline or a child changes. [`feed`] is the same for a Feed.
+//! Start reading at [`reconcile`], which [`controller`] calls whenever a Pipeline or a child changes. [`feed`] and [`sink`] are the same for those kinds.
 
 mod apply;
 mod cache;
@@ -24,6 +24,7 @@ mod readiness;
 mod reconcile;
 mod reconcile_state;
 mod settings;
+mod sink;
 mod status;
 mod worker_pods;
 mod workload;

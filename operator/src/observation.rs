@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::leftovers::Leftovers;
 use crate::pod_health::{OTHER_CONTAINER, PodFailure, Rollout};
 use crate::reconcile_state::ReconcileState;
+use crate::workload::Workload;
 
 pub enum Observation {
     Worker(Box<Worker>),
@@ -77,7 +78,7 @@ pub fn observe(
 }
 
 /// Whether the last status blames the worker or its Pod, with a reason such as `WorkerUnavailable`.
-fn worker_was_failing(pipeline: &Pipeline) -> bool {
-    let ready = pipeline.status.as_ref().and_then(|status| status.condition("Ready"));
+pub fn worker_was_failing(workload: &impl Workload) -> bool {
+    let ready = workload.conditions().iter().find(|condition| condition.type_ == "Ready");
     ready.is_some_and(|ready| ready.reason.starts_with("Worker") || ready.reason == OTHER_CONTAINER)
 }

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Resource, ResourceExt};
 use penstock_crds::{
     Assignment, Document, Feed, FeedAssignment, FeedStatus, Pipeline, PipelineStatus, SecretKeyRef,
-    WorkerSpec,
+    Sink, SinkAssignment, SinkStatus, WorkerSpec,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -61,12 +61,15 @@ pub trait Workload: Object {
     const SERVES: bool;
 
     fn worker(&self) -> Option<&WorkerSpec>;
-    fn replicas(&self) -> i32;
     fn secret_keys(&self) -> Vec<SecretKeyRef>;
     /// The key and the text of its spec ConfigMap.
     fn assignment(&self) -> (&'static str, String);
     fn status(&self) -> Option<&Self::Status>;
     fn conditions_of(status: &Self::Status) -> &[Condition];
+
+    fn replicas(&self) -> i32 {
+        self.worker().and_then(|worker| worker.replicas).unwrap_or(1)
+    }
 
     fn conditions(&self) -> &[Condition] {
         self.status().map_or(&[], Self::conditions_of)
@@ -89,7 +92,7 @@ impl Workload for Pipeline {
     const ANNOTATION: &str = "penstock.dev/pipeline";
     const APP: &str = "penstock-worker";
     // A child whose label has been edited stays selected, so that the edit is undone.
-    const SELECTOR: &str = "app.kubernetes.io/name!=penstock-feed";
+    const SELECTOR: &str = "app.kubernetes.io/name notin (penstock-feed,penstock-sink)";
     const SUFFIX: &str = "penstock";
     const COMMAND: &str = "run";
     const NAME_VARIABLE: &str = Assignment::PIPELINE_VARIABLE;
@@ -99,10 +102,6 @@ impl Workload for Pipeline {
 
     fn worker(&self) -> Option<&WorkerSpec> {
         self.spec.worker.as_ref()
-    }
-
-    fn replicas(&self) -> i32 {
-        self.worker().and_then(|worker| worker.replicas).unwrap_or(1)
     }
 
     fn secret_keys(&self) -> Vec<SecretKeyRef> {
@@ -167,6 +166,42 @@ impl Workload for Feed {
     }
 
     fn conditions_of(status: &FeedStatus) -> &[Condition] {
+        &status.conditions
+    }
+}
+
+impl Workload for Sink {
+    type Status = SinkStatus;
+
+    const LABEL: &str = "sink";
+    const ANNOTATION: &str = "penstock.dev/sink";
+    const APP: &str = "penstock-sink";
+    const SELECTOR: &str = "app.kubernetes.io/name=penstock-sink";
+    const SUFFIX: &str = "penstock-sink";
+    const COMMAND: &str = "deliver";
+    const NAME_VARIABLE: &str = SinkAssignment::SINK_VARIABLE;
+    const ACTION: &str = "Deliver";
+    const CLEANS_UP: bool = false;
+    const SERVES: bool = false;
+
+    fn worker(&self) -> Option<&WorkerSpec> {
+        self.spec.worker.as_ref()
+    }
+
+    fn secret_keys(&self) -> Vec<SecretKeyRef> {
+        self.spec.secret_keys().collect()
+    }
+
+    fn assignment(&self) -> (&'static str, String) {
+        let assignment = SinkAssignment { generation: self.generation(), spec: self.spec.clone() };
+        (SinkAssignment::KEY, assignment.encode())
+    }
+
+    fn status(&self) -> Option<&SinkStatus> {
+        self.status.as_ref()
+    }
+
+    fn conditions_of(status: &SinkStatus) -> &[Condition] {
         &status.conditions
     }
 }

@@ -9,8 +9,8 @@ use tracing_subscriber::{EnvFilter, Layer, fmt};
 use crate::traces::Traces;
 
 /// These override `RUST_LOG`. At debug level the database drivers log their statements, and the
-/// statements of a table copy contain key values.
-const DRIVER_LOG_LEVELS: [&str; 2] = ["tokio_postgres=warn", "mysql_async=warn"];
+/// statements of a table copy contain key values. The Kafka client logs what a broker says of a record.
+const DRIVER_LOG_LEVELS: [&str; 3] = ["tokio_postgres=warn", "mysql_async=warn", "rskafka=off"];
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]
 pub enum LogFormat {

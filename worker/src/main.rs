@@ -24,6 +24,7 @@ mod plan;
 mod postgres;
 mod registry;
 mod run;
+mod sink;
 mod state;
 mod status;
 mod stream;

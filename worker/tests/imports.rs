@@ -7,7 +7,7 @@ use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
 /// A folder of the worker may import only those before it.
-const LAYERS: [&str; 24] = [
+const LAYERS: [&str; 25] = [
     "memory",
     "watchdog",
     "model",
@@ -31,6 +31,7 @@ const LAYERS: [&str; 24] = [
     "postgres",
     "mysql",
     "feed",
+    "sink",
     "state",
 ];
 

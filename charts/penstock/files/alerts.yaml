@@ -105,3 +105,19 @@ groups:
           summary: "Feed {{ $labels.feed }} is turning clients away, because it has no room for them."
           remedy: "Raise the Feed's replicas or its memory limit, and add any index that its status warns of."
           runbook: guides/feed.md#if-a-feed-has-a-problem
+      - alert: PenstockSinkNotDelivering
+        expr: max by (sink) (penstock_sink_condition{type="Ready", status="False"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sink {{ $labels.sink }} has been stalled or retrying for 10 minutes."
+          remedy: "Run `penstock status NAME` to see the cause, the fix, and the time until undelivered changes expire."
+          runbook: guides/webhook.md#if-a-sink-has-a-problem
+      - alert: PenstockSinkChangesExpiring
+        expr: max by (sink, reason) (penstock_sink_condition{type="LogRetained", status="False"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Sink {{ $labels.sink }} has undelivered changes that are about to expire from its log, or have been lost."
+          remedy: "Get the receiver going, or raise the retention in the Pipeline now. If the reason is ChangesMissed, give the Sink's resync a new value."
+          runbook: guides/webhook.md#if-a-sink-has-a-problem

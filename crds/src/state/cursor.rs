@@ -121,6 +121,18 @@ pub struct TableCursor {
     /// What a cutover has yet to do to the target table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cutover_steps: Vec<CutoverStep>,
+    /// For a history with a retention: what a Sink needs in order to tell that it has missed rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<Expiry>,
+}
+
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Expiry {
+    /// `None` once the history no longer has a retention.
+    pub retention_seconds: Option<i64>,
+    /// The highest `seq` that has been deleted, or 0.
+    pub last_seq: i64,
 }
 
 impl Document for TableCursor {

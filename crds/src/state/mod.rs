@@ -11,12 +11,12 @@ mod deferred;
 mod definition;
 mod feed;
 mod fingerprints;
+mod lease;
 mod objects;
 mod report;
+mod sink;
 
-use std::time::Duration;
-
-pub use cursor::{Cursors, KeyPart, KeyRange, Sweep, TableCursor};
+pub use cursor::{Cursors, Expiry, KeyPart, KeyRange, Sweep, TableCursor};
 pub use cutover::{Cutover, CutoverWait};
 pub use deferred::{Deferred, TableEdit};
 pub use definition::{ColumnDefinition, Definition, PartDefinition, PartitionBounds};
@@ -25,9 +25,11 @@ pub use fingerprints::{ColumnFingerprint, Fingerprints};
 // The names that earlier releases of this crate exported.
 pub use fingerprints::{ColumnFingerprint as ColumnStamp, Fingerprints as Stamps};
 use k8s_openapi::api::core::v1::ConfigMap;
+pub use lease::{Lease, Leased};
 pub use objects::{BuiltObject, CutoverStep, ObjectKind};
 pub use report::{Activity, Notice, Report, SlotHealth, SlotReport, TableCounts};
 use serde::{Deserialize, Serialize};
+pub use sink::{SinkCursor, SinkReport, SinkState, SinkTable};
 
 use crate::format::{Document, FormatError};
 
@@ -46,12 +48,11 @@ pub struct State {
 
 impl State {
     /// The ConfigMap key, or the file name, that holds the state.
-    pub const KEY: &str = "state.json";
+    pub const KEY: &str = <Self as Leased>::KEY;
 
     /// Reads the state from its ConfigMap. Returns the default if no worker has written it yet.
     pub fn of(object: &ConfigMap) -> Result<Self, FormatError> {
-        let text = object.data.as_ref().and_then(|data| data.get(Self::KEY));
-        text.map_or(Ok(Self::default()), |text| Self::decode(text))
+        <Self as Leased>::of(object)
     }
 }
 
@@ -59,20 +60,16 @@ impl Document for State {
     const VERSION: u32 = 1;
 }
 
-/// Elects the active worker. A lease has no timestamp, because clocks can disagree. Instead, each
-/// observer measures on its own clock how long the lease has gone without changing.
-#[derive(Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct Lease {
-    /// The worker that holds the lease, or `None` if the lease is free.
-    pub holder: Option<String>,
-    /// Increases each time a worker acquires the lease.
-    pub term: i64,
-    /// Increases each time the holder renews the lease, which shows that the holder is alive.
-    pub renewals: i64,
-}
+impl Leased for State {
+    fn lease(&self) -> &Lease {
+        &self.lease
+    }
 
-impl Lease {
-    /// A worker counts as dead once its lease or heartbeat has not changed for this long.
-    pub const PERIOD: Duration = Duration::from_secs(15);
+    fn with_lease(self, lease: Lease) -> Self {
+        Self { lease, ..self }
+    }
+
+    fn without_report(self) -> Self {
+        Self { report: None, ..self }
+    }
 }

@@ -8,7 +8,7 @@ use super::tokens::SECRET;
 use crate::host::free_port;
 use crate::postgres::Database;
 use crate::scrape::metric;
-use crate::store::{PASSWORD, Store};
+use crate::store::PASSWORD;
 use crate::worker::{Finished, Worker};
 
 /// A Feed named `live`, on the change log `changes`.
@@ -31,13 +31,7 @@ impl Feed {
 
     /// `spec` has the entries of a flow mapping, as for a [`Link`](crate::Link).
     pub fn over(target: &Database, spec: &str) -> Self {
-        let user = format!("{}_reader", target.name);
-        target.admin().run(&format!(
-            "CREATE ROLE {user} LOGIN PASSWORD '{PASSWORD}'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {user};
-             ALTER DEFAULT PRIVILEGES FOR ROLE {} GRANT SELECT ON TABLES TO {user}",
-            target.user
-        ));
-        let url = target.url().replace(&target.user, &user);
+        let (user, url) = target.add_reader();
         let feed = Self { user, url, folder: TempDir::new().unwrap() };
         feed.set_spec(spec);
         feed

@@ -71,6 +71,19 @@ impl<'a> Database<'a> {
         self.on(self.server)
     }
 
+    /// Creates a user who may only read what Penstock's user creates. Returns its name and its URL.
+    pub fn add_reader(&self) -> (String, String) {
+        let Self { name, user, .. } = self;
+        let reader = format!("{name}_reader");
+        self.admin().run(&format!(
+            "CREATE ROLE {reader} LOGIN PASSWORD '{}'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {reader};
+             ALTER DEFAULT PRIVILEGES FOR ROLE {user} GRANT SELECT ON TABLES TO {reader}",
+            Self::PASSWORD
+        ));
+        let url = self.url().replace(user, &reader);
+        (reader, url)
+    }
+
     /// A `pgbench` command that runs as the owner of the tables.
     pub fn pgbench(&self, arguments: &str) -> Command {
         let mut command = Command::new(tool("pgbench"));

@@ -24,6 +24,7 @@ mod recovery;
 mod safety;
 mod schema;
 mod selection;
+mod sink;
 mod soak;
 mod stream;
 mod values;

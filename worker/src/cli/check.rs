@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::databases;
 use super::findings::{print_coverage, print_grouped, reason_to_fail};
-use super::manifest::FeedManifest;
+use super::manifest::{FeedManifest, SinkManifest};
 use super::output::{exit_code, print_line};
 use crate::commands::{CheckReport, LastRun};
 use crate::config::PipelineConfig;
-use crate::feed;
 use crate::status::{Coverage, Skipped};
+use crate::{feed, sink};
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Options {
@@ -33,10 +33,23 @@ enum Format {
     Sql,
 }
 
-/// Checks a pipeline, some Feeds, or both.
+/// What reads a pipeline's log.
+#[derive(Default)]
+pub struct Readers {
+    pub feeds: Vec<FeedManifest>,
+    pub sinks: Vec<SinkManifest>,
+}
+
+impl Readers {
+    pub fn is_empty(&self) -> bool {
+        self.feeds.is_empty() && self.sinks.is_empty()
+    }
+}
+
+/// Checks a pipeline, some readers, or both.
 pub async fn run(
     pipeline: Option<(PipelineConfig<'_>, LastRun<'_>)>,
-    feeds: &[FeedManifest],
+    readers: &Readers,
     options: Options,
 ) -> ExitCode {
     let mut report = CheckReport::default();
@@ -48,15 +61,24 @@ pub async fn run(
     }
     let spec = pipeline.map(|(config, _)| config.spec);
     let mut coverage = report.coverage.clone().unwrap_or_default();
-    for FeedManifest { id, config } in feeds {
-        let (mut findings, steps) = feed::check(config).await;
+    let mut checked = Vec::new();
+    for FeedManifest { id, config } in &readers.feeds {
+        checked.push((format!("Feed {id}"), feed::check(config).await));
+    }
+    for SinkManifest { id, config, .. } in &readers.sinks {
+        checked.push((format!("Sink {id}"), sink::check(config).await));
+    }
+    for (reader, (mut findings, steps)) in checked {
         // The pipeline of the same file may be about to make the log.
         let is_early = |problem: &mut Problem| {
-            spec.is_some_and(|spec| spec.changelog.is_some())
-                && matches!(problem.reason, Reason::LogMissing | Reason::TableNotReady)
+            spec.is_some_and(|spec| {
+                spec.changelog.is_some() || spec.tables.iter().any(|table| table.history.is_some())
+            }) && matches!(problem.reason, Reason::LogMissing | Reason::TableNotReady)
         };
         if findings.problems.extract_if(.., is_early).count() > 0 {
-            report.steps.push(format!("leave Feed {id} unchecked until its change log has every table. Run check again then"));
+            report.steps.push(format!(
+                "leave {reader} unchecked until its log has every table. Run check again then"
+            ));
         }
         report.problems.extend(findings.problems);
         coverage.warnings.extend(findings.warnings);

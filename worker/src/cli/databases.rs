@@ -5,38 +5,12 @@ use penstock_crds::Problem;
 use penstock_crds::state::Cutover;
 
 use crate::commands::{self, CheckReport, LastRun, Script};
-use crate::config::{Endpoint, PipelineConfig, Reversal};
+use crate::config::{Database, PipelineConfig, Reversal, database_of};
 use crate::connector::{CheckpointStore, Claim, Target};
 use crate::model::{Forever, Result};
 use crate::status::{self, StatusReporter};
 use crate::verify::{self, Comparison};
 use crate::{mysql, postgres, run};
-
-/// A kind of database. MariaDB counts as MySQL.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Database {
-    Postgres,
-    Mysql,
-}
-
-impl Database {
-    pub fn of_url(url: &str) -> Option<Self> {
-        if crate::config::has_keyword_syntax(url) {
-            return Some(Self::Postgres);
-        }
-        let (scheme, _) = url.split_once("://")?;
-        match scheme {
-            "postgres" | "postgresql" => Some(Self::Postgres),
-            "mysql" | "mariadb" => Some(Self::Mysql),
-            _ => None,
-        }
-    }
-}
-
-pub fn database_of(endpoint: &Endpoint) -> Result<Database> {
-    Database::of_url(&endpoint.url)
-        .ok_or_else(|| endpoint.invalid("the scheme is not postgres, postgresql, mysql or mariadb"))
-}
 
 /// Evaluates a future with `$source` and `$target` standing for the engines that the config's URLs
 /// select. The four futures are large, so each is boxed.

@@ -11,7 +11,7 @@ use penstock_crds::{Reason, TablePhase, TableStatus, ViewPhase};
 use tokio::time::Instant;
 
 use super::findings::reason_to_fail;
-use super::manifest::{FeedManifest, Manifest, ManifestFile};
+use super::manifest::{Manifest, ManifestFile};
 use super::metrics::Metrics;
 use super::output::{exit_code, print_line};
 use super::retry::Retry;
@@ -70,7 +70,7 @@ impl LocalPipeline {
 
         let stop = stop_requested();
         let metrics = Metrics::serve(listen, &self.manifest.id).await?;
-        let mut store = FolderStore::acquire(&self.state_dir)?;
+        let mut store = <FolderStore>::acquire(&self.state_dir)?;
         let claim = store.claim();
         let reporter = StatusReporter::new(store.state().cursors.clone());
         metrics.follow(&reporter);
@@ -88,7 +88,7 @@ impl LocalPipeline {
         };
 
         // The final state is saved even after a stall, so that `check` can report that stall.
-        let saved = reporter.save(async |snapshot| store.save(snapshot).await).await;
+        let saved = reporter.save(async |snapshot| store.save(snapshot.into()).await).await;
         let code = outcome?;
         if let Err(StoreError::Fatal(problem)) = saved {
             return Err(problem);
@@ -144,14 +144,18 @@ impl LocalPipeline {
         (is_synced && !wants_cutover) || is_stuck || cutover_blocker(report).is_some()
     }
 
-    /// `feeds` are those in the same file.
-    pub async fn check(&self, feeds: &[FeedManifest], options: check::Options) -> Result<ExitCode> {
-        let state = FolderStore::read(&self.state_dir)?;
-        Ok(check::run(Some((self.config(), LastRun::of(&state))), feeds, options).await)
+    /// `readers` are those in the same file.
+    pub async fn check(
+        &self,
+        readers: &check::Readers,
+        options: check::Options,
+    ) -> Result<ExitCode> {
+        let state = <FolderStore>::read(&self.state_dir)?;
+        Ok(check::run(Some((self.config(), LastRun::of(&state))), readers, options).await)
     }
 
     pub async fn cleanup(&self) -> Result<ExitCode> {
-        let mut store = FolderStore::acquire(&self.state_dir)?;
+        let mut store = <FolderStore>::acquire(&self.state_dir)?;
         let claim = store.claim();
         let reporter = StatusReporter::new(store.state().cursors.clone());
         tokio::select! {

@@ -1,12 +1,13 @@
 //! The `penstock` command line: this file parses the arguments and starts the chosen command.
 //!
-//! A pipeline or a Feed comes either from a manifest file ([`local`]) or from the worker Pod's ConfigMap
+//! A pipeline, a Feed or a Sink comes either from a manifest file ([`local`]) or from the worker Pod's ConfigMap
 //! ([`pod`]). The exit status is 0 for success, 1 if a command found a problem or the pipeline
 //! stalled, and 2 for bad usage or an invalid manifest.
 
 mod arguments;
 mod check;
 mod databases;
+mod deliver;
 mod fields;
 mod findings;
 mod local;
@@ -33,7 +34,7 @@ use indicatif::MultiProgress;
 use local::{LocalPipeline, RunOptions};
 use manifest::ManifestFile;
 use penstock_crds::Problem;
-use pod::{FeedPod, Pod};
+use pod::{FeedPod, Pod, SinkPod};
 
 use crate::model::Result;
 
@@ -41,9 +42,9 @@ const EXIT_INVALID_MANIFEST: u8 = 2;
 
 pub async fn main() -> ExitCode {
     let cli = Cli::from_process();
-    // A Feed has no progress to show, and so logs on a terminal too.
-    let bars =
-        output::progress_bars(cli.log_format).filter(|_| !matches!(cli.command, Command::Serve(_)));
+    // A Feed and a Sink have no progress to show, and so log on a terminal too.
+    let bars = output::progress_bars(cli.log_format)
+        .filter(|_| !matches!(cli.command, Command::Serve(_) | Command::Deliver(_)));
     let _traces = output::start_logging(cli.log_format, bars.clone());
     let outcome = match cli.command {
         Command::Pipeline(command) => match &command.input().file {
@@ -51,6 +52,7 @@ pub async fn main() -> ExitCode {
             None => run_in_pod(&command, bars).await,
         },
         Command::Serve(options) => run_serve(&options).await,
+        Command::Deliver(options) => run_deliver(&options).await,
         Command::Status(options) => Ok(status::run(&options).await),
         Command::Completions { shell } => Ok(print_completions(shell)),
     };
@@ -76,7 +78,20 @@ async fn run_serve(options: &serve::Options) -> Result<ExitCode> {
     }
 }
 
-/// `check` takes the file's Pipeline and its Feeds, whichever it has. The other commands ignore Feeds.
+async fn run_deliver(options: &deliver::Options) -> Result<ExitCode> {
+    match (&options.file, SinkPod::from_environment()) {
+        (Some(file), _) => {
+            match ManifestFile::load(file).and_then(|file| file.sink(options.stdout)) {
+                Ok(sink) => deliver::run(sink, options).await,
+                Err(problem) => refuse_manifest(&problem),
+            }
+        }
+        (None, Some(pod)) => pod.deliver(options).await,
+        (None, None) => exit_for_missing_file("Sink"),
+    }
+}
+
+/// `check` takes the file's Pipeline, Feeds and Sinks, whichever it has. The other commands read only the Pipeline.
 async fn run_from_file(
     command: &PipelineCommand,
     file: &Path,
@@ -84,25 +99,29 @@ async fn run_from_file(
 ) -> Result<ExitCode> {
     let is_check = matches!(command, PipelineCommand::Check { .. });
     let loaded = ManifestFile::load(file).and_then(|file| {
-        let feeds = if is_check { file.feeds()? } else { Vec::new() };
-        let has_pipeline = feeds.is_empty() || file.has("Pipeline");
+        let readers = if is_check {
+            check::Readers { feeds: file.feeds()?, sinks: file.sinks()? }
+        } else {
+            check::Readers::default()
+        };
+        let has_pipeline = readers.is_empty() || file.has("Pipeline");
         let pipeline =
             has_pipeline.then(|| LocalPipeline::load(&file, command.input().state_dir.clone()));
-        Ok((pipeline.transpose()?, feeds))
+        Ok((pipeline.transpose()?, readers))
     });
-    let (pipeline, feeds) = match (loaded, command) {
-        (Ok((Some(pipeline), feeds)), _) => (pipeline, feeds),
-        (Ok((None, feeds)), PipelineCommand::Check { options, .. }) => {
-            return Ok(check::run(None, &feeds, *options).await);
+    let (pipeline, readers) = match (loaded, command) {
+        (Ok((Some(pipeline), readers)), _) => (pipeline, readers),
+        (Ok((None, readers)), PipelineCommand::Check { options, .. }) => {
+            return Ok(check::run(None, &readers, *options).await);
         }
-        (Ok((None, _)), _) => unreachable!("only check reads Feeds"),
+        (Ok((None, _)), _) => unreachable!("only check reads Feeds and Sinks"),
         (Err(problem), _) => return refuse_manifest(&problem),
     };
     match *command {
         PipelineCommand::Run { until_synced, resync, strict, ref listen, .. } => {
             pipeline.run(RunOptions { until_synced, resync, strict }, bars, listen).await
         }
-        PipelineCommand::Check { options, .. } => pipeline.check(&feeds, options).await,
+        PipelineCommand::Check { options, .. } => pipeline.check(&readers, options).await,
         PipelineCommand::Verify { options, .. } => {
             verify::run(pipeline.config(), options, bars).await
         }
@@ -115,6 +134,11 @@ async fn run_from_file(
 async fn run_in_pod(command: &PipelineCommand, bars: Option<MultiProgress>) -> Result<ExitCode> {
     if let (PipelineCommand::Check { options, .. }, Some(pod)) =
         (command, FeedPod::from_environment())
+    {
+        return pod.check(*options).await;
+    }
+    if let (PipelineCommand::Check { options, .. }, Some(pod)) =
+        (command, SinkPod::from_environment())
     {
         return pod.check(*options).await;
     }

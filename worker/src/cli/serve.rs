@@ -60,7 +60,7 @@ impl Server {
                     .fix("Give --bind an IP address of this machine and a port that is not in use.")
             })?;
         let address = listener.local_addr().ok().map(tracing::field::display);
-        tracing::info!(address, max_streams = budget.max_streams(), "listening");
+        tracing::info!(address, "listening");
         Ok(Self { listener, budget, metrics, stop })
     }
 

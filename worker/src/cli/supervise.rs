@@ -7,9 +7,9 @@ use penstock_crds::state::Activity;
 use penstock_crds::{Problem, Reason};
 use tokio::time::sleep;
 
-use super::databases::{self, Database};
+use super::databases;
 use super::retry::Retry;
-use crate::config::{Endpoints, POLL_INTERVAL, PipelineConfig, Reversal};
+use crate::config::{Database, Endpoints, POLL_INTERVAL, PipelineConfig, Reversal, database_of};
 use crate::connector::Claim;
 use crate::model::Forever;
 use crate::status::StatusReporter;
@@ -134,7 +134,7 @@ async fn stay_completed(config: PipelineConfig<'_>, reporter: &StatusReporter) -
 async fn stay_suspended(config: PipelineConfig<'_>, reporter: &StatusReporter) -> Forever {
     databases::recall(config, reporter).await?;
     let Endpoints { source, target, .. } = config.endpoints;
-    let consequence = match databases::database_of(if reporter.snapshot().is_reversed() {
+    let consequence = match database_of(if reporter.snapshot().is_reversed() {
         target
     } else {
         source

@@ -1,6 +1,6 @@
 //! A database's address and credentials, with every Secret reference replaced by its value.
 
-use penstock_crds::{Connection, PipelineSpec, Problem, Reason, SecretKeyRef, Side};
+use penstock_crds::{Connection, PipelineSpec, Problem, Reason, SecretKeyRef, Side, TlsSpec};
 
 use crate::model::{MaskKey, Result};
 
@@ -16,6 +16,14 @@ pub struct Endpoint {
     pub client_key: Option<String>,
     /// Whether the URL may name local files and Unix sockets. This is false in a worker Pod.
     pub local_files: bool,
+}
+
+/// Each is in PEM format.
+#[derive(Clone, PartialEq)]
+pub struct Certificates {
+    pub ca: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -52,17 +60,26 @@ impl Resolver<'_> {
     pub fn endpoint(&self, side: Side, connection: &Connection) -> Result<Endpoint> {
         let url_from_secret = self.text(connection.url_secret_ref.as_ref())?;
         let url = url_from_secret.or(connection.url.clone()).unwrap_or_default();
-        let tls = connection.tls.as_ref();
-        let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
+        let Certificates { ca, client_certificate, client_key } =
+            self.certificates(connection.tls.as_ref())?;
         Ok(Endpoint {
             side,
             url: url.trim().trim_start_matches("jdbc:").to_owned(),
             username: self.text(connection.username_secret_ref.as_ref())?,
             password: self.text(connection.password_secret_ref.as_ref())?,
+            ca,
+            client_certificate,
+            client_key,
+            local_files: self.local_files,
+        })
+    }
+
+    pub fn certificates(&self, tls: Option<&TlsSpec>) -> Result<Certificates> {
+        let client = tls.and_then(|tls| tls.client_cert_secret_ref.as_ref());
+        Ok(Certificates {
             ca: self.text(tls.and_then(|tls| tls.ca_secret_ref.as_ref()))?,
             client_certificate: self.text(client.map(|secret| secret.certificate()).as_ref())?,
             client_key: self.text(client.map(|secret| secret.private_key()).as_ref())?,
-            local_files: self.local_files,
         })
     }
 
@@ -77,7 +94,7 @@ impl Resolver<'_> {
         Ok(Some(bytes))
     }
 
-    fn text(&self, reference: Option<&SecretKeyRef>) -> Result<Option<String>> {
+    pub fn text(&self, reference: Option<&SecretKeyRef>) -> Result<Option<String>> {
         let Some(reference) = reference else { return Ok(None) };
         match String::from_utf8(self.bytes(reference)?) {
             Ok(text) => Ok(Some(text)),
@@ -99,6 +116,6 @@ impl Resolver<'_> {
     }
 }
 
-fn secret_problem(reference: &SecretKeyRef, detail: &str) -> Problem {
+pub(super) fn secret_problem(reference: &SecretKeyRef, detail: &str) -> Problem {
     Reason::SecretMissing.at(format!("key {} of Secret {}", reference.key, reference.name), detail)
 }

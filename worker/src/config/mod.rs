@@ -1,16 +1,19 @@
-//! The settings of a pipeline or a Feed, with every Secret reference resolved.
+//! The settings of a pipeline, a Feed or a Sink, with every Secret reference resolved.
 
+mod database;
 mod edits;
 mod endpoint;
 mod feed;
 mod keywords;
 mod pipeline;
 mod reversal;
+mod sink;
 mod url;
 
+pub use database::{Database, database_of};
 pub use edits::SpecEdits;
-pub use endpoint::{Endpoint, Endpoints};
+pub use endpoint::{Certificates, Endpoint, Endpoints};
 pub use feed::FeedConfig;
-pub use keywords::has_keyword_syntax;
 pub use pipeline::{POLL_INTERVAL, PipelineConfig, ResyncRequest};
 pub use reversal::Reversal;
+pub use sink::{KafkaConfig, ReceiverConfig, SinkConfig, WebhookConfig};

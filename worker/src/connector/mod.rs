@@ -7,18 +7,20 @@ mod database;
 mod destination;
 mod durable;
 mod engine;
+mod history;
 mod rows;
 mod source;
 
 pub use database::{Database, Findings};
 pub use destination::{
     ChangeLogStore, Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, DdlSession,
-    Durability, Evicted, Expect, FreeSequence, LogRequest, ObjectBuilder, SchemaWriter,
+    Durability, Evicted, Expect, Expired, FreeSequence, LogRequest, ObjectBuilder, SchemaWriter,
     SequenceWriter, Target, TargetCatalog, TargetReader, TargetWriter, Transaction, ViewDifference,
     ViewOutline, ViewRequest, ViewStore,
 };
 pub use durable::{DurablePosition, DurableReceiver};
 pub use engine::Engine;
+pub use history::HistoryReader;
 pub use rows::{Rows, next_piece};
 pub use source::{
     Capture, ChangeStream, FilterEvaluator, Position, Retention, Snapshot, Source, SourceCatalog,

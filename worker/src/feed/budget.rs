@@ -9,8 +9,13 @@ use super::metrics::Metrics;
 /// For the program itself, the recent changes and the database connections.
 const RESERVED_BYTES: i64 = 48 << 20;
 const MIN_BUDGET_BYTES: i64 = 2 << 20;
-/// For a connection's buffers and tasks. The kernel's share of it counts against a container's limit too.
-const CONNECTION_BYTES: i64 = 14 << 10;
+/// For a connection's socket and its HTTP buffers. The kernel's share counts against a container's limit too.
+const CONNECTION_BYTES: i64 = 24 << 10;
+/// For the socket and the tasks of a stream of events, which has no HTTP buffers.
+const STREAM_BYTES: usize = 7 << 10;
+const SHAPE_BYTES: usize = 768;
+/// A parameter or a claim is kept as it was sent, as it was normalised, and in a topic.
+const COPIES_OF_A_VALUE: usize = 3;
 /// File descriptors for everything but the clients.
 const RESERVED_FILES: i64 = 64;
 /// Connections beyond the budget, which last only until they have been refused.
@@ -18,7 +23,7 @@ const REFUSABLE_CONNECTIONS: i64 = 256;
 
 #[derive(Clone)]
 pub struct Budget {
-    /// Of these, an eighth is kept for unsent events.
+    /// Of these, an eighth is kept for the events of the streams that are open.
     bytes: i64,
     max_connections: i64,
     used: Gauge,
@@ -66,26 +71,30 @@ impl Budget {
         metrics.memory_budget.set(bytes);
         Self {
             bytes,
-            max_connections: (bytes / 8 * 7 / CONNECTION_BYTES)
-                .min(max_files - RESERVED_FILES - REFUSABLE_CONNECTIONS),
+            max_connections: max_files - RESERVED_FILES - REFUSABLE_CONNECTIONS,
             used: metrics.memory_used.clone(),
             connections: metrics.connections.clone(),
         }
     }
 
-    pub fn max_streams(&self) -> i64 {
-        self.max_connections
-    }
-
-    /// Returns `None` if there is no room even to refuse the connection.
+    /// Returns the claims for the socket and for the HTTP buffers, or `None` if there is no room even to refuse the connection.
     pub(super) fn claim_connection(&self) -> Option<[Claim; 2]> {
-        let has_room = self.connections.get() < self.max_connections + REFUSABLE_CONNECTIONS;
+        let has_room = self.connections.get() < self.max_connections + REFUSABLE_CONNECTIONS
+            && self.used.get() < self.bytes + REFUSABLE_CONNECTIONS * CONNECTION_BYTES;
         has_room
             .then(|| [Claim::new(&self.connections, 1), Claim::new(&self.used, CONNECTION_BYTES)])
     }
 
     pub(super) fn has_room_for_stream(&self) -> bool {
-        self.connections.get() <= self.max_connections && self.has_room_for(0)
+        self.connections.get() <= self.max_connections && self.used.get() <= self.bytes / 8 * 7
+    }
+
+    /// `value_bytes` is the size of the client's parameters and claims.
+    pub(super) fn claim_stream(&self, shapes: usize, value_bytes: usize) -> Claim {
+        Claim::new(
+            &self.used,
+            (STREAM_BYTES + shapes * SHAPE_BYTES + COPIES_OF_A_VALUE * value_bytes) as i64,
+        )
     }
 
     pub(super) fn has_room_for(&self, bytes: usize) -> bool {

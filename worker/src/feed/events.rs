@@ -15,7 +15,7 @@ use super::outbox::Outbox;
 use super::refusal::Refusal;
 use super::replay::Replay;
 use super::request::Wanted;
-use super::response::{Body, Response, respond};
+use super::response::{Body, EVENT_STREAM, Response, respond};
 use super::snapshot::{Interruption, Snapshot};
 use super::state::Feed;
 use super::subscribers::Subscriber;
@@ -39,7 +39,12 @@ pub async fn open(
     let admitted =
         admit_all(&feed, &wanted, &identity, last_event_id.and_then(parse_event_id)).await?;
     outbox.push(format!("retry: {}\n\n", fastrand::u64(RECONNECT_MILLIS)));
+    let values =
+        wanted.iter().flat_map(|one| &one.parameters).map(|(name, value)| name.len() + value.len());
+    let memory =
+        feed.budget.claim_stream(wanted.len(), identity.token_bytes + values.sum::<usize>());
     let stream = Stream {
+        _memory: memory,
         outbox: outbox.clone(),
         wanted,
         identity,
@@ -47,10 +52,11 @@ pub async fn open(
         committed: None,
         delay: Delay::default(),
     };
-    Ok(respond(StatusCode::OK, "text/event-stream", Body::streamed(outbox, stream.run(feed))))
+    Ok(respond(StatusCode::OK, EVENT_STREAM, Body::streamed(outbox, stream.run(feed))))
 }
 
 struct Stream {
+    _memory: Claim,
     outbox: Rc<Outbox>,
     wanted: Vec<Wanted>,
     identity: Identity,

@@ -1,8 +1,6 @@
-//! Serves one connection: its routes, its token, and the answers that browsers need across origins.
+//! Answers one request: its route, its token, and the answers that browsers need across origins.
 
-use std::convert::Infallible;
 use std::rc::Rc;
-use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
@@ -11,56 +9,18 @@ use hyper::header::{
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, AUTHORIZATION, HeaderValue, ORIGIN,
     VARY,
 };
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use socket2::SockRef;
-use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::outbox::{Outbox, PATIENCE};
 use super::refusal::Refusal;
-use super::request::{MAX_BODY_BYTES, MAX_HEAD_BYTES, Query, parse_body};
+use super::request::{MAX_BODY_BYTES, Query, parse_body};
 use super::response::{Body, Response, refuse, respond};
 use super::state::Feed;
 use super::{electric, events};
 
-/// A connection may wait this long for its next request. It is longer than the usual proxy keeps an idle one.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
-/// By default, the kernel would keep megabytes for a client that does not read.
-const SEND_BUFFER_BYTES: usize = 64 << 10;
-
-/// `feed` is the refusal for every request, if the Feed's spec cannot be run.
-pub async fn serve_connection(socket: TcpStream, feed: Result<Rc<Feed>, Refusal>) {
-    let _ = socket.set_nodelay(true);
-    let _ = SockRef::from(&socket).set_send_buffer_size(SEND_BUFFER_BYTES);
-    #[cfg(target_os = "linux")]
-    let _ = SockRef::from(&socket).set_tcp_user_timeout(Some(3 * PATIENCE));
-    let cut = Rc::new(Notify::new());
-    let service = service_fn(|request| {
-        let (feed, cut) = (feed.clone(), cut.clone());
-        // The box is freed once the response has begun, which may then last for days.
-        Box::pin(async move {
-            Ok::<_, Infallible>(match feed {
-                Ok(feed) => handle(feed, cut, request).await,
-                Err(refusal) => refuse(&refusal),
-            })
-        })
-    });
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_TIMEOUT)
-        .max_buf_size(MAX_HEAD_BYTES)
-        .serve_connection(TokioIo::new(socket), service);
-    tokio::select! {
-        _ = connection => {}
-        () = cut.notified() => {}
-    }
-}
-
-async fn handle(feed: Rc<Feed>, cut: Rc<Notify>, request: Request<Incoming>) -> Response {
+pub async fn handle(feed: Rc<Feed>, cut: Rc<Notify>, request: Request<Incoming>) -> Response {
     let spec = feed.hub.spec();
     let is_allowed = |origin: &&HeaderValue| {
         spec.allowed_origins.iter().flatten().any(|allowed| allowed == "*" || allowed == *origin)

@@ -15,6 +15,7 @@ mod auth;
 mod budget;
 mod change;
 mod check;
+mod connection;
 mod electric;
 mod encode;
 mod events;

@@ -20,6 +20,7 @@ use super::refusal::Refusal;
 
 pub type Response = hyper::Response<Body>;
 
+pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON: &str = "application/json";
 
 pub enum Body {

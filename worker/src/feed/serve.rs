@@ -13,7 +13,7 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::sleep;
 
 use super::budget::Budget;
-use super::http::serve_connection;
+use super::connection::serve_connection;
 use super::metrics::Metrics;
 use super::monitor::Monitor;
 use super::refusal::Refusal;
@@ -82,12 +82,9 @@ async fn accept(
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
                 Ok((socket, _)) => {
-                    let Some(claim) = budget.claim_connection() else { continue };
-                    let feed = feed.clone();
-                    connections.spawn_local(async move {
-                        serve_connection(socket, feed).await;
-                        drop(claim);
-                    });
+                    if let Some(claims) = budget.claim_connection() {
+                        connections.spawn_local(serve_connection(socket, feed.clone(), claims));
+                    }
                 }
                 Err(error) => {
                     tracing::warn!("could not accept a connection: {error}");

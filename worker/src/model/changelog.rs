@@ -74,6 +74,31 @@ pub struct LogEntry {
     pub changes: Option<String>,
 }
 
+/// One row of a change log or of a history, as it is stored.
+pub struct LogRow {
+    pub position: LogPosition,
+    pub action: String,
+    pub table: String,
+    pub key: Option<String>,
+    pub record: Option<String>,
+    pub changes: Option<String>,
+}
+
+impl LogRow {
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        let texts = [&self.key, &self.record, &self.changes].into_iter().flatten();
+        size_of::<Self>() + self.table.len() + texts.map(String::len).sum::<usize>()
+    }
+}
+
+/// How much to read at once. A read stops at the first row that takes it past `bytes`.
+#[derive(Clone, Copy)]
+pub struct PageSize {
+    pub rows: i64,
+    pub bytes: usize,
+}
+
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub enum LogState {

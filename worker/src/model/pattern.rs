@@ -68,6 +68,11 @@ impl Pattern {
         Ok(Self { schema, name })
     }
 
+    /// Like [`Self::parse`], but a name without a schema matches in every schema.
+    pub fn in_any_schema(text: &str) -> Result<Self> {
+        Self::parse(&format!("*.{text}"), "").or_else(|_| Self::parse(text, ""))
+    }
+
     /// Returns the only name that the pattern matches, or `None` if the pattern has a wildcard.
     pub fn name(&self) -> Option<Name> {
         Some(Name::new(self.schema()?, self.name.literal()?))

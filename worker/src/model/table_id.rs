@@ -81,6 +81,11 @@ impl TableId {
         cursor_key
     }
 
+    /// Returns the name of the source table in a stored cursor key, if that is a history's.
+    pub fn history_source_in(cursor_key: &str) -> Option<&str> {
+        cursor_key[Self::target_in(cursor_key).len()..].strip_prefix(HISTORY_SEPARATOR)
+    }
+
     /// Whether a stored cursor key is that of a history with the same target table as this one.
     pub fn shares_history_table_with(&self, cursor_key: &str) -> bool {
         let target = Self::target_in(cursor_key);

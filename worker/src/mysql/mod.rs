@@ -7,6 +7,7 @@ mod definition;
 mod destination;
 mod error;
 mod grants;
+mod history_reader;
 mod lexer;
 mod links;
 mod objects;
@@ -23,6 +24,7 @@ mod url;
 mod values;
 
 pub use destination::Target;
+pub use history_reader::HistoryReader;
 pub use source::Source;
 
 pub struct Engine;

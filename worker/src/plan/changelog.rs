@@ -89,15 +89,12 @@ pub fn left_out_of_log(spec: &PipelineSpec, plan: &PipelinePlan) -> Vec<Problem>
 fn request(spec: &PipelineSpec) -> Result<Option<LogRequest>> {
     let Some(log) = &spec.changelog else { return Ok(None) };
     let schema = default_schema(spec);
-    let pattern = |text: &String| {
-        Pattern::parse(&format!("*.{text}"), schema).or_else(|_| Pattern::parse(text, schema))
-    };
     Ok(Some(LogRequest {
         table: Name::parse(&log.table, schema)?,
         tables: log
             .tables
             .as_ref()
-            .map(|tables| tables.iter().map(pattern).collect())
+            .map(|tables| tables.iter().map(|text| Pattern::in_any_schema(text)).collect())
             .transpose()?,
         retention: log.keeps_for(),
     }))

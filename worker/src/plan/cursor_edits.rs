@@ -8,11 +8,14 @@ use penstock_crds::state::{Deferred, Fingerprints, Sweep, TableCursor};
 
 use super::pipeline_plan::PlannedTable;
 use crate::checkpoint::cursor;
-use crate::model::TableId;
+use crate::model::{TableId, TableMode};
 
 /// `taken_at` is where the source's log ended before the table was planned.
 pub fn before_altering(cursor: &mut TableCursor, table: &PlannedTable, taken_at: &str) {
     cursor.owes_gap |= table.has_gap;
+    if let (TableMode::History(spec), Some(expiry)) = (&table.plan.mode, &mut cursor.expiry) {
+        expiry.retention_seconds = spec.keeps_for().map(|retention| retention.as_secs() as i64);
+    }
     if table.sweep.is_some() || !table.alterations().is_empty() {
         cursor.fed = table.plan.owned_columns_while_altering();
     }

@@ -10,27 +10,26 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::state::{Lease, State};
-use penstock_crds::{Document, Problem, Reason};
+use penstock_crds::state::{Lease, Leased, State};
+use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, timeout};
 
 use super::store::{Store, StoreError};
 use crate::connector::Claim;
-use crate::status::StatusSnapshot;
 
 /// A standby worker reads the lease this often, and also whenever the ConfigMap changes.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct ConfigMapStore {
+pub struct ConfigMapStore<S = State> {
     api: Api<ConfigMap>,
     name: String,
     /// The ConfigMap as it was last read or written, with its resource version.
     object: ConfigMap,
-    state: State,
+    state: S,
 }
 
-impl ConfigMapStore {
+impl<S: Leased> ConfigMapStore<S> {
     /// Waits until `pod` can take the lease, and takes it. The lease can be taken if nobody holds it,
     /// if `pod` held it before a restart, or if its holder has not renewed it for a lease period.
     pub async fn acquire(api: &Api<ConfigMap>, name: &str, pod: &str) -> Result<Self, Problem> {
@@ -40,7 +39,7 @@ impl ConfigMapStore {
         loop {
             match Self::read(api, name).await {
                 Ok(mut store) => {
-                    let lease = &store.state.lease;
+                    let lease = store.state.lease();
                     let is_expired = timer.observe(lease) >= Lease::PERIOD;
                     let is_free = lease.holder.as_ref().is_none_or(|holder| holder == pod);
                     if is_free || is_expired {
@@ -70,17 +69,16 @@ impl ConfigMapStore {
     /// Reads the state without taking the lease.
     pub async fn read(api: &Api<ConfigMap>, name: &str) -> Result<Self, StoreError> {
         let object = with_timeout(api.get(name)).await?;
-        let state = State::of(&object).map_err(|error| {
+        let state = S::of(&object).map_err(|error| {
             StoreError::Fatal(Reason::StateUnreadable.at(format!("ConfigMap {name}"), error))
         })?;
         Ok(Self { api: api.clone(), name: name.into(), object, state })
     }
 
     /// Frees the lease, so that the next worker does not have to wait for it to expire.
-    pub async fn release(mut self, snapshot: StatusSnapshot) {
-        let lease = Lease { holder: None, ..self.state.lease.clone() };
-        let state = State { lease, cursors: snapshot.cursors, report: None };
-        if self.write(state).await.is_err() {
+    pub async fn release(mut self, state: S) {
+        let lease = Lease { holder: None, ..self.state.lease().clone() };
+        if self.write(state.with_lease(lease).without_report()).await.is_err() {
             tracing::warn!(
                 "could not release the lease, so the next worker waits until it expires"
             );
@@ -89,13 +87,13 @@ impl ConfigMapStore {
 
     async fn take_lease(&mut self, pod: &str) -> Result<(), StoreError> {
         let lease =
-            Lease { holder: Some(pod.into()), term: self.state.lease.term + 1, renewals: 0 };
-        self.write(State { lease, cursors: self.state.cursors.clone(), report: None }).await
+            Lease { holder: Some(pod.into()), term: self.state.lease().term + 1, renewals: 0 };
+        self.write(self.state.clone().with_lease(lease).without_report()).await
     }
 
-    async fn write(&mut self, state: State) -> Result<(), StoreError> {
+    async fn write(&mut self, state: S) -> Result<(), StoreError> {
         let mut object = self.object.clone();
-        object.data.get_or_insert_default().insert(State::KEY.into(), state.encode());
+        object.data.get_or_insert_default().insert(S::KEY.into(), state.encode());
         self.object =
             with_timeout(self.api.replace(&self.name, &Default::default(), &object)).await?;
         self.state = state;
@@ -103,19 +101,20 @@ impl ConfigMapStore {
     }
 }
 
-impl Store for ConfigMapStore {
+impl<S: Leased> Store<S> for ConfigMapStore<S> {
     fn claim(&self) -> Claim {
         let uid = self.object.metadata.uid.as_deref().unwrap_or_default();
-        Claim { owner: format!("ConfigMap {uid}"), term: self.state.lease.term }
+        Claim { owner: format!("ConfigMap {uid}"), term: self.state.lease().term }
     }
 
-    fn state(&self) -> &State {
+    fn state(&self) -> &S {
         &self.state
     }
 
-    async fn save(&mut self, snapshot: StatusSnapshot) -> Result<(), StoreError> {
-        let lease = Lease { renewals: self.state.lease.renewals + 1, ..self.state.lease.clone() };
-        let state = State { lease, cursors: snapshot.cursors, report: Some(snapshot.report) };
+    async fn save(&mut self, state: S) -> Result<(), StoreError> {
+        let lease =
+            Lease { renewals: self.state.lease().renewals + 1, ..self.state.lease().clone() };
+        let state = state.with_lease(lease);
         if self.write(state.clone()).await.is_ok() {
             return Ok(());
         }

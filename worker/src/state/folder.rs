@@ -6,42 +6,42 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use penstock_crds::state::State;
-use penstock_crds::{Document, Problem, Reason};
+use penstock_crds::state::{Leased, State};
+use penstock_crds::{Problem, Reason};
 
 use super::store::{Store, StoreError};
 use crate::connector::Claim;
 use crate::model::random_token;
-use crate::status::StatusSnapshot;
 
-pub struct FolderStore {
+pub struct FolderStore<S = State> {
     folder: PathBuf,
     /// The lease's holder is a random id for the folder, which is chosen once and never changes.
-    state: State,
+    state: S,
     _lock: File,
 }
 
-impl FolderStore {
+impl<S: Leased> FolderStore<S> {
     /// Creates the folder if necessary and takes the lease, or fails if another process holds it.
     pub fn acquire(folder: &Path) -> Result<Self, Problem> {
         let lock = lock_folder(folder)?;
-        let mut state = Self::read(folder)?;
-        if state.lease.holder.is_none() {
-            state.lease.holder = Some(format!("folder {}", random_token()));
-        }
-        state.lease.term += 1;
+        let state = Self::read(folder)?;
+        let mut lease = state.lease().clone();
+        lease.holder.get_or_insert_with(|| format!("folder {}", random_token()));
+        lease.term += 1;
+        let state = state.with_lease(lease);
         let store = Self { folder: folder.into(), state, _lock: lock };
         store.write().map_err(|error| unusable(folder, error))?;
         Ok(store)
     }
 
     /// Reads the state without taking the lease.
-    pub fn read(folder: &Path) -> Result<State, Problem> {
-        let path = folder.join(State::KEY);
+    pub fn read(folder: &Path) -> Result<S, Problem> {
+        let path = folder.join(S::KEY);
         match fs::read_to_string(&path) {
-            Ok(text) => State::decode(&text)
-                .map_err(|error| Reason::StateUnreadable.at(path.display(), error)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(State::default()),
+            Ok(text) => {
+                S::decode(&text).map_err(|error| Reason::StateUnreadable.at(path.display(), error))
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(S::default()),
             Err(error) => Err(unusable(folder, error)),
         }
     }
@@ -52,24 +52,23 @@ impl FolderStore {
         let mut file = File::create(&draft)?;
         file.write_all(self.state.encode().as_bytes())?;
         file.sync_all()?;
-        fs::rename(draft, self.folder.join(State::KEY))?;
+        fs::rename(draft, self.folder.join(S::KEY))?;
         File::open(&self.folder)?.sync_all()
     }
 }
 
-impl Store for FolderStore {
+impl<S: Leased> Store<S> for FolderStore<S> {
     fn claim(&self) -> Claim {
-        let lease = &self.state.lease;
+        let lease = self.state.lease();
         Claim { owner: lease.holder.clone().unwrap_or_default(), term: lease.term }
     }
 
-    fn state(&self) -> &State {
+    fn state(&self) -> &S {
         &self.state
     }
 
-    async fn save(&mut self, snapshot: StatusSnapshot) -> Result<(), StoreError> {
-        let lease = self.state.lease.clone();
-        let state = State { lease, cursors: snapshot.cursors, report: Some(snapshot.report) };
+    async fn save(&mut self, state: S) -> Result<(), StoreError> {
+        let state = state.with_lease(self.state.lease().clone());
         if state == self.state {
             return Ok(());
         }

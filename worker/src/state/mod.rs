@@ -1,7 +1,7 @@
 //! A worker's own state: its lease, a copy of its cursors, and its status report.
 //!
 //! A worker Pod keeps this state in a ConfigMap, and `penstock run -f FILE` keeps it in a folder. The
-//! checkpoint that replication resumes from is not here: the target database stores it.
+//! checkpoint that replication resumes from is not here: the target database stores it. A Sink's cursor is here.
 
 mod configmap;
 mod folder;
@@ -9,4 +9,4 @@ mod store;
 
 pub use configmap::ConfigMapStore;
 pub use folder::FolderStore;
-pub use store::{Store, StoreError, save_periodically};
+pub use store::{SAVE_INTERVAL, Store, StoreError, save_periodically};

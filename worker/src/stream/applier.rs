@@ -105,7 +105,9 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         }
         checkpointer
             .commit(transaction, Durability::Flushed, None, &owed, |_, cursor| {
-                cursor.owes_gap = false
+                cursor.owes_gap = false;
+                // The table may have been made again, with `seq` starting over.
+                cursor.expiry = None;
             })
             .await?;
         for table in &owed {

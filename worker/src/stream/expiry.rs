@@ -5,11 +5,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use penstock_crds::state::TableCursor;
 use tokio::time::Instant;
 
 use crate::checkpoint::Checkpointer;
 use crate::config::POLL_INTERVAL;
-use crate::connector::{Durability, Position, TargetWriter, Transaction};
+use crate::connector::{Durability, Expired, Position, TargetWriter, Transaction};
 use crate::model::{Result, Table, TableMode, Tables};
 
 const STEP_ROWS: usize = 5000;
@@ -78,10 +79,18 @@ impl History {
         let mut transaction = writer.begin().await?;
         let expiring =
             transaction.expire_history(&self.table, self.done_until, STEP_ROWS, self.retention);
-        let reached = expiring.await?.unwrap_or(self.done_until);
+        let Expired { reached, last_deleted } = expiring.await?;
+        let reached = reached.unwrap_or(self.done_until);
         let has_more = reached.saturating_sub(self.done_until) >= STEP_ROWS as i64 / 2;
         self.next_step = Instant::now() + if has_more { Duration::ZERO } else { POLL_INTERVAL };
         self.done_until = reached;
-        checkpointer.commit(transaction, Durability::Flushed, None, &[], |_, _| {}).await
+        let note = |_: &_, cursor: &mut TableCursor| {
+            let expiry = cursor.expiry.get_or_insert_default();
+            expiry.retention_seconds = Some(self.retention.as_secs() as i64);
+            expiry.last_seq = expiry.last_seq.max(last_deleted.unwrap_or_default());
+        };
+        checkpointer
+            .commit(transaction, Durability::Flushed, None, &[self.table.id().clone()], note)
+            .await
     }
 }

@@ -17,6 +17,7 @@ mod postgres_setup;
 mod report;
 mod resync;
 mod scale;
+mod sink;
 mod standby;
 mod table;
 mod usage;
@@ -53,6 +54,9 @@ fn main() {
     }
     if is_chosen("feed") {
         println!("{}\n", feed::run());
+    }
+    if is_chosen("sink") {
+        println!("{}\n", sink::run());
     }
     if is_chosen("wide-rows") {
         println!("{}\n", wide_rows::run());

@@ -9,6 +9,8 @@ use crate::penstock::Penstock;
 use crate::postgres_setup::{PUBLICATION, SETTINGS, target_like};
 use crate::report::Results;
 use crate::resync;
+use crate::sink::Delivery;
+use crate::variants::Variant;
 use crate::workload::{Entrant, Workload};
 
 pub fn run(workload: &Workload, results: &mut Results) {
@@ -31,6 +33,9 @@ pub fn run(workload: &Workload, results: &mut Results) {
     for entrant in workload.entrants() {
         contenders.push(match entrant {
             Entrant::Penstock(variant) => Box::new(penstock(variant)),
+            Entrant::Webhook | Entrant::Kafka => {
+                Box::new(Delivery::new(penstock(Variant::Logged), entrant == Entrant::Kafka))
+            }
             Entrant::Native => Box::new(Subscription::new(workload, &source, &to)),
             Entrant::Decoding => Box::new(Decoding::new(workload, &source)),
             Entrant::Writes(steps) => Box::new(Writes::new(workload, &source, &to, steps)),

@@ -41,6 +41,9 @@ pub enum Entrant {
     Pgcopydb,
     Pgloader,
     Debezium,
+    /// A pipeline with a change log, and a Sink that delivers the log.
+    Webhook,
+    Kafka,
     /// Penstock's resync and `verify`, timed after the contest.
     Resync,
 }

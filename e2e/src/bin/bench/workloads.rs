@@ -6,7 +6,7 @@ use penstock_e2e::{Database, Engine, Store, output, tool};
 
 use crate::variants::Variant::{Distant, Filtered, Hashed, History, Logged, Viewed};
 use crate::workload::Entrant::{
-    Debezium, Decoding, Native, Penstock, Pgcopydb, Pgloader, Resync, Writes,
+    Debezium, Decoding, Kafka, Native, Penstock, Pgcopydb, Pgloader, Resync, Webhook, Writes,
 };
 use crate::workload::{Work, Workload, WriteSteps};
 
@@ -22,6 +22,8 @@ pub fn all() -> Vec<Workload> {
             Penstock(Distant),
             Penstock(Viewed),
             Penstock(Logged),
+            Webhook,
+            Kafka,
             Decoding,
             pgbench_writes,
             Debezium,

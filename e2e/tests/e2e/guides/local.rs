@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
-use penstock_e2e::{Engine, MysqlServer, Restart, Server, Stop, await_that};
+use penstock_e2e::{Broker, Engine, MysqlServer, Restart, Server, Stop, await_that};
 
 use super::databases::AnyServer::{Mysql, Postgres};
 use super::databases::{ExampleDatabase, lines_for};
 use super::page::Page;
 use super::reader::{MYSQL_SHOP, Reader};
+use crate::support::sinks::webhook;
 
 /// The limit that the manual advises. Without it, every `check` would print a warning.
 const WAL_LIMIT: &str = "max_slot_wal_keep_size = 50GB";
@@ -175,6 +176,34 @@ fn a_feed_serves_a_room_until_the_membership_ends() {
             .run("SELECT key ->> 'user_id' FROM changes WHERE action = 'delete'"),
         "ann"
     );
+}
+
+#[test]
+fn a_webhook_gets_the_european_orders_and_then_an_update() {
+    let (receiver, consumer) = webhook(|_| None);
+    let mut reader = reader()
+        .with_example_shop()
+        .with_address("https://hooks.example.com", receiver.url.trim_end_matches("/hook"));
+    reader.follow(Page::local("docs/guides/webhook.md"));
+    let consumer = consumer.lock().unwrap();
+    assert_eq!(
+        (consumer.count("read"), consumer.changes[2]["changes"].to_string()),
+        (2, r#"{"total":120.0}"#.into())
+    );
+}
+
+#[test]
+fn kafka_gets_the_european_orders_once_their_topic_exists() {
+    let broker = Broker::start(1, Vec::new());
+    let mut reader =
+        reader().with_example_shop().with_address("kafka.example.com:9092", &broker.addresses);
+    reader.follow(Page::section("docs/guides/webhook.md", "Keep a change log"));
+    let mut page = Page::local("docs/guides/kafka.md");
+    page.skip("kafka-topics.sh", "the mock broker has its own way to create a topic");
+    reader.follow(page.take_until("Deliver"));
+    broker.create_topic("shop.public.orders");
+    reader.follow(page);
+    assert_eq!(broker.messages("shop.public.orders").len(), 2);
 }
 
 #[test]

@@ -31,6 +31,10 @@ fn stable_words(line: &str) -> Vec<String> {
             words.push("POSITION".into());
         } else if words.last().is_some_and(|last| last == "id:" || last == "retry:") {
             words.push("EVENT FIELD".into());
+        } else if word.starts_with(r#"{"id":""#) {
+            // A Sink's change has its id first and its time last.
+            let members = Vec::from_iter(word.split(','));
+            words.push(members[1..members.len() - 1].join(","));
         } else if is_time_or_duration(word) {
             words.push("TIME".into());
         } else if word.contains("penstock_default_") {

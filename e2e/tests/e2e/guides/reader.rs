@@ -17,6 +17,8 @@ const MANIFEST: &str = "pipeline.yaml";
 
 /// These commands run until they are stopped, so a reader leaves each in a terminal of its own.
 const ENDLESS: [&str; 2] = ["penstock run -f pipeline.yaml", "penstock serve -f feed.yaml"];
+/// A Feed's default, which may be in use.
+const FEED_ADDRESS: &str = "127.0.0.1:8080";
 /// With this status, `curl` says that `--max-time` has ended a stream.
 const CURL_TIMED_OUT: i32 = 28;
 
@@ -34,8 +36,8 @@ pub struct Reader<'a> {
     pub databases: Databases<'a>,
     cluster: Option<&'a Cluster>,
     terminals: Vec<Worker>,
-    /// Stands in for a Feed's default address, which may be in use.
-    feed_address: String,
+    /// Each address in the guides, and the one that this test uses instead.
+    addresses: Vec<(&'static str, String)>,
     folder: TempDir,
 }
 
@@ -46,7 +48,7 @@ impl<'a> Reader<'a> {
             databases: Databases::create(source, target),
             cluster: None,
             terminals: Vec::new(),
-            feed_address: format!("127.0.0.1:{}", free_port()),
+            addresses: vec![(FEED_ADDRESS, format!("127.0.0.1:{}", free_port()))],
             folder: TempDir::new().unwrap(),
         }
     }
@@ -73,6 +75,17 @@ impl<'a> Reader<'a> {
         self.follow(Page::section("docs/guides/prepare-mysql.md", "Create the user"));
         self.follow(Page::section("docs/guides/prepare-postgres.md", "Target"));
         self
+    }
+
+    pub fn with_address(mut self, shown: &'static str, real: &str) -> Self {
+        self.addresses.push((shown, real.into()));
+        self
+    }
+
+    fn substitute(&self, text: &str) -> String {
+        self.addresses
+            .iter()
+            .fold(substitute_image(text), |text, (shown, real)| text.replace(shown, real))
     }
 
     pub fn follow(&mut self, mut page: Page) {
@@ -102,7 +115,7 @@ impl<'a> Reader<'a> {
         let path = self.folder.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let text = self.databases.substitute_in_manifest(&step.text);
-        fs::write(path, substitute_image(&text)).unwrap();
+        fs::write(path, self.substitute(&text)).unwrap();
     }
 
     fn edit_manifest(&self, step: &Step) {
@@ -169,12 +182,16 @@ impl<'a> Reader<'a> {
     }
 
     fn execute(&self, step: &Step) -> (Option<i32>, String) {
-        let script = substitute_image(&step.text).replace("127.0.0.1:8080", &self.feed_address);
+        let script = self.substitute(&step.text);
         let finished = Worker::start(&mut self.shell(&script)).finish();
+        let printed = self
+            .addresses
+            .iter()
+            .fold(finished.printed, |text, (shown, real)| text.replace(real, shown));
         let has_streamed = script.starts_with("curl") && finished.status == Some(CURL_TIMED_OUT);
         (
             if has_streamed { Some(0) } else { finished.status },
-            self.databases.restore_names(&finished.printed),
+            self.databases.restore_names(&printed),
         )
     }
 
@@ -189,7 +206,7 @@ impl<'a> Reader<'a> {
         shell.env("PATH", env::join_paths(path).unwrap());
         shell.env("SOURCE", self.databases.source.admin_url());
         shell.env("TARGET", self.databases.target.admin_url());
-        shell.env("PENSTOCK_BIND", &self.feed_address).env("no_proxy", "*");
+        shell.env("PENSTOCK_BIND", self.substitute(FEED_ADDRESS)).env("no_proxy", "*");
         shell.env("PSQLRC", "/dev/null");
         // On a terminal the worker logs at this level, and shows its progress as bars.
         shell.env("RUST_LOG", "warn");

@@ -5,8 +5,8 @@ use std::fs;
 use std::process::Command;
 
 use penstock_e2e::{
-    Answer, Collector, Engine, Feed, Pair, Server, Store, Worker, await_that, checkout, free_port,
-    installed, metric, output, scrape,
+    Answer, Collector, Engine, Feed, Pair, Server, Sink, Store, Worker, await_that, checkout,
+    free_port, installed, metric, output, scrape,
 };
 use serde_json::{Value, json};
 
@@ -95,7 +95,21 @@ fn the_metrics_follow_the_pipeline_and_have_all_that_is_queried_or_documented() 
     let replica = feed.start("");
     Answer::get(replica.port, "/v1/shapes/s", "").expect(503, "change log");
 
-    let scraped = [port, mysql_port, replica.metrics_port, OPERATOR.1].map(scrape).concat();
+    let logged = Pair::new(SCHEMA, "tables: [{name: t}], changelog: {table: changes}");
+    logged.source.run("INSERT INTO t (id) VALUES (7)");
+    logged.sync();
+    let sink = Sink::new(
+        &logged.target.url(),
+        &format!("webhook: {{url: 'http://127.0.0.1:{}'}}", free_port()),
+    );
+    CLUSTER.apply("measured", &sink.manifest()).unwrap();
+    CLUSTER.await_condition("measured", "sink/out", "Ready", "False/Starting");
+    let sink_port = free_port();
+    let _delivering = sink.penstock(&format!("deliver --listen 127.0.0.1:{sink_port}"));
+    await_that("a failure", || metric(sink_port, &["penstock_sink_failures_total"]).is_some());
+
+    let scraped =
+        [port, mysql_port, sink_port, replica.metrics_port, OPERATOR.1].map(scrape).concat();
     let (exported, manual) = (metric_names(&scraped), read("docs/reference/metrics.md"));
     let dashboard = read("config/monitoring/dashboard.json");
     for text in [&dashboard, &read("charts/penstock/files/alerts.yaml"), &manual] {

@@ -13,6 +13,7 @@ pub mod mysql_values;
 mod pairs;
 mod pods;
 mod random_writes;
+pub mod sinks;
 mod slot_health;
 mod sql;
 

@@ -1,4 +1,4 @@
-//! Loads a Pipeline, Feeds and their Secrets from a manifest file, and validates them as a cluster would.
+//! Loads a Pipeline, Feeds, Sinks and their Secrets from a manifest file, and validates them as a cluster would.
 
 mod error;
 mod yaml;
@@ -8,13 +8,13 @@ use std::path::Path;
 use error::ManifestError;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
-use penstock_crds::{Feed, Pipeline, PipelineSpec, Problem, Reason, SecretKeyRef};
+use penstock_crds::{Feed, Pipeline, PipelineSpec, Problem, Reason, SecretKeyRef, Sink};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::fields::{blank_field, unknown_field};
-use crate::config::{Endpoints, FeedConfig, ResyncRequest};
+use crate::config::{Endpoints, FeedConfig, ResyncRequest, SinkConfig};
 use crate::model::Result;
 
 pub struct Manifest {
@@ -31,6 +31,13 @@ pub struct FeedManifest {
     /// The Feed's `namespace/name`.
     pub id: String,
     pub config: FeedConfig,
+}
+
+pub struct SinkManifest {
+    /// The Sink's `namespace/name`.
+    pub id: String,
+    pub name: String,
+    pub config: SinkConfig,
 }
 
 /// The objects in one file.
@@ -99,6 +106,10 @@ impl ManifestFile {
         let namespace = object.meta().namespace.as_deref().unwrap_or("default");
         let resolved = resolve(&object, &|reference| secret_value(&secrets, namespace, reference))
             .map_err(|problem| {
+                // Any other fix is about the value itself.
+                if problem.fix != Reason::SecretMissing.remedy() {
+                    return problem;
+                }
                 problem.fix(format!(
                     "Add the Secret, with a valid value for that key, to {}.",
                     self.name
@@ -129,11 +140,29 @@ impl ManifestFile {
         let parsed = parse_object(object, &["shapes", "auth"], Feed::validate_cel);
         let (feed, name, config) = self
             .read(parsed, |feed, look_up| FeedConfig::resolve(&feed.spec, LOCAL_FILES, look_up))?;
-        Ok(FeedManifest {
-            id: format!("{}/{name}", feed.metadata.namespace.as_deref().unwrap_or("default")),
-            config,
-        })
+        Ok(FeedManifest { id: full_name(&feed, &name), config })
     }
+
+    /// With `to_stdout`, the Sink needs no receiver.
+    pub fn sink(&self, to_stdout: bool) -> Result<SinkManifest> {
+        self.read_sink(self.only("Sink")?, to_stdout)
+    }
+
+    pub fn sinks(&self) -> Result<Vec<SinkManifest>> {
+        self.of_kind("Sink").into_iter().map(|object| self.read_sink(object, false)).collect()
+    }
+
+    fn read_sink(&self, object: &Value, to_stdout: bool) -> Result<SinkManifest> {
+        let parsed = parse_object(object, &["tables", "webhook", "kafka"], Sink::validate_cel);
+        let (sink, name, config) = self.read(parsed, |sink, look_up| {
+            SinkConfig::resolve(&sink.spec, to_stdout, LOCAL_FILES, look_up)
+        })?;
+        Ok(SinkManifest { id: full_name(&sink, &name), name, config })
+    }
+}
+
+fn full_name(object: &impl Resource, name: &str) -> String {
+    format!("{}/{name}", object.meta().namespace.as_deref().unwrap_or("default"))
 }
 
 /// Nothing inside the `restricting` fields of the spec may be blank.
@@ -158,8 +187,10 @@ where
     // A list is blank when all its items are commented out. Treating that as "not set" would
     // let through everything that the list was meant to leave out.
     for field in restricting {
-        if let Some(path) =
-            object["spec"].get(field).and_then(blank_field).filter(|path| !path.is_empty())
+        if let Some(path) = object["spec"]
+            .get(field)
+            .and_then(blank_field)
+            .filter(|path| !path.is_empty() || *field == "tables")
         {
             return Err(ManifestError::new(
                 format!("spec.{field}{path} is blank"),

@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::{Assignment, Document, FeedAssignment, Problem, Reason};
+use penstock_crds::{Assignment, Document, FeedAssignment, Problem, Reason, SinkAssignment};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -35,6 +35,10 @@ impl Assigned for Assignment {
 }
 
 impl Assigned for FeedAssignment {
+    const KEY: &str = Self::KEY;
+}
+
+impl Assigned for SinkAssignment {
     const KEY: &str = Self::KEY;
 }
 

@@ -67,7 +67,15 @@ impl FeedPod {
         let config_map =
             config_maps().await?.get(&self.spec_config_map).await.map_err(api_problem)?;
         let config = resolve(&ReceivedSpec::read(&config_map)?).config?;
-        Ok(check::run(None, &[FeedManifest { id: self.feed.clone(), config }], options).await)
+        Ok(check::run(
+            None,
+            &check::Readers {
+                feeds: vec![FeedManifest { id: self.feed.clone(), config }],
+                sinks: Vec::new(),
+            },
+            options,
+        )
+        .await)
     }
 
     /// Serving does not depend on the API server, so a failure is only tried again.

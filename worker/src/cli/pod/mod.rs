@@ -6,6 +6,7 @@ mod api;
 mod assignment;
 mod feed;
 mod secrets;
+mod sink;
 mod worker;
 
 use std::net::SocketAddr;
@@ -16,6 +17,7 @@ use api::{api_problem, config_maps};
 use assignment::ReceivedSpec;
 pub use feed::FeedPod;
 use penstock_crds::Assignment;
+pub use sink::SinkPod;
 
 use super::metrics::Metrics;
 use super::signals::stop_requested;
@@ -53,7 +55,7 @@ impl Pod {
         let metrics = Metrics::serve(listen, &self.pipeline).await?;
         loop {
             let mut store = tokio::select! {
-                store = ConfigMapStore::acquire(&api, &self.state_config_map, &self.name) => store?,
+                store = <ConfigMapStore>::acquire(&api, &self.state_config_map, &self.name) => store?,
                 () = &mut stop => return Ok(ExitCode::SUCCESS),
             };
             let claim = store.claim();
@@ -70,7 +72,7 @@ impl Pod {
                 never = progress::show(&reporter, None) => match never {},
                 () = &mut stop => {
                     let snapshot = reporter.snapshot().clone();
-                    store.release(snapshot).await;
+                    store.release(snapshot.into()).await;
                     return Ok(ExitCode::SUCCESS);
                 }
             }
@@ -79,14 +81,16 @@ impl Pod {
 
     pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
         let api = config_maps().await?;
-        let store = match ConfigMapStore::read(&api, &self.state_config_map).await {
+        let store = match <ConfigMapStore>::read(&api, &self.state_config_map).await {
             Ok(store) => store,
             Err(StoreError::Transient(error)) => return Err(api_problem(error)),
             Err(StoreError::Fatal(problem)) => return Err(problem),
         };
         let last_run = LastRun::of(store.state());
-        self.with_job(async |config| Ok(check::run(Some((config, last_run)), &[], options).await))
-            .await
+        self.with_job(async |config| {
+            Ok(check::run(Some((config, last_run)), &check::Readers::default(), options).await)
+        })
+        .await
     }
 
     /// Runs a command on this Pod's Pipeline.

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use penstock_crds::{Assignment, FeedSpec, PipelineSpec, SecretKeyRef};
+use penstock_crds::{Assignment, FeedSpec, PipelineSpec, SecretKeyRef, SinkSpec};
 
-use crate::config::{Endpoints, FeedConfig};
+use crate::config::{Endpoints, FeedConfig, SinkConfig};
 use crate::model::Result;
 
 pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -23,6 +23,10 @@ pub fn mounted_endpoints(spec: &PipelineSpec) -> Result<Endpoints> {
 
 pub fn mounted_feed(spec: &FeedSpec) -> Result<FeedConfig> {
     FeedConfig::resolve(spec, LOCAL_FILES, mounted)
+}
+
+pub fn mounted_sink(spec: &SinkSpec) -> Result<SinkConfig> {
+    SinkConfig::resolve(spec, false, LOCAL_FILES, mounted)
 }
 
 /// Returns when the mounted Secrets no longer match `current`. A deleted Secret does not count as a

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use penstock_crds::{Pipeline, PipelineStatus};
 
 use super::text::{align_columns, current_status, format_bytes, format_seconds};
-use crate::cli::databases::Database;
+use crate::config::Database;
 
 /// These conditions only repeat the reason and the message of `Ready`.
 const HIDDEN_CONDITIONS: [&str; 2] = ["Reconciling", "Stalled"];

@@ -1,8 +1,8 @@
-//! The `status` command: reads Pipelines and Feeds from a Kubernetes cluster, and prints or watches them.
+//! The `status` command: reads Pipelines, Feeds and Sinks from a Kubernetes cluster, and prints or watches them.
 
 mod detail;
-mod feeds;
 mod list;
+mod readers;
 mod text;
 
 use std::error::Error;
@@ -17,7 +17,8 @@ use kube::api::ListParams;
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use kube_runtime::{WatchStreamExt, reflector, watcher};
-use penstock_crds::{Feed, Pipeline};
+use penstock_crds::{Feed, Pipeline, Sink};
+use readers::Reader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -28,13 +29,13 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The name of a Pipeline or a Feed to show in detail
+    /// The name of a Pipeline, a Feed or a Sink to show in detail
     #[arg(conflicts_with = "all_namespaces")]
     name: Option<String>,
     /// The namespace to look in [default: the namespace of the kubeconfig context]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// List the Pipelines and Feeds in every namespace
+    /// List the Pipelines, Feeds and Sinks in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// The kubeconfig context to use
@@ -48,7 +49,7 @@ pub struct Options {
     output: Format,
 }
 
-/// Exits with 1 if a Pipeline or a Feed is stalled, or the cluster cannot be read.
+/// Exits with 1 if a Pipeline, a Feed or a Sink is stalled, or the cluster cannot be read.
 pub async fn run(options: &Options) -> ExitCode {
     match show(options).await {
         Ok(code) => code,
@@ -67,30 +68,26 @@ pub async fn run(options: &Options) -> ExitCode {
 struct Found {
     pipelines: Vec<Pipeline>,
     feeds: Vec<Feed>,
+    sinks: Vec<Sink>,
 }
 
 async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
     let client = connect(options).await?;
-    let (pipelines, feeds) = (api(&client, options), api::<Feed>(&client, options));
+    let pipelines = api(&client, options);
     let selection =
         options.name.as_ref().map_or(String::new(), |name| format!("metadata.name={name}"));
     // A watch retries errors for ever, so this read comes first even with `--watch`.
-    let mut found = Found::default();
-    let has_feeds = match feeds.list(&ListParams::default().fields(&selection)).await {
-        Ok(list) => {
-            found.feeds = list.items;
-            true
-        }
-        // The cluster has an older release, or the user may see only Pipelines.
-        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_forbidden() => false,
-        Err(error) => return Err(error.into()),
-    };
+    let (feed_api, feeds) = list_if_allowed(api(&client, options), &selection).await?;
+    let (sink_api, sinks) = list_if_allowed(api(&client, options), &selection).await?;
+    let mut found = Found { pipelines: Vec::new(), feeds, sinks };
     found.pipelines = match &options.name {
-        Some(name) if found.feeds.is_empty() => vec![pipelines.get(name).await?],
+        Some(name) if found.feeds.is_empty() && found.sinks.is_empty() => {
+            vec![pipelines.get(name).await?]
+        }
         _ => pipelines.list(&ListParams::default().fields(&selection)).await?.items,
     };
     if options.watch {
-        watch(pipelines, has_feeds.then_some(feeds), &selection, options).await;
+        watch(found, (pipelines, feed_api, sink_api), &selection, options).await;
         return Ok(ExitCode::SUCCESS);
     }
     print_line(render(&found, options));
@@ -99,12 +96,29 @@ async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
         .iter()
         .flat_map(|pipeline| &pipeline.status)
         .flat_map(|status| &status.conditions);
-    let mut conditions = of_pipelines.chain(
-        found.feeds.iter().flat_map(|feed| &feed.status).flat_map(|status| &status.conditions),
-    );
+    let summaries = found
+        .feeds
+        .iter()
+        .filter_map(Reader::summary)
+        .chain(found.sinks.iter().filter_map(Reader::summary));
+    let mut conditions = of_pipelines.chain(summaries.flat_map(|summary| summary.conditions));
     Ok(exit_code(
         !conditions.any(|condition| condition.type_ == "Stalled" && condition.status == "True"),
     ))
+}
+
+/// Returns no API if the cluster has an older release, or the user may not see this kind.
+async fn list_if_allowed<K: Clone + Debug + DeserializeOwned>(
+    api: Api<K>,
+    selection: &str,
+) -> kube::Result<(Option<Api<K>>, Vec<K>)> {
+    match api.list(&ListParams::default().fields(selection)).await {
+        Ok(list) => Ok((Some(api), list.items)),
+        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_forbidden() => {
+            Ok((None, Vec::new()))
+        }
+        Err(error) => Err(error),
+    }
 }
 
 async fn connect(options: &Options) -> Result<Client, Box<dyn Error>> {
@@ -129,21 +143,17 @@ fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
 }
 
 async fn watch(
-    pipelines: Api<Pipeline>,
-    feeds: Option<Api<Feed>>,
+    mut found: Found,
+    (pipelines, feeds, sinks): (Api<Pipeline>, Option<Api<Feed>>, Option<Api<Sink>>),
     selection: &str,
     options: &Options,
 ) {
     let redraws = stdout().is_terminal() && matches!(options.output, Format::Text);
     let prefix = if redraws { CLEAR_SCREEN } else { "" };
     let mut pipelines = pin!(lists(pipelines, selection));
-    let mut feeds = pin!(
-        futures::stream::iter(feeds)
-            .flat_map(|feeds| lists(feeds, selection))
-            .chain(futures::stream::pending())
-    );
-    let mut found =
-        Found { pipelines: pipelines.next().await.unwrap_or_default(), feeds: Vec::new() };
+    let mut feeds = pin!(futures::stream::iter(feeds).flat_map(|api| lists(api, selection)).fuse());
+    let mut sinks = pin!(futures::stream::iter(sinks).flat_map(|api| lists(api, selection)).fuse());
+    found.pipelines = pipelines.next().await.unwrap_or_default();
     let mut last_printed = String::new();
     loop {
         let text = render(&found, options);
@@ -154,6 +164,7 @@ async fn watch(
         tokio::select! {
             Some(list) = pipelines.next() => found.pipelines = list,
             Some(list) = feeds.next() => found.feeds = list,
+            Some(list) = sinks.next() => found.sinks = list,
         }
     }
 }
@@ -182,11 +193,13 @@ where
     })
 }
 
-fn render(Found { pipelines, feeds }: &Found, options: &Options) -> String {
+fn render(Found { pipelines, feeds, sinks }: &Found, options: &Options) -> String {
     if let Format::Json = options.output {
         let pipelines = pipelines.iter().map(|pipeline| to_json(pipeline, &pipeline.status));
-        let all =
-            Vec::from_iter(pipelines.chain(feeds.iter().map(|feed| to_json(feed, &feed.status))));
+        let feeds = feeds.iter().map(|feed| to_json(feed, &feed.status));
+        let all = Vec::from_iter(
+            pipelines.chain(feeds).chain(sinks.iter().map(|sink| to_json(sink, &sink.status))),
+        );
         return match (&options.name, all.first()) {
             (Some(_), Some(first)) => first.to_string(),
             _ => Value::from(all).to_string(),
@@ -195,13 +208,14 @@ fn render(Found { pipelines, feeds }: &Found, options: &Options) -> String {
     let mut sections = Vec::new();
     if options.name.is_some() {
         sections.extend(pipelines.iter().map(detail::render));
-        sections.extend(feeds.iter().map(feeds::render_one));
+        sections.extend(feeds.iter().map(readers::render_one));
+        sections.extend(sinks.iter().map(readers::render_one));
     } else {
         sections.extend(
             (!pipelines.is_empty()).then(|| list::render(pipelines, options.all_namespaces)),
         );
-        sections
-            .extend((!feeds.is_empty()).then(|| feeds::render_list(feeds, options.all_namespaces)));
+        sections.extend(readers::render_list(feeds, options.all_namespaces));
+        sections.extend(readers::render_list(sinks, options.all_namespaces));
     }
     if sections.is_empty() { "No Pipelines found.".into() } else { sections.join("\n\n") }
 }

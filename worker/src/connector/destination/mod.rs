@@ -16,7 +16,7 @@ pub use objects::{DdlSession, ObjectBuilder};
 pub use reader::TargetReader;
 pub use schema::{Counter, FreeSequence, SchemaWriter, SequenceWriter};
 pub use views::{ViewDifference, ViewOutline, ViewRequest, ViewStore};
-pub use writer::{Evicted, Expect, TargetWriter, Transaction};
+pub use writer::{Evicted, Expect, Expired, TargetWriter, Transaction};
 
 use crate::config::PipelineConfig;
 use crate::model::Result;

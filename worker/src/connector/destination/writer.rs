@@ -43,15 +43,14 @@ pub trait Transaction {
     async fn append_history(&mut self, table: &Table, rows: &[Row]) -> Result<()>;
 
     /// Looks at up to `rows` history rows whose `seq` is above `after`, and deletes those of this
-    /// table's source that are older than `age`. Returns the `seq` up to which all rows are that old,
-    /// or `None` if there are no rows.
+    /// table's source that are older than `age`.
     async fn expire_history(
         &mut self,
         table: &Table,
         after: i64,
         rows: usize,
         age: Duration,
-    ) -> Result<Option<i64>>;
+    ) -> Result<Expired>;
 
     /// Keeps a long transaction from timing out, and fails early if the fence has been lost.
     async fn check_fence(&mut self) -> Result<()>;
@@ -74,4 +73,13 @@ pub struct Evicted {
     pub removed: Vec<Row>,
     /// The keys of incoming rows that share a unique value with each other.
     pub colliding: Vec<Row>,
+}
+
+/// What one step of a history's expiry has done.
+#[derive(Default)]
+pub struct Expired {
+    /// The `seq` up to which all rows are past the retention, or `None` if there are no rows.
+    pub reached: Option<i64>,
+    /// The highest `seq` that it deleted.
+    pub last_deleted: Option<i64>,
 }

@@ -38,6 +38,8 @@ enum Keys {
 pub struct Identity {
     claims: Map<String, Value>,
     pub expires: Instant,
+    /// The size of the token that the claims are from.
+    pub token_bytes: usize,
 }
 
 impl Auth {
@@ -82,9 +84,11 @@ impl Auth {
             )
         };
         match &self.keys {
-            Keys::None => {
-                Ok(Identity { claims: Map::new(), expires: Instant::now() + MAX_LIFETIME })
-            }
+            Keys::None => Ok(Identity {
+                claims: Map::new(),
+                expires: Instant::now() + MAX_LIFETIME,
+                token_bytes: 0,
+            }),
             Keys::Secret(key, _) => self.decode(token.ok_or_else(missing)?, key, Algorithm::HS256),
             Keys::Fetched(keys) => {
                 let token = token.ok_or_else(missing)?;
@@ -124,7 +128,7 @@ impl Auth {
         let decoded = jsonwebtoken::decode::<Map<String, Value>>(token, key, &validation);
         let claims = decoded.map_err(|error| invalid(error.kind()))?.claims;
         let expires = Instant::now() + lifetime(&claims, Timestamp::now())?;
-        Ok(Identity { claims, expires })
+        Ok(Identity { claims, expires, token_bytes: token.len() })
     }
 }
 

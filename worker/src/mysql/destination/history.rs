@@ -6,6 +6,7 @@ use mysql_async::Value;
 
 use super::columns::observe;
 use super::history_shape::{TYPES, create};
+use crate::connector::Expired;
 use crate::model::schema::{check_history_columns, not_a_history_table};
 use crate::model::{Cell, HISTORY_COLUMNS, Kind, Limit, Plan, Result, Row, TargetTable};
 use crate::mysql::catalog::Table;
@@ -67,28 +68,29 @@ fn parameter(column: &str, cell: Cell) -> Value {
 }
 
 /// Looks at up to `rows` rows whose `seq` follows `after`, and deletes the source table's rows among
-/// them that are older than `age`. Returns the `seq` to go on after, if there were any rows.
+/// them that are older than `age`.
 pub async fn expire(
     session: &mut Session,
     plan: &Plan,
     after: i64,
     rows: usize,
     age: Duration,
-) -> Result<Option<i64>> {
+) -> Result<Expired> {
     let table = qualified(&plan.target);
     let is_old = "committed_at < NOW(6) - INTERVAL ? MICROSECOND";
     let age_micros = age.as_micros() as u64;
     let sql = format!(
-        "SELECT MAX(IF(is_old, seq, NULL)), MIN(IF(is_old, NULL, seq))
-         FROM (SELECT seq, {is_old} AS is_old FROM {table} WHERE seq > ? ORDER BY seq LIMIT ?) AS front"
+        "SELECT MAX(IF(is_old, seq, NULL)), MIN(IF(is_old, NULL, seq)), MAX(IF(is_old AND source_table = ?, seq, NULL))
+         FROM (SELECT seq, source_table, {is_old} AS is_old FROM {table} WHERE seq > ? ORDER BY seq LIMIT ?) AS front"
     );
-    let (last_old, first_young): (Option<i64>, Option<i64>) =
-        session.rows(&sql, (age_micros, after, rows)).await?.pop().unwrap_or_default();
-    if let Some(last_old) = last_old {
+    let source = plan.source.name.to_string();
+    let (last_old, first_young, last_deleted): (Option<i64>, Option<i64>, Option<i64>) =
+        session.rows(&sql, (&source, age_micros, after, rows)).await?.pop().unwrap_or_default();
+    if let Some(last) = last_deleted {
         let sql = format!(
             "DELETE FROM {table} WHERE seq > ? AND seq <= ? AND source_table = ? AND {is_old}"
         );
-        session.count(&sql, (after, last_old, plan.source.name.to_string(), age_micros)).await?;
+        session.count(&sql, (after, last, &source, age_micros)).await?;
     }
-    Ok(first_young.map(|seq| seq - 1).or(last_old))
+    Ok(Expired { reached: first_young.map(|seq| seq - 1).or(last_old), last_deleted })
 }

@@ -10,7 +10,7 @@ use super::control::Fence;
 use super::history;
 use super::reader::Reader;
 use super::statements::Statements;
-use crate::connector::{self, CheckpointUpdate, Evicted, Expect};
+use crate::connector::{self, CheckpointUpdate, Evicted, Expect, Expired};
 use crate::model::{Cell, Result, Row, Side, Table};
 use crate::mysql::cells::Cells;
 use crate::mysql::error::explain;
@@ -244,7 +244,7 @@ impl connector::Transaction for Transaction<'_> {
         after: i64,
         rows: usize,
         age: Duration,
-    ) -> Result<Option<i64>> {
+    ) -> Result<Expired> {
         history::expire(&mut self.reader.session, &table.plan, after, rows, age).await
     }
 

@@ -7,26 +7,18 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use penstock_crds::{Problem, Reason};
 use tokio_postgres::types::ToSql;
 
+use super::chunk::{Chunk, Held};
+use super::grants::check_grant;
 use super::lookup::Lookup;
 use super::records::{CHANNEL, LogRecord, Records, object};
+use super::table::{self, SETTINGS, STAMP, stream};
 use crate::config::Endpoint;
-use crate::model::changelog::{LogAction, LogEntry, LogPosition, LoggedTable};
+use crate::model::changelog::{LogAction, LogEntry, LogPosition, LogRow, LoggedTable, PageSize};
 use crate::model::{Name, Result, Row, RowBuffer, Side};
 use crate::postgres::arrays;
-use crate::postgres::connect::{Server, Session, Settings};
+use crate::postgres::connect::{Server, Session};
 use crate::postgres::error::explain;
 use crate::postgres::sql::{identifier, join, literal, qualified};
-
-const SETTINGS: Settings = &[
-    ("application_name", "penstock reader"),
-    ("default_transaction_read_only", "on"),
-    ("lock_timeout", "2s"),
-    ("statement_timeout", "0"),
-    ("idle_in_transaction_session_timeout", "60s"),
-    ("max_parallel_workers_per_gather", "0"),
-];
-
-const STAMP: &str = "(extract(epoch FROM committed_at) * 1000000)::bigint";
 
 const STALE_AGE: Duration = Duration::from_mins(1);
 
@@ -104,6 +96,10 @@ impl LogReader {
                 "its Pipeline is stopped, or is more than a minute behind the source",
             )
         }))
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.log
     }
 
     pub fn is_closed(&self) -> bool {
@@ -202,8 +198,7 @@ impl LogReader {
              WHERE seq > $1 AND seq <= $2 AND (seq = $1 + 1 OR {condition}) ORDER BY seq",
             qualified(&self.log)
         );
-        let mut entries = self
-            .stream(&sql, &[&after, &until, &tables, &values])
+        let mut entries = stream(&self.session, &sql, &[&after, &until, &tables, &values])
             .await?
             .and_then(async |row| self.entry(&row))
             .boxed_local();
@@ -232,18 +227,54 @@ impl LogReader {
         })
     }
 
-    async fn stream(
+    /// Reads every row after `after`, as it is stored.
+    pub async fn page(&self, after: i64, size: PageSize) -> Result<Vec<LogRow>> {
+        table::rows(&self.session, &self.log, after, size).await
+    }
+
+    /// How long ago the first row after `seq` was committed, if there is one, and how long the log keeps a row, once that is known.
+    pub async fn backlog(&self, seq: i64) -> Result<(Option<Duration>, Option<Duration>)> {
+        let retention: i64 =
+            self.record_row(&format!("SELECT retention {}", self.own_record()), &[]).await?.get(0);
+        Ok((
+            table::age_after(&self.session, &self.log, seq).await?,
+            (retention > 0).then(|| Duration::from_secs(retention as u64)),
+        ))
+    }
+
+    /// Has the server keep up to `rows` rows of a logged table, whose keys follow `after`. It holds no snapshot or lock for them.
+    ///
+    /// Also returns the position at which they were read. The reader has passed the log's rows up to `seq`.
+    pub async fn hold_chunk(
         &self,
-        sql: &str,
-        params: &[&(dyn ToSql + Sync)],
-    ) -> Result<impl Stream<Item = Result<tokio_postgres::Row>> + use<'_>> {
-        let session = &self.session;
-        let statement = session.prepared(sql).await.map_err(|error| session.failure(&error))?;
-        let rows = session
-            .call(async |client| client.query_raw(&statement, params.iter().copied()).await)
-            .await;
-        let rows = rows.map_err(|error| session.failure(&error))?;
-        Ok(session.receive(rows).map_err(|error| session.failure(&error)))
+        name: &str,
+        seq: i64,
+        after: Option<&[String]>,
+        rows: i64,
+    ) -> Result<(LogPosition, Held<'_>)> {
+        let table = Name::parse(name, "")?;
+        // A table that has left the log may have been dropped, too.
+        let (position, logged) = self.records.read_table(&self.session, &self.log, name).await?;
+        if !logged.is_logged() {
+            return Ok((position, Held::Paused));
+        }
+        self.check_grant(&table).await?;
+        self.session.batch("CLOSE ALL").await?;
+        self.begin_snapshot([&table].into_iter()).await?;
+        let (position, logged) = self.records.read_table(&self.session, &self.log, name).await?;
+        let held = match logged {
+            logged if !logged.is_logged() => Held::Paused,
+            logged if logged.since > seq => Held::Marked,
+            logged => Held::Rows(Chunk::declare(&self.session, &table, logged, after, rows).await?),
+        };
+        self.session.batch("COMMIT").await?;
+        Ok((position, held))
+    }
+
+    /// When the row `seq` was committed, if the log has it.
+    pub async fn stamp_at(&self, seq: i64) -> Result<Option<i64>> {
+        let sql = format!("SELECT {STAMP} FROM {} WHERE seq = $1", qualified(&self.log));
+        Ok(self.session.rows(&sql, &[&seq]).await?.pop().and_then(|row| row.get(0)))
     }
 
     /// Returns each value as its column would hold it, or `None` if some value is not of its column's type.
@@ -295,38 +326,13 @@ impl LogReader {
         values: &[String],
     ) -> Result<impl Stream<Item = Result<Row>> + use<'_>> {
         let mut buffer = RowBuffer::default();
-        Ok(self
-            .stream(&lookup.rows, &[&values])
+        Ok(stream(&self.session, &lookup.rows, &[&values])
             .await?
             .map_ok(move |row| arrays::result_row(&row, row.len(), &mut buffer)))
     }
 
     pub async fn check_grant(&self, table: &Name) -> Result<()> {
-        let sql = "SELECT has_schema_privilege(n.oid, 'USAGE'), has_table_privilege(c.oid, 'SELECT')
-                   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
-        let object = format!("target table {table}");
-        let Some(row) = self.session.rows(sql, &[&table.schema, &table.name]).await?.pop() else {
-            return Err(Reason::TableNotReady
-                .at(object, "the table has been dropped, and its pipeline has not made it again"));
-        };
-        let user = identifier(self.server.user());
-        let needed = [
-            (row.get(0), format!("USAGE ON SCHEMA {}", identifier(&table.schema))),
-            (row.get(1), format!("SELECT ON {}", qualified(table))),
-        ];
-        let grants = join(
-            needed
-                .into_iter()
-                .filter(|(is_held, _): &(bool, _)| !is_held)
-                .map(|(_, grant)| format!("GRANT {grant} TO {user};")),
-            " ",
-        );
-        if grants.is_empty() {
-            return Ok(());
-        }
-        Err(Reason::MissingPrivilege
-            .at(object, format!("user {user} may not read it"))
-            .fix_sql(Side::Target, grants))
+        check_grant(&self.session, self.server.user(), table).await
     }
 
     /// Warns if no index starts with any of the compared columns.

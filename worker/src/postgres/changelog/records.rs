@@ -15,7 +15,7 @@ const LOGS: &str = "_penstock_logs";
 const TABLES: &str = "_penstock_logged_tables";
 pub const VERSION: i32 = 1;
 
-/// Every commit that appends to a log sends a notification on this channel.
+/// Every commit that appends to a log or a history sends a notification on this channel.
 pub const CHANNEL: &str = "penstock_log";
 
 /// Those of one control schema.
@@ -43,14 +43,15 @@ impl Records {
         }
     }
 
-    /// `current_at` is the time up to which the log has the source's changes.
+    /// `current_at` is the time up to which the log has the source's changes. `retention` is in seconds.
     pub fn definitions(&self) -> Vec<String> {
         let Self { logs, tables } = self;
         vec![
             format!(
                 r#"CREATE TABLE IF NOT EXISTS {logs} (
                     log text COLLATE "C" PRIMARY KEY, pipeline text COLLATE "C", version integer NOT NULL,
-                    head bigint NOT NULL, stamp bigint NOT NULL, current_at timestamptz NOT NULL DEFAULT now())"#
+                    head bigint NOT NULL, stamp bigint NOT NULL, current_at timestamptz NOT NULL DEFAULT now(),
+                    retention bigint NOT NULL DEFAULT 0)"#
             ),
             format!(
                 r#"CREATE TABLE IF NOT EXISTS {tables} (
@@ -97,12 +98,33 @@ impl Records {
         for row in session.rows(&sql, &[&log.to_string()]).await? {
             head = LogPosition { seq: row.get("head"), stamp: row.get("stamp") };
             let Some(target) = row.get::<_, Option<String>>("target") else { continue };
-            let table = LoggedTable::decode(row.get("description"))
-                .map_err(|error| Reason::StateUnreadable.at(object(log), error))?;
-            described.insert(target, table);
+            described.insert(target, decode(log, row.get("description"))?);
         }
         Ok((head, described))
     }
+
+    /// Like [`Self::read`], for one table. One that the log does not know counts as paused.
+    pub async fn read_table(
+        &self,
+        session: &Session,
+        log: &Name,
+        table: &str,
+    ) -> Result<(LogPosition, LoggedTable)> {
+        let Self { logs, tables } = self;
+        let sql = format!(
+            "SELECT head, stamp, (SELECT description FROM {tables} WHERE log = $1 AND target = $2) FROM {logs} WHERE log = $1"
+        );
+        let row = session.row(&sql, &[&log.to_string(), &table]).await?;
+        let table = row.get::<_, Option<&str>>(2).map(|description| decode(log, description));
+        Ok((
+            LogPosition { seq: row.get(0), stamp: row.get(1) },
+            table.transpose()?.unwrap_or_default(),
+        ))
+    }
+}
+
+fn decode(log: &Name, description: &str) -> Result<LoggedTable> {
+    LoggedTable::decode(description).map_err(|error| Reason::StateUnreadable.at(object(log), error))
 }
 
 impl LogRecord {

@@ -66,7 +66,7 @@ pub fn copy(plan: &Plan) -> String {
     format!("COPY {} ({}) FROM STDIN", qualified(&plan.target), HISTORY_COLUMNS.join(", "))
 }
 
-/// The statement that deletes one batch of old rows, and returns the `seq` to go on after.
+/// The statement that deletes one batch of old rows, and returns the `seq` to go on after and the last that it deleted.
 ///
 /// Its parameters are the `seq` to start after, how many rows to look at, the age in seconds, and
 /// the name of the source table.
@@ -76,7 +76,7 @@ pub fn expire(plan: &Plan) -> String {
     format!(
         "WITH next AS (SELECT seq, {is_old} AS is_old FROM {table} WHERE seq > $1 ORDER BY seq LIMIT $2),
               front AS (SELECT max(seq) FILTER (WHERE is_old) AS old, min(seq) FILTER (WHERE NOT is_old) AS young FROM next),
-              gone AS (DELETE FROM {table} WHERE seq > $1 AND seq <= (SELECT old FROM front) AND source_table = $4 AND {is_old})
-         SELECT coalesce(young - 1, old) FROM front"
+              gone AS (DELETE FROM {table} WHERE seq > $1 AND seq <= (SELECT old FROM front) AND source_table = $4 AND {is_old} RETURNING seq)
+         SELECT coalesce(young - 1, old), (SELECT max(seq) FROM gone) FROM front"
     )
 }

@@ -16,9 +16,10 @@ use super::reader::{Reader, failure};
 use super::statements::Statements;
 use super::views::{LiveViews, Maintained, Write, Writes};
 use super::{copy, history};
-use crate::connector::{self, CheckpointUpdate, Durability, Evicted, Expect};
+use crate::connector::{self, CheckpointUpdate, Durability, Evicted, Expect, Expired};
 use crate::model::{Cell, HISTORY_COLUMNS, Result, Row, RowBuffer, Side, Table, TableId};
 use crate::postgres::arrays::{self, Array};
+use crate::postgres::changelog::records::CHANNEL;
 use crate::postgres::error::explain;
 use crate::postgres::version;
 
@@ -336,6 +337,7 @@ impl connector::Transaction for Transaction<'_> {
         )
         .await;
         copied.map_err(|error| failure(table, &error))?;
+        self.writer.command(&format!("NOTIFY {CHANNEL}"));
         Ok(())
     }
 
@@ -345,7 +347,7 @@ impl connector::Transaction for Transaction<'_> {
         after: i64,
         rows: usize,
         age: Duration,
-    ) -> Result<Option<i64>> {
+    ) -> Result<Expired> {
         self.writer.send().await?;
         let plan = &table.plan;
         let sql = history::expire(plan);
@@ -353,7 +355,7 @@ impl connector::Transaction for Transaction<'_> {
         let seconds = age.as_secs_f64();
         let source = plan.source.name.to_string();
         let row = self.writer.reader.session.row(&sql, &[&after, &rows, &seconds, &source]).await?;
-        Ok(row.get(0))
+        Ok(Expired { reached: row.get(0), last_deleted: row.get(1) })
     }
 
     async fn check_fence(&mut self) -> Result<()> {

@@ -15,7 +15,8 @@ use super::world::{
     round_trip, table_index, world,
 };
 use crate::connector::{
-    CheckpointUpdate, Durability, Evicted, Expect, Rows, TargetReader, TargetWriter, Transaction,
+    CheckpointUpdate, Durability, Evicted, Expect, Expired, Rows, TargetReader, TargetWriter,
+    Transaction,
 };
 use crate::model::{Buckets, Cell, Checksums, Column, Hashing, Result, Row, Table};
 
@@ -296,8 +297,8 @@ impl Transaction for &mut Connection {
         _: i64,
         _: usize,
         _: Duration,
-    ) -> Result<Option<i64>> {
-        Ok(None)
+    ) -> Result<Expired> {
+        Ok(Expired::default())
     }
 
     async fn check_fence(&mut self) -> Result<()> {

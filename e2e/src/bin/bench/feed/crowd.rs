@@ -74,7 +74,7 @@ impl Crowd {
     }
 }
 
-/// Returns false if the request is refused. A Feed never splits a line over two chunks.
+/// Returns false if the request is refused.
 async fn follow(port: u16, tally: &Mutex<Tally>, index: usize) -> io::Result<bool> {
     let request = {
         let Request { token, body, last_id } = &tally.lock().unwrap().requests[index];

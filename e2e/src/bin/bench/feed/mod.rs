@@ -11,7 +11,7 @@ use penstock_e2e::{Feed, Pair, Replica, Server, Store, token};
 use serde_json::json;
 
 const SHAPES: usize = 7;
-const ROOMS: usize = 15_000;
+const ROOMS: usize = 16_000;
 /// New clients arrive in groups of this size.
 const WAVE: usize = 500;
 
@@ -100,7 +100,10 @@ impl Site<'_> {
     fn capacity(&self) -> (&'static str, String) {
         let (replica, crowd) = self.gather(ROOMS, 0..ROOMS);
         let (live, peak) = (crowd.tally().live, replica.worker.peak_mebibytes().unwrap());
-        ("Open streams, with `--memory 256`", format!("{live}, in {peak:.0} MiB"))
+        (
+            "Open streams, with `--memory 256`",
+            format!("{live}, in {peak:.0} MiB of the process's own"),
+        )
     }
 
     fn latency(&self) -> (&'static str, String) {

@@ -25,9 +25,10 @@ impl Upkeep {
     pub fn new(session: Session, request: &LogRequest, records: &Records) -> Self {
         let log = qualified(&request.table);
         let report = format!(
-            "UPDATE {} SET current_at = now() - make_interval(secs => $1) WHERE log = {}
+            "UPDATE {} SET current_at = now() - make_interval(secs => $1), retention = {} WHERE log = {}
              RETURNING set_config('synchronous_commit', 'off', true)",
             records.logs,
+            request.retention.as_secs(),
             literal(&request.table.to_string())
         );
         let expire = format!(
