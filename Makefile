@@ -1,6 +1,6 @@
 CONDA_BIN = $(or $(PENSTOCK_TOOLS),/var/tmp/penstock-tools-$(shell id -u))/conda/bin
 
-.PHONY: demo test soak mutants matrix fuzz installed browser receivers bench lint generate tools
+.PHONY: demo test soak mutants matrix fuzz installed node bench lint generate tools
 
 demo: tools
 	@cargo build --locked --workspace --all-targets
@@ -18,15 +18,10 @@ soak: tools
 mutants matrix installed: tools
 	e2e/scripts/$@.sh
 
-# A Feed on a real node, with its example page in Chromium. It leaves a screenshot in the target folder.
-browser:
-	@BROWSER_TEST=1 e2e/scripts/tools.sh
-	cargo test --locked --workspace --test e2e feed::browser -- --ignored
-
-# Sinks on a real node, and with TLS, SASL and the Standard Webhooks library.
-receivers:
-	@RECEIVERS=1 e2e/scripts/tools.sh
-	cargo test --locked --workspace --test e2e sink::receivers -- --ignored
+# Feeds, Sinks and Backfills on a real node, and against other people's clients. It leaves a screenshot in target/tmp.
+node:
+	@CLIENTS=1 e2e/scripts/tools.sh
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-2} cargo test --locked --workspace --test e2e -- --ignored
 
 fuzz:
 	CASES=$(or $(CASES),2000000) cargo test --locked --workspace --bin penstock fuzzed

@@ -1,4 +1,4 @@
--- Argo CD's health check for a Pipeline, a Feed or a Sink, based on the Ready condition.
+-- Argo CD's health check for each of Penstock's resources, based on the Ready condition.
 local status = obj.status or {}
 local conditions = {}
 for _, condition in ipairs(status.conditions or {}) do

@@ -8,3 +8,4 @@ configMapGenerator:
       - resource.customizations.health.penstock.dev_Pipeline=health.lua
       - resource.customizations.health.penstock.dev_Feed=health.lua
       - resource.customizations.health.penstock.dev_Sink=health.lua
+      - resource.customizations.health.penstock.dev_Backfill=health.lua

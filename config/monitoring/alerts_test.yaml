@@ -228,3 +228,17 @@ tests:
               summary: "Sink shop/orders has undelivered changes that are about to expire from its log, or have been lost."
               remedy: "Get the receiver going, or raise the retention in the Pipeline now. If the reason is ChangesMissed, give the Sink's resync a new value."
               runbook: guides/webhook.md#if-a-sink-has-a-problem
+  - interval: 1m
+    input_series:
+      - series: 'penstock_backfill_condition{backfill="shop/cents", type="Ready", status="False", reason="RowFailed"}'
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PenstockBackfillStopped, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockBackfillStopped
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, backfill: shop/cents}
+            exp_annotations:
+              summary: "Backfill shop/cents has been stalled or retrying for 15 minutes."
+              remedy: "Run `penstock status NAME` to see the cause and the fix. The rows that it has changed stay changed, and it goes on from there."
+              runbook: guides/backfill.md#if-a-backfill-stops

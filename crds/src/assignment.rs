@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::backfill::BackfillSpec;
 use crate::feed::FeedSpec;
 use crate::format::Document;
 use crate::pipeline::PipelineSpec;
@@ -89,5 +90,25 @@ impl SinkAssignment {
 }
 
 impl Document for SinkAssignment {
+    const VERSION: u32 = 1;
+}
+
+/// The content of a Backfill's spec ConfigMap. The environment of its Pods is otherwise that of an [`Assignment`].
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct BackfillAssignment {
+    /// The Backfill's `metadata.generation`.
+    pub generation: i64,
+    pub spec: BackfillSpec,
+}
+
+impl BackfillAssignment {
+    /// The key of the spec ConfigMap that holds the assignment.
+    pub const KEY: &str = "backfill.json";
+
+    /// The environment variable that gives the Backfill's `namespace/name`.
+    pub const BACKFILL_VARIABLE: &str = "PENSTOCK_BACKFILL";
+}
+
+impl Document for BackfillAssignment {
     const VERSION: u32 = 1;
 }

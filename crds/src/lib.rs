@@ -1,6 +1,7 @@
-//! The `Pipeline`, `Feed` and `Sink` resources, and the documents that the operator and its workers exchange.
+//! Penstock's four resources, and the documents that the operator and its workers exchange.
 
 mod assignment;
+mod backfill;
 mod changelog;
 mod connection;
 mod feed;
@@ -17,7 +18,8 @@ mod table;
 mod view;
 mod worker;
 
-pub use assignment::{Assignment, FeedAssignment, SinkAssignment};
+pub use assignment::{Assignment, BackfillAssignment, FeedAssignment, SinkAssignment};
+pub use backfill::{Backfill, BackfillSpec, BackfillStatus};
 pub use changelog::ChangelogSpec;
 pub use connection::{Connection, SecretKeyRef, SecretRef, SourceSpec, TargetSpec, TlsSpec};
 pub use feed::{AuthSpec, Feed, FeedSpec, FeedStatus, RequiresSpec, ShapeSpec};

@@ -287,6 +287,18 @@ reasons! {
     ChangesMissed, Stall,
         "A Sink cannot go on from where it was: changes expired before it delivered them, the log was made again, or a history has a gap.",
         "Give the Sink's resync a new value. It then begins again as startFrom says, by default with a new snapshot.";
+    InvalidBackfill, Stall,
+        "A Backfill cannot make this change safely: its expression is not valid, it sets a column that it must not, or its name was used for another change.",
+        "Correct the Backfill. In a cluster, delete it and apply the corrected one.";
+    RowFailed, Stall,
+        "A Backfill's UPDATE fails on some row, because of a constraint, a trigger or the expression itself. Nothing of that chunk was changed.",
+        "Correct the row or the constraint. In a cluster the Backfill then goes on by itself. On the command line, run it again.";
+    LagUnknown, Warn,
+        "A Backfill cannot see how far the database's replicas are behind, so it does not pause for them.",
+        "Set maxRowsPerSecond to a rate that the replicas can follow.";
+    DeadlockRisk, Warn,
+        "A Backfill on MySQL or MariaDB sets an indexed column. A statement that locks rows through that index can deadlock with it, and may be the one that is rolled back.",
+        "Create the index after the Backfill, or make sure that the application retries after a deadlock.";
     #[serde(other)]
     Unknown, Stall,
         "A worker from a newer release reported a reason that this release does not know.",

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kube::CustomResourceExt;
-use penstock_crds::{Feed, Pipeline, Reason, Sink};
+use penstock_crds::{Backfill, Feed, Pipeline, Reason, Sink};
 use serde_yaml::Value;
 
 fn assert_current(file: &str, expected: &str) {
@@ -44,6 +44,7 @@ fn the_checked_in_crds_are_current() {
         ("pipelines.yaml", Pipeline::crd()),
         ("feeds.yaml", Feed::crd()),
         ("sinks.yaml", Sink::crd()),
+        ("backfills.yaml", Backfill::crd()),
     ] {
         let mut crd = serde_yaml::to_value(crd).unwrap();
         bound_integers(&mut crd);

@@ -1,4 +1,4 @@
-// Shows one chat room in Chromium and in Electric's client, for the test that `make browser` runs.
+// Shows one chat room in Chromium and in Electric's client, for the test that `make node` runs.
 // Usage: node browser.mjs TOOLS FOLDER TOKEN
 //
 // It reads the Feed's addresses from FOLDER/endpoints, and keeps FOLDER/seen.json current.

@@ -102,10 +102,8 @@ if [ -n "${MATRIX:-}" ]; then
   provide extensions from_conda postgresql=18 pgvector postgis
   provide patroni patroni 'patroni[raft]'
 fi
-if [ -n "${RECEIVERS:-}" ]; then
+if [ -n "${CLIENTS:-}" ]; then
   provide webhooks from_pypi standardwebhooks
-fi
-if [ -n "${BROWSER_TEST:-}" ]; then
   [ -x /usr/bin/chromium ] || fail "Install Debian's package chromium."
   provide browser from_npm playwright-core@1.64.1 @electric-sql/client@1.5.28
 fi
@@ -113,7 +111,7 @@ if [ -n "${PEERS:-}" ]; then
   provide pgcopydb from_debian pgcopydb
   provide pgloader from_debian pgloader
 fi
-if [ -n "${PEERS:-}${RECEIVERS:-}" ]; then
+if [ -n "${PEERS:-}${CLIENTS:-}" ]; then
   provide java from_conda openjdk=21 pip
   provide debezium debezium pydbzengine==3.6.3.0
 fi

@@ -4,6 +4,7 @@
 //! A test usually starts from a [`Pair`] or a [`Link`], runs SQL through [`Store`], starts a
 //! [`Worker`], and waits for the result with [`await_that`].
 
+mod backfill;
 mod certificates;
 mod cluster;
 mod collector;
@@ -25,6 +26,7 @@ mod views;
 mod wait;
 mod worker;
 
+pub use backfill::Backfill;
 pub use certificates::{SIGNED, certificate};
 pub use cluster::Cluster;
 pub use collector::Collector;

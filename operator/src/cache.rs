@@ -12,7 +12,9 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use kube_runtime::reflector::{self, Store};
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::{Assignment, Feed, FeedAssignment, Pipeline, Sink, SinkAssignment};
+use penstock_crds::{
+    Assignment, Backfill, BackfillAssignment, Feed, FeedAssignment, Pipeline, Sink, SinkAssignment,
+};
 use serde::Serialize;
 
 use crate::worker_pods::WorkerPods;
@@ -21,7 +23,8 @@ use crate::workload::{Object, Workload};
 /// `kubectl rollout restart` sets this annotation, so the operator must not undo it.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
-const SPEC_KEYS: [&str; 3] = [Assignment::KEY, FeedAssignment::KEY, SinkAssignment::KEY];
+const SPEC_KEYS: [&str; 4] =
+    [Assignment::KEY, FeedAssignment::KEY, SinkAssignment::KEY, BackfillAssignment::KEY];
 
 /// Returns a cache of the objects that match `labels`, and the stream of changes that fills it.
 /// The cache is updated only while the stream is polled.
@@ -89,6 +92,12 @@ impl Cached for Feed {
 }
 
 impl Cached for Sink {
+    fn trim(&mut self) {
+        self.annotations_mut().clear();
+    }
+}
+
+impl Cached for Backfill {
     fn trim(&mut self) {
         self.annotations_mut().clear();
     }
@@ -171,7 +180,7 @@ fn managed_metadata(child: &impl Cached) -> impl Serialize {
         child.uid(),
         child.labels(),
         child.owner_references(),
-        [Pipeline::ANNOTATION, Feed::ANNOTATION, Sink::ANNOTATION]
+        [Pipeline::ANNOTATION, Feed::ANNOTATION, Sink::ANNOTATION, Backfill::ANNOTATION]
             .map(|name| child.annotations().get(name)),
     )
 }

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::{BoxFuture, join_all, join3};
+use futures::future::{BoxFuture, join_all, join4};
 use futures::{FutureExt, StreamExt};
 use kube::Client;
 use kube_runtime::controller::{self, Action, Controller};
-use penstock_crds::{Feed, Pipeline, Sink};
+use penstock_crds::{Backfill, Feed, Pipeline, Sink};
 use tracing::Instrument;
 
 use crate::apply::is_stale_cache;
 use crate::cache::{Cached, watch, watch_pods};
 use crate::children::{MANAGED_SELECTOR, owner_of};
 use crate::context::{Context, ReconcileStates};
+use crate::leased::LeasedWorkload;
 use crate::metrics::Metrics;
 use crate::reconcile_state::ReconcileState;
 use crate::settings::Settings;
 use crate::workload::Workload;
-use crate::{deletion, feed, reconcile, sink};
+use crate::{deletion, feed, leased, reconcile};
 
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 const STALE_CACHE_DELAY: Duration = Duration::from_secs(1);
@@ -29,9 +30,14 @@ pub async fn run(client: Client, settings: &Arc<Settings>, metrics: &Metrics) {
     let namespaces = named.chain(settings.namespace.is_empty().then_some(None));
     let scopes =
         namespaces.map(|namespace| Scope { client: &client, namespace, settings, metrics });
-    join_all(
-        scopes.map(|scope| join3(scope.run_pipelines(), scope.run_feeds(), scope.run_sinks())),
-    )
+    join_all(scopes.map(|scope| {
+        join4(
+            scope.run_pipelines(),
+            scope.run_feeds(),
+            scope.run_leased::<Sink>(),
+            scope.run_leased::<Backfill>(),
+        )
+    }))
     .await;
 }
 
@@ -92,13 +98,15 @@ impl Scope<'_> {
         .await;
     }
 
-    async fn run_sinks(self) {
-        let (controller, context) = self.controller::<Sink>();
+    async fn run_leased<W: LeasedWorkload + Cached>(self) {
+        let (controller, context) = self.controller::<W>();
         drive(
             controller,
             &context,
             (),
-            |context, (), remembered, sink| sink::reconcile(context, remembered, sink).boxed(),
+            |context, (), remembered, object| {
+                leased::reconcile(context, remembered, object).boxed()
+            },
             async |_, _| {},
         )
         .await;
@@ -162,7 +170,8 @@ async fn drive<W: Workload, C: Clone + Send + Sync + 'static>(
             "reconcile",
             pipeline = tracing::field::Empty,
             feed = tracing::field::Empty,
-            sink = tracing::field::Empty
+            sink = tracing::field::Empty,
+            backfill = tracing::field::Empty
         );
         span.record(W::LABEL, &name);
         let reconciling = async move {

@@ -1,7 +1,7 @@
-//! The operator runs the Pods of each Pipeline, Feed and Sink, and turns their reports into its
+//! The operator runs the Pods of each Pipeline, Feed, Sink and Backfill, and turns their reports into its
 //! status. It never connects to a database or reads a Secret.
 //!
-//! Start reading at [`reconcile`], which [`controller`] calls whenever a Pipeline or a child changes. [`feed`] and [`sink`] are the same for those kinds.
+//! Start reading at [`reconcile`], which [`controller`] calls whenever a Pipeline or a child changes. [`feed`] and [`leased`] are the same for the other kinds.
 
 mod apply;
 mod cache;
@@ -13,6 +13,7 @@ mod deletion;
 mod events;
 mod feed;
 mod leader;
+mod leased;
 mod leftovers;
 mod metrics;
 mod observation;
@@ -24,7 +25,6 @@ mod readiness;
 mod reconcile;
 mod reconcile_state;
 mod settings;
-mod sink;
 mod status;
 mod worker_pods;
 mod workload;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use penstock_crds::{Feed, Pipeline, Sink};
+use penstock_crds::{Backfill, Feed, Pipeline, Sink};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -33,14 +33,17 @@ impl Metrics {
             errors: Counter::default(),
             writes: Counter::default(),
             incomplete_cleanups: Counter::default(),
-            conditions: [Pipeline::LABEL, Feed::LABEL, Sink::LABEL]
+            conditions: [Pipeline::LABEL, Feed::LABEL, Sink::LABEL, Backfill::LABEL]
                 .map(|label| (label, Family::default()))
                 .into(),
         };
         let mut registry = Registry::with_prefix("penstock");
-        for (label, kind) in
-            [(Pipeline::LABEL, "Pipeline"), (Feed::LABEL, "Feed"), (Sink::LABEL, "Sink")]
-        {
+        for (label, kind) in [
+            (Pipeline::LABEL, "Pipeline"),
+            (Feed::LABEL, "Feed"),
+            (Sink::LABEL, "Sink"),
+            (Backfill::LABEL, "Backfill"),
+        ] {
             registry.register(
                 format!("{label}_condition"),
                 format!("1 for the current status and reason of each condition of each {kind}"),
@@ -60,7 +63,7 @@ impl Metrics {
         registry.register("operator_errors", "Reconciles that failed", metrics.errors.clone());
         registry.register(
             "operator_writes",
-            "Writes to the API server of Pipelines, Feeds, Sinks, their children and Events",
+            "Writes to the API server of the resources, their children and Events",
             metrics.writes.clone(),
         );
         registry.register(

@@ -17,6 +17,7 @@ pub enum Phase {
     Stalled,
 }
 
+#[derive(Clone)]
 pub struct Readiness {
     pub phase: Phase,
     pub reason: String,

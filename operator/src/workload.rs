@@ -6,8 +6,9 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Resource, ResourceExt};
 use penstock_crds::{
-    Assignment, Document, Feed, FeedAssignment, FeedStatus, Pipeline, PipelineStatus, SecretKeyRef,
-    Sink, SinkAssignment, SinkStatus, WorkerSpec,
+    Assignment, Backfill, BackfillAssignment, BackfillStatus, Document, Feed, FeedAssignment,
+    FeedStatus, Pipeline, PipelineStatus, SecretKeyRef, Sink, SinkAssignment, SinkStatus,
+    WorkerSpec,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -92,7 +93,8 @@ impl Workload for Pipeline {
     const ANNOTATION: &str = "penstock.dev/pipeline";
     const APP: &str = "penstock-worker";
     // A child whose label has been edited stays selected, so that the edit is undone.
-    const SELECTOR: &str = "app.kubernetes.io/name notin (penstock-feed,penstock-sink)";
+    const SELECTOR: &str =
+        "app.kubernetes.io/name notin (penstock-feed,penstock-sink,penstock-backfill)";
     const SUFFIX: &str = "penstock";
     const COMMAND: &str = "run";
     const NAME_VARIABLE: &str = Assignment::PIPELINE_VARIABLE;
@@ -202,6 +204,51 @@ impl Workload for Sink {
     }
 
     fn conditions_of(status: &SinkStatus) -> &[Condition] {
+        &status.conditions
+    }
+}
+
+impl Workload for Backfill {
+    type Status = BackfillStatus;
+
+    const LABEL: &str = "backfill";
+    const ANNOTATION: &str = "penstock.dev/backfill";
+    const APP: &str = "penstock-backfill";
+    const SELECTOR: &str = "app.kubernetes.io/name=penstock-backfill";
+    const SUFFIX: &str = "penstock-backfill";
+    const COMMAND: &str = "backfill";
+    const NAME_VARIABLE: &str = BackfillAssignment::BACKFILL_VARIABLE;
+    const ACTION: &str = "Backfill";
+    const CLEANS_UP: bool = false;
+    const SERVES: bool = false;
+
+    fn worker(&self) -> Option<&WorkerSpec> {
+        self.spec.worker.as_ref()
+    }
+
+    fn replicas(&self) -> i32 {
+        let is_completed = self
+            .conditions()
+            .iter()
+            .any(|condition| condition.type_ == "Completed" && condition.status == "True");
+        if is_completed { 0 } else { self.worker().and_then(|worker| worker.replicas).unwrap_or(1) }
+    }
+
+    fn secret_keys(&self) -> Vec<SecretKeyRef> {
+        self.spec.secret_keys().collect()
+    }
+
+    fn assignment(&self) -> (&'static str, String) {
+        let assignment =
+            BackfillAssignment { generation: self.generation(), spec: self.spec.clone() };
+        (BackfillAssignment::KEY, assignment.encode())
+    }
+
+    fn status(&self) -> Option<&BackfillStatus> {
+        self.status.as_ref()
+    }
+
+    fn conditions_of(status: &BackfillStatus) -> &[Condition] {
         &status.conditions
     }
 }

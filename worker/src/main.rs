@@ -4,6 +4,7 @@
 //! follows one row through them.
 
 mod apply;
+mod backfill;
 mod batch;
 mod checkpoint;
 mod chunk;

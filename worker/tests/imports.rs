@@ -7,7 +7,7 @@ use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
 /// A folder of the worker may import only those before it.
-const LAYERS: [&str; 25] = [
+const LAYERS: [&str; 26] = [
     "memory",
     "watchdog",
     "model",
@@ -32,6 +32,7 @@ const LAYERS: [&str; 25] = [
     "mysql",
     "feed",
     "sink",
+    "backfill",
     "state",
 ];
 

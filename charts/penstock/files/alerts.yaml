@@ -121,3 +121,11 @@ groups:
           summary: "Sink {{ $labels.sink }} has undelivered changes that are about to expire from its log, or have been lost."
           remedy: "Get the receiver going, or raise the retention in the Pipeline now. If the reason is ChangesMissed, give the Sink's resync a new value."
           runbook: guides/webhook.md#if-a-sink-has-a-problem
+      - alert: PenstockBackfillStopped
+        expr: max by (backfill) (penstock_backfill_condition{type="Ready", status="False"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Backfill {{ $labels.backfill }} has been stalled or retrying for 15 minutes."
+          remedy: "Run `penstock status NAME` to see the cause and the fix. The rows that it has changed stay changed, and it goes on from there."
+          runbook: guides/backfill.md#if-a-backfill-stops

@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [penstock.dev]
-    resources: [pipelines, pipelines/status, feeds, feeds/status, sinks, sinks/status]
+    resources: [pipelines, pipelines/status, feeds, feeds/status, sinks, sinks/status, backfills, backfills/status]
     verbs: [get, list, watch]
 ---
 # Kubernetes adds the rules of view to edit, and those of edit to admin.
@@ -20,6 +20,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [penstock.dev]
-    resources: [pipelines, feeds, sinks]
+    resources: [pipelines, feeds, sinks, backfills]
     verbs: [create, patch, update, delete, deletecollection]
 {{- end }}

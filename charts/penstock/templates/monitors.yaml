@@ -25,7 +25,7 @@ spec:
   namespaceSelector: {{ ternary (dict "any" true) (dict "matchNames" .Values.namespaces) (empty .Values.namespaces) | toJson }}
   selector:
     matchExpressions:
-      - {key: app.kubernetes.io/name, operator: In, values: [penstock-worker, penstock-feed, penstock-sink]}
+      - {key: app.kubernetes.io/name, operator: In, values: [penstock-worker, penstock-feed, penstock-sink, penstock-backfill]}
   podMetricsEndpoints:
     - port: metrics
 {{- end }}

@@ -5,6 +5,7 @@
 //!
 //! Every serde name here is a stored format. See [`Document`] before you change one.
 
+mod backfill;
 mod cursor;
 mod cutover;
 mod deferred;
@@ -16,6 +17,7 @@ mod objects;
 mod report;
 mod sink;
 
+pub use backfill::{BackfillActivity, BackfillCursor, BackfillReport, BackfillState};
 pub use cursor::{Cursors, Expiry, KeyPart, KeyRange, Sweep, TableCursor};
 pub use cutover::{Cutover, CutoverWait};
 pub use deferred::{Deferred, TableEdit};

@@ -69,6 +69,13 @@ pub struct SinkReport {
 }
 
 impl SinkReport {
+    /// Whether the oldest undelivered row has used up half of its retention.
+    pub fn is_at_risk(&self) -> bool {
+        self.lag_seconds
+            .zip(self.retention_seconds)
+            .is_some_and(|(lag, retention)| 2 * lag > retention)
+    }
+
     /// The time until the oldest undelivered row expires.
     pub fn expires_in_seconds(&self) -> Option<i64> {
         Some((self.retention_seconds? - self.lag_seconds?).max(0))

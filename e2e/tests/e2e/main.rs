@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod backfill;
 mod changelog;
 mod check;
 mod cli;

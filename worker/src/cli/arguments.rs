@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use penstock_crds::Assignment;
 use penstock_telemetry::LogFormat;
 
-use super::{check, deliver, serve, status, verify};
+use super::{backfill, check, deliver, serve, status, verify};
 
 /// Change data capture for PostgreSQL and MySQL: copies chosen tables, rows and columns to another
 /// database, and keeps them up to date.
@@ -30,7 +30,9 @@ pub enum Command {
     Serve(serve::Options),
     /// Run a Sink: send the changes in a pipeline's log to a webhook or to Kafka, until you stop it
     Deliver(deliver::Options),
-    /// List the Pipelines, Feeds and Sinks in a Kubernetes cluster, or show one of them in detail
+    /// Run a Backfill: update each row of a large table exactly once, in small transactions
+    Backfill(backfill::Options),
+    /// List the Pipelines, Feeds, Sinks and Backfills in a Kubernetes cluster, or show one of them in detail
     Status(status::Options),
     /// Print a tab-completion script for a shell
     Completions {
@@ -62,7 +64,7 @@ pub enum PipelineCommand {
         listen: Vec<SocketAddr>,
     },
     /// Check both databases, and print each problem with its fix and what `run` would do. Also
-    /// checks any Feeds and Sinks in the file, which posts an empty batch to a webhook. Changes nothing
+    /// checks any other resources in the file, which posts an empty batch to a webhook. Changes nothing
     Check {
         #[command(flatten)]
         input: Input,

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use indexmap::IndexSet;
+use penstock_crds::state::SinkCursor;
 use penstock_crds::{Problem, Reason, Side};
 use serde_json::{Value, json};
 
@@ -11,9 +12,9 @@ use super::findings::{print_coverage, print_grouped, reason_to_fail};
 use super::manifest::{FeedManifest, SinkManifest};
 use super::output::{exit_code, print_line};
 use crate::commands::{CheckReport, LastRun};
-use crate::config::PipelineConfig;
+use crate::config::{BackfillConfig, PipelineConfig};
 use crate::status::{Coverage, Skipped};
-use crate::{feed, sink};
+use crate::{backfill, feed, sink};
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Options {
@@ -33,23 +34,25 @@ enum Format {
     Sql,
 }
 
-/// What reads a pipeline's log.
+/// What a manifest has beside its Pipeline.
 #[derive(Default)]
-pub struct Readers {
+pub struct Others {
     pub feeds: Vec<FeedManifest>,
-    pub sinks: Vec<SinkManifest>,
+    /// Each with its stored cursor, if it has one.
+    pub sinks: Vec<(SinkManifest, Option<SinkCursor>)>,
+    pub backfills: Vec<BackfillConfig>,
 }
 
-impl Readers {
+impl Others {
     pub fn is_empty(&self) -> bool {
-        self.feeds.is_empty() && self.sinks.is_empty()
+        self.feeds.is_empty() && self.sinks.is_empty() && self.backfills.is_empty()
     }
 }
 
-/// Checks a pipeline, some readers, or both.
+/// Checks a pipeline, other resources, or both.
 pub async fn run(
     pipeline: Option<(PipelineConfig<'_>, LastRun<'_>)>,
-    readers: &Readers,
+    others: &Others,
     options: Options,
 ) -> ExitCode {
     let mut report = CheckReport::default();
@@ -62,13 +65,16 @@ pub async fn run(
     let spec = pipeline.map(|(config, _)| config.spec);
     let mut coverage = report.coverage.clone().unwrap_or_default();
     let mut checked = Vec::new();
-    for FeedManifest { id, config } in &readers.feeds {
+    for FeedManifest { id, config } in &others.feeds {
         checked.push((format!("Feed {id}"), feed::check(config).await));
     }
-    for SinkManifest { id, config, .. } in &readers.sinks {
-        checked.push((format!("Sink {id}"), sink::check(config).await));
+    for (SinkManifest { id, config, .. }, cursor) in &others.sinks {
+        checked.push((format!("Sink {id}"), sink::check(config, cursor.as_ref()).await));
     }
-    for (reader, (mut findings, steps)) in checked {
+    for config in &others.backfills {
+        checked.push((format!("Backfill {}", config.id), backfill::check(config).await));
+    }
+    for (resource, (mut findings, steps)) in checked {
         // The pipeline of the same file may be about to make the log.
         let is_early = |problem: &mut Problem| {
             spec.is_some_and(|spec| {
@@ -77,7 +83,7 @@ pub async fn run(
         };
         if findings.problems.extract_if(.., is_early).count() > 0 {
             report.steps.push(format!(
-                "leave {reader} unchecked until its log has every table. Run check again then"
+                "leave {resource} unchecked until its log has every table. Run check again then"
             ));
         }
         report.problems.extend(findings.problems);

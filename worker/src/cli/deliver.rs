@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use penstock_crds::state::SinkState;
+use penstock_crds::state::{SinkCursor, SinkState};
 use penstock_crds::{Assignment, Reason};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::manifest::SinkManifest;
 use super::metrics::listen_problem;
 use super::output::exit_code;
 use super::signals::stop_requested;
-use crate::model::{Forever, Result};
+use crate::model::Result;
 use crate::sink::{self, Metrics, Progress};
-use crate::state::{FolderStore, SAVE_INTERVAL, Store, StoreError};
+use crate::state::{FolderStore, Store, StoreError, keep_saved};
 
 const TICK: Duration = Duration::from_millis(20);
 
@@ -48,6 +48,15 @@ pub async fn serve_metrics(sink: &str, options: &Options) -> Result<Metrics> {
     Ok(metrics)
 }
 
+fn default_folder(name: &str) -> PathBuf {
+    Path::new(".penstock").join(format!("{name}_sink"))
+}
+
+/// How far the Sink has got, in runs from this folder.
+pub fn stored_cursor(sink: &SinkManifest) -> Result<Option<SinkCursor>> {
+    Ok(FolderStore::<SinkState>::read(&default_folder(&sink.name))?.cursor)
+}
+
 pub async fn run(
     SinkManifest { id, name, config }: SinkManifest,
     options: &Options,
@@ -55,8 +64,15 @@ pub async fn run(
     let stop = stop_requested();
     let metrics = serve_metrics(&id, options).await?;
     // A look at the changes must not move the receiver's cursor.
-    let own_folder = (!options.stdout).then(|| Path::new(".penstock").join(format!("{name}_sink")));
-    let folder = options.state_dir.clone().or(own_folder);
+    let own_folder = default_folder(&name);
+    if options.stdout
+        && options.state_dir.as_ref().is_some_and(|folder| folder.ends_with(&own_folder))
+    {
+        return Err(Reason::InvalidSpec
+            .at("--state-dir", "the receiver would miss every change that --stdout prints")
+            .fix("Give --stdout a folder of its own."));
+    }
+    let folder = options.state_dir.clone().or((!options.stdout).then_some(own_folder));
     let mut store = folder.as_deref().map(FolderStore::<SinkState>::acquire).transpose()?;
     let progress =
         Progress::new(store.as_ref().and_then(|store| store.state().cursor.clone()), &metrics);
@@ -66,7 +82,7 @@ pub async fn run(
     };
     let succeeded = tokio::select! {
         never = sink::deliver(&config, &progress) => match never {},
-        Err(problem) = save_periodically(&progress, &mut save) => return Err(problem),
+        Err(problem) = keep_saved(&progress, &mut save) => return Err(problem),
         succeeded = end(&progress, options) => succeeded,
         () = stop => !options.until_synced,
     };
@@ -82,26 +98,11 @@ async fn end(progress: &Progress, options: &Options) -> bool {
         match progress.problem().map(|problem| problem.reason) {
             Some(reason) if options.until_synced && !reason.is_transient() => return false,
             Some(Reason::ReceiverRefused) if options.stdout => return false,
-            _ if options.until_synced && progress.has_caught_up() => return true,
-            _ => sleep(TICK).await,
-        }
-    }
-}
-
-/// Saves every few seconds, and at once when the Sink asks for that.
-pub async fn save_periodically(
-    progress: &Progress,
-    mut save: impl AsyncFnMut(SinkState) -> Result<(), StoreError>,
-) -> Forever {
-    loop {
-        let _ = timeout(SAVE_INTERVAL, progress.save_requested()).await;
-        let state = progress.state();
-        match save(state.clone()).await {
-            Ok(()) => progress.saved(&state),
-            Err(StoreError::Transient(error)) => {
-                tracing::warn!("the state was not saved to its ConfigMap; will retry: {error}")
+            _ if options.until_synced && progress.has_caught_up() => {
+                tracing::info!("the receiver has everything that is in the log");
+                return true;
             }
-            Err(StoreError::Fatal(problem)) => return Err(problem),
+            _ => sleep(TICK).await,
         }
     }
 }

@@ -144,14 +144,10 @@ impl LocalPipeline {
         (is_synced && !wants_cutover) || is_stuck || cutover_blocker(report).is_some()
     }
 
-    /// `readers` are those in the same file.
-    pub async fn check(
-        &self,
-        readers: &check::Readers,
-        options: check::Options,
-    ) -> Result<ExitCode> {
+    /// `others` are those in the same file.
+    pub async fn check(&self, others: &check::Others, options: check::Options) -> Result<ExitCode> {
         let state = <FolderStore>::read(&self.state_dir)?;
-        Ok(check::run(Some((self.config(), LastRun::of(&state))), readers, options).await)
+        Ok(check::run(Some((self.config(), LastRun::of(&state))), others, options).await)
     }
 
     pub async fn cleanup(&self) -> Result<ExitCode> {

@@ -1,5 +1,6 @@
-//! The settings of a pipeline, a Feed or a Sink, with every Secret reference resolved.
+//! The settings of each kind of resource, with every Secret reference resolved.
 
+mod backfill;
 mod database;
 mod edits;
 mod endpoint;
@@ -10,6 +11,7 @@ mod reversal;
 mod sink;
 mod url;
 
+pub use backfill::BackfillConfig;
 pub use database::{Database, database_of};
 pub use edits::SpecEdits;
 pub use endpoint::{Certificates, Endpoint, Endpoints};

@@ -3,6 +3,7 @@
 //! The `postgres` and `mysql` folders implement these traits, and so does the simulation. The
 //! comments here are the contract.
 
+mod backfill;
 mod database;
 mod destination;
 mod durable;
@@ -11,6 +12,7 @@ mod history;
 mod rows;
 mod source;
 
+pub use backfill::Backfiller;
 pub use database::{Database, Findings};
 pub use destination::{
     ChangeLogStore, Checkpoint, CheckpointStore, CheckpointUpdate, Claim, Counter, DdlSession,

@@ -55,15 +55,21 @@ pub fn refuse(reason: Reason, table: &Name, detail: impl std::fmt::Display) -> P
 /// Returns the filter's tokens without white space. It fails if the text could be more than one
 /// expression, or could affect the SQL that the filter is inserted into.
 pub fn tokens(dialect: &dyn Dialect, table: &Name, text: &str) -> Result<Vec<Token>> {
-    tokenize(dialect, text).map_err(|detail| refuse(Reason::InvalidFilter, table, detail))
+    tokenize(dialect, "the filter", text)
+        .map_err(|detail| refuse(Reason::InvalidFilter, table, detail))
 }
 
-fn tokenize(dialect: &dyn Dialect, text: &str) -> std::result::Result<Vec<Token>, String> {
+/// Like [`tokens`], for any expression. `what` names it in the error.
+pub fn tokenize(
+    dialect: &dyn Dialect,
+    what: &str,
+    text: &str,
+) -> std::result::Result<Vec<Token>, String> {
     if text.len() > MAX_BYTES {
-        return Err(format!("the filter is longer than {MAX_BYTES} bytes"));
+        return Err(format!("{what} is longer than {MAX_BYTES} bytes"));
     }
     if text.contains('\0') {
-        return Err("the filter contains a NUL character".into());
+        return Err(format!("{what} contains a NUL character"));
     }
     let mut tokens = Tokenizer::new(dialect, text).tokenize().map_err(|error| error.to_string())?;
     let mut depth = 0;
@@ -71,24 +77,22 @@ fn tokenize(dialect: &dyn Dialect, text: &str) -> std::result::Result<Vec<Token>
         match token {
             Token::Whitespace(
                 Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_),
-            ) => return Err("the filter contains a comment, which is not allowed".into()),
+            ) => return Err(format!("{what} contains a comment, which is not allowed")),
             Token::SemiColon => {
-                return Err("the filter contains a semicolon, which is not allowed".into());
+                return Err(format!("{what} contains a semicolon, which is not allowed"));
             }
             Token::Placeholder(name) if name.starts_with('$') => {
-                return Err("the filter contains a $ parameter, which is not allowed".into());
+                return Err(format!("{what} contains a $ parameter, which is not allowed"));
             }
             Token::LParen | Token::LBracket => {
                 if depth == MAX_DEPTH {
-                    return Err(format!("the filter nests deeper than {MAX_DEPTH} levels"));
+                    return Err(format!("{what} nests deeper than {MAX_DEPTH} levels"));
                 }
                 depth += 1;
             }
             Token::RParen | Token::RBracket => {
                 if depth == 0 {
-                    return Err(
-                        "the filter closes a parenthesis or bracket that is not open".into()
-                    );
+                    return Err(format!("{what} closes a parenthesis or bracket that is not open"));
                 }
                 depth -= 1;
             }
@@ -96,11 +100,11 @@ fn tokenize(dialect: &dyn Dialect, text: &str) -> std::result::Result<Vec<Token>
         }
     }
     if depth > 0 {
-        return Err("the filter leaves a parenthesis or bracket open".into());
+        return Err(format!("{what} leaves a parenthesis or bracket open"));
     }
     tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
     if tokens.is_empty() {
-        return Err("the filter is empty".into());
+        return Err(format!("{what} is empty"));
     }
     Ok(tokens)
 }

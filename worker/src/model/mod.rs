@@ -3,6 +3,7 @@
 //! A [`Plan`] says how one source table is replicated. Together with its target table it is a [`Table`],
 //! which is the engine's unit of work, and which a [`TableId`] names.
 
+pub mod backfill;
 mod catalog;
 mod change;
 pub mod changelog;

@@ -8,7 +8,8 @@ use mysql_async::{Row, Value};
 
 use super::definition::{self, Definition};
 use super::session::Session;
-use crate::model::{Name, Result};
+use super::types::{Type, value_type};
+use crate::model::{Column, Kind, Name, Result};
 
 pub struct Table {
     /// A view has no engine.
@@ -31,6 +32,33 @@ impl Table {
             column.definition = definitions.remove(&column.name);
         }
         Ok(())
+    }
+
+    /// Returns the name and the columns of the unique index that identifies the table's rows.
+    ///
+    /// The primary key is preferred, and then the index that InnoDB uses in its place, because a minimal
+    /// row image has only that key.
+    pub fn choose_key(&self) -> Option<(String, Vec<usize>)> {
+        let can_be_in_key = |column: &Attribute| {
+            !column.nullable
+                && !Type::parse(&column.declaration)
+                    .is_some_and(|declared| declared.may_have_garbled_labels())
+        };
+        let position = |part: &Option<String>| {
+            let name = part.as_ref()?;
+            self.columns.iter().position(|column| column.name == *name && can_be_in_key(column))
+        };
+        let is_innodb_key = |key: &[usize]| {
+            self.columns
+                .iter()
+                .enumerate()
+                .all(|(index, column)| column.is_primary == key.contains(&index))
+        };
+        let candidates = self.unique_indexes.iter().filter_map(|(index, parts)| {
+            let key: Vec<usize> = parts.iter().map(position).collect::<Option<_>>()?;
+            Some((index.clone(), key))
+        });
+        candidates.min_by_key(|(index, key)| (index != "PRIMARY", !is_innodb_key(key)))
     }
 
     /// Finds a column by name, ignoring case as the server does.
@@ -59,6 +87,25 @@ pub struct Attribute {
     pub readable: bool,
     /// In a table without a primary key, this marks the unique key that InnoDB uses in its place.
     pub is_primary: bool,
+}
+
+impl Attribute {
+    pub fn to_column(&self) -> Column {
+        Column {
+            name: self.name.clone(),
+            id: 0,
+            revision: String::new(),
+            value_type: value_type(&self.declaration).into(),
+            kind: Type::parse(&self.declaration)
+                .map_or(Kind::Bytes { max: None }, |declared| declared.kind),
+            collation: self.collation.clone(),
+            nullable: self.nullable,
+            // A minimal row image may leave out a virtual column even if its value changed.
+            logged: !self.is_virtual,
+            generated: self.generated,
+            obstacle: None,
+        }
+    }
 }
 
 /// Returns the table for each name, or `None` if it is missing or the user has no privilege on it.

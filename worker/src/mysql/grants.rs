@@ -1,8 +1,8 @@
 //! Reads the user's privileges. Only `SHOW GRANTS` includes the privileges that come from roles.
 
 use super::session::Session;
-use super::sql::identifier;
-use crate::model::Result;
+use super::sql::{identifier, qualified};
+use crate::model::{Name, Result};
 
 pub struct Grants {
     /// The user, quoted as a GRANT statement needs.
@@ -27,6 +27,16 @@ impl Grants {
             scope.starts_with("*.*")
                 || pattern.zip(database).is_some_and(|((pattern, _), name)| is_like(name, pattern))
         };
+        self.any(privilege, covers)
+    }
+
+    /// Like [`Self::include`], but a grant on the table itself is enough.
+    pub fn include_table(&self, privilege: &str, table: &Name) -> bool {
+        self.include(privilege, Some(&table.schema))
+            || self.any(privilege, |scope| scope.starts_with(&format!("{} ", qualified(table))))
+    }
+
+    fn any(&self, privilege: &str, covers: impl Fn(&str) -> bool) -> bool {
         (self.lines.iter())
             .filter_map(|line| line.strip_prefix("GRANT ")?.split_once(" ON "))
             .filter(|(_, scope)| covers(scope))

@@ -1,6 +1,7 @@
 //! Everything that is specific to MySQL and MariaDB. `source` reads from a server and `destination` writes
 //! to one. Both use the other modules, which cover connections, the catalog, types and values.
 
+mod backfill;
 mod catalog;
 mod cells;
 mod definition;
@@ -23,6 +24,7 @@ mod types;
 mod url;
 mod values;
 
+pub use backfill::Backfiller;
 pub use destination::Target;
 pub use history_reader::HistoryReader;
 pub use source::Source;

@@ -66,6 +66,15 @@ impl<'a> Key<'a> {
         Ok(row.map(|row| self.parts(&row.unwrap())))
     }
 
+    /// Returns the table's greatest key, or `None` if the table is empty.
+    pub async fn last(&self, session: &mut Session, table: &str) -> Result<Option<Vec<KeyPart>>> {
+        let order =
+            list((0..self.columns.len()).map(|column| format!("{} DESC", self.codec.name(column))));
+        let sql = format!("SELECT {} FROM {table} ORDER BY {order} LIMIT 1", self.select_list());
+        let row: Option<mysql_async::Row> = session.rows(&sql, ()).await?.pop();
+        Ok(row.map(|row| self.parts(&row.unwrap())))
+    }
+
     /// Selects each column in the form that [`Key::parts`] expects.
     fn select_list(&self) -> String {
         list(self.forms.iter().enumerate().map(|(column, form)| {

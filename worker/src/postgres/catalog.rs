@@ -8,9 +8,10 @@ use penstock_crds::Reason;
 use tokio_postgres::Row;
 
 use super::connect::{Params, Server, Session};
+use super::kinds;
 use super::sql::join;
 use super::types::{SharedTypes, TypeKey, Types};
-use crate::model::{Name, Result, Service, ValueType};
+use crate::model::{Column, Name, Result, Service, ValueType};
 
 /// The constraint that a target table has for as long as its primary key is yet to be added.
 pub const KEY_STAND_IN: &str = "_penstock_key_pending";
@@ -120,6 +121,24 @@ pub struct Attribute {
     pub readable: bool,
     /// The value of this column in the rows that are older than it, unless that is NULL.
     pub added_value: Option<String>,
+}
+
+impl Attribute {
+    /// Describes the column as if nothing kept it from being replicated.
+    pub fn to_column(&self) -> Column {
+        Column {
+            name: self.name.clone(),
+            id: self.number,
+            revision: self.revision.clone(),
+            value_type: self.value_type.clone(),
+            kind: kinds::kind(&self.value_type),
+            collation: self.collation.clone(),
+            nullable: !self.never_null,
+            logged: true,
+            generated: self.generated != 0,
+            obstacle: None,
+        }
+    }
 }
 
 pub struct Index {

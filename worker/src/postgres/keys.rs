@@ -34,7 +34,22 @@ pub async fn boundary(
         rows - 1,
         key = names(key),
     );
-    let Some(row) = session.query_once(&sql).await?.pop() else { return Ok(None) };
+    select_key(session, key, &sql).await
+}
+
+/// Returns the table's greatest key, or `None` if the table is empty.
+pub async fn last(session: &Session, table: &str, key: &[Column]) -> Reply<Option<Vec<KeyPart>>> {
+    let order = join(key.iter().map(|column| format!("{} DESC", identifier(&column.name))), ", ");
+    let sql = format!(
+        "SELECT {} FROM (SELECT {} FROM {table} ORDER BY {order} LIMIT 1) AS last",
+        cells(key, Encoding::Text),
+        names(key)
+    );
+    select_key(session, key, &sql).await
+}
+
+async fn select_key(session: &Session, key: &[Column], sql: &str) -> Reply<Option<Vec<KeyPart>>> {
+    let Some(row) = session.query_once(sql).await?.pop() else { return Ok(None) };
     let part = |(index, column)| KeyPart { type_name: type_tag(column), text: row.get(index) };
     Ok(Some(key.iter().enumerate().map(part).collect()))
 }

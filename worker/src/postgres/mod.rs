@@ -3,6 +3,7 @@
 //! `source` and `destination` implement the engine's traits. The other modules serve both sides.
 
 mod arrays;
+mod backfill;
 mod catalog;
 pub mod changelog;
 mod checksums;
@@ -20,6 +21,7 @@ mod sql;
 mod types;
 mod version;
 
+pub use backfill::Backfiller;
 pub use destination::Target;
 pub use source::Source;
 

@@ -30,9 +30,8 @@ pub struct ChangeLog {
 }
 
 impl ChangeLog {
-    pub async fn new(reader: LogReader) -> Result<Self> {
-        reader.check_own_grant().await?;
-        Ok(Self { reader })
+    pub fn new(reader: LogReader) -> Self {
+        Self { reader }
     }
 
     pub fn reader(&self) -> &LogReader {
@@ -53,6 +52,7 @@ impl ChangeLog {
         let head = overview.head;
         (cursor.seq, cursor.stamp) = (head.seq, Some(head.stamp));
         if from == Some(StartFrom::Earliest) {
+            self.reader.check_own_grant().await?;
             cursor.seq = self.reader.start_of_last(head.seq, head.seq).await?;
             cursor.stamp = cursor.stamp.filter(|_| cursor.seq == head.seq);
         }
@@ -75,6 +75,7 @@ impl ChangeLog {
 
     pub async fn read(&self, cursor: SinkCursor, selection: &Selection, pages: &Pages) -> Forever {
         let reader = &self.reader;
+        reader.check_own_grant().await?;
         reader.listen().await?;
         let limit = RowLimit::new(page::MAX_ROWS, page::MAX_BYTES);
         let mut reading = Reading { reader, cursor, selection, pages, limit };

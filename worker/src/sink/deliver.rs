@@ -77,11 +77,15 @@ async fn attempt(config: &SinkConfig, progress: &Progress) -> Forever {
 /// Returns the cursor to go on from, once its start is stored. A crash could otherwise give the same changes other ids.
 async fn resume(log: &mut Log, spec: &SinkSpec, progress: &Progress) -> Result<SinkCursor> {
     let stored = progress.cursor();
-    // Removing the field asks for nothing.
-    let is_current =
-        stored.as_ref().is_some_and(|cursor| spec.resync.is_none() || cursor.resync == spec.resync);
+    let is_current = stored.as_ref().is_some_and(|cursor| goes_on(cursor, spec));
     let mut cursor = stored.unwrap_or_default();
     if !is_current {
+        let cause = if cursor.began_at == 0 {
+            "the Sink has no stored place"
+        } else {
+            "spec.resync has a new value"
+        };
+        tracing::info!("beginning anew in {}, because {cause}", log.describe());
         cursor.began_at = Timestamp::now().as_second().max(cursor.began_at + 1);
         cursor.resync.clone_from(&spec.resync);
         log.begin(spec.start_from, &mut cursor).await?;
@@ -91,10 +95,17 @@ async fn resume(log: &mut Log, spec: &SinkSpec, progress: &Progress) -> Result<S
     Ok(cursor)
 }
 
+/// Whether the Sink goes on from this cursor. Removing `resync` asks for nothing.
+pub fn goes_on(cursor: &SinkCursor, spec: &SinkSpec) -> bool {
+    spec.resync.is_none() || cursor.resync == spec.resync
+}
+
 /// It has a connection of its own, because the other may be waiting for the receiver.
 async fn measure(config: &SinkConfig, progress: &Progress) -> Forever {
     let (selection, mut log) = (Selection::new(&config.spec)?, Log::open(config).await?);
     let mut listed_at = None::<Instant>;
+    // The last measurement: after which `seq`, when, and the lag.
+    let mut last = None::<(i64, Instant, Duration)>;
     loop {
         if listed_at.is_none_or(|time| time.elapsed() > STABLE_PERIOD) {
             progress.warn(selection.warnings(&log.tables().await?));
@@ -102,7 +113,12 @@ async fn measure(config: &SinkConfig, progress: &Progress) -> Forever {
         }
         if let Some(seq) = progress.seq() {
             let (age, retention) = log.backlog(seq, &selection).await?;
-            progress.measure(Some(age.unwrap_or_default()), retention);
+            // The oldest undelivered row may have expired since, which must not look like progress.
+            let earlier =
+                last.filter(|(own, ..)| *own == seq).map(|(_, time, lag)| lag + time.elapsed());
+            let lag = age.max(earlier);
+            last = lag.map(|lag| (seq, Instant::now(), lag));
+            progress.measure(Some(lag.unwrap_or_default()), retention);
         }
         sleep(MEASURE_INTERVAL).await;
     }

@@ -41,7 +41,7 @@ impl Log {
                 |log: &Name| log.name == name && schema.is_none_or(|schema| schema == log.schema);
             match LogReader::open(database, &spec.log, is_wanted).await {
                 Err(problem) if problem.reason == Reason::LogMissing => {}
-                reader => return Ok(Self::Changes(ChangeLog::new(reader?).await?.into())),
+                reader => return Ok(Self::Changes(ChangeLog::new(reader?).into())),
             }
             History::open(database, schema, &name)
                 .await?

@@ -51,7 +51,7 @@ impl Metrics {
     }
 
     /// A worker without the lease knows nothing of the log.
-    pub fn stand_by(&self) {
+    pub(super) fn stand_by(&self) {
         self.lag.set(f64::NAN);
         self.expires_in.set(f64::NAN);
         self.snapshots.set(0);

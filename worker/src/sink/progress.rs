@@ -160,13 +160,26 @@ impl Progress {
     /// `lag` is `None` if the log cannot be read.
     pub(super) fn measure(&self, lag: Option<Duration>, retention: Option<Duration>) {
         let report = &mut *self.report.borrow_mut();
+        let was_at_risk = report.is_at_risk();
         report.lag_seconds = lag.map(|lag| lag.as_secs() as i64);
         report.retention_seconds = retention.map(|retention| retention.as_secs() as i64);
+        if report.is_at_risk() && !was_at_risk {
+            tracing::warn!(
+                "AtRisk: an undelivered change is older than half of the log's retention. Get the receiver going, or raise the retention in the Pipeline."
+            );
+        }
         self.metrics.lag.set(lag.map_or(f64::NAN, |lag| lag.as_secs_f64()));
         let unlimited = if lag.is_some() { f64::INFINITY } else { f64::NAN };
         self.metrics
             .expires_in
             .set(report.expires_in_seconds().map_or(unlimited, |seconds| seconds as f64));
+    }
+}
+
+/// The worker has lost the lease, or is exiting.
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.metrics.stand_by();
     }
 }
 

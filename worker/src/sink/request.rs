@@ -95,7 +95,16 @@ pub async fn send_in_order<T>(
             }
             Err(failure) => {
                 let retry_after = failure.retry_after;
-                attempts.fail(name_the_change(failure, batch), retry_after).await;
+                attempts
+                    .fail(
+                        if failure.is_about_content || size.rows == 1 {
+                            name_the_change(failure, batch)
+                        } else {
+                            failure.problem
+                        },
+                        retry_after,
+                    )
+                    .await;
             }
         }
     }

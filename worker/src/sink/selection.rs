@@ -53,7 +53,10 @@ impl Selection {
         let warning = |(text, _): &(String, _)| {
             Reason::NotLogged
                 .at(format!("entry {text} of spec.tables"), "it matches no table in the log")
-                .fix("Use a name from the log's column source_table. A change log has the target's names, and a history has the source's.")
+                .fix(format!(
+                    "Use one of the log's tables, such as: {}.",
+                    tables[..tables.len().min(10)].join(", ")
+                ))
         };
         unmatched.map(warning).collect()
     }

@@ -151,9 +151,13 @@ impl Webhook {
         let cause = causes(&error).last().unwrap_or(&error);
         let detail =
             if error.is_timeout() { "it did not answer in time".into() } else { cause.to_string() };
-        Reason::ReceiverUnavailable.at(self.describe(), detail).fix(
-            "Check the URL, that the receiver is running, and that the Sink can reach it. If its certificate is from a private CA, set webhook.tls.caSecretRef.",
-        )
+        let mut fix =
+            "Check the URL, that the receiver is running, and that the Sink can reach it."
+                .to_owned();
+        if self.url.scheme() == "https" {
+            fix += " It must speak TLS on that port. If its certificate is from a private CA, set webhook.tls.caSecretRef.";
+        }
+        Reason::ReceiverUnavailable.at(self.describe(), detail).fix(fix)
     }
 
     /// The response's body is never shown, because it may quote a row.

@@ -5,8 +5,10 @@
 
 mod configmap;
 mod folder;
+mod saved;
 mod store;
 
 pub use configmap::ConfigMapStore;
 pub use folder::FolderStore;
-pub use store::{SAVE_INTERVAL, Store, StoreError, save_periodically};
+pub use saved::{Saved, keep_saved};
+pub use store::{Store, StoreError, save_periodically};

@@ -3,6 +3,7 @@
 //! `workloads` lists what is replicated. For each workload, `postgres` or `mysql` starts servers and
 //! sets up the contenders, `contest` times them, and `report` compares the results.
 
+mod backfill;
 mod busy;
 mod chart;
 mod contest;
@@ -57,6 +58,9 @@ fn main() {
     }
     if is_chosen("sink") {
         println!("{}\n", sink::run());
+    }
+    if is_chosen("backfill") {
+        println!("{}\n", backfill::run());
     }
     if is_chosen("wide-rows") {
         println!("{}\n", wide_rows::run());

@@ -24,7 +24,7 @@ fn room(source: &dyn Store, filter: &str) -> Value {
 }
 
 #[test]
-#[ignore = "`make browser` runs it"]
+#[ignore = "`make node` runs it"]
 fn a_page_and_electrics_client_follow_a_room_until_the_membership_ends() {
     let cluster = Cluster::with_node(&[]);
     cluster.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted");

@@ -1,4 +1,4 @@
-//! Electric's protocol, request by request. `make browser` runs its real client.
+//! Electric's protocol, request by request. `make node` runs its real client.
 
 use penstock_e2e::{Answer, Store};
 use serde_json::json;

@@ -207,6 +207,17 @@ fn kafka_gets_the_european_orders_once_their_topic_exists() {
 }
 
 #[test]
+fn a_backfill_gives_every_order_its_cents() {
+    let mut reader = reader();
+    reader.follow(Page::section("docs/getting-started.md", "Create the example shop"));
+    reader.follow(Page::local("docs/guides/backfill.md"));
+    assert_eq!(
+        reader.databases.source.run("SELECT total_cents FROM orders ORDER BY id"),
+        "12000 8000 0"
+    );
+}
+
+#[test]
 fn a_target_in_the_same_database_gets_its_own_schema() {
     let mut reader = reader().with_example_shop();
     reader.follow(Page::local("docs/guides/same-database.md"));

@@ -40,7 +40,7 @@ fn the_kustomize_base_equals_the_chart() {
         objects(&kustomize(&checkout().join("config/default"))),
         objects(&output(&mut template(""))),
     );
-    assert!(base.len() == 9 && base == chart, "run `make generate`");
+    assert!(base.len() == 10 && base == chart, "run `make generate`");
     assert!(fs::metadata(checkout().join("config/crd/pipelines.yaml")).unwrap().len() < 200 << 10);
 }
 

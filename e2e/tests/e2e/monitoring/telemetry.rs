@@ -5,8 +5,8 @@ use std::fs;
 use std::process::Command;
 
 use penstock_e2e::{
-    Answer, Collector, Engine, Feed, Pair, Server, Sink, Store, Worker, await_that, checkout,
-    free_port, installed, metric, output, scrape,
+    Answer, Backfill, Collector, Engine, Feed, Pair, Server, Sink, Store, Worker, await_that,
+    checkout, free_port, installed, metric, output, scrape,
 };
 use serde_json::{Value, json};
 
@@ -108,8 +108,21 @@ fn the_metrics_follow_the_pipeline_and_have_all_that_is_queried_or_documented() 
     let _delivering = sink.penstock(&format!("deliver --listen 127.0.0.1:{sink_port}"));
     await_that("a failure", || metric(sink_port, &["penstock_sink_failures_total"]).is_some());
 
-    let scraped =
-        [port, mysql_port, sink_port, replica.metrics_port, OPERATOR.1].map(scrape).concat();
+    let backfill = Backfill::new(&logged.source, "table: nowhere, set: {n: '1'}");
+    CLUSTER.apply("measured", &backfill.manifest()).unwrap();
+    CLUSTER.await_condition("measured", "backfill/fill", "Completed", "False/Starting");
+    let backfill_port = free_port();
+    let _filling = CLUSTER.start_pod(
+        "measured",
+        "fill-penstock-backfill",
+        "first",
+        &[("PENSTOCK_LISTEN", &format!("127.0.0.1:{backfill_port}"))],
+    );
+    CLUSTER.await_condition("measured", "backfill/fill", "Stalled", "True/SecretMissing");
+
+    let scraped = [port, mysql_port, backfill_port, sink_port, replica.metrics_port, OPERATOR.1]
+        .map(scrape)
+        .concat();
     let (exported, manual) = (metric_names(&scraped), read("docs/reference/metrics.md"));
     let dashboard = read("config/monitoring/dashboard.json");
     for text in [&dashboard, &read("charts/penstock/files/alerts.yaml"), &manual] {

@@ -1,4 +1,4 @@
-//! Sinks against other people's code, over TLS, and on a real node. `make receivers` runs these.
+//! Sinks against other people's code, over TLS, and on a real node. `make node` runs these.
 
 use std::fs;
 use std::process::Command;
@@ -40,7 +40,7 @@ fn port_of(broker: &Broker) -> &str {
 }
 
 #[test]
-#[ignore = "`make receivers` runs it"]
+#[ignore = "`make node` runs it"]
 fn tls_with_a_private_ca_and_each_sasl_mechanism_work() {
     let pair = Pair::new(chat::SCHEMA, &chat::pipeline_spec());
     pair.sync();
@@ -101,7 +101,7 @@ fn tls_with_a_private_ca_and_each_sasl_mechanism_work() {
 }
 
 #[test]
-#[ignore = "`make receivers` runs it"]
+#[ignore = "`make node` runs it"]
 fn two_sinks_deliver_a_busy_table_while_their_pods_are_killed_and_their_receivers_fail() {
     let cluster = Cluster::with_node(&[]);
     cluster.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted");
@@ -177,7 +177,7 @@ fn two_sinks_deliver_a_busy_table_while_their_pods_are_killed_and_their_receiver
 
 /// `docs/reference/sink.md` lists what differs. Run this with `--nocapture` to see both sides.
 #[test]
-#[ignore = "`make receivers` runs it"]
+#[ignore = "`make node` runs it"]
 fn the_envelope_is_debeziums() {
     let pair = Pair::new(
         r#"CREATE TABLE t (id int PRIMARY KEY, name text, flag bool, price numeric(8, 2), at timestamptz, day date, doc jsonb, bytes bytea, list int[]);

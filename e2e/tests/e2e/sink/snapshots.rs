@@ -129,6 +129,7 @@ fn a_sink_that_has_missed_changes_stalls_until_a_resync_gives_a_new_snapshot() {
     pair.source.run("DELETE FROM messages WHERE id = 1");
     pair.await_mirrored("messages");
     await_expiry();
+    sink.check().expect(1, &["ChangesMissed"]);
     sink.drain().expect(1, &["ChangesMissed", "expired", "resync"]);
     sink.set_spec(&format!("resync: first, {spec}"));
     sink.drain().expect(0, &[]);

@@ -97,6 +97,11 @@ fn a_receiver_that_is_down_shows_in_the_metrics_and_holds_up_nothing_else() {
     await_that("the lag", || {
         value("lag_seconds") > 1.0 && (86_000.0..86_400.0).contains(&value("expires_in_seconds"))
     });
+    pair.target.run("DELETE FROM changes");
+    await_that("the lag to grow although its rows have expired", || {
+        assert!(value("lag_seconds") > 1.0);
+        value("lag_seconds") > 7.0
+    });
     assert!(value("failures_total") > 1.0 && !process.log().contains("hush"));
 }
 
@@ -110,10 +115,12 @@ fn check_explains_the_url_the_secret_the_log_and_the_grants() {
     sink.check().expect(1, &["LogMissing"]);
     pair.set_spec(SPEC);
     pair.sync();
-    for table in ["changes", "t"] {
-        pair.target.run(&format!("REVOKE SELECT ON {table} FROM {user}"));
-        pair.target.run(sink.check().expect(1, &["MissingPrivilege"]).fix());
-    }
+    pair.target.run(&format!("REVOKE SELECT ON changes, t FROM {user}"));
+    let printed = sink.check().expect(1, &["MissingPrivilege"]).printed;
+    printed
+        .lines()
+        .filter_map(|line| line.split_once("fix: "))
+        .for_each(|(_, fix)| pair.target.run(fix));
     sink.set_spec(&format!("tables: [t, typo], {}", working.spec("")));
     sink.check().expect(
         0,
@@ -138,6 +145,7 @@ fn check_explains_the_url_the_secret_the_log_and_the_grants() {
         (working.spec("tls: {caSecretRef: {name: sink, key: hook}}"), 1, "no certificate"),
         (working.spec("").replace("signing}", "hook}"), 2, "whsec_"),
         (format!("tables: null, {}", working.spec("")), 2, "spec.tables is blank"),
+        (format!("tables: [typo], {}", working.spec("")), 1, "such as: public.t"),
         (String::new(), 2, "it has no receiver"),
     ] {
         sink.set_spec(&spec);

@@ -4,6 +4,7 @@
 #[macro_use]
 mod pairings;
 
+pub mod backfills;
 pub mod chat;
 mod cluster_pipeline;
 mod copy;

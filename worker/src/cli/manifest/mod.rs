@@ -1,4 +1,4 @@
-//! Loads a Pipeline, Feeds, Sinks and their Secrets from a manifest file, and validates them as a cluster would.
+//! Loads Penstock's resources and their Secrets from a manifest file, and validates them as a cluster would.
 
 mod error;
 mod yaml;
@@ -8,13 +8,13 @@ use std::path::Path;
 use error::ManifestError;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
-use penstock_crds::{Feed, Pipeline, PipelineSpec, Problem, Reason, SecretKeyRef, Sink};
+use penstock_crds::{Backfill, Feed, Pipeline, PipelineSpec, Problem, Reason, SecretKeyRef, Sink};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::fields::{blank_field, unknown_field};
-use crate::config::{Endpoints, FeedConfig, ResyncRequest, SinkConfig};
+use crate::config::{BackfillConfig, Endpoints, FeedConfig, ResyncRequest, SinkConfig};
 use crate::model::Result;
 
 pub struct Manifest {
@@ -82,7 +82,7 @@ impl ManifestFile {
             [object] => Ok(object),
             ref objects => Err(self.invalid(ManifestError::new(
                 format!("the manifest has {} objects of kind {kind}", objects.len()),
-                format!("Put exactly one object with `kind: {kind}` in the file."),
+                format!("Put exactly one object with `kind: {kind}` in the file. The command for a Pipeline is run, for a Feed serve, for a Sink deliver, and for a Backfill backfill."),
             ))),
         }
     }
@@ -152,6 +152,23 @@ impl ManifestFile {
         self.of_kind("Sink").into_iter().map(|object| self.read_sink(object, false)).collect()
     }
 
+    pub fn backfill(&self) -> Result<BackfillConfig> {
+        self.read_backfill(self.only("Backfill")?)
+    }
+
+    pub fn backfills(&self) -> Result<Vec<BackfillConfig>> {
+        self.of_kind("Backfill").into_iter().map(|object| self.read_backfill(object)).collect()
+    }
+
+    fn read_backfill(&self, object: &Value) -> Result<BackfillConfig> {
+        let parsed = parse_object(object, &["set", "where"], Backfill::validate_cel);
+        let resolve = |backfill: &Backfill, look_up: &dyn Fn(&SecretKeyRef) -> Option<Vec<u8>>| {
+            let id = full_name(backfill, backfill.metadata.name.as_deref().unwrap_or_default());
+            BackfillConfig::resolve(&id, &backfill.spec, LOCAL_FILES, look_up)
+        };
+        Ok(self.read(parsed, resolve)?.2)
+    }
+
     fn read_sink(&self, object: &Value, to_stdout: bool) -> Result<SinkManifest> {
         let parsed = parse_object(object, &["tables", "webhook", "kafka"], Sink::validate_cel);
         let (sink, name, config) = self.read(parsed, |sink, look_up| {
@@ -190,7 +207,7 @@ where
         if let Some(path) = object["spec"]
             .get(field)
             .and_then(blank_field)
-            .filter(|path| !path.is_empty() || *field == "tables")
+            .filter(|path| !path.is_empty() || ["tables", "where"].contains(field))
         {
             return Err(ManifestError::new(
                 format!("spec.{field}{path} is blank"),
@@ -212,7 +229,10 @@ where
 }
 
 fn wrong_value(error: impl std::fmt::Display) -> ManifestError {
-    ManifestError::new(error, "Give the field named here a value of the expected type.")
+    ManifestError::new(
+        error,
+        "Give the field named here a value of the expected type. If that is a string, put the value in quotes. If the field is missing, check its spelling.",
+    )
 }
 
 /// The name becomes part of the state folder's path, so it must not contain a `/` or be `..`.

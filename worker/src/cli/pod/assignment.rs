@@ -8,7 +8,9 @@ use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_runtime::{WatchStreamExt, watcher};
-use penstock_crds::{Assignment, Document, FeedAssignment, Problem, Reason, SinkAssignment};
+use penstock_crds::{
+    Assignment, BackfillAssignment, Document, FeedAssignment, Problem, Reason, SinkAssignment,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -39,6 +41,10 @@ impl Assigned for FeedAssignment {
 }
 
 impl Assigned for SinkAssignment {
+    const KEY: &str = Self::KEY;
+}
+
+impl Assigned for BackfillAssignment {
     const KEY: &str = Self::KEY;
 }
 

@@ -69,9 +69,9 @@ impl FeedPod {
         let config = resolve(&ReceivedSpec::read(&config_map)?).config?;
         Ok(check::run(
             None,
-            &check::Readers {
+            &check::Others {
                 feeds: vec![FeedManifest { id: self.feed.clone(), config }],
-                sinks: Vec::new(),
+                ..check::Others::default()
             },
             options,
         )

@@ -5,8 +5,9 @@
 mod api;
 mod assignment;
 mod feed;
+mod jobs;
+mod leased;
 mod secrets;
-mod sink;
 mod worker;
 
 use std::net::SocketAddr;
@@ -16,8 +17,8 @@ use std::process::ExitCode;
 use api::{api_problem, config_maps};
 use assignment::ReceivedSpec;
 pub use feed::FeedPod;
+pub use leased::LeasedPod;
 use penstock_crds::Assignment;
-pub use sink::SinkPod;
 
 use super::metrics::Metrics;
 use super::signals::stop_requested;
@@ -88,7 +89,7 @@ impl Pod {
         };
         let last_run = LastRun::of(store.state());
         self.with_job(async |config| {
-            Ok(check::run(Some((config, last_run)), &check::Readers::default(), options).await)
+            Ok(check::run(Some((config, last_run)), &check::Others::default(), options).await)
         })
         .await
     }

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use penstock_crds::{Assignment, FeedSpec, PipelineSpec, SecretKeyRef, SinkSpec};
+use penstock_crds::{Assignment, BackfillSpec, FeedSpec, PipelineSpec, SecretKeyRef, SinkSpec};
 
-use crate::config::{Endpoints, FeedConfig, SinkConfig};
+use crate::config::{BackfillConfig, Endpoints, FeedConfig, SinkConfig};
 use crate::model::Result;
 
 pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -27,6 +27,10 @@ pub fn mounted_feed(spec: &FeedSpec) -> Result<FeedConfig> {
 
 pub fn mounted_sink(spec: &SinkSpec) -> Result<SinkConfig> {
     SinkConfig::resolve(spec, false, LOCAL_FILES, mounted)
+}
+
+pub fn mounted_backfill(id: &str, spec: &BackfillSpec) -> Result<BackfillConfig> {
+    BackfillConfig::resolve(id, spec, LOCAL_FILES, mounted)
 }
 
 /// Returns when the mounted Secrets no longer match `current`. A deleted Secret does not count as a

@@ -1,8 +1,8 @@
-//! The `status` command: reads Pipelines, Feeds and Sinks from a Kubernetes cluster, and prints or watches them.
+//! The `status` command: reads Penstock's resources from a Kubernetes cluster, and prints or watches them.
 
 mod detail;
 mod list;
-mod readers;
+mod others;
 mod text;
 
 use std::error::Error;
@@ -17,8 +17,8 @@ use kube::api::ListParams;
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use kube_runtime::{WatchStreamExt, reflector, watcher};
-use penstock_crds::{Feed, Pipeline, Sink};
-use readers::Reader;
+use others::Listed;
+use penstock_crds::{Backfill, Feed, Pipeline, Sink};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -29,13 +29,13 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The name of a Pipeline, a Feed or a Sink to show in detail
+    /// The name of a resource to show in detail
     #[arg(conflicts_with = "all_namespaces")]
     name: Option<String>,
     /// The namespace to look in [default: the namespace of the kubeconfig context]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// List the Pipelines, Feeds and Sinks in every namespace
+    /// List Penstock's resources in every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// The kubeconfig context to use
@@ -49,7 +49,7 @@ pub struct Options {
     output: Format,
 }
 
-/// Exits with 1 if a Pipeline, a Feed or a Sink is stalled, or the cluster cannot be read.
+/// Exits with 1 if a resource is stalled, or the cluster cannot be read.
 pub async fn run(options: &Options) -> ExitCode {
     match show(options).await {
         Ok(code) => code,
@@ -69,6 +69,15 @@ struct Found {
     pipelines: Vec<Pipeline>,
     feeds: Vec<Feed>,
     sinks: Vec<Sink>,
+    backfills: Vec<Backfill>,
+}
+
+/// The kinds that can be watched.
+struct Apis {
+    pipelines: Api<Pipeline>,
+    feeds: Option<Api<Feed>>,
+    sinks: Option<Api<Sink>>,
+    backfills: Option<Api<Backfill>>,
 }
 
 async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
@@ -79,15 +88,24 @@ async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
     // A watch retries errors for ever, so this read comes first even with `--watch`.
     let (feed_api, feeds) = list_if_allowed(api(&client, options), &selection).await?;
     let (sink_api, sinks) = list_if_allowed(api(&client, options), &selection).await?;
-    let mut found = Found { pipelines: Vec::new(), feeds, sinks };
+    let (backfill_api, backfills) = list_if_allowed(api(&client, options), &selection).await?;
+    let mut found = Found { pipelines: Vec::new(), feeds, sinks, backfills };
     found.pipelines = match &options.name {
-        Some(name) if found.feeds.is_empty() && found.sinks.is_empty() => {
+        Some(name)
+            if found.feeds.is_empty() && found.sinks.is_empty() && found.backfills.is_empty() =>
+        {
             vec![pipelines.get(name).await?]
         }
         _ => pipelines.list(&ListParams::default().fields(&selection)).await?.items,
     };
     if options.watch {
-        watch(found, (pipelines, feed_api, sink_api), &selection, options).await;
+        watch(
+            found,
+            Apis { pipelines, feeds: feed_api, sinks: sink_api, backfills: backfill_api },
+            &selection,
+            options,
+        )
+        .await;
         return Ok(ExitCode::SUCCESS);
     }
     print_line(render(&found, options));
@@ -99,8 +117,9 @@ async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
     let summaries = found
         .feeds
         .iter()
-        .filter_map(Reader::summary)
-        .chain(found.sinks.iter().filter_map(Reader::summary));
+        .filter_map(Listed::summary)
+        .chain(found.sinks.iter().filter_map(Listed::summary))
+        .chain(found.backfills.iter().filter_map(Listed::summary));
     let mut conditions = of_pipelines.chain(summaries.flat_map(|summary| summary.conditions));
     Ok(exit_code(
         !conditions.any(|condition| condition.type_ == "Stalled" && condition.status == "True"),
@@ -144,7 +163,7 @@ fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
 
 async fn watch(
     mut found: Found,
-    (pipelines, feeds, sinks): (Api<Pipeline>, Option<Api<Feed>>, Option<Api<Sink>>),
+    Apis { pipelines, feeds, sinks, backfills }: Apis,
     selection: &str,
     options: &Options,
 ) {
@@ -153,6 +172,8 @@ async fn watch(
     let mut pipelines = pin!(lists(pipelines, selection));
     let mut feeds = pin!(futures::stream::iter(feeds).flat_map(|api| lists(api, selection)).fuse());
     let mut sinks = pin!(futures::stream::iter(sinks).flat_map(|api| lists(api, selection)).fuse());
+    let mut backfills =
+        pin!(futures::stream::iter(backfills).flat_map(|api| lists(api, selection)).fuse());
     found.pipelines = pipelines.next().await.unwrap_or_default();
     let mut last_printed = String::new();
     loop {
@@ -165,6 +186,7 @@ async fn watch(
             Some(list) = pipelines.next() => found.pipelines = list,
             Some(list) = feeds.next() => found.feeds = list,
             Some(list) = sinks.next() => found.sinks = list,
+            Some(list) = backfills.next() => found.backfills = list,
         }
     }
 }
@@ -193,12 +215,15 @@ where
     })
 }
 
-fn render(Found { pipelines, feeds, sinks }: &Found, options: &Options) -> String {
+fn render(Found { pipelines, feeds, sinks, backfills }: &Found, options: &Options) -> String {
     if let Format::Json = options.output {
         let pipelines = pipelines.iter().map(|pipeline| to_json(pipeline, &pipeline.status));
         let feeds = feeds.iter().map(|feed| to_json(feed, &feed.status));
         let all = Vec::from_iter(
-            pipelines.chain(feeds).chain(sinks.iter().map(|sink| to_json(sink, &sink.status))),
+            pipelines
+                .chain(feeds)
+                .chain(sinks.iter().map(|sink| to_json(sink, &sink.status)))
+                .chain(backfills.iter().map(|backfill| to_json(backfill, &backfill.status))),
         );
         return match (&options.name, all.first()) {
             (Some(_), Some(first)) => first.to_string(),
@@ -208,14 +233,16 @@ fn render(Found { pipelines, feeds, sinks }: &Found, options: &Options) -> Strin
     let mut sections = Vec::new();
     if options.name.is_some() {
         sections.extend(pipelines.iter().map(detail::render));
-        sections.extend(feeds.iter().map(readers::render_one));
-        sections.extend(sinks.iter().map(readers::render_one));
+        sections.extend(feeds.iter().map(others::render_one));
+        sections.extend(sinks.iter().map(others::render_one));
+        sections.extend(backfills.iter().map(others::render_one));
     } else {
         sections.extend(
             (!pipelines.is_empty()).then(|| list::render(pipelines, options.all_namespaces)),
         );
-        sections.extend(readers::render_list(feeds, options.all_namespaces));
-        sections.extend(readers::render_list(sinks, options.all_namespaces));
+        sections.extend(others::render_list(feeds, options.all_namespaces));
+        sections.extend(others::render_list(sinks, options.all_namespaces));
+        sections.extend(others::render_list(backfills, options.all_namespaces));
     }
     if sections.is_empty() { "No Pipelines found.".into() } else { sections.join("\n\n") }
 }

@@ -2,27 +2,14 @@
 
 use penstock_crds::{Problem, Reason};
 
-use crate::model::{Column, Kind, Name, Side};
+use crate::model::{Column, Name, Side};
 use crate::mysql::catalog::Attribute;
 use crate::mysql::grants::Grants;
 use crate::mysql::sql::qualified;
-use crate::mysql::types::{Type, value_type};
+use crate::mysql::types::Type;
 
 pub fn describe(table: &Name, found: &Attribute, grants: &Grants) -> Column {
-    Column {
-        name: found.name.clone(),
-        id: 0,
-        revision: String::new(),
-        value_type: value_type(&found.declaration).into(),
-        kind: Type::parse(&found.declaration)
-            .map_or(Kind::Bytes { max: None }, |declared| declared.kind),
-        collation: found.collation.clone(),
-        nullable: found.nullable,
-        // A minimal row image may leave out a virtual column even if its value changed.
-        logged: !found.is_virtual,
-        generated: found.generated,
-        obstacle: obstacle(table, found, grants).map(Box::new),
-    }
+    Column { obstacle: obstacle(table, found, grants).map(Box::new), ..found.to_column() }
 }
 
 fn obstacle(table: &Name, found: &Attribute, grants: &Grants) -> Option<Problem> {

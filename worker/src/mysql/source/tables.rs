@@ -6,13 +6,12 @@ use super::binlog_status::Status;
 use super::column::{self, unreadable};
 use super::foreign_keys::Ancestry;
 use crate::model::{Name, Problems, Result, Side, SourceTable};
-use crate::mysql::catalog::{self, Attribute, Table};
+use crate::mysql::catalog::{self, Table};
 use crate::mysql::error::explain;
 use crate::mysql::grants::Grants;
 use crate::mysql::server::Server;
 use crate::mysql::session::Session;
 use crate::mysql::sql::{DIALECT, identifier, qualified};
-use crate::mysql::types::Type;
 
 const BLOCKS_WRITES: &str = "writes to the table wait while it is rebuilt";
 const REMOVE_ENTRY: &str = "Remove the table's entry from the manifest.";
@@ -77,7 +76,7 @@ fn source_table(name: &Name, table: &Table, facts: &Facts) -> Result<SourceTable
     if table.columns.is_empty() {
         return Err(unreadable(name, &facts.grants));
     }
-    let (key_index, key) = choose_key(table).unwrap_or_default();
+    let (key_index, key) = table.choose_key().unwrap_or_default();
     if table.unique_indexes.contains_key("PRIMARY") && key_index != "PRIMARY" {
         let detail = "the source table's primary key has a prefix of a column, or an ENUM or SET label that the catalog prints with a ?";
         return Err(Reason::NoUsableKey
@@ -143,34 +142,6 @@ fn check_supported(name: &Name, table: &Table) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-/// Returns the name and the columns of the unique index that identifies the table's rows.
-///
-/// The primary key is preferred, and then the index that InnoDB uses in its place, because a minimal
-/// row image has only that key.
-fn choose_key(table: &Table) -> Option<(String, Vec<usize>)> {
-    let can_be_in_key = |column: &Attribute| {
-        !column.nullable
-            && !Type::parse(&column.declaration)
-                .is_some_and(|declared| declared.may_have_garbled_labels())
-    };
-    let position = |part: &Option<String>| {
-        let name = part.as_ref()?;
-        table.columns.iter().position(|column| column.name == *name && can_be_in_key(column))
-    };
-    let is_innodb_key = |key: &[usize]| {
-        table
-            .columns
-            .iter()
-            .enumerate()
-            .all(|(index, column)| column.is_primary == key.contains(&index))
-    };
-    let candidates = table.unique_indexes.iter().filter_map(|(index, parts)| {
-        let key: Vec<usize> = parts.iter().map(position).collect::<Option<_>>()?;
-        Some((index.clone(), key))
-    });
-    candidates.min_by_key(|(index, key)| (index != "PRIMARY", !is_innodb_key(key)))
 }
 
 fn check_logged(name: &Name, binlog: &Status) -> Result<()> {

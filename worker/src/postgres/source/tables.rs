@@ -8,7 +8,6 @@ use super::{partition_bounds, privileges, publication, replica_identity};
 use crate::model::{Column, Name, Part, Problems, Result, SourceTable};
 use crate::postgres::catalog::{self, Attribute, Relation, Table};
 use crate::postgres::connect::{Server, Session};
-use crate::postgres::kinds;
 use crate::postgres::sql::DIALECT;
 use crate::postgres::version::{PUBLISHES_GENERATED, PUBLISHES_PARTITIONED};
 
@@ -96,20 +95,13 @@ fn source_table(server: &Server, table: &Table, logs_generated: bool) -> Result<
     }
 
     let column = |attribute: &Attribute| Column {
-        name: attribute.name.clone(),
-        id: attribute.number,
-        revision: attribute.revision.clone(),
-        value_type: attribute.value_type.clone(),
-        kind: kinds::kind(&attribute.value_type),
-        collation: attribute.collation.clone(),
-        nullable: !attribute.never_null,
         logged: table
             .leaves()
             .iter()
             .filter_map(|leaf| leaf.attribute(&attribute.name))
             .all(is_logged),
-        generated: attribute.generated != 0,
         obstacle: privileges::missing_on_column(root, attribute, server.user()).map(Box::new),
+        ..attribute.to_column()
     };
     let bounds = |leaf: &Relation| {
         let (name, clause) = leaf.bound.as_ref()?;

@@ -1,0 +1,5 @@
+//! Backfills: every row once, and the application first.
+
+mod exactly_once;
+mod in_cluster;
+mod refusals;

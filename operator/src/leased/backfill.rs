@@ -1,0 +1,67 @@
+//! Computes a Backfill's status from its worker's state.
+
+use jiff::Timestamp;
+use penstock_crds::state::{BackfillActivity, BackfillCursor, BackfillState};
+use penstock_crds::{Backfill, BackfillStatus, Problem};
+
+use super::worker::{LeasedWorkload, Observation, shared_conditions, warning};
+use crate::conditions::ConditionValue;
+use crate::readiness::{Phase, Readiness};
+use crate::workload::Workload;
+
+const COMPLETED: &str =
+    "Every row has been gone through. The Backfill will not run again, and may be deleted.";
+
+impl LeasedWorkload for Backfill {
+    type State = BackfillState;
+
+    fn plan_status(
+        &self,
+        observation: Observation<BackfillState>,
+        now: Timestamp,
+    ) -> BackfillStatus {
+        let worker = observation.as_ref().ok();
+        let state = worker.map(|worker| &worker.state);
+        let cursor = state.and_then(|state| state.cursor.as_ref());
+        let is_completed = cursor.is_some_and(BackfillCursor::is_completed);
+        let report =
+            worker.and_then(|worker| worker.lease_expires_in.and(worker.state.report.as_ref()));
+        let report =
+            report.filter(|report| report.generation == self.generation() && !is_completed);
+        let readiness = match &observation {
+            Ok(_) if is_completed => Readiness::new(Phase::Ready, "Completed", COMPLETED),
+            Ok(worker) => worker.assess(report.and_then(|report| reported(&report.activity))),
+            Err(readiness) => readiness.clone(),
+        };
+        let completed = ConditionValue::new(
+            is_completed,
+            &readiness.reason,
+            if is_completed { COMPLETED } else { "" },
+        );
+        let values =
+            shared_conditions(&readiness, worker).into_iter().chain([("Completed", completed)]);
+        BackfillStatus {
+            observed_generation: self.generation(),
+            conditions: values
+                .map(|(type_, value)| value.into_condition(self, type_, now))
+                .collect(),
+            percent: cursor.map_or(0, BackfillCursor::percent),
+            rows_changed: state.map_or(0, |state| state.rows_changed),
+            rows_per_second: report.and_then(|report| report.rows_per_second),
+            seconds_left: report.and(state).and_then(BackfillState::seconds_left),
+            warnings: report.iter().flat_map(|report| &report.warnings).map(warning).collect(),
+        }
+    }
+}
+
+fn reported(activity: &BackfillActivity) -> Option<Result<Readiness, &Problem>> {
+    let (reason, message) = match activity {
+        BackfillActivity::Starting => return None,
+        BackfillActivity::Blocked(problem) => return Some(Err(problem)),
+        BackfillActivity::Running => ("Running", "The worker is updating the table's rows.".into()),
+        BackfillActivity::Suspended => ("Suspended", "The Backfill is suspended. Set spec.suspend to false to resume.".into()),
+        BackfillActivity::ReplicationLag(follower) => ("ReplicationLag", format!("The Backfill pauses until {follower} is within spec.maxReplicationLag.")),
+        BackfillActivity::Locked => ("WaitingForLock", "Another session has the next row, or the table, locked. The Backfill holds no lock while it waits.".into()),
+    };
+    Some(Ok(Readiness::new(Phase::Ready, reason, message)))
+}

@@ -1,0 +1,79 @@
+//! What a Backfill needs to know of its table, and the checks on its SQL that are the same for every database.
+
+use penstock_crds::{BackfillSpec, Problem, Reason};
+use sqlparser::dialect::Dialect;
+use sqlparser::tokenizer::Token;
+
+use super::{Column, Name, Result, filter_text};
+
+/// The control table. It is in the schema of the table that is changed.
+pub const CONTROL_TABLE: &str = "_penstock_backfills";
+
+pub struct BackfillTable {
+    pub name: Name,
+    pub columns: Vec<Column>,
+    /// In the order of its index. It is empty if the table has no key.
+    pub key: Vec<Column>,
+    pub estimated_rows: i64,
+}
+
+/// A Backfill's row in the control table.
+pub struct StoredBackfill {
+    pub cursor: String,
+    pub rows_changed: i64,
+}
+
+pub enum ChunkOutcome {
+    /// With the number of rows that all chunks have changed so far.
+    Committed(i64),
+    /// Nothing was changed, because another session holds a lock.
+    GaveWay,
+}
+
+/// How far one replica or replication slot has got, in bytes of the WAL.
+pub struct Follower {
+    pub name: String,
+    pub position: i64,
+}
+
+pub fn refuse(object: impl std::fmt::Display, detail: impl std::fmt::Display) -> Problem {
+    Reason::InvalidBackfill.at(object, detail)
+}
+
+pub fn fenced(id: &str) -> Problem {
+    Reason::Fenced.at(format!("Backfill {id}"), "another worker has taken it over")
+}
+
+/// Returns the tokens of `text`, unless it is more than one expression or could affect the SQL around it.
+pub fn expression(dialect: &dyn Dialect, object: &str, text: &str) -> Result<Vec<Token>> {
+    let invalid = |detail: &str| {
+        refuse(object, detail).fix("Write one SQL expression, such as lower(email).")
+    };
+    let tokens = filter_text::tokenize(dialect, "it", text).map_err(|detail| invalid(&detail))?;
+    let mut depth = 0;
+    for token in &tokens {
+        match token {
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::RParen | Token::RBracket => depth -= 1,
+            Token::Comma if depth == 0 => return Err(invalid("it is more than one expression")),
+            _ => {}
+        }
+    }
+    Ok(tokens)
+}
+
+/// Each of the spec's expressions, with what a message calls it.
+pub fn expressions(spec: &BackfillSpec) -> impl Iterator<Item = (String, &String)> {
+    let set = spec.set.iter().map(|(column, text)| (format!("spec.set.{column}"), text));
+    set.chain(spec.filter.iter().map(|text| ("spec.where".into(), text)))
+}
+
+/// The SET clause's assignments, and the condition.
+pub fn clauses(spec: &BackfillSpec, identifier: fn(&str) -> String) -> (String, String) {
+    let assignments =
+        spec.set.iter().map(|(column, text)| format!("{} = ({})", identifier(column), text.trim()));
+    (
+        Vec::from_iter(assignments).join(", "),
+        format!("({})", spec.filter.as_deref().map_or("TRUE", str::trim)),
+    )
+}
