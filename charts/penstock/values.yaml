@@ -9,16 +9,16 @@ image:
   pullSecrets: []
 
 crds:
-  # Whether to install the Pipeline CRD. `helm upgrade` upgrades the CRD, and `helm uninstall` keeps it.
+  # Whether to install the CRDs. `helm upgrade` upgrades them, and `helm uninstall` keeps them.
   install: true
 
-# The namespaces to watch for Pipelines. If empty, the operator watches the whole cluster. Otherwise
+# The namespaces to watch. If empty, the operator watches the whole cluster. Otherwise
 # the operator gets permissions only in these namespaces and in its own.
 namespaces: []
 
 rbac:
-  # Whether Kubernetes' own view role may read Pipelines, and its edit and admin roles may change them.
-  # Whoever may change a Pipeline can use every Secret in its namespace, as those two roles already can.
+  # Whether Kubernetes' own view role may read the resources, and its edit and admin roles may change them.
+  # Whoever may change one can use every Secret in its namespace, as those two roles already can.
   aggregateToDefaultRoles: false
 
 # The log format of the operator and of every worker: text or json.
@@ -40,7 +40,7 @@ operator:
   env: []
 
 worker:
-  # The defaults for every worker, which a Pipeline can override in spec.worker.resources. A worker
+  # The defaults for every worker, which each resource can override in spec.worker.resources. A worker
   # needs memory for its bounded queues, plus about twice the size of the largest row.
   resources:
     requests: {cpu: 100m, memory: 128Mi}

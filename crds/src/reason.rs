@@ -291,8 +291,8 @@ reasons! {
         "A Backfill cannot make this change safely: its expression is not valid, it sets a column that it must not, or its name was used for another change.",
         "Correct the Backfill. In a cluster, delete it and apply the corrected one.";
     RowFailed, Stall,
-        "A Backfill's UPDATE fails on some row, because of a constraint, a trigger or the expression itself. Nothing of that chunk was changed.",
-        "Correct the row or the constraint. In a cluster the Backfill then goes on by itself. On the command line, run it again.";
+        "A Backfill's UPDATE fails on some row, because of a constraint, a trigger or the expression itself. The Backfill has stopped just before that row.",
+        "Run penstock check to see the row's key. Correct the row, or make it fail the Backfill's where. In a cluster the Backfill then goes on by itself. On the command line, run it again.";
     LagUnknown, Warn,
         "A Backfill cannot see how far the database's replicas are behind, so it does not pause for them.",
         "Set maxRowsPerSecond to a rate that the replicas can follow.";

@@ -16,6 +16,9 @@ if [ ! -x "$program" ]; then
   sources=$(mktemp -d)
   trap 'rm -rf "$sources"' EXIT
   git archive "$commit" | tar -x -C "$sources"
+  # These two turn on features of crates that most others depend on. Without them, all of those would be compiled again.
+  grep -E '^(jsonwebtoken|rskafka) ' worker/Cargo.toml >>"$sources/worker/Cargo.toml"
+  cp Cargo.lock "$sources"
   cd "$sources"
   # Another version and name keep what is built apart from today's crates and program.
   sed -i 's/^version = "0.1.0"/version = "0.1.0+v1"/' Cargo.toml

@@ -28,10 +28,21 @@ pub async fn check<B: Backfiller>(
     if findings.problems.is_empty() {
         findings.problems.extend(stored.err());
     }
+    let mut next_row = None;
+    if let Some(remaining) = cursor
+        .as_ref()
+        .and_then(|cursor| cursor.remaining.as_ref())
+        .filter(|_| findings.problems.is_empty())
+    {
+        next_row = database
+            .boundary(remaining, 1)
+            .await?
+            .map(|key| format!("go on with the row WHERE {}", database.condition_for(&key)));
+    }
     let BackfillTable { name, key, estimated_rows, .. } = database.table();
     let key = Vec::from_iter(key.iter().map(|column| column.name.as_str())).join(", ");
     let start = cursor.map(|cursor| format!(", from {}% on", cursor.percent())).unwrap_or_default();
-    let steps = vec![
+    let steps = [
         format!(
             "go through about {} rows of {name} in the order of {key}{start}",
             HumanCount(*estimated_rows as u64)
@@ -39,7 +50,7 @@ pub async fn check<B: Backfiller>(
         format!("run this on each chunk of them: {}", database.statement()),
         format!("keep its place in the table {}.{CONTROL_TABLE}", name.schema),
     ];
-    Ok((findings, steps))
+    Ok((findings, steps.into_iter().chain(next_row).collect()))
 }
 
 pub async fn inspect(database: &mut impl Backfiller, spec: &BackfillSpec) -> Result<Findings> {
@@ -77,8 +88,11 @@ fn check_columns(spec: &BackfillSpec, table: &BackfillTable) -> Result<()> {
     for name in spec.set.keys() {
         let invalid = |detail: &str| refuse(format!("column {name} of {}", table.name), detail);
         let Some(column) = table.columns.iter().find(|column| column.name == *name) else {
-            let known =
-                Vec::from_iter(table.columns.iter().map(|column| column.name.as_str())).join(", ");
+            let settable = table
+                .columns
+                .iter()
+                .filter(|column| !column.generated && !table.key.contains(column));
+            let known = Vec::from_iter(settable.map(|column| column.name.as_str())).join(", ");
             return Err(invalid("there is no such column")
                 .fix(format!("Add the column first, or use one of these: {known}.")));
         };
@@ -87,12 +101,18 @@ fn check_columns(spec: &BackfillSpec, table: &BackfillTable) -> Result<()> {
                 .fix("Set the columns that it is computed from."));
         }
         // A row whose key changed could be met again.
-        if table.key.iter().any(|part| part.name == *name || part.generated) {
-            return Err(invalid(
-                "it is part of the key that the Backfill goes by, or that key is generated",
-            )
-            .fix("Add another column, and fill that one."));
+        if table.key.contains(column) {
+            return Err(
+                invalid("it is part of the key").fix("Add another column, and fill that one.")
+            );
         }
+    }
+    if let Some(part) = table.key.iter().find(|part| part.generated) {
+        return Err(refuse(
+            format!("column {} of {}", part.name, table.name),
+            "it is part of the key, and is generated, so the update could change it",
+        )
+        .fix("Give the table a primary key of ordinary columns."));
     }
     Ok(())
 }
@@ -125,7 +145,7 @@ pub fn resumable(
     table: &BackfillTable,
     stored: &StoredBackfill,
 ) -> Result<Option<BackfillCursor>> {
-    let start_over = "To start over, which changes again the rows that it has changed, give the Backfill another name, or run penstock backfill --restart.";
+    let start_over = "To start over from the first row, give the Backfill another name, or run penstock backfill --restart. Rows that still meet the where are then changed a second time.";
     let object = format!("the cursor of Backfill {id}");
     let cursor = BackfillCursor::decode(&stored.cursor)
         .map_err(|error| Reason::StateUnreadable.at(&object, error).fix(start_over))?;
@@ -134,7 +154,11 @@ pub fn resumable(
             format!("Backfill {id}"),
             "a Backfill of this name has already changed rows, with another table, set or where",
         );
-        return if stored.rows_changed == 0 { Ok(None) } else { Err(problem.fix(start_over)) };
+        return if stored.rows_changed == 0 {
+            Ok(None)
+        } else {
+            Err(problem.fix(format!("Undo the edit to go on. {start_over}")))
+        };
     }
     if !cursor.is_completed() && cursor.key != describe_key(table) {
         let detail = format!(

@@ -99,7 +99,7 @@ async fn take_over(
     Ok(cursor)
 }
 
-/// Returns the new cursor and the count of changed rows, or `None` if the chunk gave way to a lock.
+/// Returns the new cursor and the count of changed rows, or `None` if the chunk has to be tried again with fewer rows.
 async fn run_chunk(
     database: &mut impl Backfiller,
     cursor: &BackfillCursor,
@@ -120,7 +120,14 @@ async fn run_chunk(
         ..cursor.clone()
     };
     let began = Instant::now();
-    Ok(match database.update(&chunk, &next.encode()).await? {
+    let outcome = match database.update(&chunk, &next.encode()).await {
+        // Smaller and smaller chunks take the cursor right up to the row that fails.
+        Err(problem) if problem.reason == Reason::RowFailed && pace.rows() > 1 => {
+            ChunkOutcome::GaveWay
+        }
+        outcome => outcome?,
+    };
+    Ok(match outcome {
         ChunkOutcome::Committed(rows_changed) => {
             pace.committed(began);
             Some((next, rows_changed))

@@ -1,5 +1,6 @@
 //! Counts the rows that meet a Backfill's condition, in short queries.
 
+use penstock_crds::Reason;
 use penstock_crds::state::KeyRange;
 
 use super::check::require_key;
@@ -22,7 +23,14 @@ pub async fn count<B: Backfiller>(
     let (mut rest, mut count) = (KeyRange::default(), 0);
     loop {
         let until = database.boundary(&rest, CHUNK_ROWS).await?;
-        count += database.count(&KeyRange { until: until.clone(), ..rest.clone() }).await?;
+        let counted = database.count(&KeyRange { until: until.clone(), ..rest.clone() }).await;
+        count += counted.map_err(|problem| {
+            if problem.reason == Reason::CatalogChanged {
+                refuse("spec.where", problem.detail).fix("Correct the condition.")
+            } else {
+                problem
+            }
+        })?;
         if until.is_none() {
             return Ok(count);
         }

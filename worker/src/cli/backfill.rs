@@ -73,15 +73,21 @@ pub async fn run(
         never = show(&progress, bars) => match never {},
         () = stop => false,
     };
-    let changed = HumanCount(progress.state().rows_changed as u64);
-    print_line(if is_completed {
-        format!("Backfill {} is complete. Rows changed: {changed}", config.id)
-    } else {
-        format!(
-            "Backfill {} has stopped, and will go on from there when you run it again. Rows changed: {changed}",
-            config.id
-        )
-    });
+    let state = progress.state();
+    let has_worked =
+        state.report.is_some_and(|report| report.activity == BackfillActivity::Running);
+    let outcome = match (is_completed, has_worked) {
+        (true, true) => "is complete",
+        (true, false) => {
+            "is complete, and this run had nothing to do. To go through the rows again, use --restart"
+        }
+        (false, _) => "has stopped. Run it again to go on",
+    };
+    print_line(format!(
+        "Backfill {} {outcome}. Rows changed: {}",
+        config.id,
+        HumanCount(state.rows_changed as u64)
+    ));
     Ok(exit_code(is_completed))
 }
 

@@ -38,6 +38,9 @@ pub trait Backfiller: Sized {
     /// The key of row number `rows` in the range, or `None` if the range has fewer.
     async fn boundary(&mut self, range: &KeyRange, rows: usize) -> Result<Option<Vec<KeyPart>>>;
 
+    /// The SQL condition that selects the row with this key.
+    fn condition_for(&self, key: &[KeyPart]) -> String;
+
     /// Updates the range's rows and stores the cursor, in one transaction behind the fence.
     /// It must not wait long for a lock, or hold one for long if this process is frozen.
     async fn update(&mut self, range: &KeyRange, cursor: &str) -> Result<ChunkOutcome>;

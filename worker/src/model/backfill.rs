@@ -40,14 +40,26 @@ pub fn refuse(object: impl std::fmt::Display, detail: impl std::fmt::Display) ->
     Reason::InvalidBackfill.at(object, detail)
 }
 
+/// No row has been read yet, so the server's `message` can quote only the spec.
+pub fn rejected(table: &Name, message: &str) -> Problem {
+    refuse(format!("the UPDATE of {table}"), format!("the server rejects it: {message}"))
+        .fix(r#"Correct set or where, which are SQL. Text needs its own quotes inside YAML's, as in "'new'". In a cluster, delete the Backfill and apply the corrected one."#)
+}
+
+pub fn denied_elsewhere(problem: Problem) -> Problem {
+    problem.fix("Grant the user the privilege that the message names, such as SELECT on each table that a subquery reads.")
+}
+
 pub fn fenced(id: &str) -> Problem {
-    Reason::Fenced.at(format!("Backfill {id}"), "another worker has taken it over")
+    Reason::Fenced
+        .at(format!("Backfill {id}"), "another worker has taken it over")
+        .fix("No action is needed. That worker goes on from here.")
 }
 
 /// Returns the tokens of `text`, unless it is more than one expression or could affect the SQL around it.
 pub fn expression(dialect: &dyn Dialect, object: &str, text: &str) -> Result<Vec<Token>> {
     let invalid = |detail: &str| {
-        refuse(object, detail).fix("Write one SQL expression, such as lower(email).")
+        refuse(object, detail).fix("Write one SQL expression, with no comment and no semicolon.")
     };
     let tokens = filter_text::tokenize(dialect, "it", text).map_err(|detail| invalid(&detail))?;
     let mut depth = 0;

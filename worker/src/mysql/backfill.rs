@@ -63,9 +63,9 @@ fn check_expressions(spec: &BackfillSpec) -> Result<()> {
         {
             return Err(refuse(
                 object,
-                format!("it reads {other}, which this server would have changed by then"),
+                format!("it reads {other}, which is also being set, and MySQL would give it the new value"),
             )
-            .fix("Use the expression for that column instead, or make two Backfills."));
+            .fix(format!("Write out what {other} is set to in place of {other}, or make two Backfills.")));
         }
     }
     Ok(())
@@ -86,18 +86,21 @@ impl Backfiller {
         let name = &self.table.name;
         let problem = explain(Side::Target, format!("table {name}"), &error);
         Err(match error {
+            _ if problem.reason == Reason::MissingPrivilege
+                && ["SELECT", "UPDATE"]
+                    .iter()
+                    .all(|privilege| grants.include_table(privilege, name)) =>
+            {
+                backfill::denied_elsewhere(problem)
+            }
             _ if problem.reason == Reason::MissingPrivilege => problem.fix_sql(
                 Side::Target,
                 format!("GRANT SELECT, UPDATE ON {} TO {};", qualified(name), grants.account),
             ),
-            // No row has been read, so the message can quote only the spec.
             Error::Server(error)
                 if problem.reason == Reason::CatalogChanged || !problem.reason.is_transient() =>
             {
-                refuse(
-                    format!("the UPDATE of {name}"),
-                    format!("the server rejects it: {}", error.message),
-                )
+                backfill::rejected(name, &error.message)
             }
             _ => problem,
         })
@@ -309,6 +312,10 @@ impl connector::Backfiller for Backfiller {
 
     async fn boundary(&mut self, range: &KeyRange, rows: usize) -> Result<Option<Vec<KeyPart>>> {
         Self::key(&self.table).boundary(&mut self.session, &self.rows, range, rows).await
+    }
+
+    fn condition_for(&self, key: &[KeyPart]) -> String {
+        Self::key(&self.table).describe(key)
     }
 
     async fn update(&mut self, range: &KeyRange, cursor: &str) -> Result<ChunkOutcome> {

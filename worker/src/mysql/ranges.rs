@@ -5,7 +5,7 @@ use penstock_crds::state::{KeyPart, KeyRange};
 
 use crate::model::{Column, Name, Result};
 use crate::mysql::session::Session;
-use crate::mysql::sql::{list, names};
+use crate::mysql::sql::{list, literal, names};
 use crate::mysql::types::Type;
 use crate::mysql::values::Codec;
 
@@ -73,6 +73,23 @@ impl<'a> Key<'a> {
         let sql = format!("SELECT {} FROM {table} ORDER BY {order} LIMIT 1", self.select_list());
         let row: Option<mysql_async::Row> = session.rows(&sql, ()).await?.pop();
         Ok(row.map(|row| self.parts(&row.unwrap())))
+    }
+
+    /// The condition that selects this key, for a person to read and run.
+    pub fn describe(&self, key: &[KeyPart]) -> String {
+        let term = |(column, KeyPart { text, .. }): (usize, &KeyPart)| {
+            let name = self.codec.name(column);
+            match self.forms[column] {
+                Form::Ordinal(_) | Form::Mask => format!("{name} + 0 = {text}"),
+                Form::Hex(charset) => format!("{name} = _{} x'{text}'", charset.schema),
+                Form::Plain if let Some(hex) = text.strip_prefix("\\x") => {
+                    format!("{name} = x'{hex}'")
+                }
+                Form::Plain if text.parse::<f64>().is_ok() => format!("{name} = {text}"),
+                Form::Plain => format!("{name} = {}", literal(text)),
+            }
+        };
+        Vec::from_iter(key.iter().enumerate().map(term)).join(" AND ")
     }
 
     /// Selects each column in the form that [`Key::parts`] expects.

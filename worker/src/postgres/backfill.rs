@@ -12,7 +12,7 @@ use super::catalog;
 use super::connect::{Server, Session, Settings};
 use super::error::{Failure, explain};
 use super::keys;
-use super::sql::{identifier, literal, own_rows, qualified};
+use super::sql::{identifier, join, literal, own_rows, qualified};
 use crate::config::Endpoint;
 use crate::connector::{self, Findings};
 use crate::model::backfill::{
@@ -100,11 +100,12 @@ impl Backfiller {
                     format!("SELECT, UPDATE ON {}", qualified(name)),
                 )
             }
-            // No row has been read, so the message can quote only the spec.
-            Some(error) if ["0A", "22", "3F", "42"].contains(&&error.code().code()[..2]) => refuse(
-                format!("the UPDATE of {name}"),
-                format!("the server rejects it: {}", error.message()),
-            ),
+            Some(_) if problem.reason == Reason::MissingPrivilege => {
+                backfill::denied_elsewhere(problem)
+            }
+            Some(error) if ["0A", "22", "3F", "42"].contains(&&error.code().code()[..2]) => {
+                backfill::rejected(name, error.message())
+            }
             _ => problem,
         })
     }
@@ -299,6 +300,15 @@ impl connector::Backfiller for Backfiller {
         keys::boundary(&self.session, &self.rows, &self.table.key, &self.within(range)?, rows)
             .await
             .map_err(|error| self.failure(&error))
+    }
+
+    fn condition_for(&self, key: &[KeyPart]) -> String {
+        join(
+            self.table.key.iter().zip(key).map(|(column, part)| {
+                format!("{} = {}", identifier(&column.name), literal(&part.text))
+            }),
+            " AND ",
+        )
     }
 
     async fn update(&mut self, range: &KeyRange, cursor: &str) -> Result<ChunkOutcome> {

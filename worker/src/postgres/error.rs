@@ -54,6 +54,11 @@ const VALUE_FREE_CLASSES: &[&str] = &[
 const BINARY_OUTPUT_ROUTINES: [&str; 4] =
     ["array_send", "getTypeBinaryOutputInfo", "get_range_io_data", "get_multirange_io_data"];
 
+/// Catalog functions raise these for an object that is dropped while they run. The errors have no code of their own,
+/// come from dozens of routines, and are never translated.
+const DROPPED_MEANWHILE: [&str; 2] =
+    ["cache lookup failed for", "could not open relation with OID"];
+
 impl ServerError {
     fn class(&self) -> &str {
         self.code.get(..2).unwrap_or_default()
@@ -124,6 +129,9 @@ fn reason(side: Side, error: &ServerError) -> Reason {
             _,
             "0A000" | "3F000" | "42703" | "42704" | "42710" | "42804" | "42P01" | "42P07" | "42P10",
         ) => Reason::CatalogChanged,
+        (_, "XX000") if DROPPED_MEANWHILE.iter().any(|start| error.message.starts_with(start)) => {
+            Reason::CatalogChanged
+        }
         (_, "42883") if BINARY_OUTPUT_ROUTINES.contains(&error.routine.as_str()) => {
             Reason::BinaryRefused
         }

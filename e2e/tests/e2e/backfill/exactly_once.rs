@@ -41,7 +41,7 @@ fn each_row_is_changed_once_through_kills_and_frozen_workers_while_the_applicati
             backfill.run().expect(0, &["Rows changed: 4,000"]);
         });
         database.run("INSERT INTO t VALUES (-1, 0, 0)");
-        backfill.run().expect(0, &["is complete"]);
+        backfill.run().expect(0, &["had nothing to do"]);
         backfill.check().expect(0, &["change nothing"]);
         assert_eq!(changed(&database), 4000);
         backfill.set_spec(INCREMENT);
@@ -102,8 +102,12 @@ fn it_resumes_at_every_kind_of_key() {
             ));
             database.run(&format!("UPDATE t SET step = NULL WHERE ({key}) IN (SELECT * FROM (SELECT {key} FROM t ORDER BY {key} LIMIT 1 OFFSET 17) AS one)"));
             backfill.run().expect(1, &["RowFailed"]);
-            assert_eq!(changed(&database), 16, "{engine:?}: {columns}");
-            database.run("UPDATE t SET step = 1");
+            assert_eq!(changed(&database), 17, "{engine:?}: {columns}");
+            let printed = backfill.check().expect(0, &[]).printed;
+            database.run(&format!(
+                "UPDATE t SET step = 1 {}",
+                printed.split_once("go on with the row ").unwrap().1.trim()
+            ));
             backfill.run().expect(0, &[]);
             assert_eq!(
                 database.value("SELECT n, count(*) FROM t GROUP BY 1"),

@@ -13,13 +13,13 @@ fn an_unsafe_backfill_is_refused_by_check_and_by_a_run() {
         let backfill = Backfill::new(&database, INCREMENT);
         backfill.check().expect(0, &["about 10 rows", "= (n + 1) WHERE (TRUE)"]);
         let reads_a_new_value =
-            ("table: t, set: {n: '1', writes: n}", "would have changed by then");
+            ("table: t, set: {n: '1', writes: n}", "would give it the new value");
         let cases = [
             ("table: keyless, set: {n: '1'}", "it has no key"),
             ("table: nowhere, set: {n: '1'}", "no such table"),
             ("table: t, set: {id: id + 100}", "part of the key"),
             ("table: t, set: {twice: '1'}", "generated column"),
-            ("table: t, set: {m: '1'}", "one of these: id, n, writes"),
+            ("table: t, set: {m: '1'}", "one of these: n, writes."),
             ("table: t, set: {n: '1, writes = 2'}", "more than one expression"),
             ("table: t, set: {n: '1; DROP TABLE t'}", "semicolon"),
             ("table: t, set: {n: nothing + 1}", "the server rejects it"),
@@ -62,6 +62,12 @@ fn the_printed_grants_are_enough() {
             .filter_map(|line| line.split_once("fix: "))
             .for_each(|(_, fix)| admin.run(fix));
         backfill.run().expect(0, &["Rows changed: 10"]);
+        let hidden = database.dialect("pg_authid", "mysql.user");
+        backfill.set_spec(&format!("table: t, set: {{n: '(SELECT count(*) FROM {hidden})'}}"));
+        backfill
+            .penstock("backfill --restart")
+            .finish()
+            .expect(1, &["MissingPrivilege", "that a subquery reads"]);
     }
 }
 

@@ -51,7 +51,9 @@ fn the_api_server_rejects_what_the_schema_and_rules_can() {
             "apply --dry-run=server -o jsonpath={{.status}} -f {}",
             sample.as_ref().unwrap().path().display()
         ));
-        assert_eq!(born, json!({"observedGeneration": -1}).to_string());
+        let mut born: serde_json::Map<_, _> = serde_json::from_str(&born).unwrap();
+        born.retain(|_, count| *count != 0);
+        assert_eq!(json!(born), json!({"observedGeneration": -1}));
     }
 }
 

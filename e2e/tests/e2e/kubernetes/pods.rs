@@ -30,6 +30,7 @@ fn node() -> Option<Cluster> {
 }
 
 #[test]
+#[ignore = "`make node` runs it"]
 fn mysql_reaches_postgresql_through_a_pod_and_status_tells_how_it_goes() {
     let Some(cluster) = node() else { return };
     let servers = (MysqlServer::beside(&cluster, Engine::Mysql), Server::beside(&cluster));

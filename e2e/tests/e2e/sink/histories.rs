@@ -34,7 +34,7 @@ fn every_change_of_a_history_arrives_and_a_changed_key_stays_in_order() {
                 == pair.target.number("SELECT count(*) FROM changes")
         });
         process.kill();
-        sink.set_spec(&format!("startFrom: Snapshot, {}", receiver.spec("")));
+        sink.set_spec(&format!("resync: again, startFrom: Snapshot, {}", receiver.spec("")));
         sink.check().expect(1, &["has no snapshots"]);
     }
 }
