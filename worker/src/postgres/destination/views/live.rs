@@ -11,8 +11,9 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::effort::Effort;
 use super::logged;
-use super::maintain::{Changes, Effort, Sessions, Sizes, Write, Written};
+use super::maintain::{Changes, Sessions, Sizes, Write, Written};
 use super::records::Records;
 use super::round::{LiveView, Round};
 use super::view::View;

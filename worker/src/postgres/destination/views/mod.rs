@@ -11,6 +11,7 @@ mod build;
 mod catalog;
 mod declare;
 mod derive;
+mod effort;
 mod indexes;
 mod live;
 mod logged;

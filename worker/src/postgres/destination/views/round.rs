@@ -6,7 +6,8 @@ use std::time::Instant;
 use indexmap::{IndexMap, IndexSet};
 use penstock_crds::{Problem, Reason};
 
-use super::maintain::{Change, Changes, Effort, Sessions, Sizes, Written, recompute};
+use super::effort::Effort;
+use super::maintain::{Change, Changes, Sessions, Sizes, Written, recompute};
 use super::records::Records;
 use super::view::{View, failure, is_about_the_server};
 use crate::model::{Name, Result};

@@ -8,7 +8,6 @@
 mod affected;
 mod change;
 mod copy;
-mod effort;
 mod sizes;
 mod statements;
 mod values;
@@ -16,7 +15,6 @@ mod written;
 
 use affected::{Probe, affected_values, disjoint_scopes, probes};
 pub use change::{Change, Changes, Sessions};
-pub use effort::Effort;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 pub use sizes::Sizes;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
 
-use super::{Change, Changes, Sessions, Sizes, maintain, recompute};
+use super::maintain::{Change, Changes, Sessions, Sizes, maintain, recompute};
+use super::stage::Stage;
 use crate::postgres::connect::Reply;
-use crate::postgres::destination::views::stage::Stage;
 
 /// A change of fewer rows than this, or of a smaller share of the stage's inputs, is always followed. So a wrong
 /// choice reads at most 500 rows for each that has changed.
