@@ -88,6 +88,10 @@ fn check_columns(spec: &BackfillSpec, table: &BackfillTable) -> Result<()> {
     for name in spec.set.keys() {
         let invalid = |detail: &str| refuse(format!("column {name} of {}", table.name), detail);
         let Some(column) = table.columns.iter().find(|column| column.name == *name) else {
+            if name == "true" || name == "false" {
+                return Err(invalid("there is no such column. kubectl reads a bare y, n, yes, no, on or off as true or false")
+                    .fix(r#"Put the column's name in quotes, as in "n": n + 1. In a cluster, delete the Backfill and apply the corrected one."#));
+            }
             let settable = table
                 .columns
                 .iter()

@@ -19,6 +19,7 @@ fn an_unsafe_backfill_is_refused_by_check_and_by_a_run() {
             ("table: nowhere, set: {n: '1'}", "no such table"),
             ("table: t, set: {id: id + 100}", "part of the key"),
             ("table: t, set: {twice: '1'}", "generated column"),
+            ("table: t, set: {'false': n + 1}", "name in quotes"),
             ("table: t, set: {m: '1'}", "one of these: n, writes."),
             ("table: t, set: {n: '1, writes = 2'}", "more than one expression"),
             ("table: t, set: {n: '1; DROP TABLE t'}", "semicolon"),

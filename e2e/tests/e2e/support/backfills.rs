@@ -6,7 +6,7 @@ use std::thread;
 use penstock_e2e::{Engine, Store};
 
 pub const ENGINES: [Engine; 3] = [Engine::Postgres, Engine::Mysql, Engine::Mariadb];
-pub const INCREMENT: &str = "table: t, set: {n: n + 1}";
+pub const INCREMENT: &str = "table: t, set: {'n': n + 1}";
 
 pub fn create(database: &dyn Store, rows: i64) {
     database.run(&format!(
