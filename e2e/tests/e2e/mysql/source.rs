@@ -2,6 +2,7 @@
 
 use penstock_e2e::{Engine, Link, MysqlDatabase, MysqlServer, Store, await_that};
 
+use super::purge_binlog;
 use crate::support::{FromMysql, MYSQL_ENGINES, TABLE_T, from_mysql};
 
 /// Follows each fix until `check` passes, and returns what it said on the way.
@@ -92,17 +93,8 @@ fn a_purged_binlog_or_another_server_is_a_lost_position() {
             "CREATE TABLE t (id int PRIMARY KEY)",
             TABLE_T,
         );
-        let purge = || {
-            pair.source.run("FLUSH LOGS");
-            await_that("one file", || {
-                let newest = pair.source.try_rows("SHOW BINARY LOGS").unwrap().pop().unwrap();
-                pair.source
-                    .run(&format!("PURGE BINARY LOGS TO '{}'", newest.split('|').next().unwrap()));
-                pair.source.try_rows("SHOW BINARY LOGS").unwrap().len() == 1
-            });
-        };
         pair.sync();
-        purge();
+        purge_binlog(&pair.source);
         pair.source.run("INSERT INTO t VALUES (1)");
         pair.sync();
 
@@ -113,7 +105,7 @@ fn a_purged_binlog_or_another_server_is_a_lost_position() {
         pair.set_spec(TABLE_T);
 
         pair.source.run("INSERT INTO t VALUES (2)");
-        purge();
+        purge_binlog(&pair.source);
         pair.assert_stalls(&["PositionLost", "purged"]);
         assert_eq!(pair.target.value("TABLE t"), "1");
 

@@ -7,6 +7,7 @@ use penstock_e2e::{
     Engine, Link, MysqlDatabase, MysqlServer, Restart, Stop, Store, await_that, await_value,
 };
 
+use super::purge_binlog;
 use crate::support::{FromMysql, TABLE_T};
 
 const TABLE: &str =
@@ -136,8 +137,8 @@ fn another_server_a_reset_or_a_purge_is_a_lost_position() {
     pair.assert_stalls(&["PositionLost", "is not the file that the position was taken in"]);
     resync();
 
-    pair.source
-        .run("INSERT INTO t VALUES (3, 'c'); FLUSH LOGS; PURGE BINARY LOGS TO 'binlog.000002'");
+    pair.source.run("INSERT INTO t VALUES (3, 'c')");
+    purge_binlog(&pair.source);
     pair.assert_stalls(&["PositionLost", "purged"]);
     resync();
 }
