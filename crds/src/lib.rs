@@ -34,6 +34,9 @@ pub use reason::Reason;
 pub use receiver::{HeaderSpec, KafkaSpec, SaslMechanism, SaslSpec, WebhookSpec};
 pub use sink::{Sink, SinkSpec, SinkStatus, StartFrom};
 pub use status::{PipelineStatus, SkippedTable, TablePhase, TableStatus, Warning};
-pub use table::{ColumnSpec, ExistingRows, HistoryAction, HistorySpec, Mask, OnInvalid, TableSpec};
+pub use table::{
+    ColumnSpec, ExistingRows, HistoryAction, HistorySpec, Mask, OnInvalid, ReferenceSpec,
+    ScopeSpec, TableSpec, WindowSpec,
+};
 pub use view::{Refresh, ViewMode, ViewPhase, ViewSpec, ViewStatus};
 pub use worker::{Resources, WorkerSpec};

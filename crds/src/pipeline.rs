@@ -87,6 +87,12 @@ pub struct PipelineSpec {
     #[schemars(length(max = 2500))]
     pub exclude_tables: Option<Vec<String>>,
 
+    /// Set to true to have a filter on one table also restrict the tables that refer to it. A row is
+    /// then replicated only if every row that it refers to, in a replicated table, is replicated too.
+    /// A reference that is NULL does not keep a row out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow_foreign_keys: Option<bool>,
+
     /// Tables on a PostgreSQL target that each hold the result of a query over the replicated tables.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 100))]
@@ -175,8 +181,8 @@ pub struct PipelineSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<bool>,
 
-    /// The Secret key that contains the HMAC key for columns with mask: Hash. Changing the HMAC key
-    /// resyncs the tables that have such columns.
+    /// The Secret key that contains the mask key, which every mask but Nullify and Redact needs.
+    /// Changing the mask key resyncs the tables that have such masks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mask_key_secret_ref: Option<SecretKeyRef>,
 
@@ -285,6 +291,10 @@ impl PipelineSpec {
     /// `cutoverQuietPeriod`, or its default.
     pub fn quiet_period(&self) -> Duration {
         self.cutover_quiet_period.as_deref().and_then(duration).unwrap_or(Duration::from_secs(10))
+    }
+
+    pub fn follows_foreign_keys(&self) -> bool {
+        self.follow_foreign_keys == Some(true)
     }
 
     /// `views`, which may be absent.

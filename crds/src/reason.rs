@@ -18,7 +18,7 @@ enum Severity {
     Warn,
     /// The pipeline keeps running, but some data is left out, so a cutover waits.
     WarnAndHoldCutover,
-    /// Nothing is wrong with the pipeline, but a migration leaves some work to the user.
+    /// Nothing is wrong with the pipeline, but it leaves some work to the user.
     Note,
 }
 
@@ -125,6 +125,9 @@ reasons! {
     TargetRejectedRow, Stall,
         "A constraint or a column type on the target rejected a row from the source.",
         "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. Only penstock check shows the row's key.";
+    ScopeConflict, Stall,
+        "A row from the source has the key, or a unique value, of a target row that belongs to another scope. Penstock never overwrites such a row.",
+        "Give one of the two rows another key or value. Or add the scope's column to the target table's key. Only penstock check shows the row's key.";
     ValueDoesNotFit, Stall,
         "A source value cannot be stored exactly in its target column.",
         "Correct the row on the source. Or list the column in tables[].columns, with a wider type or with onInvalid: SetNull to store NULL instead.";
@@ -137,6 +140,9 @@ reasons! {
     ExcludedColumnRenamed, Stall,
         "An excluded or masked column was renamed on the source, and the spec would replicate its values under the new name.",
         "Exclude or mask the column under its new name. If you do want its values on the target, remove that setting in a second edit, once the pipeline is running again.";
+    RestrictionLost, Stall,
+        "A foreign key or a scope column that kept rows from the target is gone from the source table. Going on could expose those rows.",
+        "Restore it on the source, or say the same in the spec. To replicate the rows that it kept out, give the entry's resync a new value.";
     LooksRestricted, Stall,
         "A wildcard matches a table that looks like a copy of a table whose entry leaves out columns or rows. Replicating the copy could expose that data.",
         "To replicate the table, give it its own entry in spec.tables. Otherwise add it to excludeTables.";
@@ -208,7 +214,16 @@ reasons! {
         "On a PostgreSQL target, run ALTER TABLE CHILD INHERIT PARENT for each child table. On a MySQL target, create a view that combines the tables.";
     OrphansPossible, Warn,
         "A foreign key on the target refers to a table that has a row filter, so the referring rows may lack their parent. Penstock's writes do not check foreign keys.",
-        "Filter the referring table so that it keeps only rows whose parent is selected, or drop the foreign key on the target.";
+        "Set followForeignKeys: true, so that the referring table keeps only rows whose parent is selected. Or drop the foreign key on the target.";
+    ReferenceNotIndexed, Warn,
+        "No index on the source finds the rows that refer to a given parent. Each time that rows of the parent table are inserted, deleted, or enter or leave the selection, the source has to scan the referring table.",
+        "On the source, create an index on the referring columns.";
+    ReferenceNotFollowed, Note,
+        "A reference leads back to its own table, directly or through other tables, so followForeignKeys leaves it out. Rows on the target may refer through it to rows that are not there.",
+        "Nothing, if such rows do no harm. Otherwise leave the referring columns out with excludeColumns, or give them mask: Nullify.";
+    ShortMaskKey, Warn,
+        "The mask key is so short that it can be guessed. Whoever guesses it can find out the original values.",
+        "Use a random key of at least 16 bytes, such as the output of openssl rand -base64 32.";
     TypeRuleUnmatched, Warn,
         "A rule in spec.typeRules matches no replicated column.",
         "Write the rule's source type as the source's catalog prints it, or remove the rule.";
@@ -249,7 +264,7 @@ reasons! {
         "A PostgreSQL source cannot send some published column in binary, so the worker starts its stream again in text.",
         "No action is needed. The worker continues by itself.";
     NotLogged, Warn,
-        "A table that changelog selects has no key, or an entry of changelog.tables matches nothing.",
+        "A table that changelog selects has no key or has a scope, or an entry of changelog.tables matches nothing.",
         "In changelog.tables, name the pipeline's tables and views as they are called on the target.";
     LogMissing, Stall,
         "The database of a Feed or a Sink has no log of that name, or no pipeline keeps that log any more.",

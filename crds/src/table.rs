@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,21 @@ pub struct TableSpec {
     #[serde(rename = "where", default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
 
+    /// Replicate only recent rows. A row is deleted from the target once it is too old.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowSpec>,
+
+    /// Own only the target table's rows that have one value in one column, so that other pipelines
+    /// or an application can write the table's other rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<ScopeSpec>,
+
+    /// References to other tables that the source's catalog does not declare as foreign keys.
+    /// Requires spec.followForeignKeys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    pub references: Option<Vec<ReferenceSpec>>,
+
     /// Replicate only these columns and the key. Prefer this to excludeColumns for tables with
     /// sensitive data, because columns that are added later stay out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,8 +54,8 @@ pub struct TableSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exclude_columns: Option<Vec<String>>,
 
-    /// Settings for individual columns: the type on the target, a mask, or what to do with a value
-    /// that does not fit.
+    /// Settings for individual columns: the name and the type on the target, an expression, a mask,
+    /// or what to do with a value that does not fit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<ColumnSpec>>,
 
@@ -63,6 +79,45 @@ pub struct TableSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub resync: Option<String>,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct WindowSpec {
+    /// A replicated column of a date or timestamp type. A value without a time zone counts as UTC.
+    /// A row with NULL in the column is not replicated.
+    pub column: String,
+    /// How old a row may be, such as 12h or 90d.
+    #[schemars(length(max = 40))]
+    #[x_kube(validation = duration_rule())]
+    pub last: String,
+}
+
+impl WindowSpec {
+    /// `last` as a duration, if it is one.
+    pub fn length(&self) -> Option<Duration> {
+        duration(&self.last)
+    }
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct ScopeSpec {
+    /// If the source table has this column, only its rows with the value are replicated. If it does
+    /// not, the column is added on the target, where it comes first in the key.
+    #[schemars(length(min = 1, max = 64))]
+    pub column: String,
+    /// A whole number, or up to 63 letters, digits and - _ . : characters. Put quotes around a
+    /// number above 2147483647.
+    pub value: IntOrString,
+}
+
+#[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct ReferenceSpec {
+    /// This table's columns that hold the other table's key, in the order of that key.
+    #[schemars(length(min = 1, max = 32))]
+    pub columns: Vec<String>,
+    /// The source table that the columns refer to. It has to be replicated too.
+    #[schemars(length(min = 1, max = 512))]
+    pub table: String,
 }
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
@@ -110,10 +165,20 @@ pub enum ExistingRows {
 
 #[derive(KubeSchema, Serialize, Deserialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("has(self.type) || has(self.onInvalid) || has(self.mask)").message("set type, onInvalid or mask"))]
+#[x_kube(validation = Rule::new("has(self.type) || has(self.onInvalid) || has(self.mask) || has(self.target) || has(self.expression)").message("set target, type, expression, mask or onInvalid"))]
 pub struct ColumnSpec {
-    /// The name of a replicated column of the source table.
+    /// The name of a replicated column of the source table. With an expression, it may be a new name.
     pub name: String,
+
+    /// The column's name on the target. The default is its name on the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub target: Option<String>,
+
+    /// An SQL expression in the source's dialect, such as lower(email), whose result the target gets
+    /// in this column. It must depend only on the row. A key column cannot have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expression: Option<String>,
 
     /// The column's type on the target, in the target's dialect. The type may be narrower than the
     /// source's. Each value is then checked, and is never rounded or truncated: see onInvalid.
@@ -127,9 +192,11 @@ pub struct ColumnSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_invalid: Option<OnInvalid>,
 
-    /// Hides the column's values from the target. Hash stores the value's HMAC-SHA-256 in hex,
-    /// using the key in spec.maskKeySecretRef. Nullify stores NULL. Redact stores the text
-    /// [redacted]. NULL always stays NULL. A key column cannot be masked.
+    /// Hides the column's values from the target. Nullify stores NULL. Redact stores the text
+    /// [redacted]. Hash stores the value's HMAC-SHA-256 in hex. Email, FirstName, LastName, FullName
+    /// and Phone store a made-up value of that sort. Scramble replaces letters with letters and digits
+    /// with digits. All but Nullify and Redact need spec.maskKeySecretRef, and always give the same
+    /// result for the same value. NULL always stays NULL. A key column cannot be masked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mask: Option<Mask>,
 }
@@ -141,6 +208,12 @@ pub enum Mask {
     Hash,
     Nullify,
     Redact,
+    Email,
+    FirstName,
+    LastName,
+    FullName,
+    Phone,
+    Scramble,
 }
 
 #[derive(JsonSchema, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use penstock_crds::{Problem, Reason};
 
 use crate::connector::{Durability, Source, Target, TargetWriter};
 use crate::context::{Context, Lane};
-use crate::model::{Result, TableId};
+use crate::model::{Fault, Result, TableId};
 use crate::plan::cursor_edits;
 use crate::registry::Retry;
 
@@ -37,6 +37,19 @@ pub async fn set_aside<S: Source, T: Target>(
     unwatch(context, lane, table).await?;
     context.registry.set_problem(table, Some(problem));
     Ok(())
+}
+
+/// Rolls back the stream's transaction, and sets aside the table at fault. Fails unless that is enough.
+pub async fn recover<S: Source, T: Target>(
+    context: &Context<'_, S, T>,
+    lane: &mut Lane<S, T>,
+    Fault { problem, table }: Fault,
+) -> Result<()> {
+    let Some(table) = table.filter(|_| may_concern_one_table(&problem)) else {
+        return Err(problem);
+    };
+    *lane = context.open_lane().await?;
+    set_aside(context, lane, &table, problem).await
 }
 
 /// Has the reconciler try a table again later, or fails if the pipeline has to stop for `problem`.

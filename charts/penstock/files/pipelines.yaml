@@ -172,6 +172,13 @@ spec:
                 maxItems: 2500
                 nullable: true
                 type: array
+              followForeignKeys:
+                description: |-
+                  Set to true to have a filter on one table also restrict the tables that refer to it. A row is
+                  then replicated only if every row that it refers to, in a replicated table, is replicated too.
+                  A reference that is NULL does not keep a row out.
+                nullable: true
+                type: boolean
               health:
                 description: The thresholds at which the CaughtUp and SlotHealthy conditions turn false.
                 nullable: true
@@ -211,8 +218,8 @@ spec:
                   rule: self.matches('^[a-zA-Z0-9][-a-zA-Z0-9_./]*$')
               maskKeySecretRef:
                 description: |-
-                  The Secret key that contains the HMAC key for columns with mask: Hash. Changing the HMAC key
-                  resyncs the tables that have such columns.
+                  The Secret key that contains the mask key, which every mask but Nullify and Redact needs.
+                  Changing the mask key resyncs the tables that have such masks.
                 nullable: true
                 properties:
                   key:
@@ -435,24 +442,38 @@ spec:
                   properties:
                     columns:
                       description: |-
-                        Settings for individual columns: the type on the target, a mask, or what to do with a value
-                        that does not fit.
+                        Settings for individual columns: the name and the type on the target, an expression, a mask,
+                        or what to do with a value that does not fit.
                       items:
                         properties:
+                          expression:
+                            description: |-
+                              An SQL expression in the source's dialect, such as lower(email), whose result the target gets
+                              in this column. It must depend only on the row. A key column cannot have one.
+                            nullable: true
+                            type: string
                           mask:
                             description: |-
-                              Hides the column's values from the target. Hash stores the value's HMAC-SHA-256 in hex,
-                              using the key in spec.maskKeySecretRef. Nullify stores NULL. Redact stores the text
-                              [redacted]. NULL always stays NULL. A key column cannot be masked.
+                              Hides the column's values from the target. Nullify stores NULL. Redact stores the text
+                              [redacted]. Hash stores the value's HMAC-SHA-256 in hex. Email, FirstName, LastName, FullName
+                              and Phone store a made-up value of that sort. Scramble replaces letters with letters and digits
+                              with digits. All but Nullify and Redact need spec.maskKeySecretRef, and always give the same
+                              result for the same value. NULL always stays NULL. A key column cannot be masked.
                             enum:
                             - Hash
                             - Nullify
                             - Redact
+                            - Email
+                            - FirstName
+                            - LastName
+                            - FullName
+                            - Phone
+                            - Scramble
                             - null
                             nullable: true
                             type: string
                           name:
-                            description: The name of a replicated column of the source table.
+                            description: The name of a replicated column of the source table. With an expression, it may be a new name.
                             type: string
                           onInvalid:
                             description: |-
@@ -463,6 +484,12 @@ spec:
                             - Stall
                             - SetNull
                             - null
+                            nullable: true
+                            type: string
+                          target:
+                            description: The column's name on the target. The default is its name on the source.
+                            maxLength: 64
+                            minLength: 1
                             nullable: true
                             type: string
                           type:
@@ -477,8 +504,8 @@ spec:
                         - name
                         type: object
                         x-kubernetes-validations:
-                        - message: set type, onInvalid or mask
-                          rule: has(self.type) || has(self.onInvalid) || has(self.mask)
+                        - message: set target, type, expression, mask or onInvalid
+                          rule: has(self.type) || has(self.onInvalid) || has(self.mask) || has(self.target) || has(self.expression)
                       nullable: true
                       type: array
                     excludeColumns:
@@ -552,11 +579,58 @@ spec:
                       maxLength: 512
                       minLength: 1
                       type: string
+                    references:
+                      description: |-
+                        References to other tables that the source's catalog does not declare as foreign keys.
+                        Requires spec.followForeignKeys.
+                      items:
+                        properties:
+                          columns:
+                            description: This table's columns that hold the other table's key, in the order of that key.
+                            items:
+                              type: string
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                          table:
+                            description: The source table that the columns refer to. It has to be replicated too.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                        required:
+                        - columns
+                        - table
+                        type: object
+                      maxItems: 32
+                      nullable: true
+                      type: array
                     resync:
                       description: Any text. Giving it a new value resyncs the tables of this entry, and no others.
                       maxLength: 256
                       nullable: true
                       type: string
+                    scope:
+                      description: |-
+                        Own only the target table's rows that have one value in one column, so that other pipelines
+                        or an application can write the table's other rows.
+                      nullable: true
+                      properties:
+                        column:
+                          description: |-
+                            If the source table has this column, only its rows with the value are replicated. If it does
+                            not, the column is added on the target, where it comes first in the key.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        value:
+                          description: |-
+                            A whole number, or up to 63 letters, digits and - _ . : characters. Put quotes around a
+                            number above 2147483647.
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - column
+                      - value
+                      type: object
                     target:
                       description: |-
                         The target table, as table or schema.table. The default is the source table's name. If the
@@ -573,6 +647,26 @@ spec:
                         replicated.
                       nullable: true
                       type: string
+                    window:
+                      description: Replicate only recent rows. A row is deleted from the target once it is too old.
+                      nullable: true
+                      properties:
+                        column:
+                          description: |-
+                            A replicated column of a date or timestamp type. A value without a time zone counts as UTC.
+                            A row with NULL in the column is not replicated.
+                          type: string
+                        last:
+                          description: How old a row may be, such as 12h or 90d.
+                          maxLength: 40
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration such as 5s, 1m30s or 30d
+                            rule: self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,7}s)?([0-9]{1,7}ms)?$')
+                      required:
+                      - column
+                      - last
+                      type: object
                   required:
                   - name
                   type: object

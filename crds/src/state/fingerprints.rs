@@ -25,7 +25,8 @@ pub struct Fingerprints {
     pub parts: Vec<String>,
     /// The key, and the names, types and collations of the columns that the pipeline reads.
     pub schema: String,
-    /// Every column of the source table, in order and not hashed, to recognise renamed columns.
+    /// Every column of the source table and then those that expressions add, not hashed, to
+    /// recognise renamed columns.
     pub columns: Vec<ColumnFingerprint>,
     /// The table's membership of the PostgreSQL publication.
     pub capture: String,
@@ -61,6 +62,13 @@ pub struct Fingerprints {
     /// The entry's `resync`, as text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resync: Option<String>,
+    /// The references that restrict the table, and all that restricts the tables they lead to. It is
+    /// empty if there are none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub lineage: String,
+    /// For each of those references that is a foreign key, the table that it leads to, as text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub followed_keys: Vec<String>,
 }
 
 /// One column of a source table, and how the pipeline treated it.
@@ -71,5 +79,28 @@ pub struct ColumnFingerprint {
     pub id: i16,
     pub name: String,
     pub replicated: bool,
+    /// Whether a mask or an expression replaced its values.
     pub masked: bool,
+    /// Its name on the target, if that was another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+}
+
+impl Fingerprints {
+    /// The names that the key's columns have on the target, if the definition is stored.
+    pub fn target_key(&self) -> Option<Vec<String>> {
+        let definition = self.definition.as_ref()?;
+        let on_target = |name: &String| {
+            let column = self.columns.iter().find(|column| column.name == *name);
+            column.map_or(name, ColumnFingerprint::target_name).clone()
+        };
+        let key = definition.columns.iter().take(definition.key_width);
+        Some(key.map(|column| on_target(&column.name)).collect())
+    }
+}
+
+impl ColumnFingerprint {
+    pub fn target_name(&self) -> &String {
+        self.target.as_ref().unwrap_or(&self.name)
+    }
 }

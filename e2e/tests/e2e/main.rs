@@ -28,5 +28,6 @@ mod selection;
 mod sink;
 mod soak;
 mod stream;
+mod subsets;
 mod values;
 mod views;

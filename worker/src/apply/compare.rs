@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 
 use crate::connector::{Snapshot, TargetReader};
-use crate::model::{Cell, Result, Row, Table};
+use crate::model::{Cell, Column, Encoding, Result, Row, Table};
 
 /// The most keys in one query. MySQL gives up on its index for a much longer list.
 pub const LOOKUP_KEYS: usize = 2048;
@@ -57,7 +57,7 @@ pub async fn find_strays(
     keys: Vec<Row>,
 ) -> Result<Strays> {
     let (possible, impossible): (Vec<Row>, Vec<Row>) =
-        keys.into_iter().partition(is_possible_key(table));
+        keys.into_iter().partition(is_possible_key(table.plan.key(), table.encoding));
     let mut strays = Strays { unselected: impossible, rewritten: Vec::new() };
     for keys in possible.chunks(LOOKUP_KEYS) {
         let mut unseen = HashSet::from_iter(keys.iter().map(Row::packed));
@@ -76,9 +76,8 @@ pub async fn find_strays(
 
 /// Returns a test of whether the source's key columns can store a key. The target's columns may be
 /// wider, and asking the source for such a key would be an error.
-pub fn is_possible_key(table: &Table) -> impl Fn(&Row) -> bool + use<> {
-    let columns = table.plan.key().iter();
-    let domains = Vec::from_iter(columns.map(|column| column.domain(table.encoding)));
+pub fn is_possible_key(columns: &[Column], encoding: Encoding) -> impl Fn(&Row) -> bool + use<> {
+    let domains = Vec::from_iter(columns.iter().map(|column| column.domain(encoding)));
     move |key| {
         key.cells().zip(&domains).all(|(cell, domain)| match (cell, domain) {
             (Cell::Value(value), Some(domain)) => domain.admits(value),

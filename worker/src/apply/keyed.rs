@@ -25,6 +25,8 @@ pub async fn apply(
     source: &mut impl SourceReader,
 ) -> Result<Vec<Row>> {
     let table = writer.table;
+    let cascades = &table.plan.source.cascades;
+    writes.cascades.retain(|&index, _| table.plan.followed_step(&cascades[index]).is_none());
     let mut hit = Vec::new();
     if !writes.cascades.is_empty() {
         // A cascade may have hit an earlier row under any key that the batch writes or deletes.
@@ -35,7 +37,7 @@ pub async fn apply(
     }
     writer.counts.needs_resync |= writes.needs_resync;
     if writes.truncate {
-        writer.truncate().await?;
+        writer.counts.deleted += writer.truncate().await?;
     }
     writer.delete(take(&mut writes.deletes)).await?;
 
@@ -44,21 +46,29 @@ pub async fn apply(
         // A patch would keep the old cells of a row that the resync has already passed.
         to_refetch.extend(writes.patches.drain(..).map(|row| table.key_of(&row)));
     }
+    for rows in [&mut writes.inserts, &mut writes.updates, &mut writes.patches] {
+        *rows = writer.select(take(rows)).await?;
+    }
     validate(writer, &mut writes, &mut to_refetch);
     if writer.has_unique_keys() {
         evict_conflicts(writer, &mut writes, &mut to_refetch).await?;
     }
 
-    for index in writer.transaction.patch(table, &writes.patches).await? {
+    for index in writer.patch(&writes.patches).await? {
         to_refetch.insert(table.key_of(&writes.patches[index]));
     }
-    writer.transaction.upsert(table, &writes.updates, Expect::Existing).await?;
-    writer.transaction.upsert(table, &writes.inserts, Expect::New).await?;
+    writer.upsert(&writes.updates, Expect::Existing).await?;
+    writer.upsert(&writes.inserts, Expect::New).await?;
     for (&cascade, values) in &writes.cascades {
         find_cascaded_rows(writer, cascade, values, &mut to_refetch).await?;
     }
     if !writes.cascades.is_empty() {
         hit.extend(to_refetch.iter().cloned());
+    }
+
+    if !cascades.is_empty() {
+        // A cascade may have deleted an earlier row under such a key, and that row's children with it.
+        writer.note_moves(hit.iter().chain(&to_refetch));
     }
 
     for keys in Vec::from_iter(to_refetch).chunks(REFETCH_KEYS) {

@@ -1,15 +1,19 @@
 //! Writes rows to one target table, inside an open transaction. Nothing here commits.
 
+mod children;
 mod compare;
 mod keyed;
 mod mismatch;
+mod parents;
 mod refetch;
 mod writer;
 
-pub use compare::{Presence, Strays, find_strays, is_possible_key, look_up};
+pub use children::follow_moves;
+pub use compare::{LOOKUP_KEYS, Presence, Strays, find_strays, is_possible_key, look_up};
 pub use mismatch::Mismatch;
+pub use parents::{Sorted, distinct_keys, parent_keys, present_keys, sort_by_parents};
 pub use refetch::SnapshotWrites;
-pub use writer::TableWriter;
+pub use writer::{TableWriter, Written};
 
 use crate::batch::{HistoryWrites, KeylessWrites, Writes};
 use crate::connector::{Expect, SourceReader, Transaction};
@@ -45,14 +49,11 @@ async fn apply_keyless(
 ) -> Result<()> {
     writer.counts.needs_resync |= writes.needs_resync;
     if writes.truncate {
-        writer.truncate().await?;
+        writer.counts.deleted += writer.truncate().await?;
     }
     // A row that does not fit the target is not there to be deleted.
     writes.deletes.retain_mut(|row| writer.validator.prepare(row).is_ok());
-    for row in &mut writes.inserts {
-        writer.counts.nulled += writer.validator.prepare(row)?;
-    }
-    writer.counts.deleted += writes.deletes.len() as i64;
-    writer.transaction.delete_copies(writer.table, &writes.deletes).await?;
-    writer.transaction.upsert(writer.table, &writes.inserts, Expect::New).await
+    writer.prepare(&mut writes.inserts)?;
+    writer.delete_copies(&writes.deletes).await?;
+    writer.upsert(&writes.inserts, Expect::New).await
 }

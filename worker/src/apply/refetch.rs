@@ -9,7 +9,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::compare::is_possible_key;
 use super::writer::TableWriter;
-use crate::connector::{Expect, Snapshot, Transaction};
+use crate::connector::{Expect, Snapshot, Transaction, next_piece};
 use crate::model::{Result, Row, Table};
 
 /// Refetched rows tend to be large, and no snapshot may stay open for long.
@@ -54,7 +54,7 @@ impl SnapshotWrites {
                 self.written.insert(key);
             }
         }
-        writer.transaction.upsert(table, rows, expect).await
+        writer.upsert(rows, expect).await
     }
 
     /// Makes every pending key match the snapshot, and then the keys that this evicts in turn.
@@ -69,8 +69,10 @@ impl SnapshotWrites {
                 writer.counts.needs_resync = true;
                 break;
             }
-            let (possible, impossible): (Vec<Row>, Vec<Row>) =
-                self.pending.drain().partition(is_possible_key(writer.table));
+            let (possible, impossible): (Vec<Row>, Vec<Row>) = self
+                .pending
+                .drain()
+                .partition(is_possible_key(writer.table.plan.key(), writer.table.encoding));
             writer.delete(impossible).await?;
             for keys in possible.chunks(REFETCH_KEYS) {
                 self.refetch(writer, snapshot, keys).await?;
@@ -94,9 +96,9 @@ impl SnapshotWrites {
 
         let existing = Vec::from_iter(existing);
         let mut rows = snapshot.rows_by_key(&existing).await?;
-        while let Some(piece) =
-            writer.validator.prepare_next_piece(&mut rows, &mut writer.counts.nulled).await?
-        {
+        while let Some(piece) = next_piece(&mut rows).await? {
+            let mut piece = writer.select(piece).await?;
+            writer.prepare(&mut piece)?;
             self.write(writer, &piece, Expect::Existing).await?;
         }
         Ok(())

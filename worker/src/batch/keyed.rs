@@ -13,7 +13,8 @@ use indexmap::map::Entry;
 use crate::model::{Action, Cell, Row, RowBuffer, Table};
 use crate::transform::FilterResult;
 
-/// Each key is in only one of the lists, so the lists may be written in any order.
+/// Each key is in only one of the lists, so the lists may be written in any order. The rows pass the filter,
+/// but their parents have yet to be looked at.
 #[derive(Debug, Default)]
 pub struct KeyedWrites {
     /// Whether to delete every row first.
@@ -45,12 +46,13 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(Table { plan, target, .. }: &Table) -> Self {
-        let is_fully_logged = plan.replicated().iter().all(|column| column.logged);
+        let is_fully_logged = plan.carried[..plan.read_width].iter().all(|column| column.logged);
         let can_update = (plan.key_width..plan.width).any(|column| target.is_assignable(column));
+        let referring = plan.references.iter().flat_map(|reference| &reference.columns);
         Self {
             key_width: plan.key_width,
-            width: plan.width,
-            needed: target.needed.clone(),
+            width: plan.read_width,
+            needed: target.needed.iter().chain(referring).copied().collect(),
             can_patch: is_fully_logged && can_update,
             has_cascades: !plan.source.cascades.is_empty(),
         }

@@ -46,7 +46,8 @@ impl<'a> ChangeRouter<'a> {
         self.history.begin_batch();
     }
 
-    /// Turns one part of a batch into writes. Tables with nothing to write are left out.
+    /// Turns one part of a batch into writes. Tables with nothing to write are left out, and a parent
+    /// comes before its children.
     pub async fn route<S: FilterEvaluator + SourceLog>(
         &mut self,
         source: &S,
@@ -102,7 +103,7 @@ impl<'a> ChangeRouter<'a> {
         for (table, rows) in self.history.finish() {
             writes.push((table, Writes::History(rows)));
         }
-        writes.sort_by_key(|(table, _)| tables.order_of(table.id()));
+        writes.sort_by_key(|(table, _)| (table.plan.depth, tables.order_of(table.id())));
         Ok(writes)
     }
 

@@ -66,7 +66,12 @@ fn is_about_a_row(reason: Reason) -> bool {
     use Reason::*;
     matches!(
         reason,
-        ChangeNotLogged | InvalidFilter | TargetRejectedRow | UnexpectedError | ValueDoesNotFit
+        ChangeNotLogged
+            | InvalidFilter
+            | ScopeConflict
+            | TargetRejectedRow
+            | UnexpectedError
+            | ValueDoesNotFit
     )
 }
 

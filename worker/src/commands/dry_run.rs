@@ -11,10 +11,10 @@ use penstock_crds::{Problem, Reason};
 use tokio::time::{Instant, timeout};
 
 use super::rejected_row::{is_rejection, try_rows};
-use crate::apply::{TableWriter, apply_writes, flush};
+use crate::apply::{TableWriter, Written, apply_writes, flush};
 use crate::batch::{ChangeRouter, Writes};
 use crate::checkpoint::Checkpointer;
-use crate::checkpoint::cursor::{self, WriteCounts};
+use crate::checkpoint::cursor;
 use crate::chunk::{Throttle, WideRows};
 use crate::config::PipelineConfig;
 use crate::connector::{
@@ -114,7 +114,7 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
                         snapshot.rows_in(&chunk).await?.map_ok(|row| table.key_of(&row).detached());
                     let keys: Vec<Row> = keys.try_collect().await?;
                     snapshot.close().await?;
-                    try_rows(self.source, self.target, table, &keys).await?;
+                    try_rows(self.source, self.target, &self.tables, table, &keys).await?;
                     return Err(problem);
                 }
                 outcome => outcome?,
@@ -126,9 +126,9 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
     async fn try_chunk(&self, table: &Table, chunk: &KeyRange) -> Result<()> {
         let Lane { mut reader, mut writer } = self.open_lane().await?;
         let mut transaction = writer.begin().await?;
-        let mut counts = WriteCounts::default();
+        let mut written = Written::default();
         fill(
-            &mut self.table_writer(&mut transaction, table, &mut counts),
+            &mut self.table_writer(&mut transaction, table, &mut written),
             chunk,
             None,
             &mut reader,
@@ -146,7 +146,8 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
             match keys {
                 Some(keys) if keys.is_empty() => {}
                 Some(keys) => {
-                    try_rows(self.source, self.target, table, &keys.last(usize::MAX)).await?
+                    try_rows(self.source, self.target, &self.tables, table, &keys.last(usize::MAX))
+                        .await?
                 }
                 None => has_tried_all = false,
             }
@@ -215,18 +216,18 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
                     Writes::Keyed(writes) => writes.refetches.clone(),
                     Writes::Keyless(_) | Writes::History(_) => Vec::new(),
                 };
-                let mut counts = WriteCounts::default();
-                let mut writer = self.table_writer(&mut transaction, table, &mut counts);
-                let written = match apply_writes(&mut writer, writes, &mut lane.reader).await {
+                let mut written = Written::default();
+                let mut writer = self.table_writer(&mut transaction, table, &mut written);
+                let outcome = match apply_writes(&mut writer, writes, &mut lane.reader).await {
                     Ok(_) => flush(&mut transaction).await,
                     Err(problem) => Err(problem),
                 };
-                if let Err(problem) = written {
+                if let Err(problem) = outcome {
                     // The search needs the rows that this transaction has locked.
                     drop(transaction);
                     drop(lane);
                     if is_rejection(&problem) {
-                        try_rows(self.source, self.target, table, &keys).await?;
+                        try_rows(self.source, self.target, &self.tables, table, &keys).await?;
                     }
                     return Err(problem);
                 }
@@ -243,12 +244,12 @@ impl<S: Source, T: Target> DryRun<'_, S, T> {
     }
 
     fn table_writer<'w, X: Transaction>(
-        &self,
+        &'w self,
         transaction: &'w mut X,
         table: &'w Table,
-        counts: &'w mut WriteCounts,
+        written: &'w mut Written,
     ) -> TableWriter<'w, X> {
         let may_be_stale = cursor::may_be_stale(&self.checkpointer.cursor(table.id()));
-        TableWriter::new(transaction, table, may_be_stale, counts)
+        TableWriter::new(transaction, &self.tables, table, may_be_stale, written)
     }
 }

@@ -4,33 +4,36 @@
 
 use penstock_crds::{Problem, Reason};
 
-use crate::apply::{TableWriter, apply_writes, flush};
+use crate::apply::{TableWriter, Written, apply_writes, flush};
 use crate::batch::{KeyedWrites, Writes};
-use crate::checkpoint::cursor::WriteCounts;
 use crate::connector::{Source, Target, TargetReader, TargetWriter};
 use crate::context::Lane;
-use crate::model::{Cell, Column, Result, Row, Table};
+use crate::model::{Cell, Column, Result, Row, Table, Tables};
 
 pub fn is_rejection(problem: &Problem) -> bool {
-    matches!(problem.reason, Reason::TargetRejectedRow | Reason::ValueDoesNotFit)
+    matches!(
+        problem.reason,
+        Reason::TargetRejectedRow | Reason::ScopeConflict | Reason::ValueDoesNotFit
+    )
 }
 
 /// Writes the source's rows with these keys. If one is rejected, the problem names its key.
 pub async fn try_rows<S: Source, T: Target>(
     source: &S,
     target: &T,
+    tables: &Tables,
     table: &Table,
     mut keys: &[Row],
 ) -> Result<()> {
-    let mut problem = match write(source, target, table, keys).await {
+    let mut problem = match write(source, target, tables, table, keys).await {
         Err(problem) if is_rejection(&problem) => problem,
         outcome => return outcome,
     };
     while keys.len() > 1 {
         let (first, second) = keys.split_at(keys.len() / 2);
-        (keys, problem) = match write(source, target, table, first).await {
+        (keys, problem) = match write(source, target, tables, table, first).await {
             Err(found) => (first, found),
-            Ok(()) => match write(source, target, table, second).await {
+            Ok(()) => match write(source, target, tables, table, second).await {
                 Err(found) => (second, found),
                 // The rows are rejected only together.
                 Ok(()) => return Err(problem),
@@ -49,15 +52,16 @@ pub async fn try_rows<S: Source, T: Target>(
 async fn write<S: Source, T: Target>(
     source: &S,
     target: &T,
+    tables: &Tables,
     table: &Table,
     keys: &[Row],
 ) -> Result<()> {
     let Lane { mut reader, mut writer } = Lane::open(source, target, None, table.encoding).await?;
     let mut transaction = writer.begin().await?;
-    let mut counts = WriteCounts::default();
+    let mut written = Written::default();
     let writes = Writes::Keyed(KeyedWrites { refetches: keys.into(), ..KeyedWrites::default() });
     apply_writes(
-        &mut TableWriter::new(&mut transaction, table, true, &mut counts),
+        &mut TableWriter::new(&mut transaction, tables, table, true, &mut written),
         writes,
         &mut reader,
     )

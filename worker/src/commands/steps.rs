@@ -6,7 +6,7 @@ use penstock_crds::state::{Cursors, Sweep};
 
 use crate::config::PipelineConfig;
 use crate::connector::Capture;
-use crate::model::TableMode;
+use crate::model::{Plan, TableMode};
 use crate::plan::{PipelinePlan, PlannedTable, PruneEstimate};
 
 pub fn describe_steps(
@@ -24,6 +24,7 @@ pub fn describe_steps(
         }
         let estimate = estimates.iter().find(|estimate| estimate.table == *table.id());
         steps.push(replicate_table(table, estimate, stored));
+        steps.extend(restrictions(&table.plan, config.spec.follows_foreign_keys()));
     }
 
     let selected: HashSet<&str> = plan.tables.iter().map(|table| table.id().cursor_key()).collect();
@@ -109,10 +110,41 @@ fn replicate_table(
         }
         (TableMode::Keyed, Some(_), None) => format!(
             "copy {from} ({} of {} columns, about {} rows{}) to {empty_or_new} table {to}",
-            plan.width,
+            plan.width - plan.added_columns().count(),
             plan.source.columns.len(),
             plan.source.estimated_rows,
-            if plan.filter.is_some() { " before the filter" } else { "" },
+            if plan.is_restricted() { " before the filter" } else { "" },
         ),
     }
+}
+
+/// Says how a table's rows are chosen, wherever its own `where` does not tell.
+fn restrictions(plan: &Plan, follows_foreign_keys: bool) -> Vec<String> {
+    let table = &plan.source.name;
+    let mut steps = Vec::new();
+    match (plan.added_scope(), plan.scope()) {
+        (Some(scope), _) => steps.push(format!(
+            "mark every row of {table} with {scope}, and leave the other rows of {} alone",
+            plan.target
+        )),
+        (None, Some(scope)) => steps.push(format!(
+            "select the rows of {table} that have {scope}, and leave the other rows of {} alone",
+            plan.target
+        )),
+        (None, None) => {}
+    }
+    if let Some(window) = plan.window {
+        steps.push(format!(
+            "delete the rows of {} as their {} leaves the window",
+            plan.target,
+            plan.written()[window.column].name
+        ));
+    }
+    for reference in &plan.references {
+        steps.push(format!("select rows by the path {}", plan.describe_path(reference)));
+    }
+    if follows_foreign_keys && !plan.is_restricted() && plan.scope().is_none() {
+        steps.push(format!("select every row of {table}, which refers to no filtered table"));
+    }
+    steps
 }

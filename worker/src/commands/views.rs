@@ -68,8 +68,11 @@ fn loses_column(view: &PlannedView, plan: &PipelinePlan) -> bool {
         .map(|table| &table.plan)
         .filter(|plan| may_read(&view.spec, &plan.target));
     plans.any(|plan| {
-        let mut left_out =
-            plan.source.columns.iter().filter(|column| plan.position(&column.name).is_none());
+        let mut left_out = plan
+            .source
+            .columns
+            .iter()
+            .filter(|column| plan.source_position(&column.name).is_none());
         left_out.any(|column| view.spec.query.contains(&column.name))
     })
 }

@@ -26,6 +26,6 @@ pub use history::HistoryReader;
 pub use rows::{Rows, next_piece};
 pub use source::{
     Capture, ChangeStream, FilterEvaluator, Position, Retention, Snapshot, Source, SourceCatalog,
-    SourceLog, SourceReader, SourceSequences, StreamRequest, StreamedTable, TableUpdate,
+    SourceLog, SourceReader, SourceSequences, SourceSql, StreamRequest, StreamedTable, TableUpdate,
     TableUpdates,
 };

@@ -11,9 +11,10 @@ use tokio::time::Instant;
 
 use super::fill::fill;
 use super::keyless::replace_all_rows;
+use super::parents::{note_moved_parents, waiting_for_parents};
 use super::prune::prune;
-use crate::apply::TableWriter;
-use crate::checkpoint::cursor::{self, WriteCounts};
+use crate::apply::{TableWriter, Written};
+use crate::checkpoint::cursor;
 use crate::chunk::{Chunk, ChunkScheduler, Pass, Ranges};
 use crate::connector::{Durability, Source, SourceReader, Target, TargetWriter, Transaction};
 use crate::context::{Context, Lane};
@@ -43,9 +44,10 @@ impl<'a, S: Source, T: Target> Copier<'a, S, T> {
         let mut passes = Vec::new();
         let tables = self.context.registry.tables();
         let states = self.context.registry.states();
+        let waiting = waiting_for_parents(self.context, &tables);
         for table in tables.iter() {
             let state = &states[table.id()];
-            if !state.is_running() || !state.may_copy {
+            if !state.is_running() || !state.may_copy || waiting.contains(table.id()) {
                 continue;
             }
             let cursor = self.context.checkpointer.cursor(table.id());
@@ -148,9 +150,15 @@ async fn copy_chunk<S: Source, T: Target>(
     let started = Instant::now();
     let of_table = || Fault::of(table.id());
     let mut transaction = lane.writer.begin().await?;
-    let mut counts = WriteCounts::default();
-    let mut writer =
-        TableWriter::new(&mut transaction, table, context.may_be_stale(table), &mut counts);
+    let tables = context.registry.tables();
+    let mut written = Written::default();
+    let mut writer = TableWriter::new(
+        &mut transaction,
+        &tables,
+        table,
+        context.may_be_stale(table),
+        &mut written,
+    );
     let mut rows_found = 0;
     let mut is_pruned = false;
     let mut copied_from = None;
@@ -175,7 +183,15 @@ async fn copy_chunk<S: Source, T: Target>(
     transaction.check_fence().await.map_err(of_table())?;
     let rows_read = scheduler.measure(&chunk, rows_found, started.elapsed());
 
-    let advance = |_: &TableId, cursor: &mut TableCursor| {
+    let Written { counts, moves, .. } = written;
+    let mut edited = vec![table.id().clone()];
+    if !moves.is_empty() {
+        edited.extend_from_slice(tables.children_of(table.id()));
+    }
+    let advance = |id: &TableId, cursor: &mut TableCursor| {
+        if id != table.id() {
+            return note_moved_parents(cursor, &counts);
+        }
         if let Sweep::Filling { ranges } | Sweep::Pruning { ranges } = &mut cursor.sweep {
             *ranges = scheduler.finish(&chunk);
         }
@@ -190,9 +206,6 @@ async fn copy_chunk<S: Source, T: Target>(
     };
     context.registry.count_deletes(table.id(), counts.deleted, counts.deleted);
     context.checkpointer.extend_horizon(lane.reader.horizon());
-    context
-        .checkpointer
-        .commit(transaction, Durability::Unflushed, None, std::slice::from_ref(table.id()), advance)
-        .await?;
+    context.checkpointer.commit(transaction, Durability::Unflushed, None, &edited, advance).await?;
     Ok(!permit.is_some_and(|permit| permit.has_had_wide_rows()))
 }

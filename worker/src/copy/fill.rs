@@ -3,11 +3,10 @@
 use penstock_crds::state::KeyRange;
 
 use super::prune::delete_strays;
-use crate::apply::{Mismatch, Presence, SnapshotWrites, TableWriter, look_up};
+use crate::apply::{Mismatch, Presence, SnapshotWrites, Sorted, TableWriter, look_up};
 use crate::chunk::{Admission, Permit};
-use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
+use crate::connector::{Expect, Snapshot, SourceReader, Transaction, next_piece};
 use crate::model::{Result, Row};
-use crate::transform::RowValidator;
 
 pub struct Filled {
     /// How many rows the source has in the range.
@@ -43,10 +42,8 @@ pub async fn fill(
     let mut writes = SnapshotWrites::default();
     let mut count = 0;
 
-    // The next piece is read while the target is busy with this one, so reading has its own validator.
-    let mut validator = RowValidator::new(table);
-    let mut nulled = 0;
-    let mut next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
+    // The next piece is read while the target is busy with this one.
+    let mut next = next_piece(&mut rows).await?;
     if next.is_none() {
         // The other lanes need not wait for a chunk that has no rows.
         permit.admit(&[]);
@@ -58,18 +55,17 @@ pub async fn fill(
                 ((), next) = tokio::try_join!(
                     biased;
                     write_differing(writer, &mut writes, piece),
-                    validator.prepare_next_piece(&mut rows, &mut nulled),
+                    next_piece(&mut rows),
                 )?;
             }
             Admission::Wide => {
                 write_differing(writer, &mut writes, piece).await?;
-                next = validator.prepare_next_piece(&mut rows, &mut nulled).await?;
+                next = next_piece(&mut rows).await?;
             }
             Admission::Refused => return Ok(None),
         }
     }
     drop(rows);
-    writer.counts.nulled += nulled;
 
     writes.finish(writer, &mut snapshot).await?;
     snapshot.close().await?;
@@ -83,9 +79,12 @@ async fn write_differing(
     writes: &mut SnapshotWrites,
     rows: Vec<Row>,
 ) -> Result<()> {
+    let Sorted { selected: mut rows, orphans } = writer.sort(rows).await?;
+    writer.prepare(&mut rows)?;
     let mut different = Vec::new();
     let mut missing = Vec::new();
     if writer.may_be_stale {
+        writer.counts.pruned += writer.delete(orphans).await?;
         let presences = look_up(writer.table, writer.transaction.reader().await?, &rows).await?;
         for (row, presence) in rows.into_iter().zip(presences) {
             match presence {

@@ -4,7 +4,7 @@
 use penstock_crds::PipelineSpec;
 
 use crate::apply::TableWriter;
-use crate::connector::{Expect, Snapshot, SourceReader, Transaction};
+use crate::connector::{Expect, Snapshot, SourceReader, Transaction, next_piece};
 use crate::model::Result;
 use crate::plan::PruneEstimate;
 
@@ -15,18 +15,20 @@ pub async fn replace_all_rows(
     source: &mut impl SourceReader,
     prune_limit: Option<&PipelineSpec>,
 ) -> Result<String> {
-    let TableWriter { transaction, table, validator, counts, .. } = writer;
-    let old_rows = transaction.truncate(table).await? as i64;
+    let table = writer.table;
+    let old_rows = writer.truncate().await?;
 
     let (mut snapshot, included) = source.exact_snapshot(&table.plan).await?;
     let mut rows = snapshot.all_rows().await?;
-    while let Some(piece) = validator.prepare_next_piece(&mut rows, &mut counts.nulled).await? {
-        transaction.upsert(table, &piece, Expect::New).await?;
-        counts.copied += piece.len() as i64;
+    while let Some(mut piece) = next_piece(&mut rows).await? {
+        writer.prepare(&mut piece)?;
+        writer.upsert(&piece, Expect::New).await?;
+        writer.counts.copied += piece.len() as i64;
     }
     drop(rows);
     snapshot.close().await?;
 
+    let counts = &mut *writer.counts;
     counts.pruned = (old_rows - counts.copied).max(0);
     counts.deleted += counts.pruned;
     // The planner cannot sample such a table, so the prune limit is checked here, before the commit.

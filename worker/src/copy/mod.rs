@@ -8,6 +8,7 @@
 mod copier;
 mod fill;
 mod keyless;
+mod parents;
 mod pending_keys;
 mod prune;
 

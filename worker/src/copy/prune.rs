@@ -32,8 +32,6 @@ pub async fn delete_strays(
 ) -> Result<()> {
     let table = writer.table;
     let Strays { unselected, rewritten } = find_strays(table, snapshot, keys).await?;
-    writer.transaction.delete(table, &unselected).await?;
-    writer.counts.pruned += unselected.len() as i64;
-    writer.counts.deleted += unselected.len() as i64;
+    writer.counts.pruned += writer.delete(unselected).await?;
     SnapshotWrites::refetching(rewritten).finish(writer, snapshot).await
 }

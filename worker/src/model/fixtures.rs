@@ -4,7 +4,8 @@ use penstock_crds::TableSpec;
 use serde_json::Value;
 
 use super::{
-    Column, Entry, Filter, Kind, MaskKey, Name, Part, Plan, Shape, SourceTable, TableId, ValueType,
+    Column, Entry, Filter, Kind, MaskKey, Name, Part, Plan, Selection, Shape, SourceTable, TableId,
+    ValueType,
 };
 
 pub fn text_type(_max_chars: u32) -> ValueType {
@@ -59,8 +60,9 @@ pub fn plan(spec: &TableSpec, source: SourceTable) -> Plan {
     let filter = spec.filter.as_ref().map(|text| {
         let names = source.columns.iter().map(|column| column.name.clone());
         let columns = names.filter(|name| text.split(' ').any(|word| word == name)).collect();
-        Filter { text: text.clone(), columns, obstacle: None }
+        Filter::new(text, columns)
     });
     let key = MaskKey::new(b"key");
-    Plan::new(&entry(spec, &source), source, filter, Some(&key), text_type).unwrap()
+    let selection = Selection { filter, ..Selection::default() };
+    Plan::new(&entry(spec, &source), source, selection, Some(&key), text_type).unwrap()
 }

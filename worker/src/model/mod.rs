@@ -15,12 +15,14 @@ pub mod filter_text;
 #[cfg(test)]
 pub mod fixtures;
 mod links;
+mod moves;
 mod name;
 pub mod objects;
 mod pattern;
 mod plan;
 mod problems;
 pub mod schema;
+mod scope;
 mod service;
 mod table;
 mod table_id;
@@ -32,19 +34,21 @@ pub use catalog::{
 };
 pub use change::{Action, Change, Origin, Segment};
 pub use checksums::{Buckets, Checksums, Hashing};
-pub use claims::{TableClaim, claims_of_others};
+pub use claims::Claims;
 pub use digest::{digest, is_subsequence, random_token};
 pub use fault::Fault;
 pub use links::{Links, Upstream};
+pub use moves::Moves;
 pub use name::Name;
 pub use pattern::Pattern;
 pub use penstock_crds::Side;
 pub use plan::{
-    Entry, Filter, HISTORY_COLUMNS, LookupIndex, MaskKey, Plan, TableMode, put_json_string,
-    put_object,
+    Entry, Expression, Filter, HISTORY_COLUMNS, LookupIndex, MaskKey, ParentKey, Plan, Reference,
+    Relationship, Selection, TableMode, Window, put_json_string, put_object,
 };
 pub use problems::{Checked, DEADLOCK, Forever, Problems, Result};
 pub use schema::{Alteration, ColumnMapping, Renames};
+pub use scope::{Scope, can_share};
 pub use service::Service;
 pub use table::{Table, Tables};
 pub use table_id::TableId;

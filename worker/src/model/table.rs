@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::catalog::{Column, TargetTable};
 use super::name::Name;
-use super::plan::Plan;
+use super::plan::{Plan, Reference};
 use super::table_id::TableId;
 use super::value::{Cell, Encoding, Kind, Row, canonical_set, canonical_text};
 
@@ -96,6 +96,8 @@ impl Table {
 pub struct Tables {
     by_id: IndexMap<TableId, Rc<Table>, RandomState>,
     encoding: Encoding,
+    /// For each table that others have a reference to, those others.
+    children: HashMap<TableId, Vec<TableId>>,
 }
 
 impl Tables {
@@ -110,7 +112,59 @@ impl Tables {
         for (plan, target) in tables {
             by_id.insert(plan.id.clone(), Rc::new(Table::new(plan, target, encoding)));
         }
-        Self { by_id, encoding }
+        let mut tables = Self { by_id, encoding, children: HashMap::default() };
+        tables.find_children();
+        tables
+    }
+
+    fn find_children(&mut self) {
+        self.children.clear();
+        for table in self.by_id.values() {
+            for reference in &table.plan.references {
+                let children = self.children.entry(reference.parent.id.clone()).or_default();
+                if children.last() != Some(table.id()) {
+                    children.push(table.id().clone());
+                }
+            }
+        }
+    }
+
+    /// The tables that have a reference to this one.
+    pub fn children_of(&self, id: &TableId) -> &[TableId] {
+        self.children.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The tables from which a chain of references leads to this one.
+    pub fn descendants_of<'a>(&'a self, id: &TableId) -> HashSet<&'a TableId> {
+        let mut found = HashSet::default();
+        let mut unvisited = Vec::from_iter(self.children_of(id));
+        while let Some(child) = unvisited.pop() {
+            if found.insert(child) {
+                unvisited.extend(self.children_of(child));
+            }
+        }
+        found
+    }
+
+    /// Returns `None` unless the parent is among the tables, with the key that the reference expects.
+    pub fn parent(&self, reference: &Reference) -> Option<&Table> {
+        let parent = self.find(&reference.parent.id)?;
+        let (expected, key) = (reference.parent.key(), parent.plan.key());
+        let has_same_key = expected.len() == key.len()
+            && expected
+                .iter()
+                .zip(key)
+                .all(|(one, other)| one.value_type.id == other.value_type.id);
+        has_same_key.then_some(parent)
+    }
+
+    /// Whether the table is one tenant's part of the source, as far as the spec shows: it has a scope, or
+    /// is at either end of a reference.
+    pub fn is_subset(&self, table: &Table) -> bool {
+        let plan = &table.plan;
+        plan.scope().is_some()
+            || !plan.references.is_empty()
+            || self.children.contains_key(&plan.id)
     }
 
     pub fn encoding(&self) -> Encoding {
@@ -129,10 +183,12 @@ impl Tables {
     /// Adds a table, or replaces its earlier version.
     pub fn insert(&mut self, table: Rc<Table>) {
         self.by_id.insert(table.id().clone(), table);
+        self.find_children();
     }
 
     pub fn remove(&mut self, id: &TableId) {
         self.by_id.shift_remove(id);
+        self.find_children();
     }
 
     /// For each user-defined type of `plans`, one other table that has it. A new column has to get the

@@ -5,11 +5,15 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use foldhash::fast::FixedState;
+use penstock_crds::{Problem, Reason};
 
 use super::name::Name;
+use super::scope::Scope;
 
 /// Separates the two names in the cursor key of a history. This is part of the stored format.
 const HISTORY_SEPARATOR: &str = " < ";
+/// The same, between a target table and its scope.
+const SCOPE_SEPARATOR: &str = " @ ";
 
 /// Names one source table as it is replicated to one target table. It stays the same across sessions and
 /// schema changes. Every change in the stream carries one, so it is cheap to clone, compare and hash.
@@ -23,6 +27,7 @@ struct Names {
     source: Name,
     target: Name,
     is_history: bool,
+    scope: Option<Scope>,
     cursor_key: String,
 }
 
@@ -30,18 +35,30 @@ impl TableId {
     /// The target table has the source table's current rows.
     pub fn mirror(source: Name, target: Name) -> Self {
         let cursor_key = target.to_string();
-        Self::new(source, target, false, cursor_key)
+        Self::new(source, target, false, None, cursor_key)
+    }
+
+    /// The same, for only those rows of the target table that are in `scope`.
+    pub fn scoped(source: Name, target: Name, scope: Scope) -> Self {
+        let cursor_key = format!("{target}{SCOPE_SEPARATOR}{scope}");
+        Self::new(source, target, false, Some(scope), cursor_key)
     }
 
     /// The target table has a row for each change of the source table, and maybe of other tables.
     pub fn history(source: Name, target: Name) -> Self {
         let cursor_key = format!("{target}{HISTORY_SEPARATOR}{source}");
-        Self::new(source, target, true, cursor_key)
+        Self::new(source, target, true, None, cursor_key)
     }
 
-    fn new(source: Name, target: Name, is_history: bool, cursor_key: String) -> Self {
+    fn new(
+        source: Name,
+        target: Name,
+        is_history: bool,
+        scope: Option<Scope>,
+        cursor_key: String,
+    ) -> Self {
         let hash = FixedState::default().hash_one(&cursor_key);
-        Self(Rc::new(Names { hash, source, target, is_history, cursor_key }))
+        Self(Rc::new(Names { hash, source, target, is_history, scope, cursor_key }))
     }
 
     pub fn source(&self) -> &Name {
@@ -59,6 +76,19 @@ impl TableId {
 
     pub fn is_history(&self) -> bool {
         self.0.is_history
+    }
+
+    pub fn scope(&self) -> Option<&Scope> {
+        self.0.scope.as_ref()
+    }
+
+    /// The problem with a row that collides with one of another scope.
+    pub fn scope_conflict(&self) -> Problem {
+        let detail = format!(
+            "a row of {} has the key or a unique value of a row outside the pipeline's scope",
+            self.source()
+        );
+        Reason::ScopeConflict.at(self.target_table(), detail)
     }
 
     /// The key under which the checkpoint stores the table's cursor. A mirror's key is only its target
@@ -86,10 +116,15 @@ impl TableId {
         cursor_key[Self::target_in(cursor_key).len()..].strip_prefix(HISTORY_SEPARATOR)
     }
 
+    pub fn scope_in(cursor_key: &str) -> Option<Scope> {
+        let rest = &cursor_key[Self::target_in(cursor_key).len()..];
+        Scope::from_text(rest.strip_prefix(SCOPE_SEPARATOR)?)
+    }
+
     /// Whether a stored cursor key is that of a history with the same target table as this one.
     pub fn shares_history_table_with(&self, cursor_key: &str) -> bool {
-        let target = Self::target_in(cursor_key);
-        target != cursor_key && target == Self::target_in(self.cursor_key())
+        Self::history_source_in(cursor_key).is_some()
+            && Self::target_in(cursor_key) == Self::target_in(self.cursor_key())
     }
 }
 
@@ -120,6 +155,12 @@ mod tests {
         assert_eq!(history.cursor_key(), r#"audit."a log" < shop.orders"#);
         assert!(history.shares_history_table_with(r#"audit."a log" < shop.customers"#));
         assert!(!history.shares_history_table_with(mirror.cursor_key()));
+
+        let scope = Scope { column: "a=b".into(), value: "eu".into() };
+        let scoped = TableId::scoped(mirror.source().clone(), mirror.target().clone(), scope);
+        assert_eq!(scoped.cursor_key(), r#"audit."a log" @ a=b=eu"#);
+        assert_eq!(TableId::scope_in(scoped.cursor_key()).as_ref(), scoped.scope());
+        assert!(!history.shares_history_table_with(scoped.cursor_key()));
     }
 
     proptest! {

@@ -104,6 +104,7 @@ impl Attribute {
             logged: !self.is_virtual,
             generated: self.generated,
             obstacle: None,
+            expression: None,
         }
     }
 }

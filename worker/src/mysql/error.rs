@@ -10,6 +10,7 @@ use penstock_crds::{Problem, Reason};
 use crate::model::{DEADLOCK, Side};
 
 const UNKNOWN_DATABASE: u16 = 1049;
+pub const DUPLICATE_COLUMN: u16 = 1060;
 const DUPLICATE_KEY: u16 = 1062;
 const NO_PARTITION: u16 = 1526;
 const SUBQUERY_ROWS: u16 = 1242;
@@ -20,6 +21,8 @@ pub const CANNOT_SEND_LOG: u16 = 1236;
 
 pub const RAISE_PACKET: &str = "Leave the large column out with excludeColumns. Or raise the target's max_allowed_packet. A managed service has a parameter for that. Elsewhere, set it in the option file, and run: SET GLOBAL max_allowed_packet = 1073741824;";
 pub const ALLOW_WRITES: &str = "Connect to a server that accepts writes, or turn read_only off.";
+const COLLISION: &str =
+    "two source rows have the same value in a column that is unique on the target";
 const CHECK_TLS: &str = "Check the URL's ssl-mode, the host name and the certificates.";
 
 pub fn explain(side: Side, object: impl Display, error: &Error) -> Problem {
@@ -44,6 +47,15 @@ pub fn explain(side: Side, object: impl Display, error: &Error) -> Problem {
     }
 }
 
+pub fn has_code(error: &Error, code: u16) -> bool {
+    matches!(error, Error::Server(error) if error.code == code)
+}
+
+/// Whether an upsert has met a row that it must not overwrite.
+pub fn is_collision(problem: &Problem) -> bool {
+    problem.detail == COLLISION
+}
+
 /// Whether an oversized packet could have caused the error. A server that receives such a packet
 /// closes the connection, so its own error seldom arrives.
 pub fn may_be_for_size(error: &Error) -> bool {
@@ -65,9 +77,7 @@ pub fn classify(side: Side, object: impl Display, code: u16, message: &str) -> P
     let (reason, visibility) = reason_for(side, code);
     let detail = match (code, visibility) {
         // An upsert raises this error on purpose when a row collides with a row that has another key.
-        (SUBQUERY_ROWS, _) if side == Side::Target => {
-            "two source rows have the same value in a column that is unique on the target".into()
-        }
+        (SUBQUERY_ROWS, _) if side == Side::Target => COLLISION.into(),
         (NO_PARTITION, _) => {
             format!("the table has no partition for one of the rows (error {code})")
         }

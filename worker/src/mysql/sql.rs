@@ -1,6 +1,8 @@
 //! Quotes names for SQL statements. No other module does, and row values are always bound.
 
-use crate::model::{Column, Name};
+use std::time::Duration;
+
+use crate::model::{Column, Name, Plan, Scope};
 
 /// The name of this SQL dialect, as messages show it.
 pub const DIALECT: &str = "MySQL";
@@ -22,7 +24,21 @@ pub fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     list(columns.into_iter().map(|column| identifier(&column.name)))
 }
 
-/// Quotes an ENUM or SET label. A label is part of a type's declaration, so it cannot be bound.
+/// The columns of a primary key for the plan's target table.
+pub fn key_names(plan: &Plan) -> String {
+    list(plan.new_key_names().map(identifier))
+}
+
+pub fn in_scope(scope: &Scope) -> String {
+    format!("{} = {}", identifier(&scope.column), literal(&scope.value))
+}
+
+/// The moment that was `age` ago.
+pub fn ago(age: Duration) -> String {
+    format!("NOW(6) - INTERVAL {} MICROSECOND", age.as_micros())
+}
+
+/// Quotes text that is part of a statement itself, such as a label in a type's declaration.
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }

@@ -16,17 +16,17 @@ use crate::model::{self, Cell, Column, Kind, Row};
 
 /// Encodes and decodes some columns of one table. A `column` argument is an index into those columns.
 pub struct Codec<'a> {
-    columns: Vec<(&'a str, Kind)>,
+    columns: Vec<&'a Column>,
 }
 
 impl<'a> Codec<'a> {
     pub fn new(columns: impl IntoIterator<Item = &'a Column>) -> Self {
-        Self { columns: columns.into_iter().map(|column| (&*column.name, column.kind)).collect() }
+        Self { columns: columns.into_iter().collect() }
     }
 
     /// Returns the column's quoted name.
     pub fn name(&self, column: usize) -> String {
-        identifier(self.columns[column].0)
+        identifier(&self.columns[column].name)
     }
 
     pub fn names(&self, columns: &[usize]) -> String {
@@ -34,7 +34,7 @@ impl<'a> Codec<'a> {
     }
 
     fn kind(&self, column: usize) -> Kind {
-        self.columns[column].1
+        self.columns[column].kind
     }
 
     /// Converts a value from the engine's text form to the text that the server expects.
@@ -141,8 +141,10 @@ impl<'a> Codec<'a> {
         values: Vec<Value>,
         explain: impl Fn(mysql_async::Error) -> Problem + 'a,
     ) -> model::Result<Rows<'a>> {
-        let names = list((0..self.columns.len()).map(|column| self.name(column)));
-        let sql = format!("SELECT {names} FROM {from}");
+        let value = |column: &&Column| {
+            column.expression.as_deref().map_or_else(|| identifier(&column.name), String::from)
+        };
+        let sql = format!("SELECT {} FROM {from}", list(self.columns.iter().map(value)));
         let thread = &session.thread;
         let results = thread.watch(session.connection.exec_iter(sql, values)).await;
         let state = (results.map_err(&explain)?, self, Cells::default());

@@ -67,7 +67,13 @@ pub fn left_out_of_log(spec: &PipelineSpec, plan: &PipelinePlan) -> Vec<Problem>
     loggable.extend(plan.failing.iter().map(|table| table.id.target().clone()));
     for table in plan.tables.iter().map(|table| &table.plan).filter(|plan| !plan.is_history()) {
         loggable.push(table.target.clone());
-        if table.is_keyless() && request.lists(&table.target) {
+        if table.scope().is_some() && request.lists(&table.target) {
+            warnings.push(
+                Reason::NotLogged
+                    .at(table.target_table(), "the pipeline owns only a scope of the table, so the change log leaves it out")
+                    .fix("List only other tables in changelog.tables. To log the whole table, replicate it onwards with another pipeline."),
+            );
+        } else if table.is_keyless() && request.lists(&table.target) {
             warnings.push(
                 Reason::NotLogged
                     .at(table.target_table(), "the table has no key, so the change log leaves it out")

@@ -7,15 +7,15 @@ use penstock_crds::{Problem, Reason};
 
 use super::selection::is_newcomer;
 use crate::connector::Database;
-use crate::model::{Entry, Name, Plan};
+use crate::model::{Entry, Name, Plan, TableId, can_share};
 
-/// Removes and returns the entries whose target table is taken.
-pub fn take_conflicts<'a>(
-    entries: &mut Vec<Entry<'a>>,
+/// Says for each entry whether its target table is taken. Entries that match the pipeline's own copies are removed.
+pub fn find(
+    entries: &mut Vec<Entry>,
     source: &impl Database,
     target: &impl Database,
     stored: Option<&Cursors>,
-) -> Vec<(Entry<'a>, Problem)> {
+) -> Vec<Option<Problem>> {
     let fold = |name: &Name| name.stored(source.folds_names());
     let mut source_tables = HashSet::new();
     if source.instance_id() == target.instance_id() {
@@ -27,36 +27,28 @@ pub fn take_conflicts<'a>(
     let mut order = Vec::from_iter(0..entries.len());
     order.sort_by_cached_key(|&index| is_newcomer(&entries[index], stored));
 
-    let mut details = vec![None; entries.len()];
-    let mut is_history_table = HashMap::new();
-    let mut cursor_keys = HashSet::new();
+    let mut conflicts = vec![None; entries.len()];
+    let mut writers = HashMap::<&Name, Vec<&TableId>>::new();
     for index in order {
         let id = &entries[index].id;
-        if source_tables.contains(&fold(id.target())) {
-            details[index] = Some("the table is also a source table of this pipeline");
-            continue;
-        }
-        // Only histories can share a target table, and only if they have different source tables.
-        let has_other_mode =
-            *is_history_table.entry(id.target()).or_insert(id.is_history()) != id.is_history();
-        if has_other_mode || cursor_keys.contains(id.cursor_key()) {
-            details[index] = Some("two entries of spec.tables write to the table");
+        let others = writers.entry(id.target()).or_default();
+        let detail = if source_tables.contains(&fold(id.target())) {
+            "the table is also a source table of this pipeline"
+        } else if others.iter().any(|other| !can_share_table(id, other)) {
+            "two entries of spec.tables write to the table"
         } else {
-            cursor_keys.insert(id.cursor_key());
-        }
-    }
-
-    let mut conflicts = Vec::new();
-    for (entry, detail) in std::mem::take(entries).into_iter().zip(details) {
-        match detail {
-            None => entries.push(entry),
-            Some(detail) => {
-                let object = entry.id.target_table();
-                conflicts.push((entry, Reason::TargetConflict.at(object, detail)));
-            }
-        }
+            others.push(id);
+            continue;
+        };
+        conflicts[index] = Some(Reason::TargetConflict.at(id.target_table(), detail));
     }
     conflicts
+}
+
+/// Histories can share a table if they have different source tables, and mirrors if they have different scopes.
+fn can_share_table(one: &TableId, other: &TableId) -> bool {
+    let are_histories = one.is_history() && other.is_history();
+    (are_histories && one.source() != other.source()) || can_share(one.scope(), other.scope())
 }
 
 /// When source and target are one database, a wildcard also matches the pipeline's own target tables.
@@ -83,8 +75,8 @@ pub fn lookalike(newcomer: &Plan, named: &Plan, folds_names: bool) -> Option<Pro
     }
 
     let leaks_column = shared.iter().any(|name| newcomer.reveals(name) && !named.reveals(name));
-    let leaks_rows = named.filter.is_some()
-        && named.filter != newcomer.filter
+    let leaks_rows = named.is_restricted()
+        && (&named.filter, &named.lineage) != (&newcomer.filter, &newcomer.lineage)
         && newcomer.source.name.name.contains(&named.source.name.stored(folds_names).name);
     if !leaks_column && !leaks_rows {
         return None;

@@ -20,6 +20,10 @@ pub fn refusals(spec: &PipelineSpec) -> Vec<Problem> {
         let columns = table.columns.as_deref().unwrap_or_default();
         let settings = [
             ("where", table.filter.is_some()),
+            ("window", table.window.is_some()),
+            ("scope", table.scope.is_some()),
+            ("expression", columns.iter().any(|column| column.expression.is_some())),
+            ("a column's target", columns.iter().any(|column| column.target.is_some())),
             ("includeColumns", table.include_columns.is_some()),
             ("excludeColumns", table.exclude_columns.is_some()),
             ("mask", columns.iter().any(|column| column.mask.is_some())),

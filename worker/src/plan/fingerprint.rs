@@ -24,6 +24,7 @@ pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerp
         each_part.extend(parts.iter().map(digest));
         each_part.extend(source.cascades.iter().map(digest));
     }
+    let foreign_keys = plan.references.iter().filter(|reference| reference.foreign_key.is_some());
     let mut fingerprints = Fingerprints {
         source: source.name.to_string(),
         entry: of_settings(plan),
@@ -41,6 +42,10 @@ pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerp
         masks: of_masks(plan),
         definition: (!plan.is_history()).then(|| definition(plan)),
         resync: entry.spec.resync.clone(),
+        lineage: plan.lineage.clone(),
+        followed_keys: foreign_keys
+            .map(|reference| reference.parent.source.name.to_string())
+            .collect(),
         ..Fingerprints::default()
     };
     set_target(&mut fingerprints, target);
@@ -77,16 +82,19 @@ pub fn definition(plan: &Plan) -> Definition {
     }
 }
 
-/// Every column of the source table, and whether the target gets it.
+/// Every column of the source table or of an expression, and whether the target gets it.
 fn of_columns(plan: &Plan) -> Vec<ColumnFingerprint> {
     let mut columns = Vec::new();
-    for column in &plan.source.columns {
-        let position = plan.position(&column.name);
+    for column in
+        plan.source.columns.iter().chain(plan.added_columns().map(|added| &plan.carried[added]))
+    {
+        let position = plan.source_position(&column.name);
         columns.push(ColumnFingerprint {
             id: column.id,
             name: column.name.clone(),
             replicated: position.is_some(),
-            masked: position.is_some_and(|position| plan.mask(position).is_some()),
+            masked: position.is_some_and(|position| plan.replaces_values(position)),
+            target: position.and_then(|position| plan.settings[position].target.clone()),
         });
     }
     columns
@@ -102,18 +110,38 @@ fn of_settings(plan: &Plan) -> String {
             settings.insert((&setting.name, chosen_type, plan.sets_null(column), setting.mask));
         }
     }
-    let own = digest(&(filter, settings, plan.mask_key.as_ref().map(MaskKey::fingerprint)));
-    // Cursors from before the pipeline had an `onInvalid` must keep their fingerprint.
-    if plan.on_invalid == Some(OnInvalid::SetNull) { digest(&(own, plan.on_invalid)) } else { own }
+    let mut own = digest(&(filter, settings, plan.mask_key.as_ref().map(MaskKey::fingerprint)));
+    // A cursor from before a setting existed must keep its fingerprint.
+    if plan.on_invalid == Some(OnInvalid::SetNull) {
+        own = digest(&(own, plan.on_invalid));
+    }
+    let time_limit = plan.filter.as_ref().and_then(|filter| filter.time_limit.as_ref());
+    let derived = plan
+        .settings
+        .iter()
+        .filter(|setting| setting.target.is_some() || setting.expression.is_some());
+    let derived = BTreeSet::from_iter(
+        derived.map(|setting| (&setting.name, &setting.target, &setting.expression)),
+    );
+    if time_limit.is_some() || !derived.is_empty() {
+        own = digest(&(own, time_limit, derived));
+    }
+    own
 }
 
 fn of_masks(plan: &Plan) -> String {
     let masks = plan.settings.iter().filter_map(|setting| Some((&setting.name, setting.mask?)));
     let masks = BTreeSet::from_iter(masks);
-    if masks.is_empty() {
+    // An expression may hide values as a mask does.
+    let expressions = plan
+        .settings
+        .iter()
+        .filter_map(|setting| Some((&setting.name, setting.expression.as_ref()?)));
+    let expressions = BTreeSet::from_iter(expressions);
+    if masks.is_empty() && expressions.is_empty() {
         return String::new();
     }
-    digest(&(masks, plan.mask_key.as_ref().map(MaskKey::fingerprint)))
+    digest(&(masks, expressions, plan.mask_key.as_ref().map(MaskKey::fingerprint)))
 }
 
 fn of_column_lists(entry: &Entry) -> String {
@@ -149,6 +177,8 @@ pub enum DefinitionChange {
     OtherSource(String),
     /// The filter, a column's settings or the mask key.
     SettingsEdited,
+    /// The table's references, or what restricts the tables that they lead to.
+    LineageChanged,
     /// The entry's `resync` has a new value.
     ResyncRequested,
     /// `includeColumns` or `excludeColumns`. The text says what became of the columns.
@@ -176,6 +206,8 @@ pub fn compare(
         OtherSource(stored.source.clone())
     } else if stored.entry != current.entry {
         SettingsEdited
+    } else if stored.lineage != current.lineage {
+        LineageChanged
     } else if current.resync.is_some() && stored.resync != current.resync {
         ResyncRequested
     } else if stored.source_table != current.source_table {
@@ -211,8 +243,8 @@ impl DefinitionChange {
     pub fn stall_reason(&self) -> Option<Reason> {
         use DefinitionChange::*;
         match self {
-            OtherSource(_) | SettingsEdited | ResyncRequested | ColumnListEdited(_)
-            | MoneyFormat => None,
+            OtherSource(_) | SettingsEdited | LineageChanged | ResyncRequested
+            | ColumnListEdited(_) | MoneyFormat => None,
             ColumnsAltered(_) | SourceReplaced | StructureAltered | Rewritten
             | EnumLabelRenamed | Withdrawn => Some(Reason::SchemaChanged),
             CaptureAltered => Some(Reason::PublicationChanged),
@@ -228,6 +260,7 @@ impl fmt::Display for DefinitionChange {
                 return write!(f, "the target table used to be replicated from {name}");
             }
             Self::SettingsEdited => "the filter, the column settings or the mask key were edited",
+            Self::LineageChanged => "its references changed, or the filter of a table that they lead to",
             Self::ResyncRequested => "its resync field has a new value",
             Self::ColumnListEdited(columns) | Self::ColumnsAltered(columns) => columns,
             Self::SourceReplaced => {

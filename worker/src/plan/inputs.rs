@@ -1,7 +1,7 @@
 //! What the planner works from.
 
 use foldhash::HashSet;
-use penstock_crds::state::{Cursors, TableCursor};
+use penstock_crds::state::{Cursors, Fingerprints, TableCursor};
 use penstock_crds::{Problem, Reason};
 
 use super::resync::Policy;
@@ -73,6 +73,13 @@ impl<'a, S, T> PlanInputs<'a, S, T> {
         let cursor = self.stored?.tables.get(entry.id.cursor_key())?;
         let has_same_source = cursor.stamps.source == entry.id.source().to_string();
         (has_same_source || !entry.is_wildcard_match).then_some(cursor)
+    }
+
+    /// The definition that the entry's table was copied under, unless the entry's `resync` has a new value.
+    pub(super) fn unacknowledged_definition(&self, entry: &Entry) -> Option<&'a Fingerprints> {
+        let stored = &self.cursor(entry)?.stamps;
+        let is_acknowledged = entry.spec.resync.is_some() && entry.spec.resync != stored.resync;
+        (!is_acknowledged && stored.source == entry.id.source().to_string()).then_some(stored)
     }
 
     pub(super) fn stopped_by(&self) -> Option<&'a Problem> {

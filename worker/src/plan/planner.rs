@@ -20,7 +20,9 @@ use super::{
     views,
 };
 use crate::connector::{Source, Target};
-use crate::model::{Checked, Entry, Plan, Problems, Renames, Result, TableId, TargetTable};
+use crate::model::{
+    Checked, Entry, Plan, Problems, Reference, Renames, Result, TableId, TargetTable,
+};
 use crate::status::Skipped;
 
 // Span names are documented, and users' queries depend on them.
@@ -108,7 +110,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
     }
 
     async fn select_tables(&mut self) -> Result<Vec<Entry<'a>>> {
-        let PlanInputs { config, source, target, stored, only, .. } = *self.inputs;
+        let PlanInputs { config, source, target, .. } = *self.inputs;
         let findings = &mut self.result.findings;
         let schema = config.spec.target.schema.as_deref().or(target.default_schema(S::DIALECT));
         let selector = Selector::parse(config.spec, source, &mut findings.problems);
@@ -126,28 +128,25 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         self.result.control_schema =
             schema.or(first_schema).unwrap_or(source.default_schema()).into();
 
-        let is_wanted = |entry: &Entry| only.is_none_or(|only| only.contains(&entry.id));
-        for (entry, problem) in conflicts::take_conflicts(&mut entries, source, target, stored) {
-            if is_wanted(&entry) {
-                self.reject(&entry, problem)?;
-            }
-        }
-        entries.retain(is_wanted);
         Ok(entries)
     }
 
-    async fn plan_source_tables(&mut self, entries: Vec<Entry<'a>>) -> Result<Candidates<'a>> {
-        let tables = source_tables::describe(self.inputs, &entries).await?;
+    async fn plan_source_tables(&mut self, mut entries: Vec<Entry<'a>>) -> Result<Candidates<'a>> {
+        let PlanInputs { config, source, target, stored, only, .. } = *self.inputs;
+        let conflicts = conflicts::find(&mut entries, source, target, stored);
+        let is_wanted = |entry: &Entry| only.is_none_or(|only| only.contains(&entry.id));
+        // Any other table may be a parent of one that is wanted.
+        let is_needed =
+            |(entry, _): &(Entry, _)| config.spec.follows_foreign_keys() || is_wanted(entry);
+        let (entries, conflicts): (Vec<_>, _) =
+            entries.into_iter().zip(conflicts).filter(is_needed).unzip();
+
+        let warnings = &mut self.result.findings.warnings;
+        let plans = source_tables::plan_all(self.inputs, &entries, conflicts, warnings).await?;
         let mut candidates = Vec::new();
-        for (entry, table) in entries.into_iter().zip(tables) {
-            // The stream shares this thread, and must not wait for thousands of tables.
-            consume_budget().await;
-            let plan = match table {
-                Ok(table) => source_tables::plan(self.inputs, &entry, table).await,
-                Err(problem) => Err(problem.into()),
-            };
+        for (entry, plan) in entries.into_iter().zip(plans).filter(|(entry, _)| is_wanted(entry)) {
             match plan {
-                Ok(plan) => candidates.push((entry, plan.into())),
+                Ok(plan) => candidates.push((entry, plan)),
                 Err(problems) => self.reject(&entry, problems)?,
             }
         }
@@ -216,6 +215,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         )?;
 
         self.result.tables.reserve_exact(candidates.len());
+        let mut children = Vec::new();
         for ((entry, plan), target) in candidates.into_iter().zip(targets) {
             consume_budget().await;
             let cursor = inputs.cursor(&entry);
@@ -223,8 +223,32 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
             let lost_position = self.result.lost_position.as_ref();
             let planned = (*plan, self.reshapes.remove(&entry.id));
             match table_needs::assess(inputs, &entry, planned, target, link, lost_position).await {
-                Ok(table) => self.result.tables.push(table),
+                Ok(table) => {
+                    children.extend(
+                        (table.plan.depth > 0).then(|| (entry, table.plan.references.clone())),
+                    );
+                    self.result.tables.push(table);
+                }
                 Err(problems) => self.reject(&entry, problems)?,
+            }
+        }
+        self.reject_children_of_skipped(children)
+    }
+
+    /// Such a table would wait for its parents for ever.
+    fn reject_children_of_skipped(
+        &mut self,
+        mut children: Vec<(Entry<'a>, Vec<Reference>)>,
+    ) -> Result<()> {
+        children.sort_by_key(|(_, references)| {
+            references.iter().map(|reference| reference.parent.depth).max()
+        });
+        for (entry, references) in children {
+            let is_parent =
+                |id: &TableId| references.iter().any(|reference| reference.parent.id == *id);
+            if let Some(index) = self.skipped.iter().position(is_parent) {
+                self.result.tables.retain(|table| *table.id() != entry.id);
+                self.reject(&entry, self.result.skipped[index].problems.clone())?;
             }
         }
         Ok(())

@@ -2,12 +2,13 @@
 //!
 //! Before anything is touched, a sample of the target's keys shows how many rows a resync would delete.
 
+use foldhash::HashSet;
 use penstock_crds::{PipelineSpec, Problem, Reason};
 
 use super::pipeline_plan::PlannedTable;
-use crate::apply::find_strays;
+use crate::apply::{LOOKUP_KEYS, distinct_keys, find_strays, is_possible_key, parent_keys};
 use crate::connector::{Snapshot, Source, SourceReader, Target, TargetReader, next_piece};
-use crate::model::{Encoding, Result, Table, TableId};
+use crate::model::{Encoding, Plan, Result, Row, Table, TableId};
 
 const DEFAULT_MAX_PERCENT: i32 = 90;
 
@@ -83,10 +84,53 @@ async fn estimate(
     let mut unselected = 0;
     while let Some(keys) = next_piece(&mut sample).await? {
         sampled += keys.len();
-        let mut snapshot = source.snapshot(&table.plan).await?;
-        unselected += find_strays(table, &mut snapshot, keys).await?.unselected.len();
-        snapshot.close().await?;
+        if table.plan.references.is_empty() {
+            let mut snapshot = source.snapshot(&table.plan).await?;
+            unselected += find_strays(table, &mut snapshot, keys).await?.unselected.len();
+            snapshot.close().await?;
+        } else {
+            let count = keys.len();
+            unselected += count.saturating_sub(
+                selected_keys(&table.plan, keys, source, &mut HashSet::default()).await?.len(),
+            );
+        }
     }
     let scale = |count: usize| (count as f64 / share).round() as u64;
     Ok(PruneEstimate { table: table.id().clone(), rows: scale(sampled), pruned: scale(unselected) })
+}
+
+/// Returns those of `keys` whose rows the source selects, together with their parents. The target's parents
+/// are about to change, so they are no guide. An estimate can do with one path to each ancestor.
+async fn selected_keys(
+    plan: &Plan,
+    mut keys: Vec<Row>,
+    source: &mut impl SourceReader,
+    visited: &mut HashSet<TableId>,
+) -> Result<HashSet<Row>> {
+    keys.retain(is_possible_key(plan.key(), Encoding::Text));
+    let references =
+        Vec::from_iter(plan.references.iter().filter(|one| visited.insert(one.parent.id.clone())));
+    let mut found = Vec::new();
+    let mut parents = Vec::from_iter(references.iter().map(|_| Vec::new()));
+    let mut snapshot = source.snapshot(plan).await?;
+    for keys in keys.chunks(LOOKUP_KEYS) {
+        let mut rows = snapshot.rows_by_key(keys).await?;
+        while let Some(piece) = next_piece(&mut rows).await? {
+            found.extend(piece.iter().map(|row| Some(row.prefix(plan.key_width).detached())));
+            for (reference, parents) in references.iter().zip(&mut parents) {
+                parents.extend(parent_keys(reference, Encoding::Text, &piece));
+            }
+        }
+    }
+    snapshot.close().await?;
+
+    for (reference, parents) in references.iter().zip(parents) {
+        let selected =
+            Box::pin(selected_keys(&reference.parent, distinct_keys(&parents), source, visited))
+                .await?;
+        for (key, parent) in found.iter_mut().zip(parents) {
+            key.take_if(|_| !parent.is_among(&selected));
+        }
+    }
+    Ok(found.into_iter().flatten().collect())
 }

@@ -6,7 +6,7 @@ use penstock_crds::state::{Cursors, Sweep};
 use penstock_crds::{OnInvalid, PipelineSpec, Problem, Reason, TableSpec};
 
 use crate::connector::{Findings, SourceCatalog};
-use crate::model::{Entry, Name, Pattern, Result, TableId};
+use crate::model::{Entry, Name, Pattern, Result, Scope, TableId};
 
 /// A wildcard may select as many tables as a spec may list.
 const MAX_TABLES: usize = 2500;
@@ -189,10 +189,17 @@ fn table_id(spec: &TableSpec, source: &Name, target_schema: Option<&str>) -> Res
         Some(target) => Name::parse(target, schema)?,
         None => Name::new(schema, &source.name),
     };
-    Ok(match spec.history {
-        Some(_) => TableId::history(source.clone(), target),
-        None => TableId::mirror(source.clone(), target),
-    })
+    let source = source.clone();
+    match (&spec.history, &spec.scope) {
+        (None, None) => Ok(TableId::mirror(source, target)),
+        (None, Some(scope)) => {
+            Ok(TableId::scoped(source, target, Scope::parse(scope, &spec.name)?))
+        }
+        (Some(_), None) => Ok(TableId::history(source, target)),
+        (Some(_), Some(_)) => Err(Reason::Unsupported
+            .at(source, "a history cannot have a scope")
+            .fix("Remove the scope. To record only some rows, use where.")),
+    }
 }
 
 /// Whether a wildcard found the table, and it has not been replicated so far. Such a table is skipped

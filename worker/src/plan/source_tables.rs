@@ -1,14 +1,68 @@
 //! Reads the selected tables from the source's catalog, and applies the spec's entries to them.
 
-use penstock_crds::{Problem, Reason};
+use std::rc::Rc;
 
+use penstock_crds::{Problem, Reason};
+use tokio::task::coop::consume_budget;
+
+use super::entry_sql;
 use super::inputs::PlanInputs;
-use crate::connector::{FilterEvaluator, SourceCatalog, TargetCatalog};
-use crate::model::{Checked, Entry, Plan, Result, SourceTable};
+use super::references::{self, Declared};
+use crate::connector::{Source, SourceCatalog, TargetCatalog};
+use crate::model::{Checked, Entry, Plan, Problems, Result, Selection, SourceTable};
+
+/// Returns a plan for each entry, or what stands in its way. `conflicts` has the problems that are known
+/// already, by the entry's index.
+pub async fn plan_all<S: Source, T: TargetCatalog>(
+    inputs: &PlanInputs<'_, S, T>,
+    entries: &[Entry<'_>],
+    conflicts: Vec<Option<Problem>>,
+    warnings: &mut Vec<Problem>,
+) -> Result<Vec<Checked<Box<Plan>>>> {
+    let described = describe(inputs, entries).await?.into_iter().zip(conflicts);
+    let mut tables = Vec::from_iter(
+        described.map(|(table, conflict)| conflict.map_or(table, Err).map_err(Problems::from)),
+    );
+    let mut references = references::find(inputs, entries, &mut tables).await?;
+    warnings.append(&mut references.warnings);
+
+    let mut is_parent = vec![false; entries.len()];
+    references.followed.iter().flatten().for_each(|reference| is_parent[reference.parent] = true);
+    let mut tables = Vec::from_iter(tables.into_iter().map(Some));
+    let mut parents = vec![None; entries.len()];
+    let mut plans = Vec::from_iter(entries.iter().map(|_| None));
+    for index in references.order {
+        // The stream shares this thread, and must not wait for thousands of tables.
+        consume_budget().await;
+        let followed =
+            std::mem::take(&mut references.followed[index]).into_iter().map(|reference| {
+                let parent: &Option<Checked<Rc<Plan>>> = &parents[reference.parent];
+                Ok((reference, parent.clone().expect("a parent is planned before its children")?))
+            });
+        let mut planned =
+            match (tables[index].take().expect("each table has one turn"), followed.collect()) {
+                (Ok(table), Ok(followed)) => {
+                    plan(inputs, &entries[index], table, followed).await.map(Box::new)
+                }
+                (Err(problems), _) | (_, Err(problems)) => Err(problems),
+            };
+        if is_parent[index] {
+            planned.iter_mut().for_each(|plan| plan.is_parent = true);
+            parents[index] = Some(
+                planned
+                    .clone()
+                    .map(Rc::from)
+                    .and_then(|plan: Rc<Plan>| plan.source.obstacles.clone().or(plan)),
+            );
+        }
+        plans[index] = Some(planned);
+    }
+    Ok(plans.into_iter().flatten().collect())
+}
 
 /// A catalog takes several queries to read, and DDL between two of them looks like a problem with the
 /// table. So a problem counts only if it is found twice.
-pub async fn describe<S: SourceCatalog, T>(
+async fn describe<S: SourceCatalog, T>(
     inputs: &PlanInputs<'_, S, T>,
     entries: &[Entry<'_>],
 ) -> Result<Vec<Result<SourceTable>>> {
@@ -43,20 +97,32 @@ fn first_problem(table: &Result<SourceTable>) -> Option<&Problem> {
 
 /// A table with obstacles, such as a missing privilege, is planned all the same, so that the problems
 /// of its target table are found too. The obstacles stop it later.
-pub async fn plan<S: SourceCatalog + FilterEvaluator, T: TargetCatalog>(
+async fn plan<S: Source, T: TargetCatalog>(
     inputs: &PlanInputs<'_, S, T>,
     entry: &Entry<'_>,
     table: SourceTable,
+    followed: Vec<(Declared, Rc<Plan>)>,
 ) -> Checked<Plan> {
     let mut problems = table.obstacles.clone();
     let has_obstacles = table.obstacles.iter().next().is_some();
-    let mut filter = None;
-    if !has_obstacles && let Some(text) = &entry.spec.filter {
-        filter = problems.note(inputs.source.validate_filter(&table, text).await);
+    let has_expressions =
+        entry.column_settings().iter().any(|setting| setting.expression.is_some());
+    let checked = if has_obstacles {
+        None
+    } else {
+        problems.note(entry_sql::check(inputs, entry, &table).await)
+    };
+    if checked.is_none() && has_expressions {
+        // The table's columns are not known.
+        return Err(problems);
+    }
+    let mut selection: Selection = checked.unwrap_or_default();
+    for (reference, parent) in followed {
+        selection.relationships.extend(problems.note(reference.with_parent::<S>(&table, parent)));
     }
 
     let mask_key = inputs.config.endpoints.mask_key.as_ref();
-    let Some(mut plan) = problems.note(Plan::new(entry, table, filter, mask_key, S::text_type))
+    let Some(mut plan) = problems.note(Plan::new(entry, table, selection, mask_key, S::text_type))
     else {
         return Err(problems);
     };
@@ -84,7 +150,7 @@ pub async fn add_objects<S: SourceCatalog, T>(
     let schemas = inputs.source.describe_objects(&tables).await?;
     for (plan, schema) in mirrors.into_iter().zip(schemas) {
         match schema {
-            Ok(schema) => plan.schema = Some(schema),
+            Ok(schema) => plan.set_schema(schema),
             Err(problem) if plan.is_complete => return Err(problem),
             // A migration only reports on the table, and a later poll can do that.
             Err(_) => {}

@@ -16,7 +16,9 @@ use super::selection::is_newcomer;
 use super::sweep_cause::SweepCause;
 use super::truncation::{self, Truncation};
 use crate::connector::{SourceCatalog, SourceLog, TargetCatalog};
-use crate::model::{Alteration, Checked, Entry, Plan, Result, TableId, TableMode, TargetTable};
+use crate::model::{
+    Alteration, Checked, Entry, Kind, Plan, Result, TableId, TableMode, TargetTable,
+};
 
 /// Fails if anything on either side stands in the table's way.
 /// `reshape` is the proof that the table's changes need no resync, if there is one.
@@ -40,6 +42,8 @@ pub async fn assess<S: SourceCatalog + SourceLog, T: TargetCatalog>(
         require_unaltered(&plan, target.as_ref())?;
     }
 
+    require_suitable_target(&plan, target.as_ref())?;
+
     let mut table = PlannedTable {
         fingerprints: fingerprint::take(&plan, entry, target.as_ref()),
         replaces_rows: entry.spec.existing_rows == Some(ExistingRows::Replace),
@@ -61,6 +65,38 @@ pub async fn assess<S: SourceCatalog + SourceLog, T: TargetCatalog>(
         TableMode::History(_) => assessor.assess_history(&mut table).await?,
     }
     Ok(table)
+}
+
+/// Checks what a scope and a window ask of the target table.
+fn require_suitable_target(plan: &Plan, target: Option<&TargetTable>) -> Result<()> {
+    let Some(target) = target else {
+        if plan.is_complete && plan.scope().is_some() {
+            return Err(Reason::Unsupported
+                .at(plan.target_table(), "createTables: Complete cannot create a table with a scope, because one source's constraints need not hold for the rows of all")
+                .fix("Create the table yourself, or set createTables: Minimal."));
+        }
+        return Ok(());
+    };
+    if let Some(scope) = plan.target_scope() {
+        let object = format!("column {} of {}", scope.column, plan.target_table());
+        let Some(column) = &target.scope_column else {
+            return Err(Reason::TargetIncompatible
+                .at(object, "the scope needs this column, and the target table does not have it")
+                .fix("Correct scope.column, or add the column to the target table and to its primary key."));
+        };
+        if !scope.fits(column.kind) {
+            return Err(plan.unfit_scope(object, &column.value_type.declaration));
+        }
+    }
+    match plan.window.map(|window| &target.columns[window.column]) {
+        Some(column) if !matches!(column.kind, Kind::Date | Kind::Timestamp { .. }) => Err(plan
+            .incompatible(
+                &column.name,
+                "the window needs the column to be a date or a timestamp on the target too",
+            )
+            .fix("Give the target's column such a type, or remove the window.")),
+        _ => Ok(()),
+    }
 }
 
 /// The reverse replication writes to the old database's schema as it is.
@@ -120,11 +156,13 @@ impl<S: SourceCatalog + SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
         });
         let facts = Facts { is_reshapable: reshape.is_some(), ..self.facts(table, cursor) };
         if let Some(cause) = resync::decide(&facts, target)? {
-            let target_has_rows = inputs.target.has_rows(&table.plan.target, None).await?;
+            let target_has_rows = inputs.target.has_rows(&table.plan, None).await?;
             let mut sweep = PlannedSweep::new(cause, target_has_rows);
             // An edit of the spec may hide behind the source's change, or come after it.
             sweep.follows_source |= sweep.cause == SweepCause::Interrupted && cursor.follows_source;
-            sweep.follows_source &= cursor.stamps.entry == table.fingerprints.entry;
+            let (stored, current) = (&cursor.stamps, &table.fingerprints);
+            sweep.follows_source &=
+                (&stored.entry, &stored.lineage) == (&current.entry, &current.lineage);
             table.sweep = Some(sweep);
             return Ok(());
         }
@@ -169,14 +207,16 @@ impl<S: SourceCatalog + SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
         table: &PlannedTable,
         was_replaced: bool,
     ) -> Result<PlannedSweep> {
-        let target_has_rows = self.inputs.target.has_rows(&table.plan.target, None).await?;
+        let target_has_rows = self.inputs.target.has_rows(&table.plan, None).await?;
         if !target_has_rows {
             return Ok(PlannedSweep::new(SweepCause::EmptyTable, target_has_rows));
         }
         if table.replaces_rows {
             return Ok(PlannedSweep::new(SweepCause::ReplacesRows, target_has_rows));
         }
-        let detail = if was_replaced {
+        let detail = if table.plan.scope().is_some() {
+            "the table already has rows in the entry's scope"
+        } else if was_replaced {
             "the table has rows, and it is not the table of this name that the pipeline filled"
         } else {
             "the table already has rows"
@@ -187,7 +227,7 @@ impl<S: SourceCatalog + SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
     /// `columns` exist on the target, and are about to be written for the first time.
     async fn require_empty_columns(&self, plan: &Plan, columns: &[String]) -> Result<()> {
         for column in columns {
-            if self.inputs.target.has_rows(&plan.target, Some(column)).await? {
+            if self.inputs.target.has_rows(plan, Some(column)).await? {
                 let object = format!("column {column} of target table {}", plan.target);
                 return Err(Reason::TargetNotEmpty
                     .at(object, "the column has values that this pipeline did not write")
@@ -202,7 +242,7 @@ impl<S: SourceCatalog + SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
             && !self.inputs.is_verifying()
             && !table.replaces_rows
             && !self.has_written_history(table.id(), target)
-            && self.inputs.target.has_rows(&table.plan.target, None).await?
+            && self.inputs.target.has_rows(&table.plan, None).await?
         {
             return Err(Reason::TargetNotEmpty
                 .at(table.plan.target_table(), "the table already has rows")

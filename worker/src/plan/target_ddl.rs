@@ -51,7 +51,7 @@ pub async fn add_indexes<'t, T: SchemaWriter>(
     }
     for problem in target.create_indexes(fence, &plans).await? {
         tracing::warn!(
-            "{} could not get an index, so deletes may scan it: {}",
+            "{} could not get an index, so the worker may have to scan it: {}",
             problem.object,
             problem.detail
         );

@@ -31,7 +31,7 @@ pub async fn detect(
     let found =
         |cause, target_has_rows| Truncation::Found(PlannedSweep::new(cause, target_has_rows));
     if cursor.stamps.target_storage != current.target_storage {
-        if !catalog.has_rows(&plan.target, None).await? {
+        if !catalog.has_rows(plan, None).await? {
             return Ok(found(SweepCause::TargetEmptied, false));
         }
         if has_new_file(table, &cursor.stamps, current) {
@@ -43,7 +43,8 @@ pub async fn detect(
     // estimate agrees with it.
     let expected = cursor.target_rows;
     let estimate = table.estimated_rows;
-    if table.has_id() || (estimate - expected).abs() <= expected / 4 {
+    // The estimate for a shared table says nothing about one scope.
+    if table.has_id() || plan.scope().is_some() || (estimate - expected).abs() <= expected / 4 {
         return Ok(Truncation::NotFound { rows: expected });
     }
     let limit = if estimate < expected { COUNTED_ROWS.max(expected / 2) } else { COUNTED_ROWS };

@@ -137,6 +137,7 @@ impl Attribute {
             logged: true,
             generated: self.generated != 0,
             obstacle: None,
+            expression: None,
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Quotes names and text, and builds the small pieces of SQL that both sides use. Nothing else quotes.
 
+use std::time::Duration;
+
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
-use crate::model::{Column, Encoding, Name};
+use crate::model::{Column, Encoding, Name, Plan, Scope};
 
 /// Names the types and collations of PostgreSQL, as opposed to those of another database.
 pub const DIALECT: &str = "PostgreSQL";
@@ -36,6 +38,11 @@ pub fn names(columns: &[Column]) -> String {
     join(columns.iter().map(|column| identifier(&column.name)), ", ")
 }
 
+/// The columns of a primary key for the plan's target table.
+pub fn key_names(plan: &Plan) -> String {
+    join(plan.new_key_names().map(identifier), ", ")
+}
+
 /// Returns names for a subquery's columns that do not hide any column of a table.
 pub fn aliases(stem: &str, count: usize) -> Vec<String> {
     (0..count).map(|index| format!(r#""penstock {stem}{index}""#)).collect()
@@ -53,5 +60,18 @@ pub fn cell(expression: &str, encoding: Encoding) -> String {
 }
 
 pub fn cells(columns: &[Column], encoding: Encoding) -> String {
-    join(columns.iter().map(|column| cell(&identifier(&column.name), encoding)), ", ")
+    join(columns.iter().map(|column| cell(&value(column), encoding)), ", ")
+}
+
+fn value(column: &Column) -> String {
+    column.expression.as_deref().map_or_else(|| identifier(&column.name), String::from)
+}
+
+pub fn in_scope(scope: &Scope) -> String {
+    format!("{} = {}", identifier(&scope.column), literal(&scope.value))
+}
+
+/// The moment that was `age` ago.
+pub fn ago(age: Duration) -> String {
+    format!("now() - interval '{} seconds'", age.as_secs_f64())
 }

@@ -11,7 +11,7 @@ use super::keys::DeferredKeys;
 use super::state::Note;
 use super::{Registry, Retry};
 use crate::checkpoint::cursor;
-use crate::model::{Action, Change, Row, Table, TableId, TableMode};
+use crate::model::{Action, Change, Moves, Row, Table, TableId, TableMode};
 
 /// All tables together keep this many bytes of keys. The table that exceeds it is resynced instead.
 pub(super) const MAX_KEY_BYTES: usize = 8 << 20;
@@ -114,7 +114,7 @@ impl<P: Clone> Registry<'_, P> {
                     kept.extend(keys.map(|key| Change::new(&table, Action::Refetch { key }, None)));
                 } else {
                     self.postpone(&change);
-                    keys.for_each(|key| self.add_key(id, &key));
+                    keys.for_each(|key| self.add(id, |keys| keys.insert(&key)));
                 }
             }
             Action::Cascade { .. } if is_keyed && takes_changes => kept.push(change),
@@ -146,11 +146,25 @@ impl<P: Clone> Registry<'_, P> {
         }
     }
 
-    fn add_key(&self, table: &TableId, key: &Row) {
+    /// Returns `false` if the table can follow its parent's moves now. Otherwise they are kept for later.
+    pub fn defer_moves(&self, table: &TableId, parent: &TableId, moves: &Moves) -> bool {
+        if self.states()[table].takes_changes() {
+            return false;
+        }
+        match moves.keys() {
+            Some(_) => {
+                self.add(table, |keys| keys.moves.entry(parent.clone()).or_default().merge(moves))
+            }
+            None => self.note(table, |note| note.needs_resync = true),
+        }
+        true
+    }
+
+    fn add(&self, table: &TableId, edit: impl FnOnce(&mut DeferredKeys)) {
         if self.states()[table].keys.has_overflowed {
             return;
         }
-        self.edit_keys(table, |keys| keys.insert(key));
+        self.edit_keys(table, edit);
         let overflows = self.key_bytes.get() > MAX_KEY_BYTES;
         if overflows {
             tracing::warn!(
@@ -175,9 +189,17 @@ impl<P: Clone> Registry<'_, P> {
         Some((self.tables.borrow().find(id)?.clone(), state.keys.last(count)))
     }
 
-    /// To be called once the rows of [`Registry::next_keys`] have been written.
+    /// The moves of the table's parents that it has yet to follow.
+    pub fn deferred_moves(&self, table: &TableId) -> Vec<(TableId, Moves)> {
+        self.states()[table].keys.moves.clone().into_iter().collect()
+    }
+
+    /// To be called once the rows of [`Registry::next_keys`] have been written, and those moves followed.
     pub fn finish_keys(&self, table: &TableId, count: usize) {
-        self.edit_keys(table, |keys| keys.remove_last(count));
+        self.edit_keys(table, |keys| {
+            keys.remove_last(count);
+            keys.moves.clear();
+        });
         self.note(table, |_| {});
     }
 

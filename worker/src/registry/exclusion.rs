@@ -48,8 +48,14 @@ impl<P: Clone> Registry<'_, P> {
     ) -> bool {
         let (states, tables) = (self.states(), self.tables.borrow());
         let mut added = HashMap::<&TableId, usize>::default();
+        let mut parents = HashMap::<&TableId, bool>::default();
         for Change { table: id, action, .. } in changes {
-            if !action.has_keys() && is_being_copied(id) {
+            // An open chunk has looked for its rows' parents already.
+            let has_open_descendant = !tables.children_of(id).is_empty()
+                && *parents.entry(id).or_insert_with(|| {
+                    tables.descendants_of(id).into_iter().any(|child| states[child].open_chunks > 0)
+                });
+            if has_open_descendant || (!action.has_keys() && is_being_copied(id)) {
                 return false;
             }
             let Some(state) = states.get(id).filter(|state| state.open_chunks > 0) else {

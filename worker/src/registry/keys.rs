@@ -1,10 +1,10 @@
 //! The keys of the rows that changed while their table was held, or had a chunk open.
 
 use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use penstock_crds::state::Deferred;
 
-use crate::model::{Encoding, Row, Table};
+use crate::model::{Encoding, Moves, Row, Table, TableId};
 
 /// The cursor is written with every batch that adds a key, so it takes only this many bytes of them.
 pub(super) const MAX_STORED_BYTES: usize = 64 << 10;
@@ -13,6 +13,8 @@ pub(super) const MAX_STORED_BYTES: usize = 64 << 10;
 pub struct DeferredKeys {
     keys: IndexSet<Row, RandomState>,
     bytes: usize,
+    /// What has moved in each parent table meanwhile. It is never stored, so a restart resyncs the table.
+    pub moves: IndexMap<TableId, Moves, RandomState>,
     /// Whether the keys were given up for a resync, so that no more are needed until the table runs again.
     pub has_overflowed: bool,
 }
@@ -33,7 +35,7 @@ impl DeferredKeys {
     }
 
     pub fn store(&self, stored: &mut Deferred, encoding: Encoding) {
-        stored.has_more_keys = self.bytes > MAX_STORED_BYTES;
+        stored.has_more_keys = self.bytes > MAX_STORED_BYTES || !self.moves.is_empty();
         stored.keys.clear();
         if !stored.has_more_keys {
             stored.keys.extend(self.keys.iter().map(|key| hex::encode(key.packed())));
@@ -42,11 +44,11 @@ impl DeferredKeys {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.keys.is_empty()
+        self.keys.is_empty() && self.moves.is_empty()
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.moves.values().map(Moves::bytes).sum::<usize>()
     }
 
     pub fn insert(&mut self, key: &Row) {

@@ -89,6 +89,11 @@ impl<'a, P: Clone> Registry<'a, P> {
         self.revision.get()
     }
 
+    /// A commit has asked for a resync, which only the table's cursor shows.
+    pub fn note_new_sweep(&self) {
+        self.revision.update(|revision| revision + 1);
+    }
+
     pub fn is_running(&self, table: &TableId) -> bool {
         self.states().get(table).is_some_and(TableState::is_running)
     }

@@ -20,7 +20,9 @@ use crate::isolation;
 use crate::model::{Forever, Result, TableId, Tables};
 use crate::registry::Retry;
 use crate::status::is_under_way;
-use crate::stream::{Applier, ChangeBuffer, HistoryExpiry, StreamProgress, refetch_deferred_rows};
+use crate::stream::{
+    Applier, ChangeBuffer, HistoryExpiry, StreamProgress, WindowExpiry, refetch_deferred_rows,
+};
 
 /// The copier starts chunks for at least this long, even if the stream has to wait for it.
 const COPY_TURN: Duration = Duration::from_millis(200);
@@ -31,6 +33,7 @@ pub struct EventLoop<'a, S: Source, T: Target> {
     progress: &'a StreamProgress<S::Position>,
     copier: Copier<'a, S, T>,
     expiry: HistoryExpiry,
+    windows: WindowExpiry,
     /// The registry's revision at which every running table was found to be synced.
     all_synced_at: Option<u64>,
     /// The stream's position is stored and flushed at this time, which lets the source discard its log.
@@ -49,6 +52,7 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             progress,
             copier: Copier::new(context),
             expiry: HistoryExpiry::default(),
+            windows: WindowExpiry::default(),
             all_synced_at: None,
             next_checkpoint: Instant::now() + POLL_INTERVAL,
         }
@@ -82,12 +86,11 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             }
             if std::mem::take(&mut is_first_turn) {
                 self.expiry.follow(tables);
+                self.windows.follow(tables);
                 applier.write_owed_gaps(&mut lane).await?;
             }
             let began = Instant::now();
-            if applier.take_turn(&mut lane, self.next_checkpoint).await? {
-                self.all_synced_at = None;
-            }
+            applier.take_turn(&mut lane, self.next_checkpoint).await?;
             let has_more_rows =
                 refetch_deferred_rows(context, &mut lane, &progress.position()).await?;
             // Open chunks would defer more keys, and some might then never have their turn.
@@ -100,6 +103,7 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             // Expiry gets as long as the writes had, so that it keeps up with a backlog.
             let allowance = began.elapsed().min(POLL_INTERVAL);
             self.expiry.take_turn(&mut lane.writer, &context.checkpointer, allowance).await?;
+            self.windows.take_turn(context, &mut lane, &progress.position(), allowance).await?;
             let is_due = Instant::now() >= self.next_checkpoint;
             if is_due || !context.registry.noted_tables().is_empty() {
                 context.save(&mut lane, &progress.position(), &[], |_, _| {}).await?;
@@ -198,9 +202,9 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
         Ok(())
     }
 
-    /// Returns when changes arrive, or when the copier, the expiry or the checkpoint is due.
+    /// Returns when changes arrive, or when the copier, an expiry or the checkpoint is due.
     async fn wait_for_work(&self) {
-        let turns = [self.copier.next_turn(), self.expiry.next_turn()];
+        let turns = [self.copier.next_turn(), self.expiry.next_turn(), self.windows.next_turn()];
         let deadline = turns.into_iter().flatten().fold(self.next_checkpoint, Instant::min);
         if deadline > Instant::now() && !self.context.registry.has_changes_to_replay() {
             let _ = timeout_at(deadline, self.buffer.wait()).await;

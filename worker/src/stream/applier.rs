@@ -2,9 +2,7 @@
 //!
 //! A batch that fails is tried again without the table at fault (`recovery.rs`), so the stream goes on.
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-use penstock_crds::state::{Sweep, TableCursor};
+use penstock_crds::state::Sweep;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
@@ -13,9 +11,9 @@ use super::buffer::ChangeBuffer;
 use super::cascade_trail::CascadeTrail;
 use super::progress::StreamProgress;
 use super::recovery::Recovery;
+use super::writes::TransactionWrites;
 use crate::apply::{TableWriter, apply_writes, flush};
 use crate::batch::{ChangeRouter, Writes};
-use crate::checkpoint::cursor::{self, WriteCounts};
 use crate::connector::{
     Durability, Position, Source, SourceReader, Target, TargetWriter, Transaction,
 };
@@ -32,8 +30,6 @@ pub struct Applier<'a, S: Source, T: Target> {
     cascades: CascadeTrail<'a, S::Position>,
 }
 
-type CountsByTable = IndexMap<TableId, WriteCounts, RandomState>;
-
 impl<'a, S: Source, T: Target> Applier<'a, S, T> {
     pub fn new(
         context: &'a Context<'a, S, T>,
@@ -46,17 +42,16 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
     }
 
     /// Applies what has arrived. While there is a backlog, it goes on until `deadline` or until another
-    /// task wants a turn. Returns whether any table now needs a resync.
-    pub async fn take_turn(&mut self, lane: &mut Lane<S, T>, deadline: Instant) -> Result<bool> {
-        let mut needs_resync = false;
+    /// task wants a turn.
+    pub async fn take_turn(&mut self, lane: &mut Lane<S, T>, deadline: Instant) -> Result<()> {
         let mut has_more = !self.buffer.is_empty() || self.context.registry.has_changes_to_replay();
         while has_more {
-            needs_resync |= self.apply_batch(lane, false).await?;
+            self.apply_batch(lane, false).await?;
             has_more = self.buffer.is_full()
                 && Instant::now() < deadline
                 && !self.context.turns.is_wanted();
         }
-        Ok(needs_resync)
+        Ok(())
     }
 
     /// Applies what arrives while chunks are open. Returns at the `end` of the copier's turn, or earlier if the
@@ -116,7 +111,6 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         Ok(())
     }
 
-    /// Returns whether any table now needs a resync.
     #[tracing::instrument(
         name = "batch",
         level = "debug",
@@ -124,16 +118,16 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         fields(changes),
         err(level = "debug")
     )]
-    async fn apply_batch(&mut self, lane: &mut Lane<S, T>, is_careful: bool) -> Result<bool> {
+    async fn apply_batch(&mut self, lane: &mut Lane<S, T>, is_careful: bool) -> Result<()> {
         let mut batch =
             Batch { part: Segment::default(), has_earlier_parts: false, is_careful, changes: 0 };
         self.take_part(&mut batch).await;
         let mut recovery = Recovery::new(self.context);
         loop {
             match self.write_batch(lane, &mut batch).await {
-                Ok(needs_resync) => {
+                Ok(()) => {
                     tracing::Span::current().record("changes", batch.changes);
-                    return Ok(needs_resync);
+                    return Ok(());
                 }
                 Err(fault) => recovery.prepare_retry(lane, &mut batch, fault).await?,
             }
@@ -149,7 +143,7 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         };
         batch.changes += batch.part.changes.len();
         batch.is_careful |= batch.part.end.is_none();
-        self.progress.note_received(&batch.part.changes);
+        self.progress.note_received(&batch.part.changes, self.tables);
         if !batch.has_earlier_parts {
             registry.replay_postponed(&mut batch.part.changes);
         }
@@ -193,9 +187,9 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
 
     /// A history's row has to survive a crash once a consumer has seen it. So has the backlog that the session
     /// began with, because a run may end as soon as that is applied.
-    fn durability(&self, written: &CountsByTable) -> Durability {
+    fn durability<'t>(&self, mut written: impl Iterator<Item = &'t TableId>) -> Durability {
         let is_backlog = !self.progress.position().covers(&self.context.planned_at);
-        if is_backlog || written.keys().any(TableId::is_history) {
+        if is_backlog || written.any(TableId::is_history) {
             Durability::Flushed
         } else {
             Durability::Unflushed
@@ -206,7 +200,7 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         &mut self,
         lane: &mut Lane<S, T>,
         batch: &mut Batch<S::Position>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<(), Fault> {
         let Self { context, progress, .. } = *self;
         self.router.begin_batch();
         let mut writes = self.route(&batch.part).await?;
@@ -216,65 +210,35 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
         {
             // This position is stored a little later. Until then it is not acknowledged.
             progress.note_applied(end.clone(), batch.changes, batch.part.committed_at);
-            return Ok(false);
+            return Ok(());
         }
         let Lane { reader, writer } = lane;
-        let mut transaction = writer.begin().await?;
-        let mut counts = CountsByTable::default();
+        let mut open = TransactionWrites::new(context, self.tables, writer.begin().await?);
         let end = loop {
             self.cascades.begin_part(&mut writes);
             for (table, writes) in writes {
-                let counts = counts.entry(table.id().clone()).or_default();
-                let may_be_stale = context.may_be_stale(table);
-                let writer = TableWriter::new(&mut transaction, table, may_be_stale, counts);
-                self.write_table(writer, table, writes, reader)
+                self.write_table(open.writer(table), table, writes, reader)
                     .await
                     .map_err(Fault::of(table.id()))?;
                 if batch.is_careful {
-                    flush(&mut transaction).await.map_err(Fault::of(table.id()))?;
+                    flush(&mut open.transaction).await.map_err(Fault::of(table.id()))?;
                 }
             }
+            open.propagate(reader).await?;
             if let Some(end) = &batch.part.end {
                 break end.clone();
             }
-            transaction.check_fence().await?;
+            open.transaction.check_fence().await?;
             batch.has_earlier_parts = true;
             self.take_part(batch).await;
             writes = self.route(&batch.part).await?;
         };
-        let deletes = defer_delete_counts(context, &mut counts);
-        let durability = self.durability(&counts);
-        counts.retain(|_, counts| *counts != WriteCounts::default());
-        let tables = Vec::from_iter(counts.keys().cloned());
-        context.checkpointer.extend_horizon(reader.horizon());
-        let add_counts =
-            |table: &TableId, cursor: &mut TableCursor| cursor::add_counts(cursor, &counts[table]);
-        context.commit(transaction, durability, &end, &tables, add_counts).await?;
-        for (table, deleted) in deletes {
-            let recorded = counts.get(&table).map_or(0, |counts| counts.deleted);
-            context.registry.count_deletes(&table, deleted, recorded);
+        if let Some((table, _)) = open.written.iter().find(|(_, written)| written.has_effect) {
+            progress.note_write(table);
         }
+        let durability = self.durability(open.written.keys());
+        open.commit(durability, &end, reader, None).await?;
         progress.note_applied(end, batch.changes, batch.part.committed_at);
-        Ok(counts.values().any(|counts| counts.needs_resync))
+        Ok(())
     }
-}
-
-/// Writing a table's cursor in every batch that deletes a row would be slow. So the count of deleted rows
-/// is kept in memory until it reaches an eighth of the table. The deletes themselves are not delayed.
-///
-/// Leaves in `counts` what the cursors get now, and returns what the batch has deleted.
-fn defer_delete_counts<S: Source, T: Target>(
-    context: &Context<'_, S, T>,
-    counts: &mut CountsByTable,
-) -> Vec<(TableId, i64)> {
-    let states = context.registry.states();
-    let mut deletes = Vec::new();
-    for (table, counts) in counts.iter_mut().filter(|(_, counts)| counts.deleted > 0) {
-        deletes.push((table.clone(), counts.deleted));
-        let unrecorded = states[table].unrecorded_deletes + counts.deleted;
-        let target_rows = context.checkpointer.cursor(table).target_rows;
-        let is_due = target_rows > 0 && unrecorded > target_rows / 8;
-        counts.deleted = if is_due { unrecorded } else { 0 };
-    }
-    deletes
 }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use penstock_crds::state::TableCursor;
 use tokio::time::Instant;
 
-use crate::apply::{TableWriter, apply_writes, flush};
-use crate::batch::{KeyedWrites, Writes};
-use crate::checkpoint::cursor::{self, WriteCounts};
-use crate::connector::{Durability, Source, SourceReader, Target, TargetWriter};
+use super::writes::TransactionWrites;
+use crate::checkpoint::cursor;
+use crate::connector::{Durability, Source, Target, TargetWriter};
 use crate::context::{Context, Lane};
 use crate::isolation;
-use crate::model::{Fault, Result, Row, Table, TableId};
+use crate::model::{Fault, Result, Row, Table};
 
 const STEP_ROWS: usize = 2000;
 /// The stream waits for about this long.
@@ -27,15 +27,8 @@ pub async fn refetch_deferred_rows<S: Source, T: Target>(
         if began.elapsed() >= TURN {
             return Ok(true);
         }
-        match refetch(context, lane, position, &table, keys).await {
-            Ok(()) => {}
-            Err(Fault { problem, table: Some(id) })
-                if isolation::may_concern_one_table(&problem) =>
-            {
-                *lane = context.open_lane().await?;
-                isolation::set_aside(context, lane, &id, problem).await?;
-            }
-            Err(fault) => return Err(fault.problem),
+        if let Err(fault) = refetch(context, lane, position, &table, keys).await {
+            isolation::recover(context, lane, fault).await?;
         }
     }
     Ok(false)
@@ -51,22 +44,16 @@ async fn refetch<S: Source, T: Target>(
 ) -> Result<(), Fault> {
     let id = table.id();
     let count = keys.len();
-    let mut transaction = writer.begin().await?;
-    let mut counts = WriteCounts::default();
-    let mut writer =
-        TableWriter::new(&mut transaction, table, context.may_be_stale(table), &mut counts);
-    let writes = Writes::Keyed(KeyedWrites { refetches: keys, ..KeyedWrites::default() });
-    apply_writes(&mut writer, writes, reader).await.map_err(Fault::of(id))?;
-    flush(&mut transaction).await.map_err(Fault::of(id))?;
+    let tables = context.registry.tables();
+    let mut open = TransactionWrites::new(context, &tables, writer.begin().await?);
+    open.refetch(table, keys, reader).await?;
+    for (parent, moves) in context.registry.deferred_moves(id) {
+        open.follow(table, &parent, &moves, reader).await?;
+    }
+    open.propagate(reader).await?;
     let watermark = context.source.watermark().await?.to_string();
-    context.checkpointer.extend_horizon(reader.horizon());
     context.registry.finish_keys(id, count);
-    context.registry.count_deletes(id, counts.deleted, counts.deleted);
-    let edit = |_: &TableId, cursor: &mut _| {
-        cursor::catch_up_until(cursor, &watermark);
-        cursor::add_counts(cursor, &counts);
-    };
-    Ok(context
-        .commit(transaction, Durability::Unflushed, position, std::slice::from_ref(id), edit)
-        .await?)
+    let catch_up = |cursor: &mut TableCursor| cursor::catch_up_until(cursor, &watermark);
+    open.commit(Durability::Unflushed, position, reader, Some((id, &catch_up))).await?;
+    Ok(())
 }

@@ -12,6 +12,8 @@ mod expiry;
 mod lag;
 mod progress;
 mod recovery;
+mod windows;
+mod writes;
 
 pub use applier::Applier;
 pub use buffer::{BUFFER_BYTES, ChangeBuffer};
@@ -19,3 +21,4 @@ pub use catch_up::refetch_deferred_rows;
 pub use expiry::HistoryExpiry;
 pub use lag::{report_progress, report_tables, report_views};
 pub use progress::StreamProgress;
+pub use windows::{WINDOW_INTERVAL, WindowExpiry};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::connector::Position;
-use crate::model::{Change, TableId};
+use crate::model::{Change, TableId, Tables};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -17,12 +17,19 @@ pub struct StreamProgress<P> {
     /// From the commit on the source to the commit on the target, for the last batch.
     delay: Cell<Duration>,
     last_change: RefCell<Option<LastChange>>,
+    last_write: RefCell<Option<LastChange>>,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct LastChange {
     pub received_at: Instant,
     pub table: TableId,
+}
+
+impl LastChange {
+    fn now(table: &TableId) -> Self {
+        Self { received_at: Instant::now(), table: table.clone() }
+    }
 }
 
 impl<P: Position> StreamProgress<P> {
@@ -32,6 +39,7 @@ impl<P: Position> StreamProgress<P> {
             uncounted_changes: Cell::default(),
             delay: Cell::default(),
             last_change: RefCell::default(),
+            last_write: RefCell::default(),
         }
     }
 
@@ -53,11 +61,25 @@ impl<P: Position> StreamProgress<P> {
         self.last_change.borrow().clone()
     }
 
-    pub(super) fn note_received(&self, changes: &[Change]) {
+    /// The same, without the changes that leave a subset as it is. Other tenants go on writing during a cutover.
+    pub fn last_write(&self) -> Option<LastChange> {
+        self.last_write.borrow().clone()
+    }
+
+    pub(super) fn note_received(&self, changes: &[Change], tables: &Tables) {
         if let Some(change) = changes.last() {
-            let last = LastChange { received_at: Instant::now(), table: change.table.clone() };
-            self.last_change.replace(Some(last));
+            self.last_change.replace(Some(LastChange::now(&change.table)));
         }
+        let is_sure_to_count = |change: &&Change| {
+            tables.find(&change.table).is_none_or(|table| !tables.is_subset(table))
+        };
+        if let Some(change) = changes.iter().rfind(is_sure_to_count) {
+            self.note_write(&change.table);
+        }
+    }
+
+    pub(super) fn note_write(&self, table: &TableId) {
+        self.last_write.replace(Some(LastChange::now(table)));
     }
 
     pub(super) fn note_applied(

@@ -107,7 +107,10 @@ impl<'a, S: Source, T: Target> Recovery<'a, S, T> {
 fn is_about_a_value(problem: &Problem) -> bool {
     matches!(
         problem.reason,
-        Reason::TargetRejectedRow | Reason::ValueDoesNotFit | Reason::InvalidFilter
+        Reason::TargetRejectedRow
+            | Reason::ScopeConflict
+            | Reason::ValueDoesNotFit
+            | Reason::InvalidFilter
     )
 }
 

@@ -89,8 +89,11 @@ impl RowFilter {
             for (result_index, input_index) in waiting {
                 results[result_index] = answers[input_index].into();
             }
-            for (input, passes) in inputs.iter().zip(answers) {
-                self.remember(table.id(), input, passes);
+            // With a window, the answer changes as time passes.
+            if table.plan.window.is_none() {
+                for (input, passes) in inputs.iter().zip(answers) {
+                    self.remember(table.id(), input, passes);
+                }
             }
         }
         Ok(results)

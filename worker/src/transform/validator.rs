@@ -5,7 +5,6 @@
 
 use penstock_crds::{Problem, Reason};
 
-use crate::connector::{Rows, next_piece};
 use crate::model::{Cell, Limit, Result, Row, RowBuffer, Table};
 
 pub struct RowValidator<'a> {
@@ -55,17 +54,9 @@ impl<'a> RowValidator<'a> {
         Ok(nulled)
     }
 
-    /// Reads the next piece of `rows` and prepares it. Values that become NULL are added to `nulled`.
-    pub async fn prepare_next_piece(
-        &mut self,
-        rows: &mut Rows<'_>,
-        nulled: &mut i64,
-    ) -> Result<Option<Vec<Row>>> {
-        let mut piece = next_piece(rows).await?;
-        for row in piece.iter_mut().flatten() {
-            *nulled += self.prepare(row)?;
-        }
-        Ok(piece)
+    /// Prepares each row, and returns how many values became NULL.
+    pub fn prepare_all(&mut self, rows: &mut [Row]) -> Result<i64> {
+        rows.iter_mut().map(|row| self.prepare(row)).sum()
     }
 
     /// Prepares rows for a comparison, in which a value that does not fit is no error. Removes and

@@ -9,6 +9,7 @@ mod scan;
 mod stream_wait;
 mod views;
 
+use foldhash::HashSet;
 use penstock_crds::Reason;
 use penstock_crds::state::{Cursors, Sweep};
 use report::Tally;
@@ -20,7 +21,7 @@ pub use views::ViewComparison;
 use crate::config::PipelineConfig;
 use crate::connector::{Source, Target};
 use crate::model::{Result, Table, Tables};
-use crate::plan::{PlanInputs, Purpose, audit_coverage, plan_pipeline};
+use crate::plan::{PlanInputs, PlannedTable, Purpose, audit_coverage, plan_pipeline};
 use crate::status::Coverage;
 
 /// `progress` is told how many rows of either side have been read, and about how many there are.
@@ -90,8 +91,16 @@ async fn plan_mirrors(
         PlanInputs { config, source, target, stored, remembered: None, purpose, only: None };
     let plan = plan_pipeline(inputs).await?.require_no_problems()?;
     let (mut ready, mut not_ready) = (Vec::new(), Vec::new());
+    let is_ready =
+        |table: &PlannedTable| table.ready().is_some_and(|(_, target)| !target.lacks_key());
+    let ready_ids = HashSet::from_iter(
+        plan.tables.iter().filter(|table| is_ready(table)).map(PlannedTable::id),
+    );
     for table in plan.tables.iter().filter(|table| !table.plan.is_history()) {
-        match table.ready().filter(|(_, target)| !target.lacks_key()) {
+        // A row is compared by whether the target has its parents, and those are compared in their turn.
+        let parents = table.plan.references.iter().map(|reference| &reference.parent.id);
+        let is_comparable = parents.chain([table.id()]).all(|id| ready_ids.contains(id));
+        match table.ready().filter(|_| is_comparable) {
             Some(mirror) => ready.push(mirror),
             None => not_ready.push(&table.plan),
         }

@@ -11,12 +11,14 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
+use tokio::time::sleep;
 
 use super::report::Difference;
 use super::stream_wait::StreamWait;
-use crate::apply::{Presence, is_possible_key, look_up};
+use crate::apply::{Presence, is_possible_key, look_up, sort_by_parents};
 use crate::connector::{Snapshot, Source, SourceReader, Target, TargetReader, next_piece};
-use crate::model::{Result, Row, Table};
+use crate::model::{Result, Row, Table, Tables};
+use crate::stream::WINDOW_INTERVAL;
 use crate::transform::RowValidator;
 
 /// A row that changes in each of this many rounds is reported as unsettled.
@@ -52,6 +54,7 @@ type Suspects<'a> = Vec<(&'a Table, Vec<Suspect>)>;
 
 /// Returns the keys that are not cleared, by table and kind of difference.
 pub async fn confirm<'a, S: Source, T: Target>(
+    tables: &Tables,
     keys: Vec<(&'a Table, Vec<Row>)>,
     readers: &mut Readers<S, T>,
     stream: &mut StreamWait<'_, S, T>,
@@ -65,7 +68,7 @@ pub async fn confirm<'a, S: Source, T: Target>(
 
     let mut confirmed = BTreeMap::<(usize, Difference), Vec<Row>>::new();
     for round in 1..=ROUNDS {
-        watch(&mut open, readers, stream).await?;
+        watch(tables, &mut open, readers, stream).await?;
         for (index, (_, suspects)) in open.iter_mut().enumerate() {
             for suspect in std::mem::take(suspects) {
                 if suspect.has_changed && round < ROUNDS {
@@ -86,6 +89,7 @@ pub async fn confirm<'a, S: Source, T: Target>(
 
 /// One round. It drops the suspects that are cleared, and marks those that change.
 async fn watch<S: Source, T: Target>(
+    tables: &Tables,
     open: &mut Suspects<'_>,
     readers: &mut Readers<S, T>,
     stream: &mut StreamWait<'_, S, T>,
@@ -94,7 +98,7 @@ async fn watch<S: Source, T: Target>(
     for read in 0..READS_PER_ROUND {
         for (table, suspects) in &mut *open {
             for suspects in suspects.chunks_mut(KEYS_PER_READ) {
-                read_again(table, suspects, readers).await?;
+                read_again(tables, table, suspects, readers).await?;
             }
             suspects.retain(|suspect| suspect.difference.is_some());
         }
@@ -108,18 +112,25 @@ async fn watch<S: Source, T: Target>(
         }
         unchanged_before = unchanged;
         stream.wait(if read == 0 { Duration::MAX } else { IDLE_STREAM }).await?;
+        let may_be_expiring = open
+            .iter()
+            .any(|(table, suspects)| table.plan.window.is_some() && !suspects.is_empty());
+        if read == 0 && may_be_expiring && !stream.is_worker_stopped() {
+            sleep(WINDOW_INTERVAL * 3).await;
+        }
     }
     Ok(())
 }
 
 /// Reads the suspects from both sides once more.
 async fn read_again<S: Source, T: Target>(
+    tables: &Tables,
     table: &Table,
     suspects: &mut [Suspect],
     readers: &mut Readers<S, T>,
 ) -> Result<()> {
     let keys = Vec::from_iter(suspects.iter().map(|suspect| suspect.key.clone()));
-    let on_source = read_source(table, &keys, readers).await?;
+    let on_source = read_source(tables, table, &keys, readers).await?;
     let on_target = read_target(table, &keys, &mut readers.target).await?;
     for suspect in suspects {
         let source_row = on_source.get(&suspect.key);
@@ -139,17 +150,22 @@ async fn read_again<S: Source, T: Target>(
 
 /// Returns, by key, a hash of each row that the source selects, and what the target has for it.
 async fn read_source<S: Source, T: Target>(
+    tables: &Tables,
     table: &Table,
     keys: &[Row],
     readers: &mut Readers<S, T>,
 ) -> Result<HashMap<Row, (u64, Presence)>> {
     let mut validator = RowValidator::new(table);
     let mut keys = keys.to_vec();
-    keys.retain(is_possible_key(table));
+    keys.retain(is_possible_key(table.plan.key(), table.encoding));
     let mut found = HashMap::default();
     let mut snapshot = readers.source.snapshot(&table.plan).await?;
     let mut rows = snapshot.rows_by_key(&keys).await?;
-    while let Some(mut piece) = next_piece(&mut rows).await? {
+    while let Some(piece) = next_piece(&mut rows).await? {
+        let mut piece = sort_by_parents(tables, table, &mut readers.target, piece)
+            .await?
+            .unwrap_or_default()
+            .selected;
         for row in validator.prepare_for_comparison(&mut piece) {
             found.insert(table.key_of(&row).detached(), (hash(&row), Presence::Missing));
         }

@@ -15,7 +15,9 @@ use tokio::time::{Instant, sleep_until};
 use super::recheck::{self, Readers};
 use super::report::{MAX_LISTED_KEYS, Tally};
 use super::stream_wait::StreamWait;
-use crate::apply::{Mismatch, Presence, find_strays, look_up};
+use crate::apply::{
+    Mismatch, Presence, Sorted, find_strays, look_up, present_keys, sort_by_parents,
+};
 use crate::chunk::{Chunk, ChunkScheduler, Pass, Ranges};
 use crate::config::PipelineConfig;
 use crate::connector::{Rows, Snapshot, Source, SourceReader, Target, TargetReader, next_piece};
@@ -99,7 +101,7 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
 
     /// Returns when the throttle holds the next chunk back, or when a recheck is due.
     async fn scan(&mut self, found: &RefCell<Found<'_>>, progress: &dyn Fn(u64)) -> Result<()> {
-        let scheduler = &self.scheduler;
+        let (tables, scheduler) = (self.tables, &self.scheduler);
         let should_stop = || found.borrow().has_too_many_suspects();
         let work = self.lanes.iter_mut().map(async |Readers { source, target }| {
             while let Some(chunk) =
@@ -107,7 +109,9 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
             {
                 let started = Instant::now();
                 let Scanned { rows, suspects, covers_target } = match chunk.side {
-                    Side::Source => scan_source_chunk(&chunk, scheduler, source, target).await?,
+                    Side::Source => {
+                        scan_source_chunk(tables, &chunk, scheduler, source, target).await?
+                    }
                     Side::Target => scan_target_chunk(&chunk, source, target).await?,
                 };
 
@@ -139,7 +143,8 @@ impl<'a, S: Source, T: Target> Scanner<'a, S, T> {
         let tables = self.tables;
         let suspects = found.suspects.drain(..).map(|(id, keys)| (tables.get(&id), keys)).collect();
         let readers = self.readers();
-        for (table, difference, keys) in recheck::confirm(suspects, readers, stream).await? {
+        for (table, difference, keys) in recheck::confirm(tables, suspects, readers, stream).await?
+        {
             let listed = &keys[..keys.len().min(MAX_LISTED_KEYS)];
             let examples = readers.target.keys_as_text(table, listed).await?;
             found.tally.add(table, difference, keys.len() as u64, &examples);
@@ -166,6 +171,7 @@ struct Scanned {
 }
 
 async fn scan_source_chunk(
+    tables: &Tables,
     chunk: &Chunk,
     scheduler: &ChunkScheduler,
     source: &mut impl SourceReader,
@@ -181,12 +187,12 @@ async fn scan_source_chunk(
         }
     }
     let scanned = match mismatch {
-        None => find_differing(table, snapshot.rows_in(range).await?, target).await?,
+        None => find_differing(tables, table, snapshot.rows_in(range).await?, target).await?,
         Some(mismatch) => {
             let keys = mismatch.target_keys(target).await?;
             let mut suspects = find_extra(table, &mut snapshot, keys).await?;
             let rows = mismatch.source_rows(&mut snapshot).await?;
-            suspects.extend(find_differing(table, rows, target).await?.suspects);
+            suspects.extend(find_differing(tables, table, rows, target).await?.suspects);
             Scanned { rows: mismatch.rows, suspects, covers_target: true }
         }
     };
@@ -208,15 +214,21 @@ async fn scan_target_chunk(
     Ok(Scanned { rows, suspects, covers_target: true })
 }
 
-/// Finds those of the source's `rows` that the target lacks, or has with other values.
+/// Finds those of the source's `rows` that the target lacks, has with other values, or has without their parents.
 async fn find_differing(
+    tables: &Tables,
     table: &Table,
     mut rows: Rows<'_>,
     target: &mut impl TargetReader,
 ) -> Result<Scanned> {
     let mut validator = RowValidator::new(table);
     let mut scanned = Scanned { rows: 0, suspects: Vec::new(), covers_target: false };
-    while let Some(mut piece) = next_piece(&mut rows).await? {
+    while let Some(piece) = next_piece(&mut rows).await? {
+        let Sorted { selected: mut piece, orphans } =
+            sort_by_parents(tables, table, target, piece).await?.unwrap_or_default();
+        scanned
+            .suspects
+            .extend(present_keys(table, target, orphans).await?.iter().map(Row::detached));
         scanned.rows += piece.len();
         let unfit = validator.prepare_for_comparison(&mut piece);
         let presences = look_up(table, target, &piece).await?;

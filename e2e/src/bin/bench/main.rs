@@ -10,6 +10,7 @@ mod contest;
 mod cutover;
 mod feed;
 mod limits;
+mod moves;
 mod mysql;
 mod peers;
 mod penstock;
@@ -31,6 +32,23 @@ mod workloads;
 use penstock_e2e::{Engine, program};
 use report::Results;
 
+/// Runs a measurement, and returns its table.
+type Experiment = fn() -> String;
+
+/// The measurements that are no contest.
+const EXPERIMENTS: [(&str, Experiment); 10] = [
+    ("moves", moves::run),
+    ("views", views::run),
+    ("feed", feed::run),
+    ("sink", sink::run),
+    ("backfill", backfill::run),
+    ("wide-rows", wide_rows::run),
+    ("cutover", cutover::run),
+    ("busy", busy::run),
+    ("standby", standby::run),
+    ("scale", scale::run),
+];
+
 fn main() {
     if cfg!(debug_assertions) {
         eprintln!("Run this as `make bench`, which builds for speed.");
@@ -50,31 +68,9 @@ fn main() {
         std::fs::write(&chart, chart::draw(&results.goals())).unwrap();
         eprintln!("The chart is {}", chart.display());
     }
-    if is_chosen("views") {
-        println!("{}\n", views::run());
-    }
-    if is_chosen("feed") {
-        println!("{}\n", feed::run());
-    }
-    if is_chosen("sink") {
-        println!("{}\n", sink::run());
-    }
-    if is_chosen("backfill") {
-        println!("{}\n", backfill::run());
-    }
-    if is_chosen("wide-rows") {
-        println!("{}\n", wide_rows::run());
-    }
-    if is_chosen("cutover") {
-        println!("{}\n", cutover::run());
-    }
-    if is_chosen("busy") {
-        println!("{}\n", busy::run());
-    }
-    if is_chosen("standby") {
-        println!("{}\n", standby::run());
-    }
-    if is_chosen("scale") {
-        println!("{}", scale::run());
+    for (name, run) in EXPERIMENTS {
+        if is_chosen(name) {
+            println!("{}\n", run());
+        }
     }
 }

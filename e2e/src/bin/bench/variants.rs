@@ -5,6 +5,7 @@ use penstock_e2e::{Database, Store};
 use crate::table::{MARKS, Table, checksum_query};
 
 const FILTER: &str = "abalance >= 0";
+const TENANTS: &str = "id > 10";
 const BALANCES: &str = "SELECT b.bid, b.filler, sum(abalance) AS total FROM pgbench_accounts JOIN pgbench_branches b USING (bid) GROUP BY 1, 2";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +22,10 @@ pub enum Variant {
     Viewed,
     /// With a change log.
     Logged,
+    /// Nine tenants in ten, with the rows that refer to them.
+    Followed,
+    /// With three realistic masks.
+    Masked,
 }
 
 impl Variant {
@@ -33,13 +38,16 @@ impl Variant {
             Self::Hashed => "hashed",
             Self::Viewed => "viewed",
             Self::Logged => "logged",
+            Self::Followed => "followed",
+            Self::Masked => "masked",
         }
     }
 
     pub fn spec(self, tables: &[Table]) -> String {
         let entries = Vec::from_iter(tables.iter().map(|table| self.table_entry(&table.name)));
         let settings = match self {
-            Self::Hashed => "maskKeySecretRef: {name: db, key: password},",
+            Self::Hashed | Self::Masked => "maskKeySecretRef: {name: db, key: password},",
+            Self::Followed => "followForeignKeys: true,",
             Self::Complete => "createTables: Complete,",
             Self::Logged => "changelog: {table: changes},",
             Self::Viewed => {
@@ -59,6 +67,10 @@ impl Variant {
             (Self::History, _) => "target: changes, history: {}".into(),
             (Self::Hashed, _) => {
                 "columns: [{name: kind, mask: Hash}, {name: note, mask: Hash}]".into()
+            }
+            (Self::Followed, "tenants") => format!("where: '{TENANTS}'"),
+            (Self::Masked, _) => {
+                "columns: [{name: name, mask: FullName}, {name: email, mask: Email}, {name: phone, mask: Phone}]".into()
             }
             _ => String::new(),
         };
@@ -90,6 +102,28 @@ impl Variant {
                 let masked =
                     format!("(id, account, {}, amount, at, {})", hash("kind"), hash("note"));
                 [checksum_query(source, &masked, name), checksum_query(target, name, name)]
+            }
+            (Self::Followed, name) if name != MARKS => {
+                let customers = format!("tenant_id IN (SELECT id FROM tenants WHERE {TENANTS})");
+                let orders = format!("customer_id IN (SELECT id FROM customers WHERE {customers})");
+                let filter = match name {
+                    "tenants" => TENANTS.into(),
+                    "customers" => customers,
+                    "orders" => orders,
+                    _ => format!("order_id IN (SELECT id FROM orders WHERE {orders})"),
+                };
+                [
+                    checksum_query(source, name, &format!("{name} WHERE {filter}")),
+                    checksum_query(target, name, name),
+                ]
+            }
+            (Self::Masked, name @ "people") => {
+                let masked =
+                    format!("{name} WHERE email LIKE '%@example.%' AND phone LIKE '%-555-%'");
+                [
+                    checksum_query(source, "(id, account, at)", name),
+                    checksum_query(target, "(id, account, at)", &masked),
+                ]
             }
             // Each row of `pgbench_history` corresponds to one change of each table.
             (Self::History, name) if name != MARKS => {

@@ -4,7 +4,9 @@ use std::process::Command;
 
 use penstock_e2e::{Database, Engine, Store, output, tool};
 
-use crate::variants::Variant::{Distant, Filtered, Hashed, History, Logged, Viewed};
+use crate::variants::Variant::{
+    Distant, Filtered, Followed, Hashed, History, Logged, Masked, Viewed,
+};
 use crate::workload::Entrant::{
     Debezium, Decoding, Kafka, Native, Penstock, Pgcopydb, Pgloader, Resync, Webhook, Writes,
 };
@@ -38,6 +40,8 @@ pub fn all() -> Vec<Workload> {
             Resync,
         ]),
         uuid_copy().with(&[Native]),
+        references().with(&[Penstock(Followed)]),
+        people().with(&[Penstock(Masked)]),
         copy("copy", 4_000_000).with_indexes("indexed", &INDEXES).with(&[Native, Pgcopydb]),
         Workload::postgres(
             "latency",
@@ -140,6 +144,55 @@ fn uuid_copy() -> Workload {
         source.run(&events("events", 1, ROWS).replace("SELECT n,", "SELECT gen_random_uuid(),"));
     };
     Workload::postgres("uuid-copy", &["events"], populate, Work::Copy(ROWS))
+}
+
+const SHOP: &str = "
+    CREATE TABLE tenants (id int PRIMARY KEY, name text);
+    CREATE TABLE customers (id int PRIMARY KEY, tenant_id int NOT NULL REFERENCES tenants, spent int);
+    CREATE TABLE orders (id int PRIMARY KEY, customer_id int NOT NULL REFERENCES customers, state text);
+    CREATE TABLE items (id int PRIMARY KEY, order_id int NOT NULL REFERENCES orders, sku text);
+    INSERT INTO tenants SELECT n, md5(n::text) FROM generate_series(1, 100) AS n;
+    INSERT INTO customers SELECT n, n % 100 + 1, 0 FROM generate_series(1, 50000) AS n;
+    INSERT INTO orders SELECT n, n % 50000 + 1, 'new' FROM generate_series(1, 100000) AS n;
+    INSERT INTO items SELECT n, (n + 2) / 3, md5(n::text) FROM generate_series(1, 300000) AS n;
+    CREATE INDEX ON customers (tenant_id); CREATE INDEX ON orders (customer_id); CREATE INDEX ON items (order_id)";
+
+const PURCHASES: &str = "
+    DO $$ DECLARE buyer int; BEGIN FOR new IN 100001..170000 LOOP
+        buyer = ceil(random() * 50000);
+        UPDATE customers SET spent = spent + 1 WHERE id = buyer;
+        INSERT INTO orders VALUES (new, buyer, 'new');
+        INSERT INTO items SELECT n, new, md5(n::text) FROM generate_series(new * 3 - 2, new * 3) AS n;
+        UPDATE orders SET state = 'sent' WHERE id = new - 70000;
+        COMMIT;
+    END LOOP; END $$";
+
+/// A backlog through three levels of references.
+fn references() -> Workload {
+    let write = |source: &dyn Store| {
+        source.run("SET synchronous_commit = off");
+        source.run(PURCHASES);
+        source.run("RESET synchronous_commit");
+    };
+    let tables = ["tenants", "customers", "orders", "items"];
+    Workload::postgres(
+        "references",
+        &tables,
+        |source| source.run(SHOP),
+        Work::backlog(420_000, write),
+    )
+}
+
+fn people() -> Workload {
+    const ROWS: u32 = 2_000_000;
+    let populate = |source: &dyn Store| {
+        source.run(&format!(
+            "CREATE TABLE people (id bigint PRIMARY KEY, account int, name text, email text, phone text, at timestamptz);
+             INSERT INTO people SELECT n, n % 100000, left(md5(n::text), 14), left(md5((-n)::text), 14) || '@mail.test', 2000000000 + n,
+                 '2025-01-01'::timestamptz + n * interval '1 s' FROM generate_series(1, {ROWS}) AS n"
+        ));
+    };
+    Workload::postgres("masks", &["people"], populate, Work::Copy(ROWS))
 }
 
 fn tables(name: &'static str, count: u32) -> Workload {

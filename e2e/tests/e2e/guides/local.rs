@@ -270,6 +270,32 @@ fn a_masked_copy_has_no_personal_data() {
 }
 
 #[test]
+fn a_staging_copy_has_recent_orders_with_their_customers_and_no_real_name() {
+    let mut reader = reader().with_example_shop();
+    reader.follow(Page::local("docs/guides/staging.md"));
+    let target = &reader.databases.target;
+    assert_eq!(target.run("SELECT id, customer_id FROM orders ORDER BY id"), "1|1 2|2");
+    assert_eq!(target.run("SELECT id FROM customers WHERE name !~ 'Gruber|Ben' AND email ~ 'example.org$' ORDER BY id"), "1 2");
+}
+
+#[test]
+fn a_tenant_moves_and_the_sequence_stays_ahead() {
+    let mut reader = reader().with_example_shop();
+    reader.follow(Page::local("docs/guides/move-tenant.md"));
+    let target = &reader.databases.target;
+    target.run("INSERT INTO tickets (tenant) VALUES ('acme')");
+    assert_eq!(target.run("SELECT id, tenant FROM tickets ORDER BY id"), "1|acme 3|acme 1000001|initech 1000002|acme");
+}
+
+#[test]
+fn two_shards_share_one_table() {
+    let mut reader = reader().with_example_shop();
+    reader.follow(Page::local("docs/guides/merge-shards.md"));
+    let totals = "SELECT shard, sum(total) FROM all_orders GROUP BY 1 ORDER BY 1";
+    assert_eq!(reader.databases.target.run(totals), "eu|200.00 us|24.99");
+}
+
+#[test]
 fn verify_finds_the_damage_and_a_resync_repairs_it() {
     let mut page = Page::local("docs/guides/verify.md");
     let mut reader = reader().with_example_shop();

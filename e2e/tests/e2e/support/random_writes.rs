@@ -38,6 +38,31 @@ fn random_write(source: &impl Store, random: &mut fastrand::Rng) -> String {
     }
 }
 
+/// Starts and kills a worker so many times, and meanwhile runs the statements that `write` makes up. Those may
+/// break a constraint.
+pub fn write_through_kills(
+    pair: &Link<impl Store, impl Store>,
+    seed: u64,
+    kills: usize,
+    mut write: impl FnMut(&mut fastrand::Rng) -> String,
+) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    for _ in 0..kills {
+        let worker = pair.start();
+        worker.await_log("streaming");
+        let enough = pair.commits() + random.i64(10..60);
+        await_that("some commits", || {
+            for _ in 0..random.u32(1..12) {
+                if let Err(error) = pair.source.try_rows(&write(&mut random)) {
+                    assert!(error.contains("uplicate") || error.contains("foreign key"), "{error}");
+                }
+            }
+            pair.commits() > enough
+        });
+        worker.kill();
+    }
+}
+
 /// Kills the worker eight times under random writes, and then compares the target with the source.
 pub fn assert_converges(pair: &Link<impl Store, impl Store>, seed: u64) {
     pair.source.run(&format!(
@@ -47,21 +72,7 @@ pub fn assert_converges(pair: &Link<impl Store, impl Store>, seed: u64) {
         pair.source.series(0, KEYS)
     ));
     pair.set_spec("tables: [{name: t, where: 'zone % 3 > 0', excludeColumns: [zone]}], copy: {chunkRows: 4, maxRowsPerSecond: 120}");
-    let mut random = fastrand::Rng::with_seed(seed);
-    for _ in 0..8 {
-        let worker = pair.start();
-        worker.await_log("streaming");
-        let enough = pair.commits() + random.i64(10..60);
-        await_that("some commits", || {
-            for _ in 0..random.u32(1..12) {
-                if let Err(error) = pair.source.try_rows(&random_write(&pair.source, &mut random)) {
-                    assert!(error.contains("uplicate"), "{error}");
-                }
-            }
-            pair.commits() > enough
-        });
-        worker.kill();
-    }
+    write_through_kills(pair, seed, 8, |random| random_write(&pair.source, random));
     pair.sync();
     pair.difference("t", "id, code, md5(body)", "zone % 3 > 0").unwrap();
 }

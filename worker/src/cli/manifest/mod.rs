@@ -334,7 +334,11 @@ spec:
             ("[card]", "[card]\n      excludeColumns: []", "duplicate"),
             ("[card]", "# [card]", "spec.tables[0].excludeColumns is blank"),
             ("[card]", "[card]\n      columns: [{name: a, mask: }]", "columns[0].mask is blank"),
-            ("[card]", "[card]\n      columns: [{name: a}]", "set type, onInvalid or mask"),
+            (
+                "[card]",
+                "[card]\n      columns: [{name: a}]",
+                "set target, type, expression, mask or onInvalid",
+            ),
             ("[card]", "card", "spec.tables[0].excludeColumns"),
             ("a@one", "a:hunter2@one", "must not hold a password"),
             ("    url: postgres://a@two/shop", "    schema: x", "exactly one of url"),

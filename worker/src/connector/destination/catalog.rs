@@ -23,8 +23,8 @@ pub trait TargetCatalog: Database {
         control_schema: &str,
     ) -> Result<Vec<Checked<Option<TargetTable>>>>;
 
-    /// Whether the table has any row, or with `column`, any row in which that column is not NULL.
-    async fn has_rows(&self, table: &Name, column: Option<&str>) -> Result<bool>;
+    /// Whether the plan's table has any row in its scope, or with `column`, any in which that column is not NULL.
+    async fn has_rows(&self, plan: &Plan, column: Option<&str>) -> Result<bool>;
 
     /// Counts the table's rows, but no further than `limit`.
     async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64>;

@@ -1,9 +1,10 @@
-//! Reads the replicated columns of target tables, for a resync or a comparison.
+//! Reads the replicated columns of target tables, for a resync or a comparison. Of a table with a scope, it
+//! reads only the rows in that scope.
 
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use crate::connector::rows::Rows;
-use crate::model::{Buckets, Checksums, Hashing, Result, Row, Table};
+use crate::model::{Buckets, Checksums, Hashing, Result, Row, Table, Window};
 
 pub trait TargetReader {
     /// Returns the key that is `rows` rows into `range`, in the target's own order, or `None` if the
@@ -39,6 +40,17 @@ pub trait TargetReader {
     }
 
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>>;
+
+    /// Returns those of `keys` that have a row.
+    async fn existing_keys<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>>;
+
+    /// Returns the keys of the `limit` oldest rows among those that have left the window.
+    async fn expired_keys<'a>(
+        &'a mut self,
+        table: &'a Table,
+        window: Window,
+        limit: usize,
+    ) -> Result<Rows<'a>>;
 
     async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>>;
 

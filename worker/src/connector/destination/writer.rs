@@ -17,7 +17,8 @@ pub trait TargetWriter {
     async fn begin(&mut self) -> Result<Self::Transaction<'_>>;
 }
 
-/// No call is given the same key twice. A write may be queued, and fail as late as the commit.
+/// No call is given the same key twice, and none touches a row outside its table's scope.
+/// A write may be queued, and fail as late as the commit.
 pub trait Transaction {
     /// Returns a reader that sees what this transaction has written.
     async fn reader(&mut self) -> Result<&mut impl TargetReader>;

@@ -1,12 +1,13 @@
 //! Questions about a source's tables. None of these methods changes anything.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use crate::connector::database::{Database, Findings};
 use crate::model::objects::TableSchema;
 use crate::model::{
-    CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
-    SourceTable, ValueType,
+    CodeObject, Column, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row,
+    Scope, Sequence, SourceTable, ValueType,
 };
 
 /// `capture` is the name of the pipeline's [`Capture`](super::Capture), once it has one.
@@ -55,7 +56,7 @@ pub trait SourceCatalog: Database {
     async fn read_links(&self, tables: &[&Name]) -> Result<Vec<Links>>;
 }
 
-/// The source evaluates every `where` filter. The worker has no evaluator of its own.
+/// The source evaluates every `where` filter and every expression. The worker has no evaluator of its own.
 pub trait FilterEvaluator {
     /// Accepts a filter only if its result depends on the row alone.
     async fn validate_filter(&self, table: &SourceTable, text: &str) -> Result<Filter>;
@@ -68,6 +69,37 @@ pub trait FilterEvaluator {
         encoding: Encoding,
         inputs: &[Row],
     ) -> Result<Vec<bool>>;
+}
+
+/// Writes and checks the SQL that a spec asks for in other ways than with `where`.
+pub trait SourceSql {
+    /// The condition that a row is in the scope.
+    fn in_scope(scope: &Scope) -> String;
+
+    fn is_not_null(column: &str) -> String;
+
+    /// The condition that a date or a timestamp is no older than `age`.
+    fn is_recent(column: &str, age: Duration) -> String;
+
+    /// Whether two texts are equal only if their bytes are, under any built-in collation.
+    const COMPARES_TEXT_EXACTLY: bool;
+
+    /// The expression that looks up the column `wanted` in the parent of one of `child`'s rows. Each pair is a
+    /// referring column and the parent's column that it refers to.
+    fn look_up_parent(
+        child: &SourceTable,
+        parent: &SourceTable,
+        pairs: &[(&Column, &Column)],
+        wanted: &Column,
+    ) -> String;
+
+    /// Describes the result of an expression as a column called `name`. The text has passed as part of a filter.
+    async fn describe_expression(
+        &self,
+        table: &SourceTable,
+        name: &str,
+        text: &str,
+    ) -> Result<Column>;
 }
 
 /// How the source gives ids to new rows, which a cutover carries over to the target.

@@ -7,7 +7,7 @@ mod reader;
 mod stream;
 
 pub use capture::{Capture, Retention};
-pub use catalog::{FilterEvaluator, SourceCatalog, SourceSequences};
+pub use catalog::{FilterEvaluator, SourceCatalog, SourceSequences, SourceSql};
 pub use log::{Position, SourceLog};
 pub use reader::{Snapshot, SourceReader};
 pub use stream::{ChangeStream, StreamRequest, StreamedTable, TableUpdate, TableUpdates};
@@ -17,7 +17,7 @@ use crate::model::{Encoding, Result};
 
 /// One connection to a source, which plays every role and opens further connections.
 pub trait Source:
-    SourceCatalog + FilterEvaluator + SourceLog + Capture + SourceSequences + Sized
+    SourceCatalog + FilterEvaluator + SourceSql + SourceLog + Capture + SourceSequences + Sized
 {
     type Stream: ChangeStream<Position = Self::Position>;
     type Reader: SourceReader<Position = Self::Position>;

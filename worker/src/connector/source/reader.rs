@@ -3,7 +3,7 @@
 use penstock_crds::state::{KeyPart, KeyRange};
 
 use crate::connector::rows::Rows;
-use crate::model::{Buckets, Checksums, Hashing, Plan, Result, Row};
+use crate::model::{Buckets, Checksums, Hashing, Plan, Reference, Result, Row};
 
 pub trait SourceReader {
     type Position;
@@ -34,7 +34,8 @@ pub trait SourceReader {
     fn horizon(&self) -> Option<Self::Position>;
 }
 
-/// One table at one moment. It shows only the rows that pass the filter, with the replicated columns.
+/// One table at one moment. It shows only the rows that pass the filter, up to the plan's `read_width`.
+/// Whether their parents are selected is for the caller to find out.
 pub trait Snapshot {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>>;
 
@@ -52,6 +53,14 @@ pub trait Snapshot {
     async fn all_rows(&mut self) -> Result<Rows<'_>>;
 
     async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>>;
+
+    /// Returns up to `limit` rows that refer to the parents with these keys.
+    async fn rows_referring_to(
+        &mut self,
+        reference: &Reference,
+        parents: &[Row],
+        limit: usize,
+    ) -> Result<Rows<'_>>;
 
     /// Returns those of `keys` that have a row, written as the source stores them. An absent cell
     /// stands for its column's default.

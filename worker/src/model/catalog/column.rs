@@ -23,6 +23,8 @@ pub struct Column {
     pub logged: bool,
     /// Why its values cannot be read, if they cannot. That matters only if a plan carries the column.
     pub obstacle: Option<Box<Problem>>,
+    /// The SQL by which the source computes the value, if the column is not one of the table's own.
+    pub expression: Option<Rc<str>>,
 }
 
 impl Column {
@@ -44,7 +46,13 @@ impl Column {
             generated: false,
             logged: true,
             obstacle: None,
+            expression: None,
         }
+    }
+
+    /// This column, with values that the source computes for each row. The log never has those.
+    pub fn computed_by(self, expression: String) -> Self {
+        Self { expression: Some(expression.into()), logged: false, nullable: true, ..self }
     }
 
     /// What a value from a wider column has to satisfy before this column can be searched for it.

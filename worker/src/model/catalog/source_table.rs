@@ -44,6 +44,12 @@ pub struct SourceTable {
     pub money_locale: Option<MoneyLocale>,
 }
 
+impl SourceTable {
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+}
+
 /// A table that is not partitioned, or one partition.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Part {

@@ -29,6 +29,10 @@ pub struct TargetTable {
     pub columns: Vec<Column>,
     /// The key's columns, in the order of the index that rows are matched by.
     pub key_order: Vec<usize>,
+    /// Its column for the plan's scope.
+    pub scope_column: Option<Column>,
+    /// Whether that index has the scope's column in addition to the source's key.
+    pub scope_extends_key: bool,
     /// What each of `columns` requires of a value. It is empty if none requires anything.
     pub limits: Vec<Vec<Limit>>,
     /// The unique keys other than the one that rows are matched by.

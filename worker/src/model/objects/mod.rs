@@ -10,6 +10,7 @@ mod ddl;
 mod expression;
 mod names;
 mod object;
+mod renamed;
 mod screen;
 
 pub use ddl::{Ddl, Existing, LeftOut, Rendered, Timing, Translation};

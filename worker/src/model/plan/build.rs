@@ -1,67 +1,49 @@
 //! Builds a table's plan from its entry in the spec and its description in the source's catalog.
 
-use penstock_crds::{ColumnSpec, Mask, OnInvalid, Problem, Reason, TableSpec};
+use penstock_crds::{Reason, WindowSpec};
 
-use super::mask::{MaskKey, masked_column};
+use super::entry::Entry;
+use super::mask::MaskKey;
 use super::mode::TableMode;
-use super::table_plan::{Filter, Plan};
-use crate::model::{Checked, Column, Problems, Result, SourceTable, TableId, ValueType};
-
-/// An entry of `spec.tables` as it applies to one table.
-#[derive(Clone, Debug)]
-pub struct Entry<'a> {
-    pub id: TableId,
-    pub spec: &'a TableSpec,
-    pub is_wildcard_match: bool,
-    /// The pipeline's `onInvalid`.
-    pub on_invalid: Option<OnInvalid>,
-}
-
-impl Entry<'_> {
-    /// Names a column of the source table in a problem.
-    fn column(&self, name: &str) -> String {
-        format!("column {name} of {}", self.id.source())
-    }
-
-    fn excludes(&self, name: &String) -> bool {
-        self.spec.exclude_columns.as_ref().is_some_and(|excluded| excluded.contains(name))
-    }
-
-    /// Whether the lists select a column. The key is replicated whatever `includeColumns` says.
-    fn selects(&self, name: &String) -> bool {
-        match &self.spec.include_columns {
-            Some(included) => included.contains(name),
-            None => !self.excludes(name),
-        }
-    }
-}
+use super::selection::{Relationship, Selection};
+use super::settings::{column_settings, needed_mask_key, written_columns};
+use super::table_plan::{Plan, Reference, Window};
+use crate::model::{
+    Checked, Column, Kind, Problems, Result, Scope, SourceTable, ValueType, digest,
+};
 
 impl Plan {
     /// `text_type` gives the source's own type for text of so many characters.
     pub fn new(
         entry: &Entry,
         source: SourceTable,
-        filter: Option<Filter>,
+        selection: Selection,
         mask_key: Option<&MaskKey>,
         text_type: fn(u32) -> ValueType,
     ) -> Checked<Self> {
         let mut problems = Problems::default();
         check_column_lists(entry, &source, &mut problems);
 
-        let filter_columns = filter.as_ref().map_or(&[][..], |filter| &filter.columns);
         let key_width = source.key.len();
-        let (carried, width) = lay_out_row(entry, &source, filter_columns);
+        let mut row = RowLayout::of_replicated(entry, &source, &selection);
+        let width = row.0.len();
+        let Selection { filter, expressions, relationships } = selection;
+        let references =
+            Vec::from_iter(relationships.into_iter().map(|one| row.add_reference(one)));
+        let read_width = row.0.len();
+        let filter_inputs =
+            row.add_inputs(&source, filter.iter().flat_map(|filter| &filter.columns));
+        let expression_inputs =
+            row.add_inputs(&source, expressions.iter().flat_map(|one| &one.inputs));
+        let RowLayout(carried) = row;
         problems.extend(carried.iter().filter_map(|column| column.obstacle.as_deref().cloned()));
-        let position = |name: &String| carried.iter().position(|column| column.name == *name);
-        let filter_inputs = filter_columns.iter().filter_map(position).collect();
 
         let settings = column_settings(entry, &carried[..width], key_width, &mut problems);
         let mask_key = problems.note(needed_mask_key(entry, &settings, mask_key)).flatten();
-        let written = carried.iter().zip(&settings);
         let written =
-            written.map(|(column, setting)| masked_column(column, setting.mask, text_type));
+            written_columns(entry, &carried[..width], &settings, text_type, &mut problems);
 
-        let plan = Self {
+        let mut plan = Self {
             id: entry.id.clone(),
             mode: match &entry.spec.history {
                 Some(history) => TableMode::History(history.clone()),
@@ -75,20 +57,30 @@ impl Plan {
             schema: None,
             is_complete: false,
             is_reverse: false,
+            is_parent: false,
             checks_values: false,
-            masked: settings
-                .iter()
-                .any(|setting| setting.mask.is_some())
-                .then(|| written.collect()),
+            written,
             source: source.into(),
             filter,
             filter_inputs,
+            expression_inputs,
+            window: None,
+            lineage: lineage(&carried, &references),
+            depth: references.iter().map(|one| one.parent.depth + 1).max().unwrap_or(0),
+            references,
             carried: carried.into(),
             key_width,
             width,
+            read_width,
             settings,
             mask_key,
         };
+        if let Some(spec) = &entry.spec.window {
+            plan.window = problems.note(window(entry, &plan, spec));
+        }
+        if let Some(scope) = entry.id.scope() {
+            problems.note(check_scope(entry, &plan, scope));
+        }
         if plan.needs_old_rows() {
             check_old_rows(&plan, &mut problems);
         }
@@ -98,7 +90,7 @@ impl Plan {
 
 fn check_column_lists(entry: &Entry, source: &SourceTable, problems: &mut Problems) {
     for name in entry.spec.include_columns.iter().chain(&entry.spec.exclude_columns).flatten() {
-        if !source.columns.iter().any(|column| column.name == *name) {
+        if source.column(name).is_none() {
             let detail = "the source table has no such column";
             problems.push(Reason::ColumnNotFound.at(entry.column(name), detail));
         }
@@ -112,80 +104,128 @@ fn check_column_lists(entry: &Entry, source: &SourceTable, problems: &mut Proble
     }
 }
 
-/// Returns the carried columns, and how many of them are replicated.
-fn lay_out_row(
-    entry: &Entry,
-    source: &SourceTable,
-    filter_columns: &[String],
-) -> (Vec<Column>, usize) {
-    let mut carried = Vec::from_iter(source.key.iter().map(|&index| source.columns[index].clone()));
-    let mut only_for_filter = Vec::new();
-    for (index, column) in source.columns.iter().enumerate() {
-        if source.key.contains(&index) {
-            continue;
+/// The carried columns, while they are being collected.
+struct RowLayout(Vec<Column>);
+
+impl RowLayout {
+    fn of_replicated(entry: &Entry, source: &SourceTable, selection: &Selection) -> Self {
+        let computed = selection.expressions.iter().map(|expression| &expression.column);
+        let mut carried =
+            Vec::from_iter(source.key.iter().map(|&index| source.columns[index].clone()));
+        for (index, column) in source.columns.iter().enumerate() {
+            if !source.key.contains(&index) && entry.selects(&column.name) {
+                carried.push(match computed.clone().find(|other| other.name == column.name) {
+                    Some(replacement) => Column { id: column.id, ..replacement.clone() },
+                    None => column.clone(),
+                });
+            }
         }
-        if entry.selects(&column.name) {
-            carried.push(column.clone());
-        } else if filter_columns.contains(&column.name) {
-            only_for_filter.push(column.clone());
-        }
+        carried.extend(computed.filter(|column| source.column(&column.name).is_none()).cloned());
+        Self(carried)
     }
-    let width = carried.len();
-    carried.extend(only_for_filter);
-    (carried, width)
+
+    /// Returns the column's position. It is added unless the row has it already.
+    fn add(&mut self, column: &Column) -> usize {
+        let is_it = |own: &Column| own.name == column.name && own.expression == column.expression;
+        self.0.iter().position(is_it).unwrap_or_else(|| {
+            self.0.push(column.clone());
+            self.0.len() - 1
+        })
+    }
+
+    fn add_reference(&mut self, relationship: Relationship) -> Reference {
+        let Relationship { foreign_key, parent, columns, referenced, parent_key } = relationship;
+        let [columns, key_columns] = [columns, parent_key]
+            .map(|columns| columns.iter().map(|column| self.add(column)).collect());
+        Reference { foreign_key, parent, columns, referenced, key_columns }
+    }
+
+    /// Returns the positions of the named columns. Those that the row lacks are added in the table's order,
+    /// which stored fingerprints depend on.
+    fn add_inputs<'n>(
+        &mut self,
+        source: &SourceTable,
+        names: impl Iterator<Item = &'n String> + Clone,
+    ) -> Vec<usize> {
+        for column in
+            source.columns.iter().filter(|column| names.clone().any(|name| *name == column.name))
+        {
+            self.add(column);
+        }
+        names.filter_map(|name| source.column(name)).map(|column| self.add(column)).collect()
+    }
 }
 
-/// Returns a setting for each replicated column.
-fn column_settings(
-    entry: &Entry,
-    replicated: &[Column],
-    key_width: usize,
-    problems: &mut Problems,
-) -> Vec<ColumnSpec> {
-    let mut settings = vec![ColumnSpec::default(); replicated.len()];
-    for setting in entry.spec.columns.iter().flatten() {
-        let object = entry.column(&setting.name);
-        let Some(column) = replicated.iter().position(|column| column.name == setting.name) else {
-            let detail = "tables[].columns lists the column, but no such column is replicated";
-            problems.push(Reason::ColumnNotFound.at(object, detail));
-            continue;
-        };
-        let invalid = |detail, fix| Reason::InvalidSpec.at(&object, detail).fix(fix);
-        let is_key = column < key_width;
-        if !settings[column].name.is_empty() {
-            let fix = "Merge the column's settings into one item.";
-            problems.push(invalid("tables[].columns lists the column twice", fix));
-        } else if is_key && setting.on_invalid == Some(OnInvalid::SetNull) {
-            let detail = "the column is part of the key, so onInvalid cannot be SetNull";
-            problems.push(invalid(detail, "Remove onInvalid from the column."));
-        } else if is_key && setting.mask.is_some() {
-            let detail = "the column is part of the key, so it cannot be masked";
-            problems.push(invalid(detail, "Remove the mask: rows are matched by their key."));
-        } else if entry.spec.history.is_some() && setting.target_type.is_some() {
-            let detail = "a history writes rows as JSON, so the column cannot have a type";
-            problems.push(invalid(detail, "Remove type from the column."));
-        } else {
-            settings[column] = setting.clone();
-        }
-    }
-    settings
-}
-
-/// A plan keeps the key only if it hashes a column, so that a new key resyncs no other table.
-fn needed_mask_key(
-    entry: &Entry,
-    settings: &[ColumnSpec],
-    key: Option<&MaskKey>,
-) -> Result<Option<MaskKey>, Problem> {
-    let Some(hashed) = settings.iter().find(|setting| setting.mask == Some(Mask::Hash)) else {
-        return Ok(None);
+/// A fingerprint of all that the parents contribute to the choice of a table's rows.
+fn lineage(carried: &[Column], references: &[Reference]) -> String {
+    let of_reference = |reference: &Reference| {
+        let parent = &reference.parent;
+        let columns = reference.columns.iter().map(|&column| &carried[column]);
+        let names = Vec::from_iter(columns.chain(&reference.referenced).map(|column| &column.name));
+        let key = parent
+            .key()
+            .iter()
+            .map(|part| (&part.name, part.value_type.id, part.value_type.modifier));
+        let filter = parent.filter.as_ref().map(|filter| (&filter.text, &filter.time_limit));
+        digest(&(names, parent.id.cursor_key(), Vec::from_iter(key), filter, &parent.lineage))
     };
-    match key {
-        Some(key) => Ok(Some(key.clone())),
-        None => Err(Reason::InvalidSpec
-            .at(entry.column(&hashed.name), "the column's mask is Hash, but there is no mask key")
-            .fix("Set spec.maskKeySecretRef.")),
+    let mut parts = Vec::from_iter(references.iter().map(of_reference));
+    parts.sort();
+    if parts.is_empty() { String::new() } else { digest(&parts) }
+}
+
+/// Returns the position of a column whose values the target has to have as they are. `purpose` names the
+/// field of the spec that needs that.
+fn unchanged_column(entry: &Entry, plan: &Plan, name: &str, purpose: &str) -> Result<usize> {
+    plan.source_position(name).filter(|&column| !plan.replaces_values(column)).ok_or_else(|| {
+        let detail = format!(
+            "the {purpose} needs the column on the target, but it is left out, masked or replaced"
+        );
+        Reason::InvalidSpec
+            .at(entry.column(name), detail)
+            .fix("Replicate the column with no mask and no expression.")
+    })
+}
+
+fn window(entry: &Entry, plan: &Plan, spec: &WindowSpec) -> Result<Window> {
+    let object = entry.column(&spec.column);
+    let Some(column) = plan.source.column(&spec.column) else {
+        return Err(Reason::ColumnNotFound
+            .at(object, "window names the column, but the source table has no such column"));
+    };
+    if !matches!(column.kind, Kind::Date | Kind::Timestamp { .. }) {
+        let detail = format!(
+            "a window needs a date or a timestamp, and the column has type {}",
+            column.value_type.declaration
+        );
+        return Err(Reason::InvalidSpec
+            .at(object, detail)
+            .fix("Name a date or timestamp column in window.column."));
     }
+    let Some(length) = spec.length() else {
+        let detail = format!("window.last is {:?}, which is not a duration", spec.last);
+        return Err(Reason::InvalidSpec
+            .at(object, detail)
+            .fix("Write a duration such as 12h or 90d."));
+    };
+    Ok(Window { column: unchanged_column(entry, plan, &spec.column, "window")?, length })
+}
+
+fn check_scope(entry: &Entry, plan: &Plan, scope: &Scope) -> Result<()> {
+    let object = entry.column(&scope.column);
+    let Some(column) = plan.source.column(&scope.column) else {
+        if plan.position(&scope.column).is_none() {
+            return Ok(());
+        }
+        let detail = "the scope adds a column of this name, and so does tables[].columns";
+        return Err(Reason::InvalidSpec
+            .at(object, detail)
+            .fix("Give one of the two another name."));
+    };
+    if !scope.fits(column.kind) {
+        return Err(plan.unfit_scope(object, &column.value_type.declaration));
+    }
+    unchanged_column(entry, plan, &scope.column, "scope").map(drop)
 }
 
 /// A history or a table without a key cannot refetch a row, so the log has to carry all that it needs.
@@ -193,7 +233,29 @@ fn check_old_rows(plan: &Plan, problems: &mut Problems) {
     let source = &plan.source;
     problems.extend(source.partial_rows.clone());
     problems.extend(plan.filter.as_ref().and_then(|filter| filter.obstacle.clone()));
-    for column in plan.carried.iter().filter(|column| !column.logged) {
+    let features = [
+        ("a window", plan.window.is_some(), "Remove the window."),
+        ("an expression", plan.has_expressions(), "Remove the expression."),
+        (
+            "a reference to a filtered table",
+            !plan.references.is_empty(),
+            "Leave the table out of the pipeline.",
+        ),
+    ];
+    for (feature, _, fix) in features.into_iter().filter(|(_, is_used, _)| *is_used) {
+        let (what, other_fix) = if plan.is_history() {
+            ("a history", "Or make the entry a plain copy, without history.")
+        } else {
+            ("a table without a key", "Or give the source table a primary key.")
+        };
+        let detail = format!(
+            "{what} cannot have {feature}, because its rows cannot be read from the source again"
+        );
+        problems
+            .push(Reason::Unsupported.at(&source.name, detail).fix(format!("{fix} {other_fix}")));
+    }
+    let is_unlogged = |column: &&Column| !column.logged && column.expression.is_none();
+    for column in plan.carried.iter().filter(is_unlogged) {
         let object = format!("column {} of {}", column.name, source.name);
         let detail = "the column is generated and not reliably logged, and a history or a table without a key cannot read it from the source table";
         let fix = "Leave the column out with excludeColumns.";

@@ -10,7 +10,7 @@ pub struct LookupIndex {
     /// It is the same for as long as the table's name is, and unique within the target's schema.
     pub name: String,
     pub columns: Vec<usize>,
-    /// Whether it finds the rows of a table without a key, and not those that a cascade has hit.
+    /// Whether it finds the rows of a table without a key, and not those of a cascade or a window.
     pub finds_whole_rows: bool,
 }
 
@@ -28,6 +28,14 @@ impl Plan {
             return Vec::from_iter(Some(index).filter(|index| !index.columns.is_empty()));
         }
         let mut indexes = Vec::new();
+        if let Some(window) = self.window.filter(|window| window.column != 0) {
+            let name = name(&format!("window {}", self.written()[window.column].name));
+            indexes.push(LookupIndex {
+                name,
+                columns: vec![window.column],
+                finds_whole_rows: false,
+            });
+        }
         for cascade in self.source.cascades.iter().filter(|cascade| cascade.on_delete) {
             let Some(columns) = self.referring_columns(cascade) else { continue };
             let starts_the_key = columns.len() <= self.key_width

@@ -11,9 +11,22 @@ impl Plan {
     }
 
     pub fn owned_by(&self, pipeline: &str) -> Problem {
+        let Some(scope) = self.scope() else {
+            return Reason::TargetConflict
+                .at(self.target_table(), format!("pipeline {pipeline} already writes to the table"))
+                .fix("Choose another table with tables[].target, or clean up the other pipeline. To share the table, give each pipeline's entry a scope.");
+        };
         Reason::TargetConflict
-            .at(self.target_table(), format!("pipeline {pipeline} already writes to the table"))
-            .fix("Choose another table with tables[].target, or clean up the other pipeline.")
+            .at(self.target_table(), format!("pipeline {pipeline} already writes rows that may be in the scope {scope}"))
+            .fix("Give every pipeline that writes to the table a scope on the same column, each with a value of its own.")
+    }
+
+    /// The scope's value does not fit the type of its column on one side.
+    pub fn unfit_scope(&self, column: String, type_name: &str) -> Problem {
+        let value = self.scope().map_or("", |scope| &scope.value);
+        Reason::InvalidSpec
+            .at(column, format!("the column has type {type_name}, which cannot store the scope's value {value} as it is written"))
+            .fix("Use a number, text or uuid column for the scope, and write the value as the database prints it.")
     }
 
     /// A problem with a column of the target table. Its fix changes neither database.
@@ -41,7 +54,7 @@ impl Plan {
             format!("{chosen} is not a type that Penstock can use on the target")
         };
         Reason::TargetIncompatible
-            .at(format!("column {} of {}", source.name, self.source.name), detail)
+            .at(format!("column {} of {}", self.carried[column].name, self.source.name), detail)
             .fix("Choose another type for the column in tables[].columns or typeRules, or remove the type.")
     }
 

@@ -12,6 +12,8 @@ use crate::model::Name;
 pub enum SchemaChange {
     /// Drops a column that the pipeline used to write and no longer does.
     DropColumn { name: String },
+    /// The same in a shared table, where the column stays, and only the scope's rows lose their values.
+    ClearColumn { name: String },
     /// Follows a rename on the source.
     RenameColumn { from: String, to: String },
     /// Adds a nullable column with no default. Existing rows get the plan's `added_value`.

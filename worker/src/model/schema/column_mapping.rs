@@ -13,11 +13,13 @@ pub struct ColumnMapping {
     /// The target's columns that the pipeline writes, each with a fingerprint of the source
     /// definition that the column was made for. The cursor stores them as `fed`.
     pub(super) owned: BTreeMap<String, String>,
-    /// For each replicated column, the name that it was last replicated under, if it was.
+    /// For each replicated column, the name that it last had on the target, if it was replicated.
     pub(super) former_names: Vec<Option<String>>,
+    /// The same, on the source.
+    pub(super) former_source_names: Vec<Option<String>>,
     /// The names that all of the source table's columns had then, in order.
     pub(super) former_source_columns: Vec<String>,
-    /// The names that the key's columns had then, if the cursor tells.
+    /// The names that the key's columns had on the target then, if the cursor tells.
     pub(super) former_key: Option<Vec<String>>,
     /// The objects that the pipeline has added to a complete table.
     pub(super) built: Vec<(ObjectKind, String)>,

@@ -7,6 +7,7 @@
 //! - It drops and renames only columns that it writes.
 //! - It rebuilds the key only of a table that it created.
 //! - It changes a column's type only after the source's definition or the spec's choice has changed.
+//! - It only ever adds to a table that it shares with other writers.
 //!
 //! Drops come first and renames second, so each name is free before another column takes it.
 
@@ -40,7 +41,7 @@ pub fn diff(plan: &Plan, matched: &MatchedColumns, checks: &[Option<ColumnCheck>
     let mut diff = Diff::default();
     diff.find_unfilled_columns(plan, matched);
     diff.drop_obsolete_key(plan, matched);
-    diff.drop_obsolete_columns(matched);
+    diff.drop_obsolete_columns(plan, matched);
     diff.follow_renames(plan, matched);
     for (column, check) in checks.iter().enumerate() {
         match check {
@@ -59,7 +60,9 @@ impl Diff {
     fn find_unfilled_columns(&mut self, plan: &Plan, matched: &MatchedColumns) {
         for column in &matched.table.columns {
             let name = column.name;
-            if column.required && matched.position(name).is_none() && !matched.is_obsolete(name) {
+            let is_written = matched.position(name).is_some() || matched.scope_column == Some(name);
+            let is_dropped = matched.is_obsolete(name) && plan.scope().is_none();
+            if column.required && !is_written && !is_dropped {
                 let detail = "the column is NOT NULL and has no default, but is not replicated";
                 let problem = plan
                     .incompatible(name, detail)
@@ -79,9 +82,13 @@ impl Diff {
         self.change(SchemaChange::DropKey { name: index.name.into(), columns });
     }
 
-    fn drop_obsolete_columns(&mut self, matched: &MatchedColumns) {
+    fn drop_obsolete_columns(&mut self, plan: &Plan, matched: &MatchedColumns) {
         for &name in &matched.obsolete {
-            self.change(SchemaChange::DropColumn { name: name.into() });
+            let name = name.into();
+            self.change(match plan.scope() {
+                None => SchemaChange::DropColumn { name },
+                Some(_) => SchemaChange::ClearColumn { name },
+            });
         }
     }
 

@@ -6,10 +6,18 @@ use std::collections::BTreeSet;
 
 use crate::model::Plan;
 
-/// Whether an index has exactly the columns of the source's key, in any order.
+/// Whether an index has exactly the columns of the source's key, in any order. It may also have the scope's.
 pub fn is_source_key(plan: &Plan, index: &[usize]) -> bool {
-    let columns: BTreeSet<usize> = index.iter().copied().collect();
-    columns.into_iter().eq(0..plan.key_width)
+    BTreeSet::from_iter(without_scope(plan, index)).into_iter().eq(0..plan.key_width)
+}
+
+fn without_scope(plan: &Plan, index: &[usize]) -> Vec<usize> {
+    let scope = plan.scope().and_then(|scope| plan.source_position(&scope.column));
+    index
+        .iter()
+        .copied()
+        .filter(|&column| column < plan.key_width || Some(column) != scope)
+        .collect()
 }
 
 /// The first of the target's unique indexes that has the source's key. A table without a key needs
@@ -21,5 +29,6 @@ pub fn find_key_order(
     if plan.is_keyless() {
         return Some(Vec::new());
     }
-    indexes.into_iter().find(|index| is_source_key(plan, index))
+    let index = indexes.into_iter().find(|index| is_source_key(plan, index))?;
+    Some(without_scope(plan, &index))
 }

@@ -20,7 +20,7 @@ impl Plan {
         let is_same_table = stored.source == self.source.name.to_string()
             && stored.source_table == digest(&self.source.id);
 
-        let mut former_names = Vec::new();
+        let mut former = Vec::new();
         for (position, column) in self.replicated().iter().enumerate() {
             let original_name = renames.original_name(&column.name);
             let before = if is_same_table {
@@ -32,25 +32,16 @@ impl Plan {
             if self.was_withheld(position, before) {
                 self.refuse_rename(column, old_name)?;
             }
-            former_names.push(match before {
-                Some(before) if before.replicated => Some(before.name.clone()),
-                _ => None,
-            });
+            former.push(before.filter(|before| before.replicated));
         }
 
         self.column_mapping = Some(ColumnMapping {
             created: cursor.created,
             owned: cursor.fed.clone(),
-            former_names,
+            former_names: former.iter().map(|&old| Some(old?.target_name().clone())).collect(),
+            former_source_names: former.iter().map(|&old| Some(old?.name.clone())).collect(),
             former_source_columns: stored.columns.iter().map(|old| old.name.clone()).collect(),
-            former_key: stored.definition.as_ref().map(|definition| {
-                definition
-                    .columns
-                    .iter()
-                    .take(definition.key_width)
-                    .map(|old| old.name.clone())
-                    .collect()
-            }),
+            former_key: stored.target_key(),
             built: cursor.built.iter().map(|object| (object.kind, object.name.clone())).collect(),
             added_values: BTreeMap::new(),
         });
@@ -59,11 +50,13 @@ impl Plan {
 
     /// Makes the plan describe a target table that has just been created or altered for it.
     pub fn settle_columns(&mut self, created: bool) {
-        let names = self.replicated().iter().map(|column| Some(column.name.clone()));
+        let names =
+            |columns: &[Column]| columns.iter().map(|column| Some(column.name.clone())).collect();
         self.column_mapping = Some(ColumnMapping {
             created,
             owned: self.owned_columns(),
-            former_names: names.collect(),
+            former_names: names(self.written()),
+            former_source_names: names(self.replicated()),
             former_source_columns: self.source.columns.iter().map(|c| c.name.clone()).collect(),
             former_key: None,
             built: Vec::new(),
@@ -80,7 +73,9 @@ impl Plan {
 
     /// The value, in its text form, that existing rows get when this column is added. `None` is NULL.
     pub fn added_value(&self, column: usize) -> Option<&str> {
-        Some(self.column_mapping.as_ref()?.added_values.get(&column)?)
+        // The rows of other scopes would get the value too.
+        let mapping = self.column_mapping.as_ref().filter(|_| self.scope().is_none())?;
+        Some(mapping.added_values.get(&column)?)
     }
 
     /// Whether the spec used to keep this column's values from the target, and now lets them through.
@@ -90,7 +85,7 @@ impl Plan {
             return false;
         }
         match before {
-            Some(before) => !before.replicated || (before.masked && self.mask(column).is_none()),
+            Some(before) => !before.replicated || (before.masked && !self.replaces_values(column)),
             None => !self.takes_new_columns,
         }
     }
@@ -110,9 +105,10 @@ impl Plan {
         ))
     }
 
-    /// Whether the pipeline created the target table, and so chose its types.
+    /// Whether the pipeline created the target table and shares it with nobody, so that it chooses its types.
     pub fn created(&self) -> bool {
-        self.column_mapping.as_ref().is_some_and(|mapping| mapping.created)
+        self.scope().is_none()
+            && self.column_mapping.as_ref().is_some_and(|mapping| mapping.created)
     }
 
     /// Whether the pipeline keeps the target table's indexes and constraints like the source's.
@@ -137,22 +133,22 @@ impl Plan {
         (self.created() && !is_same).then_some(former)
     }
 
-    /// The name that a column was last replicated under, if it was replicated.
+    /// The name that a column last had on the target, if it was replicated.
     pub fn former_name(&self, column: usize) -> Option<&str> {
         self.column_mapping.as_ref()?.former_names[column].as_deref()
     }
 
     /// Whether the target's column was made for another definition than the column has now. Only
-    /// such a column may be given another type.
+    /// such a column may be given another type, and never in a shared table.
     pub fn is_redefined(&self, column: usize) -> bool {
-        let Some(mapping) = &self.column_mapping else { return false };
+        let (Some(mapping), None) = (&self.column_mapping, self.scope()) else { return false };
         // A key may need another type than an ordinary column.
         if column < self.key_width && self.replaced_key().is_some() {
             return true;
         }
         let made_for = mapping
             .owned
-            .get(&self.carried[column].name)
+            .get(&self.written()[column].name)
             .or_else(|| mapping.owned.get(self.former_name(column)?));
         made_for.is_some_and(|fingerprint| *fingerprint != self.column_fingerprint(column))
     }
@@ -165,7 +161,7 @@ impl Plan {
 
     /// The columns that the cursor lists as the pipeline's, once the target table fits the plan.
     pub fn owned_columns(&self) -> BTreeMap<String, String> {
-        let columns = self.replicated().iter().enumerate();
+        let columns = self.written().iter().enumerate();
         columns
             .map(|(position, column)| (column.name.clone(), self.column_fingerprint(position)))
             .collect()
@@ -179,7 +175,7 @@ impl Plan {
             Some(mapping) => mapping.owned.clone(),
             None => BTreeMap::new(),
         };
-        for (position, column) in self.replicated().iter().enumerate() {
+        for (position, column) in self.written().iter().enumerate() {
             let fingerprint = if self.is_redefined(position) {
                 String::new()
             } else {
@@ -210,7 +206,7 @@ impl Plan {
         let mut positions = Vec::with_capacity(self.carried.len());
         for (position, column) in self.carried.iter().enumerate() {
             let name = if uses_former_names && position < self.width {
-                self.former_name(position)
+                self.column_mapping.as_ref()?.former_source_names[position].as_deref()
             } else {
                 Some(column.name.as_str())
             };
@@ -232,7 +228,7 @@ impl Plan {
             return Some("the table's key changed".into());
         }
         let mut changes = Vec::new();
-        for (position, Column { name, .. }) in self.replicated().iter().enumerate() {
+        for (position, Column { name, .. }) in self.written().iter().enumerate() {
             let Some(former) = self.former_name(position) else {
                 changes.push(format!("column {name} was added"));
                 continue;

@@ -3,7 +3,7 @@
 //! The pairing depends only on the column mapping and on which columns exist. It is therefore right
 //! at any point of a series of alterations, and a series that a crash cut short goes on.
 
-use super::keys::find_key_order;
+use super::keys::{find_key_order, is_source_key};
 use super::observed::{ObservedIndex, ObservedTable};
 use crate::model::Plan;
 
@@ -13,13 +13,17 @@ pub struct MatchedColumns<'a> {
     target_names: Vec<Option<&'a str>>,
     /// The target's columns that the pipeline used to write and no longer does, sorted by name.
     pub(super) obsolete: Vec<&'a str>,
+    /// The target's column for the plan's scope, if it has one.
+    pub scope_column: Option<&'a str>,
 }
 
 impl<'a> MatchedColumns<'a> {
     pub fn new(plan: &Plan, table: ObservedTable<'a>) -> Self {
         let target_names = match_names(plan, &table);
         let obsolete = obsolete_columns(plan, &table, &target_names);
-        Self { table, target_names, obsolete }
+        let scope_column =
+            plan.target_scope().and_then(|scope| Some(table.column(&scope.column)?.name));
+        Self { table, target_names, obsolete, scope_column }
     }
 
     /// The present name of the target column for the replicated column at this position.
@@ -32,9 +36,29 @@ impl<'a> MatchedColumns<'a> {
         self.target_names.iter().position(|name| *name == Some(target_name))
     }
 
-    /// The positions for several target columns, or `None` unless all of them are replicated.
+    /// The positions for several target columns, or `None` unless all of them are replicated. A column that
+    /// the scope adds has the same value in all of the pipeline's rows, and is left out.
     pub fn positions<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Option<Vec<usize>> {
-        names.into_iter().map(|name| self.position(name)).collect()
+        let is_constant =
+            |name: &str| self.scope_column == Some(name) && self.position(name).is_none();
+        names
+            .into_iter()
+            .filter(|name| !is_constant(name))
+            .map(|name| self.position(name))
+            .collect()
+    }
+
+    /// Whether the table has a unique index of the source's key and the scope's column, which is not part of
+    /// that key. Rows of different scopes then never have the same key.
+    pub fn scope_extends_key(&self, plan: &Plan) -> bool {
+        let Some(scope) = self.scope_column else { return false };
+        let extends_key = |index: &ObservedIndex| {
+            let positions = self.positions(index.columns.iter().copied());
+            index.columns.len() == plan.key_width + 1
+                && index.columns.contains(&scope)
+                && positions.is_some_and(|positions| is_source_key(plan, &positions))
+        };
+        self.table.unique_indexes.iter().any(extends_key)
     }
 
     /// The primary key that is going to be dropped, because the source has another key now.
@@ -70,12 +94,13 @@ impl<'a> MatchedColumns<'a> {
 
 fn match_names<'a>(plan: &Plan, table: &ObservedTable<'a>) -> Vec<Option<&'a str>> {
     let find = |name: &str| table.column(name).map(|column| column.name);
-    let same_name: Vec<_> = plan.replicated().iter().map(|column| find(&column.name)).collect();
+    let same_name: Vec<_> = plan.written().iter().map(|column| find(&column.name)).collect();
 
-    // A column is looked for under its former name only if the target lacks its present name.
+    // A column is looked for under its former name only if the target lacks its present name. Other
+    // writers of a shared table still use the former name.
     let mut to_rename = vec![None; plan.width];
     for column in 0..plan.width {
-        if same_name[column].is_none() {
+        if same_name[column].is_none() && plan.scope().is_none() {
             to_rename[column] = plan.former_name(column).and_then(find);
         }
     }

@@ -13,9 +13,9 @@ use crate::model::schema::{MatchedColumns, SchemaChange};
 use crate::model::{Alteration, Kind, Name, Plan, Result, Side};
 use crate::mysql::catalog::{Attribute, Table};
 use crate::mysql::definition::Definition;
-use crate::mysql::error::explain;
+use crate::mysql::error::{DUPLICATE_COLUMN, explain, has_code};
 use crate::mysql::session::Session;
-use crate::mysql::sql::{identifier, literal, names, qualified};
+use crate::mysql::sql::{identifier, in_scope, key_names, literal, qualified};
 use crate::mysql::values::Codec;
 
 const DROP_DEFAULT_TRIES: u32 = 10;
@@ -37,6 +37,10 @@ impl Renderer<'_> {
             SchemaChange::DropColumn { name } => {
                 vec![format!("ALTER TABLE {table} DROP COLUMN {}", identifier(name))]
             }
+            SchemaChange::ClearColumn { name } => {
+                let in_scope = self.plan.target_scope().as_ref().map_or("TRUE".into(), in_scope);
+                vec![format!("UPDATE {table} SET {} = DEFAULT WHERE {in_scope}", identifier(name))]
+            }
             SchemaChange::RenameColumn { from, to } => {
                 let clause = format!("RENAME COLUMN {} TO {}", identifier(from), identifier(to));
                 vec![format!("ALTER TABLE {table} {clause}")]
@@ -54,8 +58,7 @@ impl Renderer<'_> {
                 vec![sql]
             }
             SchemaChange::AddKey => {
-                let add =
-                    format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", names(self.plan.key()));
+                let add = format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", key_names(self.plan));
                 let emptied = format!("DELETE FROM {table}; {add}");
                 vec![add, emptied]
             }
@@ -163,6 +166,10 @@ pub async fn run(session: &mut Session, table: &Name, alteration: &Alteration) -
         let Err(error) = execute(session, table, statement).await else { return Ok(()) };
         let problem = explain(Side::Target, format!("target table {table}"), &error);
         match problem.reason {
+            // Another writer of a shared table has just followed the same change.
+            _ if has_code(&error, DUPLICATE_COLUMN) => {
+                return Err(Reason::CatalogChanged.at(problem.object, problem.detail));
+            }
             Reason::TargetRejectedRow => outcome = Err(alteration.refusal(problem)),
             Reason::Blocked => return Err(blocked(session, table).await),
             reason if reason.is_transient() => return Err(problem),

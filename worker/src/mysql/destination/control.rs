@@ -3,14 +3,12 @@
 //! The checkpoint is also the fence. Before a transaction commits, it updates the checkpoint on the
 //! condition that the row still has this worker's token. A worker that was replaced therefore cannot commit.
 
-use std::collections::HashMap;
-
 use mysql_async::Value;
 use penstock_crds::state::{Cursors, Cutover, Sweep, TableCursor};
 use penstock_crds::{Document, FormatError, Problem, Reason};
 
 use crate::connector::{Checkpoint, CheckpointUpdate, Claim};
-use crate::model::{Links, Result, TableClaim, TableId, claims_of_others, random_token};
+use crate::model::{Claims, Links, Result, random_token};
 use crate::mysql::links;
 use crate::mysql::session::Session;
 
@@ -97,21 +95,20 @@ pub async fn read(session: &mut Session, id: &str) -> Result<Option<Checkpoint>>
     Ok(record)
 }
 
-/// Returns the target tables that other pipelines write to, each with that pipeline's id.
-pub async fn owned_by_others(session: &mut Session, id: &str) -> Result<HashMap<String, String>> {
+/// Reads the claims that matter to the pipeline `id`.
+pub async fn claims(session: &mut Session, id: &str) -> Result<Claims> {
+    let mut claims = Claims::default();
     if !exist(session).await? {
-        return Ok(HashMap::new());
+        return Ok(claims);
     }
-    // Of the pipeline's own cursors, only those of histories can have a rival, so only those are read.
-    let sql = r#"SELECT target, pipeline, `cursor` NOT LIKE '%"phase":"due"%' FROM _penstock_tables
-                 WHERE NOT retired AND (pipeline <> ? OR target LIKE '% < %')"#;
-    let folds_names = session.server.folds_table_names;
-    let claim = |(cursor_key, pipeline, has_begun): (String, String, bool)| {
-        let table = TableId::target_in(&cursor_key);
-        let table = if folds_names { table.to_lowercase() } else { table.into() };
-        TableClaim { table, pipeline, has_begun }
-    };
-    Ok(claims_of_others(id, session.rows(sql, (id,)).await?.into_iter().map(claim).collect()))
+    let sql = format!(
+        r#"SELECT target, pipeline, `cursor` NOT LIKE '%"phase":"due"%' FROM _penstock_tables WHERE {}"#,
+        Claims::sql_condition("?")
+    );
+    for (key, pipeline, has_begun) in session.rows::<(String, String, bool)>(&sql, (id,)).await? {
+        claims.add(&key, session.server.folds_table_names, pipeline, has_begun);
+    }
+    Ok(claims)
 }
 
 /// A worker's right to commit. The default fence matches no checkpoint, so it cannot commit anything.

@@ -9,7 +9,7 @@ use crate::model::schema::{MatchedColumns, find_key_order, is_source_key};
 use crate::model::{Checked, Kind, Limit, Plan, Problems, Result, Side, TargetTable, UniqueKey};
 use crate::mysql::catalog::Table;
 use crate::mysql::error::RAISE_PACKET;
-use crate::mysql::sql::{identifier, names, qualified};
+use crate::mysql::sql::{identifier, key_names, qualified};
 
 /// `has_checks` says whether the table has CHECK constraints.
 pub fn describe(
@@ -31,7 +31,7 @@ pub fn describe(
     let key_order = new_key.or(find_key_order(plan, indexes));
     if key_order.is_none() {
         let name = qualified(&plan.target);
-        let sql = format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key()));
+        let sql = format!("ALTER TABLE {name} ADD UNIQUE ({});", key_names(plan));
         problems.push(plan.missing_key(sql));
     }
     let unique_keys = other_unique_keys(plan, table, &matched, &mut problems);
@@ -52,6 +52,8 @@ pub fn describe(
         adopted: matched.adopted(plan),
         columns: columns.columns,
         key_order,
+        scope_column: matched.scope_column.and_then(|name| Some(table.column(name)?.to_column())),
+        scope_extends_key: matched.scope_extends_key(plan),
         limits: columns.limits,
         unique_keys,
         needed,
@@ -106,7 +108,7 @@ fn other_unique_keys(
             continue;
         }
         if let Some(mut columns) = positions(parts, matched) {
-            if !is_source_key(plan, &columns) {
+            if !is_source_key(plan, &columns) && !columns.is_empty() {
                 columns.sort_unstable();
                 keys.push(UniqueKey { columns, ..UniqueKey::default() });
             }
@@ -114,7 +116,11 @@ fn other_unique_keys(
         }
         // An index goes away when all of its columns are dropped. In a table that is the application's own,
         // the source has the same key, so rows seldom collide, and an upsert then fails instead.
-        if !parts.iter().all(is_obsolete) && !plan.follows_objects() && !plan.is_reverse {
+        if !parts.iter().all(is_obsolete)
+            && !plan.follows_objects()
+            && !plan.is_reverse
+            && plan.scope().is_none()
+        {
             problems.push(unforeseeable_key(plan, index));
         }
     }
@@ -131,7 +137,7 @@ fn unforeseeable_key(plan: &Plan, index: &str) -> Problem {
 
 /// The positions of an index's columns in the plan, if every part is a whole, replicated column.
 fn positions(parts: &[Option<String>], matched: &MatchedColumns) -> Option<Vec<usize>> {
-    parts.iter().map(|part| matched.position(part.as_deref()?)).collect()
+    matched.positions(parts.iter().map(Option::as_deref).collect::<Option<Vec<_>>>()?)
 }
 
 fn may_exceed_packet(kind: Kind, max_packet: usize) -> bool {

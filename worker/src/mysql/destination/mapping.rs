@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::admission::{CHAR_BYTES, Declaration, admission, native_type};
 use crate::model::objects::Meaning;
-use crate::model::{Checked, Column, Kind, Name, Plan, Problems, Result};
+use crate::model::{Checked, Column, Kind, Name, Plan, Problems, Result, Scope};
 use crate::mysql::session::Session;
 use crate::mysql::sql::{DIALECT, list, literal};
 use crate::mysql::types::Type;
@@ -40,6 +40,14 @@ impl Mapping {
     /// The only collation under which distinct text is always distinct: binary, and without padding.
     pub fn exact_collation(&self) -> Name {
         Name::new("utf8mb4", if self.is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" })
+    }
+
+    /// The type for a column that a scope adds. It has room for any other scope of the same sort.
+    pub fn scope_type(&self, scope: &Scope) -> String {
+        if scope.is_number() {
+            return "BIGINT".into();
+        }
+        format!("VARCHAR({}) COLLATE {}", Scope::MAX_CHARS, self.exact_collation().name)
     }
 
     pub fn has_collation(&self, name: &str) -> bool {
@@ -182,7 +190,8 @@ fn is_plain_label(label: &str) -> bool {
 fn key_share(plan: &Plan) -> u32 {
     let variable = plan.key().iter().filter(|column| fixed_key_type(column.kind).is_none()).count();
     let fixed_bytes = FIXED_PART_BYTES * (plan.key_width - variable) as u32;
-    KEY_BYTES.saturating_sub(fixed_bytes) / variable.max(1) as u32
+    let scope_bytes = plan.added_scope().map_or(0, |_| Scope::MAX_CHARS * CHAR_BYTES);
+    KEY_BYTES.saturating_sub(fixed_bytes + scope_bytes) / variable.max(1) as u32
 }
 
 /// The type of fixed size that can store the kind, if there is one.

@@ -25,7 +25,7 @@ use tokio::sync::Mutex;
 use super::error::explain;
 use super::server::Server;
 use super::session::Session;
-use super::sql::{identifier, qualified};
+use super::sql::{identifier, in_scope, qualified};
 use super::url::Url;
 use crate::config::PipelineConfig;
 use crate::connector::{
@@ -140,13 +140,19 @@ impl TargetCatalog for Target {
         tables::describe(&mut *self.session.lock().await, &self.url.database, &self.id, plans).await
     }
 
-    async fn has_rows(&self, table: &Name, column: Option<&str>) -> Result<bool> {
-        let value = column.map_or("1".into(), identifier);
-        let sql = format!("SELECT 1 FROM {} WHERE {value} IS NOT NULL LIMIT 1", qualified(table));
-        let rows: Vec<u8> = match column {
+    async fn has_rows(&self, plan: &Plan, column: Option<&str>) -> Result<bool> {
+        let mut conditions = vec!["TRUE".into()];
+        conditions.extend(column.map(|name| format!("{} IS NOT NULL", identifier(name))));
+        conditions.extend(plan.target_scope().as_ref().map(in_scope));
+        let sql = format!(
+            "SELECT 1 FROM {} WHERE {} LIMIT 1",
+            qualified(&plan.target),
+            conditions.join(" AND ")
+        );
+        let rows: Vec<u8> = match conditions.len() {
+            1 => self.session.lock().await.query(&sql).await?,
             // The search for a value may scan the whole table, and the heartbeat has to go on.
-            Some(_) => Session::join(&self.url, &self.server, None).await?.query(&sql).await?,
-            None => self.session.lock().await.query(&sql).await?,
+            _ => Session::join(&self.url, &self.server, None).await?.query(&sql).await?,
         };
         Ok(!rows.is_empty())
     }

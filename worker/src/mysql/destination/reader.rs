@@ -4,11 +4,11 @@ use mysql_async::Value;
 use penstock_crds::state::{KeyPart, KeyRange, PartitionBounds};
 
 use crate::connector::{self, Rows};
-use crate::model::{Result, Row, Side, Table};
+use crate::model::{Plan, Result, Row, Side, Table, Window};
 use crate::mysql::error::explain;
 use crate::mysql::ranges::Key;
 use crate::mysql::session::Session;
-use crate::mysql::sql::qualified;
+use crate::mysql::sql::{ago, identifier, in_scope, qualified};
 use crate::mysql::values::Codec;
 
 pub struct Reader {
@@ -25,7 +25,7 @@ impl Reader {
         values: Vec<Value>,
     ) -> Result<Rows<'a>> {
         let Table { plan, target, .. } = table;
-        let from = format!("{} WHERE {condition}", qualified(&plan.target));
+        let from = format!("{} WHERE {condition}", own_rows(plan));
         let failure = move |error| explain(Side::Target, plan.target_table(), &error);
         Codec::new(&target.columns[..width]).select(&mut self.session, from, values, failure).await
     }
@@ -37,6 +37,15 @@ impl Reader {
         values: Vec<Value>,
     ) -> Result<Rows<'a>> {
         self.select(table, table.plan.key_width, condition, values).await
+    }
+}
+
+/// The rows that the pipeline owns, as an item of a FROM clause.
+fn own_rows(plan: &Plan) -> String {
+    let table = qualified(&plan.target);
+    match plan.target_scope() {
+        Some(scope) => format!("(SELECT * FROM {table} WHERE {}) AS scoped", in_scope(&scope)),
+        None => table,
     }
 }
 
@@ -70,7 +79,9 @@ impl connector::TargetReader for Reader {
     ) -> Result<Option<Vec<KeyPart>>> {
         let index = table.target_index();
         let name = &table.plan.target;
-        Key::new(&index, name).boundary(&mut self.session, &qualified(name), range, rows).await
+        Key::new(&index, name)
+            .boundary(&mut self.session, &own_rows(&table.plan), range, rows)
+            .await
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
@@ -85,6 +96,23 @@ impl connector::TargetReader for Reader {
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
         let (condition, values) = Codec::new(table.target_key()).any_of(keys);
         self.select(table, table.plan.width, &condition, values).await
+    }
+
+    async fn existing_keys<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
+        let (condition, values) = Codec::new(table.target_key()).any_of(keys);
+        self.keys(table, &condition, values).await
+    }
+
+    async fn expired_keys<'a>(
+        &'a mut self,
+        table: &'a Table,
+        window: Window,
+        limit: usize,
+    ) -> Result<Rows<'a>> {
+        let column = identifier(&table.target.columns[window.column].name);
+        let condition =
+            format!("{column} < {} ORDER BY {column} LIMIT {limit}", ago(window.length));
+        self.keys(table, &condition, Vec::new()).await
     }
 
     async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>> {

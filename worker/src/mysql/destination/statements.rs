@@ -1,7 +1,7 @@
 //! Builds the multi-row statements that write to one target table.
 
 use crate::model::{Cell, Column, Kind, Plan, Row, Table, put_line};
-use crate::mysql::sql::{list, qualified};
+use crate::mysql::sql::{identifier, in_scope, list, literal, qualified};
 use crate::mysql::values::Codec;
 
 pub struct Statements<'a> {
@@ -27,7 +27,10 @@ impl<'a> Statements<'a> {
             key: (0..plan.key_width).collect(),
             assignable: (0..plan.width).filter(|&column| target.is_assignable(column)).collect(),
             // A complete table gains unique keys while it is being written.
-            may_collide: !target.unique_keys.is_empty() || plan.is_complete || plan.is_reverse,
+            may_collide: !target.unique_keys.is_empty()
+                || plan.is_complete
+                || plan.is_reverse
+                || plan.scope().is_some(),
             folded_key: (0..plan.key_width)
                 .filter(|&column| target.folds_key && target.columns[column].collation.is_some())
                 .collect(),
@@ -37,11 +40,19 @@ impl<'a> Statements<'a> {
 
     /// TRUNCATE would commit implicitly, which would separate the change from its checkpoint.
     pub fn truncate(&self) -> String {
-        format!("DELETE FROM {}", qualified(&self.plan.target))
+        format!("DELETE FROM {} WHERE {}", qualified(&self.plan.target), self.in_scope())
+    }
+
+    /// The condition that the target's row is one that the pipeline owns.
+    fn in_scope(&self) -> String {
+        let table = qualified(&self.plan.target);
+        self.plan
+            .target_scope()
+            .map_or("TRUE".into(), |scope| format!("{table}.{}", in_scope(&scope)))
     }
 
     pub fn delete(&self, rows: usize) -> String {
-        format!("{} WHERE {}", self.truncate(), self.codec.among(&self.key, rows))
+        format!("{} AND {}", self.truncate(), self.codec.among(&self.key, rows))
     }
 
     /// Like `delete`, for one row. The parameters are its key, and then its `folded_key`.
@@ -59,7 +70,7 @@ impl<'a> Statements<'a> {
             .into_iter()
             .map(|column| format!("{} <=> ?", self.codec.name(column)));
         let same = Vec::from_iter(exact.chain(searchable)).join(" AND ");
-        format!("{} WHERE {same} LIMIT ?", self.truncate())
+        format!("{} AND {same} LIMIT ?", self.truncate())
     }
 
     /// The text columns that an index may find a row by. An exact comparison of text can use no index.
@@ -74,7 +85,11 @@ impl<'a> Statements<'a> {
     /// Selects the keys of the rows whose `columns` equal one of `rows` tuples of parameters.
     pub fn find(&self, columns: &[usize], rows: usize) -> String {
         let (key, table) = (self.codec.names(&self.key), qualified(&self.plan.target));
-        format!("SELECT {key} FROM {table} WHERE {}", self.codec.among(columns, rows))
+        format!(
+            "SELECT {key} FROM {table} WHERE {} AND {}",
+            self.in_scope(),
+            self.codec.among(columns, rows)
+        )
     }
 
     /// Like `find`, but leaves out the rows that also match on the key. The tuples for `with_key` are
@@ -86,11 +101,15 @@ impl<'a> Statements<'a> {
     /// `columns` must start with the key. The key is assigned too, because its collation may match a
     /// row whose key differs in case or accents.
     pub fn upsert(&self, columns: &[usize], rows: usize) -> String {
+        let scope = self.plan.added_scope();
+        let names = columns.iter().map(|&column| self.codec.name(column));
+        let values = columns.iter().map(|&column| self.codec.typed(column, "?"));
+        let tuple = format!("({})", list(values.chain(scope.map(|scope| literal(&scope.value)))));
         let insert = format!(
             "INSERT INTO {} ({}) VALUES {}",
             qualified(&self.plan.target),
-            self.codec.names(columns),
-            self.codec.tuples(columns, rows)
+            list(names.chain(scope.map(|scope| identifier(&scope.column)))),
+            vec![tuple.as_str(); rows].join(", ")
         );
         if self.plan.is_keyless() {
             return insert;
@@ -101,7 +120,8 @@ impl<'a> Statements<'a> {
     }
 
     /// ON DUPLICATE KEY UPDATE also fires for a collision on any other unique key, and would then
-    /// overwrite an unrelated row. The first assignment makes that fail, with a subquery of two rows.
+    /// overwrite an unrelated row, or one of another scope. The first assignment makes that fail, with a
+    /// subquery of two rows.
     fn assignment(&self, column: usize) -> String {
         let name = self.codec.name(column);
         let value = self.inserted_value(column);
@@ -118,7 +138,8 @@ impl<'a> Statements<'a> {
                 format!("{old} = {new}")
             }
         };
-        let has_same_key = Vec::from_iter(self.key.iter().map(is_same)).join(" AND ");
+        let has_same_key =
+            Vec::from_iter(self.key.iter().map(is_same).chain([self.in_scope()])).join(" AND ");
         format!("{name} = IF({has_same_key}, {value}, (SELECT 1 UNION SELECT 2))")
     }
 
@@ -140,7 +161,13 @@ impl<'a> Statements<'a> {
             "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {} CHARACTER SET utf8mb4 ({}) SET {}",
             qualified(&self.plan.target),
             list((0..self.plan.width).map(|column| format!("@v{column}"))),
-            list(self.assignable.iter().copied().map(assign)),
+            list(
+                self.assignable
+                    .iter()
+                    .copied()
+                    .map(assign)
+                    .chain(self.plan.added_scope().map(in_scope))
+            ),
         )
     }
 

@@ -38,7 +38,7 @@ pub async fn describe(
 ) -> Result<Vec<Checked<Option<TargetTable>>>> {
     let grants = Grants::read(session).await?;
     let mapping = Mapping::load(session).await?;
-    let other_writers = control::owned_by_others(session, pipeline_id).await?;
+    let claims = control::claims(session, pipeline_id).await?;
     let settings = Settings::read(session).await?;
     let databases: Vec<String> = session.query("SHOW DATABASES").await?;
     let names: Vec<&Name> = plans.iter().map(|plan| &plan.target).collect();
@@ -58,7 +58,7 @@ pub async fn describe(
         }
 
         let mut problems = Problems::default();
-        if let Some(pipeline) = other_writers.get(&stored_name.to_string()) {
+        if let Some(pipeline) = claims.rival(pipeline_id, &stored_name.to_string(), plan.scope()) {
             problems.push(plan.owned_by(pipeline));
         }
         problems.note(claim_name(&mut claimed_names, &stored_name, plan));

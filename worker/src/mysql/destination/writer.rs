@@ -13,7 +13,7 @@ use super::statements::Statements;
 use crate::connector::{self, CheckpointUpdate, Evicted, Expect, Expired};
 use crate::model::{Cell, Result, Row, Side, Table};
 use crate::mysql::cells::Cells;
-use crate::mysql::error::explain;
+use crate::mysql::error::{explain, is_collision};
 use crate::mysql::values::slices;
 
 /// For fewer rows than this, the extra round trips of LOAD DATA cost more than they save.
@@ -74,7 +74,11 @@ impl Transaction<'_> {
                 .reader
                 .session
                 .write_strictly(object, &sql(slice.len()), values.collect())
-                .await?;
+                .await
+                .map_err(|problem| {
+                    let is_shared = plan.scope().is_some() && is_collision(&problem);
+                    if is_shared { plan.id.scope_conflict() } else { problem }
+                })?;
             keys.extend(results.into_iter().map(|result| statements.codec.row(result, &mut cells)));
         }
         Ok(keys)

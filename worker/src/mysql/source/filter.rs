@@ -27,7 +27,7 @@ pub async fn validate(connection: &Connection, table: &SourceTable, text: &str) 
     let (sql_mode, format): (String, String) =
         session.one("SELECT @@GLOBAL.sql_mode, @@binlog_format").await?;
     let columns = filter_syntax::scan(text, table, &sql_mode)?;
-    let mut filter = Filter { text: text.into(), columns, obstacle: None };
+    let mut filter = Filter::new(text, columns);
     if format != "ROW" {
         // The server would log the temporary table. `settings::inspect` reports the wrong format.
         return Ok(filter);
@@ -79,7 +79,7 @@ async fn create_temporary_table(
 }
 
 /// Explains an error from trying the filter. No row has been read, so the server's message is safe to show.
-fn rejection(table: &SourceTable, error: &Error) -> Problem {
+pub fn rejection(table: &SourceTable, error: &Error) -> Problem {
     let problem = explain(Side::Source, &table.name, error);
     if let Error::Server(error) = error
         && !matches!(problem.reason, Reason::SourceUnavailable | Reason::Blocked)
@@ -101,7 +101,7 @@ fn temporary_table(table: &SourceTable, filter: &Filter) -> String {
 fn evaluation_query(table: &SourceTable, filter: &Filter) -> String {
     let temporary = temporary_table(table, filter);
     let alias = identifier(&table.name.name);
-    format!("SELECT {ROW_NUMBER} FROM {temporary} AS {alias} WHERE ({})", filter.text)
+    format!("SELECT {ROW_NUMBER} FROM {temporary} AS {alias} WHERE {}", filter.condition())
 }
 
 /// Returns whether each row passes the plan's filter. The rows have only the filter's columns.
@@ -144,17 +144,17 @@ async fn fill_temporary_table(
     Ok(())
 }
 
-/// Explains an error from a query that reads rows. If the plan has a filter, an unknown server error
-/// is attributed to the filter.
+/// Explains an error from a query that reads rows. If the plan has a filter or an expression, an unknown
+/// server error is attributed to that.
 pub fn failure(plan: &Plan, error: &Error) -> Problem {
     let table = &plan.source.name;
     let problem = explain(Side::Source, format!("source table {table}"), error);
     let is_unknown = problem.reason == Reason::UnexpectedError && matches!(error, Error::Server(_));
-    if is_unknown && plan.filter.is_some() {
+    if is_unknown && plan.has_users_sql() {
         return refuse(
             Reason::InvalidFilter,
             table,
-            format!("the filter failed on a row: {}", problem.detail),
+            format!("the filter or an expression failed on a row: {}", problem.detail),
         );
     }
     problem

@@ -16,7 +16,7 @@ pub async fn list(session: &mut Session, plans: &[&Plan]) -> Result<Vec<Vec<Gene
     for ((plan, columns), defaults) in plans.iter().zip(columns).zip(defaults) {
         let mut generators = Vec::from_iter(from_auto_increment(plan, &columns));
         for default in defaults {
-            if let Some(column) = plan.position(&default.column)
+            if let Some(column) = plan.source_position(&default.column)
                 && plan.may_generate_ids(column, &default.expression)
             {
                 generators.push(from_default(session, column, &default).await?);
@@ -31,7 +31,7 @@ fn from_auto_increment(plan: &Plan, columns: &[Attribute]) -> Option<Generator> 
     let column = columns.iter().find(|column| column.is_auto_increment)?;
     let sequence = sequences::of_auto_increment(&plan.source.name);
     Some(Generator {
-        column: plan.position(&column.name)?,
+        column: plan.source_position(&column.name)?,
         method: Method::NextValue,
         sequence: Some(sequence),
     })

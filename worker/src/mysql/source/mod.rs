@@ -6,6 +6,7 @@ mod binlog_status;
 mod column;
 mod connection;
 mod continuity;
+mod expressions;
 mod filter;
 mod filter_syntax;
 mod foreign_keys;
@@ -26,6 +27,7 @@ mod transactions;
 mod visibility;
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use connection::{Connection, session_tag};
 use penstock_crds::state::TableEdit;
@@ -33,17 +35,18 @@ use penstock_crds::{Problem, Reason};
 use position::Position;
 
 use super::links;
+use super::sql;
 use super::url::Url;
 use crate::config::PipelineConfig;
 use crate::connector::{
     self, Capture, Database, FilterEvaluator, Findings, Retention, SourceCatalog, SourceLog,
-    SourceSequences, StreamRequest,
+    SourceSequences, SourceSql, StreamRequest,
 };
 use crate::model::filter_text::ValidatedFilters;
 use crate::model::objects::TableSchema;
 use crate::model::{
-    CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
-    SourceTable, ValueType,
+    CodeObject, Column, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row,
+    Scope, Sequence, SourceTable, ValueType,
 };
 
 pub struct Source {
@@ -164,6 +167,41 @@ impl FilterEvaluator for Source {
             return Err(obstacle);
         }
         filter::evaluate(&mut *self.connection.session().await, plan, inputs).await
+    }
+}
+
+impl SourceSql for Source {
+    /// Even a binary collation may ignore trailing spaces.
+    const COMPARES_TEXT_EXACTLY: bool = false;
+
+    fn in_scope(scope: &Scope) -> String {
+        sql::in_scope(scope)
+    }
+
+    fn is_not_null(column: &str) -> String {
+        format!("{} IS NOT NULL", sql::identifier(column))
+    }
+
+    fn is_recent(column: &str, age: Duration) -> String {
+        format!("{} >= {}", sql::identifier(column), sql::ago(age))
+    }
+
+    fn look_up_parent(
+        child: &SourceTable,
+        parent: &SourceTable,
+        pairs: &[(&Column, &Column)],
+        wanted: &Column,
+    ) -> String {
+        expressions::look_up_parent(child, parent, pairs, wanted)
+    }
+
+    async fn describe_expression(
+        &self,
+        table: &SourceTable,
+        name: &str,
+        text: &str,
+    ) -> Result<Column> {
+        expressions::describe(&mut *self.connection.session().await, table, name, text).await
     }
 }
 

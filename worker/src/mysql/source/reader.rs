@@ -11,11 +11,11 @@ use super::connection::Connection;
 use super::filter::failure;
 use super::position::Position;
 use crate::connector::{self, Rows};
-use crate::model::{Cell, Plan, Result, Row};
+use crate::model::{Cell, Filter, Plan, Reference, Result, Row};
 use crate::mysql::catalog;
 use crate::mysql::ranges::Key;
 use crate::mysql::session::Session;
-use crate::mysql::sql::{identifier, qualified};
+use crate::mysql::sql::{identifier, names, qualified};
 use crate::mysql::values::Codec;
 
 /// The application's writes queue behind a table lock. So the worker waits only briefly for the lock,
@@ -118,10 +118,22 @@ impl Snapshot<'_> {
         condition: &str,
         values: Vec<Value>,
     ) -> Result<Rows<'_>> {
+        self.select_from(width, table_with_hint(self.plan), condition, "", values).await
+    }
+
+    /// `end` is the text after the WHERE clause.
+    async fn select_from(
+        &mut self,
+        width: usize,
+        table: String,
+        condition: &str,
+        end: &str,
+        values: Vec<Value>,
+    ) -> Result<Rows<'_>> {
         let plan = self.plan;
         let columns = &plan.carried[..width];
-        let filter = plan.filter.as_ref().map_or("TRUE", |filter| &filter.text);
-        let from = format!("{} WHERE {condition} AND ({filter})", table_with_hint(plan));
+        let filter = plan.filter.as_ref().map_or("TRUE".into(), Filter::condition);
+        let from = format!("{table} WHERE {condition} AND {filter}{end}");
         Codec::new(columns)
             .select(&mut self.reader.session, from, values, move |error| failure(plan, &error))
             .await
@@ -153,16 +165,37 @@ impl Snapshot<'_> {
 impl connector::Snapshot for Snapshot<'_> {
     async fn rows_in(&mut self, range: &KeyRange) -> Result<Rows<'_>> {
         let (condition, values) = Key::new(self.plan.key(), &self.plan.target).within(range)?;
-        self.select(self.plan.width, &condition, values).await
+        self.select(self.plan.read_width, &condition, values).await
     }
 
     async fn all_rows(&mut self) -> Result<Rows<'_>> {
         self.reader.session.command(NO_TIME_LIMIT).await?;
-        self.select(self.plan.width, "TRUE", Vec::new()).await
+        self.select(self.plan.read_width, "TRUE", Vec::new()).await
     }
 
     async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
-        self.select_by_keys(keys, self.plan.width).await
+        self.select_by_keys(keys, self.plan.read_width).await
+    }
+
+    async fn rows_referring_to(
+        &mut self,
+        reference: &Reference,
+        parents: &[Row],
+        limit: usize,
+    ) -> Result<Rows<'_>> {
+        let (plan, parent) = (self.plan, &reference.parent);
+        let (condition, values) = match reference.columns_as_key(plan) {
+            Some(columns) => Codec::new(&columns).any_of(parents),
+            None => {
+                let (is_moved, values) = Codec::new(parent.key()).any_of(parents);
+                let (own, referenced) =
+                    (names(&plan.columns_of(reference)), names(&reference.referenced));
+                let parent = qualified(&parent.source.name);
+                (format!("({own}) IN (SELECT {referenced} FROM {parent} WHERE {is_moved})"), values)
+            }
+        };
+        let (table, end) = (qualified(&plan.source.name), format!(" LIMIT {limit}"));
+        self.select_from(plan.read_width, table, &condition, &end, values).await
     }
 
     async fn existing_keys(&mut self, keys: &[Row]) -> Result<Rows<'_>> {

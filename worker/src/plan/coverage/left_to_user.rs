@@ -7,7 +7,7 @@ use penstock_crds::{Problem, Reason};
 use super::audit::{Audit, Outcome};
 use crate::connector::{ObjectBuilder, SourceCatalog};
 use crate::model::objects::{Ddl, LeftOut};
-use crate::model::{Name, Result};
+use crate::model::{Name, Plan, Result};
 use crate::plan::pipeline_plan::{PipelinePlan, PlannedTable};
 
 /// A message names this many objects of one kind.
@@ -64,16 +64,29 @@ pub async fn code(source: &impl SourceCatalog, audit: &Audit<'_>) -> Result<Vec<
 /// The pipeline writes with foreign key checks off, so nothing else would tell of the orphans.
 pub async fn orphans(target: &impl ObjectBuilder, plan: &PipelinePlan) -> Result<Vec<Problem>> {
     let is_filtered = |table: &&PlannedTable| {
-        table.plan.filter.is_some() && table.target.is_some() && !table.plan.is_history()
+        table.plan.is_restricted() && table.target.is_some() && !table.plan.is_history()
     };
-    let parents: Vec<&Name> =
-        plan.tables.iter().filter(is_filtered).map(|table| &table.plan.target).collect();
+    let parents = Vec::from_iter(plan.tables.iter().filter(is_filtered).map(|table| &table.plan));
     if parents.is_empty() {
         return Ok(Vec::new());
     }
+    let names: Vec<&Name> = parents.iter().map(|parent| &parent.target).collect();
     let mut warnings = Vec::new();
-    for (parent, keys) in parents.iter().zip(target.referring_keys(&parents).await?) {
+    for (parent, keys) in parents.iter().zip(target.referring_keys(&names).await?) {
+        // The rows of one tenant refer to each other.
+        let stays_with_parent = |child: &Plan| {
+            child.references_to(&parent.id).next().is_some()
+                || (child.scope().is_some() && child.scope() == parent.scope())
+        };
         for (key, child) in keys {
+            if plan
+                .tables
+                .iter()
+                .any(|table| table.plan.target == child && stays_with_parent(&table.plan))
+            {
+                continue;
+            }
+            let parent = &parent.target;
             let detail =
                 format!("the filter of {parent} may leave out rows that the key refers to");
             warnings.push(

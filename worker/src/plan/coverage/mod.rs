@@ -45,6 +45,7 @@ pub async fn audit_coverage<S: Source, T: Target>(
         &audit,
         config.spec.type_rules.as_deref().unwrap_or_default(),
     ));
+    warnings.extend(spec_mistakes::short_mask_key(&audit));
     warnings.extend(left_out_of_log(config.spec, plan));
     warnings.extend(left_to_user::orphans(target, plan).await?);
     let moves_free_sequences =

@@ -89,6 +89,11 @@ pub fn unmatched_type_rules(audit: &Audit, rules: &[TypeRule]) -> Vec<Problem> {
     rules.iter().filter(|rule| !matches_a_column(rule)).map(warning).collect()
 }
 
+pub fn short_mask_key(audit: &Audit) -> Option<Problem> {
+    let key = audit.plan.tables.iter().find_map(|table| table.plan.mask_key.as_ref())?;
+    key.is_short.then(|| Reason::ShortMaskKey.at("the mask key", "it has fewer than 16 bytes"))
+}
+
 /// Filters that the source cannot evaluate for a logged row.
 pub fn costly_filters(audit: &Audit) -> Vec<Problem> {
     let filters = audit.plan.tables.iter().filter_map(|table| table.plan.filter.as_ref());
@@ -120,6 +125,9 @@ fn is_traceable(
             target.folds_text || target.columns[columns[0]].collation == *collation
         };
         return cascade.referring_text.is_none() || table.target.as_ref().is_none_or(finds_text);
+    }
+    if table.plan.followed_step(cascade).is_some() {
+        return true;
     }
     let mut parents =
         tables.iter().filter(|parent| table.plan.last_step_from(cascade, &parent.plan).is_some());

@@ -46,15 +46,18 @@ pub fn trace(
             _ => origin_in_catalog(plan, column, cursor, stored, current)?,
         };
         let in_key = position < plan.key_width;
-        let in_filter = plan.filter_inputs().contains(&position);
+        let in_filter = plan.is_input(position);
         let fate = match origin {
             Origin::New(value) if !in_key && !in_filter && !is_rewritten && !column.generated => {
                 Fate::Added(value)
             }
             Origin::New(_) => return None,
             Origin::Stored { name, may_be_retyped } => {
+                // A column that an expression replaces may be there a second time, as an input.
+                let mut namesakes = (0..stored.columns.len())
+                    .filter(|&index| is_same_name(column, &stored.columns[index].name, &name));
                 let index =
-                    stored.columns.iter().position(|old| is_same_name(column, &old.name, &name))?;
+                    if position < plan.width { namesakes.next() } else { namesakes.next_back() }?;
                 let old = &stored.columns[index];
                 let is_widened = old.declaration != now.declaration;
                 let was_replicated =

@@ -62,6 +62,7 @@ impl Reshape {
             !stored.money.is_empty() && !current.money.is_empty() && stored.money != current.money;
         stored.source == current.source
             && stored.entry == current.entry
+            && stored.lineage == current.lineage
             && (current.resync.is_none() || stored.resync == current.resync)
             && stored.source_table == current.source_table
             && stored.capture == current.capture
@@ -78,10 +79,12 @@ impl Reshape {
             let is_added = changes.contains(&&SchemaChange::AddColumn { column });
             let is_adopted = target.adopted.contains(&target.columns[column].name);
             match fate {
+                // In a shared table, only a sweep can give the value to the scope's rows alone.
+                Fate::Added(Some(_)) if plan.scope().is_some() => false,
                 Fate::Added(value) => is_added || (is_adopted && adopts_empty && value.is_none()),
                 Fate::Kept { former_name, is_widened } => {
-                    let is_dropped =
-                        changes.contains(&&SchemaChange::DropColumn { name: former_name.clone() });
+                    let name = plan.former_name(column).unwrap_or(former_name).into();
+                    let is_dropped = changes.contains(&&SchemaChange::DropColumn { name });
                     let is_retyped =
                         target.alterations.iter().any(|step| step.changes_type_of(column));
                     !is_added && !is_adopted && !is_dropped && (*is_widened || !is_retyped)

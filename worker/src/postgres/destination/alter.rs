@@ -11,7 +11,7 @@ use crate::model::{Alteration, Name, Plan, Result, Side};
 use crate::postgres::connect::Session;
 use crate::postgres::error::explain;
 use crate::postgres::locks;
-use crate::postgres::sql::{identifier, literal, names, qualified};
+use crate::postgres::sql::{identifier, in_scope, key_names, literal, qualified};
 
 /// The table's readers queue behind a request for its lock, for at most this long.
 const LOCK_WAIT: &str = "100ms";
@@ -26,6 +26,10 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
         SchemaChange::DropColumn { name } => {
             vec![format!("ALTER TABLE {table} DROP COLUMN {}", identifier(name))]
         }
+        SchemaChange::ClearColumn { name } => {
+            let in_scope = plan.target_scope().as_ref().map_or("true".into(), in_scope);
+            vec![format!("UPDATE {table} SET {} = DEFAULT WHERE {in_scope}", identifier(name))]
+        }
         SchemaChange::RenameColumn { from, to } => {
             let clause = format!("RENAME COLUMN {} TO {}", identifier(from), identifier(to));
             vec![format!("ALTER TABLE {table} {clause}")]
@@ -34,7 +38,9 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
             let declaration =
                 prepare_type(declare::new_column, plan, inventory, *column, &mut alterations)?;
             let name = identifier(&plan.written()[*column].name);
-            let add = format!("ALTER TABLE {table} ADD COLUMN {name} {declaration}");
+            // Another writer of a shared table may be following the same change.
+            let if_missing = if plan.scope().is_some() { " IF NOT EXISTS" } else { "" };
+            let add = format!("ALTER TABLE {table} ADD COLUMN{if_missing} {name} {declaration}");
             match plan.added_value(*column) {
                 // Existing rows keep a default after it is dropped, and none of them is rewritten.
                 Some(value) => {
@@ -59,7 +65,7 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
             vec![statements.join("; ")]
         }
         SchemaChange::AddKey => {
-            let add = format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", names(plan.key()));
+            let add = format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", key_names(plan));
             let emptied = format!("DELETE FROM {table}; {add}");
             vec![add, emptied]
         }

@@ -5,7 +5,7 @@ use std::pin::pin;
 use bytes::{BufMut, Bytes};
 use futures::SinkExt;
 
-use crate::model::{Encoding, Row, put_line};
+use crate::model::{Cell, Encoding, Row, put_line};
 use crate::postgres::connect::{Reply, Session};
 
 /// The header and the trailer enclose the rows of a binary COPY.
@@ -15,18 +15,19 @@ const TRAILER: &[u8] = b"\xff\xff";
 /// Rows are sent in messages of about this size, so that the server works on one while the next is built.
 const MESSAGE_BYTES: usize = 64 << 10;
 
-/// `sql` is the COPY statement, for the first `width` cells of each row.
+/// `sql` is the COPY statement, for the first `width` cells of each row. A row in text may be followed by a `constant`.
 pub async fn send(
     session: &Session,
     sql: &str,
     rows: &[Row],
     width: usize,
     encoding: Encoding,
+    constant: Option<&str>,
 ) -> Reply<u64> {
     let statement = session.prepared(sql).await?;
     let copied = session.call(async |client| {
         let mut sink = pin!(client.copy_in(&statement).await?);
-        for message in messages(rows, width, encoding) {
+        for message in messages(rows, width, encoding, constant) {
             sink.feed(message).await?;
         }
         sink.finish().await
@@ -34,7 +35,12 @@ pub async fn send(
     copied.await
 }
 
-fn messages(rows: &[Row], width: usize, encoding: Encoding) -> impl Iterator<Item = Bytes> {
+fn messages(
+    rows: &[Row],
+    width: usize,
+    encoding: Encoding,
+    constant: Option<&str>,
+) -> impl Iterator<Item = Bytes> {
     let mut rows = rows.iter().peekable();
     let body = std::iter::from_fn(move || {
         rows.peek()?;
@@ -42,7 +48,10 @@ fn messages(rows: &[Row], width: usize, encoding: Encoding) -> impl Iterator<Ite
         while message.len() < MESSAGE_BYTES {
             let Some(row) = rows.next() else { break };
             if encoding == Encoding::Text {
-                put_line(row.cells(), &mut message);
+                put_line(
+                    row.cells().chain(constant.map(|text| Cell::Value(text.as_bytes()))),
+                    &mut message,
+                );
                 continue;
             }
             message.put_i16(width as i16);

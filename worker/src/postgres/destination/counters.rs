@@ -18,6 +18,9 @@ use crate::postgres::sql::{identifier, join, literal, qualified};
 const INSERTERS: &str = "SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
                          FROM pg_class, aclexplode(relacl) WHERE oid = $1 AND privilege_type = 'INSERT'";
 
+/// No application draws this many values between two statements.
+const MAX_DRAWN_VALUES: i128 = 1_000_000;
+
 /// Returns whether a table that the pipeline created can be given this id generator.
 pub fn can_add(plan: &Plan, table: Option<&TargetTable>, generator: &Generator) -> bool {
     let columns = table.map_or(plan.written(), |table| &table.columns);
@@ -125,11 +128,12 @@ async fn advance_sequence(
     let Some(position) = plan.position(&default.column) else { return Ok(()) };
     let Some(sequence) = &default.sequence else { return Ok(()) };
 
-    let mut next = sequences::next_value(session, Side::Target, user, sequence).await?;
+    let present = sequences::next_value(session, Side::Target, user, sequence).await?;
+    let mut next = present;
     for counter in counters.iter().filter(|counter| counter.generator.column == position) {
         let Some(source_sequence) = &counter.generator.sequence else { continue };
         let Some(source_next) = counter.next else { continue };
-        if sequence.cycles && source_sequence.cycles {
+        if sequence.cycles && source_sequence.cycles && plan.scope().is_none() {
             next = source_next;
         } else if sequence.increment.signum() == source_sequence.increment.signum() {
             next = sequence.reach(next, source_next);
@@ -144,7 +148,19 @@ async fn advance_sequence(
         next = sequence.reach(next, unused);
     }
 
-    execute(session, plan, &set_next_value(sequence, next)).await
+    let steps = (next - present) / sequence.increment;
+    if plan.scope().is_none() || steps > MAX_DRAWN_VALUES {
+        return execute(session, plan, &set_next_value(sequence, next)).await;
+    }
+    // The application of a shared table goes on drawing values. It may be past `next` by now, and setval would
+    // take the sequence back.
+    let name = literal(&qualified(&sequence.name));
+    execute(
+        session,
+        plan,
+        &format!("SELECT count(nextval({name})) FROM generate_series(1, {steps})"),
+    )
+    .await
 }
 
 /// A value beyond the sequence's bounds leaves the sequence exhausted.

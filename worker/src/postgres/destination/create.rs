@@ -47,7 +47,10 @@ pub fn table_statements(
     let defers_key = key_timing == KeyTiming::Quickest
         && plan.is_loaded_before_its_key()
         && renderer.partition_clause().is_none();
-    let mut definitions = Vec::new();
+    let mut definitions = Vec::from_iter(plan.added_scope().map(|scope| {
+        let declaration = if scope.is_number() { "bigint" } else { "text" };
+        format!("{} {declaration} NOT NULL", identifier(&scope.column))
+    }));
     for position in plan.table_order() {
         let name = &plan.written()[position].name;
         let is_not_null = inline.extract_if(.., |ddl| ddl.is(ObjectKind::NotNull, name)).count()

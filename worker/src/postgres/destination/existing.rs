@@ -90,6 +90,10 @@ impl Describer<'_> {
             alterations: columns.alterations,
             columns: columns.columns,
             key_order,
+            scope_column: matched
+                .scope_column
+                .and_then(|name| Some(relation.attribute(name)?.to_column())),
+            scope_extends_key: matched.scope_extends_key(plan),
             adopted: matched.adopted(plan),
             limits: columns.limits,
             needed,
@@ -144,7 +148,13 @@ fn can_be_sent_in_binary(plan: &Plan) -> bool {
     // A mask hashes a value's text form, and only for these types is the binary form the same.
     let is_text = |name: &str| ["text", "varchar", "bpchar"].contains(&name);
     plan.source.server_version >= BINARY_STREAM
-        && plan.source.columns.iter().all(|column| has_binary_form(&column.value_type))
+        && plan.added_scope().is_none()
+        && plan
+            .source
+            .columns
+            .iter()
+            .chain(&*plan.carried)
+            .all(|column| has_binary_form(&column.value_type))
         && plan.hashed().all(|column| is_text(&column.value_type.base().name.name))
         && plan.carried.iter().all(|column| is_scalar(&column.value_type))
 }
@@ -158,5 +168,6 @@ fn shares_checksums(plan: &Plan, columns: &[Column], key_order: &[usize]) -> boo
         && key_order.is_sorted()
         && pairs().take(plan.key_width).all(is_same_type)
         && pairs().all(|(source, target)| hash_alike(source, target))
-        && (0..plan.width).all(|column| plan.mask(column).is_none())
+        && plan.references.is_empty()
+        && !(0..plan.width).any(|column| plan.replaces_values(column))
 }

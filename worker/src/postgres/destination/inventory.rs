@@ -128,7 +128,7 @@ impl Inventory {
     ) -> Option<(ValueType, Option<&ValueType>)> {
         let mut wanted = mapping::enum_type(plan, position)?;
         let in_use =
-            self.column_enums.get(&(plan.target.clone(), plan.carried[position].name.clone()));
+            self.column_enums.get(&(plan.target.clone(), plan.written()[position].name.clone()));
         if let Some(existing) = in_use {
             wanted.name = existing.name.clone();
         }

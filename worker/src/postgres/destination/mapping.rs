@@ -71,14 +71,13 @@ pub fn enum_type(plan: &Plan, position: usize) -> Option<ValueType> {
     if plan.source.dialect == DIALECT || !labels.iter().all(is_usable) {
         return None;
     }
-    let Plan { target, carried, .. } = plan;
-    let name =
-        Names::shortened(target, &format!("{}_{}_enum", target.name, carried[position].name));
+    let (target, column) = (&plan.target, &plan.written()[position]);
+    let name = Names::shortened(target, &format!("{}_{}_enum", target.name, column.name));
     let name = Name::new(&target.schema, name);
     Some(ValueType {
         name,
         shape: Shape::Enum(labels.clone()),
-        ..ValueType::clone(&carried[position].value_type)
+        ..ValueType::clone(&column.value_type)
     })
 }
 

@@ -37,7 +37,7 @@ use penstock_crds::{Problem, Reason};
 use reader::Reader;
 
 use super::keys::BY_KEY;
-use super::sql::{identifier, qualified};
+use super::sql::{identifier, in_scope, qualified};
 use crate::config::PipelineConfig;
 use crate::connector::{
     self, ChangeLogStore, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings,
@@ -124,16 +124,19 @@ impl TargetCatalog for Target {
         tables::describe(self, plans, control_schema).await
     }
 
-    async fn has_rows(&self, table: &Name, column: Option<&str>) -> Result<bool> {
-        let value = column.map_or("1".into(), identifier);
+    async fn has_rows(&self, plan: &Plan, column: Option<&str>) -> Result<bool> {
+        let mut conditions = vec!["true".into()];
+        conditions.extend(column.map(|name| format!("num_nulls({}) = 0", identifier(name))));
+        conditions.extend(plan.target_scope().as_ref().map(in_scope));
         let sql = format!(
-            "SELECT EXISTS (SELECT FROM {} WHERE num_nulls({value}) = 0)",
-            qualified(table)
+            "SELECT EXISTS (SELECT FROM {} WHERE {})",
+            qualified(&plan.target),
+            conditions.join(" AND ")
         );
-        let row = match column {
+        let row = match conditions.len() {
+            1 => self.session.once(&sql).await?,
             // The search for a value may scan the whole table.
-            Some(_) => self.side_session().await?.once(&sql).await?,
-            None => self.session.once(&sql).await?,
+            _ => self.side_session().await?.once(&sql).await?,
         };
         Ok(row.get(0))
     }

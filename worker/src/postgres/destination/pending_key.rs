@@ -8,12 +8,12 @@ use super::objects::Renderer;
 use crate::model::Plan;
 use crate::model::schema::{Alteration, SchemaChange};
 use crate::postgres::catalog::KEY_STAND_IN;
-use crate::postgres::sql::{names, qualified};
+use crate::postgres::sql::{key_names, qualified};
 
 /// The clause that defines the key itself.
 pub fn key_clause(plan: &Plan, inventory: &Inventory) -> String {
     let name = Renderer::new(plan, inventory).key_name().unwrap_or_default();
-    format!("{name}PRIMARY KEY ({})", names(plan.key()))
+    format!("{name}PRIMARY KEY ({})", key_names(plan))
 }
 
 pub fn stand_in_clause() -> String {
@@ -30,7 +30,7 @@ pub fn alteration(plan: &Plan, inventory: &Inventory, has_other_key: bool) -> Al
     let add = format!("{drop}, ADD {}", key_clause(plan, inventory));
     // A copy in the file's order meets a row twice if the row is updated meanwhile. The stream has that update, and
     // writes the row again. If the table is published, it refuses a DELETE unless it has a replica identity.
-    let key = names(plan.key());
+    let key = key_names(plan);
     let without_duplicates = format!(
         "ALTER TABLE {table} REPLICA IDENTITY FULL;
          DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} GROUP BY {key} HAVING count(*) > 1);

@@ -6,13 +6,15 @@ use penstock_crds::state::{KeyPart, KeyRange};
 
 use super::lookup_indexes::folded;
 use crate::connector::{self, Rows};
-use crate::model::{Buckets, Checksums, Column, Encoding, Hashing, Result, Row, Side, Table};
+use crate::model::{
+    Buckets, Checksums, Column, Encoding, Hashing, Result, Row, Side, Table, Window,
+};
 use crate::postgres::arrays::{Array, unnest};
 use crate::postgres::checksums::{self, in_buckets};
 use crate::postgres::connect::Session;
 use crate::postgres::error::{Failure, explain};
 use crate::postgres::keys::{self, among, in_partition, within};
-use crate::postgres::sql::{cells, join, own_rows};
+use crate::postgres::sql::{ago, cells, identifier, in_scope, join, own_rows};
 
 /// Rows on the same page tend to be alike, so a sample takes only about one row in this many from a page.
 const THINNING: f64 = 25.0;
@@ -26,9 +28,17 @@ pub fn failure(table: &Table, error: &Failure) -> Problem {
     explain(Side::Target, table.plan.target_table(), error)
 }
 
-/// The table as a FROM clause names it.
+/// The rows that the pipeline owns, as an item of a FROM clause.
 fn from_clause(table: &Table) -> String {
-    own_rows(&table.plan.target, table.target.partitioned)
+    sampled_rows(table, "")
+}
+
+fn sampled_rows(table: &Table, sampling: &str) -> String {
+    let rows = own_rows(&table.plan.target, table.target.partitioned) + sampling;
+    match table.plan.target_scope() {
+        Some(scope) => format!("(SELECT * FROM {rows} WHERE {}) AS scoped", in_scope(&scope)),
+        None => rows,
+    }
 }
 
 fn in_range(table: &Table, range: &KeyRange) -> Result<String> {
@@ -40,11 +50,16 @@ fn in_range_and_partition(table: &Table, range: &KeyRange) -> Result<String> {
 }
 
 impl Reader {
-    async fn keys_where<'a>(&'a self, table: &'a Table, condition: &str) -> Result<Rows<'a>> {
+    async fn keys_where<'a>(
+        &'a self,
+        table: &'a Table,
+        condition: &str,
+        params: Vec<Array>,
+    ) -> Result<Rows<'a>> {
         let key = table.target_key();
         let list = cells(key, table.encoding);
         let sql = format!("SELECT {list} FROM {} WHERE {condition}", from_clause(table));
-        keys::select_aggregated(&self.session, &sql, Vec::new(), key.len(), move |error| {
+        keys::select_aggregated(&self.session, &sql, params, key.len(), move |error| {
             failure(table, &error)
         })
         .await
@@ -81,7 +96,7 @@ impl connector::TargetReader for Reader {
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {
-        self.keys_where(table, &in_range_and_partition(table, range)?).await
+        self.keys_where(table, &in_range_and_partition(table, range)?, Vec::new()).await
     }
 
     async fn checksums(
@@ -105,13 +120,30 @@ impl connector::TargetReader for Reader {
     ) -> Result<Rows<'a>> {
         let in_buckets = in_buckets(&table.target.columns, buckets);
         let condition = format!("{} AND {in_buckets}", in_range_and_partition(table, range)?);
-        self.keys_where(table, &condition).await
+        self.keys_where(table, &condition, Vec::new()).await
     }
 
     async fn rows_by_key<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
         let key = table.target_key();
         let from = format!("{} WHERE {}", from_clause(table), among(key, table.encoding));
         self.select(table, &table.target.columns, from, Array::columns(keys, key.len())).await
+    }
+
+    async fn existing_keys<'a>(&'a mut self, table: &'a Table, keys: &[Row]) -> Result<Rows<'a>> {
+        let key = table.target_key();
+        self.keys_where(table, &among(key, table.encoding), Array::columns(keys, key.len())).await
+    }
+
+    async fn expired_keys<'a>(
+        &'a mut self,
+        table: &'a Table,
+        window: Window,
+        limit: usize,
+    ) -> Result<Rows<'a>> {
+        let column = identifier(&table.target.columns[window.column].name);
+        let condition =
+            format!("{column} < {} ORDER BY {column} LIMIT {limit}", ago(window.length));
+        self.keys_where(table, &condition, Vec::new()).await
     }
 
     async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>> {
@@ -144,10 +176,8 @@ impl connector::TargetReader for Reader {
         let page_share = (share * THINNING).min(1.0);
         let row_share = share / page_share;
         let percent = page_share * 100.0;
-        let from = format!(
-            "{} TABLESAMPLE SYSTEM ({percent}) WHERE random() < {row_share}",
-            from_clause(table)
-        );
+        let pages = sampled_rows(table, &format!(" TABLESAMPLE SYSTEM ({percent})"));
+        let from = format!("{pages} WHERE random() < {row_share}");
         self.select(table, table.target_key(), from, Vec::new()).await
     }
 

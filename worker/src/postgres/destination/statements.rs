@@ -6,7 +6,9 @@
 use crate::model::{Column, Encoding, Table, UniqueKey};
 use crate::postgres::arrays::{unnest, unnest_uncounted};
 use crate::postgres::keys;
-use crate::postgres::sql::{aliases, cell, identifier, join, names, own_rows, qualified};
+use crate::postgres::sql::{
+    aliases, cell, identifier, in_scope, join, literal, names, own_rows, qualified,
+};
 
 pub struct Statements<'a> {
     pub table: &'a Table,
@@ -15,7 +17,7 @@ pub struct Statements<'a> {
 impl Statements<'_> {
     /// Empties the table with DELETE. TRUNCATE would block readers, and show older snapshots an empty table.
     pub fn truncate(&self) -> String {
-        format!("DELETE FROM {}", self.table_name())
+        format!("DELETE FROM {} AS t WHERE {}", self.table_name(), self.in_scope())
     }
 
     /// Deletes one matching row for each incoming row, in a table without a key. Rows are compared as text,
@@ -36,7 +38,8 @@ impl Statements<'_> {
                FROM (SELECT {}) AS given GROUP BY 1, 2"#,
             self.incoming(columns.len()),
         );
-        let is_same = format!(r#"ROW({target_row})::text = n."penstock row""#);
+        let is_same =
+            format!(r#"ROW({target_row})::text = n."penstock row" AND {}"#, self.in_scope());
         let joined = |condition: &str| {
             format!(
                 r#"SELECT leaf, place FROM (
@@ -94,26 +97,52 @@ impl Statements<'_> {
         format!(
             "COPY {} ({}) FROM STDIN (FORMAT {format})",
             qualified(&plan.target),
-            names(plan.written())
+            join(
+                plan.written()
+                    .iter()
+                    .map(|column| identifier(&column.name))
+                    .chain(self.constant().map(|(name, _)| name)),
+                ", "
+            )
         )
     }
 
     pub fn upsert(&self) -> String {
-        let plan = &self.table.plan;
-        let assignments = self.assignments(|_, name| format!("excluded.{name}"));
-        let conflict = if plan.is_keyless() || self.table.target.lacks_key() {
+        let Table { plan, target, .. } = self.table;
+        let mut key = names(plan.written_key());
+        let mut assignments = self.assignments(|_, name| format!("excluded.{name}"));
+        match &target.scope_column {
+            Some(scope) if target.scope_extends_key => {
+                key += &format!(", {}", identifier(&scope.name))
+            }
+            Some(scope) => {
+                if assignments.is_empty() {
+                    assignments = format!("{0} = excluded.{0}", identifier(&scope.name));
+                }
+                // This divides by zero, and so fails the transaction, if the row is another scope's.
+                assignments += &format!(" WHERE 1 / ({} IS TRUE)::int = 1", self.in_scope());
+            }
+            None => {}
+        }
+        let conflict = if plan.is_keyless() || target.lacks_key() {
             String::new()
         } else if assignments.is_empty() {
-            format!("ON CONFLICT ({}) DO NOTHING", names(plan.key()))
+            format!("ON CONFLICT ({key}) DO NOTHING")
         } else {
-            format!("ON CONFLICT ({}) DO UPDATE SET {assignments}", names(plan.key()))
+            format!("ON CONFLICT ({key}) DO UPDATE SET {assignments}")
         };
         format!(
-            "INSERT INTO {} AS t ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM (SELECT {}) AS n {conflict}",
+            "INSERT INTO {} AS t ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM (SELECT {}{}) AS n {conflict}",
             qualified(&plan.target),
             self.incoming(plan.width),
+            self.incoming_constant(),
             columns = join(self.inserted_columns(), ", "),
         )
+    }
+
+    /// Whether an incoming row may have the key of a row that is not the pipeline's.
+    pub fn may_meet_other_scopes(&self) -> bool {
+        self.table.target.scope_column.is_some() && !self.table.target.scope_extends_key
     }
 
     /// Has the same effect as [`Self::upsert`], and is faster for rows that exist already.
@@ -125,10 +154,11 @@ impl Statements<'_> {
             format!("UPDATE SET {assignments}")
         };
         format!(
-            "MERGE INTO {} AS t USING (SELECT {}) AS n ON {} WHEN MATCHED THEN {matched}
+            "MERGE INTO {} AS t USING (SELECT {}{}) AS n ON {} WHEN MATCHED THEN {matched}
              WHEN NOT MATCHED THEN INSERT ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
             self.table_name(),
             self.incoming_by_key(self.table.plan.width),
+            self.incoming_constant(),
             self.same_key(),
             join(self.inserted_columns(), ", "),
             join(self.inserted_columns().map(|name| format!("n.{name}")), ", "),
@@ -164,7 +194,8 @@ impl Statements<'_> {
     pub fn evict(&self, unique: &UniqueKey) -> String {
         let plan = &self.table.plan;
         // The incoming columns are renamed, so that the index's expressions refer to the table's columns.
-        let key: Vec<String> = plan.key().iter().map(|column| identifier(&column.name)).collect();
+        let key: Vec<String> =
+            plan.written_key().iter().map(|column| identifier(&column.name)).collect();
         let new_key = aliases("k", key.len());
         let values = aliases("v", unique.expressions.len());
         let collides = unique.expressions.iter().zip(&values).map(|(old, new)| {
@@ -180,7 +211,7 @@ impl Statements<'_> {
         format!(
             "WITH incoming ({new_key}, {values}) AS (SELECT {key}, {expressions} FROM (SELECT {incoming}) AS n WHERE {predicate}),
              removed AS (
-                 DELETE FROM {table} AS t USING incoming WHERE {collides} AND ({predicate}) AND NOT ({same_key})
+                 DELETE FROM {table} AS t USING incoming WHERE {collides} AND ({predicate}) AND {in_scope} AND NOT ({same_key})
                  RETURNING {removed}
              )
              SELECT *, false FROM removed UNION ALL
@@ -188,7 +219,8 @@ impl Statements<'_> {
                  SELECT *, count(*) OVER (PARTITION BY {values}) AS holders FROM incoming WHERE {nulls} OR num_nulls({values}) = 0
              ) AS counted WHERE holders > 1",
             table = self.table_name(),
-            incoming = self.incoming(plan.width),
+            incoming = self.incoming(plan.width) + &self.incoming_constant(),
+            in_scope = self.in_scope(),
             predicate = unique.predicate.as_deref().unwrap_or("true"),
             expressions = unique.expressions.join(", "),
             collides = join(collides, " AND "),
@@ -212,6 +244,29 @@ impl Statements<'_> {
         written
             .filter(|(position, _)| !self.table.target.generated.contains(position))
             .map(|(_, column)| identifier(&column.name))
+            .chain(self.constant().map(|(name, _)| name))
+    }
+
+    /// The condition that the target's row is one that the pipeline owns.
+    fn in_scope(&self) -> String {
+        self.table
+            .plan
+            .target_scope()
+            .map_or("true".into(), |scope| format!("(t.{})", in_scope(&scope)))
+    }
+
+    /// The name and the value of the column that the scope adds to every row.
+    fn constant(&self) -> Option<(String, String)> {
+        let (scope, column) =
+            self.table.plan.added_scope().zip(self.table.target.scope_column.as_ref())?;
+        let value =
+            format!("{}::{}", literal(&scope.value), qualified(&column.value_type.base().name));
+        Some((identifier(&column.name), value))
+    }
+
+    /// Continues the select list of the incoming rows with that column.
+    fn incoming_constant(&self) -> String {
+        self.constant().map(|(name, value)| format!(", {value} AS {name}")).unwrap_or_default()
     }
 
     /// Builds the select list that produces the first `width` columns of the incoming rows.
@@ -225,7 +280,7 @@ impl Statements<'_> {
     }
 
     fn same_key(&self) -> String {
-        join(self.table.target_key().iter().map(same), " AND ")
+        join(self.table.target_key().iter().map(same).chain([self.in_scope()]), " AND ")
     }
 
     /// Builds the condition that both rows agree in every column that cannot be updated.

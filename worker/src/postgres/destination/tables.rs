@@ -27,10 +27,10 @@ pub async fn describe(
     plans: &[&Plan],
     default_control_schema: &str,
 ) -> Result<Vec<Checked<Option<TargetTable>>>> {
-    let (found, mut inventory, other_writers) = tokio::try_join!(
+    let (found, mut inventory, claims) = tokio::try_join!(
         find_tables(target, plans, default_control_schema),
         Inventory::load(target, plans),
-        control::owned_by_others(&target.session, &target.id)
+        control::claims(&target.session, &target.id)
     )?;
     inventory.note_types_in_use(plans, &found.targets);
     let control_problems = check_control_tables(target, &inventory, &found);
@@ -44,7 +44,7 @@ pub async fn describe(
 
     let mut described = Vec::new();
     for (plan, table) in plans.iter().zip(found.targets) {
-        described.push(match other_writers.get(&plan.target.to_string()) {
+        described.push(match claims.rival(&target.id, &plan.target.to_string(), plan.scope()) {
             Some(pipeline) => Err(plan.owned_by(pipeline).into()),
             None => describe_table(&describer, plan, table, control_problems.clone()),
         });

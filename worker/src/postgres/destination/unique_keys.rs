@@ -10,7 +10,7 @@ use crate::model::schema::{MatchedColumns, find_key_order, is_source_key};
 use crate::model::{Plan, Problems, Result, Side, UniqueKey};
 use crate::postgres::catalog::{Index, Relation, Table};
 use crate::postgres::connect::Session;
-use crate::postgres::sql::{names, qualified};
+use crate::postgres::sql::{key_names, qualified};
 
 /// Reads an index's expressions with their collations, its predicate, and every column that it reads.
 const DEFINITIONS: &str = "
@@ -93,7 +93,7 @@ pub fn check_key(
     let key_order = find_key(plan, table, matched).or(future_key);
     if key_order.is_none() {
         let name = qualified(&table.name);
-        let sql = format!("ALTER TABLE {name} ADD UNIQUE ({});", names(plan.key()));
+        let sql = format!("ALTER TABLE {name} ADD UNIQUE ({});", key_names(plan));
         problems.push(plan.missing_key(sql));
     }
     // A row with a NULL in its key could be neither matched nor pruned.

@@ -158,6 +158,9 @@ impl Writer {
         self.queue.send(&self.reader.session).await.map_err(|(subject, error)| {
             let is_refused = error.code() == Some(&Fence::REFUSED);
             match subject {
+                Subject::Table(table) if is_refused && table.scope().is_some() => {
+                    table.scope_conflict()
+                }
                 Subject::Table(table) => explain(Side::Target, table.target_table(), &error),
                 Subject::Process if is_refused => self.reader.session.pooled(),
                 Subject::Checkpoint if is_refused => self.fence.lost(),
@@ -173,7 +176,9 @@ impl Writer {
         self.send().await?;
         let sql = Statements { table }.copy();
         let width = table.plan.width;
-        let copied = copy::send(&self.reader.session, &sql, rows, width, table.encoding).await;
+        let constant = table.plan.added_scope().map(|scope| scope.value.as_str());
+        let copied =
+            copy::send(&self.reader.session, &sql, rows, width, table.encoding, constant).await;
         match &copied {
             Ok(_) => {}
             Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
@@ -296,7 +301,9 @@ impl connector::Transaction for Transaction<'_> {
         }
         let statements = Statements { table };
         let sql = match expect {
-            Expect::Existing if writer.has_merge => statements.merge(),
+            Expect::Existing if writer.has_merge && !statements.may_meet_other_scopes() => {
+                statements.merge()
+            }
             _ => statements.upsert(),
         };
         let is_brief = writer.is_brief && rows.len() < FEW_ROWS && !target.partitioned;
@@ -334,6 +341,7 @@ impl connector::Transaction for Transaction<'_> {
             rows,
             HISTORY_COLUMNS.len(),
             table.encoding,
+            None,
         )
         .await;
         copied.map_err(|error| failure(table, &error))?;

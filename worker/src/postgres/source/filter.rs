@@ -60,8 +60,7 @@ pub async fn validate(session: &Session, table: &SourceTable, text: &str) -> Res
         return Err(refuse(Reason::UnstableFilter, &table.name, detail));
     }
 
-    let filter =
-        Filter { text: text.into(), columns: columns.into_iter().collect(), obstacle: None };
+    let filter = Filter::new(text, columns.into_iter().collect());
     for sql in [trial_query(table, text), evaluation_query(table, &filter, Encoding::Text)] {
         let prepared = session.call(async |client| client.prepare(&sql).await).await;
         prepared.map_err(|error| explain_rejection(table, &error))?;
@@ -78,7 +77,7 @@ fn trial_query(table: &SourceTable, condition: &str) -> String {
 }
 
 /// Explains why the filter could not be prepared. No row was read, so the server's message is safe to show.
-fn explain_rejection(table: &SourceTable, error: &Failure) -> Problem {
+pub fn explain_rejection(table: &SourceTable, error: &Failure) -> Problem {
     let problem = explain_failure(table, error);
     let Some(error) = error.as_db_error() else { return problem };
     // These classes include an unknown column or function. That usually means a concurrent schema
@@ -126,8 +125,8 @@ fn evaluation_query(table: &SourceTable, filter: &Filter, encoding: Encoding) ->
     let list = join(list, ", ");
     let alias = identifier(&table.name.name);
     format!(
-        r#"SELECT ARRAY(SELECT "penstock row" FROM (SELECT {list}) AS {alias} WHERE ({}))"#,
-        filter.text
+        r#"SELECT ARRAY(SELECT "penstock row" FROM (SELECT {list}) AS {alias} WHERE {})"#,
+        filter.condition()
     )
 }
 
@@ -164,7 +163,7 @@ pub fn explain_failure(table: &SourceTable, error: &Failure) -> Problem {
         Reason::UnexpectedError => refuse(
             Reason::InvalidFilter,
             &table.name,
-            format!("the filter failed on a source row with {detail}"),
+            format!("the filter or an expression failed on a source row with {detail}"),
         ),
         _ => Problem { detail, ..problem },
     }

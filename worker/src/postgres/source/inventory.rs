@@ -67,7 +67,7 @@ pub async fn generators(session: &Session, plans: &[&Plan]) -> Result<Vec<Vec<Ge
 
 fn generator(plan: &Plan, default: &ColumnDefault) -> Option<Generator> {
     let ColumnDefault { column, method, sequence, calls, .. } = default;
-    let position = plan.position(column)?;
+    let position = plan.source_position(column)?;
     let makes_ids = match method {
         Method::Expression(text) if sequence.is_none() => {
             *calls && plan.may_generate_ids(position, text)

@@ -9,6 +9,7 @@ mod continuity;
 mod decoder;
 #[cfg(test)]
 mod decoder_tests;
+mod expressions;
 mod external_publication;
 mod filter;
 mod filter_scan;
@@ -35,23 +36,25 @@ mod visibility;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use connection::{Connection, SESSION_SETTINGS};
 use penstock_crds::{Problem, Reason};
 use position::{Position, Timeline};
 
 use super::connect::Server;
+use super::sql;
 use super::{catalog, links, sequences};
 use crate::config::PipelineConfig;
 use crate::connector::{
     self, Capture, Database, FilterEvaluator, Findings, Retention, SourceCatalog, SourceLog,
-    SourceSequences, StreamRequest,
+    SourceSequences, SourceSql, StreamRequest,
 };
 use crate::model::filter_text::ValidatedFilters;
 use crate::model::objects::TableSchema;
 use crate::model::{
-    CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row, Sequence,
-    Side, SourceTable, ValueType,
+    CodeObject, Column, Encoding, Filter, Generator, Inventory, Links, Name, Plan, Result, Row,
+    Scope, Sequence, Side, SourceTable, ValueType,
 };
 
 pub struct Source {
@@ -206,6 +209,40 @@ impl FilterEvaluator for Source {
         inputs: &[Row],
     ) -> Result<Vec<bool>> {
         filter::evaluate(&self.connection.session, plan, encoding, inputs).await
+    }
+}
+
+impl SourceSql for Source {
+    const COMPARES_TEXT_EXACTLY: bool = true;
+
+    fn in_scope(scope: &Scope) -> String {
+        sql::in_scope(scope)
+    }
+
+    fn is_not_null(column: &str) -> String {
+        format!("{} IS NOT NULL", sql::identifier(column))
+    }
+
+    fn is_recent(column: &str, age: Duration) -> String {
+        format!("{} >= {}", sql::identifier(column), sql::ago(age))
+    }
+
+    fn look_up_parent(
+        child: &SourceTable,
+        parent: &SourceTable,
+        pairs: &[(&Column, &Column)],
+        wanted: &Column,
+    ) -> String {
+        expressions::look_up_parent(child, parent, pairs, wanted)
+    }
+
+    async fn describe_expression(
+        &self,
+        table: &SourceTable,
+        name: &str,
+        text: &str,
+    ) -> Result<Column> {
+        expressions::describe(&self.connection.session, table, name, text).await
     }
 }
 

@@ -7,10 +7,11 @@ use penstock_crds::{Problem, Reason};
 
 use super::connection::SESSION_SETTINGS;
 use super::position::{Lsn, Position, Timeline};
-use super::{filter, snapshot_lock, stored_order, visibility};
+use super::{expressions, filter, snapshot_lock, stored_order, visibility};
 use crate::connector::{self, Rows};
 use crate::model::{
-    Buckets, Checksums, Column, Encoding, Hashing, Plan, Result, Row, Side, SourceTable,
+    Buckets, Checksums, Column, Encoding, Filter, Hashing, Plan, Reference, Result, Row, Side,
+    SourceTable,
 };
 use crate::postgres::arrays::Array;
 use crate::postgres::checksums::{self, in_buckets};
@@ -69,7 +70,7 @@ impl connector::SourceReader for Reader {
 
     async fn snapshot<'a>(&'a mut self, plan: &'a Plan) -> Result<Snapshot<'a>> {
         let table = &plan.source;
-        let is_locked_in_time = snapshot_lock::begin(&self.session, table).await;
+        let is_locked_in_time = snapshot_lock::begin(&self.session, &plan.tables_read()).await;
         if !is_locked_in_time.map_err(|error| read_failure(plan, &error))? {
             return Err(Reason::CatalogChanged.at(&table.name, "the source table was altered"));
         }
@@ -118,8 +119,8 @@ impl Snapshot<'_> {
     fn rows_where(&self, condition: &str) -> String {
         let Plan { source, filter, .. } = self.plan;
         let table = own_rows(&source.name, source.partitioned);
-        let filter = filter.as_ref().map_or("true", |filter| &filter.text);
-        format!("{table} WHERE {condition} AND ({filter})")
+        let filter = filter.as_ref().map_or("true".into(), Filter::condition);
+        format!("{table} WHERE {condition} AND {filter}")
     }
 
     fn select(&self, width: usize, condition: &str) -> String {
@@ -130,7 +131,7 @@ impl Snapshot<'_> {
     async fn copy(&self, condition: &str) -> Result<Rows<'_>> {
         let plan = self.plan;
         let sql =
-            format!("COPY ({}) TO STDOUT (FORMAT binary)", self.select(plan.width, condition));
+            format!("COPY ({}) TO STDOUT (FORMAT binary)", self.select(plan.read_width, condition));
         let messages = self.session.call(async |client| client.copy_out(&sql).await).await;
         let messages = self.session.receive(messages.map_err(|error| read_failure(plan, &error))?);
         // Only the first message starts with the header.
@@ -178,8 +179,36 @@ impl connector::Snapshot for Snapshot<'_> {
 
     async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
         let plan = self.plan;
-        let (sql, params) = self.select_by_keys(keys, plan.width);
-        keys::select(self.session, &sql, params, plan.width, move |error| {
+        let (sql, params) = self.select_by_keys(keys, plan.read_width);
+        keys::select(self.session, &sql, params, plan.read_width, move |error| {
+            read_failure(plan, &error)
+        })
+        .await
+    }
+
+    async fn rows_referring_to(
+        &mut self,
+        reference: &Reference,
+        parents: &[Row],
+        limit: usize,
+    ) -> Result<Rows<'_>> {
+        let (plan, parent) = (self.plan, &reference.parent);
+        let condition = match reference.columns_as_key(plan) {
+            Some(columns) => keys::among(&columns, self.encoding),
+            None => {
+                let columns = plan.columns_of(reference);
+                let pairs = Vec::from_iter(columns.iter().zip(&reference.referenced));
+                format!(
+                    r#"EXISTS (SELECT FROM {} AS "penstock parent" WHERE {} AND {})"#,
+                    own_rows(&parent.source.name, parent.source.partitioned),
+                    keys::among(parent.key(), self.encoding),
+                    expressions::is_parent(&plan.source, &pairs),
+                )
+            }
+        };
+        let sql = format!("{} LIMIT {limit}", self.select(plan.read_width, &condition));
+        let params = Array::columns(parents, parent.key_width);
+        keys::select(self.session, &sql, params, plan.read_width, move |error| {
             read_failure(plan, &error)
         })
         .await
@@ -237,12 +266,13 @@ fn copied_row(plan: &Plan, mut message: Bytes) -> Result<Option<Row>> {
     if column_count == -1 {
         return Ok(None);
     }
-    Row::from_packed(message, plan.width).map(Some).ok_or_else(malformed)
+    Row::from_packed(message, plan.read_width).map(Some).ok_or_else(malformed)
 }
 
 fn read_failure(plan: &Plan, error: &Failure) -> Problem {
-    match plan.filter {
-        Some(_) => filter::explain_failure(&plan.source, error),
-        None => explain(Side::Source, format!("source table {}", plan.source.name), error),
+    if plan.has_users_sql() {
+        filter::explain_failure(&plan.source, error)
+    } else {
+        explain(Side::Source, format!("source table {}", plan.source.name), error)
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::model::SourceTable;
 use crate::postgres::connect::{Reply, Session};
-use crate::postgres::sql::own_rows;
+use crate::postgres::sql::{join, own_rows};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
@@ -16,16 +16,21 @@ const IS_AS_IN_SNAPSHOT: &str = "
            SELECT FROM pg_attribute, pg_identify_object_as_address('pg_class'::regclass, attrelid, attnum)
            WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND attname::text IS DISTINCT FROM object_names[3])";
 
-/// Returns `false` if the table was altered between the snapshot and the lock.
-pub async fn begin(session: &Session, table: &SourceTable) -> Reply<bool> {
-    let name = own_rows(&table.name, table.partitioned);
-    if !table.has_only_column_grants {
-        session.execute(&format!("{BEGIN}; LOCK {name} IN ACCESS SHARE MODE")).await?;
-        return Ok(true);
-    }
+/// Returns `false` if one of the tables was altered between the snapshot and the lock.
+pub async fn begin(session: &Session, tables: &[&SourceTable]) -> Reply<bool> {
+    let name = |table: &SourceTable| own_rows(&table.name, table.partitioned);
     // LOCK needs SELECT on the whole table. A query takes the same lock, but only after its snapshot.
-    session.execute(&format!("{BEGIN}; SELECT FROM {name} LIMIT 0")).await?;
-    let parts = Vec::from_iter(table.parts.iter().map(|part| part.id));
-    let rows = session.query(IS_AS_IN_SNAPSHOT, &[&table.id, &parts]).await?;
-    Ok(rows.iter().all(|row| row.get(0)))
+    let (queried, locked): (Vec<&SourceTable>, _) =
+        tables.iter().partition(|table| table.has_only_column_grants);
+    let locks = locked.iter().map(|table| format!("LOCK {} IN ACCESS SHARE MODE", name(table)));
+    let queries = queried.iter().map(|table| format!("SELECT FROM {} LIMIT 0", name(table)));
+    session.execute(&format!("{BEGIN}; {}", join(locks.chain(queries), "; "))).await?;
+    for table in queried {
+        let parts = Vec::from_iter(table.parts.iter().map(|part| part.id));
+        let rows = session.query(IS_AS_IN_SNAPSHOT, &[&table.id, &parts]).await?;
+        if !rows.iter().all(|row| row.get(0)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

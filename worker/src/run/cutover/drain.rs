@@ -31,7 +31,7 @@ pub async fn drain<S: Source, T: Target>(
         let wait = reason_to_wait(context, progress, began);
         report_wait(*config, status, wait.clone().unwrap_or(CutoverWait::Quiet));
         if wait.is_none() {
-            let last_change = progress.last_change();
+            let last_write = progress.last_write();
             let tables = registry.tables();
             let source_tables = Vec::from_iter(tables.iter().map(|table| &*table.plan.source));
             source.wait_for_open_transactions(&source_tables).await?;
@@ -50,7 +50,7 @@ pub async fn drain<S: Source, T: Target>(
             while !progress.position().covers(&watermark) {
                 sleep(CHECK_INTERVAL).await;
             }
-            let stayed_quiet = progress.last_change() == last_change;
+            let stayed_quiet = progress.last_write() == last_write;
             if stayed_quiet && reason_to_wait(context, progress, began).is_none() {
                 return Ok(());
             }
@@ -115,7 +115,7 @@ fn reason_to_wait<S: Source, T: Target>(
         Some(CutoverWait::LeftOut(warning.to_string()))
     } else if let Some(Err(problem)) = &status.reverse_readiness {
         Some(CutoverWait::Reverse(problem.to_string()))
-    } else if let Some(change) = progress.last_change()
+    } else if let Some(change) = progress.last_write()
         && change.received_at.elapsed() < quiet_period
     {
         Some(CutoverWait::Writes(change.table.source().to_string()))

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::Duration;
 
 use penstock_crds::state::PartitionBounds;
 use penstock_crds::{Problem, Reason};
@@ -15,12 +16,12 @@ use super::world::{
 use crate::config::PipelineConfig;
 use crate::connector::{
     Capture, Database, FilterEvaluator, Findings, Retention, Source, SourceCatalog, SourceLog,
-    SourceSequences, StreamRequest,
+    SourceSequences, SourceSql, StreamRequest,
 };
 use crate::model::objects::{Flavor, TableSchema};
 use crate::model::{
-    Cascade, CodeObject, Encoding, Filter, Generator, Inventory, Links, Name, Part, Plan, Result,
-    Row, Sequence, SourceTable, ValueType, fixtures,
+    Cascade, CodeObject, Column, Encoding, Filter, Generator, Inventory, Links, Name, Part, Plan,
+    Result, Row, Scope, Sequence, SourceTable, ValueType, fixtures,
 };
 
 pub struct SimulatedSource;
@@ -163,12 +164,42 @@ impl SourceCatalog for SimulatedSource {
 
 impl FilterEvaluator for SimulatedSource {
     async fn validate_filter(&self, _: &SourceTable, text: &str) -> Result<Filter> {
-        Ok(Filter { text: text.into(), columns: vec![COLUMNS[ZONE].into()], obstacle: None })
+        Ok(Filter::new(text, vec![COLUMNS[ZONE].into()]))
     }
 
     async fn evaluate_filter(&self, plan: &Plan, _: Encoding, zones: &[Row]) -> Result<Vec<bool>> {
         round_trip().await?;
         Ok(zones.iter().map(|zone| passes(filter_of(plan), first_value(zone))).collect())
+    }
+}
+
+/// The simulated specs have only plain filters.
+impl SourceSql for SimulatedSource {
+    const COMPARES_TEXT_EXACTLY: bool = true;
+
+    fn in_scope(_: &Scope) -> String {
+        unreachable!()
+    }
+
+    fn is_not_null(_: &str) -> String {
+        unreachable!()
+    }
+
+    fn is_recent(_: &str, _: Duration) -> String {
+        unreachable!()
+    }
+
+    fn look_up_parent(
+        _: &SourceTable,
+        _: &SourceTable,
+        _: &[(&Column, &Column)],
+        _: &Column,
+    ) -> String {
+        unreachable!()
+    }
+
+    async fn describe_expression(&self, _: &SourceTable, _: &str, _: &str) -> Result<Column> {
+        unreachable!()
     }
 }
 

@@ -13,7 +13,7 @@ use super::world::{
     is_in_partition, is_within, key_parts, pack_whole, passes, round_trip, table_index, world,
 };
 use crate::connector::{Rows, Snapshot, SourceReader};
-use crate::model::{Buckets, Checksums, Column, Hashing, Plan, Result, Row};
+use crate::model::{Buckets, Checksums, Column, Hashing, Plan, Reference, Result, Row};
 
 #[derive(Default)]
 pub struct SimulatedReader {
@@ -120,6 +120,10 @@ impl Snapshot for SimulatedSnapshot<'_> {
     async fn rows_by_key(&mut self, keys: &[Row]) -> Result<Rows<'_>> {
         let is_wanted = |row: &SourceRow| keys.iter().any(|key| first_value(key) == row[ID]);
         self.select(self.plan.replicated(), is_wanted).await
+    }
+
+    async fn rows_referring_to(&mut self, _: &Reference, _: &[Row], _: usize) -> Result<Rows<'_>> {
+        unreachable!("no simulated spec follows foreign keys")
     }
 
     async fn existing_keys(&mut self, keys: &[Row]) -> Result<Rows<'_>> {

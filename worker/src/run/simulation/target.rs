@@ -153,8 +153,8 @@ impl TargetCatalog for SimulatedTarget {
         Ok(plans.iter().map(|plan| world(|world| describe(world, plan))).collect())
     }
 
-    async fn has_rows(&self, table: &Name, _: Option<&str>) -> Result<bool> {
-        Ok(row_count(table) > 0)
+    async fn has_rows(&self, plan: &Plan, _: Option<&str>) -> Result<bool> {
+        Ok(row_count(&plan.target) > 0)
     }
 
     async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64> {

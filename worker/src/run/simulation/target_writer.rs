@@ -18,7 +18,7 @@ use crate::connector::{
     CheckpointUpdate, Durability, Evicted, Expect, Expired, Rows, TargetReader, TargetWriter,
     Transaction,
 };
-use crate::model::{Buckets, Cell, Checksums, Column, Hashing, Result, Row, Table};
+use crate::model::{Buckets, Cell, Checksums, Column, Hashing, Result, Row, Table, Window};
 
 /// Its fields are what the open transaction has written.
 #[derive(Default)]
@@ -159,6 +159,14 @@ impl TargetReader for Connection {
         require_key(table);
         let is_wanted = |row: &TargetRow| keys.iter().any(|key| first_value(key) == key_of(row));
         self.select(table, table.plan.replicated(), is_wanted).await
+    }
+
+    async fn existing_keys<'a>(&'a mut self, _: &'a Table, _: &[Row]) -> Result<Rows<'a>> {
+        unreachable!("no simulated spec has a subset")
+    }
+
+    async fn expired_keys<'a>(&'a mut self, _: &'a Table, _: Window, _: usize) -> Result<Rows<'a>> {
+        unreachable!("no simulated spec has a window")
     }
 
     async fn all_rows<'a>(&'a mut self, table: &'a Table) -> Result<Rows<'a>> {

@@ -34,6 +34,7 @@ fn first_plan(columns: &[SourceColumn]) -> (Plan, TableCursor) {
     let source = SourceTable { columns: columns.iter().map(column).collect(), ..source_table(&[]) };
     let plan = fixtures::plan(&table_spec(json!({})), source);
     let stored_column = |column: &Column| ColumnFingerprint {
+        target: None,
         id: column.id,
         name: column.name.clone(),
         replicated: true,

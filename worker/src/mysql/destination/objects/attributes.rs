@@ -57,7 +57,7 @@ impl Renderer<'_> {
 
     /// MySQL has no domains, so a column takes over its domain's attribute unless it has its own.
     fn own_or_inherited(&self, kind: ObjectKind, column: usize) -> Option<&SchemaObject> {
-        let name = &self.plan.carried[column].name;
+        let name = &self.plan.written()[column].name;
         let mut objects = self.plan.schema.as_ref()?.objects.iter();
         objects.find(|object| {
             object.kind() == kind && object.columns.first() == Some(name) && self.plan.holds(object)
@@ -98,7 +98,8 @@ impl Renderer<'_> {
     /// AUTO_INCREMENT needs an index that starts with its column, and a sequence has to be created first.
     fn is_inline(&self, object: &SchemaObject) -> bool {
         let Detail::Default(default) = &object.detail else { return true };
-        let starts_key = self.plan.key().first().is_some_and(|column| column.name == object.name);
+        let starts_key =
+            self.plan.written_key().first().is_some_and(|column| column.name == object.name);
         default.sequences.is_empty() || (starts_key && self.shared_sequence(object).is_none())
     }
 

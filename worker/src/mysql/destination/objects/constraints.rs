@@ -57,7 +57,8 @@ impl Renderer<'_> {
     }
 
     pub(super) fn foreign_key(&self, object: &SchemaObject, key: &ForeignKey) -> Rendered {
-        let parent = self.plan.parent_of(key, self.plans)?;
+        let (parent, referenced) = self.plan.parent_of(object, key, self.plans)?;
+        let key = &ForeignKey { referenced, ..key.clone() };
         self.check_reference(object, key, parent)?;
         let name = self.names.allocate(&self.plan.target, &object.name);
         let quoted = |names: &[String]| Vec::from_iter(names.iter().map(|name| identifier(name)));

@@ -79,7 +79,7 @@ impl Renderer<'_> {
             return Vec::new();
         };
         let mut indexed =
-            vec![Vec::from_iter(self.plan.key().iter().map(|column| column.name.as_str()))];
+            vec![Vec::from_iter(self.plan.written_key().iter().map(|column| column.name.as_str()))];
         for ddl in wanted.iter().filter(|ddl| ddl.kind() == ObjectKind::Index) {
             if let Detail::Index(index) = &ddl.object.detail {
                 indexed.extend(index.whole_columns());

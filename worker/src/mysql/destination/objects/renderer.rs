@@ -12,7 +12,7 @@ use crate::mysql::definition::Definition;
 use crate::mysql::destination::admission::Declaration;
 use crate::mysql::destination::mapping::{Mapping, TABLE_OPTIONS};
 use crate::mysql::objects;
-use crate::mysql::sql::{identifier, list, literal, names, qualified};
+use crate::mysql::sql::{identifier, key_names, list, literal, qualified};
 
 pub struct Renderer<'a> {
     pub(super) plan: &'a Plan,
@@ -62,13 +62,15 @@ impl<'a> Renderer<'a> {
 
     pub(super) fn create_table(&self) -> String {
         let plan = self.plan;
-        let mut definitions = Vec::new();
+        let mut definitions = Vec::from_iter(plan.added_scope().map(|scope| {
+            format!("{} {} NOT NULL", identifier(&scope.column), self.mapping.scope_type(scope))
+        }));
         for position in plan.table_order() {
             let name = identifier(&plan.written()[position].name);
             definitions.push(format!("{name} {}", self.new_column(position)));
         }
         if !plan.is_keyless() {
-            definitions.push(format!("PRIMARY KEY ({})", names(plan.key())));
+            definitions.push(format!("PRIMARY KEY ({})", key_names(plan)));
         }
         let mut options = TABLE_OPTIONS.to_owned();
         if let Some(schema) = plan.schema.as_ref().filter(|_| plan.is_complete) {

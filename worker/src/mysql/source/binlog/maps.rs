@@ -248,10 +248,15 @@ fn bind(
     let Columns { layout, names, .. } = columns;
     let find = |(column, format): (&Column, &Format)| {
         let position = names.iter().position(|name| *name == column.name);
-        position.filter(|&position| layout[position].matches(&format.declared))
+        position.filter(|&position| {
+            column.expression.is_none() && layout[position].matches(&format.declared)
+        })
     };
     let mut positions = Vec::from_iter(plan.carried.iter().zip(formats).map(find));
-    if !positions.contains(&None) {
+    let is_found = |(column, position): (&Column, &Option<usize>)| {
+        position.is_some() || column.expression.is_some()
+    };
+    if plan.carried.iter().zip(&positions).all(is_found) {
         return Ok(Binding::Whole(positions));
     }
     if plan.is_history() {

@@ -139,7 +139,8 @@ impl<'a> Entries<'a> {
             qualified(self.log),
             HISTORY_COLUMNS.join(", ")
         );
-        let copying = copy::send(session, &sql, &rows, 1 + HISTORY_COLUMNS.len(), Encoding::Native);
+        let copying =
+            copy::send(session, &sql, &rows, 1 + HISTORY_COLUMNS.len(), Encoding::Native, None);
         copying.await.map(drop).map_err(|error| match error.code() {
             Some(&SqlState::UNIQUE_VIOLATION) => {
                 Reason::CatalogChanged.at(object(self.log), "somebody else has added rows to it")

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use penstock_crds::state::{Sweep, TableCursor};
+use penstock_crds::state::{ColumnFingerprint, Sweep, TableCursor};
 
 use crate::model::changelog::{LogAction, LogState, LoggedKind, LoggedTable};
 use crate::model::{Name, digest};
@@ -50,15 +50,14 @@ impl Wanted {
     /// copy, and of the sweep that replaces the values of a newly masked column.
     pub fn of_mirror(old: &LoggedTable, cursor: &TableCursor, is_selected: bool) -> Self {
         let TableCursor { stamps, fed, sweep, .. } = cursor;
-        let key = stamps
-            .definition
-            .iter()
-            .flat_map(|definition| &definition.columns[..definition.key_width]);
-        let key = Vec::from_iter(key.map(|column| column.name.clone()));
+        let key = stamps.target_key().unwrap_or_default();
         let layout =
             digest(&(fed, &key, &stamps.masks, &stamps.target_table, &stamps.target_storage));
-        let replicated =
-            stamps.columns.iter().filter(|column| column.replicated).map(|column| &column.name);
+        let replicated = stamps
+            .columns
+            .iter()
+            .filter(|column| column.replicated)
+            .map(ColumnFingerprint::target_name);
         let is_being_altered =
             fed.values().any(String::is_empty) || !fed.keys().eq(BTreeSet::from_iter(replicated));
         let state = match sweep {

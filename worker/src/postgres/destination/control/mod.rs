@@ -5,5 +5,5 @@ mod read;
 mod schema;
 
 pub use fence::Fence;
-pub use read::{owned_by_others, read};
+pub use read::{claims, read};
 pub use schema::{PIPELINES, TABLES, locate};

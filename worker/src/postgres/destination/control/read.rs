@@ -1,13 +1,13 @@
 //! Reads a pipeline's checkpoint, and the claims of other pipelines, from the control tables.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use penstock_crds::state::{Cursors, Cutover, TableCursor};
 use penstock_crds::{Document, Reason};
 
 use super::schema::{self, PIPELINES, TABLES, table};
 use crate::connector::{Checkpoint, Claim};
-use crate::model::{Result, TableClaim, TableId, claims_of_others};
+use crate::model::{Claims, Result};
 use crate::postgres::connect::Session;
 
 /// Reads the checkpoint and the cursors in one query, so that they are from the same commit.
@@ -45,22 +45,18 @@ pub async fn read(session: &Session, id: &str) -> Result<Option<Checkpoint>> {
     }))
 }
 
-/// Returns the target tables that other pipelines write to, each with that pipeline's id.
-pub async fn owned_by_others(session: &Session, id: &str) -> Result<HashMap<String, String>> {
-    let mut claims = Vec::new();
-    // Of the pipeline's own cursors, only those of histories can have a rival, so only those are read.
+/// Reads the claims that matter to the pipeline `id`.
+pub async fn claims(session: &Session, id: &str) -> Result<Claims> {
+    let mut claims = Claims::default();
     for schema in schema::list(session).await? {
         let sql = format!(
-            r#"SELECT target, pipeline, cursor NOT LIKE '%"phase":"due"%' FROM {}
-               WHERE NOT retired AND (pipeline <> $1 OR target LIKE '% < %')"#,
-            table(&schema, TABLES)
+            r#"SELECT target, pipeline, cursor NOT LIKE '%"phase":"due"%' FROM {} WHERE {}"#,
+            table(&schema, TABLES),
+            Claims::sql_condition("$1"),
         );
-        let rows = session.rows(&sql, &[&id]).await?;
-        claims.extend(rows.iter().map(|row| TableClaim {
-            table: TableId::target_in(row.get(0)).into(),
-            pipeline: row.get(1),
-            has_begun: row.get(2),
-        }));
+        for row in session.rows(&sql, &[&id]).await? {
+            claims.add(row.get(0), false, row.get(1), row.get(2));
+        }
     }
-    Ok(claims_of_others(id, claims))
+    Ok(claims)
 }

@@ -111,7 +111,7 @@ impl Renderer<'_> {
             return Err("the column is part of the key".into());
         }
         let is_generated = |name: &String| {
-            self.plan.carried.iter().any(|column| column.name == *name && column.generated)
+            self.plan.written().iter().any(|column| column.name == *name && column.generated)
         };
         if object.columns[1..].iter().any(is_generated) {
             return Err("it uses another generated column".into());
@@ -200,7 +200,7 @@ impl Renderer<'_> {
         let function = qualified(&Name::new(&target.schema, &name));
         let column = identifier(&object.name);
         // A generated column has no value yet when the trigger runs.
-        let generated = self.plan.replicated().iter().filter(|column| column.generated);
+        let generated = self.plan.written().iter().filter(|column| column.generated);
         let without = join(generated.map(|column| format!(" - {}", literal(&column.name))), "");
         let has_changed = if without.is_empty() {
             "NEW *<> OLD".into()

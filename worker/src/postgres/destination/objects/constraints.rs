@@ -55,7 +55,8 @@ impl Renderer<'_> {
     }
 
     pub(super) fn foreign_key(&self, object: &SchemaObject, key: &ForeignKey) -> Rendered {
-        let parent = self.plan.parent_of(key, self.plans)?;
+        let (parent, referenced) = self.plan.parent_of(object, key, self.plans)?;
+        let key = &ForeignKey { referenced, ..key.clone() };
         let of_parent = Renderer::new(parent, self.inventory);
         let ignores_case = |name: &String| {
             parent.position(name).and_then(|column| of_parent.collation_of(column)).is_some()

@@ -209,7 +209,7 @@ pub fn rejection(request: &ViewRequest, view: &Name, error: &Failure) -> Result<
     let words = Vec::from_iter(refusal.message().split([' ', '.', '"']));
     for plan in &request.mirrors {
         let excluded = plan.source.columns.iter().find(|column| {
-            words[1..].contains(&&*column.name) && plan.position(&column.name).is_none()
+            words[1..].contains(&&*column.name) && plan.source_position(&column.name).is_none()
         });
         if let Some(column) = excluded {
             return Ok(not_replicated(view, &plan.target, &column.name));

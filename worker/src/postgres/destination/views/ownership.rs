@@ -1,12 +1,10 @@
 //! Checks that a view's table is the pipeline's to write.
 
-use std::collections::HashMap;
-
 use penstock_crds::{Problem, Reason};
 
 use super::records::Record;
 use super::view::object;
-use crate::model::{Name, Result, Side};
+use crate::model::{Claims, Name, Result, Side};
 use crate::postgres::connect::Session;
 use crate::postgres::sql::{MAX_NAME_BYTES, identifier, qualified};
 
@@ -16,13 +14,12 @@ const EXISTING: &str = "
            n.oid IS NOT NULL AS has_schema, current_user::text
     FROM (SELECT) AS one LEFT JOIN pg_namespace n ON nspname = $1::text LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = $2::text";
 
-/// `writers` has the pipeline that writes each target table of the other pipelines.
 pub async fn find_obstacle(
     session: &Session,
     view: &Name,
     pipeline: &str,
     record: Option<&Record>,
-    writers: &HashMap<String, String>,
+    claims: &Claims,
 ) -> Result<Option<Problem>> {
     let refuse = |reason: Reason, detail: &str| {
         Ok(Some(reason.at(object(view), detail).fix("Give the view another name.")))
@@ -34,9 +31,9 @@ pub async fn find_obstacle(
         );
     }
     let other = record
-        .map(|record| &record.pipeline)
+        .map(|record| record.pipeline.as_str())
         .filter(|owner| *owner != pipeline)
-        .or(writers.get(&view.to_string()));
+        .or(claims.rival(pipeline, &view.to_string(), None));
     if let Some(other) = other {
         return refuse(
             Reason::TargetConflict,

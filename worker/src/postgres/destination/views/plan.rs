@@ -224,13 +224,20 @@ impl Planner<'_> {
             );
             return Ok(Err(Reason::InvalidView.at(object(view), detail)));
         };
+        if plan.scope().is_some() {
+            let detail = format!(
+                "the query reads {table}, of which the pipeline owns only a scope, so it would miss the changes of the other rows"
+            );
+            let fix = "Replicate the whole table onwards with another pipeline, and give that pipeline the view.";
+            return Ok(Err(Reason::InvalidView.at(object(view), detail).fix(fix)));
+        }
         if let Some(column) = used.iter().find(|column| plan.position(column).is_none()) {
             return Ok(Err(not_replicated(view, table, column)));
         }
         let columns = catalog::columns(self.session, &qualified(table))
             .await
             .map_err(|error| self.session.failure(&error))?;
-        let key = if plan.is_keyless() { plan.written() } else { plan.key() };
+        let key = if plan.is_keyless() { plan.written() } else { plan.written_key() };
         let key = key
             .iter()
             .filter_map(|wanted| columns.iter().position(|column| column.name == wanted.name))

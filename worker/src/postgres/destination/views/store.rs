@@ -211,11 +211,11 @@ impl ViewStore for Views<'_> {
         session.batch("ROLLBACK").await?;
 
         let records = self.records().await?.read(&session).await?;
-        let writers = control::owned_by_others(&session, &self.target.id).await?;
+        let claims = control::claims(&session, &self.target.id).await?;
         let mut outlines = Vec::new();
         for ((name, _), planned) in request.views.iter().zip(&mut views) {
             if let Some(problem) =
-                find_obstacle(&session, name, &self.target.id, records.get(name), &writers).await?
+                find_obstacle(&session, name, &self.target.id, records.get(name), &claims).await?
             {
                 *planned = Err(problem);
             }

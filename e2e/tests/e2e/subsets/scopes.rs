@@ -1,0 +1,183 @@
+//! `scope`: several pipelines, or a pipeline and an application, share a target table.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::scope;
+
+use penstock_e2e::{Engine, Link, Store, await_that};
+
+use crate::support::{AnyPair, write_through_kills};
+
+for_each_pairing!([a_tenant_moves_into_a_live_table,]);
+
+type Shard<'a> = Link<Box<dyn Store>, Box<dyn Store + 'a>>;
+
+/// The ids and the codes of all shards overlap.
+fn shard<'a>(number: usize, engine: Engine, target: &'a dyn Store) -> Shard<'a> {
+    let source = engine.source();
+    let schema = format!(
+        "CREATE TABLE t (id int PRIMARY KEY, code int, note varchar(20)); INSERT INTO t SELECT n, n, 'shard {number}' FROM {}",
+        source.series(1, 300)
+    );
+    let spec = format!(
+        "id: shard{number}, onPositionLost: Resync, tables: [{{name: t, scope: {{column: shard, value: {number}}}}}]"
+    );
+    Link::join(source, target.another(), &schema, &spec)
+}
+
+#[track_caller]
+fn assert_merged(shards: &[Shard]) {
+    for (number, shard) in shards.iter().enumerate() {
+        let wanted = shard.source.value("SELECT id, code, note FROM t ORDER BY id");
+        let found = shard
+            .target
+            .value(&format!("SELECT id, code, note FROM t WHERE shard = {number} ORDER BY id"));
+        assert_eq!(wanted, found, "shard {number}");
+    }
+}
+
+#[test]
+fn three_shards_feed_one_postgres_table() {
+    three_shards_feed_one_table(&Engine::Postgres.target());
+}
+
+#[test]
+fn three_shards_feed_one_mysql_table() {
+    three_shards_feed_one_table(&Engine::Mysql.target());
+}
+
+fn three_shards_feed_one_table(target: &dyn Store) {
+    let engines = [Engine::Postgres, Engine::Mysql, Engine::Postgres];
+    let shards = Vec::from_iter(
+        engines.iter().enumerate().map(|(number, engine)| shard(number, *engine, target)),
+    );
+    let workers = Vec::from_iter(shards.iter().map(Link::start));
+    await_that("every row", || target.holds("count(*) = 900 FROM t"));
+    drop(workers);
+    target.run("CREATE UNIQUE INDEX by_code ON t (shard, code)");
+
+    for (seed, shard) in (0..).zip(&shards[..2]) {
+        shard.source.run("CREATE UNIQUE INDEX by_code ON t (code)");
+        let mut random = fastrand::Rng::with_seed(seed);
+        for _ in 0..2 {
+            let worker = shard.start();
+            worker.await_log("streaming");
+            for _ in 0..150 {
+                let [id, other] = [(); 2].map(|()| random.u32(1..350));
+                let _ = shard.source.try_rows(&match random.u32(..3) {
+                    0 => format!("DELETE FROM t WHERE id = {id}"),
+                    1 => format!("INSERT INTO t VALUES ({id}, {other}, 'new')"),
+                    _ => format!("UPDATE t SET code = NULL WHERE code = {other}; UPDATE t SET code = {other} WHERE id = {id}"),
+                });
+            }
+            worker.kill();
+        }
+        shard.sync();
+    }
+    assert_merged(&shards);
+
+    let [first, second, third] = &shards[..] else { unreachable!() };
+    first.source.run("TRUNCATE t; INSERT INTO t VALUES (1, 1, 'again')");
+    first.sync();
+    target.run(
+        "INSERT INTO t (shard, id) VALUES (1, 999); DELETE FROM t WHERE shard = 1 AND id < 50",
+    );
+    second.penstock("verify").finish().expect(1, &["1 extra"]);
+    second.penstock("run --until-synced --resync").finish().expect(0, &[]);
+    third.source.release();
+    third.source.run("DELETE FROM t WHERE id > 200");
+    assert!(third.sync().read_a_table());
+    assert_merged(&shards);
+
+    // A column comes to the table, and never leaves it.
+    first.source.run("ALTER TABLE t ADD extra int DEFAULT 7");
+    first.sync();
+    assert_eq!(target.value("SELECT DISTINCT shard, extra FROM t WHERE extra IS NOT NULL"), "0|7");
+    second.edit("{name: t,", "{name: t, excludeColumns: [note],");
+    second.sync();
+    assert_eq!(target.value("SELECT DISTINCT shard FROM t WHERE note IS NULL"), "1");
+
+    let before = target.value("SELECT * FROM t ORDER BY shard, id");
+    first.edit("value: 0", "value: 2");
+    first.assert_stalls(&[
+        "TargetConflict",
+        "pipeline shard2 already writes rows that may be in the scope shard=2",
+    ]);
+    first.edit(", scope: {column: shard, value: 2}", "");
+    first.assert_stalls(&["TargetConflict", "give each pipeline's entry a scope"]);
+    first.penstock("cleanup").finish().expect(0, &[]);
+    assert_eq!(target.value("SELECT * FROM t ORDER BY shard, id"), before);
+    third.penstock("verify").finish().expect(0, &["matches"]);
+
+    if target.engine() == Engine::Postgres {
+        third.edit("tables:", "views: [{name: v, query: SELECT count(*) FROM t}], tables:");
+        third
+            .penstock("check")
+            .finish()
+            .expect(1, &["InvalidView", "view public.v", "owns only a scope"]);
+    }
+}
+
+fn a_tenant_moves_into_a_live_table(pair: AnyPair) {
+    let (source, target) = (&pair.source, &pair.target);
+    let create = |database: &dyn Store| {
+        let id = database.dialect("bigserial", "bigint AUTO_INCREMENT");
+        database.run(&format!(
+            "CREATE TABLE t (id {id} PRIMARY KEY, tenant varchar(9) NOT NULL, n int)"
+        ));
+    };
+    create(source);
+    create(target);
+    source.run(&format!("INSERT INTO t (tenant, n) SELECT CASE n % 2 WHEN 0 THEN 'acme' ELSE 'other' END, 0 FROM {}", source.series(1, 600)));
+    target.run(
+        target.dialect("SELECT setval('t_id_seq', 5000)", "ALTER TABLE t AUTO_INCREMENT = 5001"),
+    );
+    target.run("INSERT INTO t VALUES (2, 'local', 0)");
+    pair.set_spec("tables: [{name: t, scope: {column: tenant, value: acme}}]");
+
+    pair.penstock("run --until-synced").finish().expect(1, &["ScopeConflict"]);
+    pair.penstock("check").finish().expect(1, &["ScopeConflict", "the row has id = 2"]);
+    assert_eq!(target.value("SELECT * FROM t WHERE id = 2"), "2|local|0");
+    target.run("UPDATE t SET id = 1 WHERE id = 2");
+    write_through_kills(&pair, 4, 2, |random| {
+        let id = random.u32(2..600);
+        match random.u32(..3) {
+            0 => format!("UPDATE t SET n = n + 1 WHERE id IN (1, {id})"),
+            1 => format!(
+                "UPDATE t SET tenant = CASE tenant WHEN 'acme' THEN 'other' ELSE 'acme' END WHERE id = {id}"
+            ),
+            _ => "INSERT INTO t (tenant) VALUES ('acme')".into(),
+        }
+    });
+
+    // Other tenants go on writing to both databases.
+    source.run(
+        source.dialect("SELECT setval('t_id_seq', 9000)", "ALTER TABLE t AUTO_INCREMENT = 9001"),
+    );
+    pair.edit("tables:", "cutover: true, cutoverQuietPeriod: 500ms, tables:");
+    let is_done = AtomicBool::new(false);
+    let (old, new) = (source.another(), target.another());
+    let drawn = scope(|threads| {
+        let is_done = &is_done;
+        let application = threads.spawn(move || {
+            let mut count = 0;
+            await_that("the cutover", || {
+                count += 1;
+                old.run("UPDATE t SET n = n + 1 WHERE id = 1");
+                new.run(&format!("INSERT INTO t (tenant, n) VALUES ('local', {count})"));
+                is_done.load(Ordering::Relaxed)
+            });
+            count
+        });
+        let finished = pair.penstock("run --until-synced").finish();
+        is_done.store(true, Ordering::Relaxed);
+        finished.expect(0, &[]);
+        application.join().unwrap()
+    });
+
+    let acme = "SELECT id, n FROM t WHERE tenant = 'acme' ORDER BY id";
+    assert_eq!(source.value(acme), target.value(acme));
+    let in_order_of_id = target.value("SELECT n FROM t WHERE tenant <> 'acme' ORDER BY id");
+    assert_eq!(in_order_of_id, Vec::from_iter((0..=drawn).map(|n| n.to_string())).join(" "));
+    target.run("INSERT INTO t (tenant) VALUES ('next')");
+    assert!(target.number("SELECT id FROM t WHERE tenant = 'next'") > 9000);
+}
