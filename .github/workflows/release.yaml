@@ -8,6 +8,9 @@ permissions:
   contents: read
 
 jobs:
+  advisories:
+    uses: ./.github/workflows/advisories.yaml
+
   build:
     strategy:
       matrix:
@@ -33,7 +36,7 @@ jobs:
           path: "*.tar*"
 
   publish:
-    needs: build
+    needs: [advisories, build]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

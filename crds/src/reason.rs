@@ -106,7 +106,7 @@ reasons! {
         "Set tables[].where to a single SQL condition that the source can evaluate for every row.";
     UnstableFilter, Stall,
         "A row filter depends on the time, a random value, the session or other rows, so its result can change while the row does not.",
-        "Rewrite tables[].where to use only the row's own columns, constants and immutable functions.";
+        "Rewrite tables[].where to use only the row's own columns, constants and immutable functions. For recent rows, use a window. For the rows that refer to selected rows, set followForeignKeys: true.";
     InvalidView, Stall,
         "A view's query is not a single SELECT, the target rejects it, it reads something that the pipeline does not write, or it cannot have the refresh mode that the spec asks for.",
         "Correct the view's entry in spec.views. A query may read only the pipeline's target tables and its other views, by their names on the target.";
@@ -115,7 +115,7 @@ reasons! {
         "Correct the row on the source, or change the query so that it allows for the row, as NULLIF does for a divisor. The view is built again once the pipeline runs.";
     TargetNotEmpty, Stall,
         "A target table contains rows that this pipeline did not write.",
-        "Empty the target table, or choose another one with tables[].target. Or set existingRows: Replace on the table's entry, which overwrites the rows and deletes those that the source does not have.";
+        "Empty the target table, or choose another one with tables[].target. Or set existingRows: Replace on the table's entry, which overwrites the rows and deletes those that the source does not have. To share the table with other writers, give the entry a scope.";
     TargetConflict, Stall,
         "Another entry or pipeline already writes to the target table, or the target table is also a source table.",
         "Give each entry its own target table, with tables[].target or target.schema.";
@@ -124,10 +124,10 @@ reasons! {
         "Alter the target table to match the source table, or drop the target table so that Penstock creates it.";
     TargetRejectedRow, Stall,
         "A constraint or a column type on the target rejected a row from the source.",
-        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. Only penstock check shows the row's key.";
+        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. The row's key is kept out of logs and status, and penstock check shows it.";
     ScopeConflict, Stall,
         "A row from the source has the key, or a unique value, of a target row that belongs to another scope. Penstock never overwrites such a row.",
-        "Give one of the two rows another key or value. Or add the scope's column to the target table's key. Only penstock check shows the row's key.";
+        "Give one of the two rows another key or value. Or add the scope's column to the target table's key. The row's key is kept out of logs and status, and penstock check shows it.";
     ValueDoesNotFit, Stall,
         "A source value cannot be stored exactly in its target column.",
         "Correct the row on the source. Or list the column in tables[].columns, with a wider type or with onInvalid: SetNull to store NULL instead.";

@@ -3,7 +3,7 @@
 use std::fs;
 
 use kube::CustomResourceExt;
-use penstock_crds::state::{Activity, State, TableCursor};
+use penstock_crds::state::{Activity, BackfillState, FeedState, SinkState, State, TableCursor};
 use penstock_crds::{Assignment, Document, Pipeline, Reason};
 use serde_json::Value;
 
@@ -23,16 +23,15 @@ fn keeps(new: &Value, old: &Value) -> bool {
 }
 
 #[test]
-fn every_version_of_the_configmap_and_of_the_folder_loses_no_field() {
-    for version in fs::read_dir(FIXTURES).unwrap() {
-        let version = version.unwrap().path();
-        let read = |file| fs::read_to_string(version.join(file)).unwrap();
-        let configmap: Value = serde_yaml::from_str(&read("configmap.yaml")).unwrap();
-        let in_cluster = configmap["data"][State::KEY].as_str().unwrap().to_owned();
-        for old in [in_cluster, read("postgres/state.json"), read("mysql/state.json")] {
-            assert_loses_no_field::<State>(&old);
-        }
-    }
+fn the_first_releases_configmap_and_folder_lose_no_field() {
+    let configmap: Value = serde_yaml::from_str(&fixture("v1/configmap.yaml")).unwrap();
+    assert_loses_no_field::<State>(configmap["data"][State::KEY].as_str().unwrap());
+    assert_loses_no_field::<State>(&fixture("v1/postgres/state.json"));
+    assert_loses_no_field::<State>(&fixture("v1/mysql/state.json"));
+}
+
+fn fixture(path: &str) -> String {
+    fs::read_to_string(format!("{FIXTURES}/{path}")).unwrap()
 }
 
 fn assert_loses_no_field<D: Document>(old: &str) {
@@ -54,6 +53,13 @@ fn every_version_of_a_cursor_and_of_a_report_keeps_its_names() {
             assert_eq!(known.to_string(), reason);
         }
     }
+}
+
+#[test]
+fn the_state_of_a_feed_a_sink_and_a_backfill_keeps_its_names() {
+    fixture("v2/feeds.jsonl").lines().for_each(assert_loses_no_field::<FeedState>);
+    fixture("v2/sinks.jsonl").lines().for_each(assert_loses_no_field::<SinkState>);
+    fixture("v2/backfills.jsonl").lines().for_each(assert_loses_no_field::<BackfillState>);
 }
 
 #[test]
@@ -83,7 +89,7 @@ fn the_spec_keeps_its_fields_and_gains_none_that_a_released_worker_would_ignore(
     paths(schema, "spec", &mut today);
     // Only the operator reads `spec.worker`, so an old worker can safely ignore its fields.
     today.retain(|path| !path.starts_with("spec.worker."));
-    let released = fs::read_to_string(format!("{FIXTURES}/v1/spec.txt")).unwrap();
+    let released = fixture("v1/spec.txt");
     for path in released.lines() {
         assert!(today.iter().any(|kept| kept == path), "{path} is gone");
     }

@@ -1,12 +1,14 @@
 #!/bin/bash
-# Builds the released worker from this repository's history, for the upgrade test, and prints its
-# path. It shares the target folder, so that only Penstock's own crates are compiled.
+# Builds a program of the first release from this repository's history, for the upgrade tests, and
+# prints its path. It shares the target folder, so that only Penstock's own crates are compiled.
+#   released.sh [worker | operator]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 commit=cacc0b4372efb12668317ebed12c08fef02154bf
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 export CARGO_TARGET_DIR
-program=$CARGO_TARGET_DIR/debug/penstock-v1
+crate=${1:-worker}
+program=$CARGO_TARGET_DIR/debug/$crate-v1
 
 if [ ! -x "$program" ]; then
   if ! git cat-file -e "$commit" 2>/dev/null; then
@@ -22,8 +24,8 @@ if [ ! -x "$program" ]; then
   cd "$sources"
   # Another version and name keep what is built apart from today's crates and program.
   sed -i 's/^version = "0.1.0"/version = "0.1.0+v1"/' Cargo.toml
-  printf '[[bin]]\nname = "penstock-v1"\npath = "src/main.rs"\n' >>worker/Cargo.toml
+  printf '[[bin]]\nname = "%s-v1"\npath = "src/main.rs"\n' "$crate" >>"$crate/Cargo.toml"
   # Naming a test gives the dependencies the features that today's tests build them with.
-  cargo build --quiet --workspace --bin penstock-v1 --test stored
+  cargo build --quiet --workspace --bin "$crate-v1" --test stored
 fi
 echo "$program"

@@ -15,7 +15,12 @@ pub struct Backfill {
 impl Backfill {
     /// Makes a Backfill named `fill`. `spec` has the entries of a flow mapping, as for a [`Link`](crate::Link).
     pub fn new(database: &dyn Store, spec: &str) -> Self {
-        let backfill = Self { url: database.url(), folder: TempDir::new().unwrap() };
+        Self::at(&database.url(), spec)
+    }
+
+    /// `url` is the database's, without the password.
+    pub fn at(url: &str, spec: &str) -> Self {
+        let backfill = Self { url: url.into(), folder: TempDir::new().unwrap() };
         backfill.set_spec(spec);
         backfill
     }

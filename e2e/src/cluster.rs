@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -34,18 +34,26 @@ impl Cluster {
     /// `values` are Helm's `--set` values.
     pub fn with_node(values: &[&str]) -> Self {
         let cluster = Self::start("node", &[], true);
-        let root = cluster.folder.join("image");
-        let programs = program("");
-        output(Command::new(checkout().join("config/image/root.sh")).arg(programs).arg(&root));
-        output(
-            Command::new(script())
-                .arg("image")
-                .arg(&cluster.folder)
-                .arg(format!("{IMAGE}:test"))
-                .arg(&root),
-        );
+        cluster.load_image(&program(""), "test");
         cluster.install(values, &["--wait"]);
         cluster
+    }
+
+    /// Starts one node with the chart and the programs of a [`first_release`](crate::first_release), so
+    /// that [`Cluster::install`] is an upgrade.
+    pub fn with_node_of(release: &Path, values: &[&str]) -> Self {
+        let cluster = Self::start("node", &[], true);
+        cluster.load_image(release, "released");
+        cluster.load_image(&program(""), "test");
+        cluster.helm(&release.join("charts/penstock"), "released", values, &["--wait"]);
+        cluster
+    }
+
+    fn load_image(&self, programs: &Path, tag: &str) {
+        let root = self.folder.join(format!("image-{tag}"));
+        output(Command::new(checkout().join("config/image/root.sh")).arg(programs).arg(&root));
+        let name = format!("{IMAGE}:{tag}");
+        output(Command::new(script()).arg("image").arg(&self.folder).arg(name).arg(&root));
     }
 
     /// Starts a cluster with no node. The chart is installed, but its programs run only through
@@ -85,13 +93,17 @@ impl Cluster {
     pub fn install(&self, values: &[&str], options: &[&str]) {
         let chart =
             std::env::var_os("PENSTOCK_CHART").unwrap_or(checkout().join("charts/penstock").into());
+        self.helm(chart.as_ref(), "test", values, options);
+    }
+
+    fn helm(&self, chart: &Path, tag: &str, values: &[&str], options: &[&str]) {
         let mut helm = self.command("helm");
         helm.args(["upgrade", "--install", "penstock"]).arg(chart);
         helm.args(["--namespace=penstock", "--create-namespace"]);
         for value in values {
             helm.arg(format!("--set={value}"));
         }
-        helm.arg(format!("--set=image.repository={IMAGE},image.tag=test,image.pullPolicy=Never"));
+        helm.arg(format!("--set=image.repository={IMAGE},image.tag={tag},image.pullPolicy=Never"));
         output(helm.args(options));
         self.kubectl("wait --for=condition=Established crd --all");
     }

@@ -1,12 +1,14 @@
 //! Programs and processes on this machine.
 
 use std::net::TcpListener;
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
 
 /// The root of the repository.
 pub fn checkout() -> &'static Path {
@@ -47,10 +49,31 @@ pub fn program(name: &str) -> PathBuf {
 /// The released `penstock`. In a clone without the history to build it from, prints a notice and
 /// returns `None`.
 pub fn released_program() -> Option<&'static Path> {
-    static PATH: LazyLock<String> = LazyLock::new(|| {
-        build(Command::new(checkout().join("e2e/scripts/released.sh")).stderr(Stdio::inherit()))
-    });
-    (!PATH.is_empty()).then(|| Path::new(&*PATH))
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| build_released("worker"));
+    PATH.as_deref()
+}
+
+/// A folder with the first release's `charts` and `config`, and its two programs.
+pub fn first_release() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let extract =
+        r#"git archive cacc0b4372efb12668317ebed12c08fef02154bf charts config | tar -x -C "$0""#;
+    output(
+        Command::new("bash")
+            .args(["-o", "pipefail", "-c", extract])
+            .arg(folder.path())
+            .current_dir(checkout()),
+    );
+    for (member, name) in [("worker", "penstock"), ("operator", "penstock-operator")] {
+        symlink(build_released(member).unwrap(), folder.path().join(name)).unwrap();
+    }
+    folder
+}
+
+fn build_released(member: &str) -> Option<PathBuf> {
+    let mut script = Command::new(checkout().join("e2e/scripts/released.sh"));
+    let path = build(script.arg(member).stderr(Stdio::inherit()));
+    (!path.is_empty()).then(|| path.into())
 }
 
 fn build(command: &mut Command) -> String {

@@ -10,6 +10,7 @@ mod cluster;
 mod collector;
 mod feed;
 mod host;
+mod json_rows;
 mod link;
 mod mysql;
 mod pair;
@@ -31,7 +32,9 @@ pub use certificates::{SIGNED, certificate};
 pub use cluster::Cluster;
 pub use collector::Collector;
 pub use feed::{Answer, Client, Event, Feed, Issuer, Replica, SigningKey, token};
-pub use host::{Process, checkout, free_port, installed, output, program, released_program, tool};
+pub use host::{
+    Process, checkout, first_release, free_port, installed, output, program, released_program, tool,
+};
 pub use link::Link;
 pub use mysql::{MysqlDatabase, MysqlServer};
 pub use pair::Pair;

@@ -127,9 +127,15 @@ impl Drop for Worker {
 }
 
 fn announces_a_read(log: &str) -> bool {
-    ["Resyncing ", "will be resynced", " to the new table ", " to the empty table "]
-        .iter()
-        .any(|words| log.contains(words))
+    [
+        "Resyncing ",
+        "will be resynced",
+        " to the new table ",
+        " to the empty table ",
+        " to the shared table ",
+    ]
+    .iter()
+    .any(|words| log.contains(words))
 }
 
 impl Finished {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::json_rows;
 use crate::store::Store;
 use crate::wait::{await_that, await_value};
 
@@ -29,19 +30,24 @@ impl Answer {
     /// `line` is the method and the path. Empty `headers` are not sent.
     #[track_caller]
     pub fn request(port: u16, line: &str, headers: &[&str], body: &str) -> Self {
+        Self::try_request(port, line, headers, body).unwrap()
+    }
+
+    fn try_request(port: u16, line: &str, headers: &[&str], body: &str) -> io::Result<Self> {
         let headers = headers.iter().filter(|header| !header.is_empty());
         let headers = headers.fold(String::new(), |text, header| text + header + "\r\n");
         let length = body.len();
         let request = format!("{line} HTTP/1.0\r\n{headers}content-length: {length}\r\n\r\n{body}");
-        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        stream.write_all(request.as_bytes()).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+        stream.write_all(request.as_bytes())?;
+        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
         let mut body = BufReader::new(stream);
-        let mut head = (&mut body).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-        let status = head.next().unwrap()[9..12].parse().unwrap();
+        let mut head =
+            (&mut body).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let status = head.next().ok_or(ErrorKind::UnexpectedEof)?[9..12].parse().unwrap();
         let header =
             |line: String| line.split_once(": ").map(|(name, value)| (name.into(), value.into()));
-        Self { status, headers: head.filter_map(header).collect(), body }
+        Ok(Self { status, headers: head.filter_map(header).collect(), body })
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -115,22 +121,33 @@ impl Client {
 
     /// Asks for the stream, from `last_id` if there is one.
     pub fn ask(&self, port: u16) -> Answer {
-        let body = serde_json::json!({"shapes": self.shapes}).to_string();
-        let resume = format!("last-event-id: {}", self.last_id);
-        Answer::request(port, "POST /v1/stream", &[&bearer(&self.token), &resume], &body)
+        self.try_ask(port).unwrap()
     }
 
-    /// Drops any connection, and opens another. It waits while the answer is 503.
+    fn try_ask(&self, port: u16) -> io::Result<Answer> {
+        let body = serde_json::json!({"shapes": self.shapes}).to_string();
+        let resume = format!("last-event-id: {}", self.last_id);
+        Answer::try_request(port, "POST /v1/stream", &[&bearer(&self.token), &resume], &body)
+    }
+
+    /// Drops any connection, and opens another. It waits while the Feed is down or answers 503.
     #[track_caller]
     pub fn connect(&mut self, port: u16) {
+        await_value("the Feed", || self.try_connect(port));
+    }
+
+    /// One attempt of [`Self::connect`].
+    #[track_caller]
+    pub fn try_connect(&mut self, port: u16) -> io::Result<()> {
         self.disconnect();
-        let answer = await_value("the Feed", || {
-            let answer = self.ask(port);
-            if answer.status == 503 { Err(answer.json()) } else { Ok(answer) }
-        });
+        let answer = self.try_ask(port)?;
+        if answer.status == 503 {
+            return Err(io::Error::other(io::read_to_string(answer.body)?));
+        }
         assert!(answer.status == 200, "{}", answer.json());
-        answer.body.get_ref().set_read_timeout(Some(QUIET)).unwrap();
+        answer.body.get_ref().set_read_timeout(Some(QUIET))?;
         self.stream = Some(answer.body);
+        Ok(())
     }
 
     pub fn disconnect(&mut self) {
@@ -222,22 +239,16 @@ impl Client {
         self.rows.get(shape).into_iter().flat_map(BTreeMap::values)
     }
 
-    /// Waits until the shape has the rows that the query gives now, in a PostgreSQL database.
+    /// What differs between the shape and a query's rows in a PostgreSQL database.
+    pub fn difference(&self, shape: &str, database: &dyn Store, query: &str) -> Result<(), String> {
+        json_rows::difference(self.rows(shape), database, query)
+    }
+
     #[track_caller]
     pub fn await_rows(&mut self, shape: &str, database: &dyn Store, query: &str) {
-        let sorted = |mut rows: Vec<Value>| {
-            rows.iter_mut().for_each(Value::sort_all_objects);
-            rows.sort_by_cached_key(Value::to_string);
-            rows
-        };
-        let wanted = database.try_rows(&format!("SELECT to_jsonb(r) FROM ({query}) AS r")).unwrap();
-        let wanted = sorted(wanted.iter().map(|row| serde_json::from_str(row).unwrap()).collect());
-        await_value(&format!("shape {shape} to equal {query}"), || {
+        await_value(&format!("shape {shape} to equal its query"), || {
             self.read();
-            let found = sorted(self.rows(shape).cloned().collect());
-            let first = wanted.iter().zip(&found).find(|(wanted, found)| wanted != found);
-            let difference = format!("{} and {} rows; {first:?}", wanted.len(), found.len());
-            if found == wanted { Ok(()) } else { Err(difference) }
+            self.difference(shape, database, query)
         });
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::json_rows;
 use crate::store::Store;
 
 #[derive(Default)]
@@ -79,20 +80,7 @@ impl Consumer {
             let content = [&change["table"], &change["key"], &change["record"]];
             assert_eq!(*by_id.entry(change["id"].as_str()).or_insert(content), content, "{change}");
         }
-        let sorted = |mut rows: Vec<Value>| {
-            rows.iter_mut().for_each(Value::sort_all_objects);
-            rows.sort_by_cached_key(Value::to_string);
-            rows
-        };
-        let wanted = database.try_rows(&format!("SELECT to_jsonb(r) FROM ({query}) AS r"))?;
-        let wanted = sorted(wanted.iter().map(|row| serde_json::from_str(row).unwrap()).collect());
         let rows = self.tables.get(table).into_iter().flat_map(|table| table.rows.values());
-        let found = sorted(rows.filter_map(|row| row.record.clone()).collect());
-        let first = wanted.iter().zip(&found).find(|(wanted, found)| wanted != found);
-        if wanted == found {
-            Ok(())
-        } else {
-            Err(format!("{} and {} rows of {table}; {first:?}", wanted.len(), found.len()))
-        }
+        json_rows::difference(rows.filter_map(|row| row.record.as_ref()), database, query)
     }
 }

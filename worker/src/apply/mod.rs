@@ -3,6 +3,7 @@
 mod children;
 mod compare;
 mod keyed;
+mod known;
 mod mismatch;
 mod parents;
 mod refetch;
@@ -10,6 +11,7 @@ mod writer;
 
 pub use children::follow_moves;
 pub use compare::{LOOKUP_KEYS, Presence, Strays, find_strays, is_possible_key, look_up};
+pub use known::KnownKeys;
 pub use mismatch::Mismatch;
 pub use parents::{Sorted, distinct_keys, parent_keys, present_keys, sort_by_parents};
 pub use refetch::SnapshotWrites;

@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use futures::TryStreamExt;
 
 use super::compare::{LOOKUP_KEYS, is_possible_key};
+use super::known::KnownKeys;
 use crate::connector::TargetReader;
 use crate::model::{Encoding, ParentKey, Reference, Result, Row, RowBuffer, Table, Tables};
 use crate::transform::RowValidator;
@@ -25,12 +26,13 @@ pub async fn sort_by_parents(
     table: &Table,
     target: &mut impl TargetReader,
     mut rows: Vec<Row>,
+    known: Option<&KnownKeys>,
 ) -> Result<Option<Sorted>> {
     let mut orphans = Vec::new();
     for reference in &table.plan.references {
         let Some(parent) = tables.parent(reference) else { return Ok(None) };
         let parent_keys = parent_keys(reference, table.encoding, &rows);
-        let present = present_keys(parent, target, distinct_keys(&parent_keys)).await?;
+        let present = present_keys(parent, target, distinct_keys(&parent_keys), known).await?;
         let mut has_parent = parent_keys.iter().map(|key| key.is_among(&present));
         let unselected = rows.extract_if(.., |_| has_parent.next() == Some(false));
         orphans.extend(unselected.map(|row| table.key_of(&row)));
@@ -63,11 +65,12 @@ pub async fn present_keys(
     table: &Table,
     target: &mut impl TargetReader,
     mut keys: Vec<Row>,
+    known: Option<&KnownKeys>,
 ) -> Result<HashSet<Row>> {
+    let mut present = known.map(|known| known.extract(table, &mut keys)).unwrap_or_default();
     let validator = RowValidator::new(table);
     let is_possible = is_possible_key(table.plan.key(), table.encoding);
     keys.retain(|key| is_possible(key) && validator.key_fits(key));
-    let mut present = HashSet::default();
     for keys in keys.chunks(LOOKUP_KEYS) {
         let mut found = target.existing_keys(table, keys).await?;
         while let Some(key) = found.try_next().await? {

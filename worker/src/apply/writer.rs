@@ -1,5 +1,8 @@
 //! One table in one target transaction, and the record of what is done to it.
 
+use foldhash::HashSet;
+
+use super::known::KnownKeys;
 use super::parents::{Sorted, present_keys, sort_by_parents};
 use crate::checkpoint::cursor::WriteCounts;
 use crate::connector::{Evicted, Expect, Transaction};
@@ -26,6 +29,7 @@ pub struct TableWriter<'a, T> {
     pub counts: &'a mut WriteCounts,
     moves: Option<&'a mut Moves>,
     has_effect: &'a mut bool,
+    known: Option<&'a mut KnownKeys>,
 }
 
 impl<'a, T: Transaction> TableWriter<'a, T> {
@@ -38,7 +42,36 @@ impl<'a, T: Transaction> TableWriter<'a, T> {
     ) -> Self {
         let moves = (!tables.children_of(table.id()).is_empty()).then_some(moves);
         let validator = RowValidator::new(table);
-        Self { transaction, tables, table, may_be_stale, validator, counts, moves, has_effect }
+        Self {
+            transaction,
+            tables,
+            table,
+            may_be_stale,
+            validator,
+            counts,
+            moves,
+            has_effect,
+            known: None,
+        }
+    }
+
+    /// Every writer of the transaction has to be given the same `known`.
+    pub fn sharing(self, known: &'a mut KnownKeys) -> Self {
+        let is_related = self.moves.is_some() || !self.table.plan.references.is_empty();
+        Self { known: is_related.then_some(known), ..self }
+    }
+
+    async fn present(&mut self, keys: Vec<Row>) -> Result<HashSet<Row>> {
+        let target = self.transaction.reader().await?;
+        present_keys(self.table, target, keys, self.known.as_deref()).await
+    }
+
+    fn note_deletes(&mut self, count: usize) {
+        *self.has_effect |= count > 0;
+        self.counts.deleted += count as i64;
+        if let Some(known) = self.known.as_mut().filter(|_| count > 0) {
+            known.forget(self.table);
+        }
     }
 
     /// Whether the target table has a unique key besides the one that rows are matched by.
@@ -52,7 +85,8 @@ impl<'a, T: Transaction> TableWriter<'a, T> {
             return Ok(Sorted { selected: rows, orphans: Vec::new() });
         }
         let target = self.transaction.reader().await?;
-        let sorted = sort_by_parents(self.tables, self.table, target, rows).await?;
+        let sorted =
+            sort_by_parents(self.tables, self.table, target, rows, self.known.as_deref()).await?;
         self.counts.needs_resync |= sorted.is_none();
         Ok(sorted.unwrap_or_default())
     }
@@ -74,7 +108,7 @@ impl<'a, T: Transaction> TableWriter<'a, T> {
     pub(super) async fn missing(&mut self, mut rows: Vec<Row>) -> Result<Vec<Row>> {
         let table = self.table;
         let keys = rows.iter().map(|row| table.key_of(row)).collect();
-        let present = present_keys(table, self.transaction.reader().await?, keys).await?;
+        let present = self.present(keys).await?;
         rows.retain(|row| !present.contains(&table.key_of(row)));
         Ok(rows)
     }
@@ -90,6 +124,9 @@ impl<'a, T: Transaction> TableWriter<'a, T> {
     pub async fn truncate(&mut self) -> Result<i64> {
         let rows = self.transaction.truncate(self.table).await? as i64;
         *self.has_effect = true;
+        if let Some(known) = &mut self.known {
+            known.forget(self.table);
+        }
         if let Some(moves) = self.moves.as_mut().filter(|_| rows > 0) {
             **moves = Moves::everything();
         }
@@ -101,20 +138,16 @@ impl<'a, T: Transaction> TableWriter<'a, T> {
         keys.retain(|key| self.validator.key_fits(key));
         // In a subset, most deletes are for the rows of other tenants, and must not count as moves or as writes.
         if !keys.is_empty() && self.tables.is_subset(self.table) {
-            keys = Vec::from_iter(
-                present_keys(self.table, self.transaction.reader().await?, keys).await?,
-            );
+            keys = Vec::from_iter(self.present(keys).await?);
         }
         self.note_moves(&keys);
-        *self.has_effect |= !keys.is_empty();
-        self.counts.deleted += keys.len() as i64;
+        self.note_deletes(keys.len());
         self.transaction.delete(self.table, &keys).await?;
         Ok(keys.len() as i64)
     }
 
     pub(super) async fn delete_copies(&mut self, rows: &[Row]) -> Result<()> {
-        *self.has_effect |= !rows.is_empty();
-        self.counts.deleted += rows.len() as i64;
+        self.note_deletes(rows.len());
         self.transaction.delete_copies(self.table, rows).await
     }
 
@@ -126,6 +159,9 @@ impl<'a, T: Transaction> TableWriter<'a, T> {
             self.note_moves(rows);
         }
         *self.has_effect |= !rows.is_empty();
+        if let Some(known) = &mut self.known {
+            known.note(self.table, rows);
+        }
         self.transaction.upsert(self.table, rows, expect).await
     }
 
@@ -139,7 +175,7 @@ impl<'a, T: Transaction> TableWriter<'a, T> {
     pub(super) async fn evict(&mut self, rows: &[Row]) -> Result<Evicted> {
         let evicted = self.transaction.evict(self.table, rows).await?;
         self.note_moves(&evicted.removed);
-        self.counts.deleted += evicted.removed.len() as i64;
+        self.note_deletes(evicted.removed.len());
         Ok(evicted)
     }
 }

@@ -1,6 +1,7 @@
 //! Says in words what a run would do. Each step completes "a run would".
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use penstock_crds::state::{Cursors, Sweep};
 
@@ -25,6 +26,7 @@ pub fn describe_steps(
         let estimate = estimates.iter().find(|estimate| estimate.table == *table.id());
         steps.push(replicate_table(table, estimate, stored));
         steps.extend(restrictions(&table.plan, config.spec.follows_foreign_keys()));
+        steps.extend(masks(&table.plan));
     }
 
     let selected: HashSet<&str> = plan.tables.iter().map(|table| table.id().cursor_key()).collect();
@@ -78,7 +80,11 @@ fn replicate_table(
     let plan = &table.plan;
     let from = &plan.source.name;
     let to = &plan.target;
-    let empty_or_new = if table.target.is_some() { "the empty" } else { "a new" };
+    let which = match (&table.target, plan.scope()) {
+        (None, _) => "a new",
+        (Some(_), None) => "the empty",
+        (Some(_), Some(_)) => "the shared",
+    };
     match (&plan.mode, &table.sweep, estimate) {
         (TableMode::History(_), ..) => {
             let gap = if table.has_gap { ", after a gap row" } else { "" };
@@ -97,9 +103,7 @@ fn replicate_table(
             sweep.cause
         ),
         (TableMode::Keyless, Some(_), _) => {
-            format!(
-                "copy {from} to {empty_or_new} table {to}, in one snapshot because it has no key"
-            )
+            format!("copy {from} to {which} table {to}, in one snapshot because it has no key")
         }
         (TableMode::Keyed, Some(sweep), Some(PruneEstimate { rows, pruned, .. })) => format!(
             "resync {from} to {to}, because {}, and delete about {pruned} of the target's {rows} rows",
@@ -109,7 +113,7 @@ fn replicate_table(
             format!("resync {from} to {to}, because {}", sweep.cause)
         }
         (TableMode::Keyed, Some(_), None) => format!(
-            "copy {from} ({} of {} columns, about {} rows{}) to {empty_or_new} table {to}",
+            "copy {from} ({} of {} columns, about {} rows{}) to {which} table {to}",
             plan.width - plan.added_columns().count(),
             plan.source.columns.len(),
             plan.source.estimated_rows,
@@ -135,16 +139,39 @@ fn restrictions(plan: &Plan, follows_foreign_keys: bool) -> Vec<String> {
     }
     if let Some(window) = plan.window {
         steps.push(format!(
-            "delete the rows of {} as their {} leaves the window",
-            plan.target,
-            plan.written()[window.column].name
+            "keep a row of {table} only while its {} is at most {} old",
+            plan.replicated()[window.column].name,
+            in_words(window.length)
         ));
     }
     for reference in &plan.references {
-        steps.push(format!("select rows by the path {}", plan.describe_path(reference)));
+        steps.push(format!(
+            "keep a row only if its parent is kept: {}",
+            plan.describe_path(reference)
+        ));
     }
     if follows_foreign_keys && !plan.is_restricted() && plan.scope().is_none() {
         steps.push(format!("select every row of {table}, which refers to no filtered table"));
     }
     steps
+}
+
+/// In the largest unit that it is a whole number of, because `3m` may have been meant as months.
+fn in_words(length: Duration) -> String {
+    let seconds = length.as_secs();
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or((1, "second"));
+    format!("{} {unit}{}", seconds / size, if seconds == size { "" } else { "s" })
+}
+
+/// Also names the columns that have no mask, so that a forgotten one shows.
+fn masks(plan: &Plan) -> Option<String> {
+    let names = |is_masked: bool| {
+        let columns = plan.table_order().filter(|&column| plan.mask(column).is_some() == is_masked);
+        Vec::from_iter(columns.map(|column| plan.replicated()[column].name.as_str())).join(", ")
+    };
+    let table = &plan.source.name;
+    plan.has_masks()
+        .then(|| format!("mask {table} ({}), and leave ({}) unmasked", names(true), names(false)))
 }

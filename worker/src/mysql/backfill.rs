@@ -237,7 +237,7 @@ impl connector::Backfiller for Backfiller {
                 ),
             ));
         }
-        if spec.max_replication_lag.is_some() {
+        if spec.max_replication_lag.is_some() || spec.max_rows_per_second.is_none() {
             findings.warnings.push(Reason::LagUnknown.at(
                 "spec.maxReplicationLag",
                 "a MySQL or MariaDB server does not know how far its replicas are behind",

@@ -27,6 +27,7 @@ mod references;
 mod reshape;
 mod resync;
 pub mod reverse;
+mod scopes;
 mod selection;
 pub mod sequences;
 mod source_tables;

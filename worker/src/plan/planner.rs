@@ -16,8 +16,8 @@ use super::pipeline_plan::PipelinePlan;
 use super::reshape::{self, Reshape};
 use super::selection::{Selector, is_newcomer};
 use super::{
-    conflicts, continuity, edits, faithful_copy, fingerprint, objects, source_tables, table_needs,
-    views,
+    conflicts, continuity, edits, faithful_copy, fingerprint, objects, references, source_tables,
+    table_needs, views,
 };
 use crate::connector::{Source, Target};
 use crate::model::{
@@ -248,7 +248,8 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
                 |id: &TableId| references.iter().any(|reference| reference.parent.id == *id);
             if let Some(index) = self.skipped.iter().position(is_parent) {
                 self.result.tables.retain(|table| *table.id() != entry.id);
-                self.reject(&entry, self.result.skipped[index].problems.clone())?;
+                let Skipped { table, problems } = &self.result.skipped[index];
+                self.reject(&entry, references::of_parent([entry.id.source(), table], problems))?;
             }
         }
         Ok(())

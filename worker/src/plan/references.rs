@@ -90,7 +90,7 @@ pub async fn find<S: SourceCatalog, T>(
         match choice {
             Choice::Unneeded => {}
             Choice::LeadsBack => {
-                let detail = "it leads back to its own table, so it is not followed";
+                let detail = "the reference leads back to its own table, so it is not followed. A copied row may refer to a row that is not copied";
                 warnings.push(Reason::ReferenceNotFollowed.at(object, detail));
             }
             Choice::Followed => {
@@ -105,6 +105,12 @@ pub async fn find<S: SourceCatalog, T>(
     let chosen = edges.iter().zip(&choices).filter(|(_, choice)| **choice == Choice::Followed);
     let order = graph::parents_first(entries.len(), chosen.map(|(edge, _)| edge));
     Ok(References { followed, order, warnings })
+}
+
+/// What stands in a table's way, if its parent has `problems`.
+pub fn of_parent([child, parent]: [&Name; 2], problems: &Problems) -> Problems {
+    let detail = format!("the table follows {parent}, which cannot be replicated");
+    problems.first().reason.at(child, detail).fix(format!("Fix the problem of {parent}.")).into()
 }
 
 fn has_filter(entry: &Entry, table: &SourceTable) -> bool {

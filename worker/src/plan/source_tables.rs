@@ -8,6 +8,7 @@ use tokio::task::coop::consume_budget;
 use super::entry_sql;
 use super::inputs::PlanInputs;
 use super::references::{self, Declared};
+use super::scopes::FilteredByScope;
 use crate::connector::{Source, SourceCatalog, TargetCatalog};
 use crate::model::{Checked, Entry, Plan, Problems, Result, Selection, SourceTable};
 
@@ -26,6 +27,7 @@ pub async fn plan_all<S: Source, T: TargetCatalog>(
     let mut references = references::find(inputs, entries, &mut tables).await?;
     warnings.append(&mut references.warnings);
 
+    let filtered_by_scope = FilteredByScope::find(inputs, entries, &tables);
     let mut is_parent = vec![false; entries.len()];
     references.followed.iter().flatten().for_each(|reference| is_parent[reference.parent] = true);
     let mut tables = Vec::from_iter(tables.into_iter().map(Some));
@@ -37,12 +39,17 @@ pub async fn plan_all<S: Source, T: TargetCatalog>(
         let followed =
             std::mem::take(&mut references.followed[index]).into_iter().map(|reference| {
                 let parent: &Option<Checked<Rc<Plan>>> = &parents[reference.parent];
-                Ok((reference, parent.clone().expect("a parent is planned before its children")?))
+                let parent = parent.clone().expect("a parent is planned before its children");
+                let names = [index, reference.parent].map(|index| entries[index].id.source());
+                Ok((reference, parent.map_err(|problems| references::of_parent(names, &problems))?))
             });
         let mut planned =
             match (tables[index].take().expect("each table has one turn"), followed.collect()) {
                 (Ok(table), Ok(followed)) => {
-                    plan(inputs, &entries[index], table, followed).await.map(Box::new)
+                    plan(inputs, &entries[index], table, followed).await.and_then(|plan| {
+                        filtered_by_scope.require_restriction(&plan)?;
+                        Ok(Box::new(plan))
+                    })
                 }
                 (Err(problems), _) | (_, Err(problems)) => Err(problems),
             };

@@ -50,6 +50,9 @@ impl SweepCause {
         let target = table.target();
         match self {
             Self::NewTable => format!("Copying {source} to the new table {target}."),
+            Self::EmptyTable if table.scope().is_some() => {
+                format!("Copying {source} to the shared table {target}.")
+            }
             Self::EmptyTable => format!("Copying {source} to the empty table {target}."),
             cause => format!("Resyncing {source}, because {cause}."),
         }

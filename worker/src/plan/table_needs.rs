@@ -6,7 +6,6 @@
 use penstock_crds::state::TableCursor;
 use penstock_crds::{ExistingRows, Problem, Reason, Side};
 
-use super::fingerprint;
 use super::inputs::PlanInputs;
 use super::link::Link;
 use super::pipeline_plan::{ObjectPlan, PlannedSweep, PlannedTable};
@@ -15,6 +14,7 @@ use super::resync::{self, Facts, HistoryDecision};
 use super::selection::is_newcomer;
 use super::sweep_cause::SweepCause;
 use super::truncation::{self, Truncation};
+use super::{fingerprint, scopes};
 use crate::connector::{SourceCatalog, SourceLog, TargetCatalog};
 use crate::model::{
     Alteration, Checked, Entry, Kind, Plan, Result, TableId, TableMode, TargetTable,
@@ -211,6 +211,7 @@ impl<S: SourceCatalog + SourceLog, T: TargetCatalog> Assessor<'_, S, T> {
         if !target_has_rows {
             return Ok(PlannedSweep::new(SweepCause::EmptyTable, target_has_rows));
         }
+        scopes::require_scope_of_child(&table.plan)?;
         if table.replaces_rows {
             return Ok(PlannedSweep::new(SweepCause::ReplacesRows, target_has_rows));
         }

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use penstock_crds::state::TableCursor;
 
-use crate::apply::{TableWriter, Written, apply_writes, flush, follow_moves};
+use crate::apply::{KnownKeys, TableWriter, Written, apply_writes, flush, follow_moves};
 use crate::batch::{KeyedWrites, Writes};
 use crate::checkpoint::cursor::{self, WriteCounts};
 use crate::connector::{Durability, Source, SourceReader, Target, Transaction};
@@ -19,17 +19,28 @@ pub struct TransactionWrites<'a, S: Source, T: Target, X> {
     tables: &'a Tables,
     pub transaction: X,
     pub written: IndexMap<TableId, Written, RandomState>,
+    known: KnownKeys,
 }
+
+/// A change to one table's cursor.
+type CursorEdit<'a> = (&'a TableId, &'a dyn Fn(&mut TableCursor));
 
 impl<'a, S: Source, T: Target, X: Transaction> TransactionWrites<'a, S, T, X> {
     pub fn new(context: &'a Context<'a, S, T>, tables: &'a Tables, transaction: X) -> Self {
-        Self { context, tables, transaction, written: IndexMap::default() }
+        Self {
+            context,
+            tables,
+            transaction,
+            written: IndexMap::default(),
+            known: KnownKeys::default(),
+        }
     }
 
     pub fn writer<'w>(&'w mut self, table: &'w Table) -> TableWriter<'w, X> {
         let written = self.written.entry(table.id().clone()).or_default();
         let may_be_stale = self.context.may_be_stale(table);
         TableWriter::new(&mut self.transaction, self.tables, table, may_be_stale, written)
+            .sharing(&mut self.known)
     }
 
     /// Makes the rows with these keys match the source.
@@ -54,6 +65,7 @@ impl<'a, S: Source, T: Target, X: Transaction> TransactionWrites<'a, S, T, X> {
             // The shallowest goes first, so that a table in a diamond is passed on only once.
             let Some((parent, written)) = moved.min_by_key(|(id, _)| tables.get(id).plan.depth)
             else {
+                self.known = KnownKeys::default();
                 return Ok(());
             };
             let (parent, moves) = (parent.clone(), take(&mut written.moves));
@@ -93,7 +105,7 @@ impl<'a, S: Source, T: Target, X: Transaction> TransactionWrites<'a, S, T, X> {
         durability: Durability,
         position: &S::Position,
         source: &S::Reader,
-        edit: Option<(&TableId, &dyn Fn(&mut TableCursor))>,
+        edit: Option<CursorEdit<'_>>,
     ) -> Result<()> {
         let Self { context, transaction, mut written, .. } = self;
         let deletes = defer_delete_counts(context, &mut written);

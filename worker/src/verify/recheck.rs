@@ -162,7 +162,7 @@ async fn read_source<S: Source, T: Target>(
     let mut snapshot = readers.source.snapshot(&table.plan).await?;
     let mut rows = snapshot.rows_by_key(&keys).await?;
     while let Some(piece) = next_piece(&mut rows).await? {
-        let mut piece = sort_by_parents(tables, table, &mut readers.target, piece)
+        let mut piece = sort_by_parents(tables, table, &mut readers.target, piece, None)
             .await?
             .unwrap_or_default()
             .selected;

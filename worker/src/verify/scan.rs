@@ -225,10 +225,10 @@ async fn find_differing(
     let mut scanned = Scanned { rows: 0, suspects: Vec::new(), covers_target: false };
     while let Some(piece) = next_piece(&mut rows).await? {
         let Sorted { selected: mut piece, orphans } =
-            sort_by_parents(tables, table, target, piece).await?.unwrap_or_default();
+            sort_by_parents(tables, table, target, piece, None).await?.unwrap_or_default();
         scanned
             .suspects
-            .extend(present_keys(table, target, orphans).await?.iter().map(Row::detached));
+            .extend(present_keys(table, target, orphans, None).await?.iter().map(Row::detached));
         scanned.rows += piece.len();
         let unfit = validator.prepare_for_comparison(&mut piece);
         let presences = look_up(table, target, &piece).await?;

@@ -55,7 +55,7 @@ fn the_printed_grants_are_enough() {
             Engine::Postgres => format!("REVOKE CREATE ON SCHEMA public FROM {user}"),
             _ => format!("REVOKE ALL ON {user}.* FROM {user}; GRANT SELECT ON {user}.* TO {user}"),
         });
-        let backfill = Backfill::new(&database, INCREMENT);
+        let backfill = Backfill::new(&database, &format!("{INCREMENT}, maxRowsPerSecond: 1000"));
         backfill.run().expect(1, &["MissingPrivilege"]);
         let printed = backfill.check().expect(1, &["MissingPrivilege"]).printed;
         printed

@@ -284,7 +284,10 @@ fn a_tenant_moves_and_the_sequence_stays_ahead() {
     reader.follow(Page::local("docs/guides/move-tenant.md"));
     let target = &reader.databases.target;
     target.run("INSERT INTO tickets (tenant) VALUES ('acme')");
-    assert_eq!(target.run("SELECT id, tenant FROM tickets ORDER BY id"), "1|acme 3|acme 1000001|initech 1000002|acme");
+    assert_eq!(
+        target.run("SELECT id, tenant FROM tickets ORDER BY id"),
+        "1|acme 3|acme 1000001|initech 1000002|acme"
+    );
 }
 
 #[test]

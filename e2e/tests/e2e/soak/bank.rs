@@ -1,5 +1,6 @@
 //! The load, and what the target must contain. Each transaction moves money between `accounts`,
-//! adds a numbered row to `transfers`, which has a history, and changes `letters`, which has a filter.
+//! adds a numbered row to `transfers`, which has a history, changes `letters`, which has a filter,
+//! and moves one of the `stamps`, which follow their letters and have a mask.
 
 use std::time::Duration;
 
@@ -19,6 +20,9 @@ const VIEWS: [(&str, &str); 2] = [
     ),
     ("mailboxes", "SELECT l.id, zone, balance FROM letters l JOIN accounts a ON a.id = l.zone"),
 ];
+const STAMPS: i64 = 400;
+/// The value of each excluded or masked column. No random text has it.
+pub const SECRET: &str = "top-secret";
 /// A letter that the load leaves alone.
 pub const UNTOUCHED: i64 = 1_000_000;
 
@@ -26,6 +30,7 @@ pub const UNTOUCHED: i64 = 1_000_000;
 pub struct Bank {
     filter: usize,
     hides_owners: bool,
+    has_log: bool,
     /// The first reads no table that the soak drops.
     views: Vec<View>,
     /// The columns of `letters` that come and go.
@@ -45,24 +50,30 @@ impl Bank {
              CREATE TABLE transfers (id int PRIMARY KEY);
              CREATE TABLE letters (id int PRIMARY KEY, zone int, body text, secret text);
              INSERT INTO accounts SELECT n, 0, concat('owner ', n) FROM {keys};
-             INSERT INTO letters SELECT n, n, concat(n, {body}), 'canary' FROM {keys};
-             INSERT INTO letters VALUES ({UNTOUCHED}, 0, {body}, 'canary')"
+             INSERT INTO letters SELECT n, n, concat(n, {body}), '{SECRET}' FROM {keys};
+             INSERT INTO letters VALUES ({UNTOUCHED}, 0, {body}, '{SECRET}');
+             CREATE TABLE stamps (id int PRIMARY KEY, letter_id int, sender varchar(20), fills int NOT NULL);
+             CREATE INDEX by_letter ON stamps (letter_id);
+             INSERT INTO stamps SELECT n, nullif(n % {KEYS}, 0), '{SECRET}', 0 FROM {};
+             INSERT INTO stamps VALUES (0, {UNTOUCHED}, '{SECRET}', 0)",
+            source.series(1, STAMPS)
         ));
         source.log_whole_rows("transfers");
-        let views = VIEWS
-            .iter()
-            .filter(|_| target == Engine::Postgres)
-            .map(|(name, query)| View::new(name, query));
-        Self { tally: Tally::create(source), views: views.collect(), ..Self::default() }
+        let has_log = target == Engine::Postgres;
+        let views = VIEWS.iter().filter(|_| has_log).map(|(name, query)| View::new(name, query));
+        Self { tally: Tally::create(source), views: views.collect(), has_log, ..Self::default() }
     }
 
     pub fn spec(&self) -> String {
         format!(
             "onTableError: SuspendTable, copy: {{chunkRows: 20, maxRowsPerSecond: 800}}, tables: [{{name: accounts, excludeColumns: [{}]}},
              {{name: tally}}, {{name: transfers}}, {{name: transfers, target: audit, history: {{}}}},
-             {{name: letters, where: '{}', excludeColumns: [secret]}}], {}",
+             {{name: letters, where: '{}', excludeColumns: [secret]}},
+             {{name: stamps, references: [{{columns: [letter_id], table: letters}}], columns: [{{name: sender, mask: Redact}}]}}],
+             followForeignKeys: true, {} {}",
             if self.hides_owners { "owner" } else { "" },
             FILTERS[self.filter],
+            if self.has_log { "changelog: {table: changes, retention: 10m}," } else { "" },
             View::spec(&self.views, "Incremental"),
         )
     }
@@ -104,15 +115,17 @@ impl Bank {
                 either(letter)
             ),
             4 => format!(
-                "DELETE FROM letters {}; INSERT INTO letters (id, zone, body, secret) VALUES ({letter}, {to}, {}, 'canary')",
+                "DELETE FROM letters {}; INSERT INTO letters (id, zone, body, secret) VALUES ({letter}, {to}, {}, '{SECRET}')",
                 either(letter),
                 large_literal(random.u64(..))
             ),
             _ => format!("UPDATE letters SET zone = zone + 1 {}", either(letter)),
         };
+        let stamp = random.i64(1..=STAMPS);
         pair.source.run(&format!(
             "BEGIN; UPDATE accounts SET balance = balance - {amount} {}; {disturbance};
              INSERT INTO transfers SELECT coalesce(max(id), 0) + 1 FROM transfers; {COUNT_TRANSFER};
+             UPDATE stamps SET letter_id = {to} WHERE id = {stamp};
              UPDATE accounts SET balance = balance + {amount} {}; COMMIT",
             either(from),
             either(to),
@@ -173,6 +186,10 @@ impl Bank {
             &[&fixed[..], &self.columns].concat().join(", "),
             FILTERS[self.filter],
         )?;
+        let letters = format!("SELECT id FROM letters WHERE {}", FILTERS[self.filter]);
+        let stamps = format!("letter_id IS NULL OR letter_id IN ({letters})");
+        pair.difference("stamps", "id, letter_id, fills", &stamps)?;
+        assert_eq!(pair.target.value("SELECT DISTINCT sender FROM stamps"), "[redacted]");
         assert!(!pair.target.columns("letters").contains("secret"));
         let id = pair.target.dialect("record ->> 'id'", "json_extract(record, '$.id')");
         let history = pair.target.try_rows(&format!("SELECT {id} FROM audit ORDER BY seq"))?;

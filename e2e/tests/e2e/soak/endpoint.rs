@@ -47,17 +47,13 @@ impl Endpoint {
         }
     }
 
-    pub fn target(&self) -> Box<dyn Store> {
-        match self.host {
-            Host::Postgres(server) => Box::new(Database::target(server)),
-            Host::Mysql(server) => without_password(MysqlDatabase::target(server)),
-        }
+    /// The same URL, through the relay.
+    pub fn relayed(&self, url: &str) -> String {
+        url.replace(&format!(":{}/", self.port), &format!(":{}/", self.relay.port))
     }
 
     pub fn url(&self, store: &dyn Store) -> String {
-        let relayed =
-            store.url().replace(&format!(":{}/", self.port), &format!(":{}/", self.relay.port));
-        relayed + store.dialect("", "?ssl-mode=DISABLED")
+        self.relayed(&store.url()) + store.dialect("", "?ssl-mode=DISABLED")
     }
 
     pub fn crash(&self) {
@@ -70,13 +66,13 @@ impl Endpoint {
     /// Counts the worker's sessions. The tests' own sessions use the Unix socket, and are left out.
     pub fn sessions(store: &dyn Store) -> i64 {
         store.number(store.dialect(
-            "RESET ROLE; SELECT count(*) FROM pg_stat_activity WHERE client_addr IS NOT NULL",
+            "RESET ROLE; SELECT count(*) FROM pg_stat_activity WHERE client_addr IS NOT NULL AND usename LIKE '%penstock'",
             "SELECT count(*) FROM information_schema.processlist WHERE user = DATABASE()",
         ))
     }
 }
 
-fn without_password(database: MysqlDatabase<'static>) -> Box<dyn Store> {
+pub fn without_password(database: MysqlDatabase<'static>) -> Box<dyn Store> {
     database.run(&format!("ALTER USER {} IDENTIFIED BY ''", database.name));
     Box::new(database)
 }

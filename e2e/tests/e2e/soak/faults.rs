@@ -31,10 +31,27 @@ pub enum Fault {
     Reject,
     /// A commit is in the WAL, and other sessions cannot see it yet.
     InvisibleCommit,
+    KillBackfill,
+    KillFeed,
+    KillSink,
+    /// The Feed or the Sink is frozen.
+    FreezeReader,
+    /// The Sink's receiver drops every request for a while.
+    ReceiverOutage,
+}
+
+impl Fault {
+    fn is_possible(self, [source, target]: [Engine; 2]) -> bool {
+        match self {
+            InvisibleCommit => source == Engine::Postgres,
+            KillFeed | KillSink | FreezeReader | ReceiverOutage => target == Engine::Postgres,
+            _ => true,
+        }
+    }
 }
 
 /// Each fault with its weight in the random draw.
-const MIX: [(Fault, usize); 17] = [
+const MIX: [(Fault, usize); 22] = [
     (Kill, 8),
     (Freeze, 2),
     (Zombie, 2),
@@ -52,26 +69,31 @@ const MIX: [(Fault, usize); 17] = [
     (Reload, 2),
     (Reject, 2),
     (InvisibleCommit, 1),
+    (KillBackfill, 2),
+    (KillFeed, 2),
+    (KillSink, 2),
+    (FreezeReader, 1),
+    (ReceiverOutage, 1),
 ];
 /// This weight makes one kind about a third of all faults.
-const FOCUS_WEIGHT: usize = 17;
+const FOCUS_WEIGHT: usize = 20;
 /// A black hole lasts a minute and a half, so only a run with this many faults has one.
 const WITH_A_BLACK_HOLE: usize = 100;
 
 pub struct Schedule {
     pub faults: Vec<Fault>,
-    /// From this index on, no fault replaces the worker, so a leak would show in one process.
+    /// From this index on, no fault replaces the worker, the Feed or the Sink, so a leak would show in one process.
     pub calm_from: usize,
 }
 
 impl Schedule {
     /// Each kind of fault comes at least once, and the last tenth is calm. `focus` names a kind that
     /// comes much more often.
-    pub fn new(count: usize, source: Engine, focus: &str, random: &mut Rng) -> Self {
+    pub fn new(count: usize, engines: [Engine; 2], focus: &str, random: &mut Rng) -> Self {
         let mut faults = Vec::new();
         let mut weighted = Vec::new();
         for (fault, weight) in MIX {
-            if fault != InvisibleCommit || source == Engine::Postgres {
+            if fault.is_possible(engines) {
                 faults.push(fault);
                 let is_focus = format!("{fault:?}") == focus;
                 weighted.extend(vec![fault; if is_focus { FOCUS_WEIGHT } else { weight }]);
@@ -83,7 +105,7 @@ impl Schedule {
         let mut calm = Vec::new();
         while calm.len() < (count / 10).max(1) {
             let fault = *random.choice(&weighted).unwrap();
-            if ![Kill, Zombie].contains(&fault) {
+            if ![Kill, Zombie, KillFeed, KillSink].contains(&fault) {
                 calm.push(fault);
             }
         }

@@ -4,10 +4,12 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use penstock_e2e::{Cluster, Engine, Link, Worker, await_value, free_port};
+use penstock_e2e::{Cluster, Database, Link, MysqlDatabase, Store, Worker, await_value, free_port};
 
 use super::bank::Bank;
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, Host, without_password};
+use super::filler::Filler;
+use super::readers::Readers;
 use crate::support::AnyPair;
 
 pub struct Soak<'a> {
@@ -20,6 +22,9 @@ pub struct Soak<'a> {
     pub pair: AnyPair,
     pub bank: Bank,
     pub worker: Option<Worker>,
+    pub filler: Filler,
+    /// Only a PostgreSQL target has a change log.
+    pub readers: Option<Readers>,
     pub random: Rng,
 }
 
@@ -30,38 +35,65 @@ impl<'a> Soak<'a> {
         endpoints: &'a [Endpoint; 2],
         random: Rng,
     ) -> Self {
-        let pair = Link::join(endpoints[0].source(), endpoints[1].target(), "", "");
+        let (target, readers): (Box<dyn Store>, _) = match endpoints[1].host {
+            Host::Postgres(server) => {
+                let target = Database::target(server);
+                let readers = Readers::new(&endpoints[1], &target);
+                (Box::new(target), Some(readers))
+            }
+            Host::Mysql(server) => (without_password(MysqlDatabase::target(server)), None),
+        };
+        let pair = Link::join(endpoints[0].source(), target, "", "");
+        let filler = Filler::new(&endpoints[0], &pair.source);
         let namespace =
             format!("{:?}-to-{:?}", endpoints[0].engine, endpoints[1].engine).to_lowercase();
         let bank = Bank::open(&pair.source, endpoints[1].engine);
         cluster.kubectl(&format!("create namespace {namespace}"));
-        Self { cluster, operator, namespace, endpoints, pair, bank, worker: None, random }
+        Self {
+            cluster,
+            operator,
+            namespace,
+            endpoints,
+            pair,
+            bank,
+            worker: None,
+            filler,
+            readers,
+            random,
+        }
     }
 
-    /// The worker's peak memory, and its sessions on both servers once it is at rest.
-    pub fn footprint(&mut self) -> (f64, i64) {
+    /// The peak memory of the worker and of any readers, and the worker's sessions once it is at rest.
+    pub fn footprint(&mut self) -> (Vec<f64>, i64) {
         self.audit();
         let sessions = await_value("no more sessions than the manual says", || {
             let source = Endpoint::sessions(&self.pair.source);
             let target = Endpoint::sessions(&self.pair.target);
-            let for_views = if self.endpoints[1].engine == Engine::Postgres { 3 } else { 0 };
-            if source <= 6 && target <= 3 + for_views {
+            let for_views_and_log = if self.readers.is_some() { 3 + 2 } else { 0 };
+            if source <= 6 && target <= 3 + for_views_and_log {
                 Ok(source + target)
             } else {
                 Err([source, target])
             }
         });
-        (self.worker().peak_mebibytes().unwrap(), sessions)
+        let processes =
+            [self.worker()].into_iter().chain(self.readers.iter().flat_map(Readers::processes));
+        (processes.map(|process| process.peak_mebibytes().unwrap()).collect(), sessions)
     }
 
     pub fn audit(&mut self) {
+        self.filler.kill();
         self.bank.tally.correct_bad_row(&self.pair.source);
         self.bank.transfer(&self.pair, &mut self.random.fork());
         await_value("the audit", || self.bank.audit(&self.pair));
+        if let Some(readers) = &self.readers {
+            await_value("the readers", || readers.audit(&self.pair.target));
+        }
     }
 
     /// Runs the load for a random time of up to `millis`.
     pub fn work(&mut self, random: &mut Rng, millis: u64) {
+        self.filler.keep_running(&self.pair.source);
         let until = Instant::now() + Duration::from_millis(random.u64(millis / 4..millis));
         let mut load = random.fork();
         while Instant::now() < until {
@@ -100,6 +132,10 @@ impl<'a> Soak<'a> {
             "worker",
             free_port(),
         ))
+    }
+
+    pub fn readers(&mut self) -> &mut Readers {
+        self.readers.as_mut().expect("this fault is scheduled only for a PostgreSQL target")
     }
 
     pub fn worker(&self) -> &Worker {

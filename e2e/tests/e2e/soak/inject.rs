@@ -72,6 +72,20 @@ impl Soak<'_> {
             Reload => self.drop_a_target_table(random),
             Reject => self.bank.tally.toggle_bad_row(&self.pair.source),
             InvisibleCommit => self.commit_invisibly(random),
+            KillBackfill => self.filler.kill(),
+            KillFeed => self.readers().replace_feed(),
+            KillSink => self.readers().replace_sink(),
+            FreezeReader => {
+                let which = random.usize(..2);
+                self.readers().processes()[which].freeze();
+                self.work(random, 2000);
+                self.readers().processes()[which].wake();
+            }
+            ReceiverOutage => {
+                self.readers().refuse_deliveries(true);
+                self.work(random, 2000);
+                self.readers().refuse_deliveries(false);
+            }
         }
     }
 

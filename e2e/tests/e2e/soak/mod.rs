@@ -3,8 +3,10 @@
 mod bank;
 mod endpoint;
 mod faults;
+mod filler;
 mod harness;
 mod inject;
+mod readers;
 mod tally;
 
 use std::collections::BTreeMap;
@@ -55,9 +57,17 @@ fn run(mut soak: Soak, count: usize) {
     soak.start_worker();
     await_that("the initial copy", || soak.pair.is_synced());
     Tally::constrain(&soak.pair.target);
+    if let Some(readers) = &mut soak.readers {
+        readers.replace_feed();
+        readers.replace_sink();
+    }
     let focus = std::env::var("FOCUS").unwrap_or_default();
-    let Schedule { faults, calm_from } =
-        Schedule::new(count, soak.endpoints[0].engine, &focus, &mut soak.random);
+    let Schedule { faults, calm_from } = Schedule::new(
+        count,
+        soak.endpoints.each_ref().map(|side| side.engine),
+        &focus,
+        &mut soak.random,
+    );
     let mut before_calm = None;
     let mut counts = BTreeMap::<String, u32>::new();
     for (index, &fault) in faults.iter().enumerate() {
@@ -74,15 +84,18 @@ fn run(mut soak: Soak, count: usize) {
         }
         *counts.entry(format!("{fault:?}")).or_default() += 1;
     }
-    let (peak, sessions) = soak.footprint();
-    let (peak_before, sessions_before) = before_calm.unwrap();
-    assert!(peak < peak_before + MEBIBYTES_OF_SLACK, "from {peak_before} MiB to {peak}");
+    let (peaks, sessions) = soak.footprint();
+    let (peaks_before, sessions_before) = before_calm.unwrap();
+    for (peak, before) in peaks.iter().zip(&peaks_before) {
+        assert!(*peak < before + MEBIBYTES_OF_SLACK, "from {peaks_before:?} MiB to {peaks:?}");
+    }
     println!(
-        "{}: {} faults in {:.0?}, {} transfers, {} reads of the books. The last worker went from {peak_before:.0} to {peak:.0} MiB, and from {sessions_before} to {sessions} sessions. {counts:?}",
+        "{}: {} faults in {:.0?}, {} transfers, {} reads of the books, {} Backfills. The last worker, Feed and Sink went from {peaks_before:.0?} to {peaks:.0?} MiB, and the worker from {sessions_before} to {sessions} sessions. {counts:?}",
         soak.namespace,
         faults.len(),
         started.elapsed(),
         soak.bank.transfers(&soak.pair),
-        soak.bank.reads
+        soak.bank.reads,
+        soak.filler.completed
     );
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::scope;
 
-use penstock_e2e::{Engine, Link, Store, await_that};
+use penstock_e2e::{Engine, Link, Pair, Store, await_that};
 
 use crate::support::{AnyPair, write_through_kills};
 
@@ -180,4 +180,30 @@ fn a_tenant_moves_into_a_live_table(pair: AnyPair) {
     assert_eq!(in_order_of_id, Vec::from_iter((0..=drawn).map(|n| n.to_string())).join(" "));
     target.run("INSERT INTO t (tenant) VALUES ('next')");
     assert!(target.number("SELECT id FROM t WHERE tenant = 'next'") > 9000);
+}
+
+#[test]
+fn a_table_without_the_tenants_column_neither_leaks_nor_deletes_other_tenants_rows() {
+    let tables = "CREATE TABLE t (id int PRIMARY KEY, tenant int); CREATE TABLE child (id int PRIMARY KEY, t_id int);";
+    let scope = "scope: {column: tenant, value: 1}";
+    let pair = Pair::new(
+        &format!(
+            "{tables} ALTER TABLE child ADD FOREIGN KEY (t_id) REFERENCES t; INSERT INTO t VALUES (1, 1), (2, 2); INSERT INTO child VALUES (1, 1), (2, 2)"
+        ),
+        &format!("tables: [{{name: t, {scope}}}, {{name: child, {scope}}}]"),
+    );
+    pair.target
+        .run(&format!("{tables} INSERT INTO t VALUES (7, 7); INSERT INTO child VALUES (7, 7)"));
+    pair.assert_stalls(&[
+        "public.child: the source table has no column tenant",
+        "followForeignKeys",
+    ]);
+
+    pair.set_spec(&format!("followForeignKeys: true, tables: [{{name: t, {scope}}}, {{name: child, existingRows: Replace}}]"));
+    pair.assert_stalls(&["TargetNotEmpty", "the rows of other tenants would be deleted"]);
+
+    pair.target.run("ALTER TABLE child ADD tenant int; UPDATE child SET tenant = 7; ALTER TABLE child DROP CONSTRAINT child_pkey, ADD PRIMARY KEY (tenant, id)");
+    pair.edit("existingRows: Replace", scope);
+    pair.sync();
+    assert_eq!(pair.target.value("TABLE child ORDER BY id"), "1|1|1 7|7|7");
 }

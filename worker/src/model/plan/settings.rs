@@ -18,7 +18,8 @@ pub fn column_settings(
         let object = entry.column(&setting.name);
         let Some(column) = replicated.iter().position(|column| column.name == setting.name) else {
             let detail = "tables[].columns lists the column, but no such column is replicated";
-            problems.push(Reason::ColumnNotFound.at(object, detail));
+            let fix = "Use the column's name on the source, and check that includeColumns or excludeColumns does not leave it out.";
+            problems.push(Reason::ColumnNotFound.at(object, detail).fix(fix));
             continue;
         };
         let invalid = |detail, fix| Reason::InvalidSpec.at(&object, detail).fix(fix);

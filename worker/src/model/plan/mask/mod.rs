@@ -69,7 +69,7 @@ pub fn masked_column(
                 base.declaration
             ),
             format!(
-                "Give the column type: varchar({chars}) in tables[].columns, or use mask Scramble."
+                "Add type: varchar({chars}) beside the mask in tables[].columns, or use mask Scramble."
             ),
         ))
     } else {
