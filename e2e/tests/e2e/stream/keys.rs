@@ -4,7 +4,10 @@ use penstock_e2e::{Engine, Pair, Store, await_that, await_value};
 
 use crate::support::{AnyPair, LARGE_TEXT, TABLE_T};
 
-for_each_pairing!([a_table_without_a_key_keeps_its_duplicates_through_writes_and_kills,]);
+for_each_pairing!(
+    with_mysql,
+    [a_table_without_a_key_keeps_its_duplicates_through_writes_and_kills,]
+);
 
 for_each_engine!([
     a_unique_index_serves_as_the_key,

@@ -5,10 +5,10 @@ use penstock_e2e::{Engine, Link, Pair, Store, await_that, await_value};
 use crate::support::tenants::{self, EU_TABLES};
 use crate::support::{AnyPair, seeds, write_through_kills};
 
-for_each_pairing!([
-    a_tenants_rows_follow_it_through_writes_and_kills,
-    a_move_or_a_cascade_reads_no_table_again,
-]);
+for_each_pairing!(
+    with_mysql,
+    [a_tenants_rows_follow_it_through_writes_and_kills, a_move_or_a_cascade_reads_no_table_again,]
+);
 
 const EU: &str = "region = 'eu'";
 

@@ -7,7 +7,7 @@ use penstock_e2e::{Engine, Link, Pair, Store, await_that};
 
 use crate::support::{AnyPair, write_through_kills};
 
-for_each_pairing!([a_tenant_moves_into_a_live_table,]);
+for_each_pairing!(with_mysql, [a_tenant_moves_into_a_live_table,]);
 
 type Shard<'a> = Link<Box<dyn Store>, Box<dyn Store + 'a>>;
 

@@ -4,7 +4,7 @@ use penstock_e2e::{Database, Pair, Store, await_that, await_value};
 
 use crate::support::{AnyPair, write_through_kills};
 
-for_each_pairing!([rows_and_their_children_leave_as_time_passes,]);
+for_each_pairing!(with_mysql, [rows_and_their_children_leave_as_time_passes,]);
 
 fn rows_and_their_children_leave_as_time_passes(pair: AnyPair) {
     let (source, target) = (&pair.source, &pair.target);

@@ -1,11 +1,20 @@
 //! Macros that take a list of functions of an `AnyPair`, and make one test of each function for each
 //! pairing of a source engine with a target engine.
 
-/// For the long suites. `make test` runs the pairings of like engines, and `make matrix` the rest.
+/// For the long suites. `make test` runs them between PostgreSQL servers, and `make matrix` in the other pairings.
+/// After `with_mysql`, `make test` runs them between MySQL servers too.
 macro_rules! for_each_pairing {
     ($behaviours:tt) => {
-        for_pairing!(postgres_to_postgres, Postgres, Postgres, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_mysql_to_mysql, Mysql, Mysql, $behaviours);
+        for_each_pairing!(others, $behaviours);
+    };
+    (with_mysql, $behaviours:tt) => {
         for_pairing!(mysql_to_mysql, Mysql, Mysql, $behaviours);
+        for_each_pairing!(others, $behaviours);
+    };
+    (others, $behaviours:tt) => {
+        for_pairing!(postgres_to_postgres, Postgres, Postgres, $behaviours);
         #[cfg(feature = "every-pairing")]
         for_pairing!(also_postgres_to_mariadb, Postgres, Mariadb, $behaviours);
         #[cfg(feature = "every-pairing")]
