@@ -83,7 +83,7 @@ fn renames_and_expressions_follow_writes_and_edits(pair: AnyPair) {
         .split_once('|')
         .unwrap();
     source.run(&format!(
-        "CREATE TABLE t (id int PRIMARY KEY, title {bytes}, cents int NOT NULL CHECK (cents >= 0), hidden int);
+        "CREATE TABLE t (id int PRIMARY KEY, title {bytes}, cents int NOT NULL, hidden int, CHECK (cents >= 0));
          CREATE INDEX by_cents ON t (cents);
          INSERT INTO t SELECT n, 'Zürich', n, n FROM {}",
         source.series(1, 50)
