@@ -78,11 +78,13 @@ fn three_shards_feed_one_table(target: &dyn Store) {
     let [first, second, third] = &shards[..] else { unreachable!() };
     first.source.run("TRUNCATE t; INSERT INTO t VALUES (1, 1, 'again')");
     first.sync();
+    assert_merged(&shards);
     target.run(
         "INSERT INTO t (shard, id) VALUES (1, 999); DELETE FROM t WHERE shard = 1 AND id < 50",
     );
     second.penstock("verify").finish().expect(1, &["1 extra"]);
     second.penstock("run --until-synced --resync").finish().expect(0, &[]);
+    assert_merged(&shards);
     third.source.release();
     third.source.run("DELETE FROM t WHERE id > 200");
     assert!(third.sync().read_a_table());
