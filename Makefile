@@ -21,7 +21,7 @@ mutants matrix installed: tools
 # Feeds, Sinks and Backfills on a real node, and against other people's clients. It leaves a screenshot in target/tmp.
 node:
 	@CLIENTS=1 e2e/scripts/tools.sh
-	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-2} cargo test --locked --workspace --test e2e -- --ignored
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-2} cargo test --locked --workspace --test e2e -- --ignored --skip values::
 
 fuzz:
 	CASES=$(or $(CASES),2000000) cargo test --locked --workspace --bin penstock fuzzed

@@ -21,6 +21,9 @@ if [ ! -x "$program" ]; then
   # These two turn on features of crates that most others depend on. Without them, all of those would be compiled again.
   grep -E '^(jsonwebtoken|rskafka) ' worker/Cargo.toml >>"$sources/worker/Cargo.toml"
   cp Cargo.lock "$sources"
+  # The same holds for the profiles, with which both files end.
+  sed -i '/^\[profile/,$d' "$sources/Cargo.toml"
+  sed -n '/^\[profile/,$p' Cargo.toml >>"$sources/Cargo.toml"
   cd "$sources"
   # Another version and name keep what is built apart from today's crates and program.
   sed -i 's/^version = "0.1.0"/version = "0.1.0+v1"/' Cargo.toml

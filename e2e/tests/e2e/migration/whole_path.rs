@@ -12,8 +12,9 @@ fn from_mysql_to_postgres() {
     migrate_and_roll_back(Engine::Mysql, Engine::Postgres);
 }
 
+#[cfg(feature = "every-pairing")]
 #[test]
-fn from_postgres_to_postgres() {
+fn also_from_postgres_to_postgres() {
     migrate_and_roll_back(Engine::Postgres, Engine::Postgres);
 }
 

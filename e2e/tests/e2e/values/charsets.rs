@@ -5,7 +5,7 @@ use penstock_e2e::{Engine, Store};
 use crate::support::{MYSQL_ENGINES, TABLE_T, from_mysql};
 
 #[test]
-fn the_stream_converts_every_code_as_the_server_does() {
+fn also_the_stream_converts_every_code_as_the_server_does() {
     let listed = "SELECT character_set_name FROM information_schema.character_sets
                   WHERE maxlen > 1 AND character_set_name NOT REGEXP '^(utf|ucs)'";
     for engine in MYSQL_ENGINES {

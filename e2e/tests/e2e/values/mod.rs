@@ -1,5 +1,6 @@
 //! Values of every type arrive exactly, or stall the pipeline.
 
+#[cfg(feature = "every-pairing")]
 mod charsets;
 #[cfg(feature = "every-pairing")]
 mod extensions;

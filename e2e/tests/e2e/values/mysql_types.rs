@@ -96,6 +96,7 @@ fn mysql_to_postgres() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "every-pairing"), ignore = "`make matrix` runs it")]
 fn mysql_to_mysql_and_mariadb() {
     MYSQL_ENGINES.into_iter().for_each(|to| assert_exact(Engine::Mysql, to));
 }
@@ -213,6 +214,7 @@ fn chosen_postgresql_types_accept_the_values_that_fit() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "every-pairing"), ignore = "`make matrix` runs it")]
 fn a_copy_resumes_and_rows_are_found_again_on_every_kind_of_key() {
     let keys = [
         ("bigint unsigned", "18446744073709551615 - n"),
