@@ -13,7 +13,7 @@ tests:
           - exp_labels: {severity: critical, pipeline: shop/orders, reason: TableNotFound}
             exp_annotations:
               summary: "Pipeline shop/orders has stalled with TableNotFound, and replicates nothing until the cause is fixed."
-              remedy: "Run `penstock status NAME` to see the cause and the fix. Meanwhile a PostgreSQL source retains WAL, and a MySQL source can purge binlog that the pipeline needs."
+              remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause and the fix. Meanwhile a PostgreSQL source retains WAL, and a MySQL source can purge binlog that the pipeline needs."
               runbook: concepts/failures.md#a-pipeline-stalls
   - interval: 1m
     input_series:
@@ -27,7 +27,7 @@ tests:
           - exp_labels: {severity: warning, pipeline: shop/orders}
             exp_annotations:
               summary: "Pipeline shop/orders has been starting or retrying for 15 minutes."
-              remedy: "Run `penstock status NAME` to see what the pipeline is waiting for."
+              remedy: "Run `penstock status NAME -n NAMESPACE` to see what the pipeline is waiting for."
               runbook: concepts/failures.md#a-database-is-down
   - interval: 1m
     input_series:
@@ -40,7 +40,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: shop/orders, reason: AtRisk}
             exp_annotations:
-              summary: "Pipeline shop/orders needs a large part of its source's WAL or binlog to be kept."
+              summary: "Pipeline shop/orders is nearing its source's limit on retained WAL or binlog."
               remedy: "The SlotHealthy condition names the cause. If that is an open transaction, end it. If the pipeline is suspended or stalled, resume or fix it."
               runbook: guides/monitoring.md#slot-health
   - interval: 1m
@@ -97,7 +97,7 @@ tests:
           - exp_labels: {severity: warning, pipeline: shop/orders, reason: WorkerOutOfMemory}
             exp_annotations:
               summary: "A worker Pod of Pipeline shop/orders is failing with WorkerOutOfMemory."
-              remedy: "Run `kubectl describe pipeline NAME`. The message of the WorkersHealthy condition has the cause and the fix."
+              remedy: "Run `kubectl describe pipeline NAME -n NAMESPACE`. The message of the WorkersHealthy condition has the cause and the fix."
               runbook: concepts/failures.md#a-worker-cannot-run
   - interval: 1m
     input_series:
@@ -139,7 +139,7 @@ tests:
           - exp_labels: {severity: warning, pipeline: shop/orders, reason: TableSuspended}
             exp_annotations:
               summary: "A table of Pipeline shop/orders has not been replicated for 15 minutes, while the other tables go on."
-              remedy: "Run `penstock status NAME` to see the table, the cause and the fix."
+              remedy: "Run `penstock status NAME -n NAMESPACE` to see the table, the cause and the fix."
               runbook: concepts/failures.md#a-table-is-suspended-or-waiting
   # A healthy pipeline raises no alert, even when it is suspended.
   - interval: 1m
@@ -170,7 +170,7 @@ tests:
           - exp_labels: {severity: critical, feed: shop/chat, reason: InvalidShape}
             exp_annotations:
               summary: "Feed shop/chat is not serving all of its shapes, because of InvalidShape."
-              remedy: "Run `penstock status NAME` to see the cause and the fix."
+              remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause and the fix."
               runbook: guides/feed.md#if-a-feed-has-a-problem
   - interval: 1m
     input_series:
@@ -212,7 +212,7 @@ tests:
           - exp_labels: {severity: warning, sink: shop/orders}
             exp_annotations:
               summary: "Sink shop/orders has been stalled or retrying for 10 minutes."
-              remedy: "Run `penstock status NAME` to see the cause, the fix, and the time until undelivered changes expire."
+              remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause, the fix, and the time until undelivered changes expire."
               runbook: guides/webhook.md#if-a-sink-has-a-problem
   - interval: 1m
     input_series:
@@ -240,5 +240,33 @@ tests:
           - exp_labels: {severity: warning, backfill: shop/cents}
             exp_annotations:
               summary: "Backfill shop/cents has been stalled or retrying for 15 minutes."
-              remedy: "Run `penstock status NAME` to see the cause and the fix. The rows that it has changed stay changed, and it goes on from there."
+              remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause and the fix. The rows that it has changed stay changed, and it goes on from there."
               runbook: guides/backfill.md#if-a-backfill-stops
+  - interval: 1m
+    input_series:
+      - series: 'penstock_backfill_condition{backfill="shop/cents", type="Ready", status="True", reason="WaitingForLock"}'
+        values: 1x70
+    alert_rule_test:
+      - {alertname: PenstockBackfillPaused, eval_time: 35m, exp_alerts: []}
+      - alertname: PenstockBackfillPaused
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, backfill: shop/cents}
+            exp_annotations:
+              summary: "Backfill shop/cents has been waiting for a lock or a replica for an hour."
+              remedy: "Run `penstock status NAME -n NAMESPACE` to see what it waits for."
+              runbook: guides/backfill.md#if-a-backfill-stops
+  - interval: 1m
+    input_series:
+      - series: 'penstock_pipeline_condition{pipeline="shop/orders", type="Reconciling", status="True", reason="WorkerUnavailable"}'
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PenstockNoWorker, eval_time: 0m, exp_alerts: []}
+      - alertname: PenstockNoWorker
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical, pipeline: shop/orders}
+            exp_annotations:
+              summary: "Pipeline shop/orders has had no worker for 15 minutes. Its source retains WAL or may purge binlog, and no slot alert can fire."
+              remedy: "Check the worker's Pods and their logs. Until a worker runs, watch the source's disk yourself."
+              runbook: concepts/failures.md#a-worker-cannot-run

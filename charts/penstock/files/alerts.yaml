@@ -7,7 +7,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Pipeline {{ $labels.pipeline }} has stalled with {{ $labels.reason }}, and replicates nothing until the cause is fixed."
-          remedy: "Run `penstock status NAME` to see the cause and the fix. Meanwhile a PostgreSQL source retains WAL, and a MySQL source can purge binlog that the pipeline needs."
+          remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause and the fix. Meanwhile a PostgreSQL source retains WAL, and a MySQL source can purge binlog that the pipeline needs."
           runbook: concepts/failures.md#a-pipeline-stalls
       - alert: PenstockNotRunning
         expr: max by (pipeline) (penstock_pipeline_condition{type="Reconciling", status="True", reason!="SlotCritical"})
@@ -15,22 +15,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pipeline {{ $labels.pipeline }} has been starting or retrying for 15 minutes."
-          remedy: "Run `penstock status NAME` to see what the pipeline is waiting for."
+          remedy: "Run `penstock status NAME -n NAMESPACE` to see what the pipeline is waiting for."
           runbook: concepts/failures.md#a-database-is-down
+      - alert: PenstockNoWorker
+        expr: max by (pipeline) (penstock_pipeline_condition{type="Reconciling", status="True", reason=~"WorkerUnavailable|WorkerUnschedulable"})
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pipeline {{ $labels.pipeline }} has had no worker for 15 minutes. Its source retains WAL or may purge binlog, and no slot alert can fire."
+          remedy: "Check the worker's Pods and their logs. Until a worker runs, watch the source's disk yourself."
+          runbook: concepts/failures.md#a-worker-cannot-run
       - alert: PenstockTableStopped
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="Synced", status="False", reason=~"TableSuspended|TableWaiting"})
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "A table of Pipeline {{ $labels.pipeline }} has not been replicated for 15 minutes, while the other tables go on."
-          remedy: "Run `penstock status NAME` to see the table, the cause and the fix."
+          remedy: "Run `penstock status NAME -n NAMESPACE` to see the table, the cause and the fix."
           runbook: concepts/failures.md#a-table-is-suspended-or-waiting
       - alert: PenstockSlotAtRisk
         expr: max by (pipeline, reason) (penstock_pipeline_condition{type="SlotHealthy", status="False", reason="AtRisk"})
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Pipeline {{ $labels.pipeline }} needs a large part of its source's WAL or binlog to be kept."
+          summary: "Pipeline {{ $labels.pipeline }} is nearing its source's limit on retained WAL or binlog."
           remedy: "The SlotHealthy condition names the cause. If that is an open transaction, end it. If the pipeline is suspended or stalled, resume or fix it."
           runbook: guides/monitoring.md#slot-health
       - alert: PenstockSlotCritical
@@ -63,7 +71,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A worker Pod of Pipeline {{ $labels.pipeline }} is failing with {{ $labels.reason }}."
-          remedy: "Run `kubectl describe pipeline NAME`. The message of the WorkersHealthy condition has the cause and the fix."
+          remedy: "Run `kubectl describe pipeline NAME -n NAMESPACE`. The message of the WorkersHealthy condition has the cause and the fix."
           runbook: concepts/failures.md#a-worker-cannot-run
       - alert: PenstockSlotAbandoned
         expr: sum(increase(penstock_operator_incomplete_cleanups_total[1h])) > 0
@@ -87,7 +95,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Feed {{ $labels.feed }} is not serving all of its shapes, because of {{ $labels.reason }}."
-          remedy: "Run `penstock status NAME` to see the cause and the fix."
+          remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause and the fix."
           runbook: guides/feed.md#if-a-feed-has-a-problem
       - alert: PenstockFeedLagging
         expr: max by (feed) (penstock_feed_condition{type="CaughtUp", status="False"})
@@ -111,7 +119,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Sink {{ $labels.sink }} has been stalled or retrying for 10 minutes."
-          remedy: "Run `penstock status NAME` to see the cause, the fix, and the time until undelivered changes expire."
+          remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause, the fix, and the time until undelivered changes expire."
           runbook: guides/webhook.md#if-a-sink-has-a-problem
       - alert: PenstockSinkChangesExpiring
         expr: max by (sink, reason) (penstock_sink_condition{type="LogRetained", status="False"})
@@ -127,5 +135,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Backfill {{ $labels.backfill }} has been stalled or retrying for 15 minutes."
-          remedy: "Run `penstock status NAME` to see the cause and the fix. The rows that it has changed stay changed, and it goes on from there."
+          remedy: "Run `penstock status NAME -n NAMESPACE` to see the cause and the fix. The rows that it has changed stay changed, and it goes on from there."
+          runbook: guides/backfill.md#if-a-backfill-stops
+      - alert: PenstockBackfillPaused
+        expr: max by (backfill) (penstock_backfill_condition{type="Ready", status="True", reason=~"ReplicationLag|WaitingForLock"})
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Backfill {{ $labels.backfill }} has been waiting for a lock or a replica for an hour."
+          remedy: "Run `penstock status NAME -n NAMESPACE` to see what it waits for."
           runbook: guides/backfill.md#if-a-backfill-stops
