@@ -41,7 +41,7 @@ operator:
 
 worker:
   # The defaults for every worker, which each resource can override in spec.worker.resources. A worker
-  # needs memory for its bounded queues, plus about twice the size of the largest row.
+  # needs memory for its bounded queues, plus a few times the size of the largest row.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}

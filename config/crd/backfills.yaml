@@ -911,7 +911,7 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Completed: every row has been gone through. Ready: it is running, pausing or complete.
+                  Completed: all rows are processed. Ready: it is running, pausing or complete.
                   Reconciling: it is starting or retrying. Stalled: it has stopped until someone applies the fix
                   in the message. WorkersHealthy: no Pod is failing.
                 items:
@@ -959,7 +959,7 @@ spec:
                 maximum: 9007199254740992
               percent:
                 default: 0
-                description: How much of the table has been gone through, by the database's estimate of its size.
+                description: How much of the table is processed, by the database's estimate of its size.
                 format: int32
                 type: integer
                 minimum: -2147483647
@@ -972,7 +972,7 @@ spec:
                 minimum: -9007199254740992
                 maximum: 9007199254740992
               rowsPerSecond:
-                description: How many rows it has lately gone through in a second.
+                description: How many rows it has lately processed per second.
                 format: int64
                 nullable: true
                 type: integer

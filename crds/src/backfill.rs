@@ -111,14 +111,14 @@ pub struct BackfillStatus {
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
 
-    /// Completed: every row has been gone through. Ready: it is running, pausing or complete.
+    /// Completed: all rows are processed. Ready: it is running, pausing or complete.
     /// Reconciling: it is starting or retrying. Stalled: it has stopped until someone applies the fix
     /// in the message. WorkersHealthy: no Pod is failing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 
-    /// How much of the table has been gone through, by the database's estimate of its size.
+    /// How much of the table is processed, by the database's estimate of its size.
     #[serde(default)]
     pub percent: i32,
 
@@ -126,7 +126,7 @@ pub struct BackfillStatus {
     #[serde(default)]
     pub rows_changed: i64,
 
-    /// How many rows it has lately gone through in a second.
+    /// How many rows it has lately processed per second.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows_per_second: Option<i64>,
 

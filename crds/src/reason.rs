@@ -73,7 +73,7 @@ reasons! {
         "Leave the object out with excludeTables or excludeColumns, or change the database so that it does not use the feature.";
     SecretMissing, Stall,
         "The spec refers to a Secret, or to a key of a Secret, that does not exist.",
-        "Create the Secret, with that key, in the namespace of the Pipeline or the Feed.";
+        "Create the Secret, with that key, in the namespace of the resource that names it.";
     InvalidUrl, Stall,
         "A connection URL cannot be parsed, has an unsupported option, or names a database that does not exist.",
         "Write the URL as SCHEME://user@host:port/database, where SCHEME is postgres, mysql or mariadb and the database exists. Percent-encode reserved characters, such as %40 for @.";
@@ -124,10 +124,10 @@ reasons! {
         "Alter the target table to match the source table, or drop the target table so that Penstock creates it.";
     TargetRejectedRow, Stall,
         "A constraint or a column type on the target rejected a row from the source.",
-        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. The row's key is kept out of logs and status, and penstock check shows it.";
+        "Correct the row on the source, or leave it out with a where filter. Or relax the constraint or widen the column on the target. Only penstock check shows the row's key.";
     ScopeConflict, Stall,
         "A row from the source has the key, or a unique value, of a target row that belongs to another scope. Penstock never overwrites such a row.",
-        "Give one of the two rows another key or value. Or add the scope's column to the target table's key. The row's key is kept out of logs and status, and penstock check shows it.";
+        "Give one of the two rows another key or value. Or add the scope's column to the target table's key. Only penstock check shows the row's key.";
     ValueDoesNotFit, Stall,
         "A source value cannot be stored exactly in its target column.",
         "Correct the row on the source. Or list the column in tables[].columns, with a wider type or with onInvalid: SetNull to store NULL instead.";
@@ -193,7 +193,7 @@ reasons! {
         "Write \"*.*\" to select every schema, or \"public.*\" to confirm that you want only public. Or list the other schema's tables in excludeTables.";
     MirrorOverridden, WarnAndHoldCutover,
         "A history entry names a table, which overrides the wildcard that also matches it. The target gets the table's history but not its current rows.",
-        "To replicate the current rows too, add a second entry with only the table's name. To keep only the history, list the table in excludeTables.";
+        "To replicate the current rows too, add a second entry without history, and give it the same filter, columns and masks. To keep only the history, list the table in excludeTables.";
     TablesHidden, WarnAndHoldCutover,
         "The MySQL source user can see only some tables of a database, so a wildcard may be missing the others.",
         "Grant the source user SELECT on the whole database, or list the tables by name instead of using a wildcard.";

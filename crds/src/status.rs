@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::problem::Problem;
 use crate::view::ViewStatus;
 
 /// What the pipeline is doing, as last reported by its worker.
@@ -151,4 +152,10 @@ pub struct Warning {
 
     /// What was found, and how to fix it.
     pub message: String,
+}
+
+impl From<&Problem> for Warning {
+    fn from(problem: &Problem) -> Self {
+        Self { reason: problem.reason.to_string(), message: problem.message() }
+    }
 }

@@ -1,4 +1,4 @@
-//! Writes the children of a Pipeline or a Feed. A child is written only if the desired object has changed, or if
+//! Writes the children of a resource. A child is written only if the desired object has changed, or if
 //! someone else has changed the child, so an idle owner causes no writes.
 
 use std::sync::Arc;

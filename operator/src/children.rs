@@ -1,4 +1,4 @@
-//! Builds the Kubernetes objects that run a Pipeline or a Feed, without writing them:
+//! Builds the Kubernetes objects that run a resource, without writing them:
 //!
 //! - the spec ConfigMap, which the operator writes and the worker reads;
 //! - the state ConfigMap, which the worker writes and the operator reads;

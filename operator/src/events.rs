@@ -54,8 +54,8 @@ fn is_notable(before: Option<&Condition>, after: &Condition) -> bool {
         ("Synced", "True") => true,
         ("CaughtUp", "True") => was_lagging,
         ("CaughtUp", "False") => reason == "Lagging",
-        ("SlotHealthy" | "WorkersHealthy", "True") => was_false,
-        ("SlotHealthy" | "WorkersHealthy", "False") => true,
+        ("SlotHealthy" | "LogRetained" | "WorkersHealthy", "True") => was_false,
+        ("SlotHealthy" | "LogRetained" | "WorkersHealthy", "False") => true,
         ("Completed" | "RolledBack", "False") => {
             matches!(reason, "StillWritten" | "DataLeftOut" | "ReverseNotReady")
         }

@@ -1,4 +1,4 @@
-//! The operator's writes to a Pipeline or a Feed itself: its finalizer and its status. Each write succeeds
+//! The operator's writes to a resource itself: its finalizer and its status. Each write succeeds
 //! only if the object has not changed since it was read, and updates the caller's copy.
 
 use kube::api::{Patch, PatchParams};

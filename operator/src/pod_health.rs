@@ -29,6 +29,13 @@ pub struct PodFailure {
 }
 
 impl PodFailure {
+    /// Whether it is a failure of the worker that holds the lease, and not of a standby or a sidecar.
+    pub fn stops(&self, holder: &Option<String>) -> bool {
+        *holder == self.pod && self.reason != OTHER_CONTAINER
+    }
+}
+
+impl PodFailure {
     /// `detail` continues a sentence whose subject is the Pod.
     fn of_pod(pod: &str, reason: &'static str, detail: &str) -> Self {
         Self { pod: Some(pod.into()), reason, message: format!("Pod {pod} {detail}") }

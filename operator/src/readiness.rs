@@ -3,12 +3,13 @@
 //! As kstatus requires, exactly one of those three conditions is true. All three share one reason
 //! and one message.
 
+use kube::core::Status;
 use penstock_crds::state::{Activity, Report, SlotHealth};
-use penstock_crds::{Problem, Reason};
+use penstock_crds::{FormatError, Problem, Reason};
 
 use crate::conditions::{self, CUTOVER_COMPLETE, ConditionValue, ROLLBACK_COMPLETE};
 use crate::observation::{Observation, Worker};
-use crate::pod_health::{OTHER_CONTAINER, PodFailure, UNSCHEDULABLE};
+use crate::pod_health::{PodFailure, UNSCHEDULABLE};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
@@ -34,6 +35,15 @@ impl Readiness {
         Self::new(phase, problem.reason, problem.message())
     }
 
+    /// The API server has rejected a write of a child.
+    pub fn rejected(status: &Status) -> Self {
+        Self::new(Phase::Reconciling, "ApplyFailed", &status.message)
+    }
+
+    pub fn unreadable(config_map: &str, error: &FormatError) -> Self {
+        Self::blocked_by(&Reason::StateUnreadable.at(format!("ConfigMap {config_map}"), error))
+    }
+
     /// An unschedulable Pod is not a stall, because a cluster autoscaler may be adding a node.
     pub fn of_failing_pod(failure: &PodFailure) -> Self {
         let phase =
@@ -52,12 +62,9 @@ pub fn assess(observation: &Observation, report: Option<&Report>) -> Readiness {
     match observation {
         Observation::Worker(worker) => of_worker(worker, report),
         Observation::UnreadableState { config_map, error } => {
-            let problem = Reason::StateUnreadable.at(format!("ConfigMap {config_map}"), error);
-            Readiness::blocked_by(&problem)
+            Readiness::unreadable(config_map, error)
         }
-        Observation::Rejected(status) => {
-            Readiness::new(Phase::Reconciling, "ApplyFailed", &status.message)
-        }
+        Observation::Rejected(status) => Readiness::rejected(status),
         Observation::Deleting(leftovers) => {
             let message = format!("The worker is removing {leftovers}.");
             Readiness::new(Phase::Reconciling, "Deleting", message)
@@ -108,8 +115,7 @@ fn of_worker(worker: &Worker, report: Option<&Report>) -> Readiness {
 /// A failing standby or sidecar does not affect the pipeline, unless it keeps a rollout from finishing.
 fn affects_pipeline(worker: &Worker, failure: &PodFailure) -> bool {
     let holder = &worker.state.lease.holder;
-    let spares_active_worker = *holder != failure.pod || failure.reason == OTHER_CONTAINER;
-    worker.is_rolling_out || !(worker.is_alive() && holder.is_some() && spares_active_worker)
+    worker.is_rolling_out || !(worker.is_alive() && holder.is_some() && !failure.stops(holder))
 }
 
 /// Only a PostgreSQL source reports a `blocking_transaction`.

@@ -8,7 +8,7 @@ use penstock_crds::Resources;
 use penstock_telemetry::LogFormat;
 use serde::de::DeserializeOwned;
 
-/// The Penstock operator: runs the Pods of each Pipeline and each Feed, and reports their status
+/// The Penstock operator: runs the Pods of each Pipeline, Feed, Sink and Backfill, and reports their status
 #[derive(Parser)]
 #[command(version)]
 pub struct Settings {
@@ -40,7 +40,7 @@ pub struct Settings {
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     pub cleanup_deadline: u32,
 
-    /// Watch Pipelines and Feeds only in this namespace. May be repeated. By default, every namespace is
+    /// Watch only this namespace. May be repeated. By default, every namespace is
     /// watched
     #[arg(long)]
     pub namespace: Vec<String>,

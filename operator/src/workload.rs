@@ -86,6 +86,10 @@ pub trait Workload: Object {
     }
 }
 
+pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
+    conditions.iter().any(|condition| condition.type_ == type_ && condition.status == "True")
+}
+
 impl Workload for Pipeline {
     type Status = PipelineStatus;
 
@@ -227,10 +231,7 @@ impl Workload for Backfill {
     }
 
     fn replicas(&self) -> i32 {
-        let is_completed = self
-            .conditions()
-            .iter()
-            .any(|condition| condition.type_ == "Completed" && condition.status == "True");
+        let is_completed = is_true(self.conditions(), "Completed");
         if is_completed { 0 } else { self.worker().and_then(|worker| worker.replicas).unwrap_or(1) }
     }
 

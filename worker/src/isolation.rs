@@ -14,8 +14,12 @@ const MAX_QUIET_FAILURES: u32 = 5;
 
 /// Whether a problem can be one table's. The others are with a server, a connection or the fence.
 pub fn may_concern_one_table(problem: &Problem) -> bool {
-    !problem.reason.is_transient()
-        || matches!(problem.reason, Reason::Blocked | Reason::CatalogChanged)
+    !problem.reason.is_transient() || is_about_ddl(problem)
+}
+
+/// Whether a table is locked or has just been altered, which passes by itself.
+pub fn is_about_ddl(problem: &Problem) -> bool {
+    matches!(problem.reason, Reason::Blocked | Reason::CatalogChanged)
 }
 
 /// Holds a table that could not be written, or fails if the pipeline has to stop for it. `lane` is the

@@ -10,8 +10,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use kube_runtime::controller::Action;
 use kube_runtime::reflector::Store;
+use penstock_crds::Feed;
 use penstock_crds::state::FeedState;
-use penstock_crds::{Feed, Reason};
 use status::{Observation, Replicas};
 
 use crate::apply::{self, is_stale_cache};
@@ -19,7 +19,7 @@ use crate::children::Children;
 use crate::context::Context;
 use crate::pod_health::{Rollout, is_current};
 use crate::publish;
-use crate::readiness::{Phase, Readiness};
+use crate::readiness::Readiness;
 use crate::reconcile_state::ReconcileState;
 
 /// The caches of the children that only a Feed has.
@@ -41,7 +41,7 @@ pub async fn reconcile(
     let (observation, outcome) = match apply_and_observe(context, caches, remembered, &feed).await {
         Ok(observation) => (observation, Ok(Action::await_change())),
         Err(kube::Error::Api(status)) if !is_stale_cache(&status) => {
-            let readiness = Readiness::new(Phase::Reconciling, "ApplyFailed", &status.message);
+            let readiness = Readiness::rejected(&status);
             (Observation::Unknown(readiness), Err(kube::Error::Api(status)))
         }
         Err(error) => return Err(error),
@@ -66,9 +66,7 @@ async fn apply_and_observe(
     let mut state = match FeedState::of(&live.state) {
         Ok(state) => state,
         Err(error) => {
-            let problem =
-                Reason::StateUnreadable.at(format!("ConfigMap {}", live.state.name_any()), error);
-            return Ok(Observation::Unknown(Readiness::blocked_by(&problem)));
+            return Ok(Observation::Unknown(Readiness::unreadable(&live.state.name_any(), &error)));
         }
     };
     let pods = context.pods.of(feed);

@@ -56,12 +56,8 @@ pub fn plan(feed: &Feed, observation: Observation, now: Timestamp) -> FeedStatus
             }),
         ),
     ];
-    let warnings = following
-        .first()
-        .iter()
-        .flat_map(|report| &report.warnings)
-        .map(|warning| Warning { reason: warning.reason.to_string(), message: warning.message() })
-        .collect();
+    let warnings =
+        following.first().iter().flat_map(|report| &report.warnings).map(Warning::from).collect();
     FeedStatus {
         observed_generation: feed.generation(),
         conditions: values

@@ -1,16 +1,17 @@
 //! Computes a Backfill's status from its worker's state.
 
 use jiff::Timestamp;
+use penstock_crds::Warning;
 use penstock_crds::state::{BackfillActivity, BackfillCursor, BackfillState};
 use penstock_crds::{Backfill, BackfillStatus, Problem};
 
-use super::worker::{LeasedWorkload, Observation, shared_conditions, warning};
+use super::worker::{LeasedWorkload, Observation, shared_conditions};
 use crate::conditions::ConditionValue;
 use crate::readiness::{Phase, Readiness};
-use crate::workload::Workload;
+use crate::workload::{Workload, is_true};
 
 const COMPLETED: &str =
-    "Every row has been gone through. The Backfill will not run again, and may be deleted.";
+    "All rows are processed. The Backfill will not run again, and may be deleted.";
 
 impl LeasedWorkload for Backfill {
     type State = BackfillState;
@@ -23,7 +24,10 @@ impl LeasedWorkload for Backfill {
         let worker = observation.as_ref().ok();
         let state = worker.map(|worker| &worker.state);
         let cursor = state.and_then(|state| state.cursor.as_ref());
-        let is_completed = cursor.is_some_and(BackfillCursor::is_completed);
+        // While the state cannot be seen, what the last status has said of the progress still holds.
+        let earlier = self.status.as_ref().filter(|_| state.is_none());
+        let was_completed = earlier.is_some_and(|status| is_true(&status.conditions, "Completed"));
+        let is_completed = was_completed || cursor.is_some_and(BackfillCursor::is_completed);
         let report =
             worker.and_then(|worker| worker.lease_expires_in.and(worker.state.report.as_ref()));
         let report =
@@ -45,11 +49,21 @@ impl LeasedWorkload for Backfill {
             conditions: values
                 .map(|(type_, value)| value.into_condition(self, type_, now))
                 .collect(),
-            percent: cursor.map_or(0, BackfillCursor::percent),
-            rows_changed: state.map_or(0, |state| state.rows_changed),
+            percent: cursor
+                .map(BackfillCursor::percent)
+                .or(earlier.map(|status| status.percent))
+                .unwrap_or(0),
+            rows_changed: state
+                .map(|state| state.rows_changed)
+                .or(earlier.map(|status| status.rows_changed))
+                .unwrap_or(0),
             rows_per_second: report.and_then(|report| report.rows_per_second),
             seconds_left: report.and(state).and_then(BackfillState::seconds_left),
-            warnings: report.iter().flat_map(|report| &report.warnings).map(warning).collect(),
+            warnings: report
+                .iter()
+                .flat_map(|report| &report.warnings)
+                .map(Warning::from)
+                .collect(),
         }
     }
 }

@@ -9,7 +9,6 @@ use std::time::Instant;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube_runtime::controller::Action;
-use penstock_crds::Reason;
 use penstock_crds::state::Leased;
 pub use worker::LeasedWorkload;
 use worker::{Observation, Worker};
@@ -19,7 +18,7 @@ use crate::context::Context;
 use crate::observation::worker_was_failing;
 use crate::pod_health::Rollout;
 use crate::publish;
-use crate::readiness::{Phase, Readiness};
+use crate::readiness::Readiness;
 use crate::reconcile_state::ReconcileState;
 
 pub async fn reconcile<W: LeasedWorkload>(
@@ -36,10 +35,9 @@ pub async fn reconcile<W: LeasedWorkload>(
             let expiry = observation.as_ref().ok().and_then(|worker| worker.lease_expires_in);
             (observation, Ok(expiry.map_or(Action::await_change(), Action::requeue)))
         }
-        Err(kube::Error::Api(status)) if !is_stale_cache(&status) => (
-            Err(Readiness::new(Phase::Reconciling, "ApplyFailed", &status.message)),
-            Err(kube::Error::Api(status)),
-        ),
+        Err(kube::Error::Api(status)) if !is_stale_cache(&status) => {
+            (Err(Readiness::rejected(&status)), Err(kube::Error::Api(status)))
+        }
         Err(error) => return Err(error),
     };
     let status = object.plan_status(observation, Timestamp::now());
@@ -55,11 +53,7 @@ async fn apply_and_observe<W: LeasedWorkload>(
     let live = apply::children(context, remembered, object).await?;
     let state = match W::State::of(&live.state) {
         Ok(state) => state,
-        Err(error) => {
-            let problem =
-                Reason::StateUnreadable.at(format!("ConfigMap {}", live.state.name_any()), error);
-            return Ok(Err(Readiness::blocked_by(&problem)));
-        }
+        Err(error) => return Ok(Err(Readiness::unreadable(&live.state.name_any(), &error))),
     };
     let lease_expires_in =
         remembered.observe_lease(state.lease(), worker_was_failing(object), Instant::now());

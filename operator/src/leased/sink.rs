@@ -1,10 +1,11 @@
 //! Computes a Sink's status from its worker's report.
 
 use jiff::Timestamp;
+use penstock_crds::Warning;
 use penstock_crds::state::{SinkReport, SinkState};
 use penstock_crds::{Problem, Reason, Sink, SinkStatus};
 
-use super::worker::{LeasedWorkload, Observation, shared_conditions, warning};
+use super::worker::{LeasedWorkload, Observation, shared_conditions};
 use crate::conditions::ConditionValue;
 use crate::readiness::{Phase, Readiness};
 use crate::workload::Workload;
@@ -36,7 +37,11 @@ impl LeasedWorkload for Sink {
             lag_seconds: report.and_then(|report| report.lag_seconds),
             expires_in_seconds: report.and_then(SinkReport::expires_in_seconds),
             failures: report.map_or(0, |report| report.failures),
-            warnings: report.iter().flat_map(|report| &report.warnings).map(warning).collect(),
+            warnings: report
+                .iter()
+                .flat_map(|report| &report.warnings)
+                .map(Warning::from)
+                .collect(),
         }
     }
 }

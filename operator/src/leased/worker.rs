@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use penstock_crds::state::Leased;
-use penstock_crds::{Problem, Reason, Warning};
+use penstock_crds::{Problem, Reason};
 
 use crate::conditions::{ConditionValue, workers_healthy};
 use crate::pod_health::Rollout;
@@ -33,7 +33,7 @@ impl<S: Leased> Worker<S> {
     pub fn assess(&self, reported: Option<Result<Readiness, &Problem>>) -> Readiness {
         let Rollout { is_rolling_out, pod_failure } = &self.rollout;
         if let Some(failure) = pod_failure
-            && (*is_rolling_out || reported.is_none() || self.state.lease().holder == failure.pod)
+            && (*is_rolling_out || reported.is_none() || failure.stops(&self.state.lease().holder))
         {
             return Readiness::of_failing_pod(failure);
         }
@@ -68,8 +68,4 @@ pub fn shared_conditions<S>(
         ("Stalled", readiness.condition(Phase::Stalled)),
         ("WorkersHealthy", pods.unwrap_or_else(|| ConditionValue::unknown(&readiness.reason, ""))),
     ]
-}
-
-pub fn warning(problem: &Problem) -> Warning {
-    Warning { reason: problem.reason.to_string(), message: problem.message() }
 }

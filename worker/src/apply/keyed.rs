@@ -18,12 +18,21 @@ use crate::model::{Cell, Result, Row};
 /// If one batch's cascades hit this many rows, a resync takes over.
 const MAX_CASCADE_ROWS: usize = 50_000;
 
-/// If the writes have cascades, this returns the keys of all the rows that those may have hit.
+/// What the next table of a cascade has to know of this one's writes.
+#[derive(Default)]
+pub struct Cascaded {
+    /// The keys of all the rows that the writes' cascades may have hit.
+    pub hit: Vec<Row>,
+    /// Whether rows were read from the source that no cascade has deleted. A cascade that is further on in
+    /// the log may have removed those already.
+    pub has_read_ahead: bool,
+}
+
 pub async fn apply(
     writer: &mut TableWriter<'_, impl Transaction>,
     mut writes: KeyedWrites,
     source: &mut impl SourceReader,
-) -> Result<Vec<Row>> {
+) -> Result<Cascaded> {
     let table = writer.table;
     let cascades = &table.plan.source.cascades;
     writes.cascades.retain(|&index, _| table.plan.followed_step(&cascades[index]).is_none());
@@ -59,8 +68,10 @@ pub async fn apply(
     }
     writer.upsert(&writes.updates, Expect::Existing).await?;
     writer.upsert(&writes.inserts, Expect::New).await?;
+    let mut has_read_ahead = !to_refetch.is_empty();
     for (&cascade, values) in &writes.cascades {
         find_cascaded_rows(writer, cascade, values, &mut to_refetch).await?;
+        has_read_ahead |= cascades[cascade].sets_null && !to_refetch.is_empty();
     }
     if !writes.cascades.is_empty() {
         hit.extend(to_refetch.iter().cloned());
@@ -76,7 +87,7 @@ pub async fn apply(
         SnapshotWrites::refetching(keys.iter().cloned()).finish(writer, &mut snapshot).await?;
         snapshot.close().await?;
     }
-    Ok(hit)
+    Ok(Cascaded { hit, has_read_ahead })
 }
 
 /// A row with a value that does not fit is refetched. So only the source table's current row can stall

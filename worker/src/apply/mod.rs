@@ -11,6 +11,7 @@ mod writer;
 
 pub use children::follow_moves;
 pub use compare::{LOOKUP_KEYS, Presence, Strays, find_strays, is_possible_key, look_up};
+pub use keyed::Cascaded;
 pub use known::KnownKeys;
 pub use mismatch::Mismatch;
 pub use parents::{Sorted, distinct_keys, parent_keys, present_keys, sort_by_parents};
@@ -19,15 +20,14 @@ pub use writer::{TableWriter, Written};
 
 use crate::batch::{HistoryWrites, KeylessWrites, Writes};
 use crate::connector::{Expect, SourceReader, Transaction};
-use crate::model::{Result, Row};
+use crate::model::Result;
 
 /// Applies one table's share of a batch. Rows that have to be refetched are read through `source`.
-/// If the writes have cascades, this returns the keys of all the rows that those may have hit.
 pub async fn apply_writes(
     writer: &mut TableWriter<'_, impl Transaction>,
     writes: Writes,
     source: &mut impl SourceReader,
-) -> Result<Vec<Row>> {
+) -> Result<Cascaded> {
     match writes {
         Writes::Keyed(writes) => return keyed::apply(writer, writes, source).await,
         Writes::Keyless(writes) => apply_keyless(writer, writes).await?,
@@ -36,7 +36,7 @@ pub async fn apply_writes(
             writer.transaction.append_history(writer.table, &rows).await?;
         }
     }
-    Ok(Vec::new())
+    Ok(Cascaded::default())
 }
 
 /// Sends the writes that are still queued, as a transaction does before it is read from.

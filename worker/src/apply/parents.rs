@@ -32,7 +32,9 @@ pub async fn sort_by_parents(
     for reference in &table.plan.references {
         let Some(parent) = tables.parent(reference) else { return Ok(None) };
         let parent_keys = parent_keys(reference, table.encoding, &rows);
-        let present = present_keys(parent, target, distinct_keys(&parent_keys), known).await?;
+        let mut wanted = distinct_keys(&parent_keys);
+        wanted.retain(is_possible_key(parent.plan.key(), parent.encoding));
+        let present = present_keys(parent, target, wanted, known).await?;
         let mut has_parent = parent_keys.iter().map(|key| key.is_among(&present));
         let unselected = rows.extract_if(.., |_| has_parent.next() == Some(false));
         orphans.extend(unselected.map(|row| table.key_of(&row)));
@@ -69,8 +71,7 @@ pub async fn present_keys(
 ) -> Result<HashSet<Row>> {
     let mut present = known.map(|known| known.extract(table, &mut keys)).unwrap_or_default();
     let validator = RowValidator::new(table);
-    let is_possible = is_possible_key(table.plan.key(), table.encoding);
-    keys.retain(|key| is_possible(key) && validator.key_fits(key));
+    keys.retain(|key| validator.key_fits(key));
     for keys in keys.chunks(LOOKUP_KEYS) {
         let mut found = target.existing_keys(table, keys).await?;
         while let Some(key) = found.try_next().await? {

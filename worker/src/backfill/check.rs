@@ -6,8 +6,10 @@ use penstock_crds::{BackfillSpec, Document, Reason};
 
 use crate::config::BackfillConfig;
 use crate::connector::{Backfiller, Findings};
-use crate::model::backfill::{BackfillTable, CONTROL_TABLE, StoredBackfill, refuse};
-use crate::model::{Result, digest};
+use crate::model::backfill::{
+    BackfillTable, CONTROL_TABLE, PipelineCursor, StoredBackfill, refuse,
+};
+use crate::model::{Result, TableId, digest};
 
 pub async fn check<B: Backfiller>(
     BackfillConfig { id, spec, database }: &BackfillConfig,
@@ -55,7 +57,11 @@ pub async fn check<B: Backfiller>(
 
 pub async fn inspect(database: &mut impl Backfiller, spec: &BackfillSpec) -> Result<Findings> {
     check_columns(spec, database.table())?;
-    for (pipeline, cursor) in database.pipelines().await? {
+    let table = database.table().name.to_string();
+    for PipelineCursor { pipeline, key, cursor } in database.pipelines().await? {
+        if TableId::target_in(&key) != table {
+            continue;
+        }
         let cursor = TableCursor::decode(&cursor).map_err(|error| {
             Reason::StateUnreadable.at(format!("the cursor of pipeline {pipeline}"), error)
         })?;

@@ -10,16 +10,42 @@ mod progress;
 mod run;
 mod verify;
 
+use std::time::Duration;
+
 use penstock_crds::Problem;
+use penstock_crds::state::BackfillActivity;
 pub use progress::{Metrics, Progress};
+use tokio::time::sleep;
 
 use crate::config::{BackfillConfig, Database, database_of};
 use crate::connector::Findings;
 use crate::model::Result;
 use crate::{mysql, postgres};
 
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// Runs the Backfill again after each problem, until it is complete or it `gives_up`.
+pub async fn complete(
+    config: &BackfillConfig,
+    mut restart: bool,
+    progress: &Progress,
+    gives_up: impl Fn(&Problem) -> bool,
+) -> Result<()> {
+    loop {
+        match attempt(config, &mut restart, progress).await {
+            Err(problem) if !gives_up(&problem) => {
+                let delay =
+                    if problem.reason.is_transient() { RETRY_DELAY } else { 5 * RETRY_DELAY };
+                progress.set_activity(BackfillActivity::Blocked(problem));
+                sleep(delay).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 /// Returns once every row has been gone through. `restart` has it forget its cursor, and is cleared when that is done.
-pub async fn run(config: &BackfillConfig, restart: &mut bool, progress: &Progress) -> Result<()> {
+async fn attempt(config: &BackfillConfig, restart: &mut bool, progress: &Progress) -> Result<()> {
     match database_of(&config.database)? {
         Database::Postgres => run::run::<postgres::Backfiller>(config, restart, progress).await,
         Database::Mysql => run::run::<mysql::Backfiller>(config, restart, progress).await,

@@ -30,11 +30,7 @@ impl Metrics {
             "The rows that have been updated",
             self.rows_changed.clone(),
         );
-        registry.register(
-            "percent",
-            "How much of the table has been gone through",
-            self.percent.clone(),
-        );
+        registry.register("percent", "How much of the table is processed", self.percent.clone());
         registry
     }
 }

@@ -3,8 +3,6 @@
 //! A history is never merged, refetched or resynced. So a change that the log does not give in full is
 //! an error here, and becomes a gap row only when the user allows that by asking for a resync.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -12,7 +10,7 @@ use penstock_crds::{HistoryAction, Problem, Reason};
 
 use super::history_row::{HistoryRowBuilder, RowImages};
 use super::selected::Selected;
-use crate::model::{Action, Change, Origin, Result, Row, Table, TableId, TableMode, Tables};
+use crate::model::{Action, Change, Name, Origin, Result, Row, Table, TableId, TableMode, Tables};
 use crate::transform::{FilterResult, RowValidator};
 
 #[derive(Default)]
@@ -27,6 +25,9 @@ pub struct HistoryBatch<'a> {
     tables: &'a Tables,
     histories: HashMap<&'a TableId, History<'a>>,
     writes: IndexMap<&'a TableId, HistoryWrites, RandomState>,
+    /// For each target table, the first history that has a row in `writes`. It takes the rows of all, to keep
+    /// their order, and is the one at fault if the target refuses them.
+    appenders: HashMap<&'a Name, &'a TableId>,
     /// The history whose gap was the last row. One gap row stands for a run of them in a batch.
     last_gap: Option<TableId>,
     builder: HistoryRowBuilder,
@@ -36,20 +37,16 @@ pub struct HistoryBatch<'a> {
 struct History<'a> {
     table: &'a Table,
     source_name: String,
-    /// The first history with the same target table. It takes the rows of all, to keep their order.
-    appends_to: &'a TableId,
     validator: RowValidator<'a>,
 }
 
 impl<'a> HistoryBatch<'a> {
     pub fn new(tables: &'a Tables) -> Self {
-        let mut first_by_target = BTreeMap::new();
         let mut histories = HashMap::default();
         for table in tables.iter().filter(|table| table.plan.is_history()) {
             let history = History {
                 table,
                 source_name: table.plan.source.name.to_string(),
-                appends_to: first_by_target.entry(&table.plan.target).or_insert(table.id()),
                 validator: RowValidator::new(table),
             };
             histories.insert(table.id(), history);
@@ -58,6 +55,7 @@ impl<'a> HistoryBatch<'a> {
             tables,
             histories,
             writes: IndexMap::default(),
+            appenders: HashMap::default(),
             last_gap: None,
             builder: HistoryRowBuilder::new(),
         }
@@ -67,6 +65,7 @@ impl<'a> HistoryBatch<'a> {
     pub fn begin_batch(&mut self) {
         self.last_gap = None;
         self.writes.clear();
+        self.appenders.clear();
     }
 
     pub fn push(&mut self, change: &Change, selected: Selected) -> Result<()> {
@@ -114,6 +113,7 @@ impl<'a> HistoryBatch<'a> {
     /// Takes the rows that have been recorded so far.
     pub fn finish(&mut self) -> Vec<(&'a Table, HistoryWrites)> {
         let tables = self.tables;
+        self.appenders.clear();
         self.writes.drain(..).map(|(id, writes)| (tables.get(id), writes)).collect()
     }
 
@@ -148,7 +148,9 @@ impl<'a> HistoryBatch<'a> {
         let history = &self.histories[id];
         let row =
             self.builder.build(&history.table.plan, &history.source_name, action, images, origin);
-        self.writes.entry(history.appends_to).or_default().rows.push(row);
+        let appender =
+            self.appenders.entry(&history.table.plan.target).or_insert(history.table.id());
+        self.writes.entry(*appender).or_default().rows.push(row);
         self.last_gap = None;
     }
 }
@@ -166,5 +168,5 @@ fn action_name(action: HistoryAction) -> &'static str {
 fn unrecordable(table: &TableId, how: &str) -> Problem {
     Reason::ChangeNotLogged
         .at(table.source(), format!("a change was {how}, so the table's history cannot record it"))
-        .fix("Keep that from happening again on the source, and then ask for a resync. The history gets a gap row in place of the change.")
+        .fix("Make the source log every change of this table as a whole row, and then ask for a resync. The history gets a gap row in place of the change.")
 }

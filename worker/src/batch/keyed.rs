@@ -13,8 +13,8 @@ use indexmap::map::Entry;
 use crate::model::{Action, Cell, Row, RowBuffer, Table};
 use crate::transform::FilterResult;
 
-/// Each key is in only one of the lists, so the lists may be written in any order. The rows pass the filter,
-/// but their parents have yet to be looked at.
+/// Each key is in only one of the lists. The deletes have to be written first, because a collation may take a
+/// deleted key and a new one to be equal. The rows pass the filter, but their parents have yet to be looked at.
 #[derive(Debug, Default)]
 pub struct KeyedWrites {
     /// Whether to delete every row first.

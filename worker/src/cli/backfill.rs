@@ -18,7 +18,6 @@ use crate::backfill::{self, Metrics, Progress};
 use crate::config::BackfillConfig;
 use crate::model::Result;
 
-const RETRY_DELAY: Duration = Duration::from_secs(1);
 const DRAW_INTERVAL: Duration = Duration::from_millis(200);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -69,7 +68,7 @@ pub async fn run(
     let gives_up =
         |problem: &Problem| !problem.reason.is_transient() || problem.reason == Reason::Fenced;
     let is_completed = tokio::select! {
-        outcome = complete(config, options.restart, &progress, gives_up) => outcome.map(|()| true)?,
+        outcome = backfill::complete(config, options.restart, &progress, gives_up) => outcome.map(|()| true)?,
         never = show(&progress, bars) => match never {},
         () = stop => false,
     };
@@ -89,26 +88,6 @@ pub async fn run(
         HumanCount(state.rows_changed as u64)
     ));
     Ok(exit_code(is_completed))
-}
-
-/// Runs the Backfill again after each problem, until it is complete or it `gives_up`.
-pub async fn complete(
-    config: &BackfillConfig,
-    mut restart: bool,
-    progress: &Progress,
-    gives_up: impl Fn(&Problem) -> bool,
-) -> Result<()> {
-    loop {
-        match backfill::run(config, &mut restart, progress).await {
-            Err(problem) if !gives_up(&problem) => {
-                let delay =
-                    if problem.reason.is_transient() { RETRY_DELAY } else { 5 * RETRY_DELAY };
-                progress.set_activity(BackfillActivity::Blocked(problem));
-                sleep(delay).await;
-            }
-            outcome => return outcome,
-        }
-    }
 }
 
 /// Draws a bar on a terminal, and otherwise logs a line now and then.

@@ -94,7 +94,15 @@ pub async fn recall(config: PipelineConfig<'_>, reporter: &StatusReporter) -> Re
 pub async fn check(config: PipelineConfig<'_>, last_run: &LastRun<'_>) -> Result<CheckReport> {
     let reversal = find_reversal(config).await?;
     let config = reversal.as_ref().map_or(config, |reversal| reversal.config(config));
-    Ok(dispatch!(config, |from, to| commands::check::<from::Engine, to::Engine>(config, last_run)))
+    let mut report =
+        dispatch!(config, |from, to| commands::check::<from::Engine, to::Engine>(config, last_run));
+    if config.is_reverse {
+        let warnings = report.coverage.iter_mut().flat_map(|coverage| &mut coverage.warnings);
+        for problem in report.problems.iter_mut().chain(warnings) {
+            *problem = Reversal::restate(problem.clone());
+        }
+    }
+    Ok(report)
 }
 
 /// After a cutover with `reverse`, this compares the old database with the new one.

@@ -7,7 +7,12 @@ use serde_json::Value;
 ///
 /// Ignoring such a field is unsafe: a misspelled `excludeColumns` would replicate those columns.
 pub fn unknown_field(original: &Value, round_trip: &Value) -> Option<String> {
-    let path = unknown_field_below(original, round_trip)?;
+    let mut original = original.clone();
+    // A manifest saved from a cluster has a status, which is not an instruction.
+    if let Some(fields) = original.as_object_mut() {
+        fields.remove("status");
+    }
+    let path = unknown_field_below(&original, round_trip)?;
     Some(path.trim_start_matches('.').to_owned())
 }
 
@@ -15,8 +20,7 @@ fn unknown_field_below(original: &Value, round_trip: &Value) -> Option<String> {
     match original {
         Value::Object(fields) => {
             for (name, value) in fields {
-                // A manifest saved from a cluster has a status, which is not an instruction.
-                if name == "status" || value.is_null() {
+                if value.is_null() {
                     continue;
                 }
                 let Some(known) = round_trip.get(name) else { return Some(format!(".{name}")) };

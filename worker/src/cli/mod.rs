@@ -90,7 +90,7 @@ async fn run_deliver(options: &deliver::Options) -> Result<ExitCode> {
             }
         }
         (None, Some(pod)) => {
-            let metrics = deliver::serve_metrics(&pod.id, options).await?;
+            let metrics = deliver::serve_metrics(pod.id(), options).await?;
             pod.run::<sink::Progress>(|state| sink::Progress::new(state.cursor.clone(), &metrics))
                 .await
         }
@@ -109,7 +109,7 @@ async fn run_backfill(
             Err(problem) => refuse_manifest(&problem),
         },
         (None, Some(pod)) => {
-            let metrics = backfill::serve_metrics(&pod.id, options).await?;
+            let metrics = backfill::serve_metrics(pod.id(), options).await?;
             pod.run::<Progress>(|state| Progress::new(state.clone(), &metrics)).await
         }
         (None, None) => exit_for_missing_file("Backfill"),
@@ -122,7 +122,9 @@ async fn leased_resource() -> Result<check::Others> {
     if let Some(pod) = LeasedPod::from_environment::<sink::Progress>() {
         let config = pod.config::<sink::Progress>().await?;
         let cursor = pod.state::<sink::Progress>().await?.cursor;
-        others.sinks.push((SinkManifest { id: pod.id, name: String::new(), config }, cursor));
+        others
+            .sinks
+            .push((SinkManifest { id: pod.id().into(), name: String::new(), config }, cursor));
     }
     if let Some(pod) = LeasedPod::from_environment::<crate::backfill::Progress>() {
         others.backfills.push(pod.config::<crate::backfill::Progress>().await?);

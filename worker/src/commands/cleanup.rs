@@ -83,7 +83,7 @@ fn summary<S: Capture>(pipeline: &str, captures: &[String]) -> String {
     }
     match S::OBJECT_KIND {
         Some(kind) => format!(
-            "The source has no {kind} {} now, and nothing else of this pipeline. {CHECKPOINT_REMOVED}",
+            "Nothing of this pipeline is left on the source: {kind} {} is gone. {CHECKPOINT_REMOVED}",
             captures.join(" or ")
         ),
         None => CHECKPOINT_REMOVED.into(),

@@ -82,8 +82,24 @@ impl Reversal {
                 .replace("the target", "the old database")
         };
         problem.fix = rename(&advice) + statements;
-        problem.object = rename(&problem.object);
+        problem.object = match rename(&problem.object).split_once(' ') {
+            Some(("source", server)) => format!("new database {server}"),
+            Some(("target", server)) => format!("old database {server}"),
+            _ => rename(&problem.object),
+        };
         problem.detail = rename(&problem.detail) + " (for the way back)";
+        problem
+    }
+
+    /// Like [`Self::reword`], and gives any SQL the side that its database has in the manifest.
+    pub fn restate(problem: Problem) -> Problem {
+        let mut problem = Self::reword(problem);
+        if let Some(sql) = &mut problem.sql {
+            sql.side = match sql.side {
+                Side::Source => Side::Target,
+                Side::Target => Side::Source,
+            };
+        }
         problem
     }
 

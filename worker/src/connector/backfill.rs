@@ -6,6 +6,7 @@ use penstock_crds::state::{KeyPart, KeyRange};
 use super::database::Findings;
 use crate::config::Endpoint;
 use crate::model::Result;
+use crate::model::backfill::PipelineCursor;
 use crate::model::backfill::{BackfillTable, ChunkOutcome, Follower, StoredBackfill};
 
 /// One connection, for one Backfill.
@@ -21,8 +22,8 @@ pub trait Backfiller: Sized {
     /// Has the server check the statement and the user's privileges. It changes nothing.
     async fn inspect(&mut self, spec: &BackfillSpec, findings: &mut Findings) -> Result<()>;
 
-    /// The name and the stored cursor of each pipeline that still writes to the table.
-    async fn pipelines(&mut self) -> Result<Vec<(String, String)>>;
+    /// The cursors of the pipelines that still write, if their keys begin with the table's name.
+    async fn pipelines(&mut self) -> Result<Vec<PipelineCursor>>;
 
     async fn load(&mut self) -> Result<Option<StoredBackfill>>;
 

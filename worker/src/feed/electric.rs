@@ -12,7 +12,7 @@ use serde_json::{Map, json};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::admission::{Admitted, admit_all};
+use super::admission::{Admitted, admit_all, refuse_unknown_parameters};
 use super::auth::Identity;
 use super::encode::{Protocol, parse_position};
 use super::outbox::Outbox;
@@ -29,6 +29,9 @@ use crate::model::random_token;
 
 /// The response headers that a page of another origin has to be able to read.
 pub const EXPOSED_HEADERS: &str = "electric-cursor, electric-handle, electric-offset, electric-schema, electric-up-to-date, retry-after";
+/// What a client adds for the sake of caches and proxies, or asks for and gets anyway.
+const IGNORED_NAMES: [&str; 6] =
+    ["cursor", "expired_handle", "cache-buster", "replica", "secret", "source_id"];
 const LONG_POLL: Duration = Duration::from_secs(20);
 
 struct Poll {
@@ -54,6 +57,7 @@ impl Poll {
         if query.take("log").is_some_and(|mode| mode != "full") {
             return Err(Refusal::bad_request("Only log=full is served."));
         }
+        IGNORED_NAMES.iter().for_each(|name| drop(query.take(name)));
         let offset = query.take("offset").ok_or_else(|| {
             Refusal::bad_request("Give an offset. It is -1 in the first request.")
         })?;
@@ -87,7 +91,9 @@ pub async fn poll(
         .filter(|(_, random)| random.bytes().all(|byte| byte.is_ascii_hexdigit()));
     let resume =
         offset.as_deref().and_then(parse_position).zip(theirs.map(|(fingerprint, _)| fingerprint));
-    let admitted = admit_all(&feed, &[query.into_wanted(shape)], &identity, resume).await?;
+    let wanted = [query.into_wanted(shape)];
+    refuse_unknown_parameters(&feed, &wanted)?;
+    let admitted = admit_all(&feed, &wanted, &identity, resume).await?;
     let new_handle = format!("{}-{}", admitted.fingerprint, random_token());
     let is_own = theirs.is_some_and(|(fingerprint, _)| *fingerprint == *admitted.fingerprint);
     let schema = schema(&admitted.subscriptions[0].shape);

@@ -97,11 +97,12 @@ impl<'a> Monitor<'a> {
             problems: Vec::from_iter(auth.refresh().await.err()),
             warnings: Vec::from_iter(auth.warning()),
         };
-        if let Ok(lease) = pool.lease().await {
-            match inspect(&lease, shapes, &mut findings).await {
+        match pool.lease().await {
+            Ok(lease) => match inspect(&lease, shapes, &mut findings).await {
                 Ok(()) => lease.give_back(),
                 Err(problem) => findings.problems.push(problem),
-            }
+            },
+            Err(_) => findings.problems.extend(pool.failure()),
         }
         findings
     }

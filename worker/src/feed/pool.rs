@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::ops::Deref;
 use std::time::Duration;
 
+use penstock_crds::Problem;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::outbox::{Cut, Outbox};
 use super::refusal::Refusal;
@@ -18,6 +19,8 @@ const CONNECTIONS: usize = 8;
 /// Only this many of them may keep waiting for a client that reads slowly. The others wait only for [`GRACE`].
 const FOR_SLOW_CLIENTS: usize = 4;
 const GRACE: Duration = Duration::from_secs(1);
+/// A snapshot keeps its tables from being altered or vacuumed, so it waits for its client this long in all.
+const PATIENCE: Duration = Duration::from_mins(2);
 const MAX_WAIT: Duration = Duration::from_secs(15);
 
 pub struct Pool {
@@ -25,6 +28,8 @@ pub struct Pool {
     idle: RefCell<Vec<LogReader>>,
     turns: Semaphore,
     slow_turns: Semaphore,
+    /// Why the last lease got no connection.
+    failure: RefCell<Option<Problem>>,
 }
 
 /// Dropping it closes the connection, which may be in the middle of anything.
@@ -37,8 +42,8 @@ pub struct Lease<'a> {
 
 struct SlowTurn<'a> {
     turn: Option<SemaphorePermit<'a>>,
-    /// How much longer the lease may wait for its client without a turn.
-    grace: Duration,
+    /// How long the lease has waited for its client so far.
+    waited: Duration,
 }
 
 pub async fn connect(config: &FeedConfig) -> Result<LogReader> {
@@ -59,6 +64,7 @@ impl Pool {
             idle: RefCell::default(),
             turns: Semaphore::new(CONNECTIONS),
             slow_turns: Semaphore::new(FOR_SLOW_CLIENTS),
+            failure: RefCell::default(),
         }
     }
 
@@ -71,15 +77,20 @@ impl Pool {
         self.idle.borrow_mut().retain(|reader| !reader.is_closed());
         let idle = self.idle.borrow_mut().pop();
         let reader = match idle {
-            Some(reader) => reader,
-            None => Box::pin(connect(&self.config)).await?,
+            Some(reader) => Ok(reader),
+            None => Box::pin(connect(&self.config)).await,
         };
+        self.failure.replace(reader.as_ref().err().cloned());
         Ok(Lease {
             pool: self,
-            reader,
+            reader: reader?,
             _turn: turn,
-            slow: SlowTurn { turn: None, grace: GRACE }.into(),
+            slow: SlowTurn { turn: None, waited: Duration::ZERO }.into(),
         })
+    }
+
+    pub fn failure(&self) -> Option<Problem> {
+        self.failure.borrow().clone()
     }
 
     /// After a failover, an idle connection may lead to the old server.
@@ -96,14 +107,18 @@ impl Lease<'_> {
 
     /// Waits for room in a client's outbox, unless that would keep the connection from the other clients.
     pub async fn wait_for_room(&self, outbox: &Outbox) -> Result<(), Cut> {
-        if outbox.is_full() && self.slow.borrow().turn.is_none() {
-            let (grace, began) = (self.slow.borrow().grace, tokio::time::Instant::now());
-            if let Ok(outcome) = timeout(grace, outbox.wait_for_room()).await {
-                self.slow.borrow_mut().grace = grace.saturating_sub(began.elapsed());
-                return outcome;
+        while outbox.is_full() {
+            let (waited, began) = (self.slow.borrow().waited, Instant::now());
+            let has_turn = self.slow.borrow().turn.is_some();
+            let limit = if has_turn { PATIENCE } else { GRACE };
+            let outcome = timeout(limit.saturating_sub(waited), outbox.wait_for_room()).await;
+            let mut slow = self.slow.borrow_mut();
+            slow.waited += began.elapsed();
+            match outcome {
+                Ok(outcome) => return outcome,
+                Err(_) if has_turn => return Err(Cut),
+                Err(_) => slow.turn = Some(self.pool.slow_turns.try_acquire().map_err(|_| Cut)?),
             }
-            self.slow.borrow_mut().turn =
-                Some(self.pool.slow_turns.try_acquire().map_err(|_| Cut)?);
         }
         outbox.wait_for_room().await
     }

@@ -56,7 +56,11 @@ impl<'a> Replay<'a> {
                 let is_possible =
                     Box::pin(is_access_unchanged(&lease, subscriptions, &shapes, after, until.seq))
                         .await?;
-                is_possible.then_some(Source::Log { lease, after, shapes })
+                if !is_possible {
+                    lease.give_back();
+                    return Ok(None);
+                }
+                Some(Source::Log { lease, after, shapes })
             }
         };
         Ok(source.map(|source| Self { feed, subscriptions, source, until }))
@@ -186,14 +190,13 @@ async fn is_access_unchanged(
         return Ok(false);
     };
     let mut entries = pin!(entries);
+    let mut has_changed = false;
+    // Every entry is read, so that the connection is idle afterwards.
     while let Some(entry) = entries.try_next().await? {
-        if Change::route(entry, shapes)
-            .is_some_and(|change| effects(&change, subscriptions, Role::Access).next().is_some())
-        {
-            return Ok(false);
-        }
+        has_changed |= Change::route(entry, shapes)
+            .is_some_and(|change| effects(&change, subscriptions, Role::Access).next().is_some());
     }
-    Ok(true)
+    Ok(!has_changed)
 }
 
 fn filter_for<'s>(

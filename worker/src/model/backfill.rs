@@ -23,6 +23,13 @@ pub struct StoredBackfill {
     pub rows_changed: i64,
 }
 
+/// One table's cursor, as a Pipeline has stored it in the same database.
+pub struct PipelineCursor {
+    pub pipeline: String,
+    pub key: String,
+    pub cursor: String,
+}
+
 pub enum ChunkOutcome {
     /// With the number of rows that all chunks have changed so far.
     Committed(i64),

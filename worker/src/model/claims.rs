@@ -24,6 +24,11 @@ impl Claims {
         format!("NOT retired AND (pipeline <> {id} OR target LIKE '% < %' OR target LIKE '% @ %')")
     }
 
+    /// Whether the stored cursor in the quoted `column` is that of a pipeline which has begun to write.
+    pub fn sql_has_begun(column: &str) -> String {
+        format!(r#"{column} NOT LIKE '%"phase":"due"%'"#)
+    }
+
     pub fn add(&mut self, cursor_key: &str, folds_names: bool, pipeline: String, has_begun: bool) {
         let table = TableId::target_in(cursor_key);
         let table = if folds_names { table.to_lowercase() } else { table.into() };

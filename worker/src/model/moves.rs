@@ -29,7 +29,7 @@ impl Moves {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        if self.is_everything { MAX_BYTES } else { self.bytes }
     }
 
     pub fn extend(&mut self, keys: impl IntoIterator<Item = Row>) {

@@ -167,6 +167,16 @@ mod tests {
         assert!(matches(r#""a*"*"#, "public", "a*b") && !matches(r#""a*"*"#, "public", "ab"));
     }
 
+    #[test]
+    fn fuzzed_patterns() {
+        let (other, name) = (pattern("app_*.*é*"), Name::new("app_é", "log_é"));
+        crate::fuzz::text(&["app_*.log_*_v*", r#""a*""é".*"#], |text| {
+            let Ok(parsed) = Pattern::parse(text, "public") else { return false };
+            assert!(parsed.overlaps(&other) || !parsed.matches(&name));
+            true
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]

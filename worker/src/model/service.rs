@@ -22,7 +22,9 @@ impl Service {
             Self::Rds => format!("Set {name} to {value} in the instance's DB parameter group."),
             Self::Aurora => format!("Set {name} to {value} in the DB cluster parameter group."),
             Self::CloudSql => format!("Set the instance's database flag {name} to {value}."),
-            Self::Azure => format!("Set {name} to {value} under the server's Server parameters."),
+            Self::Azure => {
+                format!("Set {name} to {value} in the Azure portal, under Server parameters.")
+            }
             Self::Neon => format!("Ask Neon's support to set {name} to {value}."),
             Self::Supabase => {
                 format!("Set {name} to {value} with the command supabase postgres-config update.")

@@ -20,14 +20,15 @@ use super::url::Url;
 use crate::config::Endpoint;
 use crate::connector::{self, Findings};
 use crate::model::backfill::{
-    self, BackfillTable, CONTROL_TABLE, ChunkOutcome, Follower, StoredBackfill, fenced, refuse,
+    self, BackfillTable, CONTROL_TABLE, ChunkOutcome, Follower, PipelineCursor, StoredBackfill,
+    fenced, refuse,
 };
 use crate::model::{Name, Result, Side, random_token};
 
 /// Unlike a pipeline's writes, these are checked as the application's are.
 const SETTINGS: &str =
     "SET foreign_key_checks = 1, innodb_lock_wait_timeout = 1, lock_wait_timeout = 1,
-                            sql_mode = CONCAT(@@sql_mode, ',ERROR_FOR_DIVISION_BY_ZERO')";
+                            sql_mode = CONCAT(REPLACE(@@sql_mode, ',ALLOW_INVALID_DATES', ''), ',ERROR_FOR_DIVISION_BY_ZERO')";
 const DURING_A_CHUNK: &str = "SET wait_timeout = 2";
 const AFTERWARDS: &str = "SET wait_timeout = 86400";
 /// A wait has timed out, a deadlock was ended, or NOWAIT has met a lock.
@@ -145,7 +146,7 @@ impl Backfiller {
                     error.message.rsplit(' ').next().unwrap_or_default()
                 )
             }
-            Error::Server(error) if matches!(error.code, 1365 | 1451 | 1452) => {
+            Error::Server(error) if matches!(error.code, 1242 | 1365 | 1451 | 1452) => {
                 format!("{} (error {})", error.message, error.code)
             }
             Error::Server(_)
@@ -254,19 +255,22 @@ impl connector::Backfiller for Backfiller {
         Ok(())
     }
 
-    async fn pipelines(&mut self) -> Result<Vec<(String, String)>> {
+    async fn pipelines(&mut self) -> Result<Vec<PipelineCursor>> {
         let sql = "SELECT table_schema FROM information_schema.tables WHERE table_name IN ('_penstock_pipelines', '_penstock_tables') GROUP BY 1 HAVING COUNT(*) = 2";
         let mut pipelines = Vec::new();
         for schema in
             self.session.query::<String>(sql).await?.iter().map(|schema| identifier(schema))
         {
             let sql = format!(
-                "SELECT id, `cursor` FROM {schema}._penstock_pipelines JOIN {schema}._penstock_tables ON pipeline = id
-                 WHERE target = ? AND NOT retired AND cutover IS NULL"
+                "SELECT id, target, `cursor` FROM {schema}._penstock_pipelines JOIN {schema}._penstock_tables ON pipeline = id
+                 WHERE LOCATE(?, target) = 1 AND NOT retired AND cutover IS NULL"
             );
-            pipelines.extend(
-                self.session.rows::<(String, String)>(&sql, (self.table.name.to_string(),)).await?,
-            );
+            let rows = self.session.rows(&sql, (self.table.name.to_string(),)).await?;
+            pipelines.extend(rows.into_iter().map(|(pipeline, key, cursor)| PipelineCursor {
+                pipeline,
+                key,
+                cursor,
+            }));
         }
         Ok(pipelines)
     }

@@ -150,7 +150,7 @@ impl Definition {
 /// The server requires CURRENT_TIMESTAMP to have the column's precision, and the default of a TEXT,
 /// BLOB or JSON column to be in brackets.
 fn adapt_attributes(attributes: &mut [String], to: &Type) {
-    let is_large = to.name.ends_with("text") || to.name.ends_with("blob") || to.kind == Kind::Json;
+    let is_large = to.needs_bracketed_default();
     for index in 1..attributes.len() {
         let follows_default = attributes[index - 1] == "DEFAULT";
         let piece = &mut attributes[index];

@@ -234,25 +234,23 @@ fn unquote(literal: &str) -> String {
 mod tests {
     use super::*;
 
+    const CREATE_TABLE: &str = r"CREATE TABLE `t` (
+      `id` int NOT NULL AUTO_INCREMENT,
+      `a``b` varchar(9) DEFAULT 'id, (' COMMENT 'it''s\\a\nKEY' /*!80023 INVISIBLE */,
+      `twice` int GENERATED ALWAYS AS ((`id` * 2)) STORED NOT NULL,
+      `at` timestamp NULL DEFAULT NULL ON UPDATE CURRENT_TIMESTAMP,
+      PRIMARY KEY (`id`),
+      UNIQUE KEY `u` (`a``b`(3) DESC,((`id` + `twice`))) COMMENT '`at`',
+      FULLTEXT KEY `words` (`a``b`),
+      CONSTRAINT `f` FOREIGN KEY (`twice`, `id`) REFERENCES `other`.`p` (`x`, `y`) ON DELETE SET NULL ON UPDATE CASCADE,
+      CONSTRAINT `c` CHECK ((`id` > 0)),
+      CONSTRAINT `off` CHECK ((`id` > 1)) /*!80016 NOT ENFORCED */
+    ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin COMMENT='no PARTITION here'
+    /*!50100 PARTITION BY HASH (id) PARTITIONS 2 */";
+
     #[test]
     fn every_object_is_found_with_its_columns() {
-        let schema = parse(
-            &Name::new("shop", "t"),
-            r"CREATE TABLE `t` (
-               `id` int NOT NULL AUTO_INCREMENT,
-               `a``b` varchar(9) DEFAULT 'id, (' COMMENT 'it''s\\a\nKEY' /*!80023 INVISIBLE */,
-               `twice` int GENERATED ALWAYS AS ((`id` * 2)) STORED NOT NULL,
-               `at` timestamp NULL DEFAULT NULL ON UPDATE CURRENT_TIMESTAMP,
-               PRIMARY KEY (`id`),
-               UNIQUE KEY `u` (`a``b`(3) DESC,((`id` + `twice`))) COMMENT '`at`',
-               FULLTEXT KEY `words` (`a``b`),
-               CONSTRAINT `f` FOREIGN KEY (`twice`, `id`) REFERENCES `other`.`p` (`x`, `y`) ON DELETE SET NULL ON UPDATE CASCADE,
-               CONSTRAINT `c` CHECK ((`id` > 0)),
-               CONSTRAINT `off` CHECK ((`id` > 1)) /*!80016 NOT ENFORCED */
-             ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin COMMENT='no PARTITION here'
-             /*!50100 PARTITION BY HASH (id) PARTITIONS 2 */",
-            false,
-        );
+        let schema = parse(&Name::new("shop", "t"), CREATE_TABLE, false);
         let found = schema.objects.iter().map(|object| {
             format!("{} [{}] {}", object.label(), object.columns.join(","), object.text)
         });
@@ -289,5 +287,16 @@ mod tests {
             IndexPart { column: Some("a`b".into()), prefix: Some(3), is_descending: true }
         );
         assert_eq!(unique.parts[1].column, None);
+    }
+
+    #[test]
+    fn fuzzed_definitions() {
+        crate::fuzz::text(&[CREATE_TABLE], |text| {
+            let [mysql, mariadb] = [false, true].map(|is_mariadb| {
+                let schema = parse(&Name::new("shop", "t"), text, is_mariadb);
+                schema.renamed(&|column| Some(format!("{column}`2"))).objects
+            });
+            !mysql.is_empty() && !mariadb.is_empty()
+        });
     }
 }

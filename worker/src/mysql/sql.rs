@@ -1,4 +1,4 @@
-//! Quotes names for SQL statements. No other module does, and row values are always bound.
+//! Quotes names and constants for SQL statements.
 
 use std::time::Duration;
 

@@ -30,6 +30,16 @@ pub struct Type {
 }
 
 impl Type {
+    /// Whether it is a TEXT or a BLOB, of which an index can have only a prefix.
+    pub fn is_large(&self) -> bool {
+        self.name.ends_with("text") || self.name.ends_with("blob")
+    }
+
+    /// Whether a column of this type takes only an expression as its default, and no plain constant.
+    pub fn needs_bracketed_default(&self) -> bool {
+        self.is_large() || self.kind == Kind::Json
+    }
+
     /// Returns `None` unless Penstock can read and write values of the type.
     pub fn parse(declaration: &str) -> Option<Self> {
         let mut words = Vec::new();
@@ -188,5 +198,18 @@ mod tests {
         for text in ["", "varchar", "int; DROP", "int NOT NULL", "time /* mariadb-5.3 */", "enum"] {
             assert_eq!(Type::parse(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn fuzzed_declarations() {
+        let samples = [
+            "int(5) unsigned",
+            "decimal(9,2)",
+            "datetime(6)",
+            "bit(3)",
+            "varchar(9)",
+            "set('a''b','c')",
+        ];
+        crate::fuzz::text(&samples, |text| Type::parse(text).is_some());
     }
 }

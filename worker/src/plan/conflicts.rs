@@ -7,7 +7,7 @@ use penstock_crds::{Problem, Reason};
 
 use super::selection::is_newcomer;
 use crate::connector::Database;
-use crate::model::{Entry, Name, Plan, TableId, can_share};
+use crate::model::{Entry, Name, TableId, can_share};
 
 /// Says for each entry whether its target table is taken. Entries that match the pipeline's own copies are removed.
 pub fn find(
@@ -28,10 +28,10 @@ pub fn find(
     order.sort_by_cached_key(|&index| is_newcomer(&entries[index], stored));
 
     let mut conflicts = vec![None; entries.len()];
-    let mut writers = HashMap::<&Name, Vec<&TableId>>::new();
+    let mut writers = HashMap::<Name, Vec<&TableId>>::new();
     for index in order {
         let id = &entries[index].id;
-        let others = writers.entry(id.target()).or_default();
+        let others = writers.entry(id.target().stored(target.folds_names())).or_default();
         let detail = if source_tables.contains(&fold(id.target())) {
             "the table is also a source table of this pipeline"
         } else if others.iter().any(|other| !can_share_table(id, other)) {
@@ -61,29 +61,4 @@ fn drop_matched_copies(entries: &mut Vec<Entry>, fold: impl Fn(&Name) -> Name) {
         }
     }
     entries.retain(|entry| !(entry.is_wildcard_match && copies.contains(&fold(entry.id.source()))));
-}
-
-/// Migration tools and detached partitions leave copies of a table under other names. A wildcard must
-/// not replicate from such a copy what the table's own entry leaves out.
-pub fn lookalike(newcomer: &Plan, named: &Plan, folds_names: bool) -> Option<Problem> {
-    let has_column = |name: &str| newcomer.source.columns.iter().any(|column| column.name == name);
-    let columns = named.source.columns.iter().map(|column| column.name.as_str());
-    let shared = Vec::from_iter(columns.filter(|name| has_column(name)));
-    let shares_most_columns = shared.len() * 4 >= named.source.columns.len() * 3;
-    if !shares_most_columns {
-        return None;
-    }
-
-    let leaks_column = shared.iter().any(|name| newcomer.reveals(name) && !named.reveals(name));
-    let leaks_rows = named.is_restricted()
-        && (&named.filter, &named.lineage) != (&newcomer.filter, &newcomer.lineage)
-        && newcomer.source.name.name.contains(&named.source.name.stored(folds_names).name);
-    if !leaks_column && !leaks_rows {
-        return None;
-    }
-    let detail = format!(
-        "the table looks like a copy of {}, whose own entry leaves out more columns or rows",
-        named.source.name
-    );
-    Some(Reason::LooksRestricted.at(&newcomer.source.name, detail))
 }

@@ -29,7 +29,8 @@ pub async fn check<S: FilterEvaluator + SourceSql, T>(
     problems.or(Selection { filter, expressions, ..Selection::default() })
 }
 
-/// A scope whose column the source has lost would mark the rows of every tenant as this one's.
+/// A scope whose column the source has lost would mark the rows of every tenant as this one's. One whose column
+/// the source has gained would turn into a filter, which no row passes until the column is filled in.
 fn require_scope_column<S, T>(
     inputs: &PlanInputs<'_, S, T>,
     entry: &Entry,
@@ -39,13 +40,18 @@ fn require_scope_column<S, T>(
     else {
         return Ok(());
     };
-    if table.column(&scope.column).is_none()
-        && stored.columns.iter().any(|column| column.name == scope.column)
-    {
-        let detail = "the scope's column is gone from the source table, and without it the target would get every row";
-        return Err(Reason::RestrictionLost.at(entry.column(&scope.column), detail));
+    let object = entry.column(&scope.column);
+    let had_column = stored.columns.iter().any(|column| column.name == scope.column);
+    match (had_column, table.column(&scope.column)) {
+        (true, None) => {
+            let detail = "the scope's column is gone from the source table, and without it the target would get every row";
+            Err(Reason::RestrictionLost.at(object, detail))
+        }
+        (false, Some(_)) if !stored.columns.is_empty() => Err(Reason::SchemaChanged
+            .at(object, "the source table has gained the scope's column, so the scope would now select rows by it")
+            .fix("Fill the column in on the source, and then give the entry's resync a new value. Or rename the column.")),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// A scope or a window that does not suit its column is left out here, and refused by the plan.

@@ -238,8 +238,8 @@ pub fn compare(
 }
 
 impl DefinitionChange {
-    /// The reason to stall with, if the spec does not allow a resync. A change that the user made in the
-    /// spec has none, and always leads to a resync.
+    /// The reason to stall with, if the spec does not allow a resync. An edit of the spec has none, and
+    /// always leads to a resync. So does a change of the followed references or of the format of `money`.
     pub fn stall_reason(&self) -> Option<Reason> {
         use DefinitionChange::*;
         match self {

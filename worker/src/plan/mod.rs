@@ -17,6 +17,7 @@ mod fingerprint;
 mod graph;
 mod inputs;
 mod link;
+mod lookalikes;
 pub mod loops;
 mod objects;
 mod pipeline_plan;

@@ -23,7 +23,7 @@ pub fn compare(
     translation.left_out.retain(|left_out| {
         !existing.iter().any(|found| left_out.object.is_served_by(&found.object))
     });
-    let is_own = table.target.is_none() || table.plan.created();
+    let is_own = table.is_own();
     let objects = if table.plan.is_complete && is_own && table.plan.schema.is_some() {
         let cursor = cursor.filter(|_| table.target.is_some());
         let comparison = Comparison {

@@ -163,6 +163,11 @@ impl PlannedTable {
         &self.plan.id
     }
 
+    /// Whether the pipeline has created the target table, or is going to.
+    pub fn is_own(&self) -> bool {
+        self.target.is_none() || self.plan.created()
+    }
+
     pub fn is_captured(&self) -> bool {
         self.plan.source.capture.is_some()
     }

@@ -16,8 +16,8 @@ use super::pipeline_plan::PipelinePlan;
 use super::reshape::{self, Reshape};
 use super::selection::{Selector, is_newcomer};
 use super::{
-    conflicts, continuity, edits, faithful_copy, fingerprint, objects, references, source_tables,
-    table_needs, views,
+    conflicts, continuity, edits, faithful_copy, fingerprint, lookalikes, objects, references,
+    source_tables, table_needs, views,
 };
 use crate::connector::{Source, Target};
 use crate::model::{
@@ -35,6 +35,7 @@ pub async fn plan_pipeline<S: Source, T: Target>(
         result: PipelinePlan::default(),
         reshapes: HashMap::default(),
         skipped: Vec::new(),
+        failing_named: Vec::new(),
     };
     let is_log_intact = planner.check_servers().await?;
     let entries = planner.select_tables().await?;
@@ -58,6 +59,8 @@ struct Planner<'a, S, T> {
     reshapes: HashMap<TableId, Reshape>,
     /// The id of each table in `result.skipped`.
     skipped: Vec<TableId>,
+    /// The named entries whose source tables could not be planned.
+    failing_named: Vec<Entry<'a>>,
 }
 
 /// The tables that have passed every step so far.
@@ -147,7 +150,10 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         for (entry, plan) in entries.into_iter().zip(plans).filter(|(entry, _)| is_wanted(entry)) {
             match plan {
                 Ok(plan) => candidates.push((entry, plan)),
-                Err(problems) => self.reject(&entry, problems)?,
+                Err(problems) => {
+                    self.reject(&entry, problems)?;
+                    self.failing_named.extend((!entry.is_wildcard_match).then_some(entry));
+                }
             }
         }
         Ok(candidates)
@@ -159,7 +165,14 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
         let named = Vec::from_iter(named.map(|(_, plan)| plan));
         let problems = Vec::from_iter(candidates.iter().map(|(entry, plan)| {
             if is_newcomer(entry, self.inputs.stored) {
-                named.iter().find_map(|named| conflicts::lookalike(plan, named, folds_names))
+                let of_failing = |named: &Entry| {
+                    let cursor = self.inputs.stored?.tables.get(named.id.cursor_key())?;
+                    lookalikes::of_failing(plan, named, &cursor.stamps)
+                };
+                named
+                    .iter()
+                    .find_map(|named| lookalikes::of_planned(plan, named, folds_names))
+                    .or_else(|| self.failing_named.iter().find_map(of_failing))
             } else {
                 None
             }

@@ -17,6 +17,8 @@ const FEW_ROWS: u64 = 1000;
 
 /// A sample of this size gives the share within about a percent. A smaller table is read whole.
 const SAMPLE_ROWS: f64 = 10_000.0;
+/// A sample that is too small to go by is taken again, this many times as large.
+const GROWTH: f64 = 20.0;
 
 pub struct PruneEstimate {
     pub table: TableId,
@@ -78,7 +80,30 @@ async fn estimate(
     source: &mut impl SourceReader,
     target: &mut impl TargetReader,
 ) -> Result<PruneEstimate> {
-    let share = (SAMPLE_ROWS / table.target.estimated_rows.max(1) as f64).min(1.0);
+    let mut share = (SAMPLE_ROWS / table.target.estimated_rows.max(1) as f64).min(1.0);
+    loop {
+        let (sampled, unselected) = sample(table, share, source, target).await?;
+        // A scope may be a tiny part of its table.
+        if table.plan.scope().is_some() && share < 1.0 && (sampled as f64) < SAMPLE_ROWS / GROWTH {
+            share = (share * GROWTH).min(1.0);
+            continue;
+        }
+        let scale = |count: usize| (count as f64 / share).round() as u64;
+        return Ok(PruneEstimate {
+            table: table.id().clone(),
+            rows: scale(sampled),
+            pruned: scale(unselected),
+        });
+    }
+}
+
+/// Returns how many rows a sample of this `share` of the table has, and how many of them are not selected.
+async fn sample(
+    table: &Table,
+    share: f64,
+    source: &mut impl SourceReader,
+    target: &mut impl TargetReader,
+) -> Result<(usize, usize)> {
     let mut sample = target.sample_keys(table, share).await?;
     let mut sampled = 0;
     let mut unselected = 0;
@@ -95,8 +120,7 @@ async fn estimate(
             );
         }
     }
-    let scale = |count: usize| (count as f64 / share).round() as u64;
-    Ok(PruneEstimate { table: table.id().clone(), rows: scale(sampled), pruned: scale(unselected) })
+    Ok((sampled, unselected))
 }
 
 /// Returns those of `keys` whose rows the source selects, together with their parents. The target's parents

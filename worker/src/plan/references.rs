@@ -84,6 +84,7 @@ pub async fn find<S: SourceCatalog, T>(
     }));
     let choices = graph::choose(&is_filtered, &edges);
     let mut warnings = Vec::new();
+    let mut left_out = Vec::new();
     for ((child, reference), choice) in declared.into_iter().zip(&choices) {
         let object =
             reference.label(entries[child].id.source(), entries[reference.parent].id.source());
@@ -92,6 +93,7 @@ pub async fn find<S: SourceCatalog, T>(
             Choice::LeadsBack => {
                 let detail = "the reference leads back to its own table, so it is not followed. A copied row may refer to a row that is not copied";
                 warnings.push(Reason::ReferenceNotFollowed.at(object, detail));
+                left_out.push((child, reference.parent));
             }
             Choice::Followed => {
                 if schemas[child].as_ref().is_some_and(|schema| !reference.is_indexed_in(schema)) {
@@ -102,6 +104,17 @@ pub async fn find<S: SourceCatalog, T>(
             }
         }
     }
+    // A new foreign key may close a cycle, and take the place of one that has kept rows out so far.
+    for (child, parent) in left_out {
+        let name = entries[parent].id.source().to_string();
+        let stored = inputs.unacknowledged_definition(&entries[child]);
+        if stored.is_some_and(|stored| stored.followed_keys.contains(&name))
+            && followed[child].iter().all(|reference| reference.parent != parent)
+        {
+            let how = "is part of a cycle now, in which it is not followed";
+            tables[child] = Err(restriction_lost(&entries[child], &name, how).into());
+        }
+    }
     let chosen = edges.iter().zip(&choices).filter(|(_, choice)| **choice == Choice::Followed);
     let order = graph::parents_first(entries.len(), chosen.map(|(edge, _)| edge));
     Ok(References { followed, order, warnings })
@@ -110,7 +123,12 @@ pub async fn find<S: SourceCatalog, T>(
 /// What stands in a table's way, if its parent has `problems`.
 pub fn of_parent([child, parent]: [&Name; 2], problems: &Problems) -> Problems {
     let detail = format!("the table follows {parent}, which cannot be replicated");
-    problems.first().reason.at(child, detail).fix(format!("Fix the problem of {parent}.")).into()
+    let reason = match problems.first().reason {
+        // That would say that the child itself is gone.
+        Reason::TableNotFound => Reason::RestrictionLost,
+        reason => reason,
+    };
+    reason.at(child, detail).fix(format!("Fix the problem of {parent}.")).into()
 }
 
 fn has_filter(entry: &Entry, table: &SourceTable) -> bool {
@@ -141,8 +159,8 @@ struct Finder<'a, S, T> {
     inputs: &'a PlanInputs<'a, S, T>,
     entries: &'a [Entry<'a>],
     tables: &'a [Checked<SourceTable>],
-    /// For each source table, the index of its first entry that is not a history.
-    mirrors: HashMap<Name, usize>,
+    /// For each source table, the indexes of its entries that are not histories.
+    mirrors: HashMap<Name, Vec<usize>>,
 }
 
 impl<'a, S: SourceCatalog, T> Finder<'a, S, T> {
@@ -151,16 +169,42 @@ impl<'a, S: SourceCatalog, T> Finder<'a, S, T> {
         entries: &'a [Entry<'a>],
         tables: &'a [Checked<SourceTable>],
     ) -> Self {
-        let mut mirrors = HashMap::new();
+        let mut mirrors = HashMap::<Name, Vec<usize>>::new();
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| !entry.id.is_history())
         {
-            mirrors.entry(entry.id.source().stored(inputs.source.folds_names())).or_insert(index);
+            mirrors
+                .entry(entry.id.source().stored(inputs.source.folds_names()))
+                .or_default()
+                .push(index);
         }
         Self { inputs, entries, tables, mirrors }
     }
 
-    fn mirror_of(&self, table: &Name) -> Option<usize> {
-        self.mirrors.get(&table.stored(self.inputs.source.folds_names())).copied()
+    fn mirrors_of(&self, table: &Name) -> &[usize] {
+        self.mirrors.get(&table.stored(self.inputs.source.folds_names())).map_or(&[], Vec::as_slice)
+    }
+
+    /// The entry that `child` follows for a reference to `table`, which the spec may list several times.
+    fn parent_of(&self, child: &Entry, table: &Name) -> Result<Option<usize>> {
+        let mirrors = self.mirrors_of(table);
+        let find = |is_it: &dyn Fn(&Entry) -> bool| {
+            mirrors.iter().copied().find(|&index| is_it(&self.entries[index]))
+        };
+        let itself = find(&|entry| entry.id == child.id);
+        let in_same_scope =
+            find(&|entry| entry.id.scope().is_some() && entry.id.scope() == child.id.scope());
+        if let Some(parent) = itself.or(in_same_scope) {
+            return Ok(Some(parent));
+        }
+        if mirrors.len() > 1 && find(&|entry| entry.selects_rows()).is_some() {
+            let detail = format!(
+                "it refers to {table}, which has several entries that may select different rows"
+            );
+            return Err(Reason::InvalidSpec.at(child.id.source(), detail).fix(
+                "Give the entry the same scope as the entry that it should follow. Or move the other entries to another Pipeline.",
+            ));
+        }
+        Ok(mirrors.first().copied())
     }
 
     fn references_of(&self, index: usize, schema: Option<&TableSchema>) -> Checked<Vec<Declared>> {
@@ -173,7 +217,7 @@ impl<'a, S: SourceCatalog, T> Finder<'a, S, T> {
         let mut parents = Vec::new();
         for (object, key) in schema.foreign_keys() {
             parents.push(key.parent.clone());
-            let Some(parent) = self.mirror_of(&key.parent) else { continue };
+            let Some(parent) = self.parent_of(entry, &key.parent)? else { continue };
             let columns = object
                 .columns
                 .iter()
@@ -210,7 +254,7 @@ impl<'a, S: SourceCatalog, T> Finder<'a, S, T> {
                 .at(format!("reference of {} to {name}", table.name), detail)
                 .fix(fix)
         };
-        let Some(parent) = self.mirror_of(&name) else {
+        let Some(parent) = self.parent_of(entry, &name)? else {
             let fix = "Correct the name in references, or add the table to spec.tables.";
             return Err(invalid(format!("the pipeline replicates no table {name}"), fix));
         };
@@ -264,23 +308,29 @@ impl<'a, S: SourceCatalog, T> Finder<'a, S, T> {
         let Some(stored) = self.inputs.unacknowledged_definition(entry) else { return Ok(()) };
         for parent in &stored.followed_keys {
             let is_it = |name: &Name| {
-                self.mirror_of(name)
-                    .map_or(name, |index| self.entries[index].id.source())
+                self.mirrors_of(name)
+                    .first()
+                    .map_or(name, |&index| self.entries[index].id.source())
                     .to_string()
                     == *parent
             };
             let Some(index) = parents.iter().position(is_it) else {
-                let detail = format!(
-                    "its foreign key to {parent} is gone, and without that the target would get more rows"
-                );
-                return Err(Reason::RestrictionLost.at(entry.id.source(), detail).fix(
-                    "Create the foreign key again, or list the same reference under the entry's references. To replicate the rows that it kept out, give the entry's resync a new value.",
-                ));
+                return Err(restriction_lost(entry, parent, "is gone"));
             };
             parents.swap_remove(index);
         }
         Ok(())
     }
+}
+
+/// `how` completes "its foreign key".
+fn restriction_lost(entry: &Entry, parent: &str, how: &str) -> Problem {
+    let detail = format!(
+        "its foreign key to {parent} {how}, and without that the target would get more rows"
+    );
+    Reason::RestrictionLost.at(entry.id.source(), detail).fix(
+        "Put the foreign keys back as they were, or list a dropped one under the entry's references. To replicate the rows that it kept out, give the entry's resync a new value.",
+    )
 }
 
 fn changed(table: &Name) -> Problem {

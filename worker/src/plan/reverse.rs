@@ -3,8 +3,8 @@
 //! It is an ordinary pipeline with the two databases swapped, and with its checkpoint in the old one. Both
 //! have the same rows at the cutover, so its tables start out synced, at the new database's position then.
 
+use penstock_crds::Problem;
 use penstock_crds::state::Cursors;
-use penstock_crds::{Problem, Side};
 
 use super::inputs::{PlanInputs, Purpose};
 use super::pipeline_plan::PipelinePlan;
@@ -27,18 +27,7 @@ pub async fn dry_run<S: Source, T: Target>(config: PipelineConfig<'_>) -> Vec<Pr
         Ok(problems)
     };
     let problems = found.await.unwrap_or_else(|problem| vec![problem]);
-    problems.into_iter().map(seen_from_the_other_side).collect()
-}
-
-fn seen_from_the_other_side(problem: Problem) -> Problem {
-    let mut problem = Reversal::reword(problem);
-    if let Some(sql) = &mut problem.sql {
-        sql.side = match sql.side {
-            Side::Source => Side::Target,
-            Side::Target => Side::Source,
-        };
-    }
-    problem
+    problems.into_iter().map(Reversal::restate).collect()
 }
 
 /// Starts to capture the new database's changes, and stores the checkpoint in the old one. Nothing may be

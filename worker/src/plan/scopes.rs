@@ -4,7 +4,7 @@
 use penstock_crds::Reason;
 
 use super::inputs::PlanInputs;
-use crate::model::{Checked, Entry, Name, Plan, Result, SourceTable};
+use crate::model::{Checked, Entry, Name, Plan, Result, Scope, SourceTable};
 
 /// The source tables in which a scope is a filter, each with the scope's column.
 pub struct FilteredByScope(Vec<(Name, String)>);
@@ -25,25 +25,43 @@ impl FilteredByScope {
         let running = running.filter_map(|table| Some((table.plan.scope()?, &*table.plan.source)));
         let filtered =
             described.chain(running).filter(|(scope, table)| table.column(&scope.column).is_some());
-        Self(filtered.map(|(scope, table)| (table.name.clone(), scope.column.clone())).collect())
+        let filtered = filtered.map(|(scope, table)| (table.name.clone(), scope.column.clone()));
+        // A table that cannot be described now still counts as what it was.
+        let failing = entries.iter().zip(tables).filter(|(_, table)| table.is_err());
+        let remembered = failing.filter_map(|(entry, _)| {
+            let (scope, cursor) = (entry.id.scope()?, inputs.cursor(entry)?);
+            let had_column = cursor.stamps.columns.iter().any(|column| column.name == scope.column);
+            had_column.then(|| (entry.id.source().clone(), scope.column.clone()))
+        });
+        Self(filtered.chain(remembered).collect())
     }
 
     /// Fails if the scope would be added to every row of the table, while it selects some rows of another.
-    pub fn require_restriction(&self, plan: &Plan) -> Result<()> {
-        let Some(scope) = plan.added_scope().filter(|_| !plan.is_restricted()) else {
+    pub fn require_restriction(&self, entry: &Entry, plan: &Plan) -> Result<()> {
+        let Some(scope) = plan.added_scope() else { return Ok(()) };
+        // A window, or a reference to some other filtered table, selects the rows of every tenant.
+        if entry.spec.filter.is_some() || follows_scope(plan, scope) {
             return Ok(());
-        };
+        }
         let Some((other, column)) = self.0.iter().find(|(_, column)| *column == scope.column)
         else {
             return Ok(());
         };
         let detail = format!(
-            "the source table has no column {column}, as {other} does, so all of its rows would be copied and marked with {scope}"
+            "the source table has no column {column}, as {other} does, so the rows of every tenant would be copied and marked with {scope}"
         );
         Err(Reason::InvalidSpec.at(&plan.source.name, detail).fix(
             "Set followForeignKeys: true, so that the table's references select its rows. Or leave it out with excludeTables. To copy all of its rows, give it an entry with where: \"true\".",
         ))
     }
+}
+
+/// Whether a chain of references leads to a table in which the scope is a filter.
+fn follows_scope(plan: &Plan, scope: &Scope) -> bool {
+    plan.references.iter().map(|reference| &reference.parent).any(|parent| {
+        (parent.scope() == Some(scope) && parent.added_scope().is_none())
+            || follows_scope(parent, scope)
+    })
 }
 
 /// Fails if a table without a scope follows one that shares its target. Call this before the table's existing

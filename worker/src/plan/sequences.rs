@@ -74,7 +74,7 @@ pub(super) async fn left_out<T: SequenceWriter>(
     let mut warnings = Vec::new();
     for (table, generators) in mirror_generators(source, plan).await? {
         for generator in &generators {
-            let column = &table.plan.carried[generator.column].name;
+            let column = &table.plan.written()[generator.column].name;
             let mut defaults = table
                 .objects
                 .pending
@@ -91,7 +91,7 @@ pub(super) async fn left_out<T: SequenceWriter>(
     Ok(warnings)
 }
 
-/// Pairs each mirror with its generators. A masked column's values are not ids, so it has none.
+/// Pairs each mirror with its generators. A masked or computed column's values are not ids, so it has none.
 async fn mirror_generators<'a>(
     source: &impl SourceSequences,
     plan: &'a PipelinePlan,
@@ -100,7 +100,7 @@ async fn mirror_generators<'a>(
     let plans = Vec::from_iter(mirrors.iter().map(|table| &table.plan));
     let mut generators = source.id_generators(&plans).await?;
     for (plan, generators) in plans.iter().zip(&mut generators) {
-        generators.retain(|generator| plan.mask(generator.column).is_none());
+        generators.retain(|generator| !plan.replaces_values(generator.column));
     }
     Ok(mirrors.into_iter().zip(generators).collect())
 }
@@ -122,7 +122,7 @@ async fn read_counter(source: &impl SourceSequences, generator: Generator) -> Re
 fn left_out_warning(plan: &Plan, generator: &Generator) -> Problem {
     let origin = match (&generator.method, &generator.sequence) {
         (Method::Expression(default), _) => format!("the default {default}"),
-        (_, Some(sequence)) if sequence.is_shared || sequence.increment != 1 || sequence.cycles => {
+        (_, Some(sequence)) if !sequence.is_like_auto_increment() => {
             format!("sequence {}, in steps of {}", sequence.name, sequence.increment)
         }
         _ => "a counter".into(),

@@ -47,7 +47,7 @@ pub async fn plan_all<S: Source, T: TargetCatalog>(
             match (tables[index].take().expect("each table has one turn"), followed.collect()) {
                 (Ok(table), Ok(followed)) => {
                     plan(inputs, &entries[index], table, followed).await.and_then(|plan| {
-                        filtered_by_scope.require_restriction(&plan)?;
+                        filtered_by_scope.require_restriction(&entries[index], &plan)?;
                         Ok(Box::new(plan))
                     })
                 }

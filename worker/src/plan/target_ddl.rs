@@ -43,7 +43,7 @@ pub async fn add_indexes<'t, T: SchemaWriter>(
     fence: &T::Fence,
     tables: impl IntoIterator<Item = &'t PlannedTable>,
 ) -> Result<bool> {
-    let is_own = |table: &&PlannedTable| table.target.is_none() || table.plan.created();
+    let is_own = |table: &&PlannedTable| table.is_own();
     let plans = tables.into_iter().filter(is_own).map(|table| &table.plan);
     let plans = Vec::from_iter(plans.filter(|plan| !plan.lookup_indexes().is_empty()));
     if plans.is_empty() {
@@ -71,7 +71,7 @@ pub async fn settle(
         return Ok(());
     }
     for table in tables.iter_mut() {
-        let created = table.target.is_none() || table.plan.created();
+        let created = table.is_own();
         table.plan.settle_columns(created);
     }
     let plans = Vec::from_iter(tables.iter().map(|table| &table.plan).chain(peers.iter().copied()));

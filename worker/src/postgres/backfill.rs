@@ -15,6 +15,7 @@ use super::keys;
 use super::sql::{identifier, join, literal, own_rows, qualified};
 use crate::config::Endpoint;
 use crate::connector::{self, Findings};
+use crate::model::backfill::PipelineCursor;
 use crate::model::backfill::{
     self, BackfillTable, CONTROL_TABLE, ChunkOutcome, Follower, StoredBackfill, fenced, refuse,
 };
@@ -220,7 +221,7 @@ impl connector::Backfiller for Backfiller {
         Ok(())
     }
 
-    async fn pipelines(&mut self) -> Result<Vec<(String, String)>> {
+    async fn pipelines(&mut self) -> Result<Vec<PipelineCursor>> {
         let sql = "SELECT nspname, bool_and(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
                    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                    WHERE relname IN ('_penstock_pipelines', '_penstock_tables') AND relkind = 'r' GROUP BY 1 HAVING count(*) = 2";
@@ -231,10 +232,14 @@ impl connector::Backfiller for Backfiller {
                 .map(|name| qualified(&Name::new(&schema, name)));
             if row.get(1) {
                 let sql = format!(
-                    "SELECT id, cursor FROM {checkpoints} JOIN {cursors} ON pipeline = id WHERE target = $1 AND NOT retired AND cutover IS NULL"
+                    "SELECT id, target, cursor FROM {checkpoints} JOIN {cursors} ON pipeline = id WHERE starts_with(target, $1) AND NOT retired AND cutover IS NULL"
                 );
                 let rows = self.session.rows(&sql, &[&self.table.name.to_string()]).await?;
-                pipelines.extend(rows.iter().map(|row| (row.get(0), row.get(1))));
+                pipelines.extend(rows.iter().map(|row| PipelineCursor {
+                    pipeline: row.get(0),
+                    key: row.get(1),
+                    cursor: row.get(2),
+                }));
             } else if schema == self.table.name.schema {
                 let what =
                     "read them, and so cannot tell whether a Pipeline writes the columns to set";

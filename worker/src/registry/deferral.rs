@@ -1,16 +1,11 @@
 //! Takes the changes of the tables that cannot take them now out of a batch, and remembers how to make up for them.
-//!
-//! That goes into the tables' cursors in the commit which moves the checkpoint past those changes. The
-//! same commit takes a table out of `Synced`, so no reader of synced tables sees half a transaction.
 
 use std::rc::Rc;
 
-use penstock_crds::state::{KeyRange, Sweep, TableCursor, TableEdit};
+use penstock_crds::state::{TableCursor, TableEdit};
 
 use super::keys::DeferredKeys;
-use super::state::Note;
 use super::{Registry, Retry};
-use crate::checkpoint::cursor;
 use crate::model::{Action, Change, Moves, Row, Table, TableId, TableMode};
 
 /// All tables together keep this many bytes of keys. The table that exceeds it is resynced instead.
@@ -29,6 +24,7 @@ impl<P: Clone> Registry<'_, P> {
                 self.note(table.id(), |note| note.needs_resync = true);
             }
         }
+        self.hold_up_descendants();
     }
 
     /// Whether some table can now take the changes that were postponed for its chunks.
@@ -135,11 +131,7 @@ impl<P: Clone> Registry<'_, P> {
     fn postpone(&self, change: &Change) {
         let state = &mut self.states.borrow_mut()[&change.table];
         let has_every_change = state.keys.is_empty() || !state.postponed.is_empty();
-        if has_every_change
-            && state.is_running()
-            && !state.lacks_key
-            && state.version == change.version
-        {
+        if has_every_change && state.is_writable() && state.version == change.version {
             state.postponed.push(change.clone());
         } else {
             state.postponed.take();
@@ -172,7 +164,9 @@ impl<P: Clone> Registry<'_, P> {
                 table.source()
             );
             self.drop_keys(table);
-            self.state_mut(table).keys.has_overflowed = true;
+            // A table that can be written is resynced at once, and needs its keys again from then on.
+            let mut state = self.state_mut(table);
+            state.keys.has_overflowed = !state.is_writable();
         }
         self.note(table, |note| note.needs_resync |= overflows);
     }
@@ -182,11 +176,13 @@ impl<P: Clone> Registry<'_, P> {
         if self.key_bytes.get() == 0 {
             return None;
         }
-        let states = self.states();
-        let (id, state) = states
-            .iter()
-            .find(|(_, state)| state.is_running() && !state.lacks_key && !state.is_settled())?;
-        Some((self.tables.borrow().find(id)?.clone(), state.keys.last(count)))
+        let (states, tables) = (self.states(), self.tables.borrow());
+        let behind = states.iter().filter(|(_, state)| state.is_writable() && !state.is_settled());
+        // A parent goes first, because its rows decide which of its children's are selected.
+        let (table, state) = behind
+            .filter_map(|(id, state)| Some((tables.find(id)?, state)))
+            .min_by_key(|(table, _)| table.plan.depth)?;
+        Some((table.clone(), state.keys.last(count)))
     }
 
     /// The moves of the table's parents that it has yet to follow.
@@ -201,6 +197,7 @@ impl<P: Clone> Registry<'_, P> {
             keys.moves.clear();
         });
         self.note(table, |_| {});
+        self.hold_up_descendants();
     }
 
     pub(super) fn drop_keys(&self, table: &TableId) {
@@ -208,6 +205,7 @@ impl<P: Clone> Registry<'_, P> {
         if let Some(state) = self.states.borrow_mut().get_mut(table) {
             state.postponed.take();
         }
+        self.hold_up_descendants();
     }
 
     fn edit_keys(&self, table: &TableId, edit: impl FnOnce(&mut DeferredKeys)) {
@@ -216,44 +214,6 @@ impl<P: Clone> Registry<'_, P> {
         let others = self.key_bytes.get() - state.keys.bytes();
         edit(&mut state.keys);
         self.key_bytes.set(others + state.keys.bytes());
-    }
-
-    fn note(&self, table: &TableId, edit: impl FnOnce(&mut Note)) {
-        edit(self.notes.borrow_mut().entry(table.clone()).or_default());
-    }
-
-    /// The tables whose cursors the next commit has to write.
-    pub fn noted_tables(&self) -> Vec<TableId> {
-        self.notes.borrow().keys().cloned().collect()
-    }
-
-    /// Brings a cursor up to date with the stream, which is at `position`.
-    pub fn write_note(&self, table: &TableId, cursor: &mut TableCursor, position: &str) {
-        let notes = self.notes.borrow();
-        let Some(note) = notes.get(table) else { return };
-        if cursor.sweep == Sweep::Synced {
-            cursor::catch_up_until(cursor, position);
-        }
-        self.states()[table].keys.store(&mut cursor.deferred, self.encoding());
-        for edit in &note.edits {
-            if edit.is_about_columns() || !cursor.deferred.edits.contains(edit) {
-                cursor.deferred.edits.push(edit.clone());
-            }
-        }
-        if note.needs_resync {
-            cursor::resync(cursor);
-        } else if note.needs_prune {
-            cursor::queue_passes(cursor, &[], &[KeyRange::default()]);
-        }
-    }
-
-    /// To be called once the notes are committed.
-    pub fn clear_notes(&self) {
-        let mut notes = self.notes.borrow_mut();
-        if !notes.is_empty() {
-            notes.clear();
-            self.revision.update(|revision| revision + 1);
-        }
     }
 }
 

@@ -58,13 +58,15 @@ impl<P: Clone> Registry<'_, P> {
             if has_open_descendant || (!action.has_keys() && is_being_copied(id)) {
                 return false;
             }
-            let Some(state) = states.get(id).filter(|state| state.open_chunks > 0) else {
+            let (Some(state), Some(table)) = (states.get(id), tables.find(id)) else { continue };
+            if state.takes_changes() || state.keys.has_overflowed && state.open_chunks == 0 {
                 continue;
-            };
-            let plan = &tables.get(id).plan;
+            }
             let bytes = added.entry(id).or_default();
-            *bytes += action.keys(plan.key_width).map(|key| key.weight()).sum::<usize>();
-            if plan.mode != TableMode::Keyed || state.keys.bytes() + *bytes > MAX_STORED_BYTES {
+            *bytes += action.keys(table.plan.key_width).map(|key| key.weight()).sum::<usize>();
+            let can_store = table.plan.mode == TableMode::Keyed
+                && state.keys.bytes() + *bytes <= MAX_STORED_BYTES;
+            if state.open_chunks > 0 && !can_store {
                 return false;
             }
         }

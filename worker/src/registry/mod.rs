@@ -7,6 +7,7 @@
 mod deferral;
 mod exclusion;
 mod keys;
+mod notes;
 mod postponed;
 mod state;
 mod views;
@@ -14,12 +15,13 @@ mod views;
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 pub use keys::DeferredKeys;
+use notes::Note;
 use penstock_crds::Problem;
-use state::Note;
-pub use state::{Activity, Build, Retry, TableState};
+pub use state::{Activity, Build, Retry, TableState, retry_delay};
 use tokio::sync::{Mutex, Notify};
 pub use views::{ViewState, ViewStates};
 
@@ -113,7 +115,18 @@ impl<'a, P: Clone> Registry<'a, P> {
         if self.tables.borrow().find(table).is_some() {
             self.notes.borrow_mut().entry(table.clone()).or_default();
         }
+        self.hold_up_descendants();
         self.wake_reconciler();
+    }
+
+    /// To be called whenever a table stops running, or may have become settled.
+    fn hold_up_descendants(&self) {
+        let (tables, mut states) = (self.tables.borrow(), self.states.borrow_mut());
+        let held = states.iter().filter(|(_, state)| !state.is_settled());
+        let held_up = HashSet::from_iter(held.flat_map(|(id, _)| tables.descendants_of(id)));
+        for (id, state) in states.iter_mut() {
+            state.set_held_ancestor(held_up.contains(id));
+        }
     }
 
     /// Shows in the status what a table is waiting for or suspended by, or that this is over.
@@ -131,6 +144,7 @@ impl<'a, P: Clone> Registry<'a, P> {
 
     pub fn begin_preparing(&self, table: &TableId) {
         self.state_mut(table).activity = Activity::Preparing;
+        self.hold_up_descendants();
     }
 
     pub fn next_version(&self, plan: Plan, target: TargetTable) -> Rc<Table> {
@@ -155,6 +169,7 @@ impl<'a, P: Clone> Registry<'a, P> {
         drop(state);
         Rc::make_mut(&mut self.tables.borrow_mut()).insert(table.clone());
         self.updates.push(TableUpdate::Put(streamed));
+        self.hold_up_descendants();
     }
 
     /// Takes the table out of the stream. It stays selected, and is held until it can be planned again.
@@ -166,12 +181,14 @@ impl<'a, P: Clone> Registry<'a, P> {
             self.updates.push(TableUpdate::Remove(table.clone()));
         }
         self.state_mut(table).hold(Retry::AtNextPoll);
+        self.hold_up_descendants();
     }
 
     /// Forgets a table that is no longer selected.
     pub fn remove(&self, table: &TableId) {
         self.unwatch(table);
         self.states.borrow_mut().shift_remove(table);
+        self.hold_up_descendants();
     }
 
     /// Counts a commit that deleted `rows`, and took `recorded` off the cursor's `target_rows`.

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use penstock_crds::Problem;
-use penstock_crds::state::TableEdit;
+use penstock_crds::state::{Sweep, TableCursor};
+use penstock_crds::{Problem, Reason};
 use tokio::time::Instant;
 
 use super::keys::{DeferredKeys, MAX_STORED_BYTES};
 use super::postponed::PostponedChanges;
-use crate::model::Table;
+use crate::connector::Position;
+use crate::model::{Result, Table};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(30);
@@ -54,6 +55,9 @@ pub struct TableState {
     pub(super) open_chunks: usize,
     /// Whether its target table has yet to get its key. The stream may not write to it until then.
     pub(super) lacks_key: bool,
+    /// Whether a table that it refers to, directly or not, is held or catching up. The target's parents then do not say which
+    /// of its rows are selected, so it is held up with them.
+    pub(super) has_held_ancestor: bool,
     /// How many rows the pipeline has deleted in this session, and how many of them the cursor's
     /// `target_rows` does not allow for yet.
     pub deleted_rows: i64,
@@ -76,6 +80,7 @@ impl TableState {
             may_copy: true,
             open_chunks: 0,
             lacks_key: false,
+            has_held_ancestor: false,
             deleted_rows: 0,
             unrecorded_deletes: 0,
             version: 0,
@@ -94,7 +99,22 @@ impl TableState {
     }
 
     pub(super) fn takes_changes(&self) -> bool {
-        self.is_running() && self.open_chunks == 0 && !self.lacks_key
+        self.is_writable() && self.open_chunks == 0
+    }
+
+    /// Whether nothing but its own chunks can be in the way of a write.
+    pub fn is_writable(&self) -> bool {
+        self.is_running() && !self.lacks_key && !self.has_held_ancestor
+    }
+
+    /// Whether its sweep has only been waiting for the stream, which is at `position` now.
+    pub fn has_caught_up(&self, cursor: &TableCursor, position: &impl Position) -> Result<bool> {
+        let Sweep::CatchingUp { until } = &cursor.sweep else { return Ok(false) };
+        Ok(self.is_settled() && position.covers(&until.parse()?))
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.problem.as_ref().is_some_and(|problem| problem.reason == Reason::Blocked)
     }
 
     /// Whether the table is running, and has no row left to refetch.
@@ -115,14 +135,23 @@ impl TableState {
         let until = match retry {
             Retry::Now => Some(Instant::now()),
             Retry::Later => {
-                let delay = FIRST_DELAY * 2u32.pow(self.failures.min(10));
+                let delay = retry_delay(FIRST_DELAY, self.failures);
                 self.failures += 1;
-                Some(Instant::now() + delay.min(MAX_DELAY))
+                Some(Instant::now() + delay)
             }
             Retry::AtNextPoll => None,
         };
         self.activity = Activity::Held { until };
         self.postponed.take();
+    }
+
+    pub(super) fn set_held_ancestor(&mut self, has_one: bool) {
+        self.has_held_ancestor = has_one;
+        if has_one {
+            self.postponed.take();
+        } else if self.is_writable() {
+            self.keys.has_overflowed = false;
+        }
     }
 
     pub(super) fn resume(&mut self, table: &Table, starts_over: bool) {
@@ -136,10 +165,7 @@ impl TableState {
     }
 }
 
-/// What a table's cursor has yet to be told, apart from its keys.
-#[derive(Default)]
-pub struct Note {
-    pub edits: Vec<TableEdit>,
-    pub needs_prune: bool,
-    pub needs_resync: bool,
+/// How long a table or a view waits for its next try, after this many earlier failures.
+pub fn retry_delay(first: Duration, failures: u32) -> Duration {
+    MAX_DELAY.min(first * 2u32.pow(failures.min(10)))
 }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::checkpoint::cursor;
 use crate::config::POLL_INTERVAL;
-use crate::connector::{Position, Source, Target};
+use crate::connector::{Source, Target};
 use crate::context::{Context, Lane};
 use crate::copy::{Copier, tables_due_for_key};
 use crate::isolation;
@@ -91,8 +91,7 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             }
             let began = Instant::now();
             applier.take_turn(&mut lane, self.next_checkpoint).await?;
-            let has_more_rows =
-                refetch_deferred_rows(context, &mut lane, &progress.position()).await?;
+            let has_more_rows = refetch_deferred_rows(context, &mut lane, progress).await?;
             // Open chunks would defer more keys, and some might then never have their turn.
             if !has_more_rows && self.all_synced_at != Some(context.registry.revision()) {
                 self.hold_tables_due_for_key();
@@ -184,10 +183,7 @@ impl<'a, S: Source, T: Target> EventLoop<'a, S, T> {
             }
             if cursor::has_finished_pass(&cursor) {
                 finished_pass.push(id.clone());
-            } else if let Sweep::CatchingUp { until } = &cursor.sweep
-                && state.is_settled()
-                && position.covers(&until.parse()?)
-            {
+            } else if state.has_caught_up(&cursor, &position)? {
                 registry.wake_reconciler();
             }
         }

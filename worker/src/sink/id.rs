@@ -19,7 +19,7 @@ pub fn of_read(began_at: i64, seq: i64, table: &str, record: &str) -> String {
 
 /// A row that is read again has another `seq`, but is still the one that the user wants skipped.
 pub fn is_same_change(one: &str, other: &str) -> bool {
-    let content = |id| str::splitn(id, 3, '-').nth(2);
+    let content = |id| str::splitn(id, 3, '-').nth(2)?.strip_prefix('1');
     one == other || content(one).is_some_and(|own| Some(own) == content(other))
 }
 
@@ -45,6 +45,7 @@ mod tests {
         ];
         assert!(ids.is_sorted(), "{ids:?}");
         assert!(is_same_change(&ids[2], &of_read(at, 12, "t", "{}")));
+        assert!(!is_same_change(&ids[1], &ids[4]));
         assert!(!is_same_change(&ids[0], &ids[3]) && !is_same_change(&ids[1], &ids[2]));
     }
 }

@@ -78,7 +78,7 @@ impl<S: Leased> ConfigMapStore<S> {
     /// Frees the lease, so that the next worker does not have to wait for it to expire.
     pub async fn release(mut self, state: S) {
         let lease = Lease { holder: None, ..self.state.lease().clone() };
-        if self.write(state.with_lease(lease).without_report()).await.is_err() {
+        if self.write_as_holder(state.with_lease(lease).without_report()).await.is_err() {
             tracing::warn!(
                 "could not release the lease, so the next worker waits until it expires"
             );
@@ -89,6 +89,22 @@ impl<S: Leased> ConfigMapStore<S> {
         let lease =
             Lease { holder: Some(pod.into()), term: self.state.lease().term + 1, renewals: 0 };
         self.write(self.state.clone().with_lease(lease).without_report()).await
+    }
+
+    async fn write_as_holder(&mut self, state: S) -> Result<(), StoreError> {
+        if self.write(state.clone()).await.is_ok() {
+            return Ok(());
+        }
+        // A failed write does not prove that the lease is lost. Someone may only have added a label
+        // to the ConfigMap, or the reply to the previous write may have been lost.
+        let current = Self::read(&self.api, &self.name).await?;
+        if current.claim() != self.claim() {
+            let object = format!("ConfigMap {}", self.name);
+            let problem = Reason::Fenced.at(object, "the lease has passed to another worker");
+            return Err(StoreError::Fatal(problem));
+        }
+        *self = current;
+        self.write(state).await
     }
 
     async fn write(&mut self, state: S) -> Result<(), StoreError> {
@@ -114,20 +130,7 @@ impl<S: Leased> Store<S> for ConfigMapStore<S> {
     async fn save(&mut self, state: S) -> Result<(), StoreError> {
         let lease =
             Lease { renewals: self.state.lease().renewals + 1, ..self.state.lease().clone() };
-        let state = state.with_lease(lease);
-        if self.write(state.clone()).await.is_ok() {
-            return Ok(());
-        }
-        // A failed write does not prove that the lease is lost. Someone may only have added a label
-        // to the ConfigMap, or the reply to the previous write may have been lost.
-        let current = Self::read(&self.api, &self.name).await?;
-        if current.claim() != self.claim() {
-            let object = format!("ConfigMap {}", self.name);
-            let problem = Reason::Fenced.at(object, "the lease has passed to another worker");
-            return Err(StoreError::Fatal(problem));
-        }
-        *self = current;
-        self.write(state).await
+        self.write_as_holder(state.with_lease(lease)).await
     }
 }
 

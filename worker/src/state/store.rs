@@ -25,7 +25,7 @@ pub trait Store<S: Leased = State> {
 }
 
 pub enum StoreError {
-    /// A later attempt may succeed. Replication continues, because its checkpoint is in the target.
+    /// A later attempt may succeed, and the work goes on meanwhile.
     Transient(String),
     /// The worker must stop replicating.
     Fatal(Problem),

@@ -130,11 +130,7 @@ impl StatusReporter {
     }
 
     pub fn report_invalid_constraints(&self, problems: &[Problem]) {
-        let warning = |problem: &Problem| Warning {
-            reason: problem.reason.to_string(),
-            message: problem.message(),
-        };
-        let warnings = Vec::from_iter(problems.iter().take(MAX_WARNINGS).map(warning));
+        let warnings = Vec::from_iter(problems.iter().take(MAX_WARNINGS).map(Warning::from));
         for warning in &warnings {
             self.announce(notices::warning(warning));
         }
@@ -157,8 +153,7 @@ impl StatusReporter {
         self.report_skipped(&coverage.skipped);
         let mut warnings = Vec::new();
         for problem in coverage.warnings.iter().take(MAX_WARNINGS) {
-            let warning =
-                Warning { reason: problem.reason.to_string(), message: problem.message() };
+            let warning = Warning::from(problem);
             if !self.snapshot().report.warnings.contains(&warning) {
                 self.announce(notices::warning(&warning));
             }

@@ -12,7 +12,7 @@ use super::cascade_trail::CascadeTrail;
 use super::progress::StreamProgress;
 use super::recovery::Recovery;
 use super::writes::TransactionWrites;
-use crate::apply::{TableWriter, apply_writes, flush};
+use crate::apply::{Cascaded, TableWriter, apply_writes, flush};
 use crate::batch::{ChangeRouter, Writes};
 use crate::connector::{
     Durability, Position, Source, SourceReader, Target, TargetWriter, Transaction,
@@ -175,12 +175,13 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
             }
             Writes::Keyless(_) | Writes::History(_) => (false, false),
         };
-        let hit = apply_writes(&mut writer, writes, reader).await?;
+        let Cascaded { hit, has_read_ahead } = apply_writes(&mut writer, writes, reader).await?;
         let is_synced = self.context.checkpointer.cursor(table.id()).sweep == Sweep::Synced;
-        if has_refetches {
-            self.cascades.note_refetch(table, reader.horizon());
-        } else if has_cascades && is_synced && !writer.counts.needs_resync {
+        if has_cascades && !has_refetches && is_synced && !writer.counts.needs_resync {
             self.cascades.note_hit(table, hit, &self.progress.position());
+        }
+        if has_read_ahead {
+            self.cascades.note_refetch(table, reader.horizon());
         }
         Ok(())
     }
@@ -233,9 +234,7 @@ impl<'a, S: Source, T: Target> Applier<'a, S, T> {
             self.take_part(batch).await;
             writes = self.route(&batch.part).await?;
         };
-        if let Some((table, _)) = open.written.iter().find(|(_, written)| written.has_effect) {
-            progress.note_write(table);
-        }
+        open.note_effect(progress);
         let durability = self.durability(open.written.keys());
         open.commit(durability, &end, reader, None).await?;
         progress.note_applied(end, batch.changes, batch.part.committed_at);

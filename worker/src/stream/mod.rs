@@ -12,6 +12,7 @@ mod expiry;
 mod lag;
 mod progress;
 mod recovery;
+mod report;
 mod windows;
 mod writes;
 
@@ -19,6 +20,7 @@ pub use applier::Applier;
 pub use buffer::{BUFFER_BYTES, ChangeBuffer};
 pub use catch_up::refetch_deferred_rows;
 pub use expiry::HistoryExpiry;
-pub use lag::{report_progress, report_tables, report_views};
+pub use lag::report_progress;
 pub use progress::StreamProgress;
+pub use report::{report_tables, report_views};
 pub use windows::{WINDOW_INTERVAL, WindowExpiry};

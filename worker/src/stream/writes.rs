@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use penstock_crds::state::TableCursor;
 
+use super::progress::StreamProgress;
 use crate::apply::{KnownKeys, TableWriter, Written, apply_writes, flush, follow_moves};
 use crate::batch::{KeyedWrites, Writes};
 use crate::checkpoint::cursor::{self, WriteCounts};
@@ -97,6 +98,13 @@ impl<'a, S: Source, T: Target, X: Transaction> TransactionWrites<'a, S, T, X> {
             );
         }
         flush(&mut self.transaction).await.map_err(Fault::of(table.id()))
+    }
+
+    /// Tells a cutover that the source is still being written, if the transaction has changed a row.
+    pub fn note_effect(&self, progress: &StreamProgress<S::Position>) {
+        if let Some((table, _)) = self.written.iter().find(|(_, written)| written.has_effect) {
+            progress.note_write(table);
+        }
     }
 
     /// Commits with the stream's `position`. `edit` gets the cursor of the table that is named, besides its counts.

@@ -5,11 +5,13 @@
 
 use penstock_crds::{Problem, Reason};
 
-use crate::model::{Cell, Limit, Result, Row, RowBuffer, Table};
+use crate::model::{Cell, Kind, Limit, Result, Row, RowBuffer, Table};
 
 pub struct RowValidator<'a> {
     table: &'a Table,
     has_masks: bool,
+    /// The scope's column and value, if the source may take more texts to equal that value than the target does.
+    scope: Option<(usize, &'a str)>,
     buffer: RowBuffer,
 }
 
@@ -21,7 +23,13 @@ struct Violation<'a> {
 
 impl<'a> RowValidator<'a> {
     pub fn new(table: &'a Table) -> Self {
-        Self { table, has_masks: table.plan.has_masks(), buffer: RowBuffer::default() }
+        let plan = &table.plan;
+        let scope = plan.scope().and_then(|scope| {
+            let column = plan.source_position(&scope.column)?;
+            let is_text = matches!(plan.carried[column].kind, Kind::Text { .. });
+            (is_text && !table.collates_alike(column)).then_some((column, scope.value.as_str()))
+        });
+        Self { table, has_masks: plan.has_masks(), scope, buffer: RowBuffer::default() }
     }
 
     /// Turns a source row into what the target gets. It must be called exactly once for a row.
@@ -30,6 +38,7 @@ impl<'a> RowValidator<'a> {
     /// Returns how many values became NULL.
     pub fn prepare(&mut self, row: &mut Row) -> Result<i64> {
         let plan = &self.table.plan;
+        self.check_scope(row)?;
         if self.has_masks {
             *row = plan.masked(row, &mut self.buffer);
         }
@@ -71,6 +80,21 @@ impl<'a> RowValidator<'a> {
     /// Whether the target can store this key. If it cannot, it has no such row to delete either.
     pub fn key_fits(&self, key: &Row) -> bool {
         self.violations(key).is_empty()
+    }
+
+    /// A row that the target does not take to be in the scope could never be updated or deleted again.
+    fn check_scope(&self, row: &Row) -> Result<()> {
+        let Some((column, value)) = self.scope else { return Ok(()) };
+        let Some(Cell::Value(text)) = row.cells().nth(column) else { return Ok(()) };
+        let plan = &self.table.plan;
+        let is_padded = plan.carried[column].value_type.base().name.name == "bpchar";
+        if (if is_padded { text.trim_ascii_end() } else { text }) == value.as_bytes() {
+            return Ok(());
+        }
+        let object = format!("column {} of {}", plan.carried[column].name, plan.source.name);
+        Err(Reason::ValueDoesNotFit
+            .at(object, "a row has the scope's value in another letter case, or with accents or trailing spaces, and the target may compare text differently")
+            .fix(format!("On the source, spell the value as {value} in every row of the scope.")))
     }
 
     fn violations(&self, row: &Row) -> Vec<Violation<'a>> {

@@ -93,14 +93,17 @@ async fn plan_mirrors(
     let (mut ready, mut not_ready) = (Vec::new(), Vec::new());
     let is_ready =
         |table: &PlannedTable| table.ready().is_some_and(|(_, target)| !target.lacks_key());
-    let ready_ids = HashSet::from_iter(
-        plan.tables.iter().filter(|table| is_ready(table)).map(PlannedTable::id),
-    );
+    // A row is compared by whether the target has its parents, and those are compared in their turn.
+    let mut parents_first = Vec::from_iter(plan.tables.iter().filter(|table| is_ready(table)));
+    parents_first.sort_by_key(|table| table.plan.depth);
+    let mut comparable = HashSet::default();
+    for table in parents_first {
+        if table.plan.references.iter().all(|reference| comparable.contains(&reference.parent.id)) {
+            comparable.insert(table.id());
+        }
+    }
     for table in plan.tables.iter().filter(|table| !table.plan.is_history()) {
-        // A row is compared by whether the target has its parents, and those are compared in their turn.
-        let parents = table.plan.references.iter().map(|reference| &reference.parent.id);
-        let is_comparable = parents.chain([table.id()]).all(|id| ready_ids.contains(id));
-        match table.ready().filter(|_| is_comparable) {
+        match table.ready().filter(|_| comparable.contains(table.id())) {
             Some(mirror) => ready.push(mirror),
             None => not_ready.push(&table.plan),
         }

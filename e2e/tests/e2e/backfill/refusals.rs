@@ -74,10 +74,13 @@ fn the_printed_grants_are_enough() {
 
 #[test]
 fn a_column_that_a_pipeline_writes_is_refused_and_another_is_not() {
-    for engine in [Engine::Postgres, Engine::Mysql] {
+    let specs = ["tables: [{name: t}]", "tables: [{name: t, scope: {column: shard, value: 1}}]"];
+    for (engine, spec) in [Engine::Postgres, Engine::Mysql]
+        .into_iter()
+        .flat_map(|engine| specs.map(|spec| (engine, spec)))
+    {
         let schema = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)";
-        let pair =
-            Link::join(Engine::Postgres.source(), engine.target(), schema, "tables: [{name: t}]");
+        let pair = Link::join(Engine::Postgres.source(), engine.target(), schema, spec);
         pair.sync();
         let backfill = Backfill::new(&pair.target, INCREMENT);
         backfill.run().expect(1, &["pipeline default/test writes it"]);

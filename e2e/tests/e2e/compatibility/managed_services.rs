@@ -44,7 +44,7 @@ fn each_postgresql_service_gets_the_fixes_that_work_there() {
     );
     assert_advises(
         "azure_pg_admin",
-        &["wal_level to logical under the server's Server parameters", "REPLICATION;"],
+        &["wal_level to logical in the Azure portal, under Server parameters", "REPLICATION;"],
     );
     assert_advises(
         "neon_superuser",

@@ -42,6 +42,7 @@ fn a_poll_gives_a_snapshot_then_changes_then_a_refetch_or_a_refusal() {
     pair.source.run("TRUNCATE messages");
     assert_eq!(get(&second).status, 409);
     get("offset=-1&where=true").expect(400, "not served");
+    get("offset=-1&author_id=3").expect(400, "does not take");
     pair.source.run("DELETE FROM members");
     pair.await_mirrored("members");
     get(&second).expect(403, "no access");

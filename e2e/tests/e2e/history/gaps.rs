@@ -1,6 +1,6 @@
 //! A change that a history table cannot record stalls the pipeline, and a resync leaves a gap row.
 
-use penstock_e2e::{Engine, Link, Pair, Store};
+use penstock_e2e::{Engine, Link, Pair, Store, await_that};
 
 use crate::support::history::{LOG, SCHEMA, actions};
 use crate::support::{MYSQL_ENGINES, from_mysql};
@@ -118,4 +118,21 @@ fn schema_changes_that_the_worker_never_saw_leave_a_gap_row() {
     pair.target.run("DROP TABLE log");
     pair.sync();
     assert_eq!(actions(&pair), "gap");
+}
+
+#[test]
+fn of_two_histories_in_one_table_only_the_refused_one_is_suspended() {
+    let pair = Pair::new(
+        "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY);
+         ALTER TABLE a REPLICA IDENTITY FULL; ALTER TABLE b REPLICA IDENTITY FULL",
+        "tables: [{name: a, target: log, history: {}}, {name: b, target: log, history: {}}], onTableError: SuspendTable",
+    );
+    let worker = pair.streaming();
+    pair.target.run("ALTER TABLE log ADD CHECK (source_table <> 'public.b' OR action = 'gap')");
+    pair.source.run("INSERT INTO b VALUES (1)");
+    worker.await_log("is suspended");
+    pair.source.run("INSERT INTO a VALUES (1)");
+    let of_a = "SELECT action FROM log WHERE source_table = 'public.a'";
+    await_that("the other history to go on", || !pair.target.value(of_a).is_empty());
+    assert_eq!(pair.target.value(of_a), "insert");
 }

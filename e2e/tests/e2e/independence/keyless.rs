@@ -70,3 +70,15 @@ fn a_table_without_a_key_keeps_the_changes_that_arrive_while_it_catches_up_after
     assert!(!pair.sync().read_a_table());
     assert_eq!(pair.target.value("TABLE t"), "2");
 }
+
+#[test]
+fn an_indexed_column_of_a_mysql_target_can_become_text() {
+    let schema = "CREATE TABLE t (name varchar(20)); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES ('a')";
+    let pair = Link::join(Engine::Postgres.source(), Engine::Mysql.target(), schema, TABLE_T);
+    pair.sync();
+    pair.source.run("ALTER TABLE t ALTER name TYPE text; INSERT INTO t VALUES (repeat('b', 99))");
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT length(name) FROM t ORDER BY 1"), "1 99");
+    let prefix = "SELECT sub_part FROM information_schema.statistics WHERE table_schema = database() AND table_name = 't'";
+    assert_eq!(pair.target.value(prefix), "60");
+}

@@ -1,7 +1,9 @@
 //! Standby workers, and outages of the operator and the API server. The benchmark times the takeovers.
 
+use penstock_e2e::await_value;
 use penstock_e2e::{Cluster, Store, await_that, free_port, metric};
 
+use crate::support::sinks::webhook;
 use crate::support::{ClusterPipeline, SERVER, TABLE_T};
 
 #[test]
@@ -63,8 +65,12 @@ fn confined_operators_take_turns_and_rows_flow_without_them_or_the_api_server() 
     assert_eq!((writes(ports[1]), &outside.status()["observedGeneration"]), (0.0, &(-1).into()));
 
     leader.terminate().expect(0, &[]);
-    pipeline.apply(&format!("{TABLE_T}, copy: {{parallelism: 1}}"));
+    pipeline.apply(&format!("{TABLE_T}, copy: {{parallelism: 1}}, changelog: {{table: changes}}"));
     pipeline.await_condition("Ready", "True/Running");
+    let (receiver, consumer) = webhook(|_| None);
+    pipeline.apply_sink(&receiver.url);
+    let sink = pipeline.start_sink("sink");
+    cluster.await_condition(pipeline.namespace, "sink/p", "CaughtUp", "True/CaughtUp");
 
     cluster.signal_api_server("STOP");
     standby.finish().expect(1, &["the lease was lost"]);
@@ -80,6 +86,11 @@ fn confined_operators_take_turns_and_rows_flow_without_them_or_the_api_server() 
     pipeline.pair.target.run("UPDATE _penstock_pipelines SET term = term + 1, token = 'successor'");
     worker.await_log("confirming the lease");
     assert_eq!(pipeline.pair.target.value("SELECT token FROM _penstock_pipelines"), "successor");
+    // A Sink has no fence, so it pauses before a standby could take over.
+    sink.await_log("could not renew its lease");
     cluster.signal_api_server("CONT");
     pipeline.await_renewals(1);
+    await_value("the Sink to go on", || {
+        consumer.lock().unwrap().difference("public.t", &pipeline.pair.source, "TABLE t")
+    });
 }

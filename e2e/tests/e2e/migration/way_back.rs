@@ -62,7 +62,7 @@ fn the_old_database_keeps_its_schema_and_its_rows_and_the_way_back_can_be_given_
     new.run("CREATE TABLE later (id int PRIMARY KEY); ALTER TABLE t ADD extra int; INSERT INTO t VALUES ('zoë', 2001, 3, 4)");
     pair.assert_stalls(&["never alters the old one", "ADD `extra`"]);
     assert_eq!(old.columns("t"), "born n name");
-    pair.run_fixes(new, old);
+    pair.run_fixes(old, new);
     pair.sync().expect(0, &["NotReplicatedBack: public.later"]);
     assert_eq!(old.value("SELECT * FROM t WHERE n = 3"), "zoë|2001|3|4");
     assert_eq!(old.value("SELECT tags FROM tagged"), "a,b");
@@ -115,4 +115,19 @@ fn a_kill_while_the_way_back_is_prepared_leaves_the_cutover_incomplete_and_loses
         pair.target
             .holds("count(*) = 0 FROM pg_replication_slots WHERE database = current_database()")
     );
+}
+
+#[test]
+fn the_way_back_compares_json_by_value_and_check_names_the_old_database() {
+    let pair = reversible(
+        Engine::Mariadb,
+        Engine::Postgres,
+        &format!("tables: [{{name: t}}], {REVERSE}, cutover: true"),
+    );
+    pair.source.run(r#"CREATE TABLE t (id int PRIMARY KEY, doc json); INSERT INTO t VALUES (1, '{"b":1,"a":2}')"#);
+    pair.edit("tables:", "createTables: Complete, tables:");
+    pair.sync();
+    pair.penstock("verify").finish().expect(0, &["matches"]);
+    pair.target.run("ALTER TABLE t ADD extra int");
+    pair.penstock("check").finish().expect(1, &["old table", "on the old database"]);
 }

@@ -120,3 +120,26 @@ fn a_cascade_through_text_keys_and_two_tables_reads_only_the_rows_that_it_hits()
         }
     }
 }
+
+#[test]
+fn a_row_that_was_read_ahead_for_set_null_still_takes_its_children_with_it() {
+    let pair = from_mysql(
+        Engine::Mysql,
+        "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); CREATE TABLE filler (id int PRIMARY KEY, body text);
+         CREATE TABLE mid (id int PRIMARY KEY, a int, b int,
+                           FOREIGN KEY (a) REFERENCES a (id) ON DELETE SET NULL, FOREIGN KEY (b) REFERENCES b (id) ON DELETE CASCADE);
+         CREATE TABLE leaf (id int PRIMARY KEY, mid int, FOREIGN KEY (mid) REFERENCES mid (id) ON DELETE CASCADE);
+         INSERT INTO a VALUES (1); INSERT INTO b VALUES (1); INSERT INTO mid VALUES (1, 1, 1); INSERT INTO leaf VALUES (1, 1)",
+        "tables: [{name: mid}, {name: leaf}, {name: filler}]",
+    );
+    pair.sync();
+    // The filler puts the two deletes into different batches.
+    pair.source.run("DELETE FROM a");
+    for first in [1, 1001] {
+        let numbers = pair.source.series(first, first + 999);
+        pair.source.run(&format!("INSERT INTO filler SELECT n, repeat('x', 10000) FROM {numbers}"));
+    }
+    pair.source.run("DELETE FROM b");
+    pair.sync();
+    assert_eq!(pair.target.number("SELECT count(*) FROM leaf"), 0);
+}

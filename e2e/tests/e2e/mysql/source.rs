@@ -255,6 +255,23 @@ fn a_filter_follows_a_change_of_its_column_without_a_new_stream() {
 }
 
 #[test]
+fn a_filter_sees_the_nulls_of_a_column_that_has_become_nullable() {
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, status varchar(9) NOT NULL)";
+    let pair =
+        from_mysql(Engine::Mysql, schema, r#"tables: [{name: t, where: "status <> 'private'"}]"#);
+    let worker = pair.streaming();
+    pair.source
+        .run("INSERT INTO t VALUES (1, 'open'); ALTER TABLE t MODIFY status varchar(9) NULL");
+    for id in [2, 4, 6] {
+        pair.source.run(&format!("INSERT INTO t VALUES ({id}, NULL), ({id} + 1, 'open')"));
+        await_that("the open row", || {
+            pair.target.holds(&format!("count(*) = 1 FROM t WHERE id = {id} + 1"))
+        });
+    }
+    assert_eq!(pair.target.value("SELECT id FROM t ORDER BY id"), "1 3 5 7", "{}", worker.log());
+}
+
+#[test]
 fn a_bad_filter_is_named() {
     let pair = from_mysql(
         Engine::Mysql,

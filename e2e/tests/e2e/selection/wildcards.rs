@@ -79,3 +79,15 @@ fn a_wildcard_spans_schemas_and_leaves_out_partitions_and_its_own_copies() {
         "t 1"
     );
 }
+
+#[test]
+fn a_wildcard_does_not_select_a_restricted_table_under_a_new_name() {
+    let pair = Pair::new(
+        "CREATE TABLE users (id int PRIMARY KEY, secret text); INSERT INTO users VALUES (1, 'hush'); CREATE TABLE other (n int PRIMARY KEY)",
+        "tables: [{name: users, excludeColumns: [secret]}, {name: '*'}], onTableError: SuspendTable",
+    );
+    pair.sync();
+    pair.source.run("ALTER TABLE users RENAME TO people");
+    pair.penstock("run --until-synced").finish().expect(1, &["LooksRestricted", "TableNotFound"]);
+    assert!(pair.target.holds("to_regclass('people') IS NULL"));
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use penstock_e2e::{Reply, Store, Worker, await_value, free_port, program};
+use penstock_e2e::{Reply, Store, Worker, await_value, program};
 
 use crate::support::ClusterPipeline;
 use crate::support::sinks::webhook;
@@ -16,20 +16,7 @@ fn status_shows_a_refusal_and_the_risk_of_expiry_and_a_standby_goes_on_from_the_
     let own = is_refusing.clone();
     let (receiver, consumer) =
         webhook(move |_| own.load(Ordering::Relaxed).then_some(Reply::Status(401)));
-    let spec = format!(
-        "{{database: {{url: '{}'}}, log: changes, webhook: {{url: '{}'}}}}",
-        pair.target.url(),
-        receiver.url
-    );
-    cluster.apply(namespace, &format!("{{apiVersion: penstock.dev/v1alpha1, kind: Sink, metadata: {{name: p}}, spec: {spec}}}")).unwrap();
-    let start = |pod| {
-        cluster.start_pod(
-            namespace,
-            "p-penstock-sink",
-            pod,
-            &[("PENSTOCK_LISTEN", &format!("127.0.0.1:{}", free_port()))],
-        )
-    };
+    pipeline.apply_sink(&receiver.url);
     let await_condition = |kind, wanted| cluster.await_condition(namespace, "sink/p", kind, wanted);
     let await_rows = || {
         await_value("the rows", || {
@@ -38,12 +25,12 @@ fn status_shows_a_refusal_and_the_risk_of_expiry_and_a_standby_goes_on_from_the_
     };
 
     let _worker = pipeline.run("tables: [{name: t}], changelog: {table: changes}");
-    let first = start("first");
+    let first = pipeline.start_sink("first");
     await_condition("CaughtUp", "True/CaughtUp");
     await_condition("Ready", "True/Delivering");
     await_rows();
 
-    let _second = start("second");
+    let _second = pipeline.start_sink("second");
     is_refusing.store(true, Ordering::Relaxed);
     pair.source.run("INSERT INTO t VALUES (2, 'b')");
     assert!(await_condition("Stalled", "True/ReceiverRefused").contains("HTTP 401"));

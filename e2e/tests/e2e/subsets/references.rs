@@ -5,10 +5,13 @@ use penstock_e2e::{Engine, Link, Pair, Store, await_that, await_value};
 use crate::support::tenants::{self, EU_TABLES};
 use crate::support::{AnyPair, seeds, write_through_kills};
 
-for_each_pairing!(
-    with_mysql,
-    [a_tenants_rows_follow_it_through_writes_and_kills, a_move_or_a_cascade_reads_no_table_again,]
-);
+for_each_pairing!([a_tenants_rows_follow_it_through_writes_and_kills,]);
+
+mod moves {
+    use super::a_move_or_a_cascade_reads_no_table_again;
+
+    for_each_pairing!(with_mysql, [a_move_or_a_cascade_reads_no_table_again,]);
+}
 
 const EU: &str = "region = 'eu'";
 
@@ -125,4 +128,37 @@ fn a_child_waits_for_a_suspended_parent_and_never_gets_every_row() {
 
     pair.target.run("ALTER TABLE parent DROP CONSTRAINT refuses");
     await_value("the children", || pair.difference("child", "id", "parent_id = 1"));
+}
+
+#[test]
+fn a_child_is_held_up_with_its_suspended_parent() {
+    let pair = Pair::new(TWO_LEVELS, &format!("{OURS}, onTableError: SuspendTable"));
+    let _worker = pair.streaming();
+    pair.target.run("ALTER TABLE parent ADD CONSTRAINT refuses CHECK (id < 3)");
+    pair.source.run(
+        "INSERT INTO parent VALUES (3, true); UPDATE parent SET is_ours = false WHERE id = 1;
+         INSERT INTO child VALUES (5000, 1); UPDATE child SET parent_id = 3 WHERE id = 2",
+    );
+    await_that("the child to leave Synced", || {
+        pair.cursors()["child"]["sweep"]["phase"] != "synced"
+    });
+    // These arrive while the parent is tried again.
+    for id in 5001..5300 {
+        pair.source.run(&format!("INSERT INTO child VALUES ({id}, 1); SELECT pg_sleep(0.005)"));
+    }
+    // By the frozen parents, the new rows would be copied, and the moved row would be deleted.
+    assert_eq!(pair.target.value("SELECT id FROM child WHERE id = 2 OR id >= 5000"), "2");
+
+    pair.target.run("ALTER TABLE parent DROP CONSTRAINT refuses");
+    await_that("the child to be synced", || pair.cursors()["child"]["sweep"]["phase"] == "synced");
+    await_value("the children", || pair.difference("child", "id", "parent_id = 3"));
+}
+
+#[test]
+fn a_new_foreign_key_that_displaces_a_followed_one_stalls() {
+    let pair =
+        Pair::new(TWO_LEVELS, &OURS.replace("{name: child,", "{name: child, where: id > 0,"));
+    pair.sync();
+    pair.source.run("ALTER TABLE parent ADD favourite int NOT NULL DEFAULT 1 REFERENCES child");
+    pair.assert_stalls(&["RestrictionLost", "part of a cycle"]);
 }

@@ -62,6 +62,16 @@ fn each_mistake_is_named(pair: AnyPair) {
             ),
             ["TargetConflict", "two entries"],
         ),
+        (of_t("scope: {column: N, value: 1}"), ["ColumnNotFound", "is spelled n"]),
+        (column("name: Short, expression: \"'hidden'\""), ["ColumnNotFound", "is spelled short"]),
+        (
+            following("{name: t, target: all_t}, {name: u, references: [{columns: [t_id], table: t}]}"),
+            ["InvalidSpec", "several entries"],
+        ),
+        (
+            "tables: [{name: u, scope: {column: t_id, value: 1}}, {name: t, scope: {column: t_id, value: 1}, window: {column: day, last: 1d}}]".into(),
+            ["InvalidSpec", "the rows of every tenant"],
+        ),
         (column("name: n, mask: Email"), ["InvalidSpec", "mask Email needs a text column"]),
         (column("name: short, mask: Email"), ["InvalidSpec", "type: varchar(42)"]),
         (column("name: n, target: short"), ["InvalidSpec", "another column is called short"]),

@@ -209,3 +209,87 @@ fn a_table_without_the_tenants_column_neither_leaks_nor_deletes_other_tenants_ro
     pair.sync();
     assert_eq!(pair.target.value("TABLE child ORDER BY id"), "1|1|1 7|7|7");
 }
+
+#[test]
+fn a_shared_table_keeps_its_other_columns_and_loses_an_impossible_key() {
+    fn exercise(pair: &Link<impl Store, impl Store>) {
+        pair.sync();
+        pair.source.run("ALTER TABLE t DROP note");
+        pair.sync();
+        assert!(pair.target.holds("note IS NULL AND hidden = 1 AND at = '2020-01-01' FROM t"));
+
+        pair.target.run("INSERT INTO t (shard, id) VALUES (1, 3000000000)");
+        pair.penstock("run --until-synced --resync").finish().expect(0, &[]);
+        assert_eq!(pair.target.value("SELECT id FROM t"), "1");
+    }
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, note int, hidden int, at timestamp); INSERT INTO t VALUES (1, 1, 1, '2020-01-01')";
+    let spec = "tables: [{name: t, scope: {column: shard, value: 1}}]";
+
+    let pair = Pair::new(schema, spec);
+    pair.target.run(
+        "CREATE TABLE t (shard bigint, id bigint, note int, hidden int, at timestamp, PRIMARY KEY (shard, id));
+         CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.at = now(); RETURN NEW; END';
+         CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION touch()",
+    );
+    pair.target
+        .admin()
+        .run(&format!("GRANT SET ON PARAMETER session_replication_role TO {}", pair.target.user));
+    exercise(&pair);
+
+    let pair = Link::join(Engine::Postgres.source(), Engine::Mysql.target(), schema, spec);
+    pair.target.run(
+        "CREATE TABLE t (shard bigint, id bigint, note int, hidden int INVISIBLE,
+                         at datetime(6) ON UPDATE CURRENT_TIMESTAMP(6), PRIMARY KEY (shard, id))",
+    );
+    exercise(&pair);
+}
+
+#[test]
+fn a_row_that_only_the_source_takes_to_be_in_the_scope_stalls() {
+    let pair = Link::join(
+        Engine::Mysql.source(),
+        Engine::Postgres.target(),
+        "CREATE TABLE t (id int PRIMARY KEY, tenant varchar(9)); INSERT INTO t VALUES (1, 'acme'), (2, 'ACME')",
+        "tables: [{name: t, scope: {column: tenant, value: acme}}]",
+    );
+    pair.penstock("run --until-synced")
+        .finish()
+        .expect(1, &["ValueDoesNotFit", "spell the value as acme"]);
+    pair.source.run("UPDATE t SET tenant = 'acme'");
+    pair.sync();
+    assert_eq!(pair.target.value("TABLE t ORDER BY id"), "1|acme 2|acme");
+}
+
+#[test]
+fn each_scope_of_a_child_follows_the_same_scope_of_its_parent() {
+    let entries = ["t", "child"].map(|table| {
+        [1, 2]
+            .map(|tenant| format!("{{name: {table}, scope: {{column: tenant, value: {tenant}}}}}"))
+    });
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY, tenant int); CREATE TABLE child (id int PRIMARY KEY, t_id int REFERENCES t);
+         INSERT INTO t VALUES (1, 1), (2, 2), (3, 3); INSERT INTO child SELECT id * 10, id FROM t",
+        &format!("followForeignKeys: true, tables: [{}]", entries.as_flattened().join(", ")),
+    );
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT tenant, id FROM child ORDER BY 1"), "1|10 2|20");
+
+    pair.source.run("ALTER TABLE child ADD tenant int");
+    pair.assert_stalls(&["SchemaChanged", "has gained the scope's column"]);
+}
+
+#[test]
+fn a_mistaken_filter_does_not_empty_a_small_scope_of_a_large_table() {
+    let spec = "tables: [{name: t, scope: {column: shard, value: 1}}]";
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 2000)",
+        spec,
+    );
+    pair.sync();
+    let statistics = "ANALYZE t; UPDATE pg_class SET reltuples = 1e10 WHERE relname = 't'";
+    pair.target
+        .admin()
+        .run(&format!("ALTER TABLE t SET (autovacuum_enabled = false); {statistics}"));
+    pair.edit("{name: t,", "{name: t, where: id < 0,");
+    pair.assert_stalls(&["PruneLimitExceeded"]);
+}

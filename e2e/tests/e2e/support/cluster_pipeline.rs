@@ -56,6 +56,27 @@ impl<'a> ClusterPipeline<'a> {
         (pipeline, worker)
     }
 
+    /// Applies a Sink named `p`, from the Pipeline's log `changes` to this webhook.
+    pub fn apply_sink(&self, url: &str) {
+        let database = self.pair.target.url();
+        let spec =
+            format!("{{database: {{url: '{database}'}}, log: changes, webhook: {{url: '{url}'}}}}");
+        let sink = format!(
+            "{{apiVersion: penstock.dev/v1alpha1, kind: Sink, metadata: {{name: p}}, spec: {spec}}}"
+        );
+        self.cluster.apply(self.namespace, &sink).unwrap();
+    }
+
+    pub fn start_sink(&self, pod: &str) -> Worker {
+        let listen = format!("127.0.0.1:{}", free_port());
+        self.cluster.start_pod(
+            self.namespace,
+            "p-penstock-sink",
+            pod,
+            &[("PENSTOCK_LISTEN", &listen)],
+        )
+    }
+
     /// Applies the spec, starts a worker, and waits until the Pipeline is synced.
     pub fn run(&self, spec: &str) -> Worker {
         self.apply(spec);

@@ -175,3 +175,57 @@ fn a_running_worker_takes_in_views_and_the_status_shows_their_modes() {
     }
     assert_eq!(worker.log().matches("streaming slot").count(), 1);
 }
+
+#[test]
+fn a_table_in_the_place_of_a_removed_view_is_not_the_pipelines() {
+    let pair = Pair::new(SCHEMA, &spec(TOTALS));
+    pair.sync();
+    pair.set_spec("tables: [{name: '*'}]");
+    let worker = pair.streaming();
+    await_that("the hidden tables and indexes to go", || pair.target.number(LEFT_OVER) == 0);
+    worker.kill();
+    pair.target.run("DROP TABLE v; CREATE TABLE v AS SELECT 'mine' AS name");
+    pair.set_spec(&spec(TOTALS));
+    pair.assert_stalls(&["TargetNotEmpty", "view public.v"]);
+    assert_eq!(pair.target.value("TABLE v"), "mine");
+}
+
+#[test]
+fn a_view_may_have_the_name_of_a_table_in_another_schema() {
+    let views = "views: [{name: size, query: SELECT count(*) FROM reports.t}, \
+                 {name: reports.t, query: SELECT id FROM public.t WHERE kind = 1}]";
+    let pair = Pair::new(SCHEMA, &format!("tables: [{{name: '*'}}], {views}"));
+    pair.sync();
+    assert_eq!(pair.target.value("TABLE size"), "2");
+    pair.edit("kind = 1}", "kind = 1}, {name: late, query: SELECT id FROM t}");
+    pair.assert_stalls(&["InvalidView", "the table public.t or the view reports.t"]);
+}
+
+#[test]
+fn a_view_over_a_table_with_heirs_is_refreshed_in_full() {
+    let pair = Pair::new(SCHEMA, &spec("SELECT count(*) FROM t"));
+    pair.sync();
+    pair.target.run("CREATE TABLE heir () INHERITS (t); INSERT INTO heir VALUES (9, 9, 9)");
+    pair.penstock("check").finish().expect(0, &["which other tables inherit from"]);
+    pair.sync();
+    assert_eq!(pair.target.value("TABLE v"), "5");
+}
+
+#[test]
+fn a_key_that_is_spelled_anew_reaches_a_group_and_is_logged_once() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id numeric PRIMARY KEY, size numeric); INSERT INTO t VALUES (1.0, 2.0)",
+        &format!(
+            "{}, changelog: {{table: changes, tables: [t]}}",
+            spec("SELECT size, count(*) FROM t GROUP BY size")
+        ),
+    );
+    pair.sync();
+    pair.source.run("UPDATE t SET id = 1.00, size = 2.00");
+    pair.sync();
+    assert_eq!(pair.target.value("TABLE v"), "2.00|1");
+    assert_eq!(
+        pair.target.value("SELECT action FROM changes WHERE key IS NOT NULL ORDER BY seq"),
+        "delete insert"
+    );
+}

@@ -329,6 +329,7 @@ spec:
     fn a_mistake_is_named_and_no_password_is_shown() {
         for (from, to, named) in [
             ("excludeColumns", "exludeColumns", "unknown field spec.tables[0].exludeColumns"),
+            ("excludeColumns", "status", "unknown field spec.tables[0].status"),
             ("passwordSecretRef", "passwordRef", "unknown field spec.source.passwordRef"),
             ("[card]", "[card]\n      includeColumns: [id]", "not both"),
             ("[card]", "[card]\n      excludeColumns: []", "duplicate"),
@@ -352,5 +353,12 @@ spec:
             let message = pipeline(&CLEAN.replace(from, to), "file").err().expect(to).to_string();
             assert!(message.contains(named) && !message.contains("hunter2"), "{message}");
         }
+    }
+
+    #[test]
+    fn fuzzed_manifests() {
+        let anchored =
+            CLEAN.replace("{name: shop}", "{name: shop, labels: &a {}, annotations: *a}");
+        crate::fuzz::text(&[CLEAN, &anchored], |text| ManifestFile::parse(text, "file").is_ok());
     }
 }

@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use saphyr_parser::{Event, Parser};
@@ -122,14 +122,28 @@ fn check_syntax(text: &str) -> Result<(), ManifestError> {
     Ok(())
 }
 
-/// Expands the aliases into a buffer of fixed size, which stops the expansion when it is full.
+/// Takes this many more bytes, and keeps none of them.
+struct Room(usize);
+
+impl Write for Room {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = bytes.len().min(self.0);
+        self.0 -= taken;
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Expands the aliases until there is no more room.
 fn check_expanded_size(text: &str) -> Result<(), ManifestError> {
-    let mut buffer = vec![0; MAX_EXPANDED_BYTES];
-    let mut free_space = buffer.as_mut_slice();
+    let mut room = Room(MAX_EXPANDED_BYTES);
     for document in serde_yaml::Deserializer::from_str(text) {
-        let mut serializer = serde_json::Serializer::new(&mut free_space);
+        let mut serializer = serde_json::Serializer::new(&mut room);
         if let Err(error) = serde_transcode::transcode(document, &mut serializer) {
-            return Err(if free_space.is_empty() { too_large() } else { unsupported_yaml(error) });
+            return Err(if room.0 == 0 { too_large() } else { unsupported_yaml(error) });
         }
     }
     Ok(())

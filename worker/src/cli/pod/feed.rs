@@ -11,12 +11,13 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::PostParams;
 use penstock_crds::state::{FeedReport, FeedState, Replica};
-use penstock_crds::{Assignment, Document, FeedAssignment};
+use penstock_crds::{Document, FeedAssignment};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::api::{api_problem, config_maps};
 use super::assignment::{self, ReceivedSpec};
+use super::environment::Environment;
 use super::secrets::{POLL_INTERVAL, mounted_feed};
 use crate::cli::manifest::FeedManifest;
 use crate::cli::{check, serve};
@@ -28,31 +29,19 @@ const REWRITE_INTERVAL: Duration = Duration::from_mins(2);
 const MAX_AGE: SignedDuration = SignedDuration::from_mins(10);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
-/// What the operator tells a Feed's Pod through environment variables.
-pub struct FeedPod {
-    name: String,
-    /// The Feed's `namespace/name`.
-    feed: String,
-    spec_config_map: String,
-    state_config_map: String,
-}
+pub struct FeedPod(Environment);
 
 impl FeedPod {
     /// Returns `None` outside a Feed's Pod.
     pub fn from_environment() -> Option<Self> {
-        Some(Self {
-            name: std::env::var(Assignment::POD_VARIABLE).ok()?,
-            feed: std::env::var(FeedAssignment::FEED_VARIABLE).ok()?,
-            spec_config_map: std::env::var(Assignment::SPEC_VARIABLE).ok()?,
-            state_config_map: std::env::var(Assignment::STATE_VARIABLE).ok()?,
-        })
+        Environment::read(FeedAssignment::FEED_VARIABLE).map(Self)
     }
 
     pub async fn serve(&self, options: &serve::Options) -> Result<ExitCode> {
-        let server = serve::Server::start(&self.feed, options).await?;
+        let server = serve::Server::start(&self.0.id, options).await?;
         let api = config_maps().await?;
         let mut specs =
-            pin!(assignment::watch::<FeedAssignment>(&api, &self.spec_config_map).fuse());
+            pin!(assignment::watch::<FeedAssignment>(&api, &self.0.spec_config_map).fuse());
         let first = specs.select_next_some().await?;
         let assigned = watch::Sender::new(resolve(&first));
         let reports = watch::Sender::new(FeedReport::default());
@@ -65,12 +54,12 @@ impl FeedPod {
 
     pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
         let config_map =
-            config_maps().await?.get(&self.spec_config_map).await.map_err(api_problem)?;
+            config_maps().await?.get(&self.0.spec_config_map).await.map_err(api_problem)?;
         let config = resolve(&ReceivedSpec::read(&config_map)?).config?;
         Ok(check::run(
             None,
             &check::Others {
-                feeds: vec![FeedManifest { id: self.feed.clone(), config }],
+                feeds: vec![FeedManifest { id: self.0.id.clone(), config }],
                 ..check::Others::default()
             },
             options,
@@ -100,14 +89,14 @@ impl FeedPod {
     }
 
     async fn save(&self, api: &Api<ConfigMap>, report: FeedReport) -> kube::Result<()> {
-        let mut config_map = api.get(&self.state_config_map).await?;
+        let mut config_map = api.get(&self.0.state_config_map).await?;
         // The state has only reports, which every replica writes again.
         let mut state = FeedState::of(&config_map).unwrap_or_default();
         let now = Timestamp::now();
         state.replicas.retain(|_, replica| now.duration_since(replica.written_at) < MAX_AGE);
-        state.replicas.insert(self.name.clone(), Replica { written_at: now, report });
+        state.replicas.insert(self.0.name.clone(), Replica { written_at: now, report });
         config_map.data.get_or_insert_default().insert(FeedState::KEY.into(), state.encode());
-        api.replace(&self.state_config_map, &PostParams::default(), &config_map).await.map(drop)
+        api.replace(&self.0.state_config_map, &PostParams::default(), &config_map).await.map(drop)
     }
 }
 

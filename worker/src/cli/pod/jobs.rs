@@ -8,7 +8,7 @@ use penstock_crds::{BackfillAssignment, SinkAssignment};
 
 use super::leased::Job;
 use super::secrets::{mounted_backfill, mounted_sink};
-use crate::cli::backfill::{complete, show};
+use crate::cli::backfill::show;
 use crate::config::{BackfillConfig, SinkConfig};
 use crate::model::Result;
 use crate::{backfill, sink};
@@ -17,6 +17,7 @@ impl Job for sink::Progress {
     type Assignment = SinkAssignment;
     type Config = SinkConfig;
     const NAME_VARIABLE: &str = SinkAssignment::SINK_VARIABLE;
+    const IS_FENCED: bool = false;
 
     fn resolve(_: &str, assignment: &SinkAssignment) -> Result<SinkConfig> {
         mounted_sink(&assignment.spec)
@@ -36,6 +37,7 @@ impl Job for backfill::Progress {
     type Assignment = BackfillAssignment;
     type Config = BackfillConfig;
     const NAME_VARIABLE: &str = BackfillAssignment::BACKFILL_VARIABLE;
+    const IS_FENCED: bool = true;
 
     fn resolve(id: &str, assignment: &BackfillAssignment) -> Result<BackfillConfig> {
         mounted_backfill(id, &assignment.spec)
@@ -49,7 +51,7 @@ impl Job for backfill::Progress {
                 self.set_activity(BackfillActivity::Suspended)
             }
             Ok(config) => tokio::select! {
-                _ = complete(config, false, self, |_| false) => tracing::info!("the Backfill is complete"),
+                _ = backfill::complete(config, false, self, |_| false) => tracing::info!("the Backfill is complete"),
                 never = show(self, None) => match never {},
             },
             Err(problem) => self.set_activity(BackfillActivity::Blocked(problem.clone())),

@@ -1,20 +1,26 @@
 //! Runs a Sink or a Backfill in its Pod: takes the lease, follows the spec, and keeps the state saved.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use futures::{Stream, StreamExt};
-use penstock_crds::state::Leased;
-use penstock_crds::{Assignment, Problem};
-use tokio::time::timeout;
+use penstock_crds::state::{Lease, Leased};
+use penstock_crds::{Problem, Reason};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::api::{api_problem, config_maps};
 use super::assignment::{self, Assigned, ReceivedSpec};
+use super::environment::Environment;
 use super::secrets::POLL_INTERVAL;
 use crate::cli::signals::stop_requested;
-use crate::model::Result;
+use crate::model::{Forever, Result};
 use crate::state::{ConfigMapStore, Saved, Store, StoreError, keep_saved};
+
+/// A standby takes the lease over a little later than this.
+const RENEW_DEADLINE: Duration = Lease::PERIOD.saturating_sub(Duration::from_secs(2));
 
 /// What the holder of the lease does.
 pub trait Job: Saved<State: Leased> {
@@ -23,6 +29,10 @@ pub trait Job: Saved<State: Leased> {
     /// The environment variable that gives the resource's `namespace/name`.
     const NAME_VARIABLE: &str;
 
+    /// Whether its database refuses the writes of a worker that has been replaced. If not, the worker has to
+    /// stop by itself before its lease can pass to another.
+    const IS_FENCED: bool;
+
     /// Looks up the mounted Secrets. `id` is the resource's `namespace/name`.
     fn resolve(id: &str, assignment: &Self::Assignment) -> Result<Self::Config>;
 
@@ -30,24 +40,17 @@ pub trait Job: Saved<State: Leased> {
     async fn work(&self, generation: i64, config: &Result<Self::Config>) -> Infallible;
 }
 
-/// What the operator tells such a Pod through environment variables.
-pub struct LeasedPod {
-    name: String,
-    /// The resource's `namespace/name`.
-    pub id: String,
-    spec_config_map: String,
-    state_config_map: String,
-}
+pub struct LeasedPod(Environment);
 
 impl LeasedPod {
     /// Returns `None` outside a Pod of this kind.
     pub fn from_environment<J: Job>() -> Option<Self> {
-        Some(Self {
-            name: std::env::var(Assignment::POD_VARIABLE).ok()?,
-            id: std::env::var(J::NAME_VARIABLE).ok()?,
-            spec_config_map: std::env::var(Assignment::SPEC_VARIABLE).ok()?,
-            state_config_map: std::env::var(Assignment::STATE_VARIABLE).ok()?,
-        })
+        Environment::read(J::NAME_VARIABLE).map(Self)
+    }
+
+    /// The resource's `namespace/name`.
+    pub fn id(&self) -> &str {
+        &self.0.id
     }
 
     /// Waits for the lease, and runs the job that `start` makes of the state. A worker that loses the lease waits for it again.
@@ -56,7 +59,7 @@ impl LeasedPod {
         let api = config_maps().await?;
         loop {
             let mut store = tokio::select! {
-                store = ConfigMapStore::<J::State>::acquire(&api, &self.state_config_map, &self.name) => store?,
+                store = ConfigMapStore::<J::State>::acquire(&api, &self.0.state_config_map, &self.0.name) => store?,
                 () = &mut stop => return Ok(ExitCode::SUCCESS),
             };
             tracing::info!(
@@ -65,8 +68,8 @@ impl LeasedPod {
             );
             let job = start(store.state());
             tokio::select! {
-                Err(lost) = keep_saved(&job, async |state| store.save(state).await) => tracing::warn!("{lost}"),
-                problem = self.follow_specs(assignment::watch(&api, &self.spec_config_map), &job) => return Err(problem),
+                Err(lost) = keep_renewed(&job, &mut store) => tracing::warn!("{lost}"),
+                problem = self.follow_specs(assignment::watch(&api, &self.0.spec_config_map), &job) => return Err(problem),
                 () = &mut stop => {
                     store.release(job.state()).await;
                     return Ok(ExitCode::SUCCESS);
@@ -77,12 +80,13 @@ impl LeasedPod {
 
     pub async fn config<J: Job>(&self) -> Result<J::Config> {
         let config_map =
-            config_maps().await?.get(&self.spec_config_map).await.map_err(api_problem)?;
+            config_maps().await?.get(&self.0.spec_config_map).await.map_err(api_problem)?;
         self.resolve::<J>(&ReceivedSpec::read(&config_map)?)
     }
 
     pub async fn state<J: Job>(&self) -> Result<J::State> {
-        match ConfigMapStore::<J::State>::read(&config_maps().await?, &self.state_config_map).await
+        match ConfigMapStore::<J::State>::read(&config_maps().await?, &self.0.state_config_map)
+            .await
         {
             Ok(store) => Ok(store.state().clone()),
             Err(StoreError::Transient(error)) => Err(api_problem(error)),
@@ -91,7 +95,7 @@ impl LeasedPod {
     }
 
     fn resolve<J: Job>(&self, received: &ReceivedSpec<J::Assignment>) -> Result<J::Config> {
-        J::resolve(&self.id, received.assignment.as_ref().map_err(Clone::clone)?)
+        J::resolve(&self.0.id, received.assignment.as_ref().map_err(Clone::clone)?)
     }
 
     /// Starts the work again after each edit of the spec or of a Secret.
@@ -128,6 +132,26 @@ impl LeasedPod {
                 edit = edited => edit,
             };
             next = edit.unwrap_or(Ok(received));
+        }
+    }
+}
+
+/// Keeps the job's state saved, until the lease is lost.
+async fn keep_renewed<J: Job>(job: &J, store: &mut ConfigMapStore<J::State>) -> Forever {
+    let renewed = Cell::new(Instant::now());
+    let save = async |state| {
+        let began = Instant::now();
+        store.save(state).await.inspect(|()| renewed.set(began))
+    };
+    let expiry = async {
+        while renewed.get().elapsed() < RENEW_DEADLINE {
+            sleep_until(renewed.get() + RENEW_DEADLINE).await;
+        }
+    };
+    tokio::select! {
+        lost = keep_saved(job, save) => lost,
+        () = expiry, if !J::IS_FENCED => {
+            Err(Reason::Fenced.at("this worker", "it could not renew its lease, and waits until it can"))
         }
     }
 }

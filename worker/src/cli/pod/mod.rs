@@ -4,6 +4,7 @@
 
 mod api;
 mod assignment;
+mod environment;
 mod feed;
 mod jobs;
 mod leased;
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 
 use api::{api_problem, config_maps};
 use assignment::ReceivedSpec;
+use environment::Environment;
 pub use feed::FeedPod;
 pub use leased::LeasedPod;
 use penstock_crds::Assignment;
@@ -29,34 +31,22 @@ use crate::model::Result;
 use crate::state::{self, ConfigMapStore, Store, StoreError};
 use crate::status::StatusReporter;
 
-/// What the operator tells a worker Pod through environment variables.
-pub struct Pod {
-    name: String,
-    /// The Pipeline's `namespace/name`.
-    pipeline: String,
-    spec_config_map: String,
-    state_config_map: String,
-}
+pub struct Pod(Environment);
 
 impl Pod {
     /// Returns `None` outside a worker Pod.
     pub fn from_environment() -> Option<Self> {
-        Some(Self {
-            name: std::env::var(Assignment::POD_VARIABLE).ok()?,
-            pipeline: std::env::var(Assignment::PIPELINE_VARIABLE).ok()?,
-            spec_config_map: std::env::var(Assignment::SPEC_VARIABLE).ok()?,
-            state_config_map: std::env::var(Assignment::STATE_VARIABLE).ok()?,
-        })
+        Environment::read(Assignment::PIPELINE_VARIABLE).map(Self)
     }
 
     /// Waits for the lease and runs the pipeline. A worker that loses the lease waits for it again.
     pub async fn run(&self, listen: &[SocketAddr]) -> Result<ExitCode> {
         let mut stop = pin!(stop_requested());
         let api = config_maps().await?;
-        let metrics = Metrics::serve(listen, &self.pipeline).await?;
+        let metrics = Metrics::serve(listen, &self.0.id).await?;
         loop {
             let mut store = tokio::select! {
-                store = <ConfigMapStore>::acquire(&api, &self.state_config_map, &self.name) => store?,
+                store = <ConfigMapStore>::acquire(&api, &self.0.state_config_map, &self.0.name) => store?,
                 () = &mut stop => return Ok(ExitCode::SUCCESS),
             };
             let claim = store.claim();
@@ -64,7 +54,7 @@ impl Pod {
             metrics.follow(&reporter);
             tracing::info!(term = claim.term, "this worker took the lease, and is now active");
 
-            let specs = assignment::watch::<Assignment>(&api, &self.spec_config_map);
+            let specs = assignment::watch::<Assignment>(&api, &self.0.spec_config_map);
             tokio::select! {
                 Err(lost) = state::save_periodically(&mut store, &reporter) => {
                     tracing::warn!("{lost}");
@@ -82,7 +72,7 @@ impl Pod {
 
     pub async fn check(&self, options: check::Options) -> Result<ExitCode> {
         let api = config_maps().await?;
-        let store = match <ConfigMapStore>::read(&api, &self.state_config_map).await {
+        let store = match <ConfigMapStore>::read(&api, &self.0.state_config_map).await {
             Ok(store) => store,
             Err(StoreError::Transient(error)) => return Err(api_problem(error)),
             Err(StoreError::Fatal(problem)) => return Err(problem),
@@ -100,7 +90,7 @@ impl Pod {
         command: impl AsyncFnOnce(PipelineConfig) -> Result<ExitCode>,
     ) -> Result<ExitCode> {
         let api = config_maps().await?;
-        let config_map = api.get(&self.spec_config_map).await.map_err(api_problem)?;
+        let config_map = api.get(&self.0.spec_config_map).await.map_err(api_problem)?;
         let Assignment { id, spec, resync, .. } =
             ReceivedSpec::<Assignment>::read(&config_map)?.assignment?;
         let resync = ResyncRequest { token: resync, now: false.into() };

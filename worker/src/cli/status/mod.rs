@@ -54,7 +54,7 @@ pub async fn run(options: &Options) -> ExitCode {
     match show(options).await {
         Ok(code) => code,
         Err(error) => {
-            eprintln!("error: could not read Pipelines from the cluster: {error}");
+            eprintln!("error: could not read Penstock's resources from the cluster: {error}");
             eprintln!(
                 "  fix: Check the name and the namespace, and that KUBECONFIG points at the cluster. Without a cluster, use `penstock check -f FILE`."
             );

@@ -1,6 +1,6 @@
 //! Fetches the identity provider's keys, and follows their rotation.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::rc::Rc;
 use std::time::Duration;
@@ -32,6 +32,8 @@ pub struct KeySet {
     keys: RefCell<Option<(Vec<Key>, Instant)>>,
     /// When the last request ended, and how.
     last_attempt: Mutex<Option<(Instant, Result<()>)>>,
+    /// When the next may begin. A request counts even if its client has left and so cancelled it.
+    next_attempt: Cell<Instant>,
 }
 
 struct Key {
@@ -52,6 +54,7 @@ impl KeySet {
             client: client.map_err(|error| unavailable(&error))?,
             keys: RefCell::default(),
             last_attempt: Mutex::default(),
+            next_attempt: Instant::now().into(),
         })
     }
 
@@ -102,12 +105,12 @@ impl KeySet {
     async fn fetch(&self) -> Result<()> {
         let asked = Instant::now();
         let mut last_attempt = self.last_attempt.lock().await;
-        match &*last_attempt {
-            Some((ended, outcome)) if *ended >= asked => return outcome.clone(),
-            // A token may be newer than the last request, so it waits for the next.
-            Some((ended, _)) => tokio::time::sleep_until(*ended + MIN_INTERVAL).await,
-            None => {}
+        if let Some((_, outcome)) = last_attempt.as_ref().filter(|(ended, _)| *ended >= asked) {
+            return outcome.clone();
         }
+        // A token may be newer than the last request, so it waits for the next.
+        tokio::time::sleep_until(self.next_attempt.get()).await;
+        self.next_attempt.set(Instant::now() + MIN_INTERVAL);
         let outcome = match self.download().await {
             Ok(keys) => {
                 self.keys.replace(Some((keys, Instant::now())));

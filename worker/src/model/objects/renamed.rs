@@ -5,6 +5,8 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::object::{Detail, Flavor, SchemaObject, TableSchema};
 
+const TYPE_WORDS: [&str; 6] = ["bit", "character", "double", "time", "with", "without"];
+
 impl TableSchema {
     /// `new_name` returns a column's name on the target, if that is another. The columns that a foreign key
     /// refers to keep their names.
@@ -63,11 +65,34 @@ fn renamed_text(
 /// A function, a type or an index may have the same name as a column.
 fn names_a_column(flavor: Flavor, tokens: &[Token], index: usize) -> bool {
     let is_quoted = matches!(&tokens[index], Token::Word(word) if word.quote_style.is_some());
+    // Such as the last words of `time with time zone`, `character varying` or `double precision`.
+    let continues_type = matches!(&tokens[..index], [.., Token::Word(before), Token::Whitespace(_)]
+        if before.quote_style.is_none() && TYPE_WORDS.contains(&before.value.as_str()));
+    if continues_type && !is_quoted {
+        return false;
+    }
     match (tokens[..index].last(), &tokens[index + 1..]) {
         (Some(Token::DoubleColon | Token::Period), _)
         | (_, [Token::Whitespace(_), Token::LParen, ..]) => false,
         // MySQL quotes every column, and a parenthesis after one has the length of an index's prefix.
         _ if flavor != Flavor::Postgres => is_quoted,
         (_, following) => following.first() != Some(&Token::LParen),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_of_a_types_name_is_no_column() {
+        let text = r#"("time" > '2020-01-01'::timestamp with time zone AND zone <> ''::character varying)"#;
+        let object = SchemaObject::new("rule", Detail::Check { is_valid: true }, text);
+        let new_name =
+            |name: &str| ["time", "zone", "varying"].contains(&name).then(|| name.to_uppercase());
+        assert_eq!(
+            renamed_text(Flavor::Postgres, &object, new_name),
+            r#"("TIME" > '2020-01-01'::timestamp with time zone AND "ZONE" <> ''::character varying)"#
+        );
     }
 }

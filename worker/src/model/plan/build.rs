@@ -95,6 +95,21 @@ fn check_column_lists(entry: &Entry, source: &SourceTable, problems: &mut Proble
             problems.push(Reason::ColumnNotFound.at(entry.column(name), detail));
         }
     }
+    // These names add a column if the source has none, so a slip would leave the source's column as it is.
+    let computed = entry.column_settings().iter().filter(|setting| setting.expression.is_some());
+    let adding =
+        computed.map(|setting| &setting.name).chain(entry.id.scope().map(|scope| &scope.column));
+    for name in adding.filter(|name| source.column(name).is_none()) {
+        let is_meant = |column: &&Column| column.name.to_lowercase() == name.to_lowercase();
+        if let Some(meant) = source.columns.iter().find(is_meant) {
+            let detail = format!("the source table's column is spelled {}", meant.name);
+            problems.push(
+                Reason::ColumnNotFound
+                    .at(entry.column(name), detail)
+                    .fix("Write the name in the same letter case."),
+            );
+        }
+    }
     for &index in &source.key {
         let name = &source.columns[index].name;
         if entry.excludes(name) {

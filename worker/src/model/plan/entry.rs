@@ -14,6 +14,11 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    /// Whether the entry's own fields may leave rows out.
+    pub fn selects_rows(&self) -> bool {
+        self.spec.filter.is_some() || self.spec.window.is_some() || self.id.scope().is_some()
+    }
+
     /// Names a column of the source table in a problem.
     pub fn column(&self, name: &str) -> String {
         format!("column {name} of {}", self.id.source())

@@ -14,11 +14,16 @@ pub struct LookupIndex {
     pub finds_whole_rows: bool,
 }
 
+impl LookupIndex {
+    pub const PREFIX: &str = "penstock_";
+}
+
 impl Plan {
     /// The pipeline adds these to a table that it created.
     pub fn lookup_indexes(&self) -> Vec<LookupIndex> {
-        let name =
-            |purpose: &str| format!("penstock_{}", digest(&(self.target.to_string(), purpose)));
+        let name = |purpose: &str| {
+            format!("{}{}", LookupIndex::PREFIX, digest(&(self.target.to_string(), purpose)))
+        };
         if self.is_keyless() {
             let is_usable = |&column: &usize| {
                 self.chosen_type(column).is_none() && is_indexable(&self.written()[column])

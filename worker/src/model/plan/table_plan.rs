@@ -314,7 +314,11 @@ impl Plan {
     /// Whether a value that does not fit becomes NULL.
     pub fn sets_null(&self, column: usize) -> bool {
         let on_invalid = self.settings[column].on_invalid.or(self.on_invalid);
-        column >= self.key_width && on_invalid == Some(OnInvalid::SetNull)
+        // The target finds rows by the key, and by the column of a window or a scope.
+        let finds_rows = column < self.key_width
+            || self.window.is_some_and(|window| window.column == column)
+            || self.scope().is_some_and(|scope| scope.column == self.carried[column].name);
+        !finds_rows && on_invalid == Some(OnInvalid::SetNull)
     }
 
     pub fn mask(&self, column: usize) -> Option<Mask> {

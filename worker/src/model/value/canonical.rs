@@ -23,7 +23,7 @@ pub fn canonical_text(source: Kind, target: Kind, text: &str) -> Option<String> 
         (_, Kind::Float { .. }) => format!("{:e}", text.parse::<f64>().ok()? + 0.0),
         (_, Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Number) => canonical_decimal(text)?,
         (_, Kind::Timestamp { .. }) => text.replace("+00", ""),
-        (_, Kind::Json) => canonical_json(text, MAX_JSON_DEPTH)?,
+        (Kind::Json, _) | (_, Kind::Json) => canonical_json(text, MAX_JSON_DEPTH)?,
         _ => return None,
     };
     Some(canonical)

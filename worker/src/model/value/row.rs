@@ -1,6 +1,6 @@
 //! Rows as packed bytes: each cell is a four-byte big-endian length, followed by that many bytes.
 //!
-//! A table's plan puts the key columns first, and the columns that only the row filter needs last.
+//! A table's plan puts the key columns first, and the columns that are not replicated last.
 //! So a row's key and its replicated columns are both prefixes, and taking either copies nothing.
 
 use std::fmt;

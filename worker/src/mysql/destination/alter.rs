@@ -1,25 +1,16 @@
-//! Renders schema changes as MySQL's DDL, and runs them.
-
-use std::time::Duration;
-
-use penstock_crds::{Problem, Reason};
-use tokio::time::sleep;
+//! Renders schema changes as MySQL's DDL.
 
 use super::admission::Declaration;
+use super::ddl::then_alter_column;
 use super::mapping::Mapping;
 use super::objects;
 use crate::model::objects::{Names, ObjectKind};
 use crate::model::schema::{MatchedColumns, SchemaChange};
-use crate::model::{Alteration, Kind, Name, Plan, Result, Side};
+use crate::model::{Alteration, LookupIndex, Plan};
 use crate::mysql::catalog::{Attribute, Table};
 use crate::mysql::definition::Definition;
-use crate::mysql::error::{DUPLICATE_COLUMN, explain, has_code};
-use crate::mysql::session::Session;
-use crate::mysql::sql::{identifier, in_scope, key_names, literal, qualified};
+use crate::mysql::sql::{identifier, in_scope, key_names, list, literal, qualified};
 use crate::mysql::values::Codec;
-
-const DROP_DEFAULT_TRIES: u32 = 10;
-const DROP_DEFAULT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Renderer<'a> {
     pub plan: &'a Plan,
@@ -37,10 +28,7 @@ impl Renderer<'_> {
             SchemaChange::DropColumn { name } => {
                 vec![format!("ALTER TABLE {table} DROP COLUMN {}", identifier(name))]
             }
-            SchemaChange::ClearColumn { name } => {
-                let in_scope = self.plan.target_scope().as_ref().map_or("TRUE".into(), in_scope);
-                vec![format!("UPDATE {table} SET {} = DEFAULT WHERE {in_scope}", identifier(name))]
-            }
+            SchemaChange::ClearColumn { name } => vec![self.clear_column(name)],
             SchemaChange::RenameColumn { from, to } => {
                 let clause = format!("RENAME COLUMN {} TO {}", identifier(from), identifier(to));
                 vec![format!("ALTER TABLE {table} {clause}")]
@@ -76,6 +64,22 @@ impl Renderer<'_> {
         Alteration { change, attempts }
     }
 
+    /// A column with ON UPDATE keeps its value only if the statement sets it.
+    fn clear_column(&self, name: &str) -> String {
+        let mut assignments = vec![format!("{} = DEFAULT", identifier(name))];
+        for column in &self.table.columns {
+            if column.changes_itself && column.name != name {
+                assignments.push(format!("{0} = {0}", identifier(&column.name)));
+            }
+        }
+        let in_scope = self.plan.target_scope().as_ref().map_or("TRUE".into(), in_scope);
+        format!(
+            "UPDATE {} SET {} WHERE {in_scope}",
+            qualified(&self.plan.target),
+            list(assignments)
+        )
+    }
+
     /// Existing rows keep the default that a column was added with.
     fn add_column(&self, column: usize) -> Vec<String> {
         let table = qualified(&self.plan.target);
@@ -90,8 +94,7 @@ impl Renderer<'_> {
         let Some(value) = self.plan.added_value(column) else { return vec![add] };
         let mut default =
             literal(&String::from_utf8_lossy(&Codec::new([source]).encode(0, value.as_bytes())));
-        if declaration.data_type.name.ends_with("text") || source.kind == Kind::Json {
-            // A TEXT or JSON column's default has to be an expression.
+        if declaration.data_type.needs_bracketed_default() {
             default = format!("({default})");
         }
         let then_alter = then_alter_column(&self.plan.target);
@@ -115,6 +118,15 @@ impl Renderer<'_> {
             modify(self.plan, name, &definition.bare(), new_type, nullable),
         ];
         attempts.dedup();
+        if self.declarations[column].data_type.is_large() {
+            // A lookup index is created again afterwards, with the prefix that it then needs.
+            for (index, columns) in &self.table.indexes {
+                if index.starts_with(LookupIndex::PREFIX) && columns.contains(&attribute.name) {
+                    let clause = format!(", DROP INDEX {}", identifier(index));
+                    attempts.iter_mut().for_each(|attempt| *attempt += &clause);
+                }
+            }
+        }
         if nullable {
             let table = qualified(&self.plan.target);
             let clear = format!("UPDATE {table} SET {} = NULL", identifier(name));
@@ -154,68 +166,4 @@ pub fn modify(
         None => definition.changed(None, nullable),
     };
     format!("ALTER TABLE {} MODIFY {} {changed}", qualified(&plan.target), identifier(name))
-}
-
-/// Tries the alteration's attempts in order, for as long as existing values make them fail.
-pub async fn run(session: &mut Session, table: &Name, alteration: &Alteration) -> Result<()> {
-    // The table's readers queue behind a request for its lock. MySQL cannot wait less than a second.
-    let seconds = if session.server.is_mariadb { 0 } else { 1 };
-    session.command(&format!("SET lock_wait_timeout = {seconds}")).await?;
-    let mut outcome = Ok(());
-    for statement in &alteration.attempts {
-        let Err(error) = execute(session, table, statement).await else { return Ok(()) };
-        let problem = explain(Side::Target, format!("target table {table}"), &error);
-        match problem.reason {
-            // Another writer of a shared table has just followed the same change.
-            _ if has_code(&error, DUPLICATE_COLUMN) => {
-                return Err(Reason::CatalogChanged.at(problem.object, problem.detail));
-            }
-            Reason::TargetRejectedRow => outcome = Err(alteration.refusal(problem)),
-            Reason::Blocked => return Err(blocked(session, table).await),
-            reason if reason.is_transient() => return Err(problem),
-            // The next attempt would empty the column, and then fail in the same way.
-            _ => return Err(alteration.refusal(problem)),
-        }
-    }
-    outcome
-}
-
-/// Joins the statement that adds a column to the one that takes its default away again.
-fn then_alter_column(table: &Name) -> String {
-    format!("; ALTER TABLE {} ALTER ", qualified(table))
-}
-
-/// Each statement commits by itself. So once a column has been added, a lock must not have the attempt repeated.
-async fn execute(session: &mut Session, table: &Name, attempt: &str) -> mysql_async::Result<()> {
-    let Some((add, clause)) = attempt.rsplit_once(&then_alter_column(table)) else {
-        return session.execute(attempt).await;
-    };
-    session.execute(add).await?;
-    let drop_default = format!("ALTER TABLE {} ALTER {clause}", qualified(table));
-    for _ in 0..DROP_DEFAULT_TRIES {
-        match session.execute(&drop_default).await {
-            Err(error) if explain(Side::Target, table, &error).reason == Reason::Blocked => {
-                sleep(DROP_DEFAULT_PAUSE).await
-            }
-            outcome => return outcome,
-        }
-    }
-    tracing::warn!(
-        "{table} is locked, so its new column keeps a default. To remove that, run: {drop_default}"
-    );
-    Ok(())
-}
-
-/// Names the blocker if the user may read the performance schema.
-async fn blocked(session: &mut Session, table: &Name) -> Problem {
-    let sql = "SELECT processlist_id FROM performance_schema.metadata_locks
-               JOIN performance_schema.threads ON thread_id = owner_thread_id
-               WHERE object_schema = ? AND object_name = ? AND lock_status = 'GRANTED'
-               ORDER BY processlist_time DESC LIMIT 1";
-    let holders = session.rows::<Option<u64>>(sql, (&table.schema, &table.name)).await;
-    let holder = match holders.as_deref() {
-        Ok([Some(id)]) => format!("the session with id {id}"),
-        _ => "another session".into(),
-    };
-    Reason::Blocked.at(format!("target table {table}"), format!("{holder} has a lock on the table"))
 }

@@ -260,9 +260,7 @@ impl ColumnPair<'_> {
     fn too_narrow(&self) -> Problem {
         let admits = |plan: &Plan| self.limits(plan).is_some();
         let problem = self.plan.too_narrow(self.position, &self.attribute.declaration, admits);
-        let wanted_name = &self.wanted.data_type.name;
-        let can_be_indexed = !wanted_name.ends_with("text") && !wanted_name.ends_with("blob");
-        if self.is_unique && !can_be_indexed {
+        if self.is_unique && self.wanted.data_type.is_large() {
             problem.fix("Make the target column a VARCHAR or a VARBINARY, or drop its unique key.")
         } else {
             problem.or_sql(Side::Target, self.suggest_type(self.wanted))

@@ -102,7 +102,8 @@ pub async fn claims(session: &mut Session, id: &str) -> Result<Claims> {
         return Ok(claims);
     }
     let sql = format!(
-        r#"SELECT target, pipeline, `cursor` NOT LIKE '%"phase":"due"%' FROM _penstock_tables WHERE {}"#,
+        "SELECT target, pipeline, {} FROM _penstock_tables WHERE {}",
+        Claims::sql_has_begun("`cursor`"),
         Claims::sql_condition("?")
     );
     for (key, pipeline, has_begun) in session.rows::<(String, String, bool)>(&sql, (id,)).await? {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mysql_async::Value;
 
 use super::columns::observe;
-use super::history_shape::{TYPES, create};
+use super::history_shape::{POSITION_TYPE, SHORT_POSITION_TYPE, TYPES, create};
 use crate::connector::Expired;
 use crate::model::schema::{check_history_columns, not_a_history_table};
 use crate::model::{Cell, HISTORY_COLUMNS, Kind, Limit, Plan, Result, Row, TargetTable};
@@ -17,7 +17,11 @@ use crate::mysql::values::slices;
 /// Describes an existing table. Fails unless the table has the shape of a history table.
 pub fn describe(plan: &Plan, table: &Table) -> Result<TargetTable> {
     let create_table = create(plan);
-    let needed = HISTORY_COLUMNS.into_iter().zip(TYPES);
+    let needed = HISTORY_COLUMNS.into_iter().zip(TYPES).map(|(name, type_name)| {
+        let is_short =
+            table.column(name).is_some_and(|column| column.declaration == SHORT_POSITION_TYPE);
+        (name, if type_name == POSITION_TYPE && is_short { SHORT_POSITION_TYPE } else { type_name })
+    });
     check_history_columns(plan, &observe(table), needed, &create_table)?;
     if !table.column("seq").is_some_and(|seq| seq.is_auto_increment) {
         let detail = "a history table needs an AUTO_INCREMENT column seq".into();

@@ -4,6 +4,11 @@ use super::mapping::TABLE_OPTIONS;
 use crate::model::{HISTORY_COLUMNS, Plan};
 use crate::mysql::sql::{identifier, list, qualified};
 
+/// A position may have the name of a binlog file in it.
+pub const POSITION_TYPE: &str = "varchar(400)";
+/// What the first release gave such a column.
+pub const SHORT_POSITION_TYPE: &str = "varchar(100)";
+
 /// The types of `HISTORY_COLUMNS`. JSON is stored as text, because the JSON type would round numbers.
 pub const TYPES: [&str; 8] = [
     "varchar(16)",
@@ -12,8 +17,8 @@ pub const TYPES: [&str; 8] = [
     "longtext",
     "longtext",
     "datetime(6)",
-    "varchar(100)",
-    "varchar(100)",
+    POSITION_TYPE,
+    POSITION_TYPE,
 ];
 
 pub fn create(plan: &Plan) -> String {

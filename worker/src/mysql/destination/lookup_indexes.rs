@@ -1,4 +1,4 @@
-//! Creates the indexes that find the rows of a cascade or of a table without a key.
+//! Creates the indexes that find the rows of a cascade, of a window or of a table without a key.
 
 use mysql_async::Value;
 use penstock_crds::Problem;

@@ -5,6 +5,7 @@ mod alter;
 mod columns;
 mod control;
 mod counters;
+mod ddl;
 mod existing;
 mod history;
 mod history_shape;
@@ -218,11 +219,14 @@ impl SchemaWriter for Target {
             );
             let Err(error) = session.execute(&sql).await else { continue };
             let problem = explain(Side::Target, plan.target_table(), &error);
-            // The user may simply lack CREATE TEMPORARY TABLES, which the pipeline does not require.
-            if problem.reason != Reason::TargetIncompatible {
-                break;
+            match problem.reason {
+                Reason::TargetIncompatible => problems.push(problem),
+                Reason::TargetUnavailable => return Err(problem),
+                // The pipeline does not require CREATE TEMPORARY TABLES.
+                Reason::MissingPrivilege => break,
+                // A table with partitions, for example, cannot be temporary.
+                _ => {}
             }
-            problems.push(problem);
         }
         Ok(problems)
     }
@@ -231,10 +235,10 @@ impl SchemaWriter for Target {
         if missing.is_empty() {
             return Ok(());
         }
-        let mapping = mapping::Mapping::load(&mut *self.session.lock().await).await?;
+        let session = &mut self.fenced_session(fence).await?;
+        let mapping = mapping::Mapping::load(session).await?;
         for plan in missing {
             tracing::info!(table = %plan.target, "creating the target table");
-            let session = &mut *self.session.lock().await;
             fence.check(session).await?;
             // The server warns about deprecated types, so warnings are ignored here. The planner
             // checks the new table afterwards.
@@ -265,7 +269,7 @@ impl SchemaWriter for Target {
         table: &Name,
         alteration: &Alteration,
     ) -> Result<()> {
-        alter::run(&mut self.fenced_session(fence).await?, table, alteration).await
+        ddl::run(&mut self.fenced_session(fence).await?, table, alteration).await
     }
 }
 

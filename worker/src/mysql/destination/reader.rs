@@ -4,11 +4,11 @@ use mysql_async::Value;
 use penstock_crds::state::{KeyPart, KeyRange, PartitionBounds};
 
 use crate::connector::{self, Rows};
-use crate::model::{Plan, Result, Row, Side, Table, Window};
+use crate::model::{Result, Row, Side, Table, Window};
 use crate::mysql::error::explain;
 use crate::mysql::ranges::Key;
 use crate::mysql::session::Session;
-use crate::mysql::sql::{ago, identifier, in_scope, qualified};
+use crate::mysql::sql::{ago, identifier, in_scope, names, qualified};
 use crate::mysql::values::Codec;
 
 pub struct Reader {
@@ -25,7 +25,7 @@ impl Reader {
         values: Vec<Value>,
     ) -> Result<Rows<'a>> {
         let Table { plan, target, .. } = table;
-        let from = format!("{} WHERE {condition}", own_rows(plan));
+        let from = format!("{} WHERE {condition}", own_rows(table));
         let failure = move |error| explain(Side::Target, plan.target_table(), &error);
         Codec::new(&target.columns[..width]).select(&mut self.session, from, values, failure).await
     }
@@ -41,10 +41,15 @@ impl Reader {
 }
 
 /// The rows that the pipeline owns, as an item of a FROM clause.
-fn own_rows(plan: &Plan) -> String {
+fn own_rows(Table { plan, target, .. }: &Table) -> String {
     let table = qualified(&plan.target);
     match plan.target_scope() {
-        Some(scope) => format!("(SELECT * FROM {table} WHERE {}) AS scoped", in_scope(&scope)),
+        // A star would leave out invisible columns.
+        Some(scope) => format!(
+            "(SELECT {} FROM {table} WHERE {}) AS scoped",
+            names(&target.columns),
+            in_scope(&scope)
+        ),
         None => table,
     }
 }
@@ -79,9 +84,7 @@ impl connector::TargetReader for Reader {
     ) -> Result<Option<Vec<KeyPart>>> {
         let index = table.target_index();
         let name = &table.plan.target;
-        Key::new(&index, name)
-            .boundary(&mut self.session, &own_rows(&table.plan), range, rows)
-            .await
+        Key::new(&index, name).boundary(&mut self.session, &own_rows(table), range, rows).await
     }
 
     async fn keys_in<'a>(&'a mut self, table: &'a Table, range: &KeyRange) -> Result<Rows<'a>> {

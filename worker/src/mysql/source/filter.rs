@@ -92,8 +92,9 @@ pub fn rejection(table: &SourceTable, error: &Error) -> Problem {
 
 /// The name has a fingerprint of the filter's columns, so a changed column gets a new temporary table.
 fn temporary_table(table: &SourceTable, filter: &Filter) -> String {
-    let columns =
-        Vec::from_iter(filter.columns_of(table).map(|c| (&c.name, c.value_type.id, &c.collation)));
+    let columns = Vec::from_iter(
+        filter.columns_of(table).map(|c| (&c.name, c.value_type.id, &c.collation, c.nullable)),
+    );
     identifier(&format!("_penstock_{}", digest(&(&table.name, columns))))
 }
 

@@ -200,3 +200,14 @@ fn parse(line: &str, schema: &str) -> Option<ForeignKey> {
     let cascades = key.on_delete != Rule::Restrict || key.on_update != Rule::Restrict;
     cascades.then_some(key)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_keys() {
+        let sample = "CONSTRAINT `f` FOREIGN KEY (`a`, `b`) REFERENCES `s`.`p` (`x`, `y`) ON DELETE SET NULL,";
+        crate::fuzz::text(&[sample], |line| parse(line, "shop").is_some());
+    }
+}

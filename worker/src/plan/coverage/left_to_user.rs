@@ -42,7 +42,7 @@ fn lacking(table: &PlannedTable) -> Option<Problem> {
     let list = Vec::from_iter(kinds).join("; ");
     let note = Reason::TargetLacks
         .at(table.plan.target_table(), format!("it lacks what the source table has: {list}"));
-    let is_minimal = !table.plan.is_complete && (table.target.is_none() || table.plan.created());
+    let is_minimal = !table.plan.is_complete && table.is_own();
     let fix = format!("{} Or set createTables: Complete.", note.fix);
     (!list.is_empty()).then(|| if is_minimal { note.fix(fix) } else { note })
 }

@@ -141,10 +141,8 @@ pub fn new_tables(audit: &Audit) -> Vec<Problem> {
     let is_new = |table: &&Name| {
         schemas.contains(&&*table.schema) && audit.outcome(table) == Outcome::NotSelected
     };
-    let warning = |table| {
-        Reason::NotReplicatedBack
-            .at(table, "the migration did not create this table of the new database")
-    };
+    let warning =
+        |table| Reason::NotReplicatedBack.at(table, "the table exists only on the new database");
     audit.all(RelationKind::Table).filter(is_new).map(warning).collect()
 }
 

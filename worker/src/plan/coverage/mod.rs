@@ -1,6 +1,6 @@
 //! Works out what a pipeline leaves out, so that no success hides missing data.
 //!
-//! Nothing here changes what is selected, or stops a pipeline. It only counts and warns.
+//! Nothing here changes what is selected, or stops a pipeline. It counts and warns, and some warnings hold a cutover.
 
 mod audit;
 mod left_to_user;

@@ -81,6 +81,8 @@ impl Reshape {
             match fate {
                 // In a shared table, only a sweep can give the value to the scope's rows alone.
                 Fate::Added(Some(_)) if plan.scope().is_some() => false,
+                // The value would be neither converted to a chosen type nor checked against it.
+                Fate::Added(Some(_)) if plan.chosen_type(column).is_some() => false,
                 Fate::Added(value) => is_added || (is_adopted && adopts_empty && value.is_none()),
                 Fate::Kept { former_name, is_widened } => {
                     let name = plan.former_name(column).unwrap_or(former_name).into();

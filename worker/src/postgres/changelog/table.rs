@@ -27,12 +27,11 @@ pub async fn stream<'s>(
     sql: &str,
     params: &[&(dyn ToSql + Sync)],
 ) -> Result<impl Stream<Item = Result<tokio_postgres::Row>> + use<'s>> {
-    let statement = session.prepared(sql).await.map_err(|error| session.failure(&error))?;
     let rows = session
-        .call(async |client| client.query_raw(&statement, params.iter().copied()).await)
-        .await;
-    let rows = rows.map_err(|error| session.failure(&error))?;
-    Ok(session.receive(rows).map_err(|error| session.failure(&error)))
+        .stream(sql, params.iter().copied())
+        .await
+        .map_err(|error| session.failure(&error))?;
+    Ok(rows.map_err(|error| session.failure(&error)))
 }
 
 pub async fn rows(

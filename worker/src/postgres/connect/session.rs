@@ -8,8 +8,10 @@ use std::collections::HashMap;
 use std::task::ready;
 use std::time::Duration;
 
+use futures::stream::LocalBoxStream;
 use futures::{Stream, StreamExt};
 use penstock_crds::{Problem, Reason};
+use tokio_postgres::types::BorrowToSql;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Row, Statement};
 
@@ -97,6 +99,17 @@ impl Session {
     pub async fn query(&self, sql: &str, params: Params<'_>) -> Reply<Vec<Row>> {
         let statement = self.prepared(sql).await?;
         self.call(async |client| client.query(&statement, params).await).await
+    }
+
+    /// Like [`Self::query`], for a result that may be too large to hold.
+    pub async fn stream(
+        &self,
+        sql: &str,
+        params: impl IntoIterator<Item: BorrowToSql, IntoIter: ExactSizeIterator>,
+    ) -> Reply<LocalBoxStream<'_, Reply<Row>>> {
+        let statement = self.prepared(sql).await?;
+        let rows = self.call(async |client| client.query_raw(&statement, params).await).await?;
+        Ok(self.receive(rows).boxed_local())
     }
 
     /// Runs a query that is not worth the round trip of preparing it.

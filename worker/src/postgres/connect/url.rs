@@ -311,4 +311,13 @@ mod tests {
             assert!(!message.contains("hunter2"), "{message}");
         }
     }
+
+    #[test]
+    fn fuzzed_urls() {
+        let samples = [
+            "postgres://a:p%40ss@one:5433,[::1]/shop?sslmode=require&connect_timeout=5",
+            "host=one,two port=1,2 user=a password='p \\' q' dbname=shop",
+        ];
+        crate::fuzz::text(&samples, |text| parse(text).is_ok());
+    }
 }

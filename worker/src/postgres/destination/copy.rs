@@ -15,7 +15,7 @@ const TRAILER: &[u8] = b"\xff\xff";
 /// Rows are sent in messages of about this size, so that the server works on one while the next is built.
 const MESSAGE_BYTES: usize = 64 << 10;
 
-/// `sql` is the COPY statement, for the first `width` cells of each row. A row in text may be followed by a `constant`.
+/// `sql` is the COPY statement, for rows of `width` cells. A row in text may be followed by a `constant`.
 pub async fn send(
     session: &Session,
     sql: &str,

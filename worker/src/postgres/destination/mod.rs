@@ -44,6 +44,7 @@ use crate::connector::{
     FreeSequence, LogRequest, ObjectBuilder, SchemaWriter, SequenceWriter, TargetCatalog,
 };
 use crate::model::objects::Translation;
+use crate::model::schema::SchemaChange;
 use crate::model::{
     Alteration, Checked, Generator, Links, Name, Plan, Result, Side, Table, TargetTable,
 };
@@ -217,7 +218,11 @@ impl SchemaWriter for Target {
         table: &Name,
         alteration: &Alteration,
     ) -> Result<()> {
-        let session = self.side_session().await?;
+        let session = match alteration.change {
+            // It writes rows, for which the table's triggers must not fire.
+            SchemaChange::ClearColumn { .. } => self.writer_session().await?,
+            _ => self.side_session().await?,
+        };
         fence.check(&session).await?;
         if alteration.attempts.len() > 1 {
             // The later attempts remove rows or values, which the sweep that follows brings back.

@@ -73,4 +73,12 @@ mod tests {
             assert_eq!(parse(clause, column, 1), expected, "{clause}");
         }
     }
+
+    #[test]
+    fn fuzzed_bounds() {
+        let day = Column { kind: Kind::Date, ..text_column(1, "day") };
+        let samples =
+            ["FOR VALUES FROM (MINVALUE) TO ('2026-02-01')", "FOR VALUES IN ('2026-02-01')"];
+        crate::fuzz::text(&samples, |clause| parse(clause, &day, 0).is_some());
+    }
 }

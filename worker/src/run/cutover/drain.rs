@@ -8,7 +8,7 @@ use penstock_crds::state::{CutoverWait, Sweep, TableCursor};
 use tokio::time::{Instant, sleep};
 
 use crate::config::{POLL_INTERVAL, PipelineConfig};
-use crate::connector::{Position, Source, Target};
+use crate::connector::{Source, Target};
 use crate::context::Context;
 use crate::model::{Result, TableId};
 use crate::plan::{PipelinePlan, PlannedTable, sequences};
@@ -46,10 +46,7 @@ pub async fn drain<S: Source, T: Target>(
                 .await?;
             store_steps(context, progress, &plan).await?;
 
-            let watermark = source.watermark().await?;
-            while !progress.position().covers(&watermark) {
-                sleep(CHECK_INTERVAL).await;
-            }
+            progress.wait_for(&source.watermark().await?).await;
             let stayed_quiet = progress.last_write() == last_write;
             if stayed_quiet && reason_to_wait(context, progress, began).is_none() {
                 return Ok(());

@@ -94,9 +94,15 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     async fn wait_for_source_definition(&self, job: &BuildJob) -> Result<bool> {
         let watermark = self.source.watermark().await?;
         while self.is_unchanged(job) {
-            let is_settled = self.context.registry.states()[&job.id].is_settled();
-            if is_settled && self.progress.position().covers(&watermark) {
-                return Ok(true);
+            {
+                let state = &self.context.registry.states()[&job.id];
+                if state.is_settled() && self.progress.position().covers(&watermark) {
+                    return Ok(true);
+                }
+                // It waits for a parent, which may need this build's slot.
+                if !state.is_settled() && !state.is_writable() {
+                    break;
+                }
             }
             sleep(STREAM_CHECK_INTERVAL).await;
         }

@@ -63,10 +63,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
     async fn prepare(&self, job: &mut Job<S::Position>) -> Result<()> {
         let registry = &self.context.registry;
         let table = &job.table;
-        let was_blocked = registry.states()[table.id()]
-            .problem
-            .as_ref()
-            .is_some_and(|problem| problem.reason == Reason::Blocked);
+        let was_blocked = registry.states()[table.id()].is_blocked();
         if !table.plan.is_history() && (table.sweep.is_some() || was_blocked) {
             in_slot(&self.connections, async || self.try_source_lock(table).await).await?;
         }
@@ -178,10 +175,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
             registry.state_mut(&id).failures = 0;
         }
         // A suspended table has yet to show that it can be written.
-        let was_waiting = registry.states()[&id]
-            .problem
-            .as_ref()
-            .is_some_and(|problem| problem.reason == Reason::Blocked);
+        let was_waiting = registry.states()[&id].is_blocked();
         if was_waiting || id.is_history() {
             registry.set_problem(&id, None);
         }

@@ -27,6 +27,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::config::POLL_INTERVAL;
 use crate::connector::{Source, Target};
 use crate::context::Context;
+use crate::isolation::is_about_ddl;
 use crate::model::{Forever, Result, TableId};
 use crate::registry::{Activity, TableState};
 use crate::stream::report_tables;
@@ -77,9 +78,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
                     }
                 }
                 // A table was altered or locked just while it was being read.
-                Err(round::Failure::Planning(problem))
-                    if matches!(problem.reason, Reason::CatalogChanged | Reason::Blocked) =>
-                {
+                Err(round::Failure::Planning(problem)) if is_about_ddl(&problem) => {
                     tracing::debug!("planning again: {problem}");
                     sleep(began.elapsed().max(SETTLE_TIME)).await;
                     continue;

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::build::BuildJob;
 use super::job::Job;
 use super::reconciler::Reconciler;
-use crate::connector::{Position, Source, Target};
+use crate::connector::{Source, Target};
 use crate::context::Context;
 use crate::isolation;
 use crate::model::{Result, TableId};
@@ -102,12 +102,7 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
         for (id, state) in registry.states().iter() {
             let cursor = checkpointer.find_cursor(id);
             let cursor = cursor.as_deref().unwrap_or(&no_cursor);
-            let is_caught_up = match &cursor.sweep {
-                Sweep::CatchingUp { until } => {
-                    state.is_settled() && position.covers(&until.parse()?)
-                }
-                _ => false,
-            };
+            let is_caught_up = state.has_caught_up(cursor, &position)?;
             let table = Before {
                 activity: state.activity,
                 build: state.build,

@@ -12,14 +12,15 @@ use tokio::time::{Instant, sleep};
 use crate::config::POLL_INTERVAL;
 use crate::connector::{Source, Target, ViewStore};
 use crate::context::Context;
+use crate::isolation::is_about_ddl;
 use crate::model::{Forever, Name, Result};
 use crate::plan::{may_read, plan_views};
 use crate::registry::ViewState;
+use crate::registry::retry_delay;
 use crate::stream::{StreamProgress, report_views};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const FIRST_DELAY: Duration = Duration::from_millis(500);
-const MAX_DELAY: Duration = Duration::from_secs(30);
 
 pub struct ViewKeeper<'a, S: Source, T: Target> {
     context: &'a Context<'a, S, T>,
@@ -57,9 +58,7 @@ impl<'a, S: Source, T: Target> ViewKeeper<'a, S, T> {
                 Ok(true) => continue,
                 Ok(false) => {}
                 // A table was altered or locked just while the views were being planned.
-                Err(problem)
-                    if matches!(problem.reason, Reason::Blocked | Reason::CatalogChanged) =>
-                {
+                Err(problem) if is_about_ddl(&problem) => {
                     tracing::debug!("planning the views again: {problem}");
                     self.basis = Default::default();
                 }
@@ -219,7 +218,7 @@ impl<'a, S: Source, T: Target> ViewKeeper<'a, S, T> {
 
     /// Fails if the pipeline has to stop for the problem.
     fn note_failure(&self, index: usize, problem: Problem) -> Result<()> {
-        let is_waiting = matches!(problem.reason, Reason::Blocked | Reason::CatalogChanged);
+        let is_waiting = is_about_ddl(&problem);
         if !is_waiting && !self.context.suspends_table(problem.reason) {
             return Err(problem);
         }
@@ -227,7 +226,7 @@ impl<'a, S: Source, T: Target> ViewKeeper<'a, S, T> {
         if state.failure.as_ref().is_none_or(|(before, _)| before.reason != problem.reason) {
             self.context.status.announce_view_stop(&state.planned.name, &problem);
         }
-        let delay = MAX_DELAY.min(FIRST_DELAY * 2u32.pow(state.failures.min(10)));
+        let delay = retry_delay(FIRST_DELAY, state.failures);
         state.failures += 1;
         state.failure = Some((problem, Instant::now() + delay));
         state.phase = if is_waiting { ViewPhase::Building } else { ViewPhase::Suspended };

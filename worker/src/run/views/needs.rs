@@ -23,7 +23,7 @@ pub enum Need {
     Build,
     /// It is a full view whose interval has passed.
     Refresh,
-    /// One of its mirrors has been resynced.
+    /// The planner has had one of its mirrors swept. Commits maintain the view through any other resync.
     Audit,
 }
 

@@ -115,3 +115,17 @@ fn deep_nesting_is_refused_without_overflowing_the_stack() {
     let longest = format!("n{}", "+1".repeat(MAX_BYTES / 2 - 1));
     assert_eq!(translated(Flavor::Postgres, &longest, Sort::Integer), None);
 }
+
+#[test]
+fn fuzzed_expressions() {
+    let samples = [
+        "((`n` * `n` between 1 and 5) and (`code` in (_utf8mb4'a',_utf8mb4'it''s')))",
+        "(char_length(concat(`code`,'-')) > 2)",
+        "(((code)::text = ANY ((ARRAY['a'::character varying])::text[])) OR (price >= (0)::numeric))",
+    ];
+    crate::fuzz::text(&samples, |text| {
+        let results =
+            [Flavor::Mysql, Flavor::Postgres].map(|source| translated(source, text, Sort::Boolean));
+        results.iter().any(Option::is_some)
+    });
+}

@@ -156,9 +156,7 @@ impl Renderer<'_> {
     fn default(&self, object: &SchemaObject, column: usize, sort: Sort) -> Result<String, String> {
         let value = self.expression(object, sort)?;
         let data_type = &self.declarations[column].data_type;
-        let is_large = data_type.name.ends_with("text")
-            || data_type.name.ends_with("blob")
-            || data_type.kind == Kind::Json;
+        let is_large = data_type.needs_bracketed_default();
         let is_call = value.starts_with(char::is_alphabetic)
             && !["TRUE", "FALSE", "NULL", "CURRENT_TIMESTAMP"]
                 .iter()

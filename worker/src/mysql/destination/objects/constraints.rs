@@ -124,9 +124,9 @@ impl Renderer<'_> {
 fn can_refer(own: &Declaration, parent: &Declaration) -> bool {
     match (own.data_type.kind, parent.data_type.kind) {
         (Kind::Text { .. }, Kind::Text { .. }) => {
-            own.collation == parent.collation && !own.data_type.name.ends_with("text")
+            own.collation == parent.collation && !own.data_type.is_large()
         }
-        (Kind::Bytes { .. }, Kind::Bytes { .. }) => !own.data_type.name.ends_with("blob"),
+        (Kind::Bytes { .. }, Kind::Bytes { .. }) => !own.data_type.is_large(),
         (own, parent) => own == parent,
     }
 }

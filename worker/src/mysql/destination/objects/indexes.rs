@@ -54,7 +54,7 @@ impl Renderer<'_> {
             let column = column.as_deref().ok_or(UNTRANSLATED)?;
             let data_type =
                 &self.declarations[self.plan.position(column).ok_or(UNTRANSLATED)?].data_type;
-            let is_large = data_type.name.ends_with("text") || data_type.name.ends_with("blob");
+            let is_large = data_type.is_large();
             let is_long = matches!(data_type.kind, Kind::Text { max_chars: Some(chars) } if chars > 768 / index.parts.len() as u32);
             let needs_prefix = index.method.is_none() && prefix.is_none() && (is_large || is_long);
             if data_type.kind == Kind::Json || (needs_prefix && index.is_unique) {

@@ -111,7 +111,6 @@ fn position(names: &[String], name: &str) -> Option<usize> {
 }
 
 fn parse(clauses: &[Token]) -> Option<Vec<Change>> {
-    let clauses = clauses.strip_suffix(&[Token::Symbol(';')]).unwrap_or(clauses);
     // A statement about partitions has no other clause.
     if clauses.get(1).is_some_and(|what| what.is_keyword(&["partition"])) {
         return Some(Vec::new());
@@ -187,7 +186,7 @@ mod tests {
     #[test]
     fn a_statement_is_followed_forwards_and_unless_it_drops_or_moves_a_column_backwards() {
         for (clauses, after, can_undo) in [
-            ("ADD d int, ADD COLUMN e int FIRST, ADD f int AFTER `A`;", "e a f b c d", true),
+            ("ADD d int, ADD COLUMN e int FIRST, ADD f int AFTER `A`", "e a f b c d", true),
             ("ADD first int AFTER c, ADD after int AFTER first", "a b c first after", true),
             ("CHANGE a b int, RENAME COLUMN b TO a, MODIFY c text", "b a c", true),
             ("ADD INDEX (a), DROP PRIMARY KEY, ALTER b SET DEFAULT 1, FORCE", "a b c", true),

@@ -21,8 +21,8 @@ pub enum Logged<'a> {
 pub struct RowBuilder<'a> {
     pub plan: &'a Plan,
     pub formats: &'a [Format],
-    /// The position of each planned column in a logged row. Only a history has a `None`, for a column
-    /// that was added after the row was logged.
+    /// The position of each planned column in a logged row. An expression has none, and neither has a
+    /// history's column that was added after the row was logged.
     pub positions: &'a [Option<usize>],
     pub layout: &'a [Stored],
     pub cells: &'a mut Cells,

@@ -113,7 +113,7 @@ impl<'a> Statement<'a> {
         if parts.verb != "alter" || !parts.has("table") {
             return None;
         }
-        self.after_name(parts.subject, table)
+        self.after_name(parts.subject, table).map(only_clauses)
     }
 
     /// Whether it is an ALTER IGNORE TABLE, which deletes or changes the rows that stand in its way.
@@ -213,7 +213,7 @@ impl<'a> Statement<'a> {
         table: &Name,
         is_harmless: &dyn Fn(&[Token]) -> bool,
     ) -> Effect {
-        if let Some(clauses) = self.after_name(parts.subject, table) {
+        if let Some(clauses) = self.after_name(parts.subject, table).map(only_clauses) {
             return Effect::Altered.only_if(parts.has("ignore") || !is_harmless(clauses));
         }
         // Another table can take this table's name, or exchange a partition with this table.
@@ -281,6 +281,15 @@ fn writes_one_table(verb: &str, after: &[Token]) -> bool {
     }
 }
 
+/// Takes MariaDB's lock timeout and a last semicolon off what follows the name in an ALTER TABLE.
+fn only_clauses(tokens: &[Token]) -> &[Token] {
+    match tokens.strip_suffix(&[Token::Symbol(';')]).unwrap_or(tokens) {
+        [first, clauses @ ..] if first.is_keyword(&["nowait"]) => clauses,
+        [first, _seconds, clauses @ ..] if first.is_keyword(&["wait"]) => clauses,
+        clauses => clauses,
+    }
+}
+
 fn is_end_of_truncate(tokens: &[Token]) -> bool {
     tokens
         .first()
@@ -306,6 +315,29 @@ mod tests {
         let (database, syntax) = (database.as_bytes(), Syntax::default());
         let query = Query { database, sql: sql.into(), temporary: false, syntax };
         Statement::new(query, &Server::default()).effect(&Name::new("online", table), &|_| false)
+    }
+
+    #[test]
+    fn a_rename_is_found_behind_a_lock_timeout_and_before_a_semicolon() {
+        for sql in [
+            "ALTER TABLE t NOWAIT CHANGE a b text, ADD a text",
+            "ALTER TABLE t WAIT 10 RENAME COLUMN a TO b",
+            "ALTER TABLE t RENAME COLUMN a TO b;",
+        ] {
+            let query = Query {
+                database: b"app",
+                sql: sql.as_bytes().into(),
+                temporary: false,
+                syntax: Syntax::default(),
+            };
+            let statement = Statement::new(query, &Server::default());
+            let clauses = statement.clauses_for(&Name::new("app", "t")).unwrap();
+            assert_eq!(
+                super::super::clauses::renames(clauses),
+                [("a".into(), "b".into())],
+                "{sql}"
+            );
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use futures::TryStreamExt;
 use indexmap::IndexMap;
@@ -69,6 +70,9 @@ impl Reader<'_> {
                LATERAL (SELECT {} {source} OFFSET 0) AS found"#,
             cells(self.columns)
         );
+        // Two spellings of a key, such as 1.0 and 1.00, find the same rows.
+        let may_repeat = self.columns.iter().any(|column| column.is_key && !column.is_comparable);
+        let mut logged = HashSet::default();
         let mut count = FIRST_KEYS;
         while !keys.is_empty() {
             count = count.min(keys.len());
@@ -80,6 +84,12 @@ impl Reader<'_> {
             for place in 1..=covered {
                 let [old, new] = [&mut old, &mut new]
                     .map(|rows| rows.next_if(|(own, _)| *own == place).map(|(_, row)| row));
+                if may_repeat
+                    && let Some(row) = old.or(new)
+                    && !logged.insert(self.key(row))
+                {
+                    continue;
+                }
                 entries.push_difference(self.table, self.columns, old, new);
             }
             entries.send_if_full().await?;
@@ -88,6 +98,10 @@ impl Reader<'_> {
             count = if is_small { MAX_KEYS.min(covered * 4) } else { covered };
         }
         Ok(())
+    }
+
+    fn key(self, row: &Row) -> Row {
+        RowBuffer::default().row(Vec::from_iter(key_of(self.columns, row)).into_iter()).detached()
     }
 
     /// Returns false, and has logged nothing, if the view has changed in more rows than can be held.
@@ -139,10 +153,7 @@ impl Reader<'_> {
     }
 
     async fn read(self, session: &Session, sql: &str, params: &[Array]) -> Reply<Found> {
-        let statement = session.prepared(sql).await?;
-        let results =
-            session.call(async |client| client.query_raw(&statement, params).await).await?;
-        let mut results = pin!(session.receive(results));
+        let mut results = pin!(session.stream(sql, params).await?);
         let (mut found, mut buffer) = (Found::default(), RowBuffer::default());
         while let Some(result) = results.try_next().await? {
             if !found.is_cut() {

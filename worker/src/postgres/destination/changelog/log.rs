@@ -92,6 +92,21 @@ impl ChangeLog {
         self.commit_markers(Commit::default()).await
     }
 
+    /// Changes if a mirror beneath the view gets a mask, or other columns.
+    pub async fn layouts_beneath(&self, view: &Name) -> Vec<String> {
+        let Some((log, _)) = self.open.get() else { return Vec::new() };
+        let log = log.lock().await;
+        let mut reached = vec![view];
+        for other in log.views.iter().flatten().rev() {
+            if reached.contains(&&other.name) {
+                reached.extend(&other.inputs);
+            }
+        }
+        let tables = reached.iter().filter_map(|name| log.tables.get(&name.to_string()));
+        let mirrors = tables.filter(|table| table.kind == LoggedKind::Mirror);
+        mirrors.map(|table| table.layout.clone()).collect()
+    }
+
     pub async fn tend(&self, lag: Duration) -> Result<bool> {
         let Some((_, upkeep)) = self.open.get() else { return Ok(false) };
         upkeep.tend(lag).await

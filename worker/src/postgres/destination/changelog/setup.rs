@@ -24,13 +24,15 @@ struct Found {
     /// `None` if there is no such table.
     columns: Option<Vec<String>>,
     may_write: bool,
+    may_spill: bool,
 }
 
 async fn look_up(session: &Session, log: &Name) -> Result<Found> {
     let sql = "SELECT n.oid IS NOT NULL, coalesce(has_schema_privilege(n.oid, 'CREATE'), has_database_privilege(current_database(), 'CREATE')),
                       (SELECT array_agg(attname || ' ' || typname) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
                        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
-                      (has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'DELETE')) IS TRUE
+                      (has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'DELETE')) IS TRUE,
+                      has_database_privilege(current_database(), 'TEMPORARY')
                FROM (SELECT) AS one LEFT JOIN pg_namespace n ON nspname = $1 LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = $2";
     let row = session.row(sql, &[&log.schema, &log.name]).await?;
     Ok(Found {
@@ -38,6 +40,7 @@ async fn look_up(session: &Session, log: &Name) -> Result<Found> {
         may_create: row.get(1),
         columns: row.get(2),
         may_write: row.get(3),
+        may_spill: row.get(4),
     })
 }
 
@@ -69,6 +72,10 @@ pub async fn check(target: &Target, log: &Name) -> Result<bool> {
             .at(object(log), format!("user {user} may not {what}"))
             .fix_sql(Side::Target, format!("GRANT {grant} TO {user};")))
     };
+    if !found.may_spill {
+        let grant = format!("TEMPORARY ON DATABASE {}", identifier(server.database()));
+        return denied("create the temporary table that a large transaction needs", grant);
+    }
     let Some(columns) = found.columns else {
         return match (found.may_create, found.has_schema) {
             (true, _) => Ok(false),

@@ -50,7 +50,8 @@ pub async fn claims(session: &Session, id: &str) -> Result<Claims> {
     let mut claims = Claims::default();
     for schema in schema::list(session).await? {
         let sql = format!(
-            r#"SELECT target, pipeline, cursor NOT LIKE '%"phase":"due"%' FROM {} WHERE {}"#,
+            "SELECT target, pipeline, {} FROM {} WHERE {}",
+            Claims::sql_has_begun("cursor"),
             table(&schema, TABLES),
             Claims::sql_condition("$1"),
         );

@@ -39,11 +39,17 @@ impl Builder<'_> {
     /// Refreshes a view that is not incremental.
     pub async fn refresh(&self) -> Result<()> {
         let view = self.view;
+        let layouts = self.log.layouts_beneath(view.name()).await;
         let filling = async {
             self.evaluate(&view.query, &view.table, "").await?;
             self.fill(&view.table).await
         };
         let change = filling.await.map_err(|error| failure(view.name(), &error))?;
+        if layouts != self.log.layouts_beneath(view.name()).await {
+            // The result may have values that have been masked since, which the log must not get.
+            return Err(Reason::CatalogChanged
+                .at(object(view.name()), "one of its tables was altered during the refresh"));
+        }
         self.commit_view(change).await
     }
 

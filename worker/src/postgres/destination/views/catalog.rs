@@ -35,6 +35,7 @@ const STAMPS: &str = "
     SELECT concat_ws(' ', id::oid, pg_relation_filenode(id),
                (SELECT array_agg(pg_relation_filenode(relid) ORDER BY relid) FROM pg_partition_tree(id) WHERE level > 0),
                (SELECT indexrelid FROM pg_index WHERE indrelid = id AND indisprimary)) AS storage,
+           EXISTS (SELECT FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE inhparent = id AND NOT relispartition) AS has_heirs,
            coalesce(names, '{}') AS names, coalesce(types, '{}') AS types
     FROM unnest($1::text[]) WITH ORDINALITY AS given (name, place), to_regclass(name) AS id,
     LATERAL (SELECT array_agg(attname::text ORDER BY attnum) AS names,
@@ -49,6 +50,9 @@ pub struct Stamp {
     pub storage: String,
     /// Each column's name, with its number and type.
     pub columns: Vec<(String, String)>,
+    /// Whether other tables inherit from it, so that a query reads their rows too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_heirs: bool,
 }
 
 pub async fn stamps(session: &Session, tables: &[&Name]) -> Result<HashMap<Name, Stamp>> {
@@ -57,7 +61,10 @@ pub async fn stamps(session: &Session, tables: &[&Name]) -> Result<HashMap<Name,
     for (&table, row) in tables.iter().zip(session.rows(STAMPS, &[&names]).await?) {
         let names: Vec<String> = row.get("names");
         let columns = names.into_iter().zip(row.get::<_, Vec<String>>("types")).collect();
-        stamps.insert(table.clone(), Stamp { storage: row.get("storage"), columns });
+        stamps.insert(
+            table.clone(),
+            Stamp { storage: row.get("storage"), columns, has_heirs: row.get("has_heirs") },
+        );
     }
     Ok(stamps)
 }

@@ -36,6 +36,8 @@ pub struct Declared {
     pub reads: Vec<(Name, Vec<String>)>,
     /// Its strings that would mean the current time or date, if they are read as one.
     pub clock_words: Vec<String>,
+    /// The views that it names with their schemas.
+    pub qualified_views: Vec<Name>,
 }
 
 pub fn stand_in(view: &Name) -> String {
@@ -141,7 +143,12 @@ async fn declare(
         let view = names.iter().find(|view| row.get("is_temporary") && view.name == found.name);
         reads.push((view.map_or(found, |&view| view.clone()), row.get("used")));
     }
-    Ok(Declared { index, reads, clock_words: text.clock_words.clone() })
+    Ok(Declared {
+        index,
+        reads,
+        clock_words: text.clock_words.clone(),
+        qualified_views: text.qualified_views.clone(),
+    })
 }
 
 fn blocked_by(
@@ -226,8 +233,9 @@ pub fn not_replicated(view: &Name, table: &Name, column: &str) -> Problem {
 
 /// A user's query that is known to stay inside its parentheses.
 struct QueryText {
-    /// It names other views without their schemas, so that it finds the temporary ones.
+    /// Where the user has given a view's schema, this has the temporary one.
     sql: String,
+    qualified_views: Vec<Name>,
     /// The views whose names are among its words.
     mentions: Vec<usize>,
     clock_words: Vec<String>,
@@ -257,23 +265,27 @@ impl QueryText {
 
         let words = Vec::from_iter(tokens.iter().map(word));
         let mut sql = query[..end].to_owned();
+        let mut qualified_views = Vec::new();
         for index in (2..tokens.len()).rev() {
-            let is_view = |view: &&Name| {
+            let is_view = |view: &&&Name| {
                 words[index - 2].as_ref() == Some(&view.schema)
                     && words[index].as_ref() == Some(&view.name)
             };
-            if tokens[index - 1].token == Token::Period && views.iter().any(is_view) {
+            if tokens[index - 1].token == Token::Period
+                && let Some(&view) = views.iter().find(is_view)
+            {
+                qualified_views.push(view.clone());
                 sql.replace_range(
                     offset(query, tokens[index - 2].span.start)
                         ..offset(query, tokens[index].span.start),
-                    "",
+                    "pg_temp.",
                 );
             }
         }
         let mentions = (0..views.len())
             .filter(|&view| words.iter().flatten().any(|word| *word == views[view].name));
         let clock_words = tokens.iter().filter_map(clock_word).collect();
-        Ok(Self { sql, mentions: mentions.collect(), clock_words })
+        Ok(Self { sql, qualified_views, mentions: mentions.collect(), clock_words })
     }
 }
 
@@ -308,14 +320,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_view_loses_its_schema_and_a_query_its_last_semicolon() {
+    fn a_view_gets_the_temporary_schema_and_a_query_loses_its_last_semicolon() {
         let view = Name::new("reports", "Totals");
         let text = QueryText::new(
             "SELECT 'é;'\r\nFROM REPORTS . \"Totals\", reports.t; -- done\n",
             &[&view],
         )
         .unwrap();
-        assert_eq!(text.sql, "SELECT 'é;'\r\nFROM \"Totals\", reports.t");
+        assert_eq!(text.sql, "SELECT 'é;'\r\nFROM pg_temp.\"Totals\", reports.t");
         assert_eq!(text.mentions, [0]);
     }
 

@@ -9,7 +9,7 @@ use crate::postgres::connect::Session;
 use crate::postgres::sql::{MAX_NAME_BYTES, identifier, qualified};
 
 const EXISTING: &str = "
-    SELECT c.oid IS NOT NULL AS is_there, relkind = 'r' AND relpersistence = 'p' AS is_ordinary, pg_has_role(relowner, 'USAGE') AS is_owned,
+    SELECT c.oid, c.oid IS NOT NULL AS is_there, relkind = 'r' AND relpersistence = 'p' AS is_ordinary, pg_has_role(relowner, 'USAGE') AS is_owned,
            coalesce(has_schema_privilege(n.oid, 'CREATE'), has_database_privilege(current_database(), 'CREATE')) AS may_create,
            n.oid IS NOT NULL AS has_schema, current_user::text
     FROM (SELECT) AS one LEFT JOIN pg_namespace n ON nspname = $1::text LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = $2::text";
@@ -70,7 +70,7 @@ pub async fn find_obstacle(
             format!("ALTER TABLE {} OWNER TO {user};", qualified(view)),
         );
     }
-    let is_own = record.is_some_and(|record| !record.columns.is_empty());
+    let is_own = record.is_some_and(|record| record.covers(table.get("oid")));
     if !is_own && session.once(&format!("SELECT EXISTS (TABLE {})", qualified(view))).await?.get(0)
     {
         let problem = Reason::TargetNotEmpty.at(

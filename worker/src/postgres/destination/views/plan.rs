@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use penstock_crds::{Reason, Refresh, ViewSpec};
+use penstock_crds::{Problem, Reason, Refresh, ViewSpec};
 
 use super::catalog::{self, Describer, Stamp};
 use super::declare::{
@@ -115,6 +115,11 @@ impl Planner<'_> {
                 let Ok(view) = &self.earlier[&index] else {
                     return Ok(Err(depends_on_broken(name, table)));
                 };
+                if !declared.qualified_views.contains(table)
+                    && let Some(problem) = self.ambiguity(name, table)
+                {
+                    return Ok(Err(problem));
+                }
                 if !view.is_incremental() {
                     obstacle.get_or_insert(format!("the Full view {table} as an input"));
                 }
@@ -126,6 +131,11 @@ impl Planner<'_> {
                     is_view: true,
                 }
             } else {
+                if self.stamps.get(table).is_some_and(|stamp| stamp.has_heirs) {
+                    obstacle.get_or_insert(format!(
+                        "the table {table}, which other tables inherit from"
+                    ));
+                }
                 match self.mirror(name, table, used).await? {
                     Ok(input) => input,
                     Err(problem) => return Ok(Err(problem)),
@@ -169,6 +179,14 @@ impl Planner<'_> {
             view.query = break_ties(query).to_string();
         }
         Ok(choose_mode(view, spec, stages))
+    }
+
+    /// The server finds a view by its bare name in any schema, and before any table.
+    fn ambiguity(&self, view: &Name, read: &Name) -> Option<Problem> {
+        let table = &self.request.mirrors.iter().find(|plan| plan.target.name == read.name)?.target;
+        let detail =
+            format!("{} in the query can mean the table {table} or the view {read}", read.name);
+        Some(Reason::InvalidView.at(object(view), detail).fix("Write the name with its schema."))
     }
 
     async fn definition(&self, view: &Name) -> Result<Definition> {

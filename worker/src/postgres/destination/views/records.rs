@@ -15,6 +15,8 @@ use crate::postgres::sql::{literal, qualified};
 
 const VIEWS: &str = "_penstock_views";
 const VERSION: i32 = 1;
+/// Begins the `storage` of a view that is no longer planned. The id of the table that it has left follows.
+const LEFT_AS: &str = "left as ";
 
 pub struct Record {
     pub pipeline: String,
@@ -29,6 +31,15 @@ pub struct Record {
     /// The mirrors that may have indexes for it, quoted.
     pub inputs: Vec<String>,
     pub has_failed: bool,
+}
+
+impl Record {
+    /// Whether the table with this id is one that the pipeline has filled. Somebody may have put a table of their
+    /// own in the place of a view that had left the spec.
+    pub fn covers(&self, table_id: u32) -> bool {
+        let left = self.storage.strip_prefix(LEFT_AS);
+        !self.columns.is_empty() && left.is_none_or(|id| id == table_id.to_string())
+    }
 }
 
 #[derive(Clone)]
@@ -94,7 +105,8 @@ impl Records {
         ddl::run(session, vec![definition]).await?;
         let sql = format!(
             "INSERT INTO {} AS record (target, pipeline, version, hidden_tables, inputs) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (target) DO UPDATE SET fingerprint = NULL, hidden_tables = $4,
+             ON CONFLICT (target) DO UPDATE SET fingerprint = NULL,
+                 hidden_tables = ARRAY(SELECT DISTINCT unnest(record.hidden_tables || $4)),
                  inputs = ARRAY(SELECT DISTINCT unnest(record.inputs || $5))
              WHERE record.pipeline = $2 RETURNING true",
             self.table()
@@ -132,6 +144,26 @@ impl Records {
             self.table()
         );
         session.rows(&sql, &[&view.to_string(), &self.pipeline, &has_failed]).await.map(drop)
+    }
+
+    /// Records which table a view has, when it is no longer planned.
+    pub async fn leave(&self, session: &Session, view: &Name) -> Result<()> {
+        let sql = format!(
+            "UPDATE {} SET storage = $3 || coalesce(to_regclass($2)::oid, 0) WHERE target = $1 AND NOT starts_with(storage, $3)",
+            self.table()
+        );
+        session.rows(&sql, &[&view.to_string(), &qualified(view), &LEFT_AS]).await.map(drop)
+    }
+
+    pub async fn drop_hidden_table(&self, session: &Session, table: &str) -> Result<()> {
+        session
+            .batch(&format!("DROP TABLE IF EXISTS {}", qualified(&Name::new(&self.schema, table))))
+            .await?;
+        let sql = format!(
+            "UPDATE {} SET hidden_tables = array_remove(hidden_tables, $1) WHERE $1 = ANY (hidden_tables)",
+            self.table()
+        );
+        session.rows(&sql, &[&table]).await.map(drop)
     }
 
     pub async fn delete_own(&self, session: &Session) -> Result<()> {

@@ -16,6 +16,16 @@ pub struct Column {
 }
 
 impl Column {
+    /// Whether two of its values can be equal and still print differently, as 1.0 and 1.00 do.
+    pub fn has_equal_spellings(&self) -> bool {
+        let is_exact = ["smallint", "integer", "bigint", "boolean", "date", "uuid", "text"]
+            .contains(&self.type_name.as_str())
+            || ["character varying", "numeric(", "timestamp"]
+                .iter()
+                .any(|name| self.type_name.starts_with(name));
+        !is_exact || self.collation.as_ref().is_some_and(|name| !name.starts_with("pg_catalog."))
+    }
+
     /// What follows the column's name in a CREATE TABLE, or the `::` of a cast.
     pub fn declaration(&self) -> String {
         match &self.collation {

@@ -136,15 +136,7 @@ impl<'a> Views<'a> {
     }
 
     async fn tidy(&mut self, session: &Session) -> Result<()> {
-        let records = self.records().await?;
-        match drop_unneeded(
-            session,
-            &records.schema,
-            &records.read_own(session).await?,
-            &self.planned,
-        )
-        .await
-        {
+        match drop_unneeded(session, &self.records().await?, &self.planned).await {
             Err(problem) if problem.reason == Reason::Blocked => {}
             tidied => {
                 tidied?;

@@ -70,16 +70,20 @@ pub fn apply(table: &Relation, rows: &str) -> String {
 /// Adds totals to a hidden table's. `rows` gives its columns, and then the factor that the totals count with.
 ///
 /// For each group, this returns the text of its key, its hash, and whether it has to be computed again
-/// because its least or greatest value has left.
+/// because its least or greatest value has left, or its key is spelled in two ways.
 pub fn merge(table: &Relation, roles: &[Role], rows: &str) -> String {
     let names = numbered(roles.len());
     let (mut totals, mut groups, mut stale) = (Vec::new(), Vec::new(), Vec::new());
     let mut size = "";
-    for (name, role) in names.iter().zip(roles) {
+    for ((name, role), column) in names.iter().zip(roles).zip(&table.columns) {
         let sum = format!("sum({name} * weight)");
         totals.push(match role {
             Role::Key | Role::Scale => {
                 groups.push(name.clone());
+                if column.has_equal_spellings() {
+                    let text = format!(r#"{name}::text COLLATE "C""#);
+                    stale.push(format!("min({text}) <> max({text})"));
+                }
                 name.clone()
             }
             Role::Size => {

@@ -136,9 +136,7 @@ impl Params {
         sql: &str,
         mut take: impl FnMut(tokio_postgres::Row) -> bool,
     ) -> Reply<bool> {
-        let statement = session.prepared(sql).await?;
-        let rows = session.call(async |client| client.query_raw(&statement, &self.0).await).await?;
-        let mut rows = pin!(session.receive(rows));
+        let mut rows = pin!(session.stream(sql, &self.0).await?);
         let mut wants_more = true;
         // The rest is read too, because a failure in it would end the transaction.
         while let Some(row) = rows.try_next().await? {
