@@ -21,7 +21,7 @@ MATRIX=1 e2e/scripts/tools.sh
 echo "The pairings and the servers that make test leaves out"
 run ::also_
 echo "MySQL and MariaDB without column names in the binlog, and MySQL without GTIDs"
-PLAIN_BINLOG=1 run {history::recording,independence::cheap_changes}::{,also_}from_m mysql::cascades:: values::mysql_types::
+PLAIN_BINLOG=1 run {history::recording,independence::cheap_changes}::also_from_m mysql::cascades:: values::mysql_types::
 for round in ${ROUNDS:-12,5.7 13,8.0 14,8.0 15,8.4 16,9 17,8.4 18,9}; do
   export POSTGRES=${round%,*} MYSQL=${round#*,}
   e2e/scripts/tools.sh

@@ -17,24 +17,15 @@ static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
 pub fn await_value<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
     let started = Instant::now();
     loop {
-        let asked = Instant::now();
         match probe() {
             Ok(value) => return value,
             Err(seen) => {
                 assert!(started.elapsed() < *PATIENCE, "gave up waiting for {what}: {seen:#?}")
             }
         }
-        sleep(pause(started.elapsed(), asked.elapsed()));
-    }
-}
-
-fn pause(waited: Duration, probing: Duration) -> Duration {
-    if cfg!(debug_assertions) {
-        // The tests share the cores with what they wait for.
-        (waited / 20).max(probing).clamp(Duration::from_millis(20), Duration::from_millis(500))
-    } else {
         // Polling this often times a benchmark to about one part in a hundred.
-        (waited / 100).clamp(Duration::from_millis(10), Duration::from_millis(200))
+        let pause = started.elapsed() / 100;
+        sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }
 }
 

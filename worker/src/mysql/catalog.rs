@@ -6,8 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use mysql_async::prelude::FromRow;
 use mysql_async::{Row, Value};
 
-use super::definition::{self, Definition};
-use super::objects;
+use super::definition::{self, Definition, PlainIndex};
 use super::session::Session;
 use super::types::{Type, value_type};
 use crate::model::{Column, Kind, Name, Result};
@@ -21,8 +20,8 @@ pub struct Table {
     pub columns: Vec<Attribute>,
     /// The columns of each unique index, by the index's name. An expression or a prefix is `None`.
     pub unique_indexes: BTreeMap<String, Vec<Option<String>>>,
-    /// The name and the columns of every index. It is empty until the definitions are loaded.
-    pub indexes: Vec<(String, Vec<String>)>,
+    /// It is empty until the definitions are loaded.
+    pub plain_indexes: Vec<PlainIndex>,
 }
 
 impl Table {
@@ -34,11 +33,7 @@ impl Table {
         for column in &mut self.columns {
             column.definition = definitions.remove(&column.name);
         }
-        let schema = objects::parse(name, &text, session.server.is_mariadb);
-        self.indexes = schema
-            .indexes()
-            .map(|(index, _)| (index.name.clone(), index.columns.clone()))
-            .collect();
+        self.plain_indexes = definition::plain_indexes(&text, session.server.is_mariadb);
         Ok(())
     }
 
@@ -141,7 +136,7 @@ pub async fn tables(session: &mut Session, names: &[&Name]) -> Result<Vec<Option
             estimated_rows,
             columns,
             unique_indexes,
-            indexes: Vec::new(),
+            plain_indexes: Vec::new(),
         }));
     }
     Ok(found)

@@ -81,6 +81,24 @@ pub fn parse(create_table: &str, is_mariadb: bool) -> HashMap<String, Definition
     split(create_table, is_mariadb).items.iter().filter_map(|item| column(item)).collect()
 }
 
+/// An index that is not unique, as SHOW CREATE TABLE prints it.
+pub struct PlainIndex {
+    /// It is quoted.
+    pub name: String,
+    /// The quoted columns, in brackets.
+    pub parts: String,
+}
+
+pub fn plain_indexes(create_table: &str, is_mariadb: bool) -> Vec<PlainIndex> {
+    let index = |item: &Vec<String>| match &item[..] {
+        [key, name, parts, ..] if key == "KEY" => {
+            Some(PlainIndex { name: name.clone(), parts: parts.clone() })
+        }
+        _ => None,
+    };
+    split(create_table, is_mariadb).items.iter().filter_map(index).collect()
+}
+
 /// Returns the name and the definition, if the item is a column.
 pub fn column(item: &[String]) -> Option<(String, Definition)> {
     let (name, pieces) = item.split_first()?;

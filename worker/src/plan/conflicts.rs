@@ -28,10 +28,10 @@ pub fn find(
     order.sort_by_cached_key(|&index| is_newcomer(&entries[index], stored));
 
     let mut conflicts = vec![None; entries.len()];
-    let mut writers = HashMap::<Name, Vec<&TableId>>::new();
+    let mut writers = HashMap::<&Name, Vec<&TableId>>::new();
     for index in order {
         let id = &entries[index].id;
-        let others = writers.entry(id.target().stored(target.folds_names())).or_default();
+        let others = writers.entry(id.target()).or_default();
         let detail = if source_tables.contains(&fold(id.target())) {
             "the table is also a source table of this pipeline"
         } else if others.iter().any(|other| !can_share_table(id, other)) {

@@ -3,19 +3,12 @@
 //! That goes into the cursors in the commit which moves the checkpoint past those changes. The same commit
 //! takes a table out of `Synced`, so no reader of synced tables sees half a transaction.
 
-use penstock_crds::state::{KeyRange, Sweep, TableCursor, TableEdit};
+use penstock_crds::state::{KeyRange, Sweep, TableCursor};
 
 use super::Registry;
+use super::state::Note;
 use crate::checkpoint::cursor;
 use crate::model::TableId;
-
-/// What a table's cursor has yet to be told, apart from its keys.
-#[derive(Default)]
-pub struct Note {
-    pub edits: Vec<TableEdit>,
-    pub needs_prune: bool,
-    pub needs_resync: bool,
-}
 
 impl<P: Clone> Registry<'_, P> {
     pub(super) fn note(&self, table: &TableId, edit: impl FnOnce(&mut Note)) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use penstock_crds::state::{Sweep, TableCursor};
+use penstock_crds::state::{Sweep, TableCursor, TableEdit};
 use penstock_crds::{Problem, Reason};
 use tokio::time::Instant;
 
@@ -163,6 +163,14 @@ impl TableState {
             self.first_version = table.version;
         }
     }
+}
+
+/// What a table's cursor has yet to be told, apart from its keys.
+#[derive(Default)]
+pub struct Note {
+    pub edits: Vec<TableEdit>,
+    pub needs_prune: bool,
+    pub needs_resync: bool,
 }
 
 /// How long a table or a view waits for its next try, after this many earlier failures.

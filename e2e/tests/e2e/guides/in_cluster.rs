@@ -26,6 +26,7 @@ impl Site<'_> {
 }
 
 #[test]
+#[ignore = "`make node` runs it"]
 fn the_guides_for_kubernetes_work_on_a_real_node() {
     if !can_run_pods() {
         return;

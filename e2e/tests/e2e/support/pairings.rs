@@ -26,8 +26,8 @@ macro_rules! for_each_pairing {
     };
 }
 
-/// The pairings that have MySQL or MariaDB as the source, the target or both. `make test` leaves one
-/// to `make matrix`, since `for_each_engine` also writes to MariaDB.
+/// The pairings that have MySQL or MariaDB as the source, the target or both. `make test` leaves the
+/// MariaDB target to `make matrix`.
 macro_rules! for_each_mysql_pairing {
     ($behaviours:tt) => {
         for_pairing!(postgres_to_mysql, Postgres, Mysql, $behaviours);
@@ -55,11 +55,12 @@ macro_rules! for_each_mysql_pairing_in_the_matrix {
 }
 
 /// For behaviour that depends on one side only: each engine is the source once and the target once.
-/// `make test` leaves the MariaDB source to `make matrix`.
+/// `make test` runs the first of the three, and `make matrix` the others.
 macro_rules! for_each_engine {
     ($behaviours:tt) => {
         for_pairing!(from_postgres_to_mysql, Postgres, Mysql, $behaviours);
-        for_pairing!(from_mysql_to_mariadb, Mysql, Mariadb, $behaviours);
+        #[cfg(feature = "every-pairing")]
+        for_pairing!(also_from_mysql_to_mariadb, Mysql, Mariadb, $behaviours);
         #[cfg(feature = "every-pairing")]
         for_pairing!(also_from_mariadb_to_postgres, Mariadb, Postgres, $behaviours);
     };

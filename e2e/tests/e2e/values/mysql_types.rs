@@ -149,6 +149,7 @@ fn each_type_gets_the_postgresql_type_that_the_manual_says() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "every-pairing"), ignore = "`make matrix` runs it")]
 fn a_value_that_postgresql_lacks_stalls_without_being_shown_and_has_three_ways_out() {
     for (declared, value, wider) in [
         ("date", "'0000-00-00'", Some("text")),

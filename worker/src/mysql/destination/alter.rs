@@ -8,7 +8,7 @@ use crate::model::objects::{Names, ObjectKind};
 use crate::model::schema::{MatchedColumns, SchemaChange};
 use crate::model::{Alteration, LookupIndex, Plan};
 use crate::mysql::catalog::{Attribute, Table};
-use crate::mysql::definition::Definition;
+use crate::mysql::definition::{Definition, PlainIndex};
 use crate::mysql::sql::{identifier, in_scope, key_names, list, literal, qualified};
 use crate::mysql::values::Codec;
 
@@ -120,9 +120,10 @@ impl Renderer<'_> {
         attempts.dedup();
         if self.declarations[column].data_type.is_large() {
             // A lookup index is created again afterwards, with the prefix that it then needs.
-            for (index, columns) in &self.table.indexes {
-                if index.starts_with(LookupIndex::PREFIX) && columns.contains(&attribute.name) {
-                    let clause = format!(", DROP INDEX {}", identifier(index));
+            for PlainIndex { name, parts } in &self.table.plain_indexes {
+                let is_own = name.trim_start_matches('`').starts_with(LookupIndex::PREFIX);
+                if is_own && parts.contains(&identifier(&attribute.name)) {
+                    let clause = format!(", DROP INDEX {name}");
                     attempts.iter_mut().for_each(|attempt| *attempt += &clause);
                 }
             }
