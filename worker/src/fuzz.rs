@@ -9,7 +9,8 @@ use fastrand::Rng;
 
 /// A parser's peak memory may be this much for each byte of input, plus [`MEMORY_ALLOWANCE`].
 const MEMORY_PER_INPUT_BYTE: usize = 400;
-const MEMORY_ALLOWANCE: usize = 64 << 10;
+/// The YAML parser begins with 64 KiB of buffers.
+const MEMORY_ALLOWANCE: usize = 128 << 10;
 
 const MAX_CORPUS_INPUTS: usize = 500;
 const MAX_CORPUS_INPUT_BYTES: usize = 4096;
