@@ -29,7 +29,7 @@ use crate::model::random_token;
 
 /// The response headers that a page of another origin has to be able to read.
 pub const EXPOSED_HEADERS: &str = "electric-cursor, electric-handle, electric-offset, electric-schema, electric-up-to-date, retry-after";
-/// What a client adds for the sake of caches and proxies, or asks for and gets anyway.
+/// Electric's clients send these parameters, which change nothing in a Feed's answer.
 const IGNORED_NAMES: [&str; 6] =
     ["cursor", "expired_handle", "cache-buster", "replica", "secret", "source_id"];
 const LONG_POLL: Duration = Duration::from_secs(20);

@@ -36,7 +36,7 @@ impl FilteredByScope {
         Self(filtered.chain(remembered).collect())
     }
 
-    /// Fails if the scope would be added to every row of the table, while it selects some rows of another.
+    /// Fails if the scope selects one tenant's rows in another table, but would mark every tenant's rows in this one.
     pub fn require_restriction(&self, entry: &Entry, plan: &Plan) -> Result<()> {
         let Some(scope) = plan.added_scope() else { return Ok(()) };
         // A window, or a reference to some other filtered table, selects the rows of every tenant.

@@ -55,8 +55,8 @@ pub struct TableState {
     pub(super) open_chunks: usize,
     /// Whether its target table has yet to get its key. The stream may not write to it until then.
     pub(super) lacks_key: bool,
-    /// Whether a table that it refers to, directly or not, is held or catching up. The target's parents then do not say which
-    /// of its rows are selected, so it is held up with them.
+    /// Whether a table that it refers to, directly or not, is held or catching up. The parent rows on
+    /// the target are out of date then, so this table's changes are deferred too.
     pub(super) has_held_ancestor: bool,
     /// How many rows the pipeline has deleted in this session, and how many of them the cursor's
     /// `target_rows` does not allow for yet.
