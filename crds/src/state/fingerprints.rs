@@ -66,7 +66,11 @@ pub struct Fingerprints {
     /// empty if there are none.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub lineage: String,
-    /// For each of those references that is a foreign key, the table that it leads to, as text.
+    /// The fields of the spec that select tables, to tell whether an edit has changed `lineage`. It is
+    /// empty without `followForeignKeys`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub selection: String,
+    /// For each followed reference that is a foreign key, the table that it leads to, as text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub followed_keys: Vec<String>,
 }

@@ -92,7 +92,7 @@ fn assess(Replicas { reports, rollout }: &Replicas, generation: i64) -> Readines
         _ => Readiness::new(
             Phase::Reconciling,
             "Starting",
-            "The replicas are starting with the current spec.",
+            "The replicas are starting with the current spec. If this lasts, check the Feed's Pods and their logs.",
         ),
     }
 }

@@ -20,8 +20,9 @@ pub async fn cleanup<S: Engine, T: Engine>(
 ) -> Result<String> {
     let is_reversed = status.snapshot().is_reversed();
     let is_cut_over = status.snapshot().is_cutover_completed();
-    let message = if is_reversed || (config.wants_reverse() && is_sealed::<T::Target>(config).await)
-    {
+    let may_have_reverse = is_reversed
+        || (config.wants_reverse() && is_sealed::<S::Source, T::Target>(config, status).await?);
+    let message = if may_have_reverse {
         remove_reverse::<S, T>(config, claim, status).await?;
         if !is_reversed {
             remove_everything::<S::Source, T::Target>(config, claim, status).await?;
@@ -71,10 +72,31 @@ async fn remove_reverse<S: Engine, T: Engine>(
     Ok(())
 }
 
-/// A target that does not answer is reported by the clean-up that follows.
-async fn is_sealed<T: Target>(config: PipelineConfig<'_>) -> bool {
-    let Ok(target) = T::connect(config).await else { return false };
-    matches!(target.load_checkpoint().await, Ok(Some(checkpoint)) if checkpoint.cursors.cutover.is_some())
+/// Whether the target's checkpoint says that the cutover is done.
+async fn is_sealed<S: Source, T: Target>(
+    config: PipelineConfig<'_>,
+    status: &StatusReporter,
+) -> Result<bool> {
+    let checkpoint = connect_target::<S, T>(config, status).await?.load_checkpoint().await?;
+    Ok(checkpoint.is_some_and(|checkpoint| checkpoint.cursors.cutover.is_some()))
+}
+
+/// The capture is what hurts the source, so it does not wait for a target that may be gone.
+async fn connect_target<S: Source, T: Target>(
+    config: PipelineConfig<'_>,
+    status: &StatusReporter,
+) -> Result<T> {
+    let target = T::connect(config).await;
+    if target.is_err()
+        && let Some(capture) = remembered_capture(status)
+    {
+        S::connect(config).await?.release(&capture).await?;
+    }
+    target
+}
+
+fn remembered_capture(status: &StatusReporter) -> Option<String> {
+    status.snapshot().cursors.as_ref().map(|cursors| cursors.slot.clone())
 }
 
 fn summary<S: Capture>(pipeline: &str, captures: &[String]) -> String {
@@ -106,23 +128,12 @@ async fn remove_everything<S: Source, T: Target>(
     claim: &Claim,
     status: &StatusReporter,
 ) -> Result<Vec<String>> {
-    let remembered = status.snapshot().cursors.as_ref().map(|cursors| cursors.slot.clone());
     let source = S::connect(config).await?;
-    let target = match T::connect(config).await {
-        Ok(target) => target,
-        Err(problem) => {
-            // The capture is what hurts the source, so it does not wait for a target that may be gone.
-            if let Some(capture) = &remembered {
-                source.release(capture).await?;
-            }
-            return Err(problem);
-        }
-    };
-
+    let target = connect_target::<S, T>(config, status).await?;
     let checkpoint = target.load_checkpoint().await?;
     let had_other_owner =
         wait_for_other_owner(config.id, &target, claim, checkpoint.as_ref(), status).await?;
-    let mut captures = Vec::from_iter(remembered);
+    let mut captures = Vec::from_iter(remembered_capture(status));
     let mut fence = None;
     // A cutover or a rollback releases the capture.
     let mut was_released = checkpoint.as_ref().is_some_and(|seen| seen.cursors.cutover.is_some());

@@ -52,6 +52,7 @@ pub fn entry<'a>(spec: &'a TableSpec, source: &SourceTable) -> Entry<'a> {
         spec,
         is_wildcard_match: false,
         on_invalid: None,
+        selection: "".into(),
     }
 }
 

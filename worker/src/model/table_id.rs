@@ -27,7 +27,8 @@ struct Names {
     source: Name,
     target: Name,
     is_history: bool,
-    scope: Option<Scope>,
+    /// With the name that its column has on the source, and with the one on the target.
+    scopes: Option<[Scope; 2]>,
     cursor_key: String,
 }
 
@@ -38,10 +39,12 @@ impl TableId {
         Self::new(source, target, false, None, cursor_key)
     }
 
-    /// The same, for only those rows of the target table that are in `scope`.
-    pub fn scoped(source: Name, target: Name, scope: Scope) -> Self {
-        let cursor_key = format!("{target}{SCOPE_SEPARATOR}{scope}");
-        Self::new(source, target, false, Some(scope), cursor_key)
+    /// The same, for only those rows of the target table that are in `scope`. `target_column` is the scope's
+    /// column there, by which the table's writers are told apart.
+    pub fn scoped(source: Name, target: Name, scope: Scope, target_column: &str) -> Self {
+        let on_target = Scope { column: target_column.into(), value: scope.value.clone() };
+        let cursor_key = format!("{target}{SCOPE_SEPARATOR}{on_target}");
+        Self::new(source, target, false, Some([scope, on_target]), cursor_key)
     }
 
     /// The target table has a row for each change of the source table, and maybe of other tables.
@@ -54,11 +57,11 @@ impl TableId {
         source: Name,
         target: Name,
         is_history: bool,
-        scope: Option<Scope>,
+        scopes: Option<[Scope; 2]>,
         cursor_key: String,
     ) -> Self {
         let hash = FixedState::default().hash_one(&cursor_key);
-        Self(Rc::new(Names { hash, source, target, is_history, scope, cursor_key }))
+        Self(Rc::new(Names { hash, source, target, is_history, scopes, cursor_key }))
     }
 
     pub fn source(&self) -> &Name {
@@ -79,7 +82,12 @@ impl TableId {
     }
 
     pub fn scope(&self) -> Option<&Scope> {
-        self.0.scope.as_ref()
+        self.0.scopes.as_ref().map(|[own, _]| own)
+    }
+
+    /// The scope, with the name that its column has on the target.
+    pub fn target_scope(&self) -> Option<&Scope> {
+        self.0.scopes.as_ref().map(|[_, on_target]| on_target)
     }
 
     /// The problem with a row that collides with one of another scope.
@@ -156,10 +164,11 @@ mod tests {
         assert!(history.shares_history_table_with(r#"audit."a log" < shop.customers"#));
         assert!(!history.shares_history_table_with(mirror.cursor_key()));
 
-        let scope = Scope { column: "a=b".into(), value: "eu".into() };
-        let scoped = TableId::scoped(mirror.source().clone(), mirror.target().clone(), scope);
+        let scope = Scope { column: "region".into(), value: "eu".into() };
+        let scoped =
+            TableId::scoped(mirror.source().clone(), mirror.target().clone(), scope, "a=b");
         assert_eq!(scoped.cursor_key(), r#"audit."a log" @ a=b=eu"#);
-        assert_eq!(TableId::scope_in(scoped.cursor_key()).as_ref(), scoped.scope());
+        assert_eq!(TableId::scope_in(scoped.cursor_key()).as_ref(), scoped.target_scope());
         assert!(!history.shares_history_table_with(scoped.cursor_key()));
     }
 

@@ -48,7 +48,8 @@ pub fn find(
 /// Histories can share a table if they have different source tables, and mirrors if they have different scopes.
 fn can_share_table(one: &TableId, other: &TableId) -> bool {
     let are_histories = one.is_history() && other.is_history();
-    (are_histories && one.source() != other.source()) || can_share(one.scope(), other.scope())
+    (are_histories && one.source() != other.source())
+        || can_share(one.target_scope(), other.target_scope())
 }
 
 /// When source and target are one database, a wildcard also matches the pipeline's own target tables.

@@ -66,9 +66,8 @@ async fn filter<S: FilterEvaluator + SourceSql>(
         .scope()
         .filter(|scope| kind_of(&scope.column).is_some_and(|kind| scope.fits(kind)));
     let window = entry.spec.window.as_ref();
-    let window = window.filter(|window| {
-        matches!(kind_of(&window.column), Some(Kind::Date | Kind::Timestamp { .. }))
-    });
+    let window =
+        window.filter(|window| kind_of(&window.column).is_some_and(Kind::is_date_or_timestamp));
 
     let mut terms = Vec::new();
     if let Some(text) = &entry.spec.filter {

@@ -43,6 +43,7 @@ pub fn take(plan: &Plan, entry: &Entry, target: Option<&TargetTable>) -> Fingerp
         definition: (!plan.is_history()).then(|| definition(plan)),
         resync: entry.spec.resync.clone(),
         lineage: plan.lineage.clone(),
+        selection: entry.selection.to_string(),
         followed_keys: foreign_keys
             .map(|reference| reference.parent.source.name.to_string())
             .collect(),
@@ -177,8 +178,10 @@ pub enum DefinitionChange {
     OtherSource(String),
     /// The filter, a column's settings or the mask key.
     SettingsEdited,
-    /// The table's references, or what restricts the tables that they lead to.
-    LineageChanged,
+    /// An edit has changed the table's references, or what restricts the tables that they lead to.
+    LineageEdited,
+    /// The source's own DDL has changed those references, or the keys that they lead to.
+    LineageAltered,
     /// The entry's `resync` has a new value.
     ResyncRequested,
     /// `includeColumns` or `excludeColumns`. The text says what became of the columns.
@@ -206,12 +209,14 @@ pub fn compare(
         OtherSource(stored.source.clone())
     } else if stored.entry != current.entry {
         SettingsEdited
-    } else if stored.lineage != current.lineage {
-        LineageChanged
+    } else if stored.lineage != current.lineage && stored.selection != current.selection {
+        LineageEdited
     } else if current.resync.is_some() && stored.resync != current.resync {
         ResyncRequested
     } else if stored.source_table != current.source_table {
         SourceReplaced
+    } else if stored.lineage != current.lineage {
+        LineageAltered
     } else if stored.structure != current.structure {
         StructureAltered
     } else if stored.schema != current.schema {
@@ -239,13 +244,13 @@ pub fn compare(
 
 impl DefinitionChange {
     /// The reason to stall with, if the spec does not allow a resync. An edit of the spec has none, and
-    /// always leads to a resync. So does a change of the followed references or of the format of `money`.
+    /// always leads to a resync. So does a change of the format of `money`.
     pub fn stall_reason(&self) -> Option<Reason> {
         use DefinitionChange::*;
         match self {
-            OtherSource(_) | SettingsEdited | LineageChanged | ResyncRequested
+            OtherSource(_) | SettingsEdited | LineageEdited | ResyncRequested
             | ColumnListEdited(_) | MoneyFormat => None,
-            ColumnsAltered(_) | SourceReplaced | StructureAltered | Rewritten
+            ColumnsAltered(_) | SourceReplaced | LineageAltered | StructureAltered | Rewritten
             | EnumLabelRenamed | Withdrawn => Some(Reason::SchemaChanged),
             CaptureAltered => Some(Reason::PublicationChanged),
         }
@@ -260,7 +265,8 @@ impl fmt::Display for DefinitionChange {
                 return write!(f, "the target table used to be replicated from {name}");
             }
             Self::SettingsEdited => "the filter, the column settings or the mask key were edited",
-            Self::LineageChanged => "its references changed, or the filter of a table that they lead to",
+            Self::LineageEdited => "its references changed, or the filter of a table that they lead to",
+            Self::LineageAltered => "the foreign keys that it follows to a filtered table, or the keys that they refer to, were altered on the source",
             Self::ResyncRequested => "its resync field has a new value",
             Self::ColumnListEdited(columns) | Self::ColumnsAltered(columns) => columns,
             Self::SourceReplaced => {

@@ -1,12 +1,13 @@
 //! Turns the spec's entries, wildcards included, into pairs of a source table and a target table.
 
 use std::collections::{HashMap, HashSet, hash_map};
+use std::rc::Rc;
 
 use penstock_crds::state::{Cursors, Sweep};
 use penstock_crds::{OnInvalid, PipelineSpec, Problem, Reason, TableSpec};
 
 use crate::connector::{Findings, SourceCatalog};
-use crate::model::{Entry, Name, Pattern, Result, Scope, TableId};
+use crate::model::{Entry, Name, Pattern, Result, Scope, TableId, digest};
 
 /// A wildcard may select as many tables as a spec may list.
 const MAX_TABLES: usize = 2500;
@@ -22,6 +23,7 @@ pub struct Selector<'a> {
     pub exclusions: Vec<(Pattern, &'a str)>,
     folds_names: bool,
     on_invalid: Option<OnInvalid>,
+    selection: Rc<str>,
 }
 
 impl<'a> Selector<'a> {
@@ -37,6 +39,11 @@ impl<'a> Selector<'a> {
             exclusions: Vec::new(),
             folds_names: source.folds_names(),
             on_invalid: spec.on_invalid,
+            selection: if spec.follows_foreign_keys() {
+                digest(&(&spec.tables, &spec.exclude_tables, &spec.target.schema)).into()
+            } else {
+                "".into()
+            },
         };
         for table in &spec.tables {
             if let Err(problem) = selector.add_entry(table, source.default_schema()) {
@@ -81,6 +88,7 @@ impl<'a> Selector<'a> {
                     spec,
                     is_wildcard_match: false,
                     on_invalid: self.on_invalid,
+                    selection: self.selection.clone(),
                 }),
                 Err(problem) => findings.problems.push(problem),
             }
@@ -129,6 +137,7 @@ impl<'a> Selector<'a> {
                         spec,
                         is_wildcard_match: true,
                         on_invalid: self.on_invalid,
+                        selection: self.selection.clone(),
                     });
                 }
             }
@@ -193,7 +202,11 @@ fn table_id(spec: &TableSpec, source: &Name, target_schema: Option<&str>) -> Res
     match (&spec.history, &spec.scope) {
         (None, None) => Ok(TableId::mirror(source, target)),
         (None, Some(scope)) => {
-            Ok(TableId::scoped(source, target, Scope::parse(scope, &spec.name)?))
+            let setting =
+                spec.columns.iter().flatten().find(|setting| setting.name == scope.column);
+            let target_column =
+                setting.and_then(|setting| setting.target.as_ref()).unwrap_or(&scope.column);
+            Ok(TableId::scoped(source, target, Scope::parse(scope, &spec.name)?, target_column))
         }
         (Some(_), None) => Ok(TableId::history(source, target)),
         (Some(_), Some(_)) => Err(Reason::Unsupported

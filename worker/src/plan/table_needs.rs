@@ -16,9 +16,7 @@ use super::sweep_cause::SweepCause;
 use super::truncation::{self, Truncation};
 use super::{fingerprint, scopes};
 use crate::connector::{SourceCatalog, SourceLog, TargetCatalog};
-use crate::model::{
-    Alteration, Checked, Entry, Kind, Plan, Result, TableId, TableMode, TargetTable,
-};
+use crate::model::{Alteration, Checked, Entry, Plan, Result, TableId, TableMode, TargetTable};
 
 /// Fails if anything on either side stands in the table's way.
 /// `reshape` is the proof that the table's changes need no resync, if there is one.
@@ -88,15 +86,9 @@ fn require_suitable_target(plan: &Plan, target: Option<&TargetTable>) -> Result<
             return Err(plan.unfit_scope(object, &column.value_type.declaration));
         }
     }
-    match plan.window.map(|window| &target.columns[window.column]) {
-        Some(column) if !matches!(column.kind, Kind::Date | Kind::Timestamp { .. }) => Err(plan
-            .incompatible(
-                &column.name,
-                "the window needs the column to be a date or a timestamp on the target too",
-            )
-            .fix("Give the target's column such a type, or remove the window.")),
-        _ => Ok(()),
-    }
+    plan.window.map_or(Ok(()), |window| {
+        plan.check_window_type(window.column, target.columns[window.column].kind)
+    })
 }
 
 /// The reverse replication writes to the old database's schema as it is.

@@ -30,6 +30,12 @@ pub fn own_rows(name: &Name, partitioned: bool) -> String {
     format!("{}{}", if partitioned { "" } else { "ONLY " }, qualified(name))
 }
 
+/// The condition that does what [`own_rows`] does, where it is not known whether the table is partitioned.
+pub fn is_own_row(name: &Name) -> String {
+    let id = format!("{}::regclass", literal(&qualified(name)));
+    format!("(tableoid = {id} OR (SELECT relkind = 'p' FROM pg_class WHERE oid = {id}))")
+}
+
 pub fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
     parts.into_iter().collect::<Vec<_>>().join(separator)
 }

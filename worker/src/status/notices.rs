@@ -7,6 +7,23 @@ use penstock_crds::{Problem, SkippedTable, Warning};
 
 use crate::model::{Name, TableId, digest, random_token};
 
+/// A report has to fit in a ConfigMap.
+const MAX_NOTICES: usize = 20;
+
+/// When the list is full, the commonest reason loses its oldest notice. So a burst of one kind cannot push out
+/// a rare one before the operator has seen it.
+pub fn add(notices: &mut Vec<Notice>, notice: Notice) {
+    notices.push(notice);
+    let count = |index: &usize| {
+        notices.iter().filter(|other| other.reason == notices[*index].reason).count()
+    };
+    if notices.len() > MAX_NOTICES
+        && let Some(index) = (0..notices.len()).rev().max_by_key(count)
+    {
+        notices.remove(index);
+    }
+}
+
 /// `since` is the position at which the sweep began, which tells it from the table's other sweeps.
 pub fn sweep_started(message: String, since: &str) -> Notice {
     let id = digest(&(&message, since));
@@ -71,4 +88,20 @@ pub fn warning(Warning { reason, message }: &Warning) -> Notice {
 pub fn table_skipped(SkippedTable { name, reason, message }: &SkippedTable) -> Notice {
     let message = format!("{name} is not replicated. {reason}: {message}");
     Notice { id: digest(&message), warning: true, reason: "TableSkipped".into(), message }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_of_one_kind_pushes_out_only_its_own() {
+        let gap = history_gap(&TableId::history(Name::new("a", "t"), Name::new("a", "log")), "1");
+        let mut notices = vec![gap.clone()];
+        for number in 0..100 {
+            add(&mut notices, sweep_started(number.to_string(), "1"));
+        }
+        assert_eq!((notices.len(), &notices[0]), (MAX_NOTICES, &gap));
+        assert_eq!([&notices[1].message, &notices[19].message], ["81", "99"]);
+    }
 }

@@ -14,7 +14,6 @@ use crate::model::{Name, TableId};
 // A report has to fit in a ConfigMap.
 const MAX_SKIPPED: usize = 50;
 const MAX_WARNINGS: usize = 50;
-const MAX_NOTICES: usize = 20;
 const MAX_CURSORS: usize = 20;
 
 pub struct StatusReporter {
@@ -220,11 +219,7 @@ impl StatusReporter {
         } else {
             tracing::info!("{}", notice.message);
         }
-        self.update(|status| {
-            let notices = &mut status.report.notices;
-            notices.push(notice);
-            notices.drain(..notices.len().saturating_sub(MAX_NOTICES));
-        });
+        self.update(|status| notices::add(&mut status.report.notices, notice));
     }
 
     /// Returns once the state store has the current capture name, or knows that there is none.

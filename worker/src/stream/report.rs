@@ -8,7 +8,7 @@ use penstock_crds::{TablePhase, TableStatus};
 use crate::connector::{Source, Target};
 use crate::context::Context;
 use crate::model::{Table, TableId};
-use crate::registry::Build;
+use crate::registry::{Build, Registry, TableState};
 use crate::status::is_under_way;
 
 /// A report has to fit in a ConfigMap.
@@ -37,12 +37,34 @@ pub fn report_tables<S: Source, T: Target>(context: &Context<'_, S, T>) {
         }
         statuses.push(status);
     }
+    explain_held_up_tables(registry, &mut statuses, MAX_MESSAGES.saturating_sub(messages));
     // The state store must never be ahead of what the target has on disk.
     if checkpointer.is_flushed() {
         status.report_cursors(&checkpointer.cursors().select(is_under_way));
     }
     status.update(|snapshot| snapshot.report.tables = statuses);
     report_views(context);
+}
+
+/// Has up to `limit` tables say which stopped table they wait for. `statuses` are in the registry's order.
+fn explain_held_up_tables<P: Clone>(
+    registry: &Registry<'_, P>,
+    statuses: &mut [TableStatus],
+    limit: usize,
+) {
+    let (tables, states) = (registry.tables(), registry.states());
+    let stopped = states.iter().filter(|(_, state)| state.problem.is_some());
+    let held_up = stopped.flat_map(|(id, _)| {
+        tables.descendants_of(id).into_iter().map(move |descendant| (descendant, id))
+    });
+    for (descendant, ancestor) in held_up.take(limit) {
+        if let Some((index, _, TableState { problem: None, .. })) = states.get_full(descendant) {
+            statuses[index].message = Some(format!(
+                "It follows {}, and waits until that table runs again.",
+                ancestor.source()
+            ));
+        }
+    }
 }
 
 pub fn report_views<S: Source, T: Target>(context: &Context<'_, S, T>) {

@@ -87,7 +87,7 @@ impl<'a> RowValidator<'a> {
         let Some((column, value)) = self.scope else { return Ok(()) };
         let Some(Cell::Value(text)) = row.cells().nth(column) else { return Ok(()) };
         let plan = &self.table.plan;
-        let is_padded = plan.carried[column].value_type.base().name.name == "bpchar";
+        let is_padded = plan.carried[column].value_type.base().padded;
         if (if is_padded { text.trim_ascii_end() } else { text }) == value.as_bytes() {
             return Ok(());
         }

@@ -21,6 +21,10 @@ fn status_lists_details_and_watches_also_as_a_plugin() {
     let json: Value = serde_json::from_str(&status("-n shown p -o json").finish().printed).unwrap();
     assert_eq!(json["status"]["tables"][0]["phase"], "Synced");
 
+    status("-n shown Pipeline/p").finish().expect(0, &["Synced"]);
+    status("-n shown feed/p").finish().expect(1, &["not found"]);
+    status("shown/p").finish().expect(2, &["To give a namespace, use -n"]);
+
     let folder = pipeline.pair.path("");
     symlink(program("penstock"), folder.join("kubectl-penstock")).unwrap();
     let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());

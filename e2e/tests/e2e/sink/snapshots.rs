@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::Duration;
 
-use penstock_e2e::{Pair, Reply, Sink, Store, await_that, await_value};
+use penstock_e2e::{Client, Feed, Pair, Reply, Sink, Store, await_that, await_value};
 use serde_json::{Value, json};
 
 use crate::support::chat::{self, Writer};
@@ -178,4 +178,35 @@ fn a_table_that_is_selected_again_starts_over_and_a_masked_one_is_never_read_hal
     assert!(
         consumer.lock().unwrap().changes.iter().all(|change| change["record"]["body"].is_null())
     );
+}
+
+#[test]
+fn a_snapshot_has_a_tables_partitions_and_not_the_tables_that_inherit_from_it() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE parted (id int PRIMARY KEY); INSERT INTO t VALUES (1); INSERT INTO parted VALUES (1)",
+        "tables: [{name: t}, {name: parted}], changelog: {table: changes}",
+    );
+    pair.target.run(
+        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE heir () INHERITS (t); INSERT INTO heir VALUES (2);
+         CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF parted DEFAULT",
+    );
+    let _worker = pair.streaming();
+    let (receiver, consumer) = webhook(|_| None);
+    Sink::new(&pair.target.url(), &receiver.spec("timeout: 10s")).drain();
+    let feed = Feed::over(
+        &pair.target,
+        "auth: {public: true}, shapes: [{name: t, table: t}, {name: parted, table: parted}]",
+    );
+    let replica = feed.serving();
+    let mut client =
+        Client::subscribe(replica.port, json!([{"name": "t"}, {"name": "parted"}]), "");
+    for table in ["t", "parted"] {
+        let query = format!("TABLE {table}");
+        consumer
+            .lock()
+            .unwrap()
+            .difference(&format!("public.{table}"), &pair.source, &query)
+            .unwrap();
+        client.await_rows(table, &pair.source, &query);
+    }
 }

@@ -142,6 +142,9 @@ fn a_child_is_held_up_with_its_suspended_parent() {
     await_that("the child to leave Synced", || {
         pair.cursors()["child"]["sweep"]["phase"] != "synced"
     });
+    await_that("the child to name its parent", || {
+        pair.report().to_string().contains("It follows public.parent")
+    });
     // These arrive while the parent is tried again.
     for id in 5001..5300 {
         pair.source.run(&format!("INSERT INTO child VALUES ({id}, 1); SELECT pg_sleep(0.005)"));
@@ -161,4 +164,23 @@ fn a_new_foreign_key_that_displaces_a_followed_one_stalls() {
     pair.sync();
     pair.source.run("ALTER TABLE parent ADD favourite int NOT NULL DEFAULT 1 REFERENCES child");
     pair.assert_stalls(&["RestrictionLost", "part of a cycle"]);
+}
+
+#[test]
+fn references_that_the_source_alters_obey_on_schema_change_and_edited_ones_do_not() {
+    let pair = Pair::new(TWO_LEVELS, &format!("{OURS}, onSchemaChange: Stall"));
+    pair.source.run(
+        "ALTER TABLE child ADD sponsor int DEFAULT 1; UPDATE child SET sponsor = 2 WHERE id < 9",
+    );
+    pair.sync();
+    pair.source.run("ALTER TABLE child ADD FOREIGN KEY (sponsor) REFERENCES parent");
+    pair.assert_stalls(&["SchemaChanged", "the foreign keys that it follows"]);
+    pair.difference("child", "id", "parent_id = 1").unwrap();
+
+    pair.edit("{name: child,", "{name: child, resync: now,");
+    pair.sync();
+    pair.difference("child", "id", "parent_id = 1 AND sponsor = 1").unwrap();
+    pair.edit("where: is_ours", "where: id > 0");
+    pair.sync();
+    pair.difference("child", "id", "true").unwrap();
 }

@@ -44,6 +44,14 @@ fn each_mistake_is_named(pair: AnyPair) {
             ["InvalidSpec", "the window needs the column on the target"],
         ),
         (
+            of_t("window: {column: day, last: 1d}, columns: [{name: day, type: text}]"),
+            ["TargetIncompatible", "a date or a timestamp on the target too"],
+        ),
+        (
+            of_t("scope: {column: n, value: 1}}, {name: t, scope: {column: n, value: 2}, columns: [{name: n, target: other}]"),
+            ["TargetConflict", "two entries"],
+        ),
+        (
             of_t("window: {column: day, last: 1d}, where: 'n > 0) OR (true'"),
             ["InvalidFilter", "closes a parenthesis"],
         ),

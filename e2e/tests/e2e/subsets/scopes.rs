@@ -293,3 +293,18 @@ fn a_mistaken_filter_does_not_empty_a_small_scope_of_a_large_table() {
     pair.edit("{name: t,", "{name: t, where: id < 0,");
     pair.assert_stalls(&["PruneLimitExceeded"]);
 }
+
+#[test]
+fn scopes_share_a_table_by_the_name_that_their_column_has_there() {
+    let pair = Pair::new(
+        "CREATE TABLE a (tenant int, id int, PRIMARY KEY (tenant, id)); INSERT INTO a VALUES (1, 1), (2, 1);
+         CREATE TABLE b (org int, id int, PRIMARY KEY (org, id)); INSERT INTO b VALUES (1, 2), (2, 2)",
+        "tables: [{name: a, scope: {column: tenant, value: 1}},
+                  {name: b, target: a, scope: {column: org, value: 2}, columns: [{name: org, target: tenant}]}]",
+    );
+    pair.target.run("CREATE TABLE a (tenant int, id int, PRIMARY KEY (tenant, id))");
+    pair.sync();
+    pair.source.run("TRUNCATE b; INSERT INTO b VALUES (2, 3)");
+    pair.sync();
+    assert_eq!(pair.target.value("SELECT tenant, id FROM a ORDER BY 1"), "1|1 2|3");
+}

@@ -4,6 +4,7 @@ mod detail;
 mod list;
 mod others;
 mod text;
+mod wanted;
 
 use std::error::Error;
 use std::fmt::Debug;
@@ -22,6 +23,7 @@ use penstock_crds::{Backfill, Feed, Pipeline, Sink};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use wanted::Wanted;
 
 use super::output::{Format, exit_code, print_line};
 
@@ -29,9 +31,9 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The name of a resource to show in detail
+    /// A resource to show in detail, as NAME or as KIND/NAME, such as feed/chat
     #[arg(conflicts_with = "all_namespaces")]
-    name: Option<String>,
+    name: Option<Wanted>,
     /// The namespace to look in [default: the namespace of the kubeconfig context]
     #[arg(short, long)]
     namespace: Option<String>,
@@ -72,9 +74,15 @@ struct Found {
     backfills: Vec<Backfill>,
 }
 
+impl Found {
+    fn count(&self) -> usize {
+        self.pipelines.len() + self.feeds.len() + self.sinks.len() + self.backfills.len()
+    }
+}
+
 /// The kinds that can be watched.
 struct Apis {
-    pipelines: Api<Pipeline>,
+    pipelines: Option<Api<Pipeline>>,
     feeds: Option<Api<Feed>>,
     sinks: Option<Api<Sink>>,
     backfills: Option<Api<Backfill>>,
@@ -82,26 +90,37 @@ struct Apis {
 
 async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
     let client = connect(options).await?;
-    let pipelines = api(&client, options);
-    let selection =
-        options.name.as_ref().map_or(String::new(), |name| format!("metadata.name={name}"));
+    let selection = options.name.as_ref().map_or(String::new(), Wanted::field_selector);
     // A watch retries errors for ever, so this read comes first even with `--watch`.
-    let (feed_api, feeds) = list_if_allowed(api(&client, options), &selection).await?;
-    let (sink_api, sinks) = list_if_allowed(api(&client, options), &selection).await?;
-    let (backfill_api, backfills) = list_if_allowed(api(&client, options), &selection).await?;
-    let mut found = Found { pipelines: Vec::new(), feeds, sinks, backfills };
-    found.pipelines = match &options.name {
-        Some(name)
-            if found.feeds.is_empty() && found.sinks.is_empty() && found.backfills.is_empty() =>
-        {
-            vec![pipelines.get(name).await?]
-        }
-        _ => pipelines.list(&ListParams::default().fields(&selection)).await?.items,
+    let pipeline_api = api(&client, options);
+    let pipelines = match (&pipeline_api, &options.name) {
+        (Some(api), Some(wanted)) => Vec::from_iter(api.get_opt(&wanted.name).await?),
+        (Some(api), None) => api.list(&ListParams::default()).await?.items,
+        (None, _) => Vec::new(),
     };
+    let (feed_api, feeds) = list_if_allowed(api(&client, options), &selection, options).await?;
+    let (sink_api, sinks) = list_if_allowed(api(&client, options), &selection, options).await?;
+    let (backfill_api, backfills) =
+        list_if_allowed(api(&client, options), &selection, options).await?;
+    let found = Found { pipelines, feeds, sinks, backfills };
+    match (&options.name, found.count(), options.output) {
+        (Some(Wanted { name, .. }), 0, _) => return Err(format!("{name} was not found").into()),
+        (Some(Wanted { name, .. }), 2.., Format::Json) => {
+            eprintln!(
+                "warning: several kinds of resource are called {name}, and only the first is shown. Write KIND/{name} to choose one."
+            );
+        }
+        _ => {}
+    }
     if options.watch {
         watch(
             found,
-            Apis { pipelines, feeds: feed_api, sinks: sink_api, backfills: backfill_api },
+            Apis {
+                pipelines: pipeline_api,
+                feeds: feed_api,
+                sinks: sink_api,
+                backfills: backfill_api,
+            },
             &selection,
             options,
         )
@@ -126,14 +145,20 @@ async fn show(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
     ))
 }
 
-/// Returns no API if the cluster has an older release, or the user may not see this kind.
+/// Returns no API if the cluster has an older release, or the user may not see this kind. If the user has
+/// asked for this very kind, either is an error.
 async fn list_if_allowed<K: Clone + Debug + DeserializeOwned>(
-    api: Api<K>,
+    api: Option<Api<K>>,
     selection: &str,
+    options: &Options,
 ) -> kube::Result<(Option<Api<K>>, Vec<K>)> {
+    let Some(api) = api else { return Ok((None, Vec::new())) };
+    let is_optional = options.name.as_ref().is_none_or(|wanted| wanted.kind.is_none());
     match api.list(&ListParams::default().fields(selection)).await {
         Ok(list) => Ok((Some(api), list.items)),
-        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_forbidden() => {
+        Err(kube::Error::Api(status))
+            if is_optional && (status.is_not_found() || status.is_forbidden()) =>
+        {
             Ok((None, Vec::new()))
         }
         Err(error) => Err(error),
@@ -150,15 +175,17 @@ async fn connect(options: &Options) -> Result<Client, Box<dyn Error>> {
     Ok(Client::try_from(config)?)
 }
 
+/// Returns `None` if the user has asked for another kind.
 fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
     client: &Client,
     options: &Options,
-) -> Api<K> {
-    match &options.namespace {
+) -> Option<Api<K>> {
+    let is_wanted = options.name.as_ref().is_none_or(Wanted::may_be::<K>);
+    is_wanted.then(|| match &options.namespace {
         _ if options.all_namespaces => Api::all(client.clone()),
         Some(namespace) => Api::namespaced(client.clone(), namespace),
         None => Api::default_namespaced(client.clone()),
-    }
+    })
 }
 
 async fn watch(
@@ -170,11 +197,9 @@ async fn watch(
     let redraws = stdout().is_terminal() && matches!(options.output, Format::Text);
     let prefix = if redraws { CLEAR_SCREEN } else { "" };
     let mut pipelines = pin!(lists(pipelines, selection));
-    let mut feeds = pin!(futures::stream::iter(feeds).flat_map(|api| lists(api, selection)).fuse());
-    let mut sinks = pin!(futures::stream::iter(sinks).flat_map(|api| lists(api, selection)).fuse());
-    let mut backfills =
-        pin!(futures::stream::iter(backfills).flat_map(|api| lists(api, selection)).fuse());
-    found.pipelines = pipelines.next().await.unwrap_or_default();
+    let mut feeds = pin!(lists(feeds, selection));
+    let mut sinks = pin!(lists(sinks, selection));
+    let mut backfills = pin!(lists(backfills, selection));
     let mut last_printed = String::new();
     loop {
         let text = render(&found, options);
@@ -192,15 +217,16 @@ async fn watch(
 }
 
 /// Yields all the selected objects after each change.
-fn lists<K>(api: Api<K>, selection: &str) -> impl Stream<Item = Vec<K>>
+fn lists<K>(api: Option<Api<K>>, selection: &str) -> impl Stream<Item = Vec<K>>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
+    let Some(api) = api else { return futures::stream::pending().left_stream() };
     let (cache, writer) = reflector::store();
     let events = watcher(api, watcher::Config::default().fields(selection))
         .default_backoff()
         .reflect(writer);
-    events.filter_map(move |event| {
+    let lists = events.filter_map(move |event| {
         if let Err(error) = &event {
             tracing::warn!("could not watch the cluster, and will retry: {error}");
         }
@@ -212,7 +238,8 @@ where
             objects.sort_by_cached_key(|object| (object.namespace(), object.name_any()));
             objects
         }))
-    })
+    });
+    lists.right_stream()
 }
 
 fn render(Found { pipelines, feeds, sinks, backfills }: &Found, options: &Options) -> String {

@@ -8,9 +8,7 @@ use super::mode::TableMode;
 use super::selection::{Relationship, Selection};
 use super::settings::{column_settings, needed_mask_key, written_columns};
 use super::table_plan::{Plan, Reference, Window};
-use crate::model::{
-    Checked, Column, Kind, Problems, Result, Scope, SourceTable, ValueType, digest,
-};
+use crate::model::{Checked, Column, Problems, Result, Scope, SourceTable, ValueType, digest};
 
 impl Plan {
     /// `text_type` gives the source's own type for text of so many characters.
@@ -208,7 +206,7 @@ fn window(entry: &Entry, plan: &Plan, spec: &WindowSpec) -> Result<Window> {
         return Err(Reason::ColumnNotFound
             .at(object, "window names the column, but the source table has no such column"));
     };
-    if !matches!(column.kind, Kind::Date | Kind::Timestamp { .. }) {
+    if !column.kind.is_date_or_timestamp() {
         let detail = format!(
             "a window needs a date or a timestamp, and the column has type {}",
             column.value_type.declaration

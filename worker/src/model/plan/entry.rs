@@ -1,5 +1,7 @@
 //! An entry of `spec.tables` as it applies to one table.
 
+use std::rc::Rc;
+
 use penstock_crds::{ColumnSpec, OnInvalid, TableSpec};
 
 use crate::model::TableId;
@@ -11,6 +13,8 @@ pub struct Entry<'a> {
     pub is_wildcard_match: bool,
     /// The pipeline's `onInvalid`.
     pub on_invalid: Option<OnInvalid>,
+    /// A fingerprint of all the entries, if references are followed, and else empty.
+    pub selection: Rc<str>,
 }
 
 impl Entry<'_> {

@@ -3,6 +3,7 @@
 use penstock_crds::{Problem, Reason, Side};
 
 use super::table_plan::Plan;
+use crate::model::{Kind, Result};
 
 impl Plan {
     /// Names the target table in a problem.
@@ -11,7 +12,7 @@ impl Plan {
     }
 
     pub fn owned_by(&self, pipeline: &str) -> Problem {
-        let Some(scope) = self.scope() else {
+        let Some(scope) = self.target_scope() else {
             return Reason::TargetConflict
                 .at(self.target_table(), format!("pipeline {pipeline} already writes to the table"))
                 .fix("Choose another table with tables[].target, or clean up the other pipeline. To share the table, give each pipeline's entry a scope.");
@@ -27,6 +28,17 @@ impl Plan {
         Reason::InvalidSpec
             .at(column, format!("the column has type {type_name}, which cannot store the scope's value {value} as it is written"))
             .fix("Use a number, text or uuid column for the scope, and write the value as the database prints it.")
+    }
+
+    /// Fails if `column` is the window's, and its `kind` on the target cannot be compared with a time.
+    pub fn check_window_type(&self, column: usize, kind: Kind) -> Result<()> {
+        if self.window.is_none_or(|window| window.column != column) || kind.is_date_or_timestamp() {
+            return Ok(());
+        }
+        let detail = "the window needs the column to be a date or a timestamp on the target too";
+        Err(self
+            .incompatible(&self.written()[column].name, detail)
+            .fix("Give the column such a type, in tables[].columns and in any existing target table. Or remove the window."))
     }
 
     /// A problem with a column of the target table. Its fix changes neither database.

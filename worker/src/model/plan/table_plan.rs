@@ -184,9 +184,8 @@ impl Plan {
     }
 
     /// The scope, with the name that its column has on the target.
-    pub fn target_scope(&self) -> Option<Scope> {
-        let scope = self.scope()?;
-        Some(Scope { column: self.target_name(&scope.column).into(), value: scope.value.clone() })
+    pub fn target_scope(&self) -> Option<&Scope> {
+        self.id.target_scope()
     }
 
     /// The names of the columns of a primary key that the pipeline creates.
@@ -215,11 +214,6 @@ impl Plan {
     /// Where the column that has this name on the source is in a row, if it is replicated.
     pub fn source_position(&self, name: &str) -> Option<usize> {
         self.replicated().iter().position(|column| column.name == name)
-    }
-
-    /// The name on the target of a source column. One that is not replicated keeps its name.
-    pub fn target_name<'a>(&'a self, name: &'a str) -> &'a str {
-        self.source_position(name).map_or(name, |column| &self.written()[column].name)
     }
 
     /// The positions of the columns that expressions add.

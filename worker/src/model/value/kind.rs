@@ -63,6 +63,10 @@ impl Kind {
         matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Number)
     }
 
+    pub fn is_date_or_timestamp(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp { .. })
+    }
+
     /// Returns the maximum length of a value's text form, in characters, if the type declares one.
     pub fn max_chars(self) -> Option<u32> {
         match self {

@@ -72,7 +72,7 @@ impl Renderer<'_> {
                 assignments.push(format!("{0} = {0}", identifier(&column.name)));
             }
         }
-        let in_scope = self.plan.target_scope().as_ref().map_or("TRUE".into(), in_scope);
+        let in_scope = self.plan.target_scope().map_or("TRUE".into(), in_scope);
         format!(
             "UPDATE {} SET {} WHERE {in_scope}",
             qualified(&self.plan.target),

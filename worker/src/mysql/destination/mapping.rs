@@ -86,6 +86,7 @@ impl Mapping {
         if admission(plan, position, &chosen, position < plan.key_width).is_none() {
             return Err(plan.unusable_type(position, true));
         }
+        plan.check_window_type(position, chosen.data_type.kind)?;
         Ok(chosen)
     }
 

@@ -144,7 +144,7 @@ impl TargetCatalog for Target {
     async fn has_rows(&self, plan: &Plan, column: Option<&str>) -> Result<bool> {
         let mut conditions = vec!["TRUE".into()];
         conditions.extend(column.map(|name| format!("{} IS NOT NULL", identifier(name))));
-        conditions.extend(plan.target_scope().as_ref().map(in_scope));
+        conditions.extend(plan.target_scope().map(in_scope));
         let sql = format!(
             "SELECT 1 FROM {} WHERE {} LIMIT 1",
             qualified(&plan.target),

@@ -48,7 +48,7 @@ fn own_rows(Table { plan, target, .. }: &Table) -> String {
         Some(scope) => format!(
             "(SELECT {} FROM {table} WHERE {}) AS scoped",
             names(&target.columns),
-            in_scope(&scope)
+            in_scope(scope)
         ),
         None => table,
     }

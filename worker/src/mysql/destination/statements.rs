@@ -48,7 +48,7 @@ impl<'a> Statements<'a> {
         let table = qualified(&self.plan.target);
         self.plan
             .target_scope()
-            .map_or("TRUE".into(), |scope| format!("{table}.{}", in_scope(&scope)))
+            .map_or("TRUE".into(), |scope| format!("{table}.{}", in_scope(scope)))
     }
 
     pub fn delete(&self, rows: usize) -> String {

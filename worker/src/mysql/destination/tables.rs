@@ -58,7 +58,9 @@ pub async fn describe(
         }
 
         let mut problems = Problems::default();
-        if let Some(pipeline) = claims.rival(pipeline_id, &stored_name.to_string(), plan.scope()) {
+        if let Some(pipeline) =
+            claims.rival(pipeline_id, &stored_name.to_string(), plan.target_scope())
+        {
             problems.push(plan.owned_by(pipeline));
         }
         problems.note(claim_name(&mut claimed_names, &stored_name, plan));

@@ -7,7 +7,7 @@ use crate::model::changelog::{LoggedColumn, LoggedKind, LoggedTable};
 use crate::model::{Name, Result, Row, RowBuffer};
 use crate::postgres::arrays;
 use crate::postgres::connect::Session;
-use crate::postgres::sql::{identifier, join, qualified};
+use crate::postgres::sql::{identifier, is_own_row, join, qualified};
 
 /// The columns of a unique index on exactly the key, in the index's order.
 const KEY_ORDER: &str = "
@@ -64,9 +64,10 @@ impl<'a> Chunk<'a> {
         let limit =
             if order.is_empty() { String::new() } else { format!("ORDER BY {key} LIMIT {rows}") };
         let sql = format!(
-            "DECLARE chunk NO SCROLL CURSOR WITH HOLD FOR SELECT {} FROM {} AS t WHERE {condition} {limit}",
+            "DECLARE chunk NO SCROLL CURSOR WITH HOLD FOR SELECT {} FROM {} AS t WHERE {} AND {condition} {limit}",
             cells(&columns),
-            qualified(table)
+            qualified(table),
+            is_own_row(table)
         );
         let declared = session.call(async |client| client.execute(&sql, &[&after]).await).await;
         declared.map_err(|error| session.failure(&error))?;

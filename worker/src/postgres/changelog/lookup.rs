@@ -3,7 +3,7 @@
 use super::select::{cells, text_of};
 use crate::model::Name;
 use crate::model::changelog::LoggedColumn;
-use crate::postgres::sql::{identifier, join, literal, qualified};
+use crate::postgres::sql::{identifier, is_own_row, join, literal, qualified};
 
 /// Each statement has one parameter, an array with the text of a value for each compared column.
 pub struct Lookup {
@@ -24,8 +24,9 @@ impl Lookup {
         let conditions =
             pairs().map(|(column, value)| format!("t.{} = {value}", identifier(&column.name)));
         let source = format!(
-            "FROM {} AS t WHERE {}",
+            "FROM {} AS t WHERE {} AND {}",
             qualified(&table),
+            is_own_row(&table),
             join(conditions.chain(["$1::text[] IS NOT NULL".into()]), " AND ")
         );
         Self {

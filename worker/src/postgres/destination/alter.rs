@@ -11,7 +11,7 @@ use crate::model::{Alteration, Name, Plan, Result, Side};
 use crate::postgres::connect::Session;
 use crate::postgres::error::explain;
 use crate::postgres::locks;
-use crate::postgres::sql::{identifier, in_scope, key_names, literal, qualified};
+use crate::postgres::sql::{identifier, in_scope, is_own_row, key_names, literal, qualified};
 
 /// The table's readers queue behind a request for its lock, for at most this long.
 const LOCK_WAIT: &str = "100ms";
@@ -21,14 +21,18 @@ const AUTOVACUUM_WAIT: &str = "1200ms";
 /// The alteration for a change, after those that create any types that the change needs.
 pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Result<Vec<Alteration>> {
     let table = qualified(&plan.target);
+    let is_own = is_own_row(&plan.target);
     let mut alterations = Vec::new();
     let attempts = match &change {
         SchemaChange::DropColumn { name } => {
             vec![format!("ALTER TABLE {table} DROP COLUMN {}", identifier(name))]
         }
         SchemaChange::ClearColumn { name } => {
-            let in_scope = plan.target_scope().as_ref().map_or("true".into(), in_scope);
-            vec![format!("UPDATE {table} SET {} = DEFAULT WHERE {in_scope}", identifier(name))]
+            let in_scope = plan.target_scope().map_or("true".into(), in_scope);
+            vec![format!(
+                "UPDATE {table} SET {} = DEFAULT WHERE {in_scope} AND {is_own}",
+                identifier(name)
+            )]
         }
         SchemaChange::RenameColumn { from, to } => {
             let clause = format!("RENAME COLUMN {} TO {}", identifier(from), identifier(to));
@@ -66,7 +70,7 @@ pub fn render(plan: &Plan, inventory: &Inventory, change: SchemaChange) -> Resul
         }
         SchemaChange::AddKey => {
             let add = format!("ALTER TABLE {table} ADD PRIMARY KEY ({})", key_names(plan));
-            let emptied = format!("DELETE FROM {table}; {add}");
+            let emptied = format!("DELETE FROM {table} WHERE {is_own}; {add}");
             vec![add, emptied]
         }
         SchemaChange::AddEnumLabels(labels) => vec![declare::add_labels(labels)],

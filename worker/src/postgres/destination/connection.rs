@@ -7,9 +7,10 @@ use penstock_crds::Reason;
 use super::changelog::ChangeLog;
 use super::views::LiveViews;
 use crate::config::Endpoint;
-use crate::model::{Result, digest};
+use crate::model::{Name, Result, digest};
 use crate::postgres::catalog;
 use crate::postgres::connect::{Server, Session, Settings};
+use crate::postgres::sql::{own_rows, qualified};
 
 const SETTINGS: Settings = &[
     ("default_transaction_read_only", "off"),
@@ -38,6 +39,13 @@ pub struct Target {
 }
 
 impl Target {
+    /// Names a table that has not been described, for a query of its own rows.
+    pub(super) async fn own_rows(&self, table: &Name) -> Result<String> {
+        let sql = "SELECT FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'p'";
+        let found = self.session.rows(sql, &[&qualified(table)]).await?;
+        Ok(own_rows(table, !found.is_empty()))
+    }
+
     pub(super) async fn open(endpoint: &Endpoint, id: &str) -> Result<Self> {
         let (server, session) = Server::find(endpoint, SETTINGS).await?;
         let writes_as_replica = prepare(&session, "replica").await?;

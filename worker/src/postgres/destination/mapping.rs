@@ -172,6 +172,7 @@ impl ChosenTypes {
         if admission(plan, position, chosen).is_none() {
             return Err(plan.unusable_type(position, true));
         }
+        plan.check_window_type(position, kinds::kind(chosen))?;
         Ok(Some(chosen))
     }
 }

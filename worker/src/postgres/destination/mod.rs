@@ -37,7 +37,7 @@ use penstock_crds::{Problem, Reason};
 use reader::Reader;
 
 use super::keys::BY_KEY;
-use super::sql::{identifier, in_scope, qualified};
+use super::sql::{identifier, in_scope};
 use crate::config::PipelineConfig;
 use crate::connector::{
     self, ChangeLogStore, Checkpoint, CheckpointStore, Claim, Counter, Database, Findings,
@@ -128,10 +128,10 @@ impl TargetCatalog for Target {
     async fn has_rows(&self, plan: &Plan, column: Option<&str>) -> Result<bool> {
         let mut conditions = vec!["true".into()];
         conditions.extend(column.map(|name| format!("num_nulls({}) = 0", identifier(name))));
-        conditions.extend(plan.target_scope().as_ref().map(in_scope));
+        conditions.extend(plan.target_scope().map(in_scope));
         let sql = format!(
             "SELECT EXISTS (SELECT FROM {} WHERE {})",
-            qualified(&plan.target),
+            self.own_rows(&plan.target).await?,
             conditions.join(" AND ")
         );
         let row = match conditions.len() {
@@ -145,7 +145,7 @@ impl TargetCatalog for Target {
     async fn count_rows(&self, table: &Name, limit: i64) -> Result<i64> {
         let sql = format!(
             "SELECT count(*) FROM (SELECT FROM {} LIMIT {limit}) AS counted",
-            qualified(table)
+            self.own_rows(table).await?
         );
         Ok(self.session.once(&sql).await?.get(0))
     }

@@ -36,7 +36,7 @@ fn from_clause(table: &Table) -> String {
 fn sampled_rows(table: &Table, sampling: &str) -> String {
     let rows = own_rows(&table.plan.target, table.target.partitioned) + sampling;
     match table.plan.target_scope() {
-        Some(scope) => format!("(SELECT * FROM {rows} WHERE {}) AS scoped", in_scope(&scope)),
+        Some(scope) => format!("(SELECT * FROM {rows} WHERE {}) AS scoped", in_scope(scope)),
         None => rows,
     }
 }

@@ -252,7 +252,7 @@ impl Statements<'_> {
         self.table
             .plan
             .target_scope()
-            .map_or("true".into(), |scope| format!("(t.{})", in_scope(&scope)))
+            .map_or("true".into(), |scope| format!("(t.{})", in_scope(scope)))
     }
 
     /// The name and the value of the column that the scope adds to every row.

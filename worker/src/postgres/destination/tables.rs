@@ -44,10 +44,12 @@ pub async fn describe(
 
     let mut described = Vec::new();
     for (plan, table) in plans.iter().zip(found.targets) {
-        described.push(match claims.rival(&target.id, &plan.target.to_string(), plan.scope()) {
-            Some(pipeline) => Err(plan.owned_by(pipeline).into()),
-            None => describe_table(&describer, plan, table, control_problems.clone()),
-        });
+        described.push(
+            match claims.rival(&target.id, &plan.target.to_string(), plan.target_scope()) {
+                Some(pipeline) => Err(plan.owned_by(pipeline).into()),
+                None => describe_table(&describer, plan, table, control_problems.clone()),
+            },
+        );
     }
     Ok(described)
 }
