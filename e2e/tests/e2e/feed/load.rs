@@ -22,7 +22,14 @@ fn a_client_that_does_not_read_is_cut_off_and_can_resume() {
     }
     await_that("the cut", || replica.metric("slow_clients_total") == 1.0);
     slow.await_end();
-    slow.connect(replica.port);
+    // On a busy machine, the client may be too slow again.
+    await_that("the missed rows", || {
+        if slow.has_ended() {
+            slow.connect(replica.port);
+        }
+        slow.read();
+        slow.rows("messages").count() == 2001
+    });
     await_room(&mut slow, &pair.source, 1, "true");
     assert_eq!([slow.count("reset"), quick.count("reset")], [2, 2]);
 }

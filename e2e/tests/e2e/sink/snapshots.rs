@@ -40,6 +40,8 @@ fn a_consumer_ends_equal_to_the_source_through_kills_failures_and_schema_changes
         });
         process.kill();
     }
+    // A comparison locks the consumer, which would make the backlog's requests time out.
+    sink.drain();
     let _process = sink.start();
     for (table, query) in
         [("messages", "TABLE messages"), ("members", "TABLE members"), ("totals", chat::TOTALS)]
