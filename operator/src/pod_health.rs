@@ -33,9 +33,7 @@ impl PodFailure {
     pub fn stops(&self, holder: &Option<String>) -> bool {
         *holder == self.pod && self.reason != OTHER_CONTAINER
     }
-}
 
-impl PodFailure {
     /// `detail` continues a sentence whose subject is the Pod.
     fn of_pod(pod: &str, reason: &'static str, detail: &str) -> Self {
         Self { pod: Some(pod.into()), reason, message: format!("Pod {pod} {detail}") }

@@ -79,3 +79,24 @@ fn reported(activity: &BackfillActivity) -> Option<Result<Readiness, &Problem>> 
     };
     Some(Ok(Readiness::new(Phase::Ready, reason, message)))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_completed_backfill_stays_so_while_its_state_cannot_be_seen() {
+        let completed = json!({"type": "Completed", "status": "True", "reason": "Completed", "message": "", "lastTransitionTime": "2025-01-31T00:00:00Z"});
+        let backfill: Backfill = serde_json::from_value(json!({
+            "metadata": {"generation": 1},
+            "spec": {"database": {}, "table": "t", "set": {"n": "1"}},
+            "status": {"observedGeneration": 1, "conditions": [completed], "percent": 100, "rowsChanged": 7},
+        })).unwrap();
+        let unseen = Readiness::new(Phase::Reconciling, "ApplyFailed", "");
+        let status = backfill.plan_status(Err(unseen), Timestamp::now());
+        assert!(is_true(&status.conditions, "Completed"));
+        assert_eq!((status.percent, status.rows_changed), (100, 7));
+    }
+}

@@ -69,3 +69,27 @@ pub fn shared_conditions<S>(
         ("WorkersHealthy", pods.unwrap_or_else(|| ConditionValue::unknown(&readiness.reason, ""))),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use penstock_crds::state::SinkState;
+
+    use super::*;
+    use crate::pod_health::{OTHER_CONTAINER, PodFailure};
+
+    #[test]
+    fn only_a_failure_of_the_active_workers_own_container_takes_readiness_away() {
+        let reason = |pod: &str, reason| {
+            let mut state = SinkState::default();
+            state.lease.holder = Some("active".into());
+            let pod_failure =
+                Some(PodFailure { pod: Some(pod.into()), reason, message: String::new() });
+            let rollout = Rollout { is_rolling_out: false, pod_failure };
+            let worker = Worker { state, lease_expires_in: Some(Duration::from_secs(9)), rollout };
+            worker.assess(Some(Ok(Readiness::new(Phase::Ready, "Running", "")))).reason
+        };
+        assert_eq!(reason("active", "WorkerOutOfMemory"), "WorkerOutOfMemory");
+        assert_eq!(reason("active", OTHER_CONTAINER), "Running");
+        assert_eq!(reason("standby", "WorkerOutOfMemory"), "Running");
+    }
+}

@@ -1,6 +1,8 @@
-//! What `check` says about a Feed.
+//! What `check` and a replica say about what a Feed lacks.
 
 use penstock_e2e::{Feed, Pair, Store};
+
+use crate::support::chat;
 
 #[test]
 fn check_names_what_a_feed_lacks_and_its_fixes_work() {
@@ -48,4 +50,17 @@ fn check_names_what_a_feed_lacks_and_its_fixes_work() {
             "LogStale",
         ],
     );
+}
+
+#[test]
+fn a_replica_says_why_it_gets_no_connection_for_snapshots() {
+    let (pair, _worker, feed) = chat::start();
+    let limit = |count| {
+        pair.target.admin().run(&format!("ALTER ROLE {} CONNECTION LIMIT {count}", feed.user))
+    };
+    limit(1);
+    let replica = feed.start("");
+    replica.worker.await_log("too many connections");
+    limit(-1);
+    replica.await_serving();
 }

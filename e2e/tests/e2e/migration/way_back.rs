@@ -131,3 +131,21 @@ fn the_way_back_compares_json_by_value_and_check_names_the_old_database() {
     pair.target.run("ALTER TABLE t ADD extra int");
     pair.penstock("check").finish().expect(1, &["old table", "on the old database"]);
 }
+
+#[test]
+fn cleanup_frees_the_source_even_if_it_cannot_ask_the_target_about_the_way_back() {
+    let pair = reversible(
+        Engine::Postgres,
+        Engine::Postgres,
+        &format!("tables: [{{name: t}}], {REVERSE}"),
+    );
+    pair.source.run("CREATE TABLE t (id int PRIMARY KEY)");
+    pair.sync();
+    let url = pair.target.url();
+    pair.edit(&url, &format!("{url}_gone"));
+    pair.penstock("cleanup").finish().expect(1, &["_gone"]);
+    assert!(
+        pair.source
+            .holds("count(*) = 0 FROM pg_replication_slots WHERE database = current_database()")
+    );
+}

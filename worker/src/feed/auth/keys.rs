@@ -167,3 +167,25 @@ fn unavailable(error: &(dyn Error + 'static)) -> Problem {
     let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
     Reason::KeysUnavailable.at("auth.jwksUrl", cause)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn clients_that_leave_at_once_cause_no_more_requests_than_those_that_wait() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let keys = KeySet::new(&format!("http://{}/keys", silent.local_addr().unwrap())).unwrap();
+        let began = Instant::now();
+        for _ in 0..10 {
+            let header = Header::default();
+            let asking = tokio::time::timeout(Duration::from_millis(50), keys.candidates(&header));
+            assert!(asking.await.is_err());
+        }
+        let allowed = 1 + began.elapsed().div_duration_f64(MIN_INTERVAL) as usize;
+        silent.set_nonblocking(true).unwrap();
+        assert!(silent.incoming().map_while(Result::ok).count() <= allowed);
+    }
+}
