@@ -306,5 +306,13 @@ pub fn is_same_target(cursor: &TableCursor, target: &TargetTable) -> bool {
     stored.target_table == digest(&target.id) || was_restored
 }
 
+/// Whether a worker was stopped between creating `target` and storing its id, and the plan has changed since. The
+/// table then has to be altered like any of the pipeline's own. One that fits as it is may be the user's instead.
+pub fn is_unfinished_target(cursor: &TableCursor, target: &TargetTable) -> bool {
+    cursor.created
+        && cursor.stamps.target_table.is_empty()
+        && target.alterations.iter().any(|alteration| !alteration.is_optional())
+}
+
 #[cfg(test)]
 mod tests;

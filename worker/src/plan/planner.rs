@@ -286,6 +286,7 @@ impl<'a, S: Source, T: Target> Planner<'a, S, T> {
                 if let (Some(cursor), Ok(Some(target))) = (self.inputs.cursor(entry), target)
                     && plan.column_mapping.is_some()
                     && !fingerprint::is_same_target(cursor, target)
+                    && !fingerprint::is_unfinished_target(cursor, target)
                 {
                     plan.column_mapping = None;
                     is_outdated = true;

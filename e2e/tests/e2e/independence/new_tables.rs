@@ -1,6 +1,6 @@
 //! Tables that a wildcard finds while the pipeline runs.
 
-use penstock_e2e::{Store, await_that};
+use penstock_e2e::{Pair, Store, await_that};
 
 use super::*;
 use crate::support::AnyPair;
@@ -33,4 +33,28 @@ fn new_tables_join_while_the_others_flow(pair: AnyPair) {
     }
     assert_eq!(pair.target.columns("_t_new") + &pair.target.columns("_t_gho"), "");
     assert_never_reconnected(worker, &[]);
+}
+
+#[test]
+fn a_table_that_was_created_just_before_a_crash_follows_later_changes() {
+    let pair = Pair::new(
+        "CREATE TABLE t (id int PRIMARY KEY, old int, gone int); INSERT INTO t VALUES (1, 2, 3)",
+        "tables: [{name: t}]",
+    );
+    pair.sync();
+    // The worker can record that it will create the table, and not that it has.
+    pair.target.run(
+        r#"DROP TABLE t; ALTER TABLE _penstock_tables ADD CONSTRAINT crash CHECK (cursor LIKE '%"targetTable":""%') NOT VALID"#,
+    );
+    let worker = pair.start();
+    worker.await_log("crash");
+    drop(worker);
+    pair.target.run("TABLE t; ALTER TABLE _penstock_tables DROP CONSTRAINT crash");
+    pair.source
+        .run("ALTER TABLE t RENAME old TO new; ALTER TABLE t DROP gone, ADD extra int DEFAULT 4");
+    pair.sync();
+    pair.assert_mirrored("t");
+    pair.source.run("ALTER TABLE t ADD later int DEFAULT 5");
+    assert!(!pair.sync().read_a_table());
+    pair.assert_mirrored("t");
 }
