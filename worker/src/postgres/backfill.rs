@@ -25,18 +25,18 @@ const SETTINGS: Settings = &[("application_name", "penstock backfill"), ("lock_t
 const CHUNK_LOCK_TIMEOUT: &str = "50ms";
 
 /// A logical slot's reader has got as far as it has confirmed. A slot that has lost its WAL holds nothing up.
+/// A WAL sender that is connected to a database serves a logical client, even while it holds no slot.
 const FOLLOWERS: &str = "
     SELECT (pg_current_wal_flush_lsn() - '0/0')::int8, name, (position - '0/0')::int8 FROM (SELECT) AS one LEFT JOIN (
         SELECT format('replication slot %s', slot_name), coalesce(confirmed_flush_lsn, restart_lsn) FROM pg_replication_slots
         WHERE restart_lsn IS NOT NULL AND to_jsonb(pg_replication_slots) ->> 'wal_status' IS DISTINCT FROM 'lost'
         UNION ALL
         SELECT format('replica %s', coalesce(nullif(application_name, ''), pid::text)), replay_lsn FROM pg_stat_replication
-        WHERE replay_lsn IS NOT NULL AND pid NOT IN (SELECT active_pid FROM pg_replication_slots WHERE slot_type = 'logical' AND active)
+        WHERE replay_lsn IS NOT NULL AND pid IN (SELECT pid FROM pg_stat_activity WHERE datid IS NULL)
     ) AS followers (name, position) ON true";
 
 const HAS_HIDDEN_REPLICA: &str = "
-    SELECT EXISTS (SELECT FROM pg_stat_replication WHERE state IS NULL
-                   AND pid NOT IN (SELECT active_pid FROM pg_replication_slots WHERE slot_type = 'logical' AND active))";
+    SELECT EXISTS (SELECT FROM pg_stat_replication WHERE state IS NULL AND pid IN (SELECT pid FROM pg_stat_activity WHERE datid IS NULL))";
 
 pub struct Backfiller {
     server: Server,

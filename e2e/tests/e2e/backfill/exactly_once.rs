@@ -1,9 +1,10 @@
 //! Crashes, frozen workers, locks, lag, and every kind of key.
 
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
-use penstock_e2e::{Backfill, Database, Engine, Server, Store, await_that};
+use penstock_e2e::{Backfill, Database, Engine, Server, Store, Worker, await_that, tool};
 
 use crate::support::backfills::{ENGINES, INCREMENT, assert_exactly_once, changed, create};
 
@@ -175,4 +176,20 @@ fn it_pauses_for_a_replica_and_for_a_slot() {
         store.run(resume);
     }
     worker.finish().expect(0, &["Rows changed: 3,000"]);
+}
+
+#[test]
+fn a_logical_client_that_is_not_streaming_is_not_taken_for_a_replica() {
+    let server = Server::start("");
+    let (database, neighbour) = (Database::target(&server), Database::source(&server));
+    create(&database, 1);
+    let mut psql = Command::new(tool("psql"));
+    psql.arg(format!("{}?replication=database", neighbour.url()));
+    let _client = Worker::start(
+        psql.args(["--command", "SELECT pg_sleep(600)"]).env("PGPASSWORD", Database::PASSWORD),
+    );
+    let admin = database.admin();
+    await_that("the client", || admin.holds("count(*) = 1 FROM pg_stat_replication"));
+    let printed = Backfill::new(&database, INCREMENT).check().expect(0, &[]).printed;
+    assert!(!printed.contains("LagUnknown"), "{printed}");
 }
