@@ -125,4 +125,27 @@ fn add_problems(lines: &mut Vec<String>, status: &PipelineStatus) {
     for (reason, message) in problems {
         lines.push(format!("\n{reason}: {}", message.replacen(" Fix: ", "\n  fix: ", 1)));
     }
+    // A table that only waits for another has a message, but no reason of its own.
+    for table in status.tables.iter().filter(|table| table.reason.is_none()) {
+        lines.extend(table.message.as_ref().map(|message| format!("\n{}: {message}", table.name)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_table_that_waits_for_its_parent_says_so() {
+        let child = json!({
+            "name": "public.child", "target": "public.child", "phase": "CatchingUp", "percent": 100,
+            "rowsCopied": 0, "rowsPruned": 0, "valuesNulled": 0, "message": "It follows public.parent.",
+        });
+        let status = from_value(json!({"observedGeneration": 1, "tables": [child]})).unwrap();
+        let mut lines = Vec::new();
+        add_problems(&mut lines, &status);
+        assert_eq!(lines, ["\npublic.child: It follows public.parent."]);
+    }
 }
