@@ -2,14 +2,22 @@
 //! queries for each database, and no lock.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use mysql_async::prelude::FromRow;
 use mysql_async::{Row, Value};
+use penstock_crds::Reason;
+use tokio::time::{Instant, sleep};
 
 use super::definition::{self, Definition, PlainIndex};
+use super::error::{LOCK_WAIT_TIMEOUT, TABLE_SKIPPED};
 use super::session::Session;
 use super::types::{Type, value_type};
 use crate::model::{Column, Kind, Name, Result};
+
+/// DDL seldom keeps a table out of the catalog for longer than this.
+const DDL_PATIENCE: Duration = Duration::from_secs(1);
+const DDL_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Table {
     /// A view has no engine.
@@ -224,7 +232,7 @@ pub async fn query_by_table<T: FromRow>(
         let sql =
             sql.replace("$tables", &format!("table_schema = ? AND table_name IN ({placeholders})"));
         let values = Vec::from_iter([schema].into_iter().chain(tables).map(Value::from));
-        for row in session.rows::<Row>(&sql, values).await? {
+        for row in complete_rows(session, schema, &sql, &values).await? {
             let name = Name::new(schema, row.get::<String, _>(row.len() - 1).unwrap_or_default());
             // The catalog may ignore case in names, even on a server whose table names are case-sensitive.
             found.entry(session.server.stored(&name)).or_default().push(row);
@@ -232,4 +240,30 @@ pub async fn query_by_table<T: FromRow>(
     }
     let rows = |name: &&Name| found.get(&session.server.stored(name)).into_iter().flatten();
     Ok(names.iter().map(|name| rows(name).cloned().map(T::from_row).collect()).collect())
+}
+
+/// MariaDB and MySQL 5.7 leave out a table that DDL has locked, or all of it but its name, and only warn.
+/// For a session that holds a named lock, as a worker's do, they do not even wait first.
+async fn complete_rows(
+    session: &mut Session,
+    schema: &str,
+    sql: &str,
+    values: &[Value],
+) -> Result<Vec<Row>> {
+    let deadline = Instant::now() + DDL_PATIENCE;
+    loop {
+        let rows = session.rows(sql, values.to_vec()).await?;
+        let is_omission =
+            |(code, _): &(u16, String)| [TABLE_SKIPPED, LOCK_WAIT_TIMEOUT].contains(code);
+        let Some((_, warning)) = session.warnings().await?.into_iter().find(is_omission) else {
+            return Ok(rows);
+        };
+        if Instant::now() >= deadline {
+            let detail = format!(
+                "another session is creating or altering one of its tables, which cannot be described meanwhile: {warning}"
+            );
+            return Err(Reason::Blocked.at(format!("database {schema}"), detail));
+        }
+        sleep(DDL_PAUSE).await;
+    }
 }

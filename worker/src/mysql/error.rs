@@ -12,6 +12,8 @@ use crate::model::{DEADLOCK, Side};
 const UNKNOWN_DATABASE: u16 = 1049;
 pub const DUPLICATE_COLUMN: u16 = 1060;
 const DUPLICATE_KEY: u16 = 1062;
+pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
+pub const TABLE_SKIPPED: u16 = 1684;
 const NO_PARTITION: u16 = 1526;
 const SUBQUERY_ROWS: u16 = 1242;
 pub const NO_SUCH_SESSION: u16 = 1094;
@@ -105,7 +107,7 @@ fn reason_for(side: Side, code: u16) -> (Reason, Message) {
         }
         1044 | 1095 | 1142 | 1143 | 1227 => Some(Reason::MissingPrivilege),
         UNKNOWN_DATABASE => Some(Reason::InvalidUrl),
-        1205 | 1213 => Some(Reason::Blocked),
+        LOCK_WAIT_TIMEOUT | 1213 => Some(Reason::Blocked),
         // The server is offline, out of memory or threads, or cut off from its cluster, or the session was killed.
         1041 | 1047 | 1135 | 3032 | 3100 | 3101 | 3169 => Some(side.unavailable()),
         // The server is shutting down, read-only, or out of connections or space.

@@ -193,6 +193,17 @@ impl Session {
         Err(classify(self.side, object, code, &String::from_utf8_lossy(&message)))
     }
 
+    /// Returns the number and the text of each of the last statement's warnings.
+    pub async fn warnings(&mut self) -> Result<Vec<(u16, String)>> {
+        if self.connection.get_warnings() == 0 {
+            return Ok(Vec::new());
+        }
+        let rows: Vec<(Value, u16, Vec<u8>)> = self.query("SHOW WARNINGS").await?;
+        Ok(Vec::from_iter(
+            rows.into_iter().map(|(_, code, text)| (code, String::from_utf8_lossy(&text).into())),
+        ))
+    }
+
     /// Takes the first free lock of `tag`.
     async fn take_lock(&mut self, tag: &str) -> Result<()> {
         for number in 0..LOCKS_PER_TAG {

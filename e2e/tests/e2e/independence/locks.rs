@@ -1,6 +1,9 @@
 //! A table that another session has locked waits alone.
 
-use penstock_e2e::{Pair, Store};
+use std::thread;
+use std::time::Duration;
+
+use penstock_e2e::{Engine, Pair, Store};
 
 use super::*;
 use crate::support::AnyPair;
@@ -21,7 +24,7 @@ fn a_long_reader_on_the_target_delays_only_the_change_of_its_table(pair: AnyPair
         .run("ALTER TABLE t ADD level int DEFAULT 5; UPDATE t SET level = id WHERE id > 100");
     let message = await_phase(&pair, "t", "Waiting");
     assert!(message.contains("has a lock on the table"), "{message}");
-    if pair.target.engine() == penstock_e2e::Engine::Postgres {
+    if pair.target.engine() == Engine::Postgres {
         assert!(
             message.contains(&format!("pid {}", reader.value("SELECT pg_backend_pid()"))),
             "{message}"
@@ -86,4 +89,36 @@ fn more_keys_than_a_cursor_stores_are_kept_in_memory_and_a_successor_resyncs() {
     reader.run("COMMIT");
     pair.sync();
     pair.assert_mirrored("t");
+}
+
+/// MariaDB's catalog leaves out a table that DDL has locked, as if the table were gone.
+#[test]
+fn a_table_that_mariadb_hides_during_ddl_is_neither_retired_nor_read_again() {
+    let spec = "tables: [{name: '*'}], excludeTables: [z]";
+    let pair = Link::join(Engine::Mariadb.source(), Engine::Mariadb.target(), "", spec);
+    fill(&pair.source);
+    let worker = pair.streaming();
+    mark(&pair.target, "t");
+    for (store, column) in [(&pair.source, "a"), (&pair.target, "b")] {
+        thread::scope(|scope| {
+            let (reader, renamer) = (store.another(), store.another());
+            reader.run("CREATE TABLE z (id int PRIMARY KEY); BEGIN; SELECT * FROM z");
+            // This locks t, waits for the reader of z, and then fails.
+            let rename = "RENAME TABLE absent TO v, t TO u, z TO y";
+            scope.spawn(move || renamer.try_rows(rename).unwrap_err());
+            // The worker polls the catalogs every five seconds.
+            thread::sleep(Duration::from_secs(7));
+            pair.source.run(&format!(
+                "ALTER TABLE other ADD {column} int; INSERT INTO other (id, {column}) SELECT count(*), 1 FROM other"
+            ));
+            await_value("the other table", || {
+                pair.difference("other", &format!("id, {column}"), "true")
+            });
+            reader.run("COMMIT");
+        });
+    }
+    pair.source.run("UPDATE t SET n = 0 WHERE id > 100");
+    await_followed(&pair, "t");
+    assert!(!worker.log().contains("is gone"), "{}", worker.log());
+    assert_never_reconnected(worker, &[]);
 }

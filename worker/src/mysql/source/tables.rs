@@ -1,5 +1,7 @@
 //! Describes source tables, and checks that each can be copied and has all its changes in the binlog.
 
+use std::collections::HashSet;
+
 use penstock_crds::{Problem, Reason};
 
 use super::binlog_status::Status;
@@ -16,17 +18,21 @@ use crate::mysql::sql::{DIALECT, identifier, qualified};
 const BLOCKS_WRITES: &str = "writes to the table wait while it is rebuilt";
 const REMOVE_ENTRY: &str = "Remove the table's entry from the manifest.";
 
+/// A query about a table's type may miss a table that DDL has locked, which would then count as dropped. So
+/// this lists every name, and takes away those that are known not to be tables.
 pub async fn list(session: &mut Session, schema: Option<&str>) -> Result<Vec<Name>> {
     let condition = match schema {
         Some(_) => "table_schema = ?",
         None => "table_schema NOT IN ('mysql', 'sys', 'performance_schema')",
     };
-    let sql = format!(
-        "SELECT table_schema, table_name FROM information_schema.tables
-         WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND {condition}"
-    );
-    let rows = session.rows(&sql, Vec::from_iter(schema)).await?;
-    Ok(rows.into_iter().map(|(schema, name)| Name { schema, name }).collect())
+    let sql =
+        format!("SELECT table_schema, table_name FROM information_schema.tables WHERE {condition}");
+    let mut names: Vec<(String, String)> = session.rows(&sql, Vec::from_iter(schema)).await?;
+    let sql = format!("{sql} AND table_type NOT IN ('BASE TABLE', 'SYSTEM VERSIONED')");
+    let others: HashSet<(String, String)> =
+        HashSet::from_iter(session.rows(&sql, Vec::from_iter(schema)).await?);
+    names.retain(|name| !others.contains(name));
+    Ok(names.into_iter().map(|(schema, name)| Name { schema, name }).collect())
 }
 
 /// The facts about the source that are read once for all tables.

@@ -81,6 +81,10 @@ impl<S: Source, T: Target> Reconciler<'_, S, T> {
                 Err(round::Failure::Planning(problem)) if is_about_ddl(&problem) => {
                     tracing::debug!("planning again: {problem}");
                     sleep(began.elapsed().max(SETTLE_TIME)).await;
+                    // A lock may last, and the other tables' rounds must not wait for the poll.
+                    if is_poll && problem.reason == Reason::Blocked {
+                        self.next_poll.set(Instant::now() + POLL_INTERVAL);
+                    }
                     continue;
                 }
                 Err(round::Failure::Planning(problem) | round::Failure::Other(problem)) => {
