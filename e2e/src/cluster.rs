@@ -66,11 +66,16 @@ impl Cluster {
 
     /// Signals a Pod's process through the container runtime, so that the process has no say in it.
     pub fn signal_pod(&self, pod: &str, signal: &str) {
-        let container = self.kubectl(&format!(
-            "get pod/{pod} -o jsonpath={{.status.containerStatuses[0].containerID}}"
-        ));
-        let task = container.trim_start_matches("containerd://");
-        output(self.command("ctr").args(["tasks", "kill", "--signal", signal, task]));
+        // For a moment after a restart, the Pod's status still names the container that died.
+        await_value(&format!("Pod {pod} to have a running container"), || {
+            let container = self.kubectl(&format!(
+                "get pod/{pod} -o jsonpath={{.status.containerStatuses[0].containerID}}"
+            ));
+            let task = container.trim_start_matches("containerd://");
+            let arguments = ["tasks", "kill", "--signal", signal, task];
+            let sent = self.command("ctr").args(arguments).output().unwrap();
+            if sent.status.success() { Ok(()) } else { Err(sent) }
+        });
     }
 
     /// `STOP` makes the API server unavailable, and `CONT` brings it back.
