@@ -11,7 +11,7 @@ test: tools
 	@e2e/scripts/released.sh >/dev/null
 	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-8} cargo test --locked --workspace --no-fail-fast
 
-# FAULTS is for each of the four pairings. SEED picks another history.
+# FAULTS is for each of the four pairings. SEED picks another history, and PAIRING=4 runs only the fourth.
 soak: tools
 	PAIRINGS=4 FAULTS=$(or $(FAULTS),250) cargo test --locked --workspace --test e2e soak:: -- --nocapture
 

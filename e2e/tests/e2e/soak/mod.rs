@@ -38,11 +38,14 @@ fn nothing_is_lost_whatever_fails() {
     let operator = &Mutex::new(cluster.start_operator("soak", free_port()));
     let seed = setting("SEED").unwrap_or(1);
     let faults = setting("FAULTS").unwrap_or(0);
-    let pairings = setting("PAIRINGS").unwrap_or(1);
+    let chosen = match setting("PAIRING") {
+        Some(number) => number - 1..number,
+        None => 0..setting("PAIRINGS").unwrap_or(1),
+    };
     std::thread::scope(|scope| {
-        for (index, engines) in PAIRINGS.into_iter().enumerate().take(pairings) {
+        for index in chosen {
             scope.spawn(move || {
-                let endpoints = engines.map(Endpoint::start);
+                let endpoints = PAIRINGS[index].map(Endpoint::start);
                 let random = Rng::with_seed((seed * PAIRINGS.len() + index) as u64);
                 run(Soak::new(cluster, operator, &endpoints, random), faults);
             });
