@@ -1,8 +1,7 @@
 #!/bin/bash
 # Shows that the tests can fail: each patch in e2e/mutants removes one safety mechanism from a copy
 # of the last commit. A patch's first line is what the tests must then say. A line `Test: FILTER`
-# picks other tests than the soak. A line `Focus: FAULT` makes that fault of the soak frequent, for a
-# mechanism that only a narrow race can expose.
+# picks other tests than the soak.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -18,7 +17,7 @@ for patch in "$PWD"/e2e/mutants/${ONLY:-*}.patch; do
   git -C "$copy" apply "$patch"
   log=$CARGO_TARGET_DIR/$(basename "$patch" .patch).log
   filter=$(sed -n 's/^Test: //p' "$patch")
-  FOCUS=$(sed -n 's/^Focus: //p' "$patch") PAIRINGS=2 FAULTS=60 PENSTOCK_PATIENCE=40 env -C "$copy" \
+  PAIRINGS=2 FAULTS=60 PENSTOCK_PATIENCE=40 env -C "$copy" \
     cargo test --locked --workspace --bin penstock --test e2e "${filter:-soak::}" >"$log" 2>&1 || true
   if ! grep --only-matching --max-count=1 --extended-regexp "$(head -n 1 "$patch")" "$log"; then
     echo "The tests did not notice $(basename "$patch"). See $log." >&2

@@ -33,9 +33,12 @@ fn a_frozen_worker_is_replaced_and_commits_nothing_when_it_wakes() {
     frozen.freeze();
     blocker.run("ROLLBACK");
 
+    let token = || pair.target.value("SELECT token FROM _penstock_pipelines");
+    let frozen_token = token();
     pair.source.run("UPDATE t SET v = 'newest'");
     let _successor = pair.penstock("run --state-dir elsewhere");
     pair.await_mirrored("t");
+    assert_ne!(token(), frozen_token);
     frozen.wake();
     frozen.finish().expect(1, &["OwnedElsewhere"]);
     assert_eq!(pair.target.value("SELECT v FROM t"), "newest");

@@ -75,8 +75,6 @@ const MIX: [(Fault, usize); 22] = [
     (FreezeReader, 1),
     (ReceiverOutage, 1),
 ];
-/// This weight makes one kind about a third of all faults.
-const FOCUS_WEIGHT: usize = 20;
 /// A black hole lasts a minute and a half, so only a run with this many faults has one.
 const WITH_A_BLACK_HOLE: usize = 100;
 
@@ -87,16 +85,14 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Each kind of fault comes at least once, and the last tenth is calm. `focus` names a kind that
-    /// comes much more often.
-    pub fn new(count: usize, engines: [Engine; 2], focus: &str, random: &mut Rng) -> Self {
+    /// Each kind of fault comes at least once, and the last tenth is calm.
+    pub fn new(count: usize, engines: [Engine; 2], random: &mut Rng) -> Self {
         let mut faults = Vec::new();
         let mut weighted = Vec::new();
         for (fault, weight) in MIX {
             if fault.is_possible(engines) {
                 faults.push(fault);
-                let is_focus = format!("{fault:?}") == focus;
-                weighted.extend(vec![fault; if is_focus { FOCUS_WEIGHT } else { weight }]);
+                weighted.extend(vec![fault; weight]);
             }
         }
         if count >= WITH_A_BLACK_HOLE {

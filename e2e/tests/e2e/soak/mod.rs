@@ -64,13 +64,8 @@ fn run(mut soak: Soak, count: usize) {
         readers.replace_feed();
         readers.replace_sink();
     }
-    let focus = std::env::var("FOCUS").unwrap_or_default();
-    let Schedule { faults, calm_from } = Schedule::new(
-        count,
-        soak.endpoints.each_ref().map(|side| side.engine),
-        &focus,
-        &mut soak.random,
-    );
+    let Schedule { faults, calm_from } =
+        Schedule::new(count, soak.endpoints.each_ref().map(|side| side.engine), &mut soak.random);
     let mut before_calm = None;
     let mut counts = BTreeMap::<String, u32>::new();
     for (index, &fault) in faults.iter().enumerate() {
